@@ -1,0 +1,41 @@
+"""torch_npu, on foothill's virtual device."""
+
+import os
+from typing import Any
+
+import torch  # first: its autoload comes back here, and must find nothing half done below
+
+from foothill import _device, _metadata
+from foothill._device import compiler
+from torch_npu import _C, _patches, npu, op_plugin, profiler, utils
+
+__all__ = ["_C", "erase_stream", "npu", "op_plugin", "profiler", "utils"]
+__version__ = _metadata.torch_release()
+
+# Dtypes that PyTorch lacks, as the vendor's operators number them.
+hifloat8 = 290
+float8_e8m0fnu = 293
+float4_e2m1fn_x2 = 296
+
+
+def erase_stream(tensor: torch.Tensor, stream: torch.Stream) -> None:
+    """Undoes tensor.record_stream(stream)."""
+    _device.backend.erase_stream(tensor, stream)
+
+
+def _autoload() -> None:
+    """The vendor's entry point. It leads here where their package is installed and foothill is forced on."""
+
+
+def __getattr__(name: str) -> Any:
+    reason = ": foothill does not support this operator" if name.lstrip("_").startswith("npu_") else ""
+    raise AttributeError(f"module 'torch_npu' has no attribute {name!r}{reason}")
+
+
+_patches.install()
+compiler.install()
+
+if "TORCH_NPU_SANITIZER" in os.environ:
+    npu._sanitizer.enable_npu_sanitizer()
+if os.environ.get("TORCH_TRANSFER_TO_NPU") == "1":
+    import torch_npu.contrib.transfer_to_npu  # noqa: F401

@@ -1,0 +1,40 @@
+"""What importing torch_npu adds to torch itself."""
+
+import functools
+from typing import Any
+
+import torch
+
+from foothill import _device
+from torch_npu import npu
+
+
+def _note_data_parallel() -> None:
+    original = torch.nn.DataParallel.__init__
+
+    @functools.wraps(original)
+    def noting(self: Any, module: torch.nn.Module, *args: Any, **kwargs: Any) -> None:
+        _device.backend.note_rule("data-parallel", "torch.nn.DataParallel")
+        original(self, module, *args, **kwargs)
+
+    torch.nn.DataParallel.__init__ = noting  # type: ignore[method-assign]
+
+
+def _print_from_host() -> None:
+    """One download, in place of a launch and a sync for every element shown."""
+    original = torch._tensor_str._tensor_str
+
+    def on_host(tensor: torch.Tensor, indent: int) -> Any:
+        plain = tensor.device.type == "npu" and type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        return original(tensor.cpu() if plain else tensor, indent)
+
+    torch._tensor_str._tensor_str = on_host  # type: ignore[assignment]
+
+
+def install() -> None:
+    torch._register_device_module("npu", npu)
+    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    vars(torch.version)["cann"] = npu.utils.get_cann_version()
+    vars(torch.distributed)["is_hccl_available"] = torch.distributed.is_available
+    _note_data_parallel()
+    _print_from_host()

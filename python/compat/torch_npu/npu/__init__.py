@@ -1,0 +1,19 @@
+"""torch.npu"""
+
+from torch_npu.npu import _sanitizer, _stream_check, amp, graphs, memory, random, streams, utils  # noqa: F401
+from torch_npu.npu.amp.autocast_mode import (  # noqa: F401
+    get_amp_supported_dtype,
+    get_autocast_dtype,
+    is_autocast_enabled,
+    set_autocast_dtype,
+    set_autocast_enabled,
+)
+from torch_npu.npu.graphs import *  # noqa: F403
+from torch_npu.npu.memory import *  # noqa: F403
+from torch_npu.npu.npu_config import *  # noqa: F403
+from torch_npu.npu.random import *  # noqa: F403
+from torch_npu.npu.streams import *  # noqa: F403
+from torch_npu.npu.tensor_types import *  # noqa: F403
+from torch_npu.npu.utils import *  # noqa: F403
+
+_utils = utils  # where torch.load looks for _get_device_index

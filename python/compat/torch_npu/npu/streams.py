@@ -1,0 +1,160 @@
+"""Streams and events."""
+
+from typing import Any
+
+import torch
+
+from foothill._device import backend
+from torch_npu.npu import utils
+from torch_npu.npu.utils import Device
+
+__all__ = [
+    "Event",
+    "ExternalEvent",
+    "Stream",
+    "StreamContext",
+    "_sleep",
+    "current_stream",
+    "default_stream",
+    "get_sync_debug_mode",
+    "set_stream",
+    "set_sync_debug_mode",
+    "stream",
+]
+
+_DEVICE_TYPE = int(torch._C._autograd.DeviceType.PrivateUse1.value)
+_SYNC_DEBUG_MODES = ("default", "warn", "error")
+
+
+class Stream(torch.Stream):
+    """One of a device's pool of 32, handed out in turn. Priority changes no order and no predicted time."""
+
+    def __new__(cls, device: Device = None, priority: int = 0, **identity: int) -> "Stream":
+        if identity:
+            return super().__new__(cls, **{"device_type": _DEVICE_TYPE, **identity})
+        index = utils._get_device_index(device, optional=True)
+        place = torch.device("npu", index if index >= 0 else utils.current_device())
+        return super().__new__(cls, place, priority=priority)  # type: ignore[call-arg]
+
+    @property
+    def npu_stream(self) -> int:
+        return int(backend.stream_handle(self))
+
+    def wait_event(self, event: Any) -> None:
+        event.wait(self)
+
+    def record_event(self, event: Any = None) -> Any:
+        event = Event() if event is None else event
+        event.record(self)
+        return event
+
+    def wait_stream(self, stream: torch.Stream) -> None:
+        event = Event()
+        event.record(stream)
+        event.wait(self)
+
+    def __repr__(self) -> str:
+        return f"<torch_npu.npu.Stream device={self.device} npu_stream={self.npu_stream:#x}>"
+
+
+class Event(torch.Event):
+    def __new__(cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> "Event":
+        if interprocess:
+            raise NotImplementedError("foothill does not support torch.npu.Event(interprocess=True)")
+        return super().__new__(cls, "npu", enable_timing=enable_timing, blocking=blocking)  # type: ignore[call-arg]
+
+    @property
+    def npu_event(self) -> int:
+        return self.event_id
+
+    def record(self, stream: torch.Stream | None = None) -> None:
+        super().record(current_stream() if stream is None else stream)
+
+    def wait(self, stream: torch.Stream | None = None) -> None:
+        super().wait(current_stream() if stream is None else stream)
+
+    def elapsed_time(self, end_event: torch.Event) -> float:
+        """Predicted milliseconds. The host waits for both events."""
+        if not (self.event_id and end_event.event_id):
+            raise RuntimeError("Both events must be recorded before calculating elapsed time.")
+        self.synchronize()
+        end_event.synchronize()
+        return super().elapsed_time(end_event)
+
+    def __repr__(self) -> str:
+        return f"<torch_npu.npu.Event {self.event_id:#x}>" if self.event_id else "<torch_npu.npu.Event uninitialized>"
+
+
+class ExternalEvent:
+    """An event whose one record serves one wait."""
+
+    def __init__(self) -> None:
+        self._event = Event()
+
+    def record(self, stream: torch.Stream | None = None) -> None:
+        self._event.record(stream)
+
+    def wait(self, stream: torch.Stream | None = None) -> None:
+        self._event.wait(stream)
+        self.reset(stream)
+
+    def reset(self, stream: torch.Stream | None = None) -> None:
+        self._event = Event()
+
+
+def current_stream(device: Device = None) -> Stream:
+    utils.init()
+    index = utils.checked_index(device)
+    return Stream(stream_id=backend.current_stream(index), device_index=index)
+
+
+def default_stream(device: Device = None) -> Stream:
+    utils.init()
+    return Stream(stream_id=0, device_index=utils.checked_index(device))
+
+
+def set_stream(stream: torch.Stream | None) -> None:
+    if stream is not None:
+        backend.set_stream(stream)
+        backend.set_device(stream.device_index)
+
+
+class StreamContext:
+    """Makes a stream, and its device, current for the length of a with block. None changes nothing."""
+
+    def __init__(self, stream: torch.Stream | None) -> None:
+        self.stream = stream
+        self._outer: list[tuple[Stream, int]] = []
+
+    def __enter__(self) -> None:
+        if self.stream is not None:
+            self._outer.append((current_stream(self.stream.device), utils.current_device()))
+            set_stream(self.stream)
+
+    def __exit__(self, *exception: object) -> None:
+        if self.stream is not None:
+            outer_stream, outer_device = self._outer.pop()
+            backend.set_stream(outer_stream)
+            backend.set_device(outer_device)
+
+
+def stream(stream: torch.Stream | None) -> StreamContext:
+    return StreamContext(stream)
+
+
+def set_sync_debug_mode(debug_mode: int | str) -> None:
+    number = _SYNC_DEBUG_MODES.index(debug_mode) if debug_mode in _SYNC_DEBUG_MODES else debug_mode
+    if number not in (0, 1, 2):
+        raise RuntimeError(f"invalid value of debug_mode {debug_mode!r}, expected 0, 1, 2 or one of {_SYNC_DEBUG_MODES}")
+    backend.set_sync_debug(number)
+
+
+def get_sync_debug_mode() -> int:
+    return int(backend.sync_debug())
+
+
+def _sleep(cycles: int) -> None:
+    """Keeps the current stream busy for so many cycles of predicted time."""
+    if not 0 <= cycles <= 1e15:
+        raise ValueError(f"cycles must be between 0 and 1e15, but got {cycles}")
+    backend.sleep(cycles)

@@ -1,0 +1,193 @@
+"""Devices and their properties."""
+
+import dataclasses
+import os
+import uuid
+
+import torch
+
+from foothill._device import backend, machine
+
+__all__ = [
+    "_get_device_index",
+    "_is_in_bad_fork",
+    "_lazy_init",
+    "can_device_access_peer",
+    "current_device",
+    "device",
+    "device_count",
+    "device_of",
+    "get_device_capability",
+    "get_device_name",
+    "get_device_properties",
+    "get_soc_version",
+    "init",
+    "is_available",
+    "is_bf16_supported",
+    "is_initialized",
+    "set_device",
+    "synchronize",
+    "utilization",
+]
+
+Device = torch.device | str | int | None
+
+_settings = machine.settings
+_chip = _settings.chip
+_count = _settings.devices
+
+
+def get_cann_version(module: str = "CANN") -> str:
+    """The release of the vendor's toolkit whose behaviour foothill follows."""
+    return "8.5.0"
+
+
+def is_available() -> bool:
+    return _count > 0
+
+
+def device_count() -> int:
+    return _count
+
+
+def init() -> None:
+    backend.initialize()
+
+
+_lazy_init = init
+
+
+def is_initialized() -> bool:
+    return bool(backend.initialized())
+
+
+def _is_in_bad_fork() -> bool:
+    return bool(backend.in_bad_fork())
+
+
+def current_device() -> int:
+    init()
+    return int(backend.current_device())
+
+
+def _get_device_index(device: "Device | device", optional: bool = False, allow_cpu: bool = False) -> int:
+    if isinstance(device, int):
+        return device
+    if isinstance(device, _Context):
+        return device.idx
+    if isinstance(device, str):
+        device = torch.device(device)
+    if isinstance(device, torch.device) and device.type == "cpu" and allow_cpu:
+        return -1
+    if device is not None and getattr(device, "type", None) != "npu":
+        raise ValueError(f"Expected a npu device, but got: {device}")
+    if device is not None and device.index is not None:
+        return device.index
+    if not optional:
+        raise ValueError(f"Expected a torch.device with a specified index or an integer, but got: {device}")
+    return int(backend.current_device())
+
+
+def checked_index(device: Device) -> int:
+    index = _get_device_index(device, optional=True)
+    if not 0 <= index < _count:
+        raise AssertionError(f"Invalid device id {index}; there are {_count} devices")
+    return index
+
+
+def set_device(device: Device) -> None:
+    index = _get_device_index(device, optional=True)
+    if index >= 0:
+        init()
+        backend.set_device(index)
+
+
+class device:
+    """Makes a device current for the length of a with block. A negative index changes nothing."""
+
+    def __init__(self, device: Device) -> None:
+        self.idx = _get_device_index(device, optional=True)
+        self.prev_idx = -1
+
+    def __enter__(self) -> None:
+        self.prev_idx = backend.current_device() if self.idx >= 0 else -1
+        set_device(self.idx)
+
+    def __exit__(self, *exception: object) -> None:
+        set_device(self.prev_idx)
+
+
+_Context = device
+
+
+class device_of(device):
+    def __init__(self, obj: torch.Tensor | torch.UntypedStorage) -> None:
+        super().__init__(obj.device if obj.device.type == "npu" else -1)
+
+
+def synchronize(device: Device = None) -> None:
+    backend.synchronize(_get_device_index(device, optional=True))
+
+
+def can_device_access_peer(device_id: Device, peer_device_id: Device) -> bool:
+    return checked_index(device_id) != checked_index(peer_device_id)
+
+
+def utilization(device: Device = None) -> int:
+    """The percentage of predicted time so far in which some stream was busy."""
+    checked_index(device)
+    return round(100 * machine.busy_share())
+
+
+def is_bf16_supported(including_emulation: bool = False) -> bool:
+    return True
+
+
+def get_soc_version() -> int:
+    return _chip.soc_version
+
+
+def get_device_name(device_name: Device = None) -> str:
+    checked_index(device_name)
+    return _chip.name
+
+
+def _capability() -> tuple[int, int] | None:
+    major, _, minor = os.environ.get("TORCH_NPU_DEVICE_CAPABILITY", "").partition(".")
+    return (int(major), int(minor)) if major.isdecimal() and minor.isdecimal() else None
+
+
+def get_device_capability(device: Device = None) -> tuple[int, int] | None:
+    checked_index(device)
+    capability = _capability()
+    if capability is None:
+        backend.note_rule("no-device-capability", "torch.npu.get_device_capability")
+    return capability
+
+
+@dataclasses.dataclass(frozen=True)
+class _NPUDeviceProperties:
+    name: str
+    total_memory: int
+    cube_core_num: int
+    vector_core_num: int
+    L2_cache_size: int
+    uuid: uuid.UUID
+    multi_processor_count: int
+    major: int | None
+    minor: int | None
+
+
+def get_device_properties(device_name: Device = None) -> _NPUDeviceProperties:
+    major, minor = _capability() or (None, None)
+    return _NPUDeviceProperties(
+        name=_chip.name,
+        total_memory=_chip.memory_bytes,
+        cube_core_num=_chip.cube_cores,
+        vector_core_num=_chip.vector_cores,
+        L2_cache_size=_chip.l2_bytes,
+        uuid=uuid.uuid5(uuid.NAMESPACE_OID, f"{_chip.name}:{checked_index(device_name)}"),
+        multi_processor_count=_chip.vector_cores,
+        major=major,
+        minor=minor,
+    )

@@ -1,0 +1,3 @@
+from torch_npu.op_plugin import atb
+
+__all__ = ["atb"]

@@ -1,0 +1,132 @@
+"""Builds src/backend against the installed torch, once for each torch. It does not import torch."""
+
+import hashlib
+import importlib.metadata
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+from foothill import _core, _layout
+from foothill._errors import BuildError
+
+OLDEST_TORCH = (2, 9)
+_BYTES_PER_JOB = 1500 << 20
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _torch_root() -> Path:
+    spec = importlib.util.find_spec("torch")
+    if spec is None or spec.origin is None:
+        raise BuildError("torch is not installed; run `pip install torch`")
+    return Path(spec.origin).parent
+
+
+def _cache() -> Path:
+    if chosen := os.environ.get("FOOTHILL_CACHE_DIR"):
+        return Path(chosen).absolute()
+    # Inside a virtual environment, the build goes when the environment does.
+    if sys.prefix != sys.base_prefix and os.access(sys.prefix, os.W_OK):
+        return Path(sys.prefix, "var", "foothill")
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "foothill")
+
+
+def folder() -> Path:
+    torch = _torch_root()
+    release = (torch / "version.py").read_bytes()
+    return _cache() / f"backend-{_digest(release, torch, sys.version_info[:2], _layout.ROOT)}"
+
+
+def _fingerprint() -> str:
+    sources = [path for top in ("src", "cmake") for path in Path(_layout.ROOT, top).rglob("*.*")]
+    return _digest(*((path.name, (stat := path.stat()).st_size, stat.st_mtime_ns) for path in sorted(sources)))
+
+
+def _tool(name: str, attribute: str) -> str:
+    """The copy that came with foothill, or else the system's."""
+    try:
+        bundled = getattr(importlib.import_module(name), attribute)
+    except (ImportError, AttributeError):
+        bundled = None
+    found = shutil.which(name, path=bundled) or shutil.which(name)
+    if found is None:
+        raise BuildError(f"building the npu device needs {name}; run `pip install {name}`")
+    return found
+
+
+def _compile(build: Path) -> None:
+    version = importlib.metadata.version("torch")
+    if tuple(int(part) for part in version.split(".")[:2]) < OLDEST_TORCH:
+        raise BuildError(f"the npu device needs torch 2.9 or newer, but this is torch {version}")
+    if "CXX" not in os.environ and shutil.which("c++") is None:
+        raise BuildError("building the npu device needs a C++20 compiler; install g++ 12 or newer")
+    headers = sysconfig.get_path("include")
+    if not Path(headers, "Python.h").exists():
+        raise BuildError(f"building the npu device needs {headers}/Python.h; install python3-dev")
+
+    print(f"foothill: building the npu device for torch {version}, once; this takes a minute or two", file=sys.stderr)
+    cmake = _tool("cmake", "CMAKE_BIN_DIR")
+    definitions = {
+        "CMAKE_MAKE_PROGRAM": _tool("ninja", "BIN_DIR"),
+        "TORCH_ROOT": _torch_root(),
+        "PYTHON_INCLUDE": headers,
+        "FOOTHILL_LIBRARY": Path(_core.__file__).with_name("libfoothill.so"),
+    }
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    jobs = max(1, min(len(os.sched_getaffinity(0)), memory // _BYTES_PER_JOB))
+    source = os.path.join(_layout.ROOT, "src", "backend")
+    commands = [
+        [cmake, "-G", "Ninja", "-S", source, "-B", str(build), *(f"-D{k}={v}" for k, v in definitions.items())],
+        [cmake, "--build", str(build), "--parallel", str(jobs)],
+    ]
+    log = build / "build.log"
+    with log.open("w") as output:
+        for command in commands:
+            if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output).returncode != 0:
+                (build / "CMakeCache.txt").unlink(missing_ok=True)  # or a new compiler would not be noticed
+                raise BuildError(f"the npu device does not build against torch {version}; see {log}")
+
+
+def backend(retry: bool = False) -> Path:
+    """The compiled module. A build that failed is tried again only on request, not at every import."""
+    build = folder()
+    module, built, failed = build / "_backend.so", build / "built", build / "failed"
+    fingerprint = _fingerprint()
+
+    def is_current(stamp: Path) -> bool:
+        return stamp.exists() and stamp.read_text().startswith(fingerprint)
+
+    if is_current(built) and module.exists():
+        return module
+    from filelock import FileLock
+
+    try:
+        build.mkdir(parents=True, exist_ok=True)
+        with FileLock(build / "lock"):
+            if is_current(failed) and not retry:
+                reason = failed.read_text().removeprefix(fingerprint)
+                raise BuildError(f"{reason} (`foothill run` tries again)")
+            if not (is_current(built) and module.exists()):
+                try:
+                    _compile(build)
+                except BuildError as error:
+                    failed.write_text(f"{fingerprint}{error}")
+                    raise
+                failed.unlink(missing_ok=True)
+                built.write_text(fingerprint)
+    except OSError as error:
+        raise BuildError(f"cannot build the npu device in {build}: {error.strerror}; set FOOTHILL_CACHE_DIR") from None
+    return module
+
+
+if __name__ == "__main__":
+    try:
+        print(backend(retry=True).parent)
+    except BuildError as problem:
+        sys.exit(f"foothill: {problem}")

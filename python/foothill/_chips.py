@@ -1,0 +1,52 @@
+"""Finds a chip's specification by name."""
+
+import os
+import re
+
+from foothill import _core
+from foothill._errors import InputError
+
+VARIABLE = "FOOTHILL_DEVICE"
+DEFAULT = "Ascend910B3"
+
+FIELDS = tuple(name for name, member in vars(_core.Chip).items() if isinstance(member, property))
+
+_ALIASES = {"910b": "910b3", "a2": "910b3", "910c": "9109391", "a3": "9109391"}
+
+
+def _key(name: str) -> str:
+    key = re.sub(r"[\s_-]", "", name.lower()).removeprefix("huawei").removeprefix("ascend")
+    return _ALIASES.get(key, key)
+
+
+def built_in(name: str) -> _core.Chip | None:
+    return next((chip for chip in _core.chips() if _key(chip.name) in (_key(name), "910" + _key(name))), None)
+
+
+def known_names() -> str:
+    return ", ".join(chip.name.removeprefix("Ascend") for chip in _core.chips())
+
+
+def is_file(device: str) -> bool:
+    return built_in(device) is None and (device.lower().endswith(".toml") or os.path.exists(device))
+
+
+def chosen(device: str | None = None) -> str:
+    return device if device is not None else os.environ.get(VARIABLE) or DEFAULT
+
+
+def resolve(device: str | None = None) -> _core.Chip:
+    """`device` is a built-in name in any usual spelling, or a TOML file. None asks the environment."""
+    device = chosen(device)
+    if is_file(device):
+        from foothill._chip_file import read_chip  # pydantic is slow to import
+
+        return read_chip(device)
+    chip = built_in(device)
+    if chip is None:
+        raise InputError(f"unknown device {device!r}; use a TOML file or one of {known_names()}")
+    return chip
+
+
+def describe(chip: _core.Chip) -> dict[str, str | int | float]:
+    return {field: getattr(chip, field) for field in FIELDS}

@@ -1,0 +1,66 @@
+"""torch.compile on the device.
+
+Inductor has no code generator for it, and generated code would make no launches. So a graph that
+touches the device runs operator by operator, or as a replayed NPU graph where that is asked for.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.utils import _pytree
+
+from foothill._device.after_import import after_import
+from foothill._device.replay import Replayed
+
+_REPLAYING_MODES = ("reduce-overhead", "max-autotune")
+
+
+def compile_graph(
+    graph: torch.fx.GraphModule,
+    example_inputs: Sequence[object],
+    *,
+    mode: str | None = None,
+    options: object = None,
+    replay: bool = False,
+) -> Callable[..., Any]:
+    """A backend for torch.compile. `options` tune the vendor's code generator, and change no result."""
+    return Replayed(graph.forward) if replay or mode in _REPLAYING_MODES else graph.forward
+
+
+def _touches_device(graph: torch.fx.GraphModule, example_inputs: Sequence[object]) -> bool:
+    values = _pytree.tree_leaves([example_inputs, [node.meta.get("example_value") for node in graph.graph.nodes]])
+    return any(isinstance(value, torch.Tensor) and value.device.type == "npu" for value in values)
+
+
+def _register_with_dynamo() -> None:
+    from torch._dynamo import device_interface, register_backend
+
+    npu = torch.get_device_module("npu")
+    shared = ("current_device", "set_device", "device_count", "is_available", "stream", "current_stream", "set_stream")
+    queries = ("synchronize", "get_device_properties", "is_bf16_supported", "memory_allocated")
+    members = {name: staticmethod(getattr(npu, name)) for name in shared + queries}
+    interface = type(
+        "NpuInterface",
+        (device_interface.DeviceInterface,),
+        {"device": npu.device, "Event": npu.Event, "Stream": npu.Stream, "Worker": type("Worker", (), members), **members},
+    )
+    for name in ["npu", *(f"npu:{index}" for index in range(npu.device_count()))]:
+        device_interface.register_interface_for_device(name, interface)
+    register_backend(compile_graph, name="npu")  # type: ignore[arg-type]
+    register_backend(functools.partial(compile_graph, replay=True), name="npugraph_ex")  # type: ignore[arg-type]
+
+
+def install() -> None:
+    """Call once torch.npu exists."""
+    default = torch._TorchCompileInductorWrapper
+    with_inductor = default.__call__
+
+    def choose(self: Any, graph: torch.fx.GraphModule, example_inputs: Sequence[object], **options: Any) -> Any:
+        if not _touches_device(graph, example_inputs):
+            return with_inductor(self, graph, example_inputs, **options)
+        return compile_graph(graph, example_inputs, replay=bool(self.config.get("triton.cudagraphs")))
+
+    default.__call__ = choose  # type: ignore[method-assign, assignment]
+    after_import("torch._dynamo", _register_with_dynamo)

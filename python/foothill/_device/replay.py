@@ -1,0 +1,104 @@
+"""Runs a compiled function as a captured NPU graph."""
+
+import dataclasses
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import torch
+
+# Each holds its own memory, so a function that sees ever new shapes goes back to eager.
+_MAX_GRAPHS = 64
+
+
+def _stays_put(tensor: torch.Tensor) -> bool:
+    """Parameters, buffers and mark_static_address tensors are captured where they are."""
+    return isinstance(tensor, torch.nn.Parameter) or getattr(tensor, "_dynamo_static_input_type", None) is not None
+
+
+def _signature(value: object) -> Hashable:
+    if not isinstance(value, torch.Tensor):
+        return value
+    if value.device.type != "npu":
+        return value.item() if value.dim() == 0 else None  # a scalar on the host is fixed at capture
+    return value.shape, value.stride(), value.dtype, value.device, value.data_ptr() if _stays_put(value) else None
+
+
+def _copy(targets: Sequence[torch.Tensor], sources: Sequence[torch.Tensor]) -> None:
+    if targets:
+        torch._foreach_copy_(list(targets), list(sources))
+
+
+def _storage(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+@dataclasses.dataclass
+class _Capture:
+    graph: Any
+    inputs: dict[int, torch.Tensor]  # by position, those that are copied in
+    mutated: list[int]
+    outputs: Sequence[object]
+
+    def __call__(self, arguments: Sequence[Any]) -> list[object]:
+        _copy(list(self.inputs.values()), [arguments[position] for position in self.inputs])
+        self.graph.replay()
+        # The caller may keep results across calls, so it gets copies.
+        results = [torch.empty_like(value) if isinstance(value, torch.Tensor) else value for value in self.outputs]
+        pairs = [(new, old) for new, old in zip(results, self.outputs, strict=True) if isinstance(new, torch.Tensor)]
+        pairs += [(arguments[position], self.inputs[position]) for position in self.mutated]
+        _copy([new for new, _ in pairs], [old for _, old in pairs])  # type: ignore[misc]
+        return results
+
+
+class Replayed:
+    def __init__(self, function: Callable[..., Sequence[object]]) -> None:
+        self._function = function
+        self._captures: dict[Hashable, _Capture | None] = {}
+
+    def __call__(self, *arguments: Any) -> Sequence[object]:
+        tensors = [value for value in arguments if isinstance(value, torch.Tensor)]
+        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+            self._decline("it needs gradients; call it under torch.no_grad(), or use make_graphed_callables")
+            return self._function(*arguments)
+        if torch.get_device_module("npu").is_current_stream_capturing():
+            return self._function(*arguments)
+        key = tuple(map(_signature, arguments))
+        if key not in self._captures and len(self._captures) < _MAX_GRAPHS:
+            self._captures[key] = self._capture(arguments)
+        capture = self._captures.get(key)
+        return capture(arguments) if capture else self._function(*arguments)
+
+    def _capture(self, arguments: Sequence[Any]) -> _Capture | None:
+        moving = {
+            position: value
+            for position, value in enumerate(arguments)
+            if isinstance(value, torch.Tensor) and value.device.type == "npu" and not _stays_put(value)
+        }
+        with torch.inference_mode(False):  # or they would not count their mutations
+            inputs = {position: torch.empty_like(value) for position, value in moving.items()}
+        static = [inputs.get(position, value) for position, value in enumerate(arguments)]
+        if any(isinstance(value, torch.Tensor) and value.device.type != "npu" and value.dim() > 0 for value in static):
+            self._decline("it takes a tensor that is not on the device")
+            return None
+
+        npu = torch.get_device_module("npu")
+        graph = npu.NPUGraph()
+        try:
+            with npu.graph(graph):
+                outputs = self._function(*static)
+        except RuntimeError as error:
+            self._decline(str(error))
+            return None
+        mutated = [position for position, tensor in inputs.items() if tensor._version > 0]
+        given = {_storage(value) for value in static if isinstance(value, torch.Tensor)}
+        results = [value for value in outputs if isinstance(value, torch.Tensor)]
+        shared = len({_storage(value) for value in moving.values()}) < len(moving)
+        if (mutated and shared) or any(value.device.type != "npu" or _storage(value) in given for value in results):
+            self._decline("it returns a tensor on the host, or its inputs and results share memory")
+            return None
+        return _Capture(graph, inputs, mutated, outputs)
+
+    @staticmethod
+    def _decline(reason: str) -> None:
+        warnings.warn(f"foothill: a compiled function runs without graph replay: {reason}", stacklevel=4)

@@ -1,0 +1,1 @@
+"""From the records that processes leave to what people and tools read."""

@@ -1,0 +1,112 @@
+"""One process's record, as src/machine/record.cpp writes it, and the source lines that it refers to."""
+
+import dataclasses
+import functools
+import json
+import linecache
+import os
+import re
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+from foothill import _layout
+
+Json = dict[str, Any]
+
+HOST = (-1, 0)
+
+_USER, _LIBRARY, _PLUMBING = range(3)
+
+
+def seconds(picoseconds: int) -> float:
+    return picoseconds / 1e12
+
+
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    site: int
+    file: str
+    line: int
+    function: str
+
+    @property
+    def source(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+    def place(self) -> Json:
+        return {"file": self.file, "line": self.line, "source": self.source}
+
+
+NOWHERE = Frame(0, "<unknown>", 0, "")
+
+
+def where(place: Json) -> str:
+    """file:line, as short as it can be made from the working folder."""
+    file = place["file"]
+    if os.path.isabs(file) and not os.path.relpath(file).startswith(os.pardir):
+        file = os.path.relpath(file)
+    return f"{re.split(r'(?:site|dist)-packages/', file)[-1]}:{place['line']}"
+
+
+@functools.cache
+def _owner(file: str) -> int:
+    if file.startswith("<"):
+        return _USER if file in ("<string>", "<stdin>") else _PLUMBING
+    if file.startswith((_layout.PACKAGE + os.sep, _layout.COMPAT + os.sep)):
+        return _PLUMBING
+    if installed := re.search(r"/(?:site|dist)-packages/([^/]+)", file):
+        return _PLUMBING if installed[1] in ("torch", "numpy") else _LIBRARY
+    tools = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "scripts"))
+    return _PLUMBING if file.startswith(tools) else _USER
+
+
+class Record:
+    def __init__(self, data: Json, rank: int | None = None) -> None:
+        self.data = data
+        self.rank = rank
+        self._labels = {(device, index): label for device, index, label, *_ in self.data["streams"] if label}
+        self._births = dict(self.data["stream_sites"])
+        self._lines: dict[tuple[int, bool], Frame] = {}
+
+    @staticmethod
+    def read(path: Path) -> "Record":
+        rank = path.stem.split("-", 2)[2]
+        return Record(json.loads(path.read_text(encoding="utf-8", errors="replace")), int(rank) if rank.isdecimal() else None)
+
+    def stack(self, site: int) -> list[Frame]:
+        """Innermost first."""
+        frames = []
+        while site:
+            caller, file, line, function = self.data["frames"][site]
+            frames.append(Frame(site, file, line, function))
+            site = caller
+        return frames
+
+    def line(self, site: int, in_library: bool = False) -> Frame:
+        """The innermost line of the user's own code, or failing that of a library other than torch."""
+        if (site, in_library) not in self._lines:
+            floor = _LIBRARY if in_library else _USER
+            best = min(self.stack(site), key=lambda frame: max(floor, _owner(frame.file)), default=NOWHERE)
+            self._lines[site, in_library] = best
+        return self._lines[site, in_library]
+
+    def is_collective(self, stream: list[int]) -> bool:
+        return str(self._labels.get((stream[0], stream[1]), "")).startswith("hccl")
+
+    def variable(self, stream: list[int], handle: int) -> str | None:
+        """What the program can call the stream by, if its source says."""
+        if stream[1] == 0:
+            return f"torch.npu.default_stream({stream[0] or ''})"
+        made = {self.line(site).source for site in self._births.get(handle, ())}
+        named = re.fullmatch(r"([\w.]+)\s*(?::[^=]+)?=\s*[\w.]*Stream\([^()]*\)\s*(#.*)?", made.pop()) if made else None
+        return named[1] if named and not made else None
+
+    def stream_name(self, stream: list[int], handle: int | None = None) -> str:
+        device, index = stream
+        if (device, index) == HOST:
+            return "the host"
+        if index == 0:
+            return f"npu:{device} default stream"
+        variable = self.variable(stream, handle) if handle else None
+        return f"npu:{device} {self._labels.get((device, index), f'stream {index}')}" + (f" ({variable})" if variable else "")

@@ -1,0 +1,53 @@
+"""Findings as SARIF 2.1.0, for code-scanning services."""
+
+import importlib.metadata
+import json
+import os
+import urllib.parse
+from pathlib import Path
+
+from foothill._report.findings import Findings, explain
+from foothill._report.record import Json
+
+FORMAT = 1
+
+
+def _location(place: Json) -> Json:
+    path = Path(os.path.abspath(place["file"]))
+    inside = path.is_relative_to(Path.cwd())
+    uri = urllib.parse.quote(path.relative_to(Path.cwd()).as_posix()) if inside else path.as_uri()
+    region = {"region": {"startLine": place["line"]}} if place["line"] > 0 else {}
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, **region}}
+
+
+def _result(finding: Json, suppressed: bool) -> Json:
+    is_race = "first" in finding
+    result = {
+        "ruleId": finding["kind"],
+        "level": "error" if is_race or finding.get("effect") == "refused" else "warning",
+        "message": {"text": "\n".join(explain(finding))},
+        "locations": [_location(finding["second"] if is_race else finding)],
+        "occurrenceCount": finding["count"],
+    }
+    if is_race:
+        result["relatedLocations"] = [{"id": 0, "message": {"text": "the earlier access"}, **_location(finding["first"])}]
+    if suppressed:
+        result["suppressions"] = [{"kind": "external"}]
+    return result
+
+
+def sarif(findings: Findings) -> str:
+    results = [_result(finding, False) for finding in findings.failing(strict=True)]
+    results += [_result(finding, True) for finding in findings.suppressed]
+    driver = {
+        "name": "foothill",
+        "version": importlib.metadata.version("foothill"),
+        "rules": [{"id": kind} for kind in sorted({result["ruleId"] for result in results})],
+    }
+    document = {
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "properties": {"format": FORMAT},
+        "runs": [{"tool": {"driver": driver}, "results": results}],
+    }
+    return json.dumps(document, indent=2) + "\n"

@@ -1,0 +1,98 @@
+"""The closing summary of `foothill run`: one screen, on standard error."""
+
+import signal
+
+from rich.console import Console
+from rich.text import Text
+
+from foothill._report.findings import explain
+from foothill._report.record import Json, where
+from foothill._report.units import counted, duration, size
+
+# Lines that each part may take.
+_RACE_LINES = 16
+_WARNINGS = 3
+_RANGES = 3
+_COSTLIEST = 3
+
+
+def verdict(report: Json) -> str:
+    if not report["checked"]:
+        return "races not checked"
+    return counted(len(report["races"]), "race") if report["races"] else "no races"
+
+
+def notes(report: Json) -> list[str]:
+    found = []
+    status = report["exit_status"]
+    if status < 0:
+        found.append(f"the program was ended by signal {-status} ({signal.strsignal(-status)})")
+    elif status > 0:
+        found.append(f"the program failed with exit status {status}; the figures are up to there")
+    if status == -signal.SIGKILL:
+        found.append("a process that is killed outright leaves no record of what it ran")
+    elif report["launches"] == 0:
+        found.append('warning: nothing ran on the npu device; move the model and its inputs there with .to("npu")')
+    if report["suppressed"]:
+        found.append(f"{counted(len(report['suppressed']), 'finding')} suppressed by pyproject.toml")
+    return found
+
+
+def balance(stretch: Json) -> str:
+    busy, dispatch = duration(stretch["device_busy_seconds"]), duration(stretch["host_dispatch_seconds"])
+    return f"{stretch['bound']}-bound (device busy {busy}, host dispatch {dispatch})"
+
+
+def _findings(report: Json) -> list[Text]:
+    lines: list[Text] = []
+    for shown, race in enumerate(report["races"]):
+        headline, *rest = explain(race)
+        if lines and len(lines) + len(rest) >= _RACE_LINES:
+            lines.append(Text(f"and {counted(len(report['races']) - shown, 'more race')}; --json and --html list all"))
+            break
+        lines += [Text(headline, "bold red"), *map(Text, rest[:-1]), Text(rest[-1], "green")]
+    warnings = report["warnings"] + report["portability"]
+    for item in warnings[:_WARNINGS]:
+        advice = f"{item['reason']}; {item['remedy']}" if "remedy" in item else item["fix"]
+        lines.append(Text.assemble((f"warning: {item['kind']}", "yellow"), f" at {where(item)}: {advice}"))
+    if len(warnings) > _WARNINGS:
+        lines.append(Text(f"and {counted(len(warnings) - _WARNINGS, 'more warning')}; --json and --html list all"))
+    return lines
+
+
+def _figures(report: Json) -> list[tuple[str, str]]:
+    rows = [("predicted time", f"{duration(report['predicted_seconds'])}, {balance(report)}")]
+    if steady := report["steps"]["steady"]:
+        steps = counted(report["steps"]["count"], "optimizer step")
+        rows.append(("  per step", f"{duration(steady['predicted_seconds'])}, {steady['bound']}-bound, over {steps}"))
+    # PyTorch's own ranges are named like "Optimizer.step#SGD.step"; the program's come first.
+    for item in [item for item in report["ranges"] if "#" not in item["name"]][:_RANGES]:
+        each = f" each, {item['count']:,} times" if item["count"] > 1 else ""
+        rows.append(("  in range", f"{duration(item['steady_seconds'])}{each}: {item['name'][:60]}"))
+    capacity = size(report["device"]["memory_bytes"])
+    rows.append(("peak memory", f"{size(report['peak_memory_bytes'])} of {capacity}, {size(report['peak_reserved_bytes'])} reserved"))
+
+    total = sum(op["predicted_seconds"] for op in report["ops"]) or 1
+    for title, key in (("costliest ops", "ops"), ("costliest lines", "lines")):
+        for rank, item in enumerate(report[key][:_COSTLIEST]):
+            what = item["name"] if key == "ops" else where(item)
+            cost = f"{duration(item['predicted_seconds']):>9} {item['predicted_seconds'] / total:4.0%}"
+            rows.append(("" if rank else title, f"{cost}  {what}, {counted(item['launches'], 'launch', 'launches')}"))
+    return rows
+
+
+def print_summary(report: Json, traced: bool) -> None:
+    console = Console(stderr=True, soft_wrap=True, highlight=False)
+    processes = f" in {len(report['processes'])} processes" if len(report["processes"]) > 1 else ""
+    launches = counted(report["launches"], "launch", "launches")
+    style = "bold red" if report["races"] else "bold green" if report["checked"] else "bold"
+    console.print(Text.assemble("\nfoothill: ", (verdict(report), style), f", {launches}{processes} on {report['device']['name']}"))
+    for line in _findings(report):
+        console.print(line)
+    for label, figure in _figures(report) if report["launches"] else []:
+        console.print(Text.assemble((f"{label:<16}", "bold"), figure))
+    extra = notes(report)
+    if traced and report["trace"]["truncated"]:
+        extra.append(f"the trace was cut short after {report['trace']['launches']:,} launches; the totals count all")
+    for note in extra:
+        console.print(Text(note, "yellow"))

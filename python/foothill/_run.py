@@ -1,0 +1,114 @@
+"""`foothill run`: runs a program on the virtual device, and reports."""
+
+import dataclasses
+import importlib.machinery
+import importlib.util
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from foothill import _build, _child, _chips, _environment, _files, _switch
+from foothill._errors import InputError
+from foothill._recording import Recording
+from foothill._report.findings import Findings
+from foothill._report.page import page
+from foothill._report.record import Record
+from foothill._report.sarif import sarif
+from foothill._report.summary import print_summary
+from foothill._report.suppression import Suppressions
+from foothill._report.timing import timing
+from foothill._report.trace import chrome_trace
+
+FORMAT = 1
+BAD_INPUT = 2
+GATE_FAILED = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    target: str
+    is_module: bool
+    arguments: list[str]
+    device: str | None
+    check: bool
+    strict: bool
+    outputs: dict[str, str]  # destinations, by option
+
+
+def _check_target(job: Job) -> None:
+    if not job.is_module:
+        if job.target != "-" and not os.path.exists(job.target):
+            raise InputError(f"{job.target}: no such script")
+        return
+    # Only the top package: finding anything below it would import it here.
+    top = job.target.partition(".")[0]
+    if not top or not (importlib.machinery.PathFinder.find_spec(top, [os.getcwd()]) or importlib.util.find_spec(top)):
+        raise InputError(f"-m {job.target}: no such module")
+
+
+def _check_outputs(job: Job) -> None:
+    taken = {} if job.is_module else {os.path.realpath(job.target): "the script"}
+    for option, destination in job.outputs.items():
+        _files.check_writable(destination, option)
+        owner = taken.setdefault(os.path.realpath(destination), option)
+        if owner != option and destination != os.devnull:
+            raise InputError(f"{option} {destination}: that is also {owner}")
+
+
+def _execute(job: Job, command: list[str]) -> tuple[int, list[Record]]:
+    device = _chips.chosen(job.device)
+    with tempfile.TemporaryDirectory(prefix="foothill-", ignore_cleanup_errors=True) as folder:
+        environment = {
+            **os.environ,
+            **Recording(folder, job.check, "--trace" in job.outputs).environment(),
+            _switch.VARIABLE: _switch.FORCE,
+            _chips.VARIABLE: os.path.abspath(device) if _chips.is_file(device) else device,
+        }
+        # Where a document goes to standard output, the program's own output must not mix with it.
+        stdout = sys.stderr if _files.STANDARD_OUTPUT in job.outputs.values() else None
+        status = _child.run([sys.executable, *command], environment, stdout)
+        records = [Record.read(path) for path in sorted(Path(folder).glob("*.json"))]
+    used = [record for record in records if record.data["used"]]
+    return status, sorted(used, key=lambda record: -1 if record.rank is None else record.rank)
+
+
+def run(job: Job) -> int:
+    """Returns the exit status, negative where a signal ended the program."""
+    chip = _environment.machine_settings(job.device).chip
+    _check_target(job)
+    _check_outputs(job)
+    suppressions = Suppressions.find([Path.cwd()] if job.is_module else [Path(job.target).parent, Path.cwd()])
+    _switch.force()
+    _build.backend(retry=True)
+
+    command = ["-m"] * job.is_module + [job.target, *job.arguments]
+    status, records = _execute(job, command)
+    findings = Findings.of(records, suppressions)
+    report = {
+        "format": FORMAT,
+        "command": command,
+        "device": _chips.describe(chip),
+        "exit_status": status,
+        "checked": job.check,
+        **vars(findings),
+        **timing(records),
+    }
+    print_summary(report, traced="--trace" in job.outputs)
+
+    writers: dict[str, Callable[[], str]] = {
+        "--json": lambda: json.dumps(report, indent=2) + "\n",
+        "--html": lambda: page(report),
+        "--trace": lambda: chrome_trace(records, chip.name),
+        "--sarif": lambda: sarif(findings),
+    }
+    unwritten = False
+    for option, destination in job.outputs.items():
+        try:
+            _files.write_text(destination, writers[option]())
+        except InputError as error:  # the others may still succeed, and the run was long
+            print(f"foothill: {option} {error}", file=sys.stderr)
+            unwritten = True
+    return status or (GATE_FAILED if findings.failing(job.strict) else BAD_INPUT if unwritten else 0)

@@ -1,0 +1,23 @@
+# The npu device. foothill builds this against the user's own torch, on first use.
+cmake_minimum_required(VERSION 3.25)
+project(foothill_backend LANGUAGES CXX)
+include(../../cmake/Common.cmake)
+
+set(TORCH_ROOT "" CACHE PATH "The folder of the torch package")
+set(PYTHON_INCLUDE "" CACHE PATH "The folder of Python.h")
+set(FOOTHILL_LIBRARY "" CACHE FILEPATH "libfoothill.so")
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(_backend MODULE ${sources})
+set_target_properties(_backend PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden SKIP_BUILD_RPATH ON)
+target_include_directories(_backend PRIVATE ..)
+target_include_directories(_backend SYSTEM PRIVATE
+  ${TORCH_ROOT}/include ${TORCH_ROOT}/include/torch/csrc/api/include ${PYTHON_INCLUDE})
+target_precompile_headers(_backend PRIVATE aten.h)
+# at::parallel_for is inline OpenMP; the runtime is the one that torch has loaded.
+target_compile_options(_backend PRIVATE -fopenmp)
+target_link_options(_backend PRIVATE -fopenmp)
+# Not find_package(Torch): PyPI's torch is a CUDA build, and that would ask for the toolkit. All of
+# these are loaded before the module is, so it needs no path to them.
+target_link_libraries(_backend PRIVATE ${FOOTHILL_LIBRARY}
+  ${TORCH_ROOT}/lib/libc10.so ${TORCH_ROOT}/lib/libtorch_cpu.so ${TORCH_ROOT}/lib/libtorch_python.so)

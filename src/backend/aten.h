@@ -1,0 +1,6 @@
+#pragma once
+
+// The heavy headers, precompiled once.
+#include <ATen/ATen.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/library.h>

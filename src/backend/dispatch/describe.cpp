@@ -1,0 +1,213 @@
+#include "backend/dispatch/describe.h"
+
+#include <cstdlib>
+
+#include "backend/runtime/allocator.h"
+#include "backend/runtime/device.h"
+#include "backend/runtime/site.h"
+
+namespace foothill {
+namespace {
+
+DType dtype_of(at::ScalarType type) {
+  switch (type) {
+    case at::kBool:
+      return DType::boolean;
+    case at::kByte:
+      return DType::uint8;
+    case at::kChar:
+      return DType::int8;
+    case at::kShort:
+    case at::kUInt16:
+      return DType::int16;
+    case at::kInt:
+    case at::kUInt32:
+      return DType::int32;
+    case at::kLong:
+    case at::kUInt64:
+      return DType::int64;
+    case at::kHalf:
+      return DType::float16;
+    case at::kBFloat16:
+      return DType::bfloat16;
+    case at::kFloat:
+      return DType::float32;
+    case at::kDouble:
+      return DType::float64;
+    case at::kComplexHalf:
+      return DType::complex32;
+    case at::kComplexFloat:
+      return DType::complex64;
+    case at::kComplexDouble:
+      return DType::complex128;
+    default:
+      return at::isFloat8Type(type) ? DType::float8 : DType::other;
+  }
+}
+
+std::span<const std::int64_t> span_of(at::IntArrayRef values) { return {values.data(), values.size()}; }
+
+std::optional<double> attribute_of(const c10::IValue& value) {
+  if (value.isBool()) return value.toBool() ? 1 : 0;
+  if (value.isInt()) return static_cast<double>(value.toInt());
+  if (value.isDouble()) return value.toDouble();
+  if (!value.isList() || value.toListRef().empty()) return std::nullopt;
+  const auto items = value.toListRef();
+  if (!items[0].isBool() && !items[0].isInt()) return std::nullopt;
+  double combined = items[0].isBool() ? 0 : 1;
+  for (auto item = items.rbegin(); item != items.rend(); ++item) {
+    combined = item->isBool() ? 2 * combined + (item->toBool() ? 1 : 0) : combined * static_cast<double>(item->toInt());
+  }
+  return combined;
+}
+
+// The elements of a tensor that some indices choose: a pattern, and the offsets it is repeated at.
+class Selection {
+ public:
+  explicit Selection(const at::Tensor& tensor) : tensor_(tensor), sizes_(tensor.sizes().vec()) {}
+
+  // Indices of different dimensions broadcast together.
+  void choose(std::int64_t dim, const at::Tensor& index) {
+    if (tensor_.dim() == 0) return;
+    const at::Tensor term = index.to(at::kLong).remainder(tensor_.size(dim)).mul_(tensor_.stride(dim) * tensor_.element_size());
+    offsets_ = offsets_.defined() ? offsets_ + term : term;
+    sizes_[dim] = 1;
+  }
+  void keep(std::int64_t dim, std::int64_t count) { sizes_[dim] = count; }
+
+  void apply(Operand& operand) const {
+    if (!offsets_.defined()) return;
+    const at::Tensor flat = offsets_.contiguous();
+    const auto* first = flat.const_data_ptr<std::int64_t>();
+    operand.picks = std::make_shared<std::vector<std::int64_t>>(first, first + flat.numel());
+    operand.footprint =
+        Footprint(operand.footprint.start(), static_cast<int>(tensor_.element_size()), sizes_, span_of(tensor_.strides()));
+  }
+
+ private:
+  const at::Tensor& tensor_;
+  std::vector<std::int64_t> sizes_;
+  at::Tensor offsets_;
+};
+
+void choose_by_list(Selection& selection, c10::ArrayRef<c10::IValue> indices) {
+  std::int64_t dim = 0;
+  for (const c10::IValue& item : indices) {
+    if (!item.isTensor() || !item.toTensor().defined()) {
+      ++dim;
+    } else if (const at::Tensor& index = item.toTensor(); index.element_size() > 1) {
+      selection.choose(dim++, index);
+    } else {
+      for (const at::Tensor& coordinates : index.nonzero().unbind(1)) selection.choose(dim++, coordinates);
+    }
+  }
+}
+
+// An index expanded along a dimension picks whole rows there, which keeps the picks few.
+void choose_per_element(Selection& selection, std::int64_t dim, at::Tensor index) {
+  for (std::int64_t other = 0; other < index.dim(); ++other) {
+    if (other == dim) continue;
+    if (index.stride(other) == 0 || index.size(other) == 1) {
+      selection.keep(other, index.size(other));
+      index = index.narrow(other, 0, std::min<std::int64_t>(1, index.size(other)));
+    } else {
+      std::vector<std::int64_t> along(index.dim(), 1);
+      along[other] = index.size(other);
+      selection.choose(other, at::arange(index.size(other)).view(along));
+    }
+  }
+  selection.choose(dim, index);
+}
+
+void choose_flat(Selection& selection, const at::Tensor& tensor, at::Tensor index) {
+  for (std::int64_t dim = tensor.dim(); dim-- > 0;) {
+    selection.choose(dim, index);
+    index = index.div(tensor.size(dim), "floor");
+  }
+}
+
+}  // namespace
+
+void add_operand(Launch& launch, const at::Tensor& tensor, int position, Use use) {
+  if (tensor.dim() > kMaxDims) machine()->note(rule("too-many-dims"), launch.op->name, launch.site);
+  Operand& operand = launch.operands.emplace_back();
+  operand.position = position;
+  operand.use = use;
+  operand.dtype = dtype_of(tensor.scalar_type());
+  operand.shape = Shape(span_of(tensor.sizes()));
+  operand.place = on_npu(tensor) ? Place::device : Place::host;
+  if (!tensor.has_storage() || tensor.storage().data() == nullptr) {
+    // As when FSDP has freed a parameter. The device would read garbage; here it would be a crash.
+    TORCH_CHECK(!on_npu(tensor) || tensor.numel() == 0 || tensor._is_zerotensor(), "[", launch.op->name,
+                "] The tensor has a non-zero number of elements, but its storage has been freed or not yet allocated");
+    return;
+  }
+
+  const c10::DataPtr& data = tensor.storage().data_ptr();
+  const Address start = address_of(data.get()) + tensor.storage_offset() * tensor.element_size();
+  operand.footprint =
+      Footprint(start, static_cast<int>(tensor.element_size()), span_of(tensor.sizes()), span_of(tensor.strides()));
+  if (on_npu(tensor)) {
+    operand.allocation = allocation_of(data);
+  } else if (const auto pinned = machine()->pinned.find(start)) {
+    operand.place = Place::pinned;
+    operand.allocation = *pinned;
+  }
+}
+
+void add_arguments(Launch& launch, const Plan& plan, Arguments arguments) {
+  launch.operands.reserve(3);
+  for (int position = 0; position < static_cast<int>(arguments.size()); ++position) {
+    Use use = plan.arguments[position].use;
+    if (plan.arguments[position].statistic) {
+      const int training = plan.position("training");
+      use = training < 0 || arguments[training].toBool() ? Use::update : Use::read;
+    }
+    each_tensor(arguments[position], [&](const at::Tensor& tensor) {
+      if (!tensor.unsafeGetTensorImpl()->is_wrapped_number()) add_operand(launch, tensor, position, use);
+    });
+    if (const auto value = attribute_of(arguments[position])) launch.attributes.push_back({position, *value});
+  }
+}
+
+void add_picks(Launch& launch, const Plan& plan, Arguments arguments) {
+  if (plan.indexing == Indexing::none || launch.operands.empty() || launch.operands[0].footprint.empty()) return;
+  const at::Tensor& tensor = arguments[0].toTensor();
+  const auto dim = [&] { return c10::maybe_wrap_dim(arguments[1].toInt(), tensor.dim()); };
+  Selection selection(tensor);
+  switch (plan.indexing) {
+    case Indexing::by_list:
+      choose_by_list(selection, arguments[1].toListRef());
+      break;
+    case Indexing::along_dim:
+      selection.choose(dim(), arguments[2].toTensor());
+      break;
+    case Indexing::by_rows:
+      selection.choose(0, arguments[1].toTensor());
+      break;
+    case Indexing::per_element:
+      if (arguments[2].toTensor().dim() == tensor.dim()) choose_per_element(selection, dim(), arguments[2].toTensor());
+      break;
+    default:
+      choose_flat(selection, tensor, arguments[1].toTensor());
+  }
+  selection.apply(launch.operands[0]);
+}
+
+void vet(const Launch& launch, const Plan& plan) {
+  for (const Rule* rule : plan.rules) {
+    if (rule->holds != nullptr && !rule->holds(launch)) continue;
+    machine()->note(*rule, launch.op->name, launch.site);
+    if (rule->id != "cpu-fallback") continue;
+    const char* disabled = std::getenv("TORCH_NPU_FALLBACK_CPU_DISABLE");
+    TORCH_CHECK(disabled == nullptr || std::string_view(disabled) != "1", "[", launch.op->name,
+                "] would fall back to the CPU, which TORCH_NPU_FALLBACK_CPU_DISABLE=1 forbids");
+  }
+}
+
+void note_rule(std::string_view id, std::string_view op) {
+  const Site site = here().site;
+  machine()->note(rule(id), op, site);
+}
+
+}  // namespace foothill

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "backend/dispatch/plan.h"
+#include "backend/dispatch/values.h"
+
+// PyTorch's arguments, as a launch's operands and attributes.
+namespace foothill {
+
+// Refuses a tensor that no kernel of the device would take.
+void add_operand(Launch& launch, const at::Tensor& tensor, int position, Use use);
+
+void add_arguments(Launch& launch, const Plan& plan, Arguments arguments);
+
+// Narrows the first operand to the elements that the indices choose. `arguments` are on the CPU.
+void add_picks(Launch& launch, const Plan& plan, Arguments arguments);
+
+// Tries the operator's portability rules on a launch that is about to run.
+void vet(const Launch& launch, const Plan& plan);
+
+// Notes that the current line breaks a rule. Throws if the device would refuse it.
+void note_rule(std::string_view id, std::string_view op);
+
+}  // namespace foothill

@@ -1,0 +1,179 @@
+#include "backend/dispatch/launcher.h"
+
+#include <atomic>
+
+#include "backend/dispatch/aliases.h"
+#include "backend/dispatch/capture.h"
+#include "backend/dispatch/compute.h"
+#include "backend/dispatch/describe.h"
+#include "backend/ops/memory_format.h"
+#include "backend/runtime/device.h"
+#include "backend/runtime/loan.h"
+#include "backend/runtime/site.h"
+
+namespace foothill {
+namespace {
+
+using torch::jit::Stack;
+
+struct Placement {
+  int device = -1;
+  bool uploads = false;  // an index tensor has to come from the host first
+};
+
+// All tensors must be on one device, except those that the real one takes from the host.
+Placement place(const Plan& plan, const Stack& stack) {
+  Placement placement;
+  const at::Tensor* stray = nullptr;
+  std::size_t stray_position = 0;
+  for (std::size_t position = 0; position < stack.size(); ++position) {
+    const Plan::Argument& argument = plan.arguments[position];
+    each_tensor(stack[position], [&](const at::Tensor& tensor) {
+      if (on_npu(tensor) && (placement.device < 0 || placement.device == tensor.get_device())) {
+        placement.device = tensor.get_device();
+      } else if (tensor.is_cpu() && argument.use == Use::read && (tensor.dim() == 0 || argument.may_be_on_cpu) &&
+                 !(position == 0 && plan.indexing != Indexing::none)) {
+        placement.uploads |= tensor.dim() > 0 && stack[position].isList();
+      } else if (stray == nullptr) {
+        stray = &tensor;
+        stray_position = position;
+      }
+    });
+  }
+  if (placement.device < 0) {
+    const bool named = plan.device >= 0 && stack[plan.device].isDevice();
+    placement.device = checked_device(named ? stack[plan.device].toDevice().index() : -1);
+  }
+  TORCH_CHECK(stray == nullptr, "Expected all tensors to be on the same device, but found at least two devices, ",
+              npu(placement.device), " and ", stray->device(), "! (when checking argument ",
+              plan.op->arguments[stray_position], " of ", plan.op->name, ")");
+  return placement;
+}
+
+// The host has to read something back: a value, or the size of the result.
+bool waits_for_result(const Plan& plan, const Launch& launch) {
+  if (plan.sync == Sync::without_size) {
+    return launch.attribute("output_size", -1) < 0 && launch.attribute("num_classes", -1) < 0;
+  }
+  if (plan.sync != Sync::with_mask) return plan.sync == Sync::always;
+  int indices = 0;
+  bool mask = false;
+  for (const Operand& operand : launch.operands) {
+    if (operand.position != 1) continue;
+    ++indices;
+    mask |= item_bytes(operand.dtype) == 1;
+  }
+  // x[mask] = scalar is a masked fill, which needs no count.
+  const Operand* values = launch.operand("values");
+  return mask && !(indices == 1 && values != nullptr && values->shape.elements() == 1);
+}
+
+// Autograd's wrappers count on the kernel to do this for lists.
+void bump_versions(const Plan& plan, const Stack& stack) {
+  for (std::size_t position = 0; position < stack.size(); ++position) {
+    if (plan.arguments[position].use == Use::read) continue;
+    each_tensor(stack[position], [](const at::Tensor& tensor) {
+      if (!tensor.is_inference()) tensor.unsafeGetTensorImpl()->bump_version();
+    });
+  }
+}
+
+void execute(const Plan& plan, Launch& launch, Stack& stack) {
+  const int device = launch.stream.device;
+  const bool may_resize = plan.handle.schema().is_mutable();
+  const Stack originals = may_resize ? stack : Stack();
+  Aliases aliases;
+  for (std::size_t position = 0; position < stack.size(); ++position) {
+    const bool written = plan.arguments[position].use != Use::read;
+    map_tensors(stack[position], [&](const at::Tensor& tensor) { return aliases.of(tensor, written); });
+  }
+  const bool picks = plan.indexing != Indexing::none && machine().checking();
+  const Stack arguments = picks ? stack : Stack();
+
+  const KernelScope scope(device);
+  {
+    const Lender lender(plan.native ? device : -1);  // another library's kernel may keep its buffers
+    compute(plan, stack);
+  }
+  if (may_resize && aliases.write_back(device, launch.site)) {
+    launch.operands.clear();
+    launch.attributes.clear();
+    add_arguments(launch, plan, originals);
+  }
+  if (picks) add_picks(launch, plan, arguments);
+
+  for (c10::IValue& value : stack) {
+    map_tensors(value, [&](const at::Tensor& result) {
+      if (result.layout() != at::kStrided || result.is_quantized() || result.is_nested()) {
+        machine()->note(rule("unlisted-layout"), plan.op->name, launch.site);
+      }
+      Aliases::Result restored = aliases.restore(result, device, launch.site);
+      if (restored.fresh) add_operand(launch, restored.tensor, kResult, Use::write);
+      return std::move(restored.tensor);
+    });
+  }
+  machine()->submit(launch);
+}
+
+void run(const Plan& plan, Stack& stack) {
+  // TorchScript keeps its own values beneath the arguments.
+  if (stack.size() > plan.arguments.size()) {
+    Stack own = torch::jit::pop(stack, plan.arguments.size());
+    run(plan, own);
+    stack.insert(stack.end(), std::make_move_iterator(own.begin()), std::make_move_iterator(own.end()));
+    return;
+  }
+  TORCH_CHECK_NOT_IMPLEMENTED(plan.runnable, "foothill cannot run '", plan.op->name,
+                              "' on npu: PyTorch has no CPU kernel for it");
+  initialize();
+  const Placement placement = place(plan, stack);
+  const Origin origin = here();
+  Launch launch{.op = plan.op, .stream = current_stream(placement.device), .site = origin.site, .backward = origin.backward};
+  add_arguments(launch, plan, stack);
+  vet(launch, plan);
+  if (plan.formats) vet_memory_format(plan.op->name, stack[0].toTensor(), stack[1].toOptional<at::MemoryFormat>());
+
+  const bool waits = waits_for_result(plan, launch);
+  const bool captured = capturing(launch.stream);
+  if (placement.uploads || (waits && captured)) synchronize(launch.stream, launch.site);
+  // What the host passes by value it has read by now; the kernel does not.
+  for (Operand& operand : launch.operands) {
+    if (operand.place == Place::pinned) operand.place = Place::host;
+  }
+  if (plan.bumps_versions) bump_versions(plan, stack);
+  if (captured) return capture_operator(plan, launch, stack);
+  execute(plan, launch, stack);
+  if (waits) synchronize(launch.stream, launch.site);
+}
+
+// Plans are made on first use: a program uses few of the two thousand operators.
+class Launcher final : public c10::OperatorKernel {
+ public:
+  void operator()(const c10::OperatorHandle& handle, c10::DispatchKeySet /*keys*/, Stack* stack) {
+    if (plan_.load(std::memory_order_acquire) == nullptr) plan_ = &plan_for(handle);
+    run(*plan_, *stack);
+  }
+
+ private:
+  std::atomic<const Plan*> plan_{nullptr};
+};
+
+void fall_back(const c10::OperatorHandle& handle, Stack* stack) { run(plan_for(handle), *stack); }
+
+}  // namespace
+
+void register_launches() {
+  // Never destroyed, which would deregister them.
+  auto* aten = new torch::Library(torch::Library::IMPL, "aten", c10::DispatchKey::PrivateUse1, __FILE__, __LINE__);
+  auto* rest = new torch::Library(torch::Library::IMPL, "_", c10::DispatchKey::PrivateUse1, __FILE__, __LINE__);
+  rest->fallback(torch::CppFunction::makeFromBoxedFunction<&fall_back>());
+  auto& dispatcher = c10::Dispatcher::singleton();
+  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
+    const auto handle = dispatcher.findSchema(name);
+    if (handle && !handle->hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1) && is_launch(*handle)) {
+      aten->impl(c10::toString(name).c_str(), torch::CppFunction::makeFromBoxedFunctor(std::make_unique<Launcher>()));
+    }
+  }
+}
+
+}  // namespace foothill

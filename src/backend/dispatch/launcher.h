@@ -1,0 +1,10 @@
+#pragma once
+
+#include "backend/aten.h"
+
+namespace foothill {
+
+// Makes every operator that is one launch run on the device, and any other with a CPU kernel fall back to it.
+void register_launches();
+
+}  // namespace foothill

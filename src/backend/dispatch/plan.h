@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "backend/aten.h"
+#include "check/portability.h"
+#include "launch/launch.h"
+
+namespace foothill {
+
+// How an operator chooses elements of its first argument.
+enum class Indexing : std::uint8_t { none, by_list, along_dim, by_rows, per_element, flat };
+
+// When the host has to wait for an operator's result.
+enum class Sync : std::uint8_t { never, always, with_mask, without_size };
+
+// What the dispatch of one operator needs to know, worked out once from its schema and name.
+struct Plan {
+  struct Argument {
+    Use use = Use::read;
+    bool may_be_on_cpu = false;
+    bool statistic = false;  // updated only in training, whatever the schema says
+  };
+
+  c10::OperatorHandle handle;
+  const Op* op = nullptr;
+  std::vector<Argument> arguments;
+  // Where the CPU lacks a kernel, or has an unsuitable one.
+  std::optional<c10::OperatorHandle> substitute;
+  std::vector<const Rule*> rules;
+  Indexing indexing = Indexing::none;
+  Sync sync = Sync::never;
+  int generator = -1;  // positions of these arguments
+  int device = -1;
+  bool native = false;         // of aten
+  bool runnable = false;       // on the CPU
+  bool slow_in_half = false;   // on the CPU
+  bool bumps_versions = false;
+  bool formats = false;  // its arguments are a tensor and a memory format
+
+  // The position of the named argument, or -1.
+  int position(std::string_view name) const;
+};
+
+const Plan& plan_for(const c10::OperatorHandle& handle);
+
+// Whether an aten operator is one launch. The others only make views or ask about metadata, or are
+// left to fall apart into launches.
+bool is_launch(const c10::OperatorHandle& handle);
+
+}  // namespace foothill

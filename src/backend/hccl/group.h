@@ -1,0 +1,12 @@
+#pragma once
+
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include <string>
+
+namespace foothill {
+
+// The backend "hccl": each collective is a launch on the group's own stream, with values from Gloo.
+c10::intrusive_ptr<c10d::Backend> make_hccl_group(c10::intrusive_ptr<c10d::Backend> gloo, const std::string& name);
+
+}  // namespace foothill

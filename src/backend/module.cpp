@@ -1,0 +1,88 @@
+// The Python module. Loading it registers kernels, so attach() must follow at once.
+#include <torch/csrc/utils/pybind.h>
+
+#include "backend/dispatch/capture.h"
+#include "backend/dispatch/describe.h"
+#include "backend/dispatch/launcher.h"
+#include "backend/dispatch/observer.h"
+#include "backend/hccl/group.h"
+#include "backend/runtime/allocator.h"
+#include "backend/runtime/device.h"
+#include "backend/runtime/generator.h"
+#include "backend/runtime/guard.h"
+#include "backend/runtime/hooks.h"
+#include "backend/runtime/loan.h"
+#include "backend/runtime/site.h"
+
+namespace foothill {
+namespace {
+
+void start(const py::capsule& shared) {
+  attach(*shared.get_pointer<SharedMachine>());
+  register_guard();
+  register_hooks();
+  register_allocator();
+  register_loans();
+  register_launches();
+  register_observers();
+}
+
+void sleep(double cycles) {
+  initialize();
+  const Site site = here().site;
+  const Op& op = machine()->catalog.define("npu::_sleep", "npu::_sleep(int cycles) -> ()", {"cycles"});
+  Launch launch{.op = &op, .stream = current_stream(-1), .site = site, .attributes = {{0, cycles}}};
+  issue(launch, [](Launch& /*launch*/) {});
+}
+
+// For reads that reach no operator, such as tolist().
+void host_reads(const at::Tensor& tensor, const std::string& name) {
+  if (!machine()->pinned.in_flight() || !tensor.is_cpu() || !tensor.has_storage() || tensor.dim() > kMaxDims) return;
+  const Site site = here().site;
+  const Op& op = machine()->catalog.define(name, "", {"self"});
+  Launch access{.op = &op, .stream = kHost, .site = site};
+  add_operand(access, tensor, 0, Use::read);
+  machine()->pinned.touch(access);
+}
+
+void replay_here(const Graph& graph) {
+  replay(machine(), graph, current_stream(graph.origin.device), here().site);
+  observe_host_accesses();
+}
+
+}  // namespace
+}  // namespace foothill
+
+PYBIND11_MODULE(_backend, module) {
+  using namespace foothill;
+  using NoGil = py::call_guard<py::gil_scoped_release>;
+
+  module.def("attach", start);
+  module.def("initialize", initialize);
+  module.def("initialized", initialized);
+  module.def("in_bad_fork", in_bad_fork);
+  module.def("current_device", current_device);
+  module.def("set_device", set_current_device);
+  module.def("synchronize", synchronize_device, NoGil());
+  module.def("current_stream", [](int device) { return current_stream(device).index; });
+  module.def("set_stream", [](c10::Stream stream) { set_current_stream(from_torch(stream)); });
+  module.def("stream_handle", [](c10::Stream stream) { return handle(from_torch(stream)); });
+  module.def("sync_debug", [] { return static_cast<int>(sync_debug()); });
+  module.def("set_sync_debug", [](int mode) { set_sync_debug(static_cast<SyncDebug>(mode)); });
+  module.def("sleep", foothill::sleep);
+  module.def("default_generator", [](int device) { return default_generator(device); });
+  module.def("exchange_pool", exchange_pool);
+  module.def("erase_stream", [](const at::Tensor& tensor, c10::Stream stream) {
+    erase_stream(tensor.storage().data_ptr(), from_torch(stream));
+  });
+  module.def("note_rule", note_rule);
+  module.def("host_reads", host_reads);
+  module.def("capturing", [] { return capturing(current_stream(-1)); });
+  module.def("hccl_group", make_hccl_group);
+
+  py::class_<Graph, std::shared_ptr<Graph>>(module, "Graph", py::module_local())
+      .def(py::init<>())
+      .def("begin", begin_capture)
+      .def("end", end_capture)
+      .def("replay", replay_here, NoGil());
+}

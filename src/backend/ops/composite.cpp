@@ -1,0 +1,76 @@
+// Composite operators that must be seen whole, before they fall apart.
+#include "backend/dispatch/describe.h"
+#include "backend/runtime/device.h"
+
+namespace foothill {
+namespace {
+
+bool fused_attention_fits(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                          const at::Tensor& mask, bool is_causal, bool enable_gqa) {
+  const at::Context& context = at::globalContext();
+  if (!context.userEnabledOverrideableSDP() && !context.userEnabledFlashSDP() && !context.userEnabledMemEfficientSDP()) {
+    return false;
+  }
+  for (const at::Tensor* tensor : {&query, &key, &value}) {
+    if (tensor->dim() != 4 || tensor->is_nested() || tensor->sym_numel() == 0 || !tensor->is_floating_point() ||
+        tensor->scalar_type() != query.scalar_type() || tensor->sym_size(0) != query.sym_size(0)) {
+      return false;
+    }
+  }
+  const bool heads = key.sym_size(1) == value.sym_size(1) &&
+                     (enable_gqa ? query.sym_size(1) % key.sym_size(1) == 0 : query.sym_size(1) == key.sym_size(1));
+  if (!heads || query.sym_size(3) != key.sym_size(3) || key.sym_size(2) != value.sym_size(2)) return false;
+  if (!mask.defined()) return true;
+  const at::ScalarType type = mask.scalar_type();
+  return !is_causal && mask.dim() >= 2 && mask.dim() <= 4 &&
+         (type == at::kBool || type == at::kFloat || type == query.scalar_type());
+}
+
+// PyTorch would first turn a boolean mask into a float one, in launches that the device does not make.
+at::Tensor attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                     const std::optional<at::Tensor>& mask, double dropout, bool is_causal, std::optional<double> scale,
+                     bool enable_gqa) {
+  if (query.dim() == 3 && key.dim() == 3 && value.dim() == 3 && !query.is_nested() && (!mask || mask->dim() <= 3)) {
+    return attention(query.unsqueeze(0), key.unsqueeze(0), value.unsqueeze(0), mask, dropout, is_causal, scale, enable_gqa)
+        .squeeze(0);
+  }
+  if (!fused_attention_fits(query, key, value, mask.value_or(at::Tensor()), is_causal, enable_gqa)) {
+    return at::native::scaled_dot_product_attention(query, key, value, mask, dropout, is_causal, scale, enable_gqa);
+  }
+  return std::get<0>(
+      at::_scaled_dot_product_fused_attention_overrideable(query, key, value, mask, dropout, is_causal, false, scale));
+}
+
+at::Tensor matmul(const at::Tensor& left, const at::Tensor& right) {
+  constexpr std::int64_t kListedDims = 6;
+  if (std::max(left.dim(), right.dim()) > kListedDims) note_rule("matmul-dims", "aten::matmul");
+  return at::native::matmul(left, right);
+}
+
+void unlisted(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
+  note_rule("unlisted-operator", handle.schema().name());
+  handle.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
+}
+
+void register_composites(torch::Library& library) {
+  library.impl("scaled_dot_product_attention", TORCH_FN(attention));
+  library.impl("matmul", TORCH_FN(matmul));
+  library.impl("nanquantile", torch::CppFunction::makeFromBoxedFunction<&unlisted>());
+  library.impl("nanquantile.scalar", torch::CppFunction::makeFromBoxedFunction<&unlisted>());
+}
+
+// The CPU's kernel would turn a padded batch into a nested tensor, which the device does not have.
+// nn.TransformerEncoder asks this first, and on a no keeps the batch dense.
+bool can_nest(const at::Tensor& /*batch*/, const at::Tensor& /*mask*/) { return false; }
+
+}  // namespace
+
+// Inference mode skips the autograd key, so both are needed.
+TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) { register_composites(library); }
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
+  register_composites(library);
+  library.impl("_nested_tensor_from_mask_left_aligned", TORCH_FN(can_nest));
+}
+
+}  // namespace foothill

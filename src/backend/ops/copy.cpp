@@ -1,0 +1,79 @@
+// Copies: the one operator that joins the host to a device, and one device to another.
+#include "backend/dispatch/aliases.h"
+#include "backend/dispatch/capture.h"
+#include "backend/dispatch/compute.h"
+#include "backend/dispatch/describe.h"
+#include "backend/dispatch/observer.h"
+#include "backend/ops/memory_format.h"
+#include "backend/runtime/device.h"
+#include "backend/runtime/site.h"
+
+namespace foothill {
+namespace {
+
+at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) {
+  if (self.is_same(source) || self.is_meta()) return self;
+  TORCH_CHECK_NOT_IMPLEMENTED(!source.is_meta(), "Cannot copy out of meta tensor; no data!");
+  static const Plan& plan = plan_for(c10::Dispatcher::singleton().findSchemaOrThrow("aten::copy_", ""));
+  initialize();
+  const Origin origin = here();
+  const Stream stream = current_stream((on_npu(source) ? source : self).get_device());
+  Launch launch{.op = plan.op, .stream = stream, .site = origin.site, .backward = origin.backward};
+  add_operand(launch, self, 0, Use::write);
+  add_operand(launch, source, 1, Use::read);
+  vet(launch, plan);
+
+  // Only pinned memory lets the host go on while the copy is in flight.
+  const Place far = launch.operands[on_npu(self) ? 1 : 0].place;
+  const bool waits = self.numel() > 0 && (far == Place::host || (far == Place::pinned && !non_blocking));
+  if (waits && non_blocking) machine()->note(rule("unpinned-copy"), plan.op->name, origin.site);
+  if (waits && capturing(stream)) synchronize(stream, origin.site);
+
+  const Stream other = on_npu(self) ? current_stream(self.get_device()) : stream;
+  if (other != stream) machine()->wait(stream, other);
+  Aliases aliases;
+  issue(launch, [to = aliases.of(self), from = aliases.of(source), stream](Launch& /*launch*/) {
+    const KernelScope scope(stream.device);
+    to.copy_(from);
+  });
+  if (other != stream) machine()->wait(other, stream);
+
+  if (waits) {
+    synchronize(stream, origin.site);
+  } else if (far == Place::pinned) {
+    observe_host_accesses();
+  }
+  return self;
+}
+
+at::Tensor convert(const at::Tensor& self, std::optional<at::ScalarType> dtype, std::optional<at::Layout> layout,
+                   std::optional<at::Device> device, std::optional<bool> pin, bool non_blocking,
+                   std::optional<at::MemoryFormat> format) {
+  const at::Device target = device.value_or(self.device());
+  if (target.type() == kNpu) {
+    vet_memory_format("aten::to", self, format);
+    if (self.layout() != at::kStrided || self.is_quantized()) note_rule("unlisted-layout", "aten::to");
+    // The engine's own casts of gradients are not the program's.
+    if (dtype == at::kDouble && self.scalar_type() != at::kDouble && target == self.device() && !in_backward()) {
+      note_rule("float64-cast", "aten::to");
+      TORCH_WARN_ONCE("The NPU does not cast to float64; the result is float32.");
+      dtype = at::kFloat;
+    }
+    // empty() would refuse the format that PyTorch is about to ask it for.
+    if (format != at::MemoryFormat::Contiguous && self.suggest_memory_format() != at::MemoryFormat::Contiguous) {
+      const auto strides = at::infer_dense_strides(self.sizes(), self.strides());
+      const auto options = self.options().device(target).dtype(dtype.value_or(self.scalar_type()));
+      return at::empty_strided(self.sizes(), strides, options).copy_(self, non_blocking);
+    }
+  }
+  return at::native::_to_copy(self, dtype, layout, device, pin, non_blocking, format);
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
+  library.impl("copy_", TORCH_FN(copy));
+  library.impl("_to_copy", TORCH_FN(convert));
+}
+
+}  // namespace foothill

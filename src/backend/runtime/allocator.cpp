@@ -1,0 +1,148 @@
+#include "backend/runtime/allocator.h"
+
+#include <c10/core/CachingDeviceAllocator.h>
+#include <torch/version.h>
+
+#include <cstring>
+
+#include "backend/runtime/device.h"
+#include "backend/runtime/site.h"
+
+namespace foothill {
+namespace {
+
+thread_local PoolId current_pool = 0;
+
+void free_block(void* context) {
+  Block& block = *static_cast<Block*>(context);
+  // The line of a free matters only where another stream has used the block, and is dear to find.
+  const bool shared = machine().checking() && machine()->streams.detector.shared_between_streams(block.allocation);
+  const Site site = shared ? here().site : kNoSite;
+  machine()->free(block, site);
+}
+
+Block* block_of(Machine& locked, const c10::DataPtr& data) {
+  if (data.get_deleter() == free_block) return static_cast<Block*>(data.get_context());
+  return locked.memory.find(address_of(data.get()));
+}
+
+Site allocation_site() { return machine().checking() ? here().site : kNoSite; }
+
+struct DeviceAllocator final : c10::DeviceAllocator {
+  c10::DataPtr allocate(std::size_t bytes) override {
+    return foothill::allocate(request_for(static_cast<std::int64_t>(bytes), current_device(), allocation_site()));
+  }
+  void copy_data(void* to, const void* from, std::size_t bytes) const override { std::memcpy(to, from, bytes); }
+
+  bool initialized() override { return foothill::initialized(); }
+  void emptyCache(c10::MempoolId_t /*pool*/) override { machine()->memory.empty_cache(); }
+  void recordStream(const c10::DataPtr& data, c10::Stream stream) override { record_stream(data, from_torch(stream)); }
+  void resetAccumulatedStats(c10::DeviceIndex device) override {
+    const int index = checked_device(device);
+    machine()->memory.heap(index).stats.reset_totals();
+  }
+  void resetPeakStats(c10::DeviceIndex device) override {
+    const int index = checked_device(device);
+    machine()->memory.heap(index).stats.reset_peaks();
+  }
+
+  c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex device) override {
+    const int index = checked_device(device);
+    const MemoryStats own = machine()->memory.heap(index).stats;
+    c10::CachingDeviceAllocator::DeviceStats stats;
+    const std::array arrays{&stats.allocation,      &stats.segment,        &stats.active,
+                            &stats.inactive_split,  &stats.allocated_bytes, &stats.reserved_bytes,
+                            &stats.active_bytes,    &stats.inactive_split_bytes, &stats.requested_bytes};
+    for (std::size_t quantity = 0; quantity < arrays.size(); ++quantity) {
+      for (std::size_t pool = 0; pool < MemoryStats::kPools.size(); ++pool) {
+        const Counter& counter = own.counters[quantity][pool];
+        (*arrays[quantity])[pool] = {counter.current, counter.peak, counter.allocated, counter.freed};
+      }
+    }
+    stats.num_alloc_retries = own.retries;
+    stats.num_ooms = own.failures;
+    return stats;
+  }
+
+#if TORCH_VERSION_MINOR >= 10
+  std::pair<std::size_t, std::size_t> getMemoryInfo(c10::DeviceIndex device) override {
+    const int index = checked_device(device);
+    const std::int64_t total = machine().settings().chip.memory_bytes;
+    return {total - machine()->memory.heap(index).stats[MemoryStats::reserved_bytes], total};
+  }
+#endif
+};
+
+void free_pinned(void* data) {
+  if (data != nullptr) machine()->pinned.free(address_of(data));
+}
+
+struct PinnedAllocator final : c10::Allocator {
+  c10::DataPtr allocate(std::size_t bytes) override {
+    initialize();
+    const Site site = allocation_site();
+    void* data = bytes == 0 ? nullptr : pointer_to(machine()->pinned.allocate(static_cast<std::int64_t>(bytes), site));
+    return {data, data, free_pinned, c10::kCPU};
+  }
+  c10::DeleterFnPtr raw_deleter() const override { return free_pinned; }
+  void copy_data(void* to, const void* from, std::size_t bytes) const override { std::memcpy(to, from, bytes); }
+};
+
+}  // namespace
+
+// Both outlive static destructors, as tensors do.
+c10::Allocator* device_allocator() {
+  static auto* allocator = new DeviceAllocator;
+  return allocator;
+}
+
+c10::Allocator* pinned_allocator() {
+  static auto* allocator = new PinnedAllocator;
+  return allocator;
+}
+
+void register_allocator() { c10::SetAllocator(kNpu, device_allocator()); }
+
+Request request_for(std::int64_t bytes, int device, Site site) {
+  return {.bytes = bytes, .stream = current_stream(device), .pool = current_pool, .site = site};
+}
+
+c10::DataPtr allocate(const Request& request) {
+  initialize();
+  if (request.bytes == 0) return {nullptr, npu(request.stream.device)};
+  try {
+    return own(machine()->allocate(request));
+  } catch (const OutOfMemory& error) {
+    C10_THROW_ERROR(OutOfMemoryError, error.what());
+  }
+}
+
+c10::DataPtr own(Block& block) {
+  return {pointer_to(block.start), &block, free_block, npu(block.allocation.stream.device)};
+}
+
+c10::Storage make_storage(c10::DataPtr data, std::int64_t bytes) {
+  return {c10::Storage::use_byte_size_t(), static_cast<std::size_t>(bytes), std::move(data), device_allocator(), true};
+}
+
+PoolId exchange_pool(PoolId pool) { return std::exchange(current_pool, pool); }
+
+Allocation allocation_of(const c10::DataPtr& data) {
+  if (data.get_deleter() == free_block) return static_cast<Block*>(data.get_context())->allocation;
+  if (data.get() == nullptr) return {};
+  const auto locked = machine().lock();
+  const Block* block = block_of(*locked, data);
+  return block != nullptr ? block->allocation : Allocation{};
+}
+
+void record_stream(const c10::DataPtr& data, Stream stream) {
+  const auto locked = machine().lock();
+  if (Block* block = block_of(*locked, data)) locked->memory.record_stream(*block, stream);
+}
+
+void erase_stream(const c10::DataPtr& data, Stream stream) {
+  const auto locked = machine().lock();
+  if (Block* block = block_of(*locked, data)) locked->memory.erase_stream(*block, stream);
+}
+
+}  // namespace foothill

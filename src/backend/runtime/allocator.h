@@ -1,0 +1,28 @@
+#pragma once
+
+#include <c10/core/Storage.h>
+
+#include "machine/memory.h"
+
+namespace foothill {
+
+c10::Allocator* device_allocator();
+c10::Allocator* pinned_allocator();
+void register_allocator();
+
+// A request on the device's current stream, in the thread's current pool.
+Request request_for(std::int64_t bytes, int device, Site site);
+c10::DataPtr allocate(const Request& request);
+// Takes ownership of a committed block.
+c10::DataPtr own(Block& block);
+c10::Storage make_storage(c10::DataPtr data, std::int64_t bytes);
+
+// Sets where this thread allocates, and returns where it did.
+PoolId exchange_pool(PoolId pool);
+
+// The allocation behind device memory, even where the storage only borrows it, as from DLPack.
+Allocation allocation_of(const c10::DataPtr& data);
+void record_stream(const c10::DataPtr& data, Stream stream);
+void erase_stream(const c10::DataPtr& data, Stream stream);
+
+}  // namespace foothill

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <c10/core/Stream.h>
+
+#include <cstdint>
+
+#include "machine/shared_machine.h"
+
+namespace foothill {
+
+inline constexpr auto kNpu = c10::DeviceType::PrivateUse1;
+
+// The one machine that PyTorch's device stands for.
+SharedMachine& machine();
+void attach(SharedMachine& machine);
+
+// Marks the device as in use. Throws in a child forked after that.
+void initialize();
+bool initialized();
+bool in_bad_fork();
+
+// Per thread. A negative index means the current device.
+int current_device();
+int checked_device(int index);
+void set_current_device(int index);
+Stream current_stream(int device);
+void set_current_stream(Stream stream);
+
+inline c10::Device npu(int index) { return {kNpu, static_cast<c10::DeviceIndex>(index)}; }
+inline c10::Stream to_torch(Stream stream) { return c10::Stream(c10::Stream::UNSAFE, npu(stream.device), stream.index); }
+Stream from_torch(c10::Stream stream);
+
+// As set_sync_debug_mode numbers them.
+enum class SyncDebug : std::uint8_t { allow, warn, error };
+SyncDebug sync_debug();
+void set_sync_debug(SyncDebug mode);
+
+// The host waits for a stream, or for all of a device's.
+void synchronize(Stream stream, Site site);
+void synchronize_device(int device);
+// Runs at the start of every synchronize_device().
+void before_device_sync(void (*hook)());
+
+}  // namespace foothill

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+// The PyTorch-free core, as foothill._core.
+namespace foothill {
+
+void bind_chip(pybind11::module_& module);
+void bind_machine(pybind11::module_& module);
+
+}  // namespace foothill

@@ -1,0 +1,168 @@
+#include <pybind11/stl.h>
+
+#include <memory>
+
+#include "binding/bindings.h"
+#include "machine/record.h"
+#include "machine/shared_machine.h"
+
+namespace py = pybind11;
+
+namespace foothill {
+namespace {
+
+py::dict stats_of(SharedMachine& machine, int device) {
+  const MemoryStats stats = machine->memory.heap(device).stats;
+  py::dict all;
+  for (std::size_t quantity = 0; quantity < stats.counters.size(); ++quantity) {
+    py::dict pools;
+    for (std::size_t pool = 0; pool < MemoryStats::kPools.size(); ++pool) {
+      const Counter& counter = stats.counters[quantity][pool];
+      pools[py::cast(MemoryStats::kPools[pool])] =
+          py::dict(py::arg("current") = counter.current, py::arg("peak") = counter.peak,
+                   py::arg("allocated") = counter.allocated, py::arg("freed") = counter.freed);
+    }
+    all[py::cast(MemoryStats::kQuantities[quantity])] = pools;
+  }
+  all["num_alloc_retries"] = stats.retries;
+  all["num_ooms"] = stats.failures;
+  return all;
+}
+
+using BlockRow = std::tuple<Address, std::int64_t, std::int64_t, bool, bool>;
+using SegmentRow = std::tuple<int, std::int64_t, PoolId, bool, std::int64_t, std::vector<BlockRow>>;
+
+std::vector<SegmentRow> segments_of(SharedMachine& shared) {
+  const auto machine = shared.lock();
+  std::vector<SegmentRow> rows;
+  for (const Heap& heap : machine->memory.heaps()) {
+    for (const auto& [start, segment] : heap.segments()) {
+      std::vector<BlockRow> blocks;
+      for (const Block& block : segment.blocks) {
+        blocks.emplace_back(block.start, block.bytes, block.requested_bytes, block.state == Block::State::allocated,
+                            block.state == Block::State::draining);
+      }
+      const std::int64_t held = std::count(segment.held.begin(), segment.held.end(), true) * segment.page_bytes;
+      rows.emplace_back(segment.stream.device, handle(segment.stream), segment.pool, segment.small, held, blocks);
+    }
+  }
+  return rows;
+}
+
+// Innermost frame first.
+py::list stack_of(SharedMachine& machine, Site site) {
+  py::list frames;
+  while (site != kNoSite) {
+    const Frame frame = machine->catalog.frames().at(site);
+    frames.append(py::make_tuple(frame.file, frame.line, frame.function));
+    site = frame.caller;
+  }
+  return frames;
+}
+
+void listen(SharedMachine& machine, py::function listener) {
+  // Leaked: tensors are still being freed after the interpreter has gone.
+  machine.listen([callback = listener.release()](const Notice& notice) {
+    if (Py_IsInitialized() == 0) return;
+    const py::gil_scoped_acquire gil;
+    const py::error_scope pending;
+    const std::string detail = notice.race ? to_json(*notice.race) : notice.use ? to_json(*notice.use) : "";
+    try {
+      callback(notice.what, notice.subjects, notice.site, detail);
+    } catch (py::error_already_set& error) {
+      error.discard_as_unraisable("an NPU trace callback");
+    }
+  });
+}
+
+// A number that grows with every finding, repeated ones included.
+std::uint64_t finding_count(SharedMachine& shared) {
+  const auto machine = shared.lock();
+  machine->pinned.verify_all();
+  std::uint64_t total = 0;
+  for (const Race& race : machine->streams.detector.races()) total += race.count;
+  for (const UnrecordedUse& use : machine->streams.detector.unrecorded()) total += use.count;
+  for (const auto& [concern, count] : machine->concerns) total += count;
+  return total;
+}
+
+void bind_settings(py::module_& module) {
+  py::class_<HeapSettings>(module, "HeapSettings")
+      .def_readwrite("caching", &HeapSettings::caching)
+      .def_readwrite("expandable_segments", &HeapSettings::expandable_segments)
+      .def_readwrite("max_split_bytes", &HeapSettings::max_split_bytes);
+  py::class_<Settings>(module, "Settings")
+      .def(py::init<>())
+      .def_readwrite("chip", &Settings::chip)
+      .def_readwrite("devices", &Settings::devices)
+      .def_readwrite("streams_per_device", &Settings::streams_per_device)
+      .def_readwrite("launch_blocking", &Settings::launch_blocking)
+      .def_readwrite("trace_limit", &Settings::trace_limit)
+      .def_readwrite("heap", &Settings::heap);
+}
+
+}  // namespace
+
+void bind_machine(py::module_& module) {
+  bind_settings(module);
+  module.def("claim_faults", claim_faults);
+  module.def("rule_ids", [] {
+    std::vector<std::string_view> ids;
+    for (const Rule& each : rules()) ids.push_back(each.id);
+    return ids;
+  });
+
+  py::class_<SharedMachine>(module, "Machine")
+      .def(py::init<Settings>())
+      .def_property_readonly("settings", [](SharedMachine& self) { return self.settings(); })
+      .def("capsule", [](SharedMachine& self) { return py::capsule(&self, "foothill.Machine"); })
+      .def("observe", &SharedMachine::observe, py::arg("sites"), py::arg("check"))
+      .def_property_readonly("checking", &SharedMachine::checking)
+      .def("listen", listen)
+      .def("waive",
+           [](SharedMachine& self, std::string_view id, bool waived) {
+             self->waived.erase(&rule(id));
+             if (waived) self->waived.insert(&rule(id));
+           })
+      .def("launches", [](SharedMachine& self) { return self->streams.timeline.progress().launches; })
+      .def("end_step",
+           [](SharedMachine& self) {
+             const auto machine = self.lock();
+             machine->streams.ledger.end_step(machine->streams.timeline.progress());
+           })
+      .def("busy_share",
+           [](SharedMachine& self) {
+             const Progress progress = self->streams.timeline.progress();
+             return progress.elapsed == Time{} ? 0.0 : to_seconds(progress.device) / to_seconds(progress.elapsed);
+           })
+      .def("memory_stats", stats_of)
+      .def("segments", segments_of)
+      .def("reset_peaks", [](SharedMachine& self, int device) { self->memory.heap(device).stats.reset_peaks(); })
+      .def("reset_totals", [](SharedMachine& self, int device) { self->memory.heap(device).stats.reset_totals(); })
+      .def("memory_limit", [](SharedMachine& self, int device) { return self->memory.heap(device).limit_bytes; })
+      .def("limit_memory",
+           [](SharedMachine& self, int device, std::int64_t bytes) { self->memory.heap(device).limit_bytes = bytes; })
+      .def("empty_cache", [](SharedMachine& self) { self->memory.empty_cache(); })
+      .def("new_pool", [](SharedMachine& self) { return self->memory.new_pool(); })
+      .def("use_pool", [](SharedMachine& self, PoolId pool) { self->memory.use_pool(pool); })
+      .def("leave_pool", [](SharedMachine& self, PoolId pool) { self->memory.leave_pool(pool); })
+      .def("unrecorded_uses",
+           [](SharedMachine& self) {
+             const std::vector<Access> uses = self->memory.unrecorded_uses();
+             std::vector<std::string> texts;
+             texts.reserve(uses.size());
+             for (const Access& use : uses) texts.push_back(to_json(use));
+             return texts;
+           })
+      .def("stack", stack_of)
+      .def("finding_count", finding_count)
+      .def("record",
+           [](SharedMachine& self) { return record_of(*self.lock(), false); })
+      .def("save_record", [](SharedMachine& self, const std::string& path,
+                             bool with_trace) { return save_record(*self.lock(), path, with_trace); })
+      .def("save_record_before_death", [](SharedMachine& self, const std::string& path, bool with_trace) {
+        before_death([&self, path, with_trace] { save_record(*self.lock(), path, with_trace); });
+      });
+}
+
+}  // namespace foothill

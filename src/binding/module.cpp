@@ -1,0 +1,6 @@
+#include "binding/bindings.h"
+
+PYBIND11_MODULE(_core, module) {
+  foothill::bind_chip(module);
+  foothill::bind_machine(module);
+}

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+#include "check/conflicts.h"
+
+namespace foothill {
+
+// Pending accesses through long index tensors.
+//
+// They are kept whole, in order of issue for each stream, and compared only with accesses that they
+// are not ordered with. A program on one stream so pays for little more than a copy of its indices.
+class PickLog {
+ public:
+  // `picks` is null for a plain view.
+  void scan(const Probe& probe, const std::vector<std::int64_t>* picks, Conflicts& conflicts);
+  void add(const Footprint& footprint, const std::vector<std::int64_t>& picks, const Access& access,
+           const Clock& settled);
+  // Drops the accesses within `range` that `over` covers.
+  void forget(const Footprint& range, const Clock& over);
+  std::size_t size() const;
+
+ private:
+  struct Entry {
+    Footprint footprint;
+    std::vector<std::int64_t> picks;
+    bool sorted = false;
+    Access access;
+  };
+
+  static constexpr std::size_t kFirstCompaction = std::size_t{1} << 20;
+
+  struct Lane {
+    std::uint32_t index = 0;
+    std::deque<Entry> entries;
+    std::size_t picks = 0;
+    std::size_t compact_at = kFirstCompaction;
+  };
+
+  static void compact(Lane& lane);
+
+  std::vector<Lane> lanes_;
+};
+
+}  // namespace foothill

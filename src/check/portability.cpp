@@ -1,0 +1,118 @@
+#include "check/portability.h"
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+#include <string>
+
+namespace foothill {
+namespace {
+
+template <DType kType>
+bool has_dtype(const Launch& launch) {
+  return std::any_of(launch.operands.begin(), launch.operands.end(),
+                     [](const Operand& operand) { return operand.dtype == kType; });
+}
+
+bool casts_through_cpu(const Launch& launch) {
+  return launch.operands.size() == 2 && launch.operands[0].dtype != launch.operands[1].dtype &&
+         launch.operands[0].place == Place::device && launch.operands[1].place == Place::device &&
+         (has_dtype<DType::float8>(launch) || has_dtype<DType::complex32>(launch));
+}
+
+bool unsorted(const Launch& launch) { return launch.attribute("sorted", 1) == 0; }
+
+bool sorts_integers(const Launch& launch) { return !launch.operands.empty() && is_integer(launch.operands[0].dtype); }
+
+bool mask_is_not_bool(const Launch& launch) {
+  const Operand* mask = launch.operand("attn_bias");
+  return mask != nullptr && mask->dtype != DType::boolean;
+}
+
+constexpr std::string_view kAll = "A2 A3";
+
+const std::array kRules{
+    Rule{"too-many-dims", Effect::refused, kAll, "", nullptr,
+         "kernels, copies included, take at most 8 dimensions (error code 161002)",
+         "merge neighbouring dimensions with reshape() before this call"},
+    Rule{"channels-last", Effect::refused, kAll, "", nullptr,
+         "only the contiguous memory format is supported in to(), contiguous() and empty()",
+         "drop memory_format=torch.channels_last; the device chooses its own layout"},
+    Rule{"complex-index", Effect::refused, kAll, "index _unsafe_index", has_dtype<DType::complex64>,
+         "a complex64 tensor cannot be indexed with a tensor",
+         "index torch.view_as_real(x), then apply torch.view_as_complex"},
+    Rule{"complex32-random", Effect::refused, kAll, "normal", has_dtype<DType::complex32>,
+         "randn has no complex32 kernel", "draw complex64 and cast it"},
+    Rule{"hccl-dtype", Effect::refused, kAll, "", nullptr,
+         "hccl reduces only bool, uint8, int8, int16, int32, int64, fp16, bf16 and fp32",
+         "cast the tensor to fp32 for the collective"},
+    Rule{"hccl-bitwise", Effect::refused, kAll, "", nullptr, "hccl has no BAND, BOR or BXOR reduction",
+         "use MIN or MAX on flags, or all_gather and combine locally"},
+
+    Rule{"float64-cast", Effect::changed, kAll, "", nullptr, "a cast to float64 on the device gives float32",
+         "use float32, or move the tensor to the CPU before the cast"},
+    Rule{"hf32-convolution", Effect::changed, kAll, "convolution _convolution", has_dtype<DType::float32>,
+         "float32 convolution runs in the reduced precision HF32 by default; the values here are full float32",
+         "set torch.npu.conv.allow_hf32 = False where the last bits matter"},
+    Rule{"no-device-capability", Effect::changed, kAll, "", nullptr, "get_device_capability() returns None",
+         "test for None, or set TORCH_NPU_DEVICE_CAPABILITY=8.0"},
+
+    Rule{"cpu-fallback", Effect::slow, kAll,
+         "index_reduce narrow_copy _linalg_slogdet linalg_lstsq fractional_max_pool2d", nullptr,
+         "the operator may have no NPU kernel, and then runs on the CPU after a sync and two copies",
+         "keep it out of the hot loop, or express it with other operators"},
+    Rule{"cast-through-cpu", Effect::slow, kAll, "copy", casts_through_cpu,
+         "casts to and from fp8 and complex32 go through the CPU", "cast once, when the weights are loaded"},
+    Rule{"ai-cpu-sort", Effect::slow, kAll, "sort argsort", sorts_integers, "integers are sorted on the slow AI CPU",
+         "cast the keys to float32 first, which is exact below 2**24"},
+    Rule{"unfused-attention", Effect::slow, kAll, "_scaled_dot_product_fused_attention_overrideable", mask_is_not_bool,
+         "scaled_dot_product_attention leaves the fused kernel when its mask is not boolean",
+         "pass a boolean mask, or is_causal=True"},
+    Rule{"unpinned-copy", Effect::slow, kAll, "", nullptr,
+         "non_blocking=True still waits for the stream when the host memory is not pinned",
+         "pin the host tensor with pin_memory()"},
+
+    Rule{"float64-kernel", Effect::unverified, kAll,
+         "mm bmm addmm baddbmm mv addmv dot convolution _convolution native_layer_norm", has_dtype<DType::float64>,
+         "matmul, linear, convolution and layer_norm are not listed for float64", "use float32"},
+    Rule{"unlisted-operator", Effect::unverified, "A2",
+         "heaviside poisson nanquantile _embedding_bag _embedding_bag_forward_only _pdist_forward", nullptr,
+         "the operator is listed as unsupported on this chip", "express it with other operators, or run it on the CPU"},
+    Rule{"unsorted-topk", Effect::unverified, kAll, "topk", unsorted, "topk is not listed with sorted=False",
+         "leave sorted=True"},
+    Rule{"matmul-dims", Effect::unverified, kAll, "", nullptr, "matmul is listed for at most 6 dimensions",
+         "merge the batch dimensions with reshape()"},
+    Rule{"data-parallel", Effect::unverified, "A2", "", nullptr, "DataParallel is listed as unsupported on this chip",
+         "use DistributedDataParallel"},
+    Rule{"unlisted-layout", Effect::refused, kAll, "", nullptr,
+         "sparse and quantised tensors are listed as unsupported, and foothill does not emulate them",
+         "keep the tensor dense, or do this step on the CPU"},
+};
+
+}  // namespace
+
+std::string_view name(Effect effect) {
+  constexpr std::array<std::string_view, 4> kNames{"refused", "changed", "slow", "unverified"};
+  return kNames[static_cast<std::size_t>(effect)];
+}
+
+std::span<const Rule> rules() { return kRules; }
+
+const Rule& rule(std::string_view id) {
+  for (const Rule& candidate : kRules) {
+    if (candidate.id == id) return candidate;
+  }
+  throw std::invalid_argument("there is no portability rule '" + std::string(id) + "'");
+}
+
+std::vector<const Rule*> rules_for(const Op& op, const Chip& chip) {
+  std::vector<const Rule*> found;
+  for (const Rule& candidate : kRules) {
+    if (listed(candidate.series, chip.series) && listed(candidate.operators, base_name(op.name))) {
+      found.push_back(&candidate);
+    }
+  }
+  return found;
+}
+
+}  // namespace foothill

@@ -1,0 +1,268 @@
+#include "cost/work.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+namespace foothill {
+namespace {
+
+double elements(const Operand* operand) {
+  return operand != nullptr ? static_cast<double>(operand->shape.elements()) : 0;
+}
+
+double size(const Operand* operand, int dim) { return operand != nullptr ? static_cast<double>(operand->shape[dim]) : 0; }
+
+double dense_bytes(const Operand* operand) {
+  return operand != nullptr ? elements(operand) * item_bytes(operand->dtype) : 0;
+}
+
+// An indexed operand is priced by its family, the same whether or not its picks were worked out.
+double bytes(const Operand& operand) {
+  return operand.picks ? dense_bytes(&operand) : static_cast<double>(operand.footprint.bytes());
+}
+
+double traffic(const Operand& operand) { return bytes(operand) * (operand.use == Use::update ? 2 : 1); }
+
+const Operand* largest(const Launch& launch) {
+  const Operand* found = nullptr;
+  for (const Operand& operand : launch.operands) {
+    if (found == nullptr || elements(&operand) > elements(found)) found = &operand;
+  }
+  return found;
+}
+
+const Operand* any_of(const Launch& launch, std::initializer_list<std::string_view> arguments) {
+  for (const auto argument : arguments) {
+    if (const Operand* operand = launch.operand(argument)) return operand;
+  }
+  return nullptr;
+}
+
+template <int kOpsPerElement>
+void per_element(const Launch& launch, Work& work) {
+  work.vector_ops = kOpsPerElement * elements(largest(launch));
+}
+
+// Every tensor of the first list is worked on.
+template <int kOpsPerElement>
+void per_list_element(const Launch& launch, Work& work) {
+  for (const Operand& operand : launch.operands) {
+    if (operand.position == 0) work.vector_ops += kOpsPerElement * elements(&operand);
+  }
+}
+
+void movement(const Launch& /*launch*/, Work& /*work*/) {}
+
+void copy(const Launch& launch, Work& work) {
+  const Operand* near = nullptr;
+  for (const Operand& operand : launch.operands) {
+    if (operand.place == Place::device) near = &operand;
+  }
+  if (near == nullptr) return;
+  for (const Operand& operand : launch.operands) {
+    if (operand.place != Place::device) {
+      work.host_bytes = bytes(operand);
+    } else if (operand.allocation.id != 0 && operand.allocation.stream.device != launch.stream.device) {
+      work.link_bytes = bytes(operand);
+      work.link_hops = 1;
+    }
+  }
+  if (work.host_bytes == 0 && launch.operands.front().dtype != launch.operands.back().dtype) {
+    work.vector_ops = elements(near);
+  }
+}
+
+void scalar_download(const Launch& /*launch*/, Work& work) { work.host_bytes = work.memory_bytes; }
+
+void matmul(const Launch& launch, Work& work) {
+  const Operand* left = any_of(launch, {"mat1", "batch1", "mat", "input", "self"});
+  const Operand* right = any_of(launch, {"mat2", "batch2", "vec", "tensor", "other"});
+  if (left == nullptr || right == nullptr) return;
+  work.dtype = left->dtype;
+  work.cube_flops = 2 * elements(left) * (right->shape.rank() > 1 ? size(right, -1) : 1);
+  // A 3-D by 2-D grouped product gives each group its own columns.
+  if (left->shape.rank() == 3 && right->shape.rank() == 2) work.cube_flops /= std::max(1.0, size(left, 0));
+  if (left->position > 0) work.vector_ops = elements(launch.output());  // the bias comes first
+}
+
+// Each element on the narrow side of a convolution meets one filter.
+double convolution_flops(const Launch& launch, const Operand* output) {
+  const Operand* weight = launch.operand("weight");
+  const Operand* filtered = launch.attribute("transposed") != 0 ? any_of(launch, {"input", "self"}) : output;
+  return 2 * elements(filtered) * elements(weight) / std::max(1.0, size(weight, 0));
+}
+
+void convolution(const Launch& launch, Work& work) {
+  work.cube_flops = convolution_flops(launch, launch.output());
+  if (launch.operand("bias") != nullptr) work.vector_ops = elements(launch.output());
+}
+
+void convolution_backward(const Launch& launch, Work& work) {
+  const auto wanted = static_cast<unsigned>(launch.attribute("output_mask", 3));  // input, weight, bias
+  const Operand* gradient = launch.operand("grad_output");
+  work.cube_flops = std::popcount(wanted & 3U) * convolution_flops(launch, gradient);
+  if ((wanted & 4U) != 0) work.vector_ops = elements(gradient);
+}
+
+// Query-key pairs over all heads; a causal kernel skips the hidden ones.
+double attention_pairs(const Launch& launch) {
+  const Operand* query = launch.operand("query");
+  const double rows = size(query, -2);
+  const double columns = size(launch.operand("key"), -2);
+  const double heads = elements(query) / std::max(1.0, rows * size(query, -1));
+  if (launch.attribute("is_causal") == 0) return heads * rows * columns;
+  const double diagonal = std::min(rows, columns);
+  return heads * (diagonal * (diagonal + 1) / 2 + (rows - diagonal) * columns);
+}
+
+// Forward is one product of each size. Backward recomputes the scores and makes four gradients.
+template <int kKeyProducts, int kValueProducts, int kOpsPerPair>
+void attention(const Launch& launch, Work& work) {
+  const double pairs = attention_pairs(launch);
+  const Operand* query = launch.operand("query");
+  if (query != nullptr) work.dtype = query->dtype;
+  work.cube_flops = 2 * pairs * (kKeyProducts * size(query, -1) + kValueProducts * size(launch.operand("value"), -1));
+  work.vector_ops = kOpsPerPair * pairs;
+}
+
+// nn.MultiheadAttention and nn.TransformerEncoderLayer in evaluation: every token meets every matrix.
+void fused_layer(const Launch& launch, Work& work) {
+  const Operand* input = any_of(launch, {"src", "query"});
+  const double tokens = elements(input) / std::max(1.0, size(input, -1));
+  work.cube_flops = 4 * elements(input) * size(input, -2);
+  for (const Operand& operand : launch.operands) {
+    const bool weight = operand.position != kResult && launch.op->arguments[operand.position].find("weight") != std::string::npos;
+    if (weight && operand.shape.rank() == 2) work.cube_flops += 2 * tokens * elements(&operand);
+  }
+  work.vector_ops = 16 * elements(input);
+}
+
+void pooling(const Launch& launch, Work& work) {
+  const double windows = elements(launch.output()) * launch.attribute("kernel_size", 1);
+  work.vector_ops = std::max(windows, elements(largest(launch)));
+}
+
+// Only the chosen rows of the table are read.
+void gather(const Launch& launch, Work& work) {
+  if (launch.operands.empty()) return;
+  work.memory_bytes += dense_bytes(launch.output()) - traffic(launch.operands.front());
+}
+
+// In place, only the chosen rows of the target are written.
+void scatter(const Launch& launch, Work& work) {
+  if (launch.operands.empty()) return;
+  const Operand& target = launch.operands.front();
+  double touched = elements(any_of(launch, {"values", "source", "src"}));
+  touched = std::max(touched, elements(any_of(launch, {"index", "indices"})));
+  work.vector_ops = touched;
+  if (target.writes()) work.memory_bytes += touched * item_bytes(target.dtype) - traffic(target);
+}
+
+void sorting(const Launch& launch, Work& work) {
+  const Operand* input = largest(launch);
+  const double length = size(input, static_cast<int>(launch.attribute("dim", -1)));
+  work.vector_ops = elements(input) * std::log2(std::max(2.0, launch.attribute("k", length)));
+}
+
+void fourier(const Launch& launch, Work& work) {
+  const Operand* signal = largest(launch);
+  work.vector_ops = 5 * elements(signal) * std::log2(std::max(2.0, size(signal, -1)));
+}
+
+void factorisation(const Launch& launch, Work& work) {
+  const Operand* matrix = largest(launch);
+  work.vector_ops = 2 * elements(matrix) * std::min(size(matrix, -1), size(matrix, -2));
+}
+
+void sleep(const Launch& launch, Work& work) { work.cycles = launch.attribute("cycles"); }
+
+// A ring: each pass sends all but one rank's share of the largest buffer, in ranks - 1 steps.
+template <int kPasses>
+void ring(const Launch& launch, Work& work) {
+  work.ranks = static_cast<int>(launch.attribute("ranks", 1));
+  double read = 0;
+  double written = 0;
+  for (const Operand& operand : launch.operands) (operand.writes() ? written : read) += bytes(operand);
+  work.link_bytes = kPasses * std::max(read, written) * (work.ranks - 1) / work.ranks;
+  work.link_hops = kPasses * (work.ranks - 1);
+}
+
+// The whole buffer crosses one link, down a tree where there are several ranks.
+void transmit(const Launch& launch, Work& work) {
+  work.ranks = static_cast<int>(launch.attribute("ranks", 1));
+  if (work.ranks < 2) return;
+  for (const Operand& operand : launch.operands) work.link_bytes += bytes(operand);
+  work.link_hops = static_cast<int>(std::bit_width(static_cast<unsigned>(work.ranks - 1)));
+}
+
+// The first match wins.
+const std::array kFamilies{
+    Family{"copy", "copy", copy},
+    Family{"copy", "_local_scalar_dense", scalar_download},
+    Family{"movement",
+           "clone cat stack fill zero repeat roll flip constant_pad_nd tril triu slice_* select_* as_strided_* "
+           "reflection_pad* replication_pad* pixel_* im2col _foreach_copy _foreach_zero _chunk_cat split_with_sizes_copy",
+           movement},
+    Family{"matmul",
+           "mm bmm addmm baddbmm addbmm mv addmv dot vdot _int_mm _addmm_activation _scaled_mm _grouped_mm", matmul},
+    Family{"convolution", "convolution_backward", convolution_backward},
+    Family{"convolution", "convolution _convolution", convolution},
+    Family{"attention", "_scaled_dot_product_fused_attention_overrideable _scaled_dot_product_flash_attention_for_cpu",
+           attention<1, 1, 4>},
+    Family{"attention", "_scaled_dot_product_*", attention<3, 2, 8>},
+    Family{"attention", "_native_multi_head_attention _transformer_encoder_layer_fwd", fused_layer},
+    Family{"normalisation",
+           "native_layer_norm_backward native_group_norm_backward native_batch_norm_backward batch_norm_backward "
+           "_fused_rms_norm_backward",
+           per_element<12>},
+    Family{"normalisation", "_fused_rms_norm", per_element<5>},
+    Family{"normalisation", "native_layer_norm native_group_norm native_batch_norm _native_batch_norm* _batch_norm*",
+           per_element<8>},
+    Family{"softmax", "_softmax* _log_softmax* _safe_softmax logsumexp", per_element<5>},
+    Family{"activation",
+           "gelu* silu* mish* elu* softplus* sigmoid* tanh* erf* glu* log_sigmoid* _thnn_fused_* native_dropout",
+           per_element<8>},
+    Family{"transcendental", "exp exp2 expm1 log log2 log10 log1p pow sin cos tan asin* acos* atan* special_*",
+           per_element<4>},
+    Family{"random", "normal uniform bernoulli exponential random multinomial randperm", per_element<10>},
+    Family{"pooling", "max_pool* avg_pool* _adaptive_* adaptive_* upsample_* _upsample_*", pooling},
+    Family{"gather", "embedding index _unsafe_index index_select gather take", gather},
+    Family{"scatter", "index_put _index_put_impl index_copy index_add index_fill index_reduce scatter* put", scatter},
+    Family{"sort", "sort topk kthvalue median _unique* unique_*", sorting},
+    Family{"fft", "_fft_*", fourier},
+    Family{"reduction", "var* std* linalg_vector_norm norm", per_element<3>},
+    Family{"reduction", "sum mean prod amax amin aminmax max min argmax argmin any all cum* nll_loss*", per_element<1>},
+    Family{"linear algebra", "linalg_* _linalg_* cholesky* triangular_solve", factorisation},
+    Family{"optimizer", "_fused_adam* _fused_sgd _fused_adagrad", per_list_element<12>},
+    Family{"foreach", "_foreach_* _amp_foreach_*", per_list_element<1>},
+    Family{"sleep", "_sleep", sleep},
+    Family{"collective", "all_reduce barrier", ring<2>},
+    Family{"collective", "all_gather reduce_scatter all_to_all gather_to_root scatter_from_root", ring<1>},
+    Family{"collective", "broadcast reduce send recv", transmit},
+    Family{"elementwise", "*", per_element<1>},
+};
+
+}  // namespace
+
+const Family& family_of(const Op& op) {
+  const std::string_view base = base_name(op.name);
+  const bool collective = op.name.starts_with("hccl::");
+  for (const Family& family : kFamilies) {
+    if ((family.name == "collective") == collective && listed(family.operators, base)) return family;
+  }
+  return kFamilies.back();
+}
+
+Work work_of(const Launch& launch, const Family& family) {
+  Work work;
+  if (!launch.operands.empty()) work.dtype = launch.operands.front().dtype;
+  for (const Operand& operand : launch.operands) {
+    if (operand.place == Place::device) work.memory_bytes += traffic(operand);
+  }
+  family.formula(launch, work);
+  return work;
+}
+
+}  // namespace foothill

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace foothill {
+
+// One device as a program sees it. On A3 that is one die of a two-die card.
+struct Chip {
+  std::string name;    // "Ascend910B3"
+  std::string series;  // "A2" or "A3"
+  int soc_version = 0;
+  int cube_cores = 0;
+  int vector_cores = 0;
+  double clock_hz = 0;
+  std::int64_t l2_bytes = 0;
+  std::int64_t memory_bytes = 0;
+  double memory_bytes_per_second = 0;
+
+  // Peaks, in operations a second. The cube does int8 at twice its fp16 rate; the vector unit does
+  // wider types at half its fp16 rate.
+  double cube_fp16_flops = 0;
+  double cube_bf16_flops = 0;
+  double cube_fp32_flops = 0;
+  double vector_fp16_ops = 0;
+
+  // Between two devices of one server.
+  double link_bytes_per_second = 196e9;
+  double link_latency_seconds = 0.5e-6;
+
+  // Assumptions, not specifications.
+  double compute_efficiency = 0.7;
+  double memory_efficiency = 0.6;
+  double link_efficiency = 0.7;
+  double cube_startup_seconds = 5e-6;
+  double vector_startup_seconds = 2e-6;
+  double collective_startup_seconds = 10e-6;
+  double host_dispatch_seconds = 20e-6;
+  double host_bytes_per_second = 25e9;
+};
+
+const std::vector<Chip>& chips();
+
+}  // namespace foothill

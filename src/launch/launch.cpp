@@ -1,0 +1,42 @@
+#include "launch/launch.h"
+
+namespace foothill {
+
+std::string_view base_name(std::string_view name) {
+  if (const auto colons = name.find("::"); colons != std::string_view::npos) name.remove_prefix(colons + 2);
+  name = name.substr(0, name.find('.'));
+  if (name.ends_with('_') && !name.ends_with("__")) name.remove_suffix(1);
+  return name;
+}
+
+bool listed(std::string_view names, std::string_view base) {
+  while (!names.empty()) {
+    const std::string_view name = names.substr(0, names.find(' '));
+    if (name.ends_with('*') ? base.starts_with(name.substr(0, name.size() - 1)) : base == name) return true;
+    names.remove_prefix(std::min(names.size(), name.size() + 1));
+  }
+  return false;
+}
+
+const Operand* Launch::operand(std::string_view argument) const {
+  for (const Operand& operand : operands) {
+    if (operand.position != kResult && op->arguments[operand.position] == argument) return &operand;
+  }
+  return nullptr;
+}
+
+const Operand* Launch::output() const {
+  for (const Operand& operand : operands) {
+    if (operand.writes()) return &operand;
+  }
+  return nullptr;
+}
+
+double Launch::attribute(std::string_view argument, double otherwise) const {
+  for (const Attribute& attribute : attributes) {
+    if (op->arguments[attribute.position] == argument) return attribute.value;
+  }
+  return otherwise;
+}
+
+}  // namespace foothill

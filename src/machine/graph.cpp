@@ -1,0 +1,34 @@
+#include "machine/graph.h"
+
+#include <algorithm>
+
+namespace foothill {
+
+bool Capture::includes(Stream stream) const {
+  return std::find(streams_.begin(), streams_.end(), stream) != streams_.end();
+}
+
+void Capture::add(Graph::Kernel kernel) {
+  const Tick tick = order_.launch(kernel.launch.stream);
+  if (tick.lane >= last_ticks_.size()) last_ticks_.resize(tick.lane + 1);
+  last_ticks_[tick.lane] = tick;
+  graph_->steps.emplace_back(std::move(kernel));
+}
+
+Mark Capture::record(Stream stream) {
+  graph_->steps.emplace_back(Graph::Record{stream});
+  return {stream, order_.clock(stream), {}, id_, records_++};
+}
+
+void Capture::wait(Stream stream, const Mark& mark) {
+  if (!includes(stream)) streams_.push_back(stream);
+  order_.wait(stream, mark.clock);
+  graph_->steps.emplace_back(Graph::Wait{stream, mark.index});
+}
+
+bool Capture::joined() {
+  const Clock& origin = order_.clock(graph_->origin);
+  return std::all_of(last_ticks_.begin(), last_ticks_.end(), [&](Tick tick) { return origin.covers(tick); });
+}
+
+}  // namespace foothill

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <list>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "launch/launch.h"
+#include "machine/mapping.h"
+#include "machine/memory_stats.h"
+
+namespace foothill {
+
+// Blocks are reused only within their pool. 0 is the default; graphs and MemPool have their own.
+using PoolId = std::int64_t;
+
+struct Segment;
+
+struct Block {
+  enum class State : std::uint8_t {
+    free,
+    taken,      // set aside, but not in the statistics
+    allocated,
+    draining,  // freed, and waiting for the streams recorded on it
+  };
+
+  Segment* segment = nullptr;
+  std::list<Block>::iterator self;
+  Address start = 0;
+  std::int64_t bytes = 0;
+  std::int64_t requested_bytes = 0;
+  State state = State::free;
+  Allocation allocation;
+  std::vector<Stream> recorded;
+};
+
+// What the allocator gets from the driver. An ordinary segment is a single page; an expandable one
+// spans the whole device and holds only the pages that blocks have touched.
+struct Segment {
+  std::uint64_t id = 0;
+  Stream stream;
+  PoolId pool = 0;
+  bool small = false;
+  std::shared_ptr<Mapping> mapping;
+  std::int64_t page_bytes = 0;
+  std::vector<bool> held;  // by page
+  std::list<Block> blocks;
+};
+
+struct HeapSettings {
+  bool caching = true;
+  bool expandable_segments = false;
+  std::int64_t max_split_bytes = std::numeric_limits<std::int64_t>::max();
+};
+
+// One device's caching allocator: best fit within a stream and a pool, with the real size classes.
+class Heap {
+ public:
+  using OnSegment = std::function<void(const Segment&, bool added)>;
+
+  Heap(std::int64_t capacity, HeapSettings settings, OnSegment on_segment);
+
+  // The block that a request gets, or null if that would exceed the limit, or needs a new segment
+  // and may not `grow`. It counts only once it is committed; until then release() leaves no trace.
+  Block* take(std::int64_t bytes, Stream stream, PoolId pool, bool grow = true);
+  void commit(Block& block);
+  // The program has freed the block. It stays out of use until release().
+  void retire(Block& block);
+  void release(Block& block);
+  // Returns unused memory to the driver, except that of pools for which `keep` is true.
+  void trim(const std::function<bool(PoolId)>& keep);
+
+  // The block that holds the address, or null.
+  Block* find(Address address);
+  const std::map<Address, Segment>& segments() const { return segments_; }
+
+  MemoryStats stats;
+  std::int64_t limit_bytes;
+
+ private:
+  struct Key {
+    PoolId pool;
+    int stream;
+    bool small;
+    std::int64_t bytes;
+    std::uint64_t segment;  // not its address, so that every run places blocks alike
+    Address start;
+    auto operator<=>(const Key&) const = default;
+  };
+
+  static Key key_of(const Block& block);
+  static std::int64_t missing_bytes(const Block& block, std::int64_t bytes);
+  Block* best_fit(const Key& wanted);
+  Block* add_segment(const Key& wanted, Stream stream);
+  bool should_split(const Block& block, std::int64_t bytes) const;
+  void list(Block& block);
+  void unlist(Block& block);
+  void count_splits(bool small);
+  void drop_free_pages(Segment& segment);
+  void drop_if_empty(Segment& segment);
+
+  std::int64_t capacity_;
+  HeapSettings settings_;
+  OnSegment on_segment_;
+  std::map<Address, Segment> segments_;
+  std::uint64_t segment_count_ = 0;
+  std::map<Key, Block*> free_;
+  // Free blocks that share their segment, and their bytes, in the large and in the small class.
+  std::array<std::pair<std::int64_t, std::int64_t>, 2> splits_{};
+};
+
+}  // namespace foothill

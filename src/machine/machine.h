@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <set>
+#include <string>
+#include <tuple>
+
+#include "check/portability.h"
+#include "machine/graph.h"
+#include "machine/memory.h"
+#include "machine/pinned.h"
+
+namespace foothill {
+
+struct Settings {
+  Chip chip;
+  int devices = 8;
+  int streams_per_device = 32;
+  bool launch_blocking = false;  // the host waits for every launch
+  std::size_t trace_limit = 0;   // launches
+  HeapSettings heap;
+};
+
+// Rule, operator, site.
+using Concern = std::tuple<const Rule*, std::string, Site>;
+
+// A server of virtual devices: everything about them but the values. Not thread-safe; see SharedMachine.
+class Machine {
+ public:
+  explicit Machine(Settings settings);
+  Machine(const Machine&) = delete;
+  Machine& operator=(const Machine&) = delete;
+
+  // The next of the device's pool of streams, which wraps round.
+  Stream pooled_stream(int device, Site site);
+  // A stream that no one else has, such as a process group's.
+  Stream private_stream(int device, std::string label);
+
+  void submit(const Launch& launch);
+  Mark record(Stream stream);
+  void wait(Stream stream, const Mark& mark);
+  void wait(Stream stream, Stream other) { wait(stream, record(other)); }
+  void synchronize(const Mark& mark, Site site);
+  void synchronize(Stream stream, Site site);
+  void synchronize_device(int device, Site site);
+  // Only a true answer orders anything.
+  bool query(const Mark& mark, Site site);
+
+  // Like Memory's, but mindful of captures.
+  Block& allocate(Request request);
+  void free(Block& block, Site site);
+
+  // Notes that the program does what the rule is about. Throws Refused if the device would.
+  void note(const Rule& rule, std::string_view op, Site site);
+
+  // The caller keeps the graph alive, so that its kernels are never destroyed under the lock.
+  void begin_capture(const std::shared_ptr<Graph>& graph, Stream origin, PoolId pool);
+  void end_capture(const Graph& graph, Stream current);
+  // The capture that the stream is part of, or null.
+  Capture* capture_of(Stream stream);
+  void capture(Graph::Kernel kernel);
+  // Queues a launch for which the host has already paid.
+  void run(const Launch& launch, Interval dispatched);
+  // The stream that stands in for a graph's side stream during replays.
+  Stream branch_for(Stream captured);
+
+  const Settings settings;
+  Catalog catalog;
+  Outbox outbox;
+  Streams streams;
+  Memory memory;
+  Pinned pinned;
+  std::map<Concern, std::int64_t> concerns;
+  std::set<const Rule*> waived;  // by an option that the program has set
+  std::map<std::int64_t, std::set<Site>> stream_sites;  // where pooled streams were asked for, by handle
+  std::map<std::int64_t, std::string> labels;  // of private streams, by handle
+
+ private:
+  void forbid_in_capture(Capture* capture);
+  Capture* capture_of(const Mark& mark);
+
+  std::vector<int> pooled_;   // streams handed out, by device
+  std::vector<int> private_;  // likewise
+  std::list<Capture> captures_;
+  std::uint64_t capture_count_ = 0;
+  std::map<std::int64_t, Stream> branches_;
+};
+
+}  // namespace foothill

@@ -1,0 +1,24 @@
+#include "machine/mapping.h"
+
+#include <sys/mman.h>
+
+#include <string>
+
+namespace foothill {
+
+Mapping::Mapping(std::int64_t bytes)
+    : start_(address_of(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))),
+      bytes_(bytes) {
+  if (start_ == -1) {
+    throw OutOfMemory("NPU out of memory: the chip has room, but this host refused to reserve " + std::to_string(bytes) +
+                      " bytes of address space for it (see ulimit -v and vm.overcommit_memory)");
+  }
+}
+
+Mapping::~Mapping() { munmap(pointer_to(start_), bytes_); }
+
+void Mapping::discard(std::int64_t offset, std::int64_t bytes) const {
+  madvise(pointer_to(start_ + offset), bytes, MADV_DONTNEED);
+}
+
+}  // namespace foothill

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+
+#include "machine/heap.h"
+#include "machine/streams.h"
+
+namespace foothill {
+
+struct Request {
+  std::int64_t bytes = 0;
+  Stream stream;
+  PoolId pool = 0;
+  Site site = kNoSite;
+  bool in_graph = false;
+};
+
+// Device memory: the heaps, and when a freed block may be used again.
+class Memory {
+ public:
+  Memory(const Chip& chip, int devices, HeapSettings settings, Streams& streams, Outbox& outbox);
+
+  // Throws OutOfMemory once the cache has been emptied in vain.
+  Block& allocate(const Request& request);
+  // The block that allocate() would give, or null, for a buffer that may turn out to be a result.
+  // It must be either committed or given back.
+  Block* borrow(const Request& request, bool grow);
+  void commit(Block& block, const Request& request);
+  void give_back(Block& block) { heap(block.segment->stream.device).release(block); }
+  void free(Block& block, Site site);
+
+  void record_stream(Block& block, Stream stream);
+  void erase_stream(Block& block, Stream stream);
+  void empty_cache();
+
+  // A pool keeps its memory for as long as it has users.
+  PoolId new_pool() { return ++pool_count_; }
+  void use_pool(PoolId pool) { ++pool_users_[pool]; }
+  void leave_pool(PoolId pool);
+
+  // The allocated block that holds the address, or null.
+  Block* find(Address address);
+  // What freeing every live block now would be warned of.
+  std::vector<Access> unrecorded_uses();
+  Heap& heap(int device) { return heaps_.at(device); }
+  const std::deque<Heap>& heaps() const { return heaps_; }
+
+ private:
+  struct Draining {
+    Block* block;
+    Mark until;
+  };
+
+  void release_drained();
+  void empty_cache(int device);
+  std::string explain_failure(const Request& request);
+
+  const Chip& chip_;
+  Streams& streams_;
+  Outbox& outbox_;
+  std::deque<Heap> heaps_;
+  std::multimap<Time, Draining> draining_;
+  std::map<PoolId, int> pool_users_;
+  PoolId pool_count_ = 0;
+  std::uint64_t allocation_count_ = 0;
+};
+
+}  // namespace foothill

@@ -1,0 +1,195 @@
+#include "machine/record.h"
+
+#include <cstdio>
+#include <fstream>
+
+#include "machine/json.h"
+
+namespace foothill {
+namespace {
+
+void write(Json& json, Stream stream) { json.tuple(stream.device, stream.index); }
+
+void write(Json& json, const Access& access) {
+  json.object([&] {
+    json.key("op").value(access.op->name);
+    json.key("schema").value(access.op->schema);
+    json.key("argument").value(access.position == kResult ? std::string() : access.op->arguments[access.position]);
+    json.key("sequence").value(access.sequence);
+    write(json.key("stream"), access.stream);
+    json.key("handle").value(handle(access.stream));
+    json.key("site").value(access.site);
+    json.key("replay_site").value(access.replay_site);
+    json.key("backward").value(access.backward);
+    json.key("writes").value(access.writes);
+    json.key("pinned").value(access.place == Place::pinned);
+    json.key("dtype").value(name(access.dtype));
+    json.key("shape").each(access.shape.sizes(), [&](std::int64_t size) { json.value(size); });
+    json.key("address").value(access.address);
+    json.key("allocation").object([&] {
+      json.key("id").value(access.allocation.id);
+      json.key("address").value(access.allocation.start);
+      write(json.key("stream"), access.allocation.stream);
+      json.key("handle").value(handle(access.allocation.stream));
+      json.key("site").value(access.allocation.site);
+    });
+  });
+}
+
+void write(Json& json, const Race& race) {
+  json.object([&] {
+    json.key("kind").value(name(race.kind));
+    write(json.key("first"), race.first);
+    write(json.key("second"), race.second);
+    json.key("episode").value(race.episode);
+    json.key("count").value(race.count);
+  });
+}
+
+void write(Json& json, const Progress& progress) {
+  json.object([&] {
+    json.key("elapsed").value(progress.elapsed);
+    json.key("host").value(progress.host);
+    json.key("device").value(progress.device);
+    json.key("stalled").value(progress.stalled);
+    json.key("launches").value(progress.launches);
+  });
+}
+
+void write_findings(Json& json, const Machine& machine) {
+  json.key("races").each(machine.streams.detector.races(), [&](const Race& race) { write(json, race); });
+  json.key("unrecorded").each(machine.streams.detector.unrecorded(), [&](const UnrecordedUse& unrecorded) {
+    json.object([&] {
+      write(json.key("use"), unrecorded.use);
+      json.key("free_site").value(unrecorded.free_site);
+      json.key("count").value(unrecorded.count);
+    });
+  });
+  json.key("concerns").each(machine.concerns, [&](const auto& item) {
+    const Rule& rule = *std::get<const Rule*>(item.first);
+    json.object([&] {
+      json.key("rule").value(rule.id);
+      json.key("effect").value(name(rule.effect));
+      json.key("reason").value(rule.reason);
+      json.key("remedy").value(rule.remedy);
+      json.key("op").value(std::get<std::string>(item.first));
+      json.key("site").value(std::get<Site>(item.first));
+      json.key("count").value(item.second);
+    });
+  });
+}
+
+void write_ledger(Json& json, const Machine& machine) {
+  const Ledger& ledger = machine.streams.ledger;
+  json.key("ops").each(machine.catalog.ops(), [&](const Op& op) {
+    const Ledger::Total total = op.id < ledger.by_op().size() ? ledger.by_op()[op.id] : Ledger::Total{};
+    json.object([&] {
+      json.key("name").value(op.name);
+      json.key("family").value(machine.catalog.family(op).name);
+      json.key("launches").value(total.launches);
+      json.key("time").value(total.time);
+      json.key("cube_flops").value(total.cube_flops);
+      json.key("vector_ops").value(total.vector_ops);
+      json.key("bytes").value(total.bytes);
+    });
+  });
+  json.key("sites").array([&] {
+    for (std::size_t site = 0; site < ledger.by_site().size(); ++site) {
+      const Ledger::Total& total = ledger.by_site()[site];
+      if (total.launches > 0) json.tuple(site, total.launches, total.time);
+    }
+  });
+  json.key("step_count").value(ledger.step_count());
+  json.key("steps").each(ledger.steps(), [&](const Progress& step) { write(json, step); });
+  json.key("ranges").each(ledger.ranges(), [&](const auto& item) {
+    json.object([&] {
+      json.key("name").value(item.first);
+      json.key("count").value(item.second.count);
+      write(json.key("total"), item.second.total);
+      write(json.key("first"), item.second.first);
+    });
+  });
+}
+
+void write_devices(Json& json, const Machine& machine) {
+  json.key("streams").array([&] {
+    machine.streams.timeline.lanes().each([&](Stream stream, const Timeline::Lane& lane) {
+      if (lane.launches == 0) return;
+      const auto label = machine.labels.find(handle(stream));
+      json.tuple(stream.device, stream.index, label == machine.labels.end() ? std::string() : label->second,
+                 lane.launches, lane.busy);
+    });
+  });
+  json.key("stream_sites").each(machine.stream_sites, [&](const auto& item) {
+    json.array([&] {
+      json.value(item.first);
+      json.each(item.second, [&](Site site) { json.value(site); });
+    });
+  });
+  json.key("memory").each(machine.memory.heaps(), [&](const Heap& heap) {
+    json.tuple(heap.stats.highest_allocated_bytes, heap.stats.highest_reserved_bytes);
+  });
+}
+
+void write(Json& json, const Trace& trace) {
+  json.object([&] {
+    json.key("kernels").each(trace.kernels(), [&](const Trace::Kernel& kernel) {
+      json.tuple(kernel.op->id, kernel.stream.device, kernel.stream.index, kernel.site, kernel.dispatch.start,
+                 kernel.dispatch.end, kernel.run.start, kernel.run.end, kernel.allocated_bytes);
+    });
+    json.key("stalls").each(trace.stalls(), [&](const Trace::Stall& stall) {
+      json.tuple(stall.site, stall.interval.start, stall.interval.end);
+    });
+    json.key("ranges").each(trace.ranges(), [&](const Trace::Range& range) {
+      json.tuple(range.name, range.interval.start, range.interval.end);
+    });
+  });
+}
+
+bool used(const Machine& machine) {
+  const auto& heaps = machine.memory.heaps();
+  return machine.streams.timeline.progress().launches > 0 || !machine.concerns.empty() ||
+         std::any_of(heaps.begin(), heaps.end(), [](const Heap& heap) { return heap.stats.highest_allocated_bytes > 0; });
+}
+
+template <typename Item>
+std::string alone(const Item& item) {
+  Json json;
+  write(json, item);
+  return json.take();
+}
+
+}  // namespace
+
+std::string record_of(Machine& machine, bool with_trace) {
+  machine.pinned.verify_all();
+  Json json;
+  json.object([&] {
+    json.key("used").value(used(machine));
+    write(json.key("progress"), machine.streams.timeline.progress());
+    write_findings(json, machine);
+    write_ledger(json, machine);
+    write_devices(json, machine);
+    json.key("frames").each(machine.catalog.frames(), [&](const Frame& frame) {
+      json.tuple(frame.caller, frame.file, frame.line, frame.function);
+    });
+    json.key("traced_launches").value(machine.streams.trace.kernels().size());
+    json.key("trace_cut_short").value(machine.streams.trace.cut_short());
+    if (with_trace) write(json.key("trace"), machine.streams.trace);
+  });
+  return json.take();
+}
+
+bool save_record(Machine& machine, const std::string& path, bool with_trace) {
+  const std::string draft = path + ".draft";
+  std::ofstream file(draft, std::ios::binary);
+  file << record_of(machine, with_trace);
+  file.close();
+  return file.good() && std::rename(draft.c_str(), path.c_str()) == 0;
+}
+
+std::string to_json(const Race& race) { return alone(race); }
+
+std::string to_json(const Access& access) { return alone(access); }
+
+}  // namespace foothill

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+
+#include "machine/machine.h"
+#include "machine/signals.h"
+
+namespace foothill {
+
+// A machine behind a lock: `shared->submit(launch)` holds it to the end of the statement.
+//
+// Nothing that takes the GIL or frees a tensor may run under that lock, and the arguments of such a
+// statement do. Work them out beforehand.
+class SharedMachine {
+ public:
+  using Listener = std::function<void(const Notice&)>;
+
+  class Lock {
+   public:
+    explicit Lock(SharedMachine& shared);
+    ~Lock();
+    Lock(const Lock&) = delete;
+    Lock& operator=(const Lock&) = delete;
+
+    Machine* operator->() const { return &shared_.machine_; }
+    Machine& operator*() const { return shared_.machine_; }
+
+   private:
+    CriticalSection critical_;
+    SharedMachine& shared_;
+  };
+
+  explicit SharedMachine(Settings settings) : machine_(std::move(settings)) {}
+
+  Lock lock() { return Lock(*this); }
+  Lock operator->() { return Lock(*this); }
+  const Settings& settings() const { return machine_.settings; }
+
+  // Whether launches should carry their call stacks, and be checked for races.
+  bool wants_sites() const { return wants_sites_.load(std::memory_order_relaxed); }
+  bool checking() const { return checking_.load(std::memory_order_relaxed); }
+  void observe(bool sites, bool check);
+
+  // At most once. The listener runs without the lock, on the thread that caused the notice, and must not throw.
+  void listen(Listener listener);
+
+  // For pthread_atfork.
+  void before_fork() { mutex_.lock(); }
+  void after_fork(bool child);
+
+ private:
+  std::mutex mutex_;
+  Machine machine_;
+  Listener listener_;
+  std::atomic<bool> wants_sites_{false};
+  std::atomic<bool> checking_{false};
+};
+
+// Runs a graph's kernels and queues their launches on the stream, for the price of one dispatch.
+void replay(SharedMachine& machine, const Graph& graph, Stream stream, Site site);
+
+// Lets the backend's own copy touch pinned memory that may be under watch.
+class PinnedHold {
+ public:
+  PinnedHold(SharedMachine& machine, const Launch& launch);
+  ~PinnedHold();
+  PinnedHold(const PinnedHold&) = delete;
+  PinnedHold& operator=(const PinnedHold&) = delete;
+
+ private:
+  SharedMachine& machine_;
+  std::vector<Footprint> held_;
+};
+
+}  // namespace foothill

@@ -1,0 +1,123 @@
+#include "machine/signals.h"
+
+#include <semaphore.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <ctime>
+#include <thread>
+
+namespace foothill {
+namespace {
+
+constexpr std::array kCrashes{SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
+constexpr std::array kRequests{SIGTERM, SIGHUP, SIGQUIT, SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU};
+constexpr int kLastWordsSeconds = 5;
+
+std::atomic<FaultHandler> fault_handler{nullptr};
+std::array<struct sigaction, NSIG> displaced{};
+std::atomic<bool> passed_on{false};
+
+std::atomic<pid_t> speaker_pid{0};
+sem_t speak;
+sem_t spoken;
+
+// Initial-exec, since the first use of other thread-local data may allocate.
+[[gnu::tls_model("initial-exec")]] thread_local volatile std::sig_atomic_t critical = 0;
+[[gnu::tls_model("initial-exec")]] thread_local volatile std::sig_atomic_t postponed = 0;
+
+bool is_write([[maybe_unused]] void* context) {
+#ifdef __x86_64__
+  return (static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_ERR] & 2) != 0;
+#else
+  return false;
+#endif
+}
+
+void wait_for_last_words() {
+  if (speaker_pid != getpid()) return;
+  sem_post(&speak);
+  timespec deadline{};
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  deadline.tv_sec += kLastWordsSeconds;
+  while (sem_timedwait(&spoken, &deadline) != 0 && errno == EINTR) {
+  }
+}
+
+void handle(int number, siginfo_t* info, void* context) {
+  const int saved_errno = errno;
+  const bool fault = info->si_code > 0 && (number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL);
+  const FaultHandler handler = fault_handler;
+  if (critical != 0 && !fault && number != SIGABRT) {
+    postponed = number;
+  } else if (critical != 0 || number != SIGSEGV || !fault || handler == nullptr ||
+             !handler(address_of(info->si_addr), is_write(context))) {
+    if (critical == 0) wait_for_last_words();
+    // The handler that we displaced may have displaced us earlier, and pass the signal back.
+    if (passed_on.exchange(true)) {
+      std::signal(number, SIG_DFL);
+    } else {
+      sigaction(number, &displaced[number], nullptr);
+    }
+    if (!fault) std::raise(number);  // a fault repeats by itself
+  }
+  errno = saved_errno;
+}
+
+void claim(int number, bool only_from_default) {
+  struct sigaction current {};
+  sigaction(number, nullptr, &current);
+  if (current.sa_sigaction == handle || (only_from_default && current.sa_handler != SIG_DFL)) return;
+  struct sigaction ours {};
+  ours.sa_sigaction = handle;
+  ours.sa_flags = SA_SIGINFO | SA_RESTART;
+  sigaction(number, &ours, &displaced[number]);
+}
+
+}  // namespace
+
+void on_fault(FaultHandler handler) { fault_handler = handler; }
+
+bool claim_faults() {
+  if (fault_handler == nullptr) return false;
+  claim(SIGSEGV, false);
+  return true;
+}
+
+void before_death(std::function<void()> last_words) {
+  sem_init(&speak, 0, 0);
+  sem_init(&spoken, 0, 0);
+  // The thread inherits this mask, and so is never the one to handle a signal.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  std::thread([last_words = std::move(last_words)] {
+    for (;;) {
+      if (sem_wait(&speak) != 0) continue;
+      last_words();
+      sem_post(&spoken);
+    }
+  }).detach();
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+
+  speaker_pid = getpid();
+  for (const int number : kCrashes) claim(number, false);
+  for (const int number : kRequests) claim(number, true);
+}
+
+CriticalSection::CriticalSection() { critical = critical + 1; }
+
+CriticalSection::~CriticalSection() {
+  critical = critical - 1;
+  if (critical != 0 || postponed == 0) return;
+  const int number = postponed;
+  postponed = 0;
+  std::raise(number);
+}
+
+}  // namespace foothill

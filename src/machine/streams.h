@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+
+#include "check/detector.h"
+#include "launch/chip.h"
+#include "machine/catalog.h"
+#include "machine/notice.h"
+#include "timeline/ledger.h"
+#include "timeline/trace.h"
+
+namespace foothill {
+
+// A point on a stream: what a recorded event holds.
+struct Mark {
+  Stream stream;
+  Clock clock;
+  Time time{};
+  // Where it was recorded during a capture: which one, and which of its marks this is.
+  std::uint64_t capture = 0;
+  std::size_t index = 0;
+};
+
+// Hands each launch and each sync to all of its readers, and so keeps order and time in step.
+class Streams {
+ public:
+  Streams(const Chip& chip, Catalog& catalog, Outbox& outbox, std::size_t trace_limit)
+      : trace(trace_limit), chip_(chip), catalog_(catalog), outbox_(outbox) {}
+
+  // The host pays for one launch.
+  Interval dispatch() { return timeline.dispatch(from_seconds(chip_.host_dispatch_seconds)); }
+  // `allocated_bytes` is for the trace's memory curve.
+  Tick run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes);
+  // Whether what the host reads or writes now races with a launch.
+  bool touch(const Launch& host_access);
+
+  Mark mark(Stream stream) { return {stream, order.clock(stream), timeline.ready(stream)}; }
+  // The end of all work queued on a device.
+  Mark mark_device(int device);
+  void wait(Stream stream, const Mark& mark);
+  void synchronize(const Mark& mark, Site site);
+
+  bool checking = false;
+  Order order;
+  Detector detector;
+  Timeline timeline;
+  Ledger ledger;
+  Trace trace;
+
+ private:
+  const Chip& chip_;
+  Catalog& catalog_;
+  Outbox& outbox_;
+};
+
+}  // namespace foothill

@@ -1,0 +1,38 @@
+#include "timeline/ledger.h"
+
+namespace foothill {
+namespace {
+
+void add_to(std::vector<Ledger::Total>& totals, std::size_t index, const Work& work, Time duration) {
+  if (index >= totals.size()) totals.resize(index + 1);
+  Ledger::Total& total = totals[index];
+  ++total.launches;
+  total.time += duration;
+  total.cube_flops += work.cube_flops;
+  total.vector_ops += work.vector_ops;
+  total.bytes += work.memory_bytes;
+}
+
+}  // namespace
+
+void Ledger::add_launch(const Launch& launch, const Work& work, Time duration) {
+  add_to(by_op_, launch.op->id, work, duration);
+  add_to(by_site_, launch.site, work, duration);
+}
+
+void Ledger::end_step(const Progress& now) {
+  if (now.launches == step_start_.launches) return;  // an optimizer that ran on the CPU, or wraps another
+  if (steps_.size() < kMaxListed) steps_.push_back(now - step_start_);
+  ++step_count_;
+  step_start_ = now;
+}
+
+void Ledger::add_range(const std::string& name, const Progress& spent) {
+  if (spent.launches == 0 && spent.stalled == Time{}) return;
+  const bool room = ranges_.size() < kMaxListed || ranges_.contains(name);
+  Range& range = ranges_[room ? name : "(other ranges)"];
+  if (range.count++ == 0) range.first = spent;
+  range.total += spent;
+}
+
+}  // namespace foothill

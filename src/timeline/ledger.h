@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "cost/work.h"
+#include "timeline/timeline.h"
+
+namespace foothill {
+
+// Where the predicted time went. Its size depends on the program's text, not on how long it runs.
+class Ledger {
+ public:
+  struct Total {
+    std::int64_t launches = 0;
+    Time time{};
+    double cube_flops = 0;
+    double vector_ops = 0;
+    double bytes = 0;
+  };
+  struct Range {
+    std::int64_t count = 0;
+    Progress total;
+    Progress first;  // kept apart, since it often holds the warm-up
+  };
+
+  // Steps past this are counted, not listed. Ranges past this many names share one entry.
+  static constexpr std::size_t kMaxListed = 10'000;
+
+  void add_launch(const Launch& launch, const Work& work, Time duration);
+  // Ends a step, which began where the last one ended.
+  void end_step(const Progress& now);
+  void add_range(const std::string& name, const Progress& spent);
+
+  const std::vector<Total>& by_op() const { return by_op_; }
+  const std::vector<Total>& by_site() const { return by_site_; }
+  const std::vector<Progress>& steps() const { return steps_; }
+  std::int64_t step_count() const { return step_count_; }
+  const std::map<std::string, Range>& ranges() const { return ranges_; }
+
+ private:
+  std::vector<Total> by_op_;
+  std::vector<Total> by_site_;
+  std::vector<Progress> steps_;
+  std::int64_t step_count_ = 0;
+  Progress step_start_;
+  std::map<std::string, Range> ranges_;
+};
+
+}  // namespace foothill

@@ -1,0 +1,57 @@
+#include "timeline/timeline.h"
+
+#include <algorithm>
+
+namespace foothill {
+
+Progress Progress::operator-(const Progress& earlier) const {
+  return {elapsed - earlier.elapsed, host - earlier.host, device - earlier.device, stalled - earlier.stalled,
+          launches - earlier.launches};
+}
+
+Progress& Progress::operator+=(const Progress& more) { return *this = *this - (Progress{} - more); }
+
+Progress Timeline::progress() const {
+  Progress progress = totals_;
+  progress.elapsed = std::max(now_, device_idle_at_);
+  return progress;
+}
+
+Interval Timeline::dispatch(Time cost) {
+  next_poll_ = kFirstPoll;
+  totals_.host += cost;
+  now_ += cost;
+  return {now_ - cost, now_};
+}
+
+Interval Timeline::run(Stream stream, Time duration) {
+  const Time start = ready(stream);
+  Lane& lane = lanes_[stream];
+  lane.ready = start + duration;
+  lane.busy += duration;
+  ++lane.launches;
+  ++totals_.launches;
+  // A kernel that starts later than now follows another directly, so the device has no gap between
+  // now and device_idle_at_, and only the part beyond that is new.
+  if (lane.ready > device_idle_at_) {
+    totals_.device += lane.ready - std::max(start, device_idle_at_);
+    device_idle_at_ = lane.ready;
+  }
+  return {start, lane.ready};
+}
+
+Interval Timeline::stall(Time until) {
+  const Interval stalled{now_, std::max(now_, until)};
+  totals_.stalled += stalled.end - stalled.start;
+  now_ = stalled.end;
+  return stalled;
+}
+
+bool Timeline::poll(Time event) {
+  if (event <= now_) return true;
+  const Interval lost = stall(std::min(event, now_ + next_poll_));
+  next_poll_ = lost.end == event ? kFirstPoll : 2 * next_poll_;
+  return false;
+}
+
+}  // namespace foothill

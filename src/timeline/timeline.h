@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+
+#include "launch/stream.h"
+#include "launch/time.h"
+
+namespace foothill {
+
+struct Interval {
+  Time start{};
+  Time end{};
+};
+
+// Running totals. The difference of two describes the stretch between them.
+struct Progress {
+  Time elapsed{};  // until the host and every stream are idle
+  Time host{};     // that the host spent dispatching
+  Time device{};   // during which some stream was busy
+  Time stalled{};  // that the host spent waiting
+  std::int64_t launches = 0;
+
+  Progress operator-(const Progress& earlier) const;
+  Progress& operator+=(const Progress& more);
+};
+
+// Predicted time: one lane for the host and one for each stream. Streams overlap freely.
+class Timeline {
+ public:
+  Time now() const { return now_; }
+  // When everything queued on the stream so far is over.
+  Time ready(Stream stream) { return std::max(now_, lanes_[stream].ready); }
+  Progress progress() const;
+
+  // The host pays for handing something to the device.
+  Interval dispatch(Time cost);
+  // Queues a kernel. It starts once the host has dispatched it and its stream is free.
+  Interval run(Stream stream, Time duration);
+  // The stream's later work starts no sooner.
+  void wait(Stream stream, Time event) { lanes_[stream].ready = std::max(lanes_[stream].ready, event); }
+  // The host waits.
+  Interval stall(Time until);
+  // Whether the event is over. If not, the host loses a little time: twice as much as at the last
+  // poll, so that one query costs next to nothing and a polling loop ends within dozens of rounds.
+  bool poll(Time event);
+
+  struct Lane {
+    Time ready{};
+    Time busy{};
+    std::int64_t launches = 0;
+  };
+  const PerStream<Lane>& lanes() const { return lanes_; }
+
+ private:
+  static constexpr Time kFirstPoll = std::chrono::microseconds(1);
+
+  PerStream<Lane> lanes_;
+  Time now_{};
+  Time device_idle_at_{};
+  Time next_poll_ = kFirstPoll;
+  Progress totals_;
+};
+
+}  // namespace foothill

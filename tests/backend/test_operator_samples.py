@@ -1,0 +1,94 @@
+"""PyTorch's own operator samples give the CPU's results on the device.
+
+CI runs a seeded slice. `--all-operators` runs them all, and is the method behind docs/device.md.
+"""
+
+import random
+import warnings
+
+import pytest
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils import _pytree
+
+SLICE = 60
+SAMPLES = 12
+TOLERANCE = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 5e-2}
+
+UNINITIALISED = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
+REFUSED = "the real device refuses it too"
+EXCEPTIONS = {}
+
+
+def full_name(op):
+    return f"{op.name}.{op.variant_test_name}".rstrip(".")
+
+
+def pytest_generate_tests(metafunc):
+    everything = metafunc.config.getoption("--all-operators")
+    chosen = op_db if everything else random.Random(0).sample(op_db, SLICE)
+    metafunc.parametrize("op", chosen, ids=full_name)
+
+
+def moved(value, device, storages):
+    """The same layout and aliasing, on copies of the whole storages."""
+    if isinstance(value, torch.device) or (isinstance(value, str) and value == "cpu"):
+        return torch.device(device)
+    if not isinstance(value, torch.Tensor):
+        return value
+    if value.layout != torch.strided:
+        return value.to(device)
+    storage = value.untyped_storage()
+    if storage._cdata not in storages:
+        storages[storage._cdata] = torch.empty(0, dtype=torch.uint8).set_(storage).to(device, copy=True)
+    copy = torch.empty(0, dtype=value.dtype, device=device)
+    copy.set_(storages[storage._cdata].untyped_storage(), value.storage_offset(), value.shape, value.stride())
+    return (copy.conj() if value.is_conj() else copy).detach().requires_grad_(value.requires_grad)
+
+
+def run(op, sample, device, backward):
+    storages = {}
+    first, args, kwargs = _pytree.tree_map(
+        lambda value: moved(value, device, storages), (sample.input, list(sample.args), sample.kwargs)
+    )
+    if op.name == "tensor_split" and isinstance(args[0], torch.Tensor):
+        args[0] = args[0].cpu()  # on any device
+    torch.manual_seed(0)
+    results = _pytree.tree_leaves(op(first, *args, **kwargs))
+    inputs = [x for x in _pytree.tree_leaves((first, args, kwargs)) if isinstance(x, torch.Tensor) and x.requires_grad]
+    ends = [x for x in results if isinstance(x, torch.Tensor) and x.requires_grad]
+    if backward and inputs and ends:
+        weights = torch.Generator().manual_seed(0)
+        upstream = [torch.rand(x.shape, generator=weights).to(x.dtype).to(x.device) for x in ends]
+        results += torch.autograd.grad(ends, inputs, upstream, allow_unused=True)
+    return [x.detach().cpu() if isinstance(x, torch.Tensor) else x for x in results]
+
+
+def compare(op, dtype):
+    """Returns how many samples ran on the CPU."""
+    backward = dtype == torch.float32 and op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+    samples = list(op.sample_inputs("cpu", dtype, requires_grad=backward))
+    ran = 0
+    for sample in random.Random(0).sample(samples, min(SAMPLES, len(samples))):
+        try:
+            expected = run(op, sample, "cpu", backward)
+        except Exception:
+            continue
+        ran += 1
+        actual = run(op, sample, "npu", backward)
+        if op.name in UNINITIALISED:
+            assert [(x.shape, x.stride(), x.dtype) for x in actual] == [(x.shape, x.stride(), x.dtype) for x in expected]
+        else:
+            tolerance = TOLERANCE[dtype]
+            torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
+    return ran
+
+
+def test_operator_matches_the_cpu(op, request):
+    if reason := EXCEPTIONS.get(full_name(op)):
+        request.applymarker(pytest.mark.xfail(reason=reason))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        ran = sum(compare(op, dtype) for dtype in TOLERANCE if op.supports_dtype(dtype, "cpu"))
+    if not ran:
+        pytest.skip("no floating-point sample runs on the CPU")
