@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
@@ -20,12 +21,12 @@ inline char* pointer_to(Address address) { return reinterpret_cast<char*>(addres
 class Footprint {
  public:
   struct Axis {
-    std::int64_t count = 0;
-    std::int64_t stride = 0;  // bytes
+    std::int64_t count;
+    std::int64_t stride;  // bytes
     bool operator==(const Axis&) const = default;
   };
 
-  Footprint() = default;
+  Footprint() : Footprint(0, 0) {}
   Footprint(Address start, std::int64_t bytes) : start_(start), run_(bytes), extent_(bytes) {}
   // Strides count elements, as PyTorch's do.
   Footprint(Address start, int item_bytes, std::span<const std::int64_t> sizes,
@@ -58,7 +59,10 @@ class Footprint {
     if (!empty()) visit_runs(start_, 0, visit);
   }
 
-  bool operator==(const Footprint&) const = default;
+  bool operator==(const Footprint& other) const {
+    return start_ == other.start_ && run_ == other.run_ && rank_ == other.rank_ &&
+           std::equal(axes_.begin(), axes_.begin() + rank_, other.axes_.begin());
+  }
 
  private:
   template <typename Visit>
@@ -71,7 +75,7 @@ class Footprint {
   std::int64_t run_ = 0;
   std::int64_t extent_ = 0;
   int rank_ = 0;
-  std::array<Axis, kMaxDims> axes_{};
+  std::array<Axis, kMaxDims> axes_;  // left unset past the rank: a launch makes several of these
 };
 
 // Whether the two share a byte. Exact.

@@ -47,6 +47,8 @@ inline constexpr int kResult = -1;
 using Picks = std::shared_ptr<const std::vector<std::int64_t>>;
 
 struct Operand {
+  Operand() {}  // NOLINT(modernize-use-equals-default): with "= default", a vector would zero all 300 bytes first
+
   int position = kResult;
   Use use = Use::read;
   Place place = Place::device;

@@ -36,6 +36,7 @@ Heap::Key Heap::key_of(const Block& block) {
 }
 
 std::int64_t Heap::missing_bytes(const Block& block, std::int64_t bytes) {
+  if (block.segment->held.size() == 1) return block.segment->held[0] ? 0 : block.segment->page_bytes;
   const auto [first, last] = pages_of(block, bytes);
   const auto held = block.segment->held.begin();
   return std::count(held + first, held + last, false) * block.segment->page_bytes;
@@ -199,7 +200,13 @@ void Heap::drop_if_empty(Segment& segment) {
 }
 
 void Heap::list(Block& block) {
-  free_.emplace(key_of(block), &block);
+  if (spare_node_.empty()) {
+    free_.emplace(key_of(block), &block);
+  } else {
+    spare_node_.key() = key_of(block);
+    spare_node_.mapped() = &block;
+    free_.insert(std::move(spare_node_));
+  }
   if (block.bytes >= block.segment->mapping->bytes() || settings_.expandable_segments) return;
   auto& [count, bytes] = splits_[block.segment->small ? 1 : 0];
   ++count;
@@ -207,7 +214,7 @@ void Heap::list(Block& block) {
 }
 
 void Heap::unlist(Block& block) {
-  free_.erase(key_of(block));
+  spare_node_ = free_.extract(key_of(block));
   if (block.bytes >= block.segment->mapping->bytes() || settings_.expandable_segments) return;
   auto& [count, bytes] = splits_[block.segment->small ? 1 : 0];
   --count;

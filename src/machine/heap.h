@@ -108,6 +108,7 @@ class Heap {
   std::map<Address, Segment> segments_;
   std::uint64_t segment_count_ = 0;
   std::map<Key, Block*> free_;
+  std::map<Key, Block*>::node_type spare_node_;  // saves two trips to malloc in every launch
   // Free blocks that share their segment, and their bytes, in the large and in the small class.
   std::array<std::pair<std::int64_t, std::int64_t>, 2> splits_{};
 };

@@ -8,6 +8,7 @@ import torch  # first: its autoload comes back here, and must find nothing half 
 from foothill import _device, _metadata
 from foothill._device import compiler
 from torch_npu import _C, _patches, npu, op_plugin, profiler, utils
+from torch_npu._unsupported import unsupported
 
 __all__ = ["_C", "erase_stream", "npu", "op_plugin", "profiler", "utils"]
 __version__ = _metadata.torch_release()
@@ -16,6 +17,10 @@ __version__ = _metadata.torch_release()
 hifloat8 = 290
 float8_e8m0fnu = 293
 float4_e2m1fn_x2 = 296
+
+
+# transformers imports this name as soon as it sees an NPU.
+npu_fusion_attention = unsupported("npu_fusion_attention", "use scaled_dot_product_attention")
 
 
 def erase_stream(tensor: torch.Tensor, stream: torch.Stream) -> None:

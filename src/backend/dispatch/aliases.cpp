@@ -25,25 +25,62 @@ auto* find_pair(Pairs& pairs, Match match) {
   return static_cast<typename Pairs::value_type*>(nullptr);
 }
 
-}  // namespace
+constexpr c10::DispatchKeySet kKept{DispatchKey::Conjugate, DispatchKey::Negative, DispatchKey::ZeroTensor};
 
+// Making and destroying aliases is a quarter of what a small launch costs, so a few are kept.
+constexpr std::size_t kSpares = 4;
+thread_local c10::SmallVector<at::Tensor, kSpares> spares;
+
+bool is_plain(const at::Tensor& tensor) { return (tensor.key_set() & kKept).empty() && tensor.storage().resizable(); }
+
+at::Tensor take_spare(const at::Tensor& model) {
+  auto& own = spares;
+  if (own.empty() || !is_plain(model)) return {};
+  at::Tensor spare = own.pop_back_val();
+  if (spare.is_inference() != c10::InferenceMode::is_enabled()) return {};
+  spare.storage().set_data_ptr_noswap({model.storage().data_ptr().get(), c10::kCPU});
+  spare.storage().set_nbytes(model.storage().nbytes());
+  if (spare.dtype() != model.dtype()) spare.unsafeGetTensorImpl()->set_storage_and_dtype(spare.storage(), model.dtype());
+  spare.unsafeGetTensorImpl()->set_sizes_and_strides(model.sizes(), model.strides(), model.storage_offset());
+  return spare;
+}
+
+// A tensor like `model`, on the storage and its device.
 at::Tensor view_like(const at::Tensor& model, c10::Storage storage) {
-  constexpr c10::DispatchKeySet kKept{DispatchKey::Conjugate, DispatchKey::Negative, DispatchKey::ZeroTensor};
   const c10::DispatchKeySet backend(storage.device_type() == kNpu ? DispatchKey::PrivateUse1 : DispatchKey::CPU);
   auto view = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), backend | (model.key_set() & kKept), model.dtype());
   view.unsafeGetTensorImpl()->set_sizes_and_strides(model.sizes(), model.strides(), model.storage_offset());
   return view;
 }
 
-const c10::Storage& Aliases::host_storage(const c10::Storage& storage) {
-  if (auto* known = find_pair(storages_, [&](const StoragePair& pair) { return pair.device.is_alias_of(storage); })) {
-    return known->host;
+}  // namespace
+
+void Aliases::recycle() {
+  storages_.clear();
+  auto& own = spares;
+  for (TensorPair& pair : tensors_) {
+    const at::Tensor& alias = pair.host;
+    if (own.size() < kSpares && alias.use_count() == 1 && alias.storage().use_count() == 1 && is_plain(alias) &&
+        alias.storage().data_ptr().get_context() == nullptr) {
+      own.push_back(std::move(pair.host));
+    }
   }
-  // Resizable, or an out= argument could not grow.
-  c10::Storage host(c10::Storage::use_byte_size_t(), storage.nbytes(), c10::DataPtr(storage.data_ptr().get(), c10::kCPU),
-                    c10::GetAllocator(c10::kCPU), storage.resizable());
-  storages_.push_back({storage, std::move(host), false});
-  return storages_.back().host;
+  tensors_.clear();
+}
+
+at::Tensor Aliases::make(const at::Tensor& tensor) {
+  const c10::Storage& storage = tensor.storage();
+  if (auto* known = find_pair(storages_, [&](const StoragePair& pair) { return pair.device.is_alias_of(storage); })) {
+    return view_like(tensor, known->host);
+  }
+  at::Tensor alias = take_spare(tensor);
+  if (!alias.defined()) {
+    // Resizable, or an out= argument could not grow.
+    alias = view_like(tensor, {c10::Storage::use_byte_size_t(), storage.nbytes(), c10::DataPtr(storage.data_ptr().get(), c10::kCPU),
+                               c10::GetAllocator(c10::kCPU), storage.resizable()});
+  }
+  storages_.push_back({storage, alias.storage(), false});
+  return alias;
 }
 
 at::Tensor Aliases::of(const at::Tensor& tensor, bool written) {
@@ -52,7 +89,7 @@ at::Tensor Aliases::of(const at::Tensor& tensor, bool written) {
     known->written |= written;
     return known->host;
   }
-  tensors_.push_back({tensor, view_like(tensor, host_storage(tensor.storage())), written});
+  tensors_.push_back({tensor, make(tensor), written});
   return tensors_.back().host;
 }
 
@@ -90,7 +127,16 @@ bool Aliases::write_back(int device, Site site) {
   return changed;
 }
 
-Aliases::Result Aliases::restore(const at::Tensor& result, int device, Site site) {
+Aliases::Result Aliases::restore(const at::Tensor& result, bool native, int device, Site site) {
+  // Most results are the only owners of new memory, and can simply change device.
+  if (native && result.use_count() == 1 && result.storage().use_count() == 1 && result.storage().resizable() && result.is_cpu()) {
+    c10::StorageImpl& storage = *result.storage().unsafeGetStorageImpl();
+    storage.set_data_ptr_noswap(move_to_device(storage, device, site));
+    storage.set_allocator(device_allocator());
+    result.unsafeGetTensorImpl()->set_storage_keep_dtype(result.storage());
+    result.unsafeGetTensorImpl()->_change_backend_component_keys(npu(device));
+    return {result, true};
+  }
   if (auto* known = find_pair(tensors_, [&](const TensorPair& pair) { return pair.host.is_same(result); })) {
     return {known->device, false};
   }

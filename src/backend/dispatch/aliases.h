@@ -5,9 +5,6 @@
 
 namespace foothill {
 
-// A tensor like `model`, on the storage and its device.
-at::Tensor view_like(const at::Tensor& model, c10::Storage storage);
-
 // CPU tensors on the bytes of one call's npu tensors, and the way back.
 //
 // An alias does not keep its bytes alive. Tensors that share a storage get aliases that share one,
@@ -24,8 +21,11 @@ class Aliases {
     at::Tensor tensor;
     bool fresh;  // as opposed to an argument, or a view of one
   };
-  // The npu tensor for what a kernel returned.
-  Result restore(const at::Tensor& result, int device, Site site);
+  // The npu tensor for what a kernel returned. One that is not `native` may have come from Python.
+  Result restore(const at::Tensor& result, bool native, int device, Site site);
+
+  // Keeps for later calls the aliases that no one else holds. Python must never have seen them.
+  void recycle();
 
  private:
   struct TensorPair {
@@ -39,7 +39,7 @@ class Aliases {
     bool fresh;
   };
 
-  const c10::Storage& host_storage(const c10::Storage& storage);
+  at::Tensor make(const at::Tensor& tensor);
   const StoragePair& device_storage(const c10::Storage& storage, int device, Site site);
 
   c10::SmallVector<TensorPair, 4> tensors_;

@@ -12,7 +12,7 @@ using torch::jit::Stack;
 thread_local int running_device = -1;
 
 void call(const Plan& plan, Stack& stack) {
-  plan.substitute.value_or(plan.handle).redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+  (plan.substitute ? *plan.substitute : plan.handle).redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
 }
 
 // fp16 or bf16, if every floating tensor has that type. Mixtures are left for the kernel to judge.
@@ -27,6 +27,13 @@ std::optional<at::ScalarType> half_type(const Stack& stack) {
     });
   }
   return !mixed && (common == at::kHalf || common == at::kBFloat16) ? common : std::nullopt;
+}
+
+// Below this, the conversions would cost more than the slow kernel does.
+bool worth_widening(const Stack& stack) {
+  constexpr std::int64_t kElements = 1024;
+  return std::any_of(stack.begin(), stack.end(),
+                     [](const c10::IValue& value) { return value.isTensor() && value.toTensor().numel() >= kElements; });
 }
 
 // Computes in fp32 and rounds once, which is also what the device's units do.
@@ -68,7 +75,7 @@ void compute(const Plan& plan, Stack& stack) {
 
   const auto half = plan.native && !plan.substitute ? half_type(stack) : std::nullopt;
   if (!half) return call(plan, stack);
-  if (plan.slow_in_half) {
+  if (plan.slow_in_half && worth_widening(stack)) {
     if (!thin_matmul(plan.op->name, stack)) call_widened(plan, stack, *half);
     return;
   }

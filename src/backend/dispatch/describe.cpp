@@ -145,8 +145,9 @@ void add_operand(Launch& launch, const at::Tensor& tensor, int position, Use use
 
   const c10::DataPtr& data = tensor.storage().data_ptr();
   const Address start = address_of(data.get()) + tensor.storage_offset() * tensor.element_size();
-  operand.footprint =
-      Footprint(start, static_cast<int>(tensor.element_size()), span_of(tensor.sizes()), span_of(tensor.strides()));
+  operand.footprint = tensor.is_non_overlapping_and_dense()
+                          ? Footprint(start, tensor.numel() * tensor.element_size())
+                          : Footprint(start, static_cast<int>(tensor.element_size()), span_of(tensor.sizes()), span_of(tensor.strides()));
   if (on_npu(tensor)) {
     operand.allocation = allocation_of(data);
   } else if (const auto pinned = machine()->pinned.find(start)) {

@@ -6,7 +6,7 @@
 #include "backend/dispatch/capture.h"
 #include "backend/dispatch/compute.h"
 #include "backend/dispatch/describe.h"
-#include "backend/ops/memory_format.h"
+#include "backend/ops/conversion.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/loan.h"
 #include "backend/runtime/site.h"
@@ -80,8 +80,8 @@ void bump_versions(const Plan& plan, const Stack& stack) {
 
 void execute(const Plan& plan, Launch& launch, Stack& stack) {
   const int device = launch.stream.device;
-  const bool may_resize = plan.handle.schema().is_mutable();
-  const Stack originals = may_resize ? stack : Stack();
+  const bool may_resize = plan.mutates;
+  const c10::SmallVector<c10::IValue, 8> originals(stack.begin(), may_resize ? stack.end() : stack.begin());
   Aliases aliases;
   for (std::size_t position = 0; position < stack.size(); ++position) {
     const bool written = plan.arguments[position].use != Use::read;
@@ -98,7 +98,7 @@ void execute(const Plan& plan, Launch& launch, Stack& stack) {
   if (may_resize && aliases.write_back(device, launch.site)) {
     launch.operands.clear();
     launch.attributes.clear();
-    add_arguments(launch, plan, originals);
+    add_arguments(launch, plan, {originals.data(), originals.size()});
   }
   if (picks) add_picks(launch, plan, arguments);
 
@@ -107,12 +107,13 @@ void execute(const Plan& plan, Launch& launch, Stack& stack) {
       if (result.layout() != at::kStrided || result.is_quantized() || result.is_nested()) {
         machine()->note(rule("unlisted-layout"), plan.op->name, launch.site);
       }
-      Aliases::Result restored = aliases.restore(result, device, launch.site);
+      Aliases::Result restored = aliases.restore(result, plan.native, device, launch.site);
       if (restored.fresh) add_operand(launch, restored.tensor, kResult, Use::write);
       return std::move(restored.tensor);
     });
   }
   machine()->submit(launch);
+  if (plan.native) aliases.recycle();
 }
 
 void run(const Plan& plan, Stack& stack) {

@@ -37,6 +37,7 @@ struct Plan {
   bool native = false;         // of aten
   bool runnable = false;       // on the CPU
   bool slow_in_half = false;   // on the CPU
+  bool mutates = false;
   bool bumps_versions = false;
   bool formats = false;  // its arguments are a tensor and a memory format
 

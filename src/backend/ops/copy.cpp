@@ -4,7 +4,6 @@
 #include "backend/dispatch/compute.h"
 #include "backend/dispatch/describe.h"
 #include "backend/dispatch/observer.h"
-#include "backend/ops/memory_format.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/site.h"
 
@@ -46,34 +45,10 @@ at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) 
   return self;
 }
 
-at::Tensor convert(const at::Tensor& self, std::optional<at::ScalarType> dtype, std::optional<at::Layout> layout,
-                   std::optional<at::Device> device, std::optional<bool> pin, bool non_blocking,
-                   std::optional<at::MemoryFormat> format) {
-  const at::Device target = device.value_or(self.device());
-  if (target.type() == kNpu) {
-    vet_memory_format("aten::to", self, format);
-    if (self.layout() != at::kStrided || self.is_quantized()) note_rule("unlisted-layout", "aten::to");
-    // The engine's own casts of gradients are not the program's.
-    if (dtype == at::kDouble && self.scalar_type() != at::kDouble && target == self.device() && !in_backward()) {
-      note_rule("float64-cast", "aten::to");
-      TORCH_WARN_ONCE("The NPU does not cast to float64; the result is float32.");
-      dtype = at::kFloat;
-    }
-    // empty() would refuse the format that PyTorch is about to ask it for.
-    if (format != at::MemoryFormat::Contiguous && self.suggest_memory_format() != at::MemoryFormat::Contiguous) {
-      const auto strides = at::infer_dense_strides(self.sizes(), self.strides());
-      const auto options = self.options().device(target).dtype(dtype.value_or(self.scalar_type()));
-      return at::empty_strided(self.sizes(), strides, options).copy_(self, non_blocking);
-    }
-  }
-  return at::native::_to_copy(self, dtype, layout, device, pin, non_blocking, format);
-}
-
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("copy_", TORCH_FN(copy));
-  library.impl("_to_copy", TORCH_FN(convert));
 }
 
 }  // namespace foothill

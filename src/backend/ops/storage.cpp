@@ -5,7 +5,7 @@
 #include <c10/core/DeviceGuard.h>
 
 #include "backend/dispatch/values.h"
-#include "backend/ops/memory_format.h"
+#include "backend/ops/conversion.h"
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/site.h"

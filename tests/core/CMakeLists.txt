@@ -1,0 +1,6 @@
+find_package(GTest REQUIRED)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(core_tests ${sources})
+target_include_directories(core_tests PRIVATE .)
+target_link_libraries(core_tests PRIVATE foothill GTest::gtest_main Threads::Threads)
+add_test(NAME core COMMAND core_tests)
