@@ -12,3 +12,49 @@ pytest.register_assert_rewrite("support")
 def pytest_addoption(parser):
     parser.addoption("--all-operators", action="store_true", help="run all of PyTorch's operator samples, not a slice")
     parser.addoption("--programs", type=int, default=300, help="how many random programs to check against the oracle")
+
+
+class Watch:
+    """What the device has seen, in this process, since the test began."""
+
+    def __init__(self):
+        import torch
+
+        from foothill import _device
+
+        self._machine = _device.machine
+        _device.observer.check()
+        for device in range(torch.npu.device_count()):
+            torch.npu.synchronize(device)
+        self.restart()
+
+    def restart(self):
+        from foothill._report.news import News
+
+        self._news = News(self._machine)
+        self._news.take()
+        self._before = self._ops()
+
+    def _ops(self):
+        import json
+
+        return {op["name"]: op for op in json.loads(self._machine.record())["ops"]}
+
+    def ops(self, figure="launches"):
+        changes = {name: op[figure] - self._before.get(name, {}).get(figure, 0) for name, op in self._ops().items()}
+        return {name: change for name, change in changes.items() if change}
+
+    def findings(self):
+        """Since the last call."""
+        from foothill._report.findings import Findings
+        from foothill._report.suppression import Suppressions
+
+        return Findings.of(self._news.take(), Suppressions())
+
+    def count(self):
+        return self._machine.finding_count()
+
+
+@pytest.fixture
+def watch():
+    return Watch()

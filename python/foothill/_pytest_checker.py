@@ -1,6 +1,5 @@
 """Fails the test that races."""
 
-import json
 import os
 import shutil
 import tempfile
@@ -14,15 +13,10 @@ from foothill import _build, _chips, _environment, _files, _switch
 from foothill._errors import BuildError, InputError
 from foothill._recording import Recording
 from foothill._report.findings import Findings, explain
+from foothill._report.news import News
 from foothill._report.record import Json, Record
 from foothill._report.sarif import sarif
 from foothill._report.suppression import Suppressions
-
-_IDENTITIES = {
-    "races": lambda index, raw: index,
-    "unrecorded": lambda index, raw: index,
-    "concerns": lambda index, raw: (raw["rule"], raw["op"], raw["site"]),
-}
 
 
 def _text(findings: list[Json]) -> str:
@@ -49,32 +43,17 @@ class Checker:
             raise pytest.UsageError(f"foothill: {error}") from None
 
         _device.observer.check()
-        self._machine = _device.machine
+        self._own = News(_device.machine)
         self._strict = strict
         self._sarif_file = sarif_file if sarif_file in (None, "-") else os.path.abspath(str(sarif_file))
         # Processes that tests start leave their records here.
         self._folder = tempfile.mkdtemp(prefix="foothill-")
         os.environ.update(Recording(self._folder, check=True, trace=False).environment())
-        self._finding_count = 0
-        self._counts: dict[object, int] = {}
         self._all: list[Record] = []
         self._outside: list[Json] = []
 
-    def _own_news(self) -> list[Record]:
-        """This process's record, cut down to what has happened since the last call."""
-        if (count := self._machine.finding_count()) == self._finding_count:
-            return []
-        self._finding_count = count
-        record = Record(json.loads(self._machine.record()))
-        for table, identity in _IDENTITIES.items():
-            for index, raw in enumerate(record.data[table]):
-                key = table, identity(index, raw)
-                raw["count"], self._counts[key] = raw["count"] - self._counts.get(key, 0), raw["count"]
-            record.data[table] = [raw for raw in record.data[table] if raw["count"]]
-        return [record]
-
     def _news(self) -> list[Json]:
-        records = self._own_news()
+        records = self._own.take()
         for path in sorted(Path(self._folder).glob("*.json")):
             records.append(Record.read(path))
             path.unlink()

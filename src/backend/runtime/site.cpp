@@ -10,6 +10,7 @@
 #include <array>
 
 #include "backend/runtime/device.h"
+#include "backend/runtime/frames.h"
 
 namespace foothill {
 namespace {
@@ -45,6 +46,12 @@ ska::flat_hash_map<Call, Site, HashCall>& known_calls() {
 }
 std::array<NodeSite, kRememberedNodes> node_sites;
 
+// The calls that this thread has met lately, which it can look up without the GIL.
+struct RecentCall {
+  Call call;
+  Site site;
+};
+thread_local std::array<RecentCall, 1024> recent_calls;
 thread_local std::uint64_t nodes_noted = 0;
 thread_local Site last_node_site = kNoSite;
 
@@ -69,6 +76,24 @@ Site intern(const Call& call) {
               bytes_of(call.code->co_name)};
   const Site site = machine()->catalog.add(std::move(frame));
   calls.emplace(call, site);
+  return site;
+}
+
+RecentCall& recent_slot(const Call& call) {
+  constexpr std::size_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  return recent_calls[HashCall{}(call) * kGoldenRatio >> 54U];
+}
+
+// The site of a stack that this thread has met lately, or kNoSite.
+Site recall(PyThreadState* thread) {
+  std::array<Activation, 96> frames;
+  Site site = kNoSite;
+  for (int index = peek_frames(thread, frames); index-- > 0;) {
+    const Call call{frames[index].code, frames[index].instruction, site};
+    const RecentCall& recent = recent_slot(call);
+    if (recent.call != call) return kNoSite;
+    site = recent.site;
+  }
   return site;
 }
 
@@ -135,14 +160,21 @@ class Interpreter {
 }  // namespace
 
 Origin here() {
-  if (!machine().wants_sites() || Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr) return {};
+  if (!machine().wants_sites() || Py_IsInitialized() == 0) return {};
+  PyThreadState* thread = PyGILState_GetThisThreadState();
+  if (thread == nullptr) return {};
   const auto node = torch::autograd::get_current_node();
+  if (!node && at::sequence_number::peek() == nodes_noted) {
+    if (const Site site = recall(thread); site != kNoSite) return {site};
+  }
+
   const Interpreter interpreter;
   auto calls = python_stack(static_cast<bool>(node));
   Site site = node ? forward_site(*node) : kNoSite;
   for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
     call->caller = site;
     site = intern(*call);
+    if (site != call->caller) recent_slot(*call) = {*call, site};
   }
   note_new_nodes(site);
   return {site, node && calls.empty()};

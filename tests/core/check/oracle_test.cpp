@@ -31,7 +31,8 @@ class Program {
   int run() {
     // Some programs wait seldom and some often, so that both verdicts are common.
     const int waits = 2 + dice_(20);
-    for (step_ = 0; step_ < kSteps && !testing::Test::HasFailure(); ++step_) {
+    const int steps = 10 + dice_(kSteps - 9);
+    for (step_ = 0; step_ < steps && !testing::Test::HasFailure(); ++step_) {
       const int choice = dice_(10 + waits);
       const int stream = dice_(kStreams.size());
       if (choice < 9) {
