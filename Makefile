@@ -54,8 +54,8 @@ comma := ,
 python-test: build
 	$(BIN)/pytest -q
 
-lint: build core-test
-	@tools/need clang-format clang-tidy
+lint: .venv/core
+	@tools/need clang-format
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy

@@ -6,8 +6,9 @@ As written, the default stream does not wait for that upload. `--wait` adds the 
 import sys
 
 import torch
-import torch_npu  # noqa: F401
 import transformers
+
+import torch_npu  # noqa: F401
 
 NAME = "distilbert/distilgpt2"
 PROMPT = "The foothills of the Himalayas are"

@@ -38,7 +38,9 @@ def run(
     device: Device = None,
     json: JsonFile = None,
     html: Annotated[str | None, typer.Option(metavar="FILE", help="Write the report as a web page.")] = None,
-    trace: Annotated[str | None, typer.Option(metavar="FILE", help="Write the predicted timeline, for Perfetto.")] = None,
+    trace: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write the predicted timeline, for Perfetto.")
+    ] = None,
     sarif: Annotated[str | None, typer.Option(metavar="FILE", help="Write the findings as SARIF.")] = None,
     no_check: Annotated[bool, typer.Option("--no-check", help="Do not look for races.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,

@@ -21,11 +21,18 @@ def show_devices(device: str | None, json_destination: str | None) -> None:
     if json_destination == _files.STANDARD_OUTPUT:
         return
 
-    table = Table(box=box.SIMPLE_HEAD, caption=f"The default is {_chips.DEFAULT}. An A3 device is one die.", pad_edge=False)
+    table = Table(
+        box=box.SIMPLE_HEAD, caption=f"The default is {_chips.DEFAULT}. An A3 device is one die.", pad_edge=False
+    )
     table.add_column("device", no_wrap=True)
     for title in ("series", "cube\ncores", "MHz", "bf16\nTFLOP/s", "memory\nGiB", "memory\nGB/s"):
         table.add_column(title, justify="right")
     for chip in chips:
-        figures = chip.clock_hz / 1e6, chip.cube_bf16_flops / 1e12, chip.memory_bytes / 2**30, chip.memory_bytes_per_second / 1e9
+        figures = (
+            chip.clock_hz / 1e6,
+            chip.cube_bf16_flops / 1e12,
+            chip.memory_bytes / 2**30,
+            chip.memory_bytes_per_second / 1e9,
+        )
         table.add_row(Text(chip.name), chip.series, str(chip.cube_cores), *(f"{figure:.0f}" for figure in figures))
     Console().print(table)

@@ -37,7 +37,6 @@ class Checker:
             _switch.force()
             _build.backend(retry=True)
             import torch_npu  # noqa: F401
-
             from foothill import _device
         except (InputError, BuildError) as error:
             raise pytest.UsageError(f"foothill: {error}") from None

@@ -50,7 +50,9 @@ def _has_accelerator() -> bool:
         return True
     # Nearly every laptop has this file, so it counts only with a torch that can use it.
     torch = _installed("torch") if os.path.exists("/dev/dri") else None
-    return torch is not None and os.path.exists(os.path.join(os.path.dirname(torch.origin or ""), "lib/libtorch_xpu.so"))
+    return torch is not None and os.path.exists(
+        os.path.join(os.path.dirname(torch.origin or ""), "lib/libtorch_xpu.so")
+    )
 
 
 def _setting() -> str:

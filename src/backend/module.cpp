@@ -67,6 +67,9 @@ PYBIND11_MODULE(_backend, module) {
   module.def("current_stream", [](int device) { return current_stream(device).index; });
   module.def("set_stream", [](c10::Stream stream) { set_current_stream(from_torch(stream)); });
   module.def("stream_handle", [](c10::Stream stream) { return handle(from_torch(stream)); });
+  module.def("elapsed_time", [](Address start, Address end) {
+    return c10::impl::getDeviceGuardImpl(kNpu)->elapsedTime(pointer_to(start), pointer_to(end), 0);
+  });
   module.def("sync_debug", [] { return static_cast<int>(sync_debug()); });
   module.def("set_sync_debug", [](int mode) { set_sync_debug(static_cast<SyncDebug>(mode)); });
   module.def("sleep", foothill::sleep);

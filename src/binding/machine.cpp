@@ -156,8 +156,7 @@ void bind_machine(py::module_& module) {
            })
       .def("stack", stack_of)
       .def("finding_count", finding_count)
-      .def("record",
-           [](SharedMachine& self) { return record_of(*self.lock(), false); })
+      .def("record", [](SharedMachine& self) { return record_of(*self.lock(), false); })
       .def("save_record", [](SharedMachine& self, const std::string& path,
                              bool with_trace) { return save_record(*self.lock(), path, with_trace); })
       .def("save_record_before_death", [](SharedMachine& self, const std::string& path, bool with_trace) {

@@ -68,8 +68,8 @@ std::vector<Race> Detector::check(const Launch& launch, std::uint64_t sequence, 
                                      [&](const Race& race) { return race.first.sequence == first.sequence; });
       if (!known) note(found.emplace_back(Race{.kind = kind_of(first, operand), .first = first, .second = access}));
     }
-    if (operand.place == Place::device && operand.allocation.stream != launch.stream &&
-        !operand.allocation.in_graph && launch.replay_site == kNoSite) {
+    if (operand.place == Place::device && operand.allocation.stream != launch.stream && !operand.allocation.in_graph &&
+        launch.replay_site == kNoSite) {
       note_guest(access);
     }
   }
@@ -82,7 +82,8 @@ void Detector::note(Race& race) {
   race.episode = episode.id;
 
   const auto place = [](const Access& access) { return Origin{access.op->id, access.site, access.replay_site}; };
-  const auto [known, fresh] = race_index_.try_emplace({race.kind, place(race.first), place(race.second)}, races_.size());
+  const auto [known, fresh] =
+      race_index_.try_emplace({race.kind, place(race.first), place(race.second)}, races_.size());
   if (fresh) {
     races_.push_back(race);
   } else {
@@ -92,7 +93,8 @@ void Detector::note(Race& race) {
 
 void Detector::note_guest(const Access& access) {
   std::vector<Access>& uses = guests_[access.allocation.id];
-  const auto same = std::find_if(uses.begin(), uses.end(), [&](const Access& use) { return use.stream == access.stream; });
+  const auto same =
+      std::find_if(uses.begin(), uses.end(), [&](const Access& use) { return use.stream == access.stream; });
   if (same == uses.end()) {
     uses.push_back(access);
   } else {

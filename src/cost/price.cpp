@@ -22,12 +22,13 @@ double startup_seconds(const Work& work, const Chip& chip) {
 
 Time price(const Work& work, const Chip& chip) {
   if (work.cycles > 0) return from_seconds(work.cycles / chip.clock_hz);
-  const double compute = (work.cube_flops / cube_peak(work.dtype, chip) + work.vector_ops / vector_peak(work.dtype, chip)) /
-                         chip.compute_efficiency;
+  const double compute =
+      (work.cube_flops / cube_peak(work.dtype, chip) + work.vector_ops / vector_peak(work.dtype, chip)) /
+      chip.compute_efficiency;
   const double memory = work.memory_bytes / (chip.memory_bytes_per_second * chip.memory_efficiency);
   const double host = work.host_bytes / chip.host_bytes_per_second;
-  const double link =
-      work.link_hops * chip.link_latency_seconds + work.link_bytes / (chip.link_bytes_per_second * chip.link_efficiency);
+  const double link = work.link_hops * chip.link_latency_seconds +
+                      work.link_bytes / (chip.link_bytes_per_second * chip.link_efficiency);
   return from_seconds(startup_seconds(work, chip) + std::max({compute, memory, host, link}));
 }
 

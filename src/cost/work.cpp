@@ -12,7 +12,9 @@ double elements(const Operand* operand) {
   return operand != nullptr ? static_cast<double>(operand->shape.elements()) : 0;
 }
 
-double size(const Operand* operand, int dim) { return operand != nullptr ? static_cast<double>(operand->shape[dim]) : 0; }
+double size(const Operand* operand, int dim) {
+  return operand != nullptr ? static_cast<double>(operand->shape[dim]) : 0;
+}
 
 double dense_bytes(const Operand* operand) {
   return operand != nullptr ? elements(operand) * item_bytes(operand->dtype) : 0;
@@ -133,7 +135,8 @@ void fused_layer(const Launch& launch, Work& work) {
   const double tokens = elements(input) / std::max(1.0, size(input, -1));
   work.cube_flops = 4 * elements(input) * size(input, -2);
   for (const Operand& operand : launch.operands) {
-    const bool weight = operand.position != kResult && launch.op->arguments[operand.position].find("weight") != std::string::npos;
+    const bool weight =
+        operand.position != kResult && launch.op->arguments[operand.position].find("weight") != std::string::npos;
     if (weight && operand.shape.rank() == 2) work.cube_flops += 2 * tokens * elements(&operand);
   }
   work.vector_ops = 16 * elements(input);
@@ -201,12 +204,13 @@ void transmit(const Launch& launch, Work& work) {
 const std::array kFamilies{
     Family{"copy", "copy", copy},
     Family{"copy", "_local_scalar_dense", scalar_download},
-    Family{"movement",
-           "clone cat stack fill zero repeat roll flip constant_pad_nd tril triu slice_* select_* as_strided_* "
-           "reflection_pad* replication_pad* pixel_* im2col _foreach_copy _foreach_zero _chunk_cat split_with_sizes_copy",
-           movement},
-    Family{"matmul",
-           "mm bmm addmm baddbmm addbmm mv addmv dot vdot _int_mm _addmm_activation _scaled_mm _grouped_mm", matmul},
+    Family{
+        "movement",
+        "clone cat stack fill zero repeat roll flip constant_pad_nd tril triu slice_* select_* as_strided_* "
+        "reflection_pad* replication_pad* pixel_* im2col _foreach_copy _foreach_zero _chunk_cat split_with_sizes_copy",
+        movement},
+    Family{"matmul", "mm bmm addmm baddbmm addbmm mv addmv dot vdot _int_mm _addmm_activation _scaled_mm _grouped_mm",
+           matmul},
     Family{"convolution", "convolution_backward", convolution_backward},
     Family{"convolution", "convolution _convolution", convolution},
     Family{"attention", "_scaled_dot_product_fused_attention_overrideable _scaled_dot_product_flash_attention_for_cpu",

@@ -24,7 +24,8 @@ float widen(std::uint16_t bits, DType dtype) {
   // Scaling by 2^112 moves the exponent's bias from 15 to 127, and normalises subnormals.
   const std::uint32_t magnitude = (wide & 0x7fffU) << 13U;
   const bool finite = (wide & 0x7c00U) != 0x7c00U;
-  const float value = finite ? std::bit_cast<float>(magnitude) * 0x1p112F : std::bit_cast<float>(magnitude | 0x7f800000U);
+  const float value =
+      finite ? std::bit_cast<float>(magnitude) * 0x1p112F : std::bit_cast<float>(magnitude | 0x7f800000U);
   return (wide & 0x8000U) != 0 ? -value : value;
 }
 
@@ -38,7 +39,8 @@ struct Portable {
 // Rows of `right` are contiguous: each is scaled and added to the product.
 template <typename Halves>
 void by_rows(const ThinMatmul& p, std::int64_t first, std::int64_t last) {
-  for (std::int64_t row = 0; row < p.rows; ++row) std::fill(p.product + row * p.columns + first, p.product + row * p.columns + last, 0.F);
+  for (std::int64_t row = 0; row < p.rows; ++row)
+    std::fill(p.product + row * p.columns + first, p.product + row * p.columns + last, 0.F);
   for (std::int64_t k = 0; k < p.depth; k += kLines) {
     const std::int64_t lines = std::min(kLines, p.depth - k);
     const std::uint16_t* right = p.right + k * p.depth_stride;
@@ -72,7 +74,8 @@ template <typename Halves>
 void by_columns(const ThinMatmul& p, std::int64_t first, std::int64_t last) {
   for (std::int64_t column = first; column < last; column += kLines) {
     std::array<const std::uint16_t*, kLines> right{};
-    for (std::int64_t line = 0; line < kLines; ++line) right[line] = p.right + std::min(column + line, last - 1) * p.column_stride;
+    for (std::int64_t line = 0; line < kLines; ++line)
+      right[line] = p.right + std::min(column + line, last - 1) * p.column_stride;
     for (std::int64_t row = 0; row < p.rows; ++row) {
       const float* left = p.left + row * p.depth;
       std::array<Floats, kLines> sums{};
@@ -100,9 +103,11 @@ void by_columns(const ThinMatmul& p, std::int64_t first, std::int64_t last) {
 template <template <DType> typename Halves>
 void multiply_with(const ThinMatmul& p, std::int64_t first, std::int64_t last) {
   if (p.dtype == DType::float16) {
-    p.column_stride == 1 ? by_rows<Halves<DType::float16>>(p, first, last) : by_columns<Halves<DType::float16>>(p, first, last);
+    p.column_stride == 1 ? by_rows<Halves<DType::float16>>(p, first, last)
+                         : by_columns<Halves<DType::float16>>(p, first, last);
   } else {
-    p.column_stride == 1 ? by_rows<Halves<DType::bfloat16>>(p, first, last) : by_columns<Halves<DType::bfloat16>>(p, first, last);
+    p.column_stride == 1 ? by_rows<Halves<DType::bfloat16>>(p, first, last)
+                         : by_columns<Halves<DType::bfloat16>>(p, first, last);
   }
 }
 
@@ -111,11 +116,13 @@ template <DType kType>
 struct Avx2 {
   [[gnu::target("avx2,fma,f16c")]] static void load(const std::uint16_t* from, Floats& to) {
     const __m128i bits = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
-    to = kType == DType::float16 ? _mm256_cvtph_ps(bits) : _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(bits), 16));
+    to = kType == DType::float16 ? _mm256_cvtph_ps(bits)
+                                 : _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(bits), 16));
   }
 };
 
-[[gnu::target("avx2,fma,f16c"), gnu::flatten]] void multiply_avx2(const ThinMatmul& p, std::int64_t first, std::int64_t last) {
+[[gnu::target("avx2,fma,f16c"), gnu::flatten]] void multiply_avx2(const ThinMatmul& p, std::int64_t first,
+                                                                  std::int64_t last) {
   multiply_with<Avx2>(p, first, last);
 }
 #endif

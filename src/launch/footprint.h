@@ -29,8 +29,7 @@ class Footprint {
   Footprint() : Footprint(0, 0) {}
   Footprint(Address start, std::int64_t bytes) : start_(start), run_(bytes), extent_(bytes) {}
   // Strides count elements, as PyTorch's do.
-  Footprint(Address start, int item_bytes, std::span<const std::int64_t> sizes,
-            std::span<const std::int64_t> strides);
+  Footprint(Address start, int item_bytes, std::span<const std::int64_t> sizes, std::span<const std::int64_t> strides);
 
   Address start() const { return start_; }
   Address end() const { return start_ + extent_; }

@@ -77,7 +77,8 @@ Block* Heap::best_fit(const Key& wanted) {
   if (key.pool != wanted.pool || key.stream != wanted.stream || key.small != wanted.small) return nullptr;
   // A block too big to split goes only to a request of about its size.
   const bool oversize = !settings_.expandable_segments && key.bytes >= settings_.max_split_bytes;
-  if (oversize && (wanted.bytes < settings_.max_split_bytes || key.bytes >= wanted.bytes + kMediumSegment)) return nullptr;
+  if (oversize && (wanted.bytes < settings_.max_split_bytes || key.bytes >= wanted.bytes + kMediumSegment))
+    return nullptr;
   return found->second;
 }
 

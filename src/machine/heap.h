@@ -22,7 +22,7 @@ struct Segment;
 struct Block {
   enum class State : std::uint8_t {
     free,
-    taken,      // set aside, but not in the statistics
+    taken,  // set aside, but not in the statistics
     allocated,
     draining,  // freed, and waiting for the streams recorded on it
   };

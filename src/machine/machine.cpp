@@ -109,7 +109,8 @@ Capture* Machine::capture_of(Stream stream) {
 }
 
 Capture* Machine::capture_of(const Mark& mark) {
-  const auto found = std::find_if(captures_.begin(), captures_.end(), [&](Capture& c) { return c.id() == mark.capture; });
+  const auto found =
+      std::find_if(captures_.begin(), captures_.end(), [&](Capture& c) { return c.id() == mark.capture; });
   return found == captures_.end() ? nullptr : &*found;
 }
 
@@ -144,7 +145,8 @@ void Machine::capture(Graph::Kernel kernel) {
 }
 
 void Machine::end_capture(const Graph& graph, Stream current) {
-  const auto capture = std::find_if(captures_.begin(), captures_.end(), [&](Capture& c) { return &c.graph() == &graph; });
+  const auto capture =
+      std::find_if(captures_.begin(), captures_.end(), [&](Capture& c) { return &c.graph() == &graph; });
   if (capture == captures_.end()) throw Refused("capture_end() was called without capture_begin().");
   if (current != graph.origin) throw Refused("Capture must end on the same stream it began on.");
   const bool spoiled = capture->spoiled;

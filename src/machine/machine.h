@@ -73,9 +73,9 @@ class Machine {
   Memory memory;
   Pinned pinned;
   std::map<Concern, std::int64_t> concerns;
-  std::set<const Rule*> waived;  // by an option that the program has set
+  std::set<const Rule*> waived;                         // by an option that the program has set
   std::map<std::int64_t, std::set<Site>> stream_sites;  // where pooled streams were asked for, by handle
-  std::map<std::int64_t, std::string> labels;  // of private streams, by handle
+  std::map<std::int64_t, std::string> labels;           // of private streams, by handle
 
  private:
   void forbid_in_capture(Capture* capture);

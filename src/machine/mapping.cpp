@@ -7,10 +7,12 @@
 namespace foothill {
 
 Mapping::Mapping(std::int64_t bytes)
-    : start_(address_of(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))),
+    : start_(
+          address_of(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))),
       bytes_(bytes) {
   if (start_ == -1) {
-    throw OutOfMemory("NPU out of memory: the chip has room, but this host refused to reserve " + std::to_string(bytes) +
+    throw OutOfMemory("NPU out of memory: the chip has room, but this host refused to reserve " +
+                      std::to_string(bytes) +
                       " bytes of address space for it (see ulimit -v and vm.overcommit_memory)");
   }
 }

@@ -34,8 +34,9 @@ struct MemoryStats {
     requested_bytes,
   };
   static constexpr std::array<std::string_view, 9> kQuantities{
-      "allocation",     "segment",      "active",               "inactive_split", "allocated_bytes",
-      "reserved_bytes", "active_bytes", "inactive_split_bytes", "requested_bytes"};
+      "allocation",      "segment",        "active",       "inactive_split",
+      "allocated_bytes", "reserved_bytes", "active_bytes", "inactive_split_bytes",
+      "requested_bytes"};
   static constexpr std::array<std::string_view, 3> kPools{"all", "small_pool", "large_pool"};
 
   std::array<std::array<Counter, kPools.size()>, kQuantities.size()> counters{};

@@ -44,7 +44,8 @@ Pinned::~Pinned() {
 Address Pinned::allocate(std::int64_t bytes, Site site) {
   // Whole pages, so that protecting one buffer never touches another.
   const Address start = address_of(std::aligned_alloc(page_bytes(), round_up(bytes, page_bytes())));
-  if (start == 0) throw OutOfMemory("this host could not allocate " + std::to_string(bytes) + " bytes of pinned memory");
+  if (start == 0)
+    throw OutOfMemory("this host could not allocate " + std::to_string(bytes) + " bytes of pinned memory");
   buffers_[start] = {bytes, {++buffer_count_, start, kHost, site}};
   streams_.detector.add_region(start, bytes);
   return start;
@@ -102,7 +103,8 @@ void Pinned::rearm() {
   // Downloads first, since their guard catches reads as well as writes; then the newest.
   for (const bool downloads : {true, false}) {
     for (auto index = static_cast<std::ptrdiff_t>(waiting_.size()); index-- > 0;) {
-      if (waiting_[index].operand.writes() == downloads && arm(waiting_[index])) waiting_.erase(waiting_.begin() + index);
+      if (waiting_[index].operand.writes() == downloads && arm(waiting_[index]))
+        waiting_.erase(waiting_.begin() + index);
     }
   }
 }
@@ -111,13 +113,15 @@ bool Pinned::arm(Transfer& transfer) {
   const Footprint& bytes = transfer.operand.footprint;
   const auto next = first_reaching(bytes.start());
   if (next != armed_.end() && next->first < bytes.end()) return false;
-  if (std::any_of(held_.begin(), held_.end(), [&](const Footprint& held) { return spans_meet(held, bytes); })) return false;
+  if (std::any_of(held_.begin(), held_.end(), [&](const Footprint& held) { return spans_meet(held, bytes); }))
+    return false;
 
   const auto buffer = buffers_.find(transfer.operand.allocation.start);
   if (buffer == buffers_.end()) return true;
   const bool reaches_padding = bytes.end() == buffer->first + buffer->second.bytes;
   const Address first = round_up(bytes.start(), page_bytes());
-  const Address last = reaches_padding ? round_up(bytes.end(), page_bytes()) : bytes.end() / page_bytes() * page_bytes();
+  const Address last =
+      reaches_padding ? round_up(bytes.end(), page_bytes()) : bytes.end() / page_bytes() * page_bytes();
   transfer.pages = {};
   if (bytes.contiguous() && first < last && armed_.size() < kMaxProtected && claim_faults()) {
     const Footprint pages(first, last - first);

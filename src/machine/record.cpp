@@ -149,7 +149,8 @@ void write(Json& json, const Trace& trace) {
 bool used(const Machine& machine) {
   const auto& heaps = machine.memory.heaps();
   return machine.streams.timeline.progress().launches > 0 || !machine.concerns.empty() ||
-         std::any_of(heaps.begin(), heaps.end(), [](const Heap& heap) { return heap.stats.highest_allocated_bytes > 0; });
+         std::any_of(heaps.begin(), heaps.end(),
+                     [](const Heap& heap) { return heap.stats.highest_allocated_bytes > 0; });
 }
 
 template <typename Item>

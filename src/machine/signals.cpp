@@ -50,7 +50,8 @@ void wait_for_last_words() {
 
 void handle(int number, siginfo_t* info, void* context) {
   const int saved_errno = errno;
-  const bool fault = info->si_code > 0 && (number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL);
+  const bool fault =
+      info->si_code > 0 && (number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL);
   const FaultHandler handler = fault_handler;
   if (critical != 0 && !fault && number != SIGABRT) {
     postponed = number;

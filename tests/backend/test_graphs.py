@@ -2,8 +2,9 @@ import copy
 
 import pytest
 import torch
-import torchair
 from torch.npu import NPUGraph, graph
+
+import torchair
 
 
 def elapsed_us(work):
@@ -40,7 +41,9 @@ def test_replay_pays_one_dispatch():
     assert elapsed_us(captured.replay) == pytest.approx(20 + 50 * 2, abs=0.01)
 
 
-@pytest.mark.parametrize("sync", [torch.Tensor.item, torch.Tensor.cpu, torch.nonzero, lambda _: torch.npu.synchronize()])
+@pytest.mark.parametrize(
+    "sync", [torch.Tensor.item, torch.Tensor.cpu, torch.nonzero, lambda _: torch.npu.synchronize()]
+)
 def test_host_sync_during_capture_fails(sync):
     x, captured = torch.ones(1, device="npu"), NPUGraph()
     with pytest.raises(RuntimeError, match="capturing"), graph(captured):

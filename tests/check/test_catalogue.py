@@ -7,8 +7,9 @@ import threading
 
 import pytest
 import torch
-from support import marks
 from torch.npu import Event, Stream, current_stream, stream, synchronize
+
+from support import marks
 
 RACY = {}
 SAFE = []

@@ -5,6 +5,7 @@ import faulthandler
 import numpy as np
 import pytest
 import torch
+
 from support import marks, run_source
 
 SIZES = [4, 100_000]

@@ -95,7 +95,12 @@ class Execution:
 
     def perform(self, step):
         """Returns the words read and written, or None for a step that launches nothing."""
-        kind, buffer, stream, event = step["kind"], step["buffer"], self.streams[step["stream"]], self.events[step["event"]]
+        kind, buffer, stream, event = (
+            step["kind"],
+            step["buffer"],
+            self.streams[step["stream"]],
+            self.events[step["event"]],
+        )
         view, words = VIEWS[step["view"]], self.addresses(buffer, ELEMENTS[step["view"]])
         with torch.npu.stream(stream):
             if kind == "read":

@@ -1,11 +1,9 @@
-import warnings
-
 import pytest
 import torch
-from support import run_source
 from torch.nn import functional
 
 from foothill import _core
+from support import run_source
 
 
 def ones(*shape, dtype=torch.float32):
@@ -44,15 +42,14 @@ WARNED = [
 
 @pytest.mark.parametrize(("rule", "call"), REFUSED)
 def test_what_the_device_refuses_raises(rule, call, watch):
-    with pytest.raises(RuntimeError, match="refuses this"), warnings.catch_warnings(action="ignore"):
+    with pytest.raises(RuntimeError, match="refuses this"):
         call()
     assert [(item["kind"], item["effect"]) for item in watch.findings().portability] == [(rule, "refused")]
 
 
 @pytest.mark.parametrize(("rule", "call"), WARNED)
 def test_the_rest_runs_and_is_reported_at_its_line(rule, call, watch):
-    with warnings.catch_warnings(action="ignore"):
-        call()
+    call()
     (finding,) = watch.findings().portability
     assert (finding["kind"], finding["line"]) == (rule, call.__code__.co_firstlineno)
     assert finding["reason"] and finding["remedy"]
@@ -63,10 +60,11 @@ def test_every_rule_has_a_test():
     assert {rule for rule, _ in REFUSED + WARNED} | elsewhere == set(_core.rule_ids())
 
 
-@pytest.mark.filterwarnings("ignore:The NPU does not cast")
 def test_only_a_plain_cast_loses_float64():
     assert ones(2).double().dtype == ones(2).to(torch.float64).dtype == torch.float32
-    assert ones(2, dtype=torch.float64).dtype == torch.zeros(2, dtype=torch.float64, device="npu").dtype == torch.float64
+    assert (
+        ones(2, dtype=torch.float64).dtype == torch.zeros(2, dtype=torch.float64, device="npu").dtype == torch.float64
+    )
 
 
 def test_ordinary_code_has_no_findings(watch, monkeypatch):

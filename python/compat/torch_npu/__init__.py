@@ -1,5 +1,12 @@
 """torch_npu, on foothill's virtual device."""
 
+# ruff: noqa: E402
+
+
+def _autoload() -> None:
+    """Where the vendor's package is installed too, `import torch` calls this, even from the line below."""
+
+
 import os
 from typing import Any
 
@@ -26,10 +33,6 @@ npu_fusion_attention = unsupported("npu_fusion_attention", "use scaled_dot_produ
 def erase_stream(tensor: torch.Tensor, stream: torch.Stream) -> None:
     """Undoes tensor.record_stream(stream)."""
     _device.backend.erase_stream(tensor, stream)
-
-
-def _autoload() -> None:
-    """The vendor's entry point. It leads here where their package is installed and foothill is forced on."""
 
 
 def __getattr__(name: str) -> Any:

@@ -44,7 +44,13 @@ def _register_with_dynamo() -> None:
     interface = type(
         "NpuInterface",
         (device_interface.DeviceInterface,),
-        {"device": npu.device, "Event": npu.Event, "Stream": npu.Stream, "Worker": type("Worker", (), members), **members},
+        {
+            "device": npu.device,
+            "Event": npu.Event,
+            "Stream": npu.Stream,
+            "Worker": type("Worker", (), members),
+            **members,
+        },
     )
     for name in ["npu", *(f"npu:{index}" for index in range(npu.device_count()))]:
         device_interface.register_interface_for_device(name, interface)

@@ -66,7 +66,11 @@ class Observer:
 
         def save(*_: object, **__: object) -> None:
             # A process that outlives `foothill run` finds the folder gone.
-            if self._path and not self._machine.save_record(self._path, request.trace) and os.path.isdir(request.folder):
+            if (
+                self._path
+                and not self._machine.save_record(self._path, request.trace)
+                and os.path.isdir(request.folder)
+            ):
                 print(f"foothill: could not write this process's record in {request.folder}", file=sys.stderr)
 
         start()

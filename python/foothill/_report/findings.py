@@ -14,6 +14,8 @@ def _portability(records: Sequence[Record]) -> list[Json]:
     found: dict[object, Json] = {}
     for record in records:
         for raw in record.data["concerns"]:
+            if raw["effect"] in ("changed", "slow") and record.is_pytorchs_own(raw["site"]):
+                continue
             frame = record.line(raw["site"])
             concern = {
                 "kind": raw["rule"],
@@ -77,7 +79,12 @@ def explain(finding: Json) -> list[str]:
         tally += f", on rank {', '.join(map(str, finding['ranks']))}"
     if "effect" in finding:
         headline = f"portability ({finding['effect']}): {finding['kind']}{tally}"
-        return [headline, *_quote("at", finding, finding["op"]), f"  {'why':<9} {finding['reason']}", f"  {'fix':<9} {finding['remedy']}"]
+        return [
+            headline,
+            *_quote("at", finding, finding["op"]),
+            f"  {'why':<9} {finding['reason']}",
+            f"  {'fix':<9} {finding['remedy']}",
+        ]
 
     tensor = finding["tensor"]
     subject = f"{finding['kind']} on {_tensor(tensor)} from {where(tensor['allocated'])}{tally}"

@@ -133,7 +133,8 @@ def missing_record_streams(records: Iterable[Record]) -> list[Json]:
         struck = {origin(race["first"]) for race in record.data["races"] if race["kind"] == MEMORY_REUSE}
         for raw in record.data["unrecorded"]:
             use = raw["use"]
-            if origin(use) in struck:
+            # FSDP orders the reuse of its own buffers by events that come after the free.
+            if origin(use) in struck or record.is_pytorchs_own(use["allocation"]["site"]):
                 continue
             frame = record.line(use["site"])
             warning = {

@@ -72,7 +72,9 @@ class Record:
     @staticmethod
     def read(path: Path) -> "Record":
         rank = path.stem.split("-", 2)[2]
-        return Record(json.loads(path.read_text(encoding="utf-8", errors="replace")), int(rank) if rank.isdecimal() else None)
+        return Record(
+            json.loads(path.read_text(encoding="utf-8", errors="replace")), int(rank) if rank.isdecimal() else None
+        )
 
     def stack(self, site: int) -> list[Frame]:
         """Innermost first."""
@@ -90,6 +92,11 @@ class Record:
             best = min(self.stack(site), key=lambda frame: max(floor, _owner(frame.file)), default=NOWHERE)
             self._lines[site, in_library] = best
         return self._lines[site, in_library]
+
+    def is_pytorchs_own(self, site: int) -> bool:
+        """Whether the call is one that DDP, FSDP or GradScaler makes for itself, which no user can change."""
+        files = (frame.file for frame in self.stack(site) if not frame.file.startswith(_layout.COMPAT))
+        return re.search(r"-packages/torch/(distributed|amp|nn/parallel)/", next(files, "")) is not None
 
     def is_collective(self, stream: list[int]) -> bool:
         return str(self._labels.get((stream[0], stream[1]), "")).startswith("hccl")
@@ -109,4 +116,6 @@ class Record:
         if index == 0:
             return f"npu:{device} default stream"
         variable = self.variable(stream, handle) if handle else None
-        return f"npu:{device} {self._labels.get((device, index), f'stream {index}')}" + (f" ({variable})" if variable else "")
+        return f"npu:{device} {self._labels.get((device, index), f'stream {index}')}" + (
+            f" ({variable})" if variable else ""
+        )

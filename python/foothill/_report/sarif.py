@@ -30,7 +30,9 @@ def _result(finding: Json, suppressed: bool) -> Json:
         "occurrenceCount": finding["count"],
     }
     if is_race:
-        result["relatedLocations"] = [{"id": 0, "message": {"text": "the earlier access"}, **_location(finding["first"])}]
+        result["relatedLocations"] = [
+            {"id": 0, "message": {"text": "the earlier access"}, **_location(finding["first"])}
+        ]
     if suppressed:
         result["suppressions"] = [{"kind": "external"}]
     return result

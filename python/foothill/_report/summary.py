@@ -70,7 +70,12 @@ def _figures(report: Json) -> list[tuple[str, str]]:
         each = f" each, {item['count']:,} times" if item["count"] > 1 else ""
         rows.append(("  in range", f"{duration(item['steady_seconds'])}{each}: {item['name'][:60]}"))
     capacity = size(report["device"]["memory_bytes"])
-    rows.append(("peak memory", f"{size(report['peak_memory_bytes'])} of {capacity}, {size(report['peak_reserved_bytes'])} reserved"))
+    rows.append(
+        (
+            "peak memory",
+            f"{size(report['peak_memory_bytes'])} of {capacity}, {size(report['peak_reserved_bytes'])} reserved",
+        )
+    )
 
     total = sum(op["predicted_seconds"] for op in report["ops"]) or 1
     for title, key in (("costliest ops", "ops"), ("costliest lines", "lines")):
@@ -86,7 +91,11 @@ def print_summary(report: Json, traced: bool) -> None:
     processes = f" in {len(report['processes'])} processes" if len(report["processes"]) > 1 else ""
     launches = counted(report["launches"], "launch", "launches")
     style = "bold red" if report["races"] else "bold green" if report["checked"] else "bold"
-    console.print(Text.assemble("\nfoothill: ", (verdict(report), style), f", {launches}{processes} on {report['device']['name']}"))
+    console.print(
+        Text.assemble(
+            "\nfoothill: ", (verdict(report), style), f", {launches}{processes} on {report['device']['name']}"
+        )
+    )
     for line in _findings(report):
         console.print(line)
     for label, figure in _figures(report) if report["launches"] else []:

@@ -38,7 +38,13 @@ def _events(record: Record, title: str) -> Iterator[Json]:
         yield _span(name, "kernel", threads[device, index], start, end, line=line(site))
         if in_use.get(device) != allocated:
             in_use[device] = allocated
-            yield {"ph": "C", "name": f"npu:{device} memory", "tid": _HOST, "ts": issued / 1e6, "args": {"bytes": allocated}}
+            yield {
+                "ph": "C",
+                "name": f"npu:{device} memory",
+                "tid": _HOST,
+                "ts": issued / 1e6,
+                "args": {"bytes": allocated},
+            }
     for site, start, end in trace["stalls"]:
         yield _span("wait for the device", "stall", _HOST, start, end, line=line(site))
     for name, start, end in trace["ranges"]:

@@ -40,7 +40,8 @@ at::Tensor take_spare(const at::Tensor& model) {
   if (spare.is_inference() != c10::InferenceMode::is_enabled()) return {};
   spare.storage().set_data_ptr_noswap({model.storage().data_ptr().get(), c10::kCPU});
   spare.storage().set_nbytes(model.storage().nbytes());
-  if (spare.dtype() != model.dtype()) spare.unsafeGetTensorImpl()->set_storage_and_dtype(spare.storage(), model.dtype());
+  if (spare.dtype() != model.dtype())
+    spare.unsafeGetTensorImpl()->set_storage_and_dtype(spare.storage(), model.dtype());
   spare.unsafeGetTensorImpl()->set_sizes_and_strides(model.sizes(), model.strides(), model.storage_offset());
   return spare;
 }
@@ -48,7 +49,8 @@ at::Tensor take_spare(const at::Tensor& model) {
 // A tensor like `model`, on the storage and its device.
 at::Tensor view_like(const at::Tensor& model, c10::Storage storage) {
   const c10::DispatchKeySet backend(storage.device_type() == kNpu ? DispatchKey::PrivateUse1 : DispatchKey::CPU);
-  auto view = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), backend | (model.key_set() & kKept), model.dtype());
+  auto view =
+      at::detail::make_tensor<c10::TensorImpl>(std::move(storage), backend | (model.key_set() & kKept), model.dtype());
   view.unsafeGetTensorImpl()->set_sizes_and_strides(model.sizes(), model.strides(), model.storage_offset());
   return view;
 }
@@ -76,8 +78,9 @@ at::Tensor Aliases::make(const at::Tensor& tensor) {
   at::Tensor alias = take_spare(tensor);
   if (!alias.defined()) {
     // Resizable, or an out= argument could not grow.
-    alias = view_like(tensor, {c10::Storage::use_byte_size_t(), storage.nbytes(), c10::DataPtr(storage.data_ptr().get(), c10::kCPU),
-                               c10::GetAllocator(c10::kCPU), storage.resizable()});
+    alias = view_like(
+        tensor, {c10::Storage::use_byte_size_t(), storage.nbytes(), c10::DataPtr(storage.data_ptr().get(), c10::kCPU),
+                 c10::GetAllocator(c10::kCPU), storage.resizable()});
   }
   storages_.push_back({storage, alias.storage(), false});
   return alias;
@@ -98,7 +101,8 @@ const Aliases::StoragePair& Aliases::device_storage(const c10::Storage& storage,
     return *known;
   }
   const auto bytes = static_cast<std::int64_t>(storage.nbytes());
-  storages_.push_back({make_storage(move_to_device(*storage.unsafeGetStorageImpl(), device, site), bytes), storage, true});
+  storages_.push_back(
+      {make_storage(move_to_device(*storage.unsafeGetStorageImpl(), device, site), bytes), storage, true});
   return storages_.back();
 }
 
@@ -129,7 +133,8 @@ bool Aliases::write_back(int device, Site site) {
 
 Aliases::Result Aliases::restore(const at::Tensor& result, bool native, int device, Site site) {
   // Most results are the only owners of new memory, and can simply change device.
-  if (native && result.use_count() == 1 && result.storage().use_count() == 1 && result.storage().resizable() && result.is_cpu()) {
+  if (native && result.use_count() == 1 && result.storage().use_count() == 1 && result.storage().resizable() &&
+      result.is_cpu()) {
     c10::StorageImpl& storage = *result.storage().unsafeGetStorageImpl();
     storage.set_data_ptr_noswap(move_to_device(storage, device, site));
     storage.set_allocator(device_allocator());

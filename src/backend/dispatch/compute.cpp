@@ -12,7 +12,8 @@ using torch::jit::Stack;
 thread_local int running_device = -1;
 
 void call(const Plan& plan, Stack& stack) {
-  (plan.substitute ? *plan.substitute : plan.handle).redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+  (plan.substitute ? *plan.substitute : plan.handle)
+      .redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
 }
 
 // fp16 or bf16, if every floating tensor has that type. Mixtures are left for the kernel to judge.
@@ -32,8 +33,9 @@ std::optional<at::ScalarType> half_type(const Stack& stack) {
 // Below this, the conversions would cost more than the slow kernel does.
 bool worth_widening(const Stack& stack) {
   constexpr std::int64_t kElements = 1024;
-  return std::any_of(stack.begin(), stack.end(),
-                     [](const c10::IValue& value) { return value.isTensor() && value.toTensor().numel() >= kElements; });
+  return std::any_of(stack.begin(), stack.end(), [](const c10::IValue& value) {
+    return value.isTensor() && value.toTensor().numel() >= kElements;
+  });
 }
 
 // Computes in fp32 and rounds once, which is also what the device's units do.
@@ -70,7 +72,8 @@ KernelScope::~KernelScope() { running_device = outer_device_; }
 int kernel_device() { return running_device; }
 
 void compute(const Plan& plan, Stack& stack) {
-  if (plan.generator >= 0) stack[plan.generator] = draw(stack[plan.generator].toOptional<at::Generator>(), running_device);
+  if (plan.generator >= 0)
+    stack[plan.generator] = draw(stack[plan.generator].toOptional<at::Generator>(), running_device);
   if (plan.device >= 0) stack[plan.device] = c10::Device(c10::kCPU);
 
   const auto half = plan.native && !plan.substitute ? half_type(stack) : std::nullopt;

@@ -69,7 +69,8 @@ class Selection {
   // Indices of different dimensions broadcast together.
   void choose(std::int64_t dim, const at::Tensor& index) {
     if (tensor_.dim() == 0) return;
-    const at::Tensor term = index.to(at::kLong).remainder(tensor_.size(dim)).mul_(tensor_.stride(dim) * tensor_.element_size());
+    const at::Tensor term =
+        index.to(at::kLong).remainder(tensor_.size(dim)).mul_(tensor_.stride(dim) * tensor_.element_size());
     offsets_ = offsets_.defined() ? offsets_ + term : term;
     sizes_[dim] = 1;
   }
@@ -80,8 +81,8 @@ class Selection {
     const at::Tensor flat = offsets_.contiguous();
     const auto* first = flat.const_data_ptr<std::int64_t>();
     operand.picks = std::make_shared<std::vector<std::int64_t>>(first, first + flat.numel());
-    operand.footprint =
-        Footprint(operand.footprint.start(), static_cast<int>(tensor_.element_size()), sizes_, span_of(tensor_.strides()));
+    operand.footprint = Footprint(operand.footprint.start(), static_cast<int>(tensor_.element_size()), sizes_,
+                                  span_of(tensor_.strides()));
   }
 
  private:
@@ -147,7 +148,8 @@ void add_operand(Launch& launch, const at::Tensor& tensor, int position, Use use
   const Address start = address_of(data.get()) + tensor.storage_offset() * tensor.element_size();
   operand.footprint = tensor.is_non_overlapping_and_dense()
                           ? Footprint(start, tensor.numel() * tensor.element_size())
-                          : Footprint(start, static_cast<int>(tensor.element_size()), span_of(tensor.sizes()), span_of(tensor.strides()));
+                          : Footprint(start, static_cast<int>(tensor.element_size()), span_of(tensor.sizes()),
+                                      span_of(tensor.strides()));
   if (on_npu(tensor)) {
     operand.allocation = allocation_of(data);
   } else if (const auto pinned = machine()->pinned.find(start)) {

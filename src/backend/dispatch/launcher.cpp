@@ -129,7 +129,8 @@ void run(const Plan& plan, Stack& stack) {
   initialize();
   const Placement placement = place(plan, stack);
   const Origin origin = here();
-  Launch launch{.op = plan.op, .stream = current_stream(placement.device), .site = origin.site, .backward = origin.backward};
+  Launch launch{
+      .op = plan.op, .stream = current_stream(placement.device), .site = origin.site, .backward = origin.backward};
   add_arguments(launch, plan, stack);
   vet(launch, plan);
   if (plan.formats) vet_memory_format(plan.op->name, stack[0].toTensor(), stack[1].toOptional<at::MemoryFormat>());

@@ -109,8 +109,9 @@ bool handle_fault(Address address, bool writes) {
 
 void register_observers() {
   at::addGlobalCallback(at::RecordFunctionCallback(open_range, close_range).scopes({at::RecordScope::USER_SCOPE}));
-  host_observer = at::addGlobalCallback(
-      at::RecordFunctionCallback(before_operator, after_operator).needsInputs(true).scopes({at::RecordScope::FUNCTION}));
+  host_observer = at::addGlobalCallback(at::RecordFunctionCallback(before_operator, after_operator)
+                                            .needsInputs(true)
+                                            .scopes({at::RecordScope::FUNCTION}));
   at::disableCallback(host_observer);
   on_fault(handle_fault);
 }

@@ -23,7 +23,8 @@ constexpr std::string_view kNotLaunches =
 constexpr std::string_view kAlsoLaunches = "one_hot _fused_rms_norm";
 // In place, yet they never read their target.
 constexpr std::string_view kOverwrites =
-    "copy fill zero normal uniform random bernoulli exponential cauchy geometric log_normal _foreach_copy _foreach_zero";
+    "copy fill zero normal uniform random bernoulli exponential cauchy geometric log_normal _foreach_copy "
+    "_foreach_zero";
 constexpr std::string_view kUpdatesStatistics =
     "native_batch_norm _native_batch_norm_legit batch_norm_update_stats batch_norm_gather_stats*";
 constexpr std::string_view kSlowInHalf =
@@ -43,11 +44,11 @@ constexpr std::array<std::pair<std::string_view, Indexing>, 5> kIndexing{{
 // Of those, these read the chosen elements. The rest write them in place, and otherwise copy everything.
 constexpr std::string_view kGathers = "index _unsafe_index index_select embedding gather take";
 
-bool writes(const c10::Argument& argument) { return argument.alias_info() != nullptr && argument.alias_info()->isWrite(); }
-
-bool holds_tensors(const c10::Argument& argument) {
-  return argument.type()->str().find("Tensor") != std::string::npos;
+bool writes(const c10::Argument& argument) {
+  return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
 }
+
+bool holds_tensors(const c10::Argument& argument) { return argument.type()->str().find("Tensor") != std::string::npos; }
 
 bool has_argument(const c10::FunctionSchema& schema, const char* name) {
   return schema.argumentIndexWithName(name).has_value();
@@ -140,7 +141,9 @@ bool is_launch(const c10::OperatorHandle& handle) {
   if (listed(kNotLaunches, base) || base.ends_with("_like") || handle.hasTag(at::Tag::inplace_view)) return false;
 
   const auto& arguments = schema.arguments();
-  const auto views = [](const c10::Argument& argument) { return argument.alias_info() != nullptr && !writes(argument); };
+  const auto views = [](const c10::Argument& argument) {
+    return argument.alias_info() != nullptr && !writes(argument);
+  };
   if (std::any_of(arguments.begin(), arguments.end(), views)) return false;
   if (own_kernel) return true;
 

@@ -34,9 +34,9 @@ struct Plan {
   Sync sync = Sync::never;
   int generator = -1;  // positions of these arguments
   int device = -1;
-  bool native = false;         // of aten
-  bool runnable = false;       // on the CPU
-  bool slow_in_half = false;   // on the CPU
+  bool native = false;        // of aten
+  bool runnable = false;      // on the CPU
+  bool slow_in_half = false;  // on the CPU
   bool mutates = false;
   bool bumps_versions = false;
   bool formats = false;  // its arguments are a tensor and a memory format

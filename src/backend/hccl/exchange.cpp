@@ -39,9 +39,10 @@ void Exchange::all_to_all(const Tensors& received, const Tensors& sent) const {
   for (const at::Tensor& piece : sent) sent_sizes.push_back(outgoing.emplace_back(bytes_of(piece)).numel());
   for (const at::Tensor& piece : received) received_sizes.push_back(bytes_of(piece).numel());
   at::Tensor input = at::cat(outgoing);
-  at::Tensor output = at::empty({std::accumulate(received_sizes.begin(), received_sizes.end(), std::int64_t{0})}, at::kByte);
-  gloo_->alltoall_base(output, input, received_sizes, sent_sizes)->wait();
+  at::Tensor output =
+      at::empty({std::accumulate(received_sizes.begin(), received_sizes.end(), std::int64_t{0})}, at::kByte);
   const Tensors pieces = output.split_with_sizes(received_sizes);
+  gloo_->alltoall_base(output, input, received_sizes, sent_sizes)->wait();
   for (std::size_t rank = 0; rank < received.size(); ++rank) bytes_of(received[rank]).copy_(pieces[rank]);
 }
 

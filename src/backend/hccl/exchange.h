@@ -1,8 +1,7 @@
 #pragma once
 
-#include <torch/csrc/distributed/c10d/Backend.hpp>
-
 #include <cstdint>
+#include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <vector>
 
 namespace foothill {

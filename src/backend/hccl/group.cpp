@@ -67,17 +67,20 @@ const Tensors& only(const std::vector<Tensors>& lists) {
 }
 
 Tensors equal_pieces(const Tensor& whole, int count) {
-  TORCH_CHECK(whole.numel() % count == 0, "a tensor of ", whole.numel(), " elements does not split over ", count, " ranks");
+  TORCH_CHECK(whole.numel() % count == 0, "a tensor of ", whole.numel(), " elements does not split over ", count,
+              " ranks");
   return whole.reshape({count, whole.numel() / count}).unbind();
 }
 
 void check_sizes(const Tensors& wholes, const Tensors& parts, int ranks) {
   TORCH_CHECK(wholes.size() == parts.size(), "hccl needs as many inputs as outputs");
   for (std::size_t index = 0; index < parts.size(); ++index) {
-    TORCH_CHECK_TYPE(wholes[index].dtype() == parts[index].dtype(), "input and output must have the same dtype, but got ",
-                     parts[index].dtype(), " and ", wholes[index].dtype());
-    TORCH_CHECK_VALUE(wholes[index].numel() == parts[index].numel() * ranks, "the whole tensor must have world_size (", ranks,
-                      ") times the ", parts[index].numel(), " elements of a part, but has ", wholes[index].numel());
+    TORCH_CHECK_TYPE(wholes[index].dtype() == parts[index].dtype(),
+                     "input and output must have the same dtype, but got ", parts[index].dtype(), " and ",
+                     wholes[index].dtype());
+    TORCH_CHECK_VALUE(wholes[index].numel() == parts[index].numel() * ranks, "the whole tensor must have world_size (",
+                      ranks, ") times the ", parts[index].numel(), " elements of a part, but has ",
+                      wholes[index].numel());
   }
 }
 
@@ -93,13 +96,16 @@ class Group final : public c10d::Backend {
 
   // Everything on the group's one stream is in order already, so the last work stands for all.
   void startCoalescing() override {}
-  WorkPtr endCoalescing() override { return c10::make_intrusive<HcclWork>(stream_on(current_device()), Tensors(), finish_receives); }
+  WorkPtr endCoalescing() override {
+    return c10::make_intrusive<HcclWork>(stream_on(current_device()), Tensors(), finish_receives);
+  }
 
   WorkPtr allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override {
     vet_reduction(tensors, options.reduceOp, "hccl::all_reduce");
-    return run("all_reduce", tensors, {}, [op = options.reduceOp](const Exchange& x, const Tensors& out, const Tensors&) {
-      for (const Tensor& tensor : out) tensor.copy_(x.reduced(tensor, op));
-    });
+    return run("all_reduce", tensors, {},
+               [op = options.reduceOp](const Exchange& x, const Tensors& out, const Tensors&) {
+                 for (const Tensor& tensor : out) tensor.copy_(x.reduced(tensor, op));
+               });
   }
   WorkPtr allreduce_coalesced(Tensors& tensors, const c10d::AllreduceCoalescedOptions& options) override {
     return allreduce(tensors, options);
@@ -115,23 +121,28 @@ class Group final : public c10d::Backend {
   }
 
   WorkPtr broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override {
-    return run_rooted("broadcast", tensors, options.rootRank != rank_,
-                      [root = static_cast<int>(options.rootRank)](const Exchange& x, const Tensors& out, const Tensors& in) {
-                        for (const Tensor& tensor : out.empty() ? in : out) x.broadcast(tensor, root);
-                      });
+    return run_rooted(
+        "broadcast", tensors, options.rootRank != rank_,
+        [root = static_cast<int>(options.rootRank)](const Exchange& x, const Tensors& out, const Tensors& in) {
+          for (const Tensor& tensor : out.empty() ? in : out) x.broadcast(tensor, root);
+        });
   }
 
-  WorkPtr allgather(std::vector<Tensors>& outputs, Tensors& inputs, const c10d::AllgatherOptions& /*options*/) override {
+  WorkPtr allgather(std::vector<Tensors>& outputs, Tensors& inputs,
+                    const c10d::AllgatherOptions& /*options*/) override {
     check_count(only(outputs));
     return run("all_gather", only(outputs), inputs, [](const Exchange& x, const Tensors& out, const Tensors& in) {
       x.all_to_all(out, Tensors(out.size(), in.at(0)));
     });
   }
-  WorkPtr allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs, const c10d::AllgatherOptions& /*options*/) override {
+  WorkPtr allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                          const c10d::AllgatherOptions& /*options*/) override {
     check_sizes(outputs, inputs, size_);
-    return run("all_gather", outputs, inputs, [ranks = size_](const Exchange& x, const Tensors& out, const Tensors& in) {
-      for (std::size_t index = 0; index < in.size(); ++index) x.all_to_all(equal_pieces(out[index], ranks), Tensors(ranks, in[index]));
-    });
+    return run("all_gather", outputs, inputs,
+               [ranks = size_](const Exchange& x, const Tensors& out, const Tensors& in) {
+                 for (std::size_t index = 0; index < in.size(); ++index)
+                   x.all_to_all(equal_pieces(out[index], ranks), Tensors(ranks, in[index]));
+               });
   }
   WorkPtr _allgather_base(Tensor& output, Tensor& input, const c10d::AllgatherOptions& options) override {
     Tensors outputs{output};
@@ -139,7 +150,8 @@ class Group final : public c10d::Backend {
     return allgather_into_tensor_coalesced(outputs, inputs, options);
   }
 
-  WorkPtr reduce_scatter(Tensors& outputs, std::vector<Tensors>& inputs, const c10d::ReduceScatterOptions& options) override {
+  WorkPtr reduce_scatter(Tensors& outputs, std::vector<Tensors>& inputs,
+                         const c10d::ReduceScatterOptions& options) override {
     check_count(only(inputs));
     vet_reduction(outputs, options.reduceOp, "hccl::reduce_scatter");
     return run("reduce_scatter", outputs, only(inputs),
@@ -149,15 +161,17 @@ class Group final : public c10d::Backend {
                  out.at(0).copy_(sums[own].view(out[0].sizes()));
                });
   }
-  WorkPtr reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs, const c10d::ReduceScatterOptions& options) override {
+  WorkPtr reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                          const c10d::ReduceScatterOptions& options) override {
     check_sizes(inputs, outputs, size_);
     vet_reduction(outputs, options.reduceOp, "hccl::reduce_scatter");
-    return run("reduce_scatter", outputs, inputs,
-               [op = options.reduceOp, own = rank_, ranks = size_](const Exchange& x, const Tensors& out, const Tensors& in) {
-                 for (std::size_t index = 0; index < in.size(); ++index) {
-                   out[index].copy_(equal_pieces(x.reduced(in[index], op), ranks)[own].view(out[index].sizes()));
-                 }
-               });
+    return run(
+        "reduce_scatter", outputs, inputs,
+        [op = options.reduceOp, own = rank_, ranks = size_](const Exchange& x, const Tensors& out, const Tensors& in) {
+          for (std::size_t index = 0; index < in.size(); ++index) {
+            out[index].copy_(equal_pieces(x.reduced(in[index], op), ranks)[own].view(out[index].sizes()));
+          }
+        });
   }
   WorkPtr _reduce_scatter_base(Tensor& output, Tensor& input, const c10d::ReduceScatterOptions& options) override {
     Tensors outputs{output};
@@ -239,8 +253,8 @@ class Group final : public c10d::Backend {
     launch.attributes.push_back({2, static_cast<double>(ranks)});
     for (const Tensors* tensors : {&written, &read}) {
       for (const Tensor& tensor : *tensors) {
-        TORCH_CHECK_VALUE(tensor.device() == npu(device), "[", op.name, "] expected tensors on ", npu(device), ", but got one on ",
-                          tensor.device());
+        TORCH_CHECK_VALUE(tensor.device() == npu(device), "[", op.name, "] expected tensors on ", npu(device),
+                          ", but got one on ", tensor.device());
         TORCH_CHECK_VALUE(tensor.is_non_overlapping_and_dense(), "[", op.name, "] Tensors must be contiguous");
         add_operand(launch, tensor, tensors == &written ? 0 : 1, tensors == &written ? Use::write : Use::read);
         record_stream(tensor.storage().data_ptr(), launch.stream);
@@ -252,21 +266,23 @@ class Group final : public c10d::Backend {
     return launch;
   }
 
-  WorkPtr run(const std::string& name, const Tensors& written, const Tensors& read, Values values, const Tensors* results = nullptr) {
+  WorkPtr run(const std::string& name, const Tensors& written, const Tensors& read, Values values,
+              const Tensors* results = nullptr) {
     Launch launch = prepare(name, written, read, size_);
     Aliases aliases;
     const auto on_host = [&](Tensors tensors) {
       for (Tensor& tensor : tensors) tensor = aliases.of(tensor);
       return tensors;
     };
-    issue(launch, [exchange = exchange_, values = std::move(values), out = on_host(written), in = on_host(read)](Launch& own) {
-      const KernelScope scope(own.stream.device);
-      // No rank starts before the last is ready.
-      const Time ready = machine()->streams.timeline.ready(own.stream);
-      const Time start(exchange.largest(ready.count()));
-      machine()->streams.timeline.wait(own.stream, start);
-      values(exchange, out, in);
-    });
+    issue(launch,
+          [exchange = exchange_, values = std::move(values), out = on_host(written), in = on_host(read)](Launch& own) {
+            const KernelScope scope(own.stream.device);
+            // No rank starts before the last is ready.
+            const Time ready = machine()->streams.timeline.ready(own.stream);
+            const Time start(exchange.largest(ready.count()));
+            machine()->streams.timeline.wait(own.stream, start);
+            values(exchange, out, in);
+          });
     return c10::make_intrusive<HcclWork>(launch.stream, results != nullptr ? *results : written);
   }
 

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <torch/csrc/distributed/c10d/Work.hpp>
-
 #include <functional>
+#include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include "machine/streams.h"
 

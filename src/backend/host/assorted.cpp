@@ -22,7 +22,9 @@ Tensor histogram(const Tensor& input, std::int64_t bins, const Scalar& low, cons
   return at::histc(input.to(at::kDouble), bins, low, high).to(input.scalar_type());
 }
 
-Tensor mm_as(const Tensor& left, const Tensor& right, ScalarType type) { return at::mm(widen(left), widen(right)).to(type); }
+Tensor mm_as(const Tensor& left, const Tensor& right, ScalarType type) {
+  return at::mm(widen(left), widen(right)).to(type);
+}
 
 Tensor bmm_as(const Tensor& left, const Tensor& right, ScalarType type) {
   return at::bmm(widen(left), widen(right)).to(type);

@@ -18,7 +18,8 @@ constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
 // The inputs in full precision, with the mask as an additive [batch, heads, rows, columns].
 struct Attention {
-  Attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& mask, bool is_causal, std::optional<double> given)
+  Attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& mask, bool is_causal,
+            std::optional<double> given)
       : query(widen(q)),
         key(widen(k)),
         value(widen(v)),
@@ -71,7 +72,8 @@ Tensor laid_out_like(const Tensor& model, const Tensor& values) {
 std::tuple<Tensor, Tensor, Tensor, Tensor, std::int64_t, std::int64_t, Tensor, Tensor, Tensor> forward(
     const Tensor& query, const Tensor& key, const Tensor& value, const std::optional<Tensor>& mask, double dropout,
     bool is_causal, bool /*return_debug_mask*/, std::optional<double> scale) {
-  TORCH_CHECK(query.dim() == 4 && key.dim() == 4 && value.dim() == 4, "fused attention takes [batch, heads, sequence, size]");
+  TORCH_CHECK(query.dim() == 4 && key.dim() == 4 && value.dim() == 4,
+              "fused attention takes [batch, heads, sequence, size]");
   TORCH_CHECK(dropout >= 0 && dropout <= 1, "dropout probability has to be between 0 and 1, but got ", dropout);
   const Attention in(query, key, value, mask.value_or(Tensor()), is_causal, scale);
   Tensor output;
@@ -101,10 +103,10 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, std::int64_t, std::int64_t, Tensor, T
 
 std::tuple<Tensor, Tensor, Tensor, Tensor> backward(const Tensor& gradient, const Tensor& query, const Tensor& key,
                                                     const Tensor& value, const Tensor& mask, std::array<bool, 4> wanted,
-                                                    const Tensor& output, const Tensor& log_sum, const Tensor& /*cum_seq_q*/,
-                                                    const Tensor& /*cum_seq_k*/, std::int64_t /*max_q*/,
-                                                    std::int64_t /*max_k*/, double dropout, bool is_causal,
-                                                    const Tensor& seed, const Tensor& /*offset*/,
+                                                    const Tensor& output, const Tensor& log_sum,
+                                                    const Tensor& /*cum_seq_q*/, const Tensor& /*cum_seq_k*/,
+                                                    std::int64_t /*max_q*/, std::int64_t /*max_k*/, double dropout,
+                                                    bool is_causal, const Tensor& seed, const Tensor& /*offset*/,
                                                     std::optional<double> scale) {
   const Attention in(query, key, value, mask, is_causal, scale);
   const Tensor upstream = widen(gradient);
@@ -115,8 +117,8 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> backward(const Tensor& gradient, cons
   Tensor to_mask;
   if (dropout == 0 && !for_mask) {
     std::tie(to_query, to_key, to_value) = at::_scaled_dot_product_flash_attention_for_cpu_backward(
-        in.padded(upstream), in.padded(in.query), in.padded(in.key), in.padded(in.value), in.padded(widen(output)), log_sum,
-        0, is_causal, in.flash_mask(), in.scale);
+        in.padded(upstream), in.padded(in.query), in.padded(in.key), in.padded(in.value), in.padded(widen(output)),
+        log_sum, 0, is_causal, in.flash_mask(), in.scale);
   } else {
     const Tensor weights = at::_safe_softmax(in.scores(), -1);
     const Tensor kept = dropout == 0 ? weights : weights * dropout_factors(weights, dropout, seed.item<std::int64_t>());

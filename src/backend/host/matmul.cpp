@@ -30,7 +30,8 @@ bool thin_matmul(std::string_view op, torch::jit::Stack& stack) {
                            .depth_stride = right.stride(0),
                            .column_stride = right.stride(1)};
   const std::int64_t grain = at::internal::GRAIN_SIZE / std::max<std::int64_t>(1, problem.depth);
-  at::parallel_for(0, problem.columns, grain, [&](std::int64_t first, std::int64_t last) { multiply(problem, first, last); });
+  at::parallel_for(0, problem.columns, grain,
+                   [&](std::int64_t first, std::int64_t last) { multiply(problem, first, last); });
 
   if (biased) {
     if (!stack[4].toScalar().equal(1)) product.mul_(stack[4].toScalar());

@@ -11,7 +11,8 @@ using MaybeTensor = std::optional<Tensor>;
 Tensor scaled(const Tensor& values, const Tensor& weight) { return weight.defined() ? values * weight : values; }
 
 std::tuple<Tensor, Tensor> rms_norm_backward(const Tensor& gradient, const Tensor& input, at::IntArrayRef shape,
-                                             const Tensor& rstd, const MaybeTensor& weight, std::array<bool, 2> wanted) {
+                                             const Tensor& rstd, const MaybeTensor& weight,
+                                             std::array<bool, 2> wanted) {
   std::vector<std::int64_t> dims(shape.size());
   std::iota(dims.begin(), dims.end(), input.dim() - static_cast<std::int64_t>(shape.size()));
   const Tensor upstream = widen(gradient);
@@ -19,7 +20,8 @@ std::tuple<Tensor, Tensor> rms_norm_backward(const Tensor& gradient, const Tenso
   const Tensor to_normed = scaled(upstream, widen(weight));
   Tensor to_input;
   Tensor to_weight;
-  if (wanted[0]) to_input = ((to_normed - normed * (to_normed * normed).mean(dims, true)) * rstd).to(input.scalar_type());
+  if (wanted[0])
+    to_input = ((to_normed - normed * (to_normed * normed).mean(dims, true)) * rstd).to(input.scalar_type());
   if (wanted[1] && weight) to_weight = (upstream * normed).sum_to_size(shape).to(weight->scalar_type());
   return {to_input, to_weight};
 }
@@ -62,20 +64,23 @@ Tensor normalize(const Tensor& input, const MaybeTensor& weight, const MaybeTens
   return output.to(input.scalar_type());
 }
 
-std::tuple<Tensor, Tensor, Tensor, Tensor> reduce_gradient(const Tensor& gradient, const Tensor& input, const Tensor& mean,
-                                                           const Tensor& invstd, const MaybeTensor& weight,
-                                                           bool /*for_input*/, bool for_weight, bool for_bias) {
+std::tuple<Tensor, Tensor, Tensor, Tensor> reduce_gradient(const Tensor& gradient, const Tensor& input,
+                                                           const Tensor& mean, const Tensor& invstd,
+                                                           const MaybeTensor& weight, bool /*for_input*/,
+                                                           bool for_weight, bool for_bias) {
   const Tensor sum = by_channel(gradient).sum(1);
   const Tensor centred = by_channel(widen(gradient) * (widen(input) - per_channel(mean, input))).sum(1);
   const at::ScalarType type = weight && weight->defined() ? weight->scalar_type() : sum.scalar_type();
-  return {sum, centred, for_weight ? (centred * invstd).to(type) : Tensor(), for_bias ? sum.to(type, false, true) : Tensor()};
+  return {sum, centred, for_weight ? (centred * invstd).to(type) : Tensor(),
+          for_bias ? sum.to(type, false, true) : Tensor()};
 }
 
 Tensor input_gradient(const Tensor& gradient, const Tensor& input, const Tensor& mean, const Tensor& invstd,
                       const MaybeTensor& weight, const Tensor& sum, const Tensor& centred, const Tensor& counts) {
   const Tensor count = counts.sum();
   const Tensor slope = per_channel(centred * invstd.square() / count, input);
-  const Tensor inner = widen(gradient) - per_channel(sum / count, input) - (widen(input) - per_channel(mean, input)) * slope;
+  const Tensor inner =
+      widen(gradient) - per_channel(sum / count, input) - (widen(input) - per_channel(mean, input)) * slope;
   return (inner * per_channel(scaled(invstd, widen(weight)), input)).to(input.scalar_type());
 }
 

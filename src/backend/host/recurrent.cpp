@@ -34,10 +34,10 @@ std::tuple<Tensor, Tensor, Tensor> lstm_backward(const MaybeTensor& from_hidden,
   const Tensor squashed = widen(next).tanh();
   const Tensor upstream = or_zeros(from_hidden);
   const Tensor to_next = or_zeros(from_cell) + at::tanh_backward(upstream * gates[3], squashed);
-  const Tensor to_gates =
-      at::cat({at::sigmoid_backward(to_next * gates[2], gates[0]), at::sigmoid_backward(to_next * widen(cell), gates[1]),
-               at::tanh_backward(to_next * gates[0], gates[2]), at::sigmoid_backward(upstream * squashed, gates[3])},
-              1);
+  const Tensor to_gates = at::cat(
+      {at::sigmoid_backward(to_next * gates[2], gates[0]), at::sigmoid_backward(to_next * widen(cell), gates[1]),
+       at::tanh_backward(to_next * gates[0], gates[2]), at::sigmoid_backward(upstream * squashed, gates[3])},
+      1);
   const at::ScalarType type = cell.scalar_type();
   return {to_gates.to(type), (to_next * gates[1]).to(type), has_bias ? to_gates.sum(0).to(type) : Tensor()};
 }
@@ -51,7 +51,8 @@ std::tuple<Tensor, Tensor> gru(const Tensor& from_input, const Tensor& from_hidd
   const Tensor candidate = (x[2] + reset * h[2]).tanh();
   const Tensor before = widen(hidden);
   const at::ScalarType type = hidden.scalar_type();
-  return {(candidate + update * (before - candidate)).to(type), at::cat({reset, update, candidate, before, h[2]}, 1).to(type)};
+  return {(candidate + update * (before - candidate)).to(type),
+          at::cat({reset, update, candidate, before, h[2]}, 1).to(type)};
 }
 
 std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> gru_backward(const Tensor& gradient, const Tensor& workspace,

@@ -41,12 +41,14 @@ void in_widest(const c10::OperatorHandle& handle, Stack* stack) {
 void with_fp32_result(const c10::OperatorHandle& handle, Stack* stack) {
   const c10::impl::ExcludeDispatchKeyGuard below_autocast(kKey);
   const auto arguments = arguments_of(handle, *stack);
-  if (arguments.back().isNone() && at::autocast::is_eligible(arguments[0].toTensor(), kNpu)) arguments.back() = at::kFloat;
+  if (arguments.back().isNone() && at::autocast::is_eligible(arguments[0].toTensor(), kNpu))
+    arguments.back() = at::kFloat;
   handle.callBoxed(stack);
 }
 
 void refuse_bce(const c10::OperatorHandle& /*handle*/, Stack* /*stack*/) {
-  TORCH_CHECK(false, "binary_cross_entropy and BCELoss are unsafe to autocast; use binary_cross_entropy_with_logits or ",
+  TORCH_CHECK(false,
+              "binary_cross_entropy and BCELoss are unsafe to autocast; use binary_cross_entropy_with_logits or ",
               "BCEWithLogitsLoss, or leave the autocast region first.");
 }
 

@@ -8,7 +8,8 @@ namespace {
 bool fused_attention_fits(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                           const at::Tensor& mask, bool is_causal, bool enable_gqa) {
   const at::Context& context = at::globalContext();
-  if (!context.userEnabledOverrideableSDP() && !context.userEnabledFlashSDP() && !context.userEnabledMemEfficientSDP()) {
+  if (!context.userEnabledOverrideableSDP() && !context.userEnabledFlashSDP() &&
+      !context.userEnabledMemEfficientSDP()) {
     return false;
   }
   for (const at::Tensor* tensor : {&query, &key, &value}) {
@@ -31,7 +32,8 @@ at::Tensor attention(const at::Tensor& query, const at::Tensor& key, const at::T
                      const std::optional<at::Tensor>& mask, double dropout, bool is_causal, std::optional<double> scale,
                      bool enable_gqa) {
   if (query.dim() == 3 && key.dim() == 3 && value.dim() == 3 && !query.is_nested() && (!mask || mask->dim() <= 3)) {
-    return attention(query.unsqueeze(0), key.unsqueeze(0), value.unsqueeze(0), mask, dropout, is_causal, scale, enable_gqa)
+    return attention(query.unsqueeze(0), key.unsqueeze(0), value.unsqueeze(0), mask, dropout, is_causal, scale,
+                     enable_gqa)
         .squeeze(0);
   }
   if (!fused_attention_fits(query, key, value, mask.value_or(at::Tensor()), is_causal, enable_gqa)) {

@@ -57,13 +57,16 @@ void register_casts(torch::Library& library) {
   }
 }
 
-void register_refusal(torch::Library& library) { library.fallback(torch::CppFunction::makeFromBoxedFunction<&refuse_layout>()); }
+void register_refusal(torch::Library& library) {
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<&refuse_layout>());
+}
 
 }  // namespace
 
 void vet_memory_format(std::string_view op, const at::Tensor& source, std::optional<at::MemoryFormat> format) {
   if (format != at::MemoryFormat::ChannelsLast && format != at::MemoryFormat::ChannelsLast3d) return;
-  if (program_is_asking() && !(source.defined() && source.suggest_memory_format() == format)) note_rule("channels-last", op);
+  if (program_is_asking() && !(source.defined() && source.suggest_memory_format() == format))
+    note_rule("channels-last", op);
 }
 
 TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) { register_casts(library); }

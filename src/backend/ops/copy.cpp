@@ -47,8 +47,6 @@ at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) 
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
-  library.impl("copy_", TORCH_FN(copy));
-}
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) { library.impl("copy_", TORCH_FN(copy)); }
 
 }  // namespace foothill

@@ -72,7 +72,9 @@ bool can_swap_data(const at::Tensor& self, const at::Tensor& from) {
   return (dense(self) && dense(from)) || at::native::_has_compatible_shallow_copy_type(self, from);
 }
 
-void record_tensor(at::Tensor& self, at::Stream stream) { record_stream(self.storage().data_ptr(), from_torch(stream)); }
+void record_tensor(at::Tensor& self, at::Stream stream) {
+  record_stream(self.storage().data_ptr(), from_torch(stream));
+}
 
 // The CPU's view kernels touch no data, and work on any device.
 template <auto kKernel, typename Signature = decltype(kKernel)>
@@ -87,7 +89,8 @@ struct View<kKernel, at::Tensor (*)(Arguments...)> {
 };
 
 at::Tensor bytes_of(const c10::Storage& storage, std::int64_t bytes) {
-  auto tensor = at::detail::make_tensor<c10::TensorImpl>(c10::Storage(storage), kKeys, c10::scalarTypeToTypeMeta(at::kByte));
+  auto tensor =
+      at::detail::make_tensor<c10::TensorImpl>(c10::Storage(storage), kKeys, c10::scalarTypeToTypeMeta(at::kByte));
   tensor.unsafeGetTensorImpl()->set_sizes_contiguous({bytes});
   return tensor;
 }

@@ -50,9 +50,10 @@ struct DeviceAllocator final : c10::DeviceAllocator {
     const int index = checked_device(device);
     const MemoryStats own = machine()->memory.heap(index).stats;
     c10::CachingDeviceAllocator::DeviceStats stats;
-    const std::array arrays{&stats.allocation,      &stats.segment,        &stats.active,
-                            &stats.inactive_split,  &stats.allocated_bytes, &stats.reserved_bytes,
-                            &stats.active_bytes,    &stats.inactive_split_bytes, &stats.requested_bytes};
+    const std::array arrays{
+        &stats.allocation,      &stats.segment,        &stats.active,       &stats.inactive_split,
+        &stats.allocated_bytes, &stats.reserved_bytes, &stats.active_bytes, &stats.inactive_split_bytes,
+        &stats.requested_bytes};
     for (std::size_t quantity = 0; quantity < arrays.size(); ++quantity) {
       for (std::size_t pool = 0; pool < MemoryStats::kPools.size(); ++pool) {
         const Counter& counter = own.counters[quantity][pool];

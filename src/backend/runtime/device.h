@@ -27,7 +27,9 @@ Stream current_stream(int device);
 void set_current_stream(Stream stream);
 
 inline c10::Device npu(int index) { return {kNpu, static_cast<c10::DeviceIndex>(index)}; }
-inline c10::Stream to_torch(Stream stream) { return c10::Stream(c10::Stream::UNSAFE, npu(stream.device), stream.index); }
+inline c10::Stream to_torch(Stream stream) {
+  return c10::Stream(c10::Stream::UNSAFE, npu(stream.device), stream.index);
+}
 Stream from_torch(c10::Stream stream);
 
 // As set_sync_debug_mode numbers them.

@@ -33,7 +33,8 @@ struct Generator final : c10::GeneratorImpl {
   }
   void set_state(const c10::TensorImpl& bytes) override {
     at::detail::check_rng_state(bytes);
-    TORCH_CHECK(bytes.numel() == sizeof(state), "An NPU's RNG state has ", sizeof(state), " bytes, but got ", bytes.numel());
+    TORCH_CHECK(bytes.numel() == sizeof(state), "An NPU's RNG state has ", sizeof(state), " bytes, but got ",
+                bytes.numel());
     std::memcpy(state.data(), bytes.data(), sizeof(state));
   }
 

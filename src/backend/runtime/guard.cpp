@@ -66,7 +66,8 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   }
 #endif
 
-  void record(void** event, const c10::Stream& stream, c10::DeviceIndex device, c10::EventFlag /*flag*/) const override {
+  void record(void** event, const c10::Stream& stream, c10::DeviceIndex device,
+              c10::EventFlag /*flag*/) const override {
     const Stream own = from_torch(stream);
     TORCH_CHECK(device == -1 || device == own.device, "Event device npu:", static_cast<int>(device),
                 " does not match the recording stream's device npu:", own.device, ".");

@@ -81,7 +81,7 @@ Site intern(const Call& call) {
 
 RecentCall& recent_slot(const Call& call) {
   constexpr std::size_t kGoldenRatio = 0x9e3779b97f4a7c15;
-  return recent_calls[HashCall{}(call) * kGoldenRatio >> 54U];
+  return recent_calls[HashCall{}(call)*kGoldenRatio >> 54U];
 }
 
 // The site of a stack that this thread has met lately, or kNoSite.

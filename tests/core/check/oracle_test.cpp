@@ -74,7 +74,8 @@ class Program {
     bool expected = false;
     for (const Touch& now : touches) {
       for (const Touch& earlier : history_) {
-        expected |= (now.writes || earlier.writes) && !before(stream)[earlier.launch] && share_any(now.words, earlier.words);
+        expected |=
+            (now.writes || earlier.writes) && !before(stream)[earlier.launch] && share_any(now.words, earlier.words);
       }
     }
     const std::uint64_t known = race_count(machine_);

@@ -21,7 +21,8 @@ Work work_for(const Op& op, std::vector<Operand> operands, std::vector<Attribute
 
 TEST(Price, LargeMatmulIsBoundByTheCube) {
   const Shape square{4096, 4096};
-  const Work work = work_for({0, "aten::mm", "", {"self", "mat2"}}, {tensor(0, square), tensor(1, square), tensor(kResult, square)});
+  const Work work =
+      work_for({0, "aten::mm", "", {"self", "mat2"}}, {tensor(0, square), tensor(1, square), tensor(kResult, square)});
   EXPECT_EQ(work.cube_flops, 2.0 * 4096 * 4096 * 4096);
   // A 910B2 has 24 cores at 1.8 GHz, each doing 8192 operations a cycle.
   EXPECT_NEAR(to_seconds(price(work, chips().at(1))), 5e-6 + work.cube_flops / (24 * 1.8e9 * 8192 * 0.7), 1e-12);
@@ -29,7 +30,8 @@ TEST(Price, LargeMatmulIsBoundByTheCube) {
 
 TEST(Price, ElementwiseIsBoundByMemory) {
   const Shape shape{1 << 24};
-  const Work work = work_for({0, "aten::add.Tensor", "", {"self", "other"}}, {tensor(0, shape), tensor(1, shape), tensor(kResult, shape)});
+  const Work work = work_for({0, "aten::add.Tensor", "", {"self", "other"}},
+                             {tensor(0, shape), tensor(1, shape), tensor(kResult, shape)});
   EXPECT_NEAR(to_seconds(price(work, chips().at(1))), 2e-6 + 6.0 * (1 << 24) / (1.6 * 0x1p40 * 0.6), 1e-12);
 }
 

@@ -78,7 +78,7 @@ def _replace_cuda_module() -> None:
     vars(torch.cuda).update(CUDAGraph=npu.NPUGraph, DoubleTensor=npu.FloatTensor)
 
 
-class _AnyGenerator(type):
+class _AnyGenerator(type(torch._C.Generator)):  # type: ignore[misc]
     def __instancecheck__(cls, value: object) -> bool:
         return isinstance(value, torch._C.Generator)
 
@@ -103,7 +103,9 @@ def _redirect_devices() -> None:
     load = _redirected(torch.load)
     vars(torch).update(
         Generator=_Generator,
-        load=functools.wraps(load)(lambda f, map_location=None, *args, **kwargs: load(f, _to_npu(map_location), *args, **kwargs)),
+        load=functools.wraps(load)(
+            lambda f, map_location=None, *args, **kwargs: load(f, _to_npu(map_location), *args, **kwargs)
+        ),
     )
     for owner, name in ((torch.Tensor, "cuda"), (torch.nn.Module, "cuda")):
         setattr(owner, name, _redirected(vars(owner)["npu"], _to_npu))
@@ -135,5 +137,11 @@ if torch.distributed.is_available():
     _redirect_distributed()
 vars(torch.jit)["script"] = _script
 # Otherwise torch.compile, seeing "CUDA", would ask it about Triton.
-vars(importlib.import_module("torch.utils._triton"))["has_triton"] = lambda: False
-vars(torch.profiler).update({name: getattr(profiler, name) for name in ("profile", "schedule", "tensorboard_trace_handler", "ProfilerActivity") if hasattr(profiler, name)})
+vars(importlib.import_module("torch.utils._triton"))["has_triton_package"] = lambda: False
+vars(torch.profiler).update(
+    {
+        name: getattr(profiler, name)
+        for name in ("profile", "schedule", "tensorboard_trace_handler", "ProfilerActivity")
+        if hasattr(profiler, name)
+    }
+)

@@ -134,7 +134,9 @@ class NPURecordStreamHandler(csan.EventHandler):
         # The vendor's interface only warns of a recycled block, as a missing record_stream.
         if first["sequence"] >= self._first_launch and notice.detail["kind"] != "memory-reuse":
             allocated = notices.stack_of(second["allocation"]["site"]) or None
-            self._races.append(csan.UnsynchronizedAccessError(second["address"], allocated, _access(second), _access(first)))
+            self._races.append(
+                csan.UnsynchronizedAccessError(second["address"], allocated, _access(second), _access(first))
+            )
 
     def _on_unrecorded_use(self, notice: notices.Notice) -> None:
         self._report([notice.detail])

@@ -107,7 +107,11 @@ class graph:
 
 
 def make_graphed_callables(
-    callables: Any, sample_args: Any, num_warmup_iters: int = 3, allow_unused_input: bool = False, pool: Pool | None = None
+    callables: Any,
+    sample_args: Any,
+    num_warmup_iters: int = 3,
+    allow_unused_input: bool = False,
+    pool: Pool | None = None,
 ) -> Any:
     """Functions or modules whose forward and backward each replay a graph."""
     from torch_npu.npu._graphed import graph_all

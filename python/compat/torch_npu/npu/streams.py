@@ -63,6 +63,9 @@ class Event(torch.Event):
             raise NotImplementedError("foothill does not support torch.npu.Event(interprocess=True)")
         return super().__new__(cls, "npu", enable_timing=enable_timing, blocking=blocking)  # type: ignore[call-arg]
 
+    def __init__(self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> None:
+        self._timed = enable_timing
+
     @property
     def npu_event(self) -> int:
         return self.event_id
@@ -77,9 +80,9 @@ class Event(torch.Event):
         """Predicted milliseconds. The host waits for both events."""
         if not (self.event_id and end_event.event_id):
             raise RuntimeError("Both events must be recorded before calculating elapsed time.")
-        self.synchronize()
-        end_event.synchronize()
-        return super().elapsed_time(end_event)
+        if not (self._timed and getattr(end_event, "_timed", True)):
+            raise RuntimeError("Both events must be created with argument 'enable_timing=True'.")
+        return float(backend.elapsed_time(self.event_id, end_event.event_id))
 
     def __repr__(self) -> str:
         return f"<torch_npu.npu.Event {self.event_id:#x}>" if self.event_id else "<torch_npu.npu.Event uninitialized>"
@@ -145,7 +148,9 @@ def stream(stream: torch.Stream | None) -> StreamContext:
 def set_sync_debug_mode(debug_mode: int | str) -> None:
     number = _SYNC_DEBUG_MODES.index(debug_mode) if debug_mode in _SYNC_DEBUG_MODES else debug_mode
     if number not in (0, 1, 2):
-        raise RuntimeError(f"invalid value of debug_mode {debug_mode!r}, expected 0, 1, 2 or one of {_SYNC_DEBUG_MODES}")
+        raise RuntimeError(
+            f"invalid value of debug_mode {debug_mode!r}, expected 0, 1, 2 or one of {_SYNC_DEBUG_MODES}"
+        )
     backend.set_sync_debug(number)
 
 

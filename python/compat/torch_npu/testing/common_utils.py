@@ -37,7 +37,9 @@ def create_common_tensor(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The same uniform values on the CPU and on the device. `item` is [NumPy dtype, format, shape]."""
     dtype, npu_format, shape = item
-    return _pair(torch.from_numpy(np.asarray(np.random.uniform(minValue, maxValue, shape)).astype(dtype)), npu_format, device)
+    return _pair(
+        torch.from_numpy(np.asarray(np.random.uniform(minValue, maxValue, shape)).astype(dtype)), npu_format, device
+    )
 
 
 def create_dtype_tensor(

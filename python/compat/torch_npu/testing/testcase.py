@@ -121,6 +121,10 @@ class TestCase(expecttest.TestCase):
             return
         share = prec16 if a.dtype == torch.float16 else prec
         distance = _distance(a, b)
-        relative = (distance / torch.maximum(_wide(a).abs(), _wide(b).abs())).nan_to_num(np.inf).masked_fill(distance == 0, 0)
+        relative = (
+            (distance / torch.maximum(_wide(a).abs(), _wide(b).abs())).nan_to_num(np.inf).masked_fill(distance == 0, 0)
+        )
         misses = min(int((distance > share).sum()), int((relative > share).sum()))
-        self.assertLessEqual(misses, share * a.numel(), message or f"result error: largest difference {distance.max() if misses else 0}")
+        self.assertLessEqual(
+            misses, share * a.numel(), message or f"result error: largest difference {distance.max() if misses else 0}"
+        )

@@ -1,0 +1,73 @@
+import json
+
+import pytest
+
+from foothill import _chips, _environment
+from foothill._chip_file import _ChipFile
+from foothill._errors import InputError
+from support import FOOTHILL, execute
+
+
+def test_listing():
+    devices = {
+        device["name"]: device
+        for device in json.loads(execute([*FOOTHILL, "devices", "--json", "-"]).stdout)["devices"]
+    }
+    assert [round(devices[f"Ascend910B{n}"]["cube_bf16_flops"] / 1e12, 1) for n in (2, 3, 4)] == [353.9, 294.9, 245.8]
+    table = execute([*FOOTHILL, "devices"]).stdout
+    assert all(name in table for name in devices)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "name"),
+    [
+        ("910B4", "910B4"),
+        ("ascend 910b4", "910B4"),
+        ("Ascend910_9391", "910_9391"),
+        ("910-9362", "910_9362"),
+        ("9382", "910_9382"),
+    ],
+)
+def test_spellings(spelling, name):
+    assert _chips.resolve(spelling).name == f"Ascend{name}"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_device_file_changes_its_base(tmp_path, encoding):
+    path = tmp_path / "half.toml"
+    path.write_bytes('format = 1\r\nbase = "910B2"\r\ncube_cores = 12\r\nmemory_bytes = 1e9\r\n'.encode(encoding))
+    chip, base = _chips.resolve(str(path)), _chips.resolve("910B2")
+    assert (chip.cube_fp16_flops, chip.vector_fp16_ops, chip.memory_bytes) == (
+        base.cube_fp16_flops / 2,
+        base.vector_fp16_ops,
+        10**9,
+    )
+
+
+def test_device_file_can_set_every_figure():
+    assert set(_ChipFile.model_fields) - {"base"} == set(_chips.FIELDS)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("cube_cores = 1", "format"),
+        ("format = 2", "format 2"),
+        ("format = 1\ncores = 1", "cores: unknown key"),
+        ("format = 1\nclock_hz = nan", "clock_hz"),
+        ("format = 1\nbase = 'x'", "base"),
+        ("format = 1\n\nclock_hz =", "line 3"),
+        ("#" * (2 << 20), "1 MiB"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_bad_device_file(tmp_path, text, named):
+    (path := tmp_path / "bad.toml").write_text(text + "\n")
+    with pytest.raises(InputError, match=f"bad.toml.*{named}"):
+        _chips.resolve(str(path))
+
+
+@pytest.mark.parametrize(("text", "ids"), [("", []), ("3,1", []), ("1,1", []), ("0,2,8,3", [0, 2]), ("7", [7])])
+def test_visible_devices(monkeypatch, text, ids):
+    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", text)
+    assert _environment.visible_devices() == ids

@@ -1,0 +1,81 @@
+import json
+import sys
+
+import pytest
+
+from foothill._errors import InputError
+from foothill._report.suppression import Suppressions
+from support import execute, run_source, write
+
+TESTS = """
+    import subprocess, sys, pytest, torch
+
+    def racy():
+        x = torch.ones(4, device="npu")
+        with torch.npu.stream(torch.npu.Stream()):
+            x.sum()
+        torch.npu.synchronize()
+
+    @pytest.mark.parametrize("round", range(2))
+    def test_racy(round):
+        racy()
+
+    def test_racy_and_wrong():
+        racy()
+        assert "wrong" == "right"
+
+    def test_numpy():
+        torch.ones(4, device="npu").to("cpu", non_blocking=True).numpy().sum()
+
+    def test_child():
+        subprocess.run([sys.executable, "-c", "import test_it; test_it.racy()"], check=True)
+
+    def test_clean():
+        assert torch.ones(4, device="npu").sum() == 4
+
+    def test_warned():
+        torch.ones(4, device="npu").topk(1, sorted=False)
+"""
+
+
+def outcomes(folder, *flags):
+    write(folder / "conftest.py", "import subprocess, torch_npu\nsubprocess.run(['npu-smi', 'info'], check=True)")
+    write(folder / "test_it.py", TESTS)
+    done = execute([sys.executable, "-m", "pytest", "--foothill", "-rf", *flags], cwd=folder, FOOTHILL="0")
+    failed = [line.split("::")[1].split()[0] for line in done.stdout.splitlines() if line.startswith("FAILED")]
+    return failed, done.stdout
+
+
+def test_the_test_that_races_fails_with_the_finding(tmp_path):
+    failed, output = outcomes(tmp_path, "--foothill-sarif", "findings.sarif")
+    assert failed == ["test_racy[0]", "test_racy[1]", "test_racy_and_wrong", "test_numpy", "test_child"], output
+    assert all(
+        text in output
+        for text in ("test_it.py:4", "test_it.py:6", "wait_stream", "'wrong' == 'right'", "unsorted-topk")
+    )
+    results = json.loads((tmp_path / "findings.sarif").read_text())["runs"][0]["results"]
+    assert [(result["level"], result["occurrenceCount"]) for result in results] == [
+        ("error", 4),
+        ("error", 1),
+        ("warning", 1),
+    ]
+
+
+def test_suppressions_and_strict(tmp_path):
+    write(tmp_path / "pyproject.toml", '[[tool.foothill.suppress]]\nkind = "race"\nfile = "test_*.py"\nline = 6')
+    assert outcomes(tmp_path, "--strict", "-k", "not child")[0] == ["test_racy_and_wrong", "test_numpy", "test_warned"]
+
+
+def test_run_honours_suppressions_by_kind(tmp_path):
+    write(tmp_path / "pyproject.toml", '[[tool.foothill.suppress]]\nkind = "unsorted-topk"')
+    run = run_source(tmp_path, "import torch; torch.ones(4, device='npu').topk(1, sorted=False)", "--strict")
+    assert (run.status, run.report["portability"], len(run.report["suppressed"])) == (0, [], 1)
+
+
+@pytest.mark.parametrize(
+    ("entry", "named"), [('kind = "raec"', "nearest is 'race'"), ("line = 3", "needs a file"), ("path = 1", "path")]
+)
+def test_bad_suppression_is_named(tmp_path, entry, named):
+    write(tmp_path / "pyproject.toml", f"[[tool.foothill.suppress]]\n{entry}")
+    with pytest.raises(InputError, match=f"pyproject.toml.*suppress.1.*{named}"):
+        Suppressions.find([tmp_path])
