@@ -70,7 +70,7 @@ class Checker:
             if report.failed and hasattr(report.longrepr, "addsection"):
                 report.longrepr.addsection("foothill", _text(findings))  # type: ignore[union-attr]
             else:
-                report.longrepr = "\n".join(filter(None, [report.failed and str(report.longrepr), _text(findings)]))
+                report.longrepr = (f"{report.longrepr}\n" if report.failed else "") + _text(findings)
             report.outcome = "failed"
             vars(report).pop("wasxfail", None)
         return report

@@ -54,7 +54,8 @@ def test_collectives_give_the_right_values_and_no_findings(tmp_path):
         for work in [dist.isend(mine(), 1 - rank), dist.irecv(x, 1 - rank)]:
             work.wait()
         assert x.tolist() == both[1 - rank]
-        for work in dist.batch_isend_irecv([dist.P2POp(dist.isend, x + 1, 1 - rank), dist.P2POp(dist.irecv, x, 1 - rank)]):
+        batch = [dist.P2POp(dist.isend, x + 1, 1 - rank), dist.P2POp(dist.irecv, x, 1 - rank)]
+        for work in dist.batch_isend_irecv(batch):
             work.wait()
         assert x.tolist() == [value + 1 for value in both[rank]]
 
@@ -120,7 +121,8 @@ def test_data_parallel_training_matches_one_process(tmp_path):
         START
         + """
         from torch import nn
-        from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
+        from torch.nn.parallel import DistributedDataParallel as DDP
+        from torch.distributed.fsdp import FullyShardedDataParallel as FSDP, fully_shard
         from torch.distributed.fsdp.wrap import ModuleWrapPolicy
 
         torch.manual_seed(0)
@@ -133,7 +135,7 @@ def test_data_parallel_training_matches_one_process(tmp_path):
             for batch in batches:
                 optimizer.zero_grad()
                 model((batch if device == "cpu" else batch.chunk(2)[rank]).to(device)).square().mean().backward()
-                if isinstance(model, FullyShardedDataParallel):
+                if isinstance(model, FSDP):
                     model.clip_grad_norm_(0.5)
                 else:
                     nn.utils.clip_grad_norm_(model.parameters(), 0.5)
@@ -147,9 +149,9 @@ def test_data_parallel_training_matches_one_process(tmp_path):
             return model
 
         for model, wrap in [
-            (plain, lambda model: nn.parallel.DistributedDataParallel(model.npu(), device_ids=[rank])),
-            (normed, lambda model: nn.parallel.DistributedDataParallel(nn.SyncBatchNorm.convert_sync_batchnorm(model.npu()))),
-            (plain, lambda model: FullyShardedDataParallel(model, device_id=rank, auto_wrap_policy=ModuleWrapPolicy([nn.Linear]))),
+            (plain, lambda model: DDP(model.npu(), device_ids=[rank])),
+            (normed, lambda model: DDP(nn.SyncBatchNorm.convert_sync_batchnorm(model.npu()))),
+            (plain, lambda model: FSDP(model, device_id=rank, auto_wrap_policy=ModuleWrapPolicy([nn.Linear]))),
             (plain, shard),
         ]:
             torch.testing.assert_close(train(wrap(copy.deepcopy(model)), "npu"), train(copy.deepcopy(model), "cpu"))

@@ -49,8 +49,15 @@ def test_no_check_still_predicts(tmp_path):
 
 def test_two_streams_give_the_timeline_worked_out_by_hand(tmp_path):
     """A cycle is a nanosecond, a dispatch 10 us, a start-up 2 us, and 4,000 bytes move in 1 us."""
-    device = "format = 1\nclock_hz = 1e9\nhost_dispatch_seconds = 10e-6\nmemory_bytes_per_second = 4e9\nmemory_efficiency = 1"
-    write(tmp_path / "round.toml", device + "\nhost_bytes_per_second = 1e9")
+    device = """
+        format = 1
+        clock_hz = 1e9
+        host_dispatch_seconds = 10e-6
+        memory_bytes_per_second = 4e9
+        memory_efficiency = 1
+        host_bytes_per_second = 1e9
+    """
+    write(tmp_path / "round.toml", device)
     source = """
         import torch
         x = torch.empty(10_000, device="npu")

@@ -28,7 +28,7 @@ def _print_from_host() -> None:
         plain = tensor.device.type == "npu" and type(tensor) in (torch.Tensor, torch.nn.Parameter)
         return original(tensor.cpu() if plain else tensor, indent)
 
-    torch._tensor_str._tensor_str = on_host  # type: ignore[assignment]
+    torch._tensor_str._tensor_str = on_host
 
 
 def install() -> None:

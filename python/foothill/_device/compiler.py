@@ -54,8 +54,8 @@ def _register_with_dynamo() -> None:
     )
     for name in ["npu", *(f"npu:{index}" for index in range(npu.device_count()))]:
         device_interface.register_interface_for_device(name, interface)
-    register_backend(compile_graph, name="npu")  # type: ignore[arg-type]
-    register_backend(functools.partial(compile_graph, replay=True), name="npugraph_ex")  # type: ignore[arg-type]
+    register_backend(compile_graph, name="npu")
+    register_backend(functools.partial(compile_graph, replay=True), name="npugraph_ex")
 
 
 def install() -> None:

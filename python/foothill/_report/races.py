@@ -51,7 +51,7 @@ def _fix(record: Record, raw: Json, first: Json, second: Json) -> str:
         return f"call wait() on the work from {where(first)} {before}, on the stream that runs that line"
     if tuple(later["stream"]) == HOST:
         before = "before the host writes to the buffer again" if later["op"] == _NOTICED_LATER else before
-        return f"call {_variable(record, earlier)}.synchronize(), or synchronize an event recorded after the copy, {before}"
+        return f"call {_variable(record, earlier)}.synchronize(), or that of an event after the copy, {before}"
     waiter = "torch.npu.current_stream()" if record.is_collective(later["stream"]) else _variable(record, later)
     return f"call {waiter}.wait_stream({_variable(record, earlier)}) {before}"
 

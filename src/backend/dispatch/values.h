@@ -30,7 +30,7 @@ void map_tensors(c10::IValue& value, const Convert& convert) {
       map_tensors(item, convert);
       list.push_back(std::move(item));
     }
-    value = std::move(list);
+    value = list;
   }
 }
 

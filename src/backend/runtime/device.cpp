@@ -79,7 +79,9 @@ void set_sync_debug(SyncDebug mode) { sync_debug_mode = mode; }
 void synchronize(Stream stream, Site site) {
   const SyncDebug mode = sync_debug_mode;
   TORCH_CHECK(mode != SyncDebug::error, "called a synchronizing NPU operation");
-  if (mode == SyncDebug::warn) TORCH_WARN("called a synchronizing NPU operation");
+  if (mode == SyncDebug::warn) {
+    TORCH_WARN("called a synchronizing NPU operation");
+  }
   machine()->synchronize(stream, site);
 }
 

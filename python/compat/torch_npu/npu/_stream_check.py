@@ -44,10 +44,9 @@ class NPUArgumentHandler:
         given = {**kwargs, **{argument.name: value for argument, value in zip(schema.arguments, args, strict=False)}}
         for argument in schema.arguments:
             alias = argument.alias_info
+            into = None if is_factory or alias is not None else self.dataptrs_read
             if alias is not None and alias.is_write:
                 into = self.dataptrs_written
-            else:
-                into = None if is_factory or alias is not None else self.dataptrs_read
             for tensor in _device_tensors(given.get(argument.name)):
                 self._note(tensor, into).append(argument.name)
 

@@ -34,7 +34,7 @@ class Stream(torch.Stream):
             return super().__new__(cls, **{"device_type": _DEVICE_TYPE, **identity})
         index = utils._get_device_index(device, optional=True)
         place = torch.device("npu", index if index >= 0 else utils.current_device())
-        return super().__new__(cls, place, priority=priority)  # type: ignore[call-arg]
+        return super().__new__(cls, place, priority=priority)
 
     @property
     def npu_stream(self) -> int:
@@ -61,7 +61,7 @@ class Event(torch.Event):
     def __new__(cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> "Event":
         if interprocess:
             raise NotImplementedError("foothill does not support torch.npu.Event(interprocess=True)")
-        return super().__new__(cls, "npu", enable_timing=enable_timing, blocking=blocking)  # type: ignore[call-arg]
+        return super().__new__(cls, "npu", enable_timing=enable_timing, blocking=blocking)
 
     def __init__(self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> None:
         self._timed = enable_timing

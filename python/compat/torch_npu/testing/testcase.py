@@ -48,7 +48,7 @@ class TestCase(expecttest.TestCase):
     def setUp(self) -> None:
         torch.manual_seed(SEED)
 
-    def assertEqual(
+    def assertEqual(  # type: ignore[override]
         self,
         x: Any,
         y: Any,
@@ -60,7 +60,8 @@ class TestCase(expecttest.TestCase):
     ) -> None:
         """Equal to within an absolute tolerance, on whatever devices."""
         if isinstance(prec, str):  # called as unittest's own would be
-            prec, message = None, prec
+            message = prec
+            prec = None
         message = msg or message
         tolerance = self.precision if prec is None else prec
         numeric = [isinstance(value, numbers.Number) and not isinstance(value, bool) for value in (x, y)]
@@ -88,7 +89,7 @@ class TestCase(expecttest.TestCase):
         else:
             super().assertEqual(x, y, message)
 
-    def assertNotEqual(self, x: Any, y: Any, prec: float | str | None = None, message: str = "") -> None:  # type: ignore[override]
+    def assertNotEqual(self, x: Any, y: Any, prec: float | str | None = None, message: str = "") -> None:
         try:
             self.assertEqual(x, y, prec, allow_inf=True)
         except self.failureException:
