@@ -6,7 +6,7 @@ TORCH ?= torch==2.13.*
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-CORE_SOURCES := CMakeLists.txt $(wildcard cmake/*) $(filter-out src/backend/%,$(wildcard src/*/*))
+CORE_SOURCES := CMakeLists.txt $(wildcard cmake/*) $(filter-out src/backend/%,$(wildcard src/*/* src/*/*/*))
 CPP_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h')
 EDITABLE := $(BIN)/pip install --quiet --no-build-isolation --config-settings=build-dir=build/core --editable
 
@@ -28,10 +28,10 @@ build: .venv/core
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet '$(TORCH)' scikit-build-core pybind11 cmake ninja
 	$(EDITABLE) '.[dev]'
-	@touch $@ .venv/core
+	@touch $@
 
 .venv/core: .venv/tools $(CORE_SOURCES)
-	@test $@ -nt $< -a -z '$(filter-out $<,$?)' || $(EDITABLE) . --no-deps
+	@$(EDITABLE) . --no-deps
 	@touch $@
 
 # $(call core-tests,FOLDER,SANITIZERS,FILTER)
@@ -69,3 +69,4 @@ format:
 
 bench: build
 	$(BIN)/python bench/overhead.py
+	$(BIN)/python bench/kernels.py

@@ -6,7 +6,7 @@ import pytest
 os.environ["FOOTHILL"] = "1"
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("reference", "support")
 
 
 def pytest_addoption(parser):

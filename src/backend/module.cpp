@@ -2,6 +2,7 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "backend/dispatch/capture.h"
+#include "backend/dispatch/compute.h"
 #include "backend/dispatch/describe.h"
 #include "backend/dispatch/launcher.h"
 #include "backend/dispatch/observer.h"
@@ -79,6 +80,7 @@ PYBIND11_MODULE(_backend, module) {
     erase_stream(tensor.storage().data_ptr(), from_torch(stream));
   });
   module.def("note_rule", note_rule);
+  module.def("in_launch", [] { return kernel_device() >= 0; });
   module.def("host_reads", host_reads);
   module.def("capturing", [] { return capturing(current_stream(-1)); });
   module.def("hccl_group", make_hccl_group);

@@ -154,6 +154,11 @@ void bind_machine(py::module_& module) {
              for (const Access& use : uses) texts.push_back(to_json(use));
              return texts;
            })
+      .def("take_tape",
+           [](SharedMachine& self, bool go_on) {
+             const Tape tape = std::exchange(self->streams.tape, Tape{.running = go_on});
+             return to_json(tape);
+           })
       .def("stack", stack_of)
       .def("finding_count", finding_count)
       .def("record", [](SharedMachine& self) { return record_of(*self.lock(), false); })

@@ -2,5 +2,6 @@
 
 PYBIND11_MODULE(_core, module) {
   foothill::bind_chip(module);
+  foothill::bind_kernels(module);
   foothill::bind_machine(module);
 }

@@ -24,6 +24,8 @@ bool unsorted(const Launch& launch) { return launch.attribute("sorted", 1) == 0;
 
 bool sorts_integers(const Launch& launch) { return !launch.operands.empty() && is_integer(launch.operands[0].dtype); }
 
+bool query_is_fp32(const Launch& launch) { return launch.operands[0].dtype == DType::float32; }
+
 bool mask_is_not_bool(const Launch& launch) {
   const Operand* mask = launch.operand("attn_bias");
   return mask != nullptr && mask->dtype != DType::boolean;
@@ -57,6 +59,22 @@ const std::array kRules{
     Rule{"no-device-capability", Effect::changed, kAll, "", nullptr, "get_device_capability() returns None",
          "test for None, or set TORCH_NPU_DEVICE_CAPABILITY=8.0"},
 
+    Rule{"sparse-mode-without-mask", Effect::changed, kAll, "", nullptr,
+         "without atten_mask the attention is full, whatever sparse_mode says",
+         "pass torch.ones(2048, 2048, dtype=torch.bool).triu(1) as atten_mask"},
+    Rule{"fully-hidden-row", Effect::changed, kAll, "", nullptr,
+         "a query sees no key; its row is zeros here and unreliable on the device",
+         "let every query see a key, or discard such rows"},
+
+    Rule{"attention-scale", Effect::suspect, kAll, "", nullptr, "the scale defaults to 1, not to 1 / sqrt(head size)",
+         "pass head_size ** -0.5, unless the query is scaled already"},
+    Rule{"mask-polarity", Effect::suspect, kAll, "", nullptr,
+         "the mask hides each query from itself; True means hidden here, the opposite of scaled_dot_product_attention",
+         "pass ~mask"},
+    Rule{"mask-outside-band", Effect::suspect, kAll, "", nullptr,
+         "the mask keeps keys outside the band of the pre and next tokens, which the device may skip",
+         "widen the band to agree with the mask, or use sparse_mode=1"},
+
     Rule{"cpu-fallback", Effect::slow, kAll,
          "index_reduce narrow_copy _linalg_slogdet linalg_lstsq fractional_max_pool2d", nullptr,
          "the operator may have no NPU kernel, and then runs on the CPU after a sync and two copies",
@@ -82,6 +100,16 @@ const std::array kRules{
          "leave sorted=True"},
     Rule{"matmul-dims", Effect::unverified, kAll, "", nullptr, "matmul is listed for at most 6 dimensions",
          "merge the batch dimensions with reshape()"},
+    Rule{"mask-shape", Effect::unverified, kAll, "", nullptr,
+         "the device takes a mask of [queries, keys] in full, and in sparse modes 2 to 4 only the 2048 x 2048 triu(1)",
+         "expand the mask to that shape"},
+    Rule{"head-size", Effect::unverified, kAll, "", nullptr,
+         "the device takes head sizes up to 768 in attention, 64 or 128 in npu_apply_rotary_pos_emb and 64 in "
+         "npu_interleave_rope",
+         "pad the heads, or use npu_rotary_mul"},
+    Rule{"attention-dtype", Effect::unverified, kAll,
+         "npu_fused_infer_attention_score npu_prompt_flash_attention npu_incre_flash_attention", query_is_fp32,
+         "inference attention takes only float16 and bfloat16 on the device", "cast the query, key and value"},
     Rule{"data-parallel", Effect::unverified, "A2", "", nullptr, "DataParallel is listed as unsupported on this chip",
          "use DistributedDataParallel"},
     Rule{"unlisted-layout", Effect::refused, kAll, "", nullptr,
@@ -92,7 +120,7 @@ const std::array kRules{
 }  // namespace
 
 std::string_view name(Effect effect) {
-  constexpr std::array<std::string_view, 4> kNames{"refused", "changed", "slow", "unverified"};
+  constexpr std::array<std::string_view, 5> kNames{"refused", "changed", "suspect", "slow", "unverified"};
   return kNames[static_cast<std::size_t>(effect)];
 }
 

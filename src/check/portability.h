@@ -14,6 +14,7 @@ namespace foothill {
 enum class Effect : std::uint8_t {
   refused,     // it raises, and so do we
   changed,     // it gives something else without an error
+  suspect,     // it does what was asked, which is seldom what was meant
   slow,        // it leaves the AI cores
   unverified,  // the vendor does not list it as supported
 };

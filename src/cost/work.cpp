@@ -20,9 +20,9 @@ double dense_bytes(const Operand* operand) {
   return operand != nullptr ? elements(operand) * item_bytes(operand->dtype) : 0;
 }
 
-// An indexed operand is priced by its family, the same whether or not its picks were worked out.
 double bytes(const Operand& operand) {
-  return operand.picks ? dense_bytes(&operand) : static_cast<double>(operand.footprint.bytes());
+  return static_cast<double>(operand.footprint.bytes()) *
+         static_cast<double>(operand.picks ? operand.picks->size() : 1);
 }
 
 double traffic(const Operand& operand) { return bytes(operand) * (operand.use == Use::update ? 2 : 1); }
@@ -108,25 +108,22 @@ void convolution_backward(const Launch& launch, Work& work) {
   if ((wanted & 4U) != 0) work.vector_ops = elements(gradient);
 }
 
-// Query-key pairs over all heads; a causal kernel skips the hidden ones.
-double attention_pairs(const Launch& launch) {
-  const Operand* query = launch.operand("query");
-  const double rows = size(query, -2);
-  const double columns = size(launch.operand("key"), -2);
-  const double heads = elements(query) / std::max(1.0, rows * size(query, -1));
-  if (launch.attribute("is_causal") == 0) return heads * rows * columns;
-  const double diagonal = std::min(rows, columns);
-  return heads * (diagonal * (diagonal + 1) / 2 + (rows - diagonal) * columns);
-}
-
-// Forward is one product of each size. Backward recomputes the scores and makes four gradients.
+// Only the pairs of a query and a key that the kernel does not skip count. Forward is one product of
+// each size; backward recomputes the scores and makes four gradients.
 template <int kKeyProducts, int kValueProducts, int kOpsPerPair>
 void attention(const Launch& launch, Work& work) {
-  const double pairs = attention_pairs(launch);
-  const Operand* query = launch.operand("query");
-  if (query != nullptr) work.dtype = query->dtype;
-  work.cube_flops = 2 * pairs * (kKeyProducts * size(query, -1) + kValueProducts * size(launch.operand("value"), -1));
-  work.vector_ops = kOpsPerPair * pairs;
+  work.cube_flops =
+      2 * (kKeyProducts * launch.measure("key_products") + kValueProducts * launch.measure("value_products"));
+  work.vector_ops = kOpsPerPair * launch.measure("pairs");
+  // In these modes the mask is a fixed pattern that only names a shape.
+  const Operand* mask = launch.operand("atten_mask");
+  if (mask != nullptr && launch.attribute("sparse_mode") >= 2) work.memory_bytes -= bytes(*mask);
+}
+
+// With scales, offsets or groups, on the rows that the groups really hold.
+void fused_matmul(const Launch& launch, Work& work) {
+  work.cube_flops = 2 * launch.measure("multiply_adds");
+  work.vector_ops = elements(launch.output());
 }
 
 // nn.MultiheadAttention and nn.TransformerEncoderLayer in evaluation: every token meets every matrix.
@@ -213,9 +210,23 @@ const std::array kFamilies{
            matmul},
     Family{"convolution", "convolution_backward", convolution_backward},
     Family{"convolution", "convolution _convolution", convolution},
-    Family{"attention", "_scaled_dot_product_fused_attention_overrideable _scaled_dot_product_flash_attention_for_cpu",
+    Family{"attention", "_scaled_dot_product_fused_attention_overrideable_backward npu_fusion_attention_grad",
+           attention<3, 2, 8>},
+    Family{"attention",
+           "_scaled_dot_product_* npu_fusion_attention npu_fused_infer_attention_score npu_prompt_flash_attention "
+           "npu_incre_flash_attention",
            attention<1, 1, 4>},
-    Family{"attention", "_scaled_dot_product_*", attention<3, 2, 8>},
+    Family{"matmul", "npu_quant_matmul npu_grouped_matmul npu_weight_quant_batchmatmul npu_transpose_batchmatmul",
+           fused_matmul},
+    Family{"normalisation", "npu_rms_norm_backward", per_element<12>},
+    Family{"normalisation", "npu_rms_norm npu_add_rms_norm npu_gemma_rms_norm", per_element<5>},
+    Family{"activation", "npu_swiglu* npu_geglu* npu_gelu* npu_fast_gelu*", per_element<8>},
+    Family{"rotary", "npu_rotary_mul* npu_interleave_rope npu_apply_rotary_pos_emb", per_element<3>},
+    Family{"quantisation", "npu_dynamic_quant npu_quantize", per_element<3>},
+    Family{"softmax", "npu_moe_gating_top_k_softmax", per_element<8>},
+    Family{"sort", "npu_top_k_top_p", sorting},
+    Family{"routing", "npu_moe_*", per_element<2>},
+    Family{"movement", "npu_confusion_transpose* npu_scatter_*", movement},
     Family{"attention", "_native_multi_head_attention _transformer_encoder_layer_fwd", fused_layer},
     Family{"normalisation",
            "native_layer_norm_backward native_group_norm_backward native_batch_norm_backward batch_norm_backward "

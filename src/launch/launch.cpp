@@ -32,6 +32,12 @@ const Operand* Launch::output() const {
   return nullptr;
 }
 
+double Launch::measure(std::string_view name) const {
+  double total = 0;
+  for (const auto& [own, amount] : measures) total += own == name ? amount : 0;
+  return total;
+}
+
 double Launch::attribute(std::string_view argument, double otherwise) const {
   for (const Attribute& attribute : attributes) {
     if (op->arguments[attribute.position] == argument) return attribute.value;

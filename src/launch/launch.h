@@ -76,12 +76,16 @@ struct Launch {
   bool backward = false;       // if so, `site` is that of the forward operator
   std::vector<Operand> operands;
   std::vector<Attribute> attributes;
+  // What its kernels found the work to be where shapes do not tell, as with true lengths and group sizes.
+  std::vector<std::pair<std::string_view, double>> measures;
 
   // The first operand passed as the named argument, or null.
   const Operand* operand(std::string_view argument) const;
   // The first operand that is written, or null.
   const Operand* output() const;
   double attribute(std::string_view argument, double otherwise = 0) const;
+  // The sum of those of that name.
+  double measure(std::string_view name) const;
 };
 
 }  // namespace foothill

@@ -146,6 +146,28 @@ void write(Json& json, const Trace& trace) {
   });
 }
 
+void write(Json& json, const Tape& tape) {
+  json.object([&] {
+    json.key("dropped").value(tape.dropped);
+    json.key("entries").each(tape.entries, [&](const Tape::Entry& entry) {
+      json.object([&] {
+        json.key("op").value(entry.op->name);
+        write(json.key("stream"), entry.stream);
+        json.key("start").value(entry.run.start);
+        json.key("end").value(entry.run.end);
+        json.key("on_cube").value(entry.on_cube);
+        json.key("tensors").each(entry.tensors, [&](const Tape::Tensor& tensor) {
+          json.array([&] {
+            json.value(tensor.written);
+            json.value(name(tensor.dtype));
+            json.each(tensor.shape.sizes(), [&](std::int64_t size) { json.value(size); });
+          });
+        });
+      });
+    });
+  });
+}
+
 bool used(const Machine& machine) {
   const auto& heaps = machine.memory.heaps();
   return machine.streams.timeline.progress().launches > 0 || !machine.concerns.empty() ||
@@ -188,6 +210,8 @@ bool save_record(Machine& machine, const std::string& path, bool with_trace) {
   file.close();
   return file.good() && std::rename(draft.c_str(), path.c_str()) == 0;
 }
+
+std::string to_json(const Tape& tape) { return alone(tape); }
 
 std::string to_json(const Race& race) { return alone(race); }
 

@@ -14,6 +14,7 @@ std::string record_of(Machine& machine, bool with_trace);
 // Writes the record atomically. Returns false if it could not.
 bool save_record(Machine& machine, const std::string& path, bool with_trace);
 
+std::string to_json(const Tape& tape);
 std::string to_json(const Race& race);
 std::string to_json(const Access& access);
 

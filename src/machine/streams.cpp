@@ -13,6 +13,7 @@ Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t alloca
   const Interval interval = timeline.run(launch.stream, duration);
   ledger.add_launch(launch, work, duration);
   trace.add(Trace::Kernel{launch.op, launch.stream, launch.site, dispatched, interval, allocated_bytes});
+  tape.add(launch, interval, work.cube_flops > 0);
   return tick;
 }
 

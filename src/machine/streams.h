@@ -7,6 +7,7 @@
 #include "machine/catalog.h"
 #include "machine/notice.h"
 #include "timeline/ledger.h"
+#include "timeline/tape.h"
 #include "timeline/trace.h"
 
 namespace foothill {
@@ -46,6 +47,7 @@ class Streams {
   Timeline timeline;
   Ledger ledger;
   Trace trace;
+  Tape tape;
 
  private:
   const Chip& chip_;

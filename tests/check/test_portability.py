@@ -56,7 +56,8 @@ def test_the_rest_runs_and_is_reported_at_its_line(rule, call, watch):
 
 
 def test_every_rule_has_a_test():
-    elsewhere = {"hccl-dtype", "hccl-bitwise"}
+    attention = "attention-scale attention-dtype fully-hidden-row head-size mask-outside-band mask-polarity mask-shape"
+    elsewhere = {"hccl-dtype", "hccl-bitwise", "sparse-mode-without-mask", *attention.split()}
     assert {rule for rule, _ in REFUSED + WARNED} | elsewhere == set(_core.rule_ids())
 
 

@@ -14,10 +14,10 @@ import torch  # first: its autoload comes back here, and must find nothing half 
 
 from foothill import _device, _metadata
 from foothill._device import compiler
-from torch_npu import _C, _patches, npu, op_plugin, profiler, utils
-from torch_npu._unsupported import unsupported
+from torch_npu import _C, _ops, _patches, npu, op_plugin, optim, profiler, utils
+from torch_npu._ops.formats import Format, get_npu_format
 
-__all__ = ["_C", "erase_stream", "npu", "op_plugin", "profiler", "utils"]
+__all__ = ["_C", "Format", "erase_stream", "get_npu_format", "npu", "op_plugin", "optim", "profiler", "utils"]
 __version__ = _metadata.torch_release()
 
 # Dtypes that PyTorch lacks, as the vendor's operators number them.
@@ -26,8 +26,7 @@ float8_e8m0fnu = 293
 float4_e2m1fn_x2 = 296
 
 
-# transformers imports this name as soon as it sees an NPU.
-npu_fusion_attention = unsupported("npu_fusion_attention", "use scaled_dot_product_attention")
+globals().update(_ops.OPERATORS)
 
 
 def erase_stream(tensor: torch.Tensor, stream: torch.Stream) -> None:

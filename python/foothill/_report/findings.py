@@ -7,7 +7,7 @@ from foothill._report import races
 from foothill._report.record import Json, Record, where
 from foothill._report.suppression import Suppressions
 
-_EFFECTS = ("refused", "changed", "slow", "unverified")  # gravest first
+_EFFECTS = ("refused", "changed", "suspect", "slow", "unverified")  # gravest first
 
 
 def _portability(records: Sequence[Record]) -> list[Json]:

@@ -116,7 +116,7 @@ void capture_operator(const Plan& plan, Launch& launch, Stack& stack) {
   }
 
   issue(launch, [&plan, arguments = std::move(stack), targets = std::move(targets), device](Launch& replayed) {
-    const KernelScope scope(device);
+    const KernelScope scope(device, &replayed);
     Stack results = arguments;
     compute(plan, results);
     if (machine().checking()) add_picks(replayed, plan, arguments);

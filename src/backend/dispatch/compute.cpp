@@ -1,7 +1,6 @@
 #include "backend/dispatch/compute.h"
 
-#include "backend/dispatch/values.h"
-#include "backend/host/matmul.h"
+#include "backend/dispatch/describe.h"
 #include "backend/runtime/generator.h"
 
 namespace foothill {
@@ -10,6 +9,7 @@ namespace {
 using torch::jit::Stack;
 
 thread_local int running_device = -1;
+thread_local Launch* running_launch = nullptr;
 
 void call(const Plan& plan, Stack& stack) {
   (plan.substitute ? *plan.substitute : plan.handle)
@@ -63,25 +63,44 @@ void call_widened(const Plan& plan, Stack& stack, at::ScalarType half) {
 
 }  // namespace
 
-KernelScope::KernelScope(int device)
+KernelScope::KernelScope(int device, Launch* launch)
     : below_autograd_(c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset),
-      outer_device_(std::exchange(running_device, device)) {}
+      outer_device_(std::exchange(running_device, device)),
+      outer_launch_(std::exchange(running_launch, launch)) {}
 
-KernelScope::~KernelScope() { running_device = outer_device_; }
+KernelScope::~KernelScope() {
+  running_device = outer_device_;
+  running_launch = outer_launch_;
+}
 
 int kernel_device() { return running_device; }
+
+void measure(std::string_view name, double amount) {
+  if (running_launch != nullptr) running_launch->measures.emplace_back(name, amount);
+}
+
+void touches_only(const at::Tensor& pattern, std::span<const std::int64_t> offsets) {
+  if (running_launch == nullptr || pattern.numel() == 0) return;
+  for (Operand& operand : running_launch->operands) {
+    if (operand.picks || operand.footprint.start() != address_of(pattern.const_data_ptr())) continue;
+    auto picks = std::make_shared<std::vector<std::int64_t>>(offsets.begin(), offsets.end());
+    for (std::int64_t& pick : *picks) pick *= pattern.element_size();
+    operand.picks = std::move(picks);
+    operand.footprint = footprint_of(pattern);
+    return;
+  }
+}
 
 void compute(const Plan& plan, Stack& stack) {
   if (plan.generator >= 0)
     stack[plan.generator] = draw(stack[plan.generator].toOptional<at::Generator>(), running_device);
   if (plan.device >= 0) stack[plan.device] = c10::Device(c10::kCPU);
 
+  if (plan.shortcut != nullptr && plan.shortcut(stack)) return;
+
   const auto half = plan.native && !plan.substitute ? half_type(stack) : std::nullopt;
   if (!half) return call(plan, stack);
-  if (plan.slow_in_half && worth_widening(stack)) {
-    if (!thin_matmul(plan.op->name, stack)) call_widened(plan, stack, *half);
-    return;
-  }
+  if (plan.slow_in_half && worth_widening(stack)) return call_widened(plan, stack, *half);
   // The device is made for half precision; some CPU kernels are not.
   Stack arguments = stack;
   try {

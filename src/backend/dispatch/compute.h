@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "backend/dispatch/plan.h"
 
 namespace foothill {
@@ -7,7 +9,7 @@ namespace foothill {
 // While one lives, this thread's operators on CPU tensors are the device's work, not the program's.
 class KernelScope {
  public:
-  explicit KernelScope(int device);
+  explicit KernelScope(int device, Launch* launch = nullptr);
   ~KernelScope();
   KernelScope(const KernelScope&) = delete;
   KernelScope& operator=(const KernelScope&) = delete;
@@ -15,10 +17,16 @@ class KernelScope {
  private:
   c10::impl::ExcludeDispatchKeyGuard below_autograd_;
   int outer_device_;
+  Launch* outer_launch_;
 };
 
 // The device of the innermost KernelScope, or -1.
 int kernel_device();
+
+// For a kernel to tell the launch that it runs for, if there is one, what only the values show.
+void measure(std::string_view name, double amount);
+// The operand that starts where `pattern` does is touched only at the pattern shifted by these elements.
+void touches_only(const at::Tensor& pattern, std::span<const std::int64_t> offsets);
 
 // Replaces a stack of just the operator's arguments, all on the CPU, with its results.
 void compute(const Plan& plan, torch::jit::Stack& stack);

@@ -129,6 +129,12 @@ void choose_flat(Selection& selection, const at::Tensor& tensor, at::Tensor inde
 
 }  // namespace
 
+Footprint footprint_of(const at::Tensor& tensor) {
+  const Address start = address_of(tensor.storage().data()) + tensor.storage_offset() * tensor.element_size();
+  if (tensor.is_non_overlapping_and_dense()) return {start, tensor.numel() * tensor.element_size()};
+  return {start, static_cast<int>(tensor.element_size()), span_of(tensor.sizes()), span_of(tensor.strides())};
+}
+
 void add_operand(Launch& launch, const at::Tensor& tensor, int position, Use use) {
   if (tensor.dim() > kMaxDims) machine()->note(rule("too-many-dims"), launch.op->name, launch.site);
   Operand& operand = launch.operands.emplace_back();
@@ -145,14 +151,10 @@ void add_operand(Launch& launch, const at::Tensor& tensor, int position, Use use
   }
 
   const c10::DataPtr& data = tensor.storage().data_ptr();
-  const Address start = address_of(data.get()) + tensor.storage_offset() * tensor.element_size();
-  operand.footprint = tensor.is_non_overlapping_and_dense()
-                          ? Footprint(start, tensor.numel() * tensor.element_size())
-                          : Footprint(start, static_cast<int>(tensor.element_size()), span_of(tensor.sizes()),
-                                      span_of(tensor.strides()));
+  operand.footprint = footprint_of(tensor);
   if (on_npu(tensor)) {
     operand.allocation = allocation_of(data);
-  } else if (const auto pinned = machine()->pinned.find(start)) {
+  } else if (const auto pinned = machine()->pinned.find(operand.footprint.start())) {
     operand.place = Place::pinned;
     operand.allocation = *pinned;
   }

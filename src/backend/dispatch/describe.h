@@ -6,6 +6,8 @@
 // PyTorch's arguments, as a launch's operands and attributes.
 namespace foothill {
 
+Footprint footprint_of(const at::Tensor& tensor);
+
 // Refuses a tensor that no kernel of the device would take.
 void add_operand(Launch& launch, const at::Tensor& tensor, int position, Use use);
 

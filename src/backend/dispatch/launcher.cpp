@@ -1,5 +1,7 @@
 #include "backend/dispatch/launcher.h"
 
+#include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
+
 #include <atomic>
 
 #include "backend/dispatch/aliases.h"
@@ -90,9 +92,9 @@ void execute(const Plan& plan, Launch& launch, Stack& stack) {
   const bool picks = plan.indexing != Indexing::none && machine().checking();
   const Stack arguments = picks ? stack : Stack();
 
-  const KernelScope scope(device);
+  const KernelScope scope(device, &launch);
   {
-    const Lender lender(plan.native ? device : -1);  // another library's kernel may keep its buffers
+    const Lender lender(plan.native || plan.fused ? device : -1);  // another library's kernel may keep its buffers
     compute(plan, stack);
   }
   if (may_resize && aliases.write_back(device, launch.site)) {
@@ -170,6 +172,11 @@ void register_launches() {
   auto* rest = new torch::Library(torch::Library::IMPL, "_", c10::DispatchKey::PrivateUse1, __FILE__, __LINE__);
   rest->fallback(torch::CppFunction::makeFromBoxedFunction<&fall_back>());
   auto& dispatcher = c10::Dispatcher::singleton();
+  if (!dispatcher.hasBackendFallbackForDispatchKey(c10::DispatchKey::AutogradPrivateUse1)) {  // as in torch 2.9
+    auto* autograd =
+        new torch::Library(torch::Library::IMPL, "_", c10::DispatchKey::AutogradPrivateUse1, __FILE__, __LINE__);
+    autograd->fallback(torch::autograd::basicAutogradNotImplementedFallback());
+  }
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
     const auto handle = dispatcher.findSchema(name);
     if (handle && !handle->hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1) && is_launch(*handle)) {

@@ -23,7 +23,8 @@ constexpr std::string_view kNotLaunches =
 constexpr std::string_view kAlsoLaunches = "one_hot _fused_rms_norm";
 // In place, yet they never read their target.
 constexpr std::string_view kOverwrites =
-    "copy fill zero normal uniform random bernoulli exponential cauchy geometric log_normal _foreach_copy "
+    "npu_scatter_* copy fill zero normal uniform random bernoulli exponential cauchy geometric log_normal "
+    "_foreach_copy "
     "_foreach_zero";
 constexpr std::string_view kUpdatesStatistics =
     "native_batch_norm _native_batch_norm_legit batch_norm_update_stats batch_norm_gather_stats*";
@@ -74,12 +75,16 @@ Plan make_plan(const c10::OperatorHandle& handle) {
   const std::string name = full_name(handle);
   Plan plan{.handle = handle, .substitute = substitute_for(handle)};
   plan.native = name.starts_with("aten::");
-  const std::string_view base = plan.native ? base_name(name) : std::string_view();
+  plan.fused = name.starts_with("npu::");
+  plan.shortcut = shortcut_for(name);
+  const std::string_view base = plan.native || plan.fused ? base_name(name) : std::string_view();
 
   std::vector<std::string> names;
   for (const c10::Argument& argument : schema.arguments()) {
     Plan::Argument& own = plan.arguments.emplace_back();
     if (writes(argument)) own.use = argument.is_out() || listed(kOverwrites, base) ? Use::write : Use::update;
+    if (base == "npu_apply_rotary_pos_emb" && listed("query key", argument.name()))
+      own.use = Use::update;  // undeclared
     own.statistic = listed(kUpdatesStatistics, base) && argument.name().starts_with("running_");
     own.may_be_on_cpu = listed(kHostArguments, argument.name()) || argument.type()->str() == "Tensor?[]" ||
                         (base.starts_with("_foreach") && argument.name() == "scalars") ||
@@ -97,7 +102,8 @@ Plan make_plan(const c10::OperatorHandle& handle) {
     if (listed(kGathers, base) || plan.arguments[0].use == Use::update) plan.indexing = indexing;
   }
   if (plan.sync == Sync::never) plan.sync = sync_of(handle, base, Indexing::none);
-  plan.rules = plan.native ? rules_for(*plan.op, machine().settings().chip) : std::vector{&rule("cpu-fallback")};
+  plan.rules =
+      plan.native || plan.fused ? rules_for(*plan.op, machine().settings().chip) : std::vector{&rule("cpu-fallback")};
   plan.runnable = plan.substitute || handle.hasComputedKernelForDispatchKey(DispatchKey::CPU);
   plan.slow_in_half = listed(kSlowInHalf, base);
   plan.mutates = schema.is_mutable();

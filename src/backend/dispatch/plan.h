@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backend/aten.h"
+#include "backend/host/shortcut.h"
 #include "check/portability.h"
 #include "launch/launch.h"
 
@@ -29,12 +30,14 @@ struct Plan {
   std::vector<Argument> arguments;
   // Where the CPU lacks a kernel, or has an unsuitable one.
   std::optional<c10::OperatorHandle> substitute;
+  Shortcut shortcut = nullptr;
   std::vector<const Rule*> rules;
   Indexing indexing = Indexing::none;
   Sync sync = Sync::never;
   int generator = -1;  // positions of these arguments
   int device = -1;
   bool native = false;        // of aten
+  bool fused = false;         // one of the vendor's own
   bool runnable = false;      // on the CPU
   bool slow_in_half = false;  // on the CPU
   bool mutates = false;

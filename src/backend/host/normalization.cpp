@@ -6,7 +6,6 @@ namespace foothill {
 namespace {
 
 using at::Tensor;
-using MaybeTensor = std::optional<Tensor>;
 
 Tensor scaled(const Tensor& values, const Tensor& weight) { return weight.defined() ? values * weight : values; }
 

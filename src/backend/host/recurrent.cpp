@@ -6,7 +6,6 @@ namespace foothill {
 namespace {
 
 using at::Tensor;
-using MaybeTensor = std::optional<Tensor>;
 
 Tensor biased(const Tensor& gates, const MaybeTensor& bias) {
   return bias && bias->defined() ? widen(gates) + widen(bias) : widen(gates);

@@ -6,6 +6,8 @@
 // operator of the same name, and makes that operator one launch.
 namespace foothill {
 
+using MaybeTensor = std::optional<at::Tensor>;
+
 // fp32 for the half types; undefined stays undefined.
 inline at::Tensor widen(const at::Tensor& tensor) {
   return tensor.defined() && at::isReducedFloatingType(tensor.scalar_type()) ? tensor.to(at::kFloat) : tensor;

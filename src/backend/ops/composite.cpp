@@ -1,6 +1,6 @@
 // Composite operators that must be seen whole, before they fall apart.
 #include "backend/dispatch/describe.h"
-#include "backend/runtime/device.h"
+#include "backend/ops/conversion.h"
 
 namespace foothill {
 namespace {
@@ -13,7 +13,9 @@ bool fused_attention_fits(const at::Tensor& query, const at::Tensor& key, const 
     return false;
   }
   for (const at::Tensor* tensor : {&query, &key, &value}) {
-    if (tensor->dim() != 4 || tensor->is_nested() || tensor->sym_numel() == 0 || !tensor->is_floating_point() ||
+    if (tensor->dim() != 4 || tensor->is_nested() || tensor->sym_numel() == 0 ||
+        !(tensor->scalar_type() == at::kFloat || tensor->scalar_type() == at::kHalf ||
+          tensor->scalar_type() == at::kBFloat16) ||
         tensor->scalar_type() != query.scalar_type() || tensor->sym_size(0) != query.sym_size(0)) {
       return false;
     }
@@ -51,7 +53,7 @@ at::Tensor matmul(const at::Tensor& left, const at::Tensor& right) {
 
 void unlisted(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   note_rule("unlisted-operator", handle.schema().name());
-  handle.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
+  with_inner_casts(handle, stack);
 }
 
 void register_composites(torch::Library& library) {

@@ -40,11 +40,6 @@ at::Tensor convert(const at::Tensor& self, std::optional<at::ScalarType> dtype, 
   return at::native::_to_copy(self, dtype, layout, device, pin, non_blocking, format);
 }
 
-void with_inner_casts(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
-  const InnerCall inner;
-  handle.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
-}
-
 void refuse_layout(const c10::OperatorHandle& handle, torch::jit::Stack* /*stack*/) {
   note_rule("unlisted-layout", handle.schema().name());
 }
@@ -52,7 +47,7 @@ void refuse_layout(const c10::OperatorHandle& handle, torch::jit::Stack* /*stack
 void register_casts(torch::Library& library) {
   library.impl("to.dtype", TORCH_FN(cast));
   for (const char* name : {"softmax.int", "log_softmax.int", "float_power.Tensor_Tensor", "float_power.Tensor_Scalar",
-                           "float_power.Scalar"}) {
+                           "float_power.Scalar", "quantile", "quantile.scalar"}) {
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<&with_inner_casts>());
   }
 }
@@ -62,6 +57,11 @@ void register_refusal(torch::Library& library) {
 }
 
 }  // namespace
+
+void with_inner_casts(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
+  const InnerCall inner;
+  handle.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
+}
 
 void vet_memory_format(std::string_view op, const at::Tensor& source, std::optional<at::MemoryFormat> format) {
   if (format != at::MemoryFormat::ChannelsLast && format != at::MemoryFormat::ChannelsLast3d) return;

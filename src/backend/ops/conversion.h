@@ -12,4 +12,7 @@ namespace foothill {
 // `source` may be undefined.
 void vet_memory_format(std::string_view op, const at::Tensor& source, std::optional<at::MemoryFormat> format);
 
+// Runs a composite operator whose own casts to float64 are none of the program's doing.
+void with_inner_casts(const c10::OperatorHandle& handle, torch::jit::Stack* stack);
+
 }  // namespace foothill

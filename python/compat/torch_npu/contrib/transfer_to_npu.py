@@ -139,9 +139,5 @@ vars(torch.jit)["script"] = _script
 # Otherwise torch.compile, seeing "CUDA", would ask it about Triton.
 vars(importlib.import_module("torch.utils._triton"))["has_triton_package"] = lambda: False
 vars(torch.profiler).update(
-    {
-        name: getattr(profiler, name)
-        for name in ("profile", "schedule", "tensorboard_trace_handler", "ProfilerActivity")
-        if hasattr(profiler, name)
-    }
+    {name: getattr(profiler, name) for name in ("profile", "schedule", "tensorboard_trace_handler", "ProfilerActivity")}
 )

@@ -1,3 +1,107 @@
+import json
+import os
+import socket
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.profiler import ProfilerAction
+
+from foothill._device import machine
 from torch_npu._unsupported import unsupported
+from torch_npu.profiler import output
 
 analyse = unsupported("profiler.profiler.analyse", "it parses the raw output of a real device")
+
+_RECORDING = (ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE)
+
+
+def schedule(
+    wait: int, active: int, warmup: int = 0, repeat: int = 0, skip_first: int = 0
+) -> Callable[[int], ProfilerAction]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of a missing warm-up, which predicted times do not need
+        plan: Callable[[int], ProfilerAction] = torch.profiler.schedule(
+            wait=wait, warmup=warmup, active=active, repeat=repeat, skip_first=skip_first
+        )
+    return plan
+
+
+def tensorboard_trace_handler(
+    dir_name: str | None = None, worker_name: str | None = None, analyse_flag: bool = True
+) -> Callable[["profile"], None]:
+    def save(finished: profile) -> None:
+        worker = worker_name or f"{socket.gethostname()}_{os.getpid()}"
+        root = dir_name or os.environ.get("ASCEND_WORK_PATH", ".")
+        folder = Path(root, f"{worker}_{time.time_ns()}_ascend_pt", "ASCEND_PROFILER_OUTPUT")
+        folder.mkdir(parents=True)
+        finished.export_chrome_trace(folder / "trace_view.json")
+        output.write_kernel_details(folder / "kernel_details.csv", finished._kernels, machine.settings.chip)
+
+    return save
+
+
+class profile:
+    """Shapes are always recorded. The other flags ask for host-side detail that has no predicted time."""
+
+    def __init__(
+        self,
+        *,
+        activities: Iterable[object] | None = None,
+        schedule: Callable[[int], ProfilerAction] | None = None,
+        on_trace_ready: Callable[["profile"], object] | None = None,
+        record_shapes: bool = False,
+        profile_memory: bool = False,
+        with_stack: bool = False,
+        with_flops: bool = False,
+        with_modules: bool = False,
+        experimental_config: object = None,
+    ) -> None:
+        self._schedule = schedule or (lambda step: ProfilerAction.RECORD)
+        self._on_trace_ready = on_trace_ready
+        self._action = ProfilerAction.NONE
+        self._kernels: list[dict[str, Any]] = []
+        self._unsaved = False
+        self.step_num = 0
+
+    def __enter__(self) -> "profile":
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        self._action = self._schedule(self.step_num)
+        machine.take_tape(self._action in _RECORDING)
+
+    def step(self) -> None:
+        self._collect(save=self._action == ProfilerAction.RECORD_AND_SAVE)
+        self.step_num += 1
+        self.start()
+
+    def stop(self) -> None:
+        self._collect(save=True)
+        self._action = ProfilerAction.NONE
+
+    def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
+        output.write_trace(Path(path), self._kernels, machine.settings.chip)
+
+    def _collect(self, save: bool) -> None:
+        tape = json.loads(machine.take_tape(False))
+        if tape["dropped"]:
+            warnings.warn(
+                f"the profile of step {self.step_num} lacks its last {tape['dropped']:,} launches", stacklevel=3
+            )
+        if self._action in _RECORDING and (tape["entries"] or not self._kernels):
+            if not self._unsaved:
+                self._kernels = []
+            self._kernels += [{**entry, "step": self.step_num} for entry in tape["entries"]]
+            self._unsaved = True
+        if save and self._unsaved:
+            self._unsaved = False
+            if self._on_trace_ready is not None:
+                self._on_trace_ready(self)

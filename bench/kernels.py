@@ -1,0 +1,120 @@
+"""foothill's kernels against PyTorch's own on the CPU, and against peaks measured in the same run."""
+
+import functools
+import resource
+import subprocess
+import sys
+import time
+
+import torch
+from machine import describe_cpu
+from torch.nn import functional
+
+import torch_npu
+from foothill import _core
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+SIZE = 128
+
+
+def best(*works, seconds=1.0):
+    """The best time of each, taken in turn so that all meet the same noise."""
+    times = [float("inf")] * len(works)
+    deadline, rounds = time.perf_counter() + seconds, 0
+    while rounds < 3 or time.perf_counter() < deadline:
+        for index, work in enumerate(works):
+            start = time.perf_counter()
+            work()
+            times[index] = min(times[index], time.perf_counter() - start)
+        rounds += 1
+    return times
+
+
+def table(*titles):
+    print("\n| " + " | ".join(titles) + " |\n" + "|---" * len(titles) + "|")
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def attend(tensors, causal=False):
+    return lambda: functional.scaled_dot_product_attention(*tensors, is_causal=causal)
+
+
+def attention():
+    table("sequence", *(f"{name}: against PyTorch, share of peak" for name in DTYPES), "causal / full", "two threads")
+    for length in (256, 1024, 2048, 8192):
+        heads, cells = max(1, 4096 // length), []
+        for dtype in DTYPES.values():
+            on_cpu = [torch.randn(1, heads, length, SIZE).to(dtype) for _ in range(3)]
+            on_device = [tensor.npu() for tensor in on_cpu]
+            spin = functools.partial(_core.spin, 3_000_000)
+            ours, theirs, causal, spun = best(attend(on_device), attend(on_cpu), attend(on_device, True), spin)
+            peak = spin() / spun
+            cells.append(f"{theirs / ours:.2f}x, {4 * heads * length**2 * SIZE / ours / peak:.0%}")
+        torch.set_num_threads(2)
+        (shared,) = best(attend(on_device))
+        torch.set_num_threads(1)
+        row(length, *cells, f"{causal / ours:.2f}", f"{ours / shared:.2f}x")
+
+
+def decode():
+    batch, key_heads, context, block = 32, 8, 4096, 128
+    blocks = batch * context // block
+    caches = [torch.randn(block, key_heads * SIZE).bfloat16().npu().repeat(blocks, 1, 1) for _ in range(2)]
+    data = torch.ones(caches[0].numel()).numpy()  # as large as both
+    options = {
+        "block_table": torch.randperm(blocks).view(batch, -1).int().npu(),
+        "actual_seq_lengths_kv": [context] * batch,
+        "num_key_value_heads": key_heads,
+        "scale": SIZE**-0.5,
+    }
+    table("paged bf16 decode: query heads for each key head", "GB/s", "share of memory bandwidth")
+    for group in (1, 4, 8):
+        query = torch.randn(batch, 1, group * key_heads * SIZE).bfloat16().npu()
+        step = functools.partial(
+            torch_npu.npu_fused_infer_attention_score, query, *caches, num_heads=group * key_heads, **options
+        )
+        ours, plain = best(step, lambda: _core.stream(data), seconds=2)
+        row(group, f"{data.nbytes / ours / 1e9:.1f}", f"{plain / ours:.0%}")
+
+
+def matmul():
+    table("linear: rows x depth x columns", "bf16 against PyTorch's fp32", "fp16", "int8")
+    for rows, depth, columns in (
+        (1, 4096, 4096),
+        (16, 4096, 4096),
+        (128, 2048, 2048),
+        (512, 512, 512),
+        (2048, 2048, 2048),
+    ):
+        x, weight = torch.randn(rows, depth), torch.randn(columns, depth)
+        pairs = [(x.to(dtype).npu(), weight.to(dtype).npu().T) for dtype in (torch.bfloat16, torch.float16, torch.int8)]
+        ours = [functools.partial(torch.mm if a.is_floating_point() else torch._int_mm, a, b) for a, b in pairs]
+        theirs, *times = best(functools.partial(torch.mm, x, weight.T), *ours)
+        row(f"{rows} x {depth} x {columns}", *(f"{theirs / each:.2f}x" for each in times))
+
+
+def long_attention():
+    """In a process of its own, whose peak memory nothing else has raised."""
+    attend([torch.ones(1, 1, 512, SIZE, dtype=torch.float16, device="npu")] * 3)()
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    tensors = [torch.ones(1, 1, 32768, SIZE, dtype=torch.float16, device="npu") for _ in range(3)]
+    attend(tensors, True)()
+    used = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024
+    print(f"\nAttention over 32,768 tokens: {used / (4 * tensors[0].nbytes):.2f}x the memory of its inputs and output.")
+
+
+def main():
+    torch.set_num_threads(1)
+    peak = _core.spin(3_000_000) / best(lambda: _core.spin(3_000_000))[0]
+    print(f"{describe_cpu()}; kernels {_core.instruction_set()}; fp32 multiply-add peak {peak / 1e9:.0f} GFLOP/s")
+    subprocess.run([sys.executable, __file__, "long"], check=True)
+    attention()
+    decode()
+    matmul()
+
+
+if __name__ == "__main__":
+    long_attention() if sys.argv[1:] == ["long"] else main()

@@ -1,0 +1,78 @@
+"""The profiler's files, in the vendor's layout."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from foothill import _core
+
+FORMAT = 1
+SOURCE = "predicted by foothill"
+
+Kernel = dict[str, Any]
+
+_DTYPES = {"float32": "FLOAT", "float64": "DOUBLE", "bfloat16": "DT_BF16"}
+
+
+def _write(path: Path, text: str) -> None:
+    from foothill import _files  # pydantic is slow to import
+
+    _files.write_text(str(path), text)
+
+
+def write_trace(path: Path, kernels: Sequence[Kernel], chip: _core.Chip) -> None:
+    events: list[dict[str, Any]] = [
+        {"ph": "M", "name": "process_name", "pid": device, "args": {"name": f"npu:{device} {chip.name}, {SOURCE}"}}
+        for device in sorted({kernel["stream"][0] for kernel in kernels})
+    ]
+    for kernel in kernels:
+        device, stream = kernel["stream"]
+        times = {"ts": kernel["start"] / 1e6, "dur": (kernel["end"] - kernel["start"]) / 1e6}
+        events.append(
+            {"ph": "X", "name": kernel["op"], "pid": device, "tid": stream, **times, "args": {"step": kernel["step"]}}
+        )
+    _write(path, json.dumps({"format": FORMAT, "otherData": {"times": "predicted"}, "traceEvents": events}))
+
+
+def _tensor_columns(side: str, tensors: list[list[Any]]) -> dict[str, str]:
+    return {
+        f"{side} Shapes": '"' + ";".join(",".join(map(str, shape)) for _, _, shape in tensors) + '"',
+        f"{side} Data Types": ";".join(_DTYPES.get(dtype, dtype.upper()) for _, dtype, _ in tensors),
+        f"{side} Formats": ";".join("ND" for _ in tensors),
+    }
+
+
+def _row(task: int, kernel: Kernel, waited: int, chip: _core.Chip) -> dict[str, object]:
+    collective = kernel["op"].startswith("hccl::")
+    return {
+        "Step Id": kernel["step"],
+        "Device_id": kernel["stream"][0],
+        "Task ID": task,
+        "Stream ID": kernel["stream"][1],
+        "Name": kernel["op"],
+        "Type": kernel["op"].partition("::")[2].partition(".")[0],
+        "Accelerator Core": "HCCL" if collective else "AI_CORE" if kernel["on_cube"] else "AI_VECTOR_CORE",
+        "Start Time(us)": f"{kernel['start'] / 1e6:.3f}",
+        "Duration(us)": f"{(kernel['end'] - kernel['start']) / 1e6:.3f}",
+        "Wait Time(us)": f"{waited / 1e6:.3f}",
+        "Block Dim": chip.cube_cores if kernel["on_cube"] else chip.vector_cores,
+        **_tensor_columns("Input", [tensor for tensor in kernel["tensors"] if not tensor[0]]),
+        **_tensor_columns("Output", [tensor for tensor in kernel["tensors"] if tensor[0]]),
+        "Source": f"{SOURCE} (format {FORMAT})",
+    }
+
+
+def write_kernel_details(path: Path, kernels: Sequence[Kernel], chip: _core.Chip) -> None:
+    blank = {"op": "", "step": 0, "stream": [0, 0], "start": 0, "end": 0, "on_cube": False, "tensors": []}
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(_row(0, blank, 0, chip)))
+    writer.writeheader()
+    free_at: dict[tuple[int, ...], int] = {}
+    for task, kernel in enumerate(kernels):
+        stream = tuple(kernel["stream"])
+        writer.writerow(_row(task, kernel, kernel["start"] - free_at.get(stream, kernel["start"]), chip))
+        free_at[stream] = kernel["end"]
+    _write(path, text.getvalue())

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "launch/launch.h"
+#include "timeline/timeline.h"
+
+namespace foothill {
+
+// Launches with their shapes, for as long as a profiler asks.
+struct Tape {
+  static constexpr std::size_t kLimit = 500'000;
+
+  struct Tensor {
+    DType dtype;
+    Shape shape;
+    bool written;
+  };
+  struct Entry {
+    const Op* op;
+    Stream stream;
+    Interval run;
+    bool on_cube;
+    std::vector<Tensor> tensors;
+  };
+
+  void add(const Launch& launch, Interval run, bool on_cube) {
+    if (!running) return;
+    if (entries.size() == kLimit) {
+      ++dropped;
+      return;
+    }
+    Entry& entry = entries.emplace_back(Entry{launch.op, launch.stream, run, on_cube, {}});
+    for (const Operand& operand : launch.operands)
+      entry.tensors.push_back({operand.dtype, operand.shape, operand.writes()});
+  }
+
+  bool running = false;
+  std::size_t dropped = 0;
+  std::vector<Entry> entries;
+};
+
+}  // namespace foothill

@@ -1,0 +1,132 @@
+import itertools
+
+import pytest
+import torch
+from hypothesis import strategies as st
+
+import torch_npu
+from reference import FLOATS, assert_accurate, device, given
+
+SIZES = st.sampled_from([0, 1, 5, 33, 300])
+HALVES = st.sampled_from([torch.float16, torch.bfloat16])
+FLAG = st.booleans()
+
+
+def int8(*shape, limit=128):
+    return torch.randint(-limit, limit, shape, dtype=torch.int8)
+
+
+def pack(values):
+    return ((values.long() & 15).unflatten(-1, (-1, 8)) << torch.arange(0, 32, 4)).sum(-1).to(torch.int32)
+
+
+@given(m=SIZES, k=SIZES, n=SIZES, dtype=HALVES, transposed=FLAG, strided=FLAG)
+def test_half_precision_products(m, k, n, dtype, transposed, strided):
+    x, weight, bias = (torch.randn(shape).to(dtype) for shape in ((2, m, k), (2, k, n), n))
+    left, right = device(x, strided), device(weight.mT.contiguous()).mT if transposed else device(weight, strided)
+    assert_accurate(left @ right, x.double() @ weight.double())
+    assert_accurate(torch.addmm(bias.npu(), left[0], right[0]), bias.double() + x[0].double() @ weight[0].double())
+    permuted = torch_npu.npu_transpose_batchmatmul(
+        left.transpose(0, 1), right, bias=bias.npu(), perm_x1=[1, 0, 2], perm_y=[1, 0, 2]
+    )
+    assert_accurate(permuted, (x.double() @ weight.double() + bias.double()).transpose(0, 1))
+
+
+@given(m=SIZES, k=SIZES, n=SIZES, dtype=HALVES, transposed=FLAG, batched=FLAG, whole_bias=FLAG)
+def test_quant_matmul(m, k, n, dtype, transposed, batched, whole_bias):
+    x, weight = int8(2, m, k), int8(2, k, n) if batched else int8(k, n)
+    scale, per_token = torch.rand(n) / 1e4, torch.rand(m)
+    bias = torch.randint(-999, 999, (n,)).int() if whole_bias else torch.randn(n)
+    sides = x.npu(), weight.mT.contiguous().npu().mT if transposed else weight.npu()
+    sums = x.double() @ weight.double()
+    actual = torch_npu.npu_quant_matmul(
+        *sides, scale.npu(), pertoken_scale=per_token.npu(), bias=bias.npu(), output_dtype=dtype
+    )
+    assert actual.dtype == dtype
+    assert_accurate(actual, (sums + bias * whole_bias) * scale * per_token[:, None] + bias * (not whole_bias))
+    assert torch_npu.npu_quant_matmul(*sides, scale.npu(), output_dtype=torch.int32).tolist() == sums.tolist()
+
+
+def test_packed_scales_and_int4():
+    x, weight, scale, offset = int8(3, 16, limit=8), int8(16, 8, limit=8), torch.full((8,), 2.0), torch.arange(-4.0, 4)
+    expected = ((x.long() @ weight.long()) * scale + offset).clamp(-128, 127).tolist()
+    packed = torch_npu.npu_trans_quant_param(scale.npu(), offset.npu())
+    assert packed.dtype == torch.int64 and packed.int().view(torch.float32).tolist() == scale.tolist()
+    for sides in ((x, weight), (pack(x), pack(weight)), (pack(x), pack(weight.T).T)):
+        assert torch_npu.npu_quant_matmul(*map(device, sides), packed).tolist() == expected
+
+
+@given(m=SIZES, dtype=HALVES, group=st.sampled_from([0, 32]), int4=FLAG)
+def test_weight_quant(m, dtype, group, int4):
+    x, weight, bias = torch.randn(m, 80).to(dtype), int8(80, 24, limit=8), torch.randn(24).to(dtype)
+    scale, offset = torch.randn(2, 3 if group else 1, 24).to(dtype)
+    rows = torch.arange(80) // (group or 80)
+    stored = pack(weight) if int4 else weight
+    actual = torch_npu.npu_weight_quant_batchmatmul(*map(device, (x, stored, scale, offset, None, None, bias)), group)
+    assert_accurate(actual, x.double() @ ((weight.double() + offset[rows]) * scale[rows]) + bias)
+
+
+@given(
+    counts=st.lists(st.integers(0, 9), min_size=2, max_size=4),
+    dtype=FLOATS,
+    list_type=st.integers(0, 2),
+    split=st.integers(0, 3),
+    mode=st.sampled_from(["float", "int8", "weight"]),
+)
+def test_grouped_matmul(counts, dtype, list_type, split, mode):
+    groups, rows = len(counts), sum(counts)
+    x = int8(rows, 12) if mode == "int8" else torch.randn(rows, 12).to(dtype)
+    weight = torch.randn(groups, 12, 7).to(dtype) if mode == "float" else int8(groups, 12, 7)
+    scale, per_token, bias = torch.rand(groups, 7) / 100, torch.rand(rows), torch.randn(groups, 7)
+    options = {
+        "float": {},
+        "int8": {"scale": scale, "per_token_scale": per_token},
+        "weight": {"antiquant_scale": scale},
+    }[mode]
+    group_list = torch.tensor([list(itertools.accumulate(counts)), counts, list(enumerate(counts))][list_type])
+    outputs = torch_npu.npu_grouped_matmul(
+        [x.npu()],
+        [weight.npu()],
+        bias=[bias.npu()],
+        group_list=group_list.npu(),
+        group_type=0,
+        group_list_type=list_type,
+        split_item=split,
+        output_dtype=torch.bfloat16 if mode == "int8" else None,
+        **{name: [each.npu()] for name, each in options.items()},
+    )
+    owner = torch.repeat_interleave(torch.tensor(counts))
+    exact = (x.double()[:, None] @ weight.double()[owner])[:, 0]
+    exact = (
+        exact * (1 if mode == "float" else scale[owner]) * (per_token[:, None] if mode == "int8" else 1) + bias[owner]
+    )
+    assert [len(output) for output in outputs] == ([rows] if split >= 2 else counts)
+    assert_accurate(torch.cat(outputs), exact, exact.float() + 2e-7 * exact.abs().sum())
+
+
+def test_grouped_matmul_of_lists_and_along_the_depth():
+    x, weights = torch.randn(5, 6), [torch.randn(6, 3), torch.randn(6, 3)]
+    expected = [x[:2] @ weights[0], x[2:] @ weights[1]]
+    for inputs, options in (([x[:2], x[2:]], {"group_type": -1}), ([x], {"group_list": [2, 5], "group_type": 0})):
+        actual = torch_npu.npu_grouped_matmul(list(map(device, inputs)), list(map(device, weights)), **options)
+        torch.testing.assert_close([each.cpu() for each in actual], expected)
+    (actual,) = torch_npu.npu_grouped_matmul(
+        [x.npu()], [weights[0].npu()], group_list=torch.tensor([4, 6]).npu(), group_type=2, split_item=3
+    )
+    torch.testing.assert_close(actual.cpu(), torch.stack([x[:, :4] @ weights[0][:4], x[:, 4:] @ weights[0][4:]]))
+
+
+def test_grouped_matmul_pays_for_the_experts_that_it_uses(watch):
+    x, weight, counts = torch.ones(10, 8).npu(), torch.ones(4, 8, 16).npu(), torch.tensor([0, 6, 0, 0]).npu()
+    watch.restart()
+    torch_npu.npu_grouped_matmul([x], [weight], group_list=counts, group_type=0, group_list_type=1, split_item=2)
+    assert list(watch.ops("cube_flops").values()) == [2 * 6 * 8 * 16]
+    assert list(watch.ops("bytes").values()) == [x.nbytes + weight[0].nbytes + counts.nbytes + 10 * 16 * 4]
+
+
+@pytest.mark.parametrize("ends", [[3, 2], [2, 9], [2], [-1, 4]])
+def test_bad_group_list_raises(ends):
+    with pytest.raises(RuntimeError, match="group_list"):
+        torch_npu.npu_grouped_matmul(
+            [torch.ones(4, 2).npu()], [torch.ones(2, 2, 2).npu()], group_list=torch.tensor(ends).npu(), group_type=0
+        )

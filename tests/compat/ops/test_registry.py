@@ -1,0 +1,156 @@
+"""What holds for every fused operator: one launch, both names, shapes without values, compile and capture."""
+
+import csv
+import json
+import sys
+
+import pytest
+import torch
+from torch.utils import _pytree
+
+import torch_npu
+from support import ROOT, execute, foothill_run
+from torch_npu._ops import OPERATORS
+
+
+def calls():
+    def half(*shape):
+        return torch.randn(shape).half()
+
+    x, heads, table, weight = half(4, 16), half(1, 2, 4, 64), half(1, 1, 4, 64), torch.ones(16, 8, dtype=torch.int8)
+    experts, cache = torch.tensor([[0, 2], [1, 2], [0, 1], [2, 0]]).int(), half(2, 4, 2, 8)
+    inference = {"num_heads": 2, "input_layout": "BNSD"}
+    return {
+        "rotary_mul": ((heads, table, table), {}),
+        "fusion_attention": ((heads, heads, heads, 2, "BNSD"), {"scale": 0.1}),
+        "rms_norm": ((x, x[0]), {}),
+        "format_cast": ((x, 2), {}),
+        "format_cast_": ((x, 2), {}),
+        "quant_matmul": ((weight.T, weight, torch.ones(8)), {"output_dtype": torch.float16}),
+        "grouped_matmul": (
+            ([x], [half(2, 16, 8)]),
+            {"group_list": torch.tensor([1, 4]), "split_item": 2, "group_type": 0},
+        ),
+        "fused_infer_attention_score": ((heads,) * 3, {**inference, "softmax_lse_flag": True}),
+        "dynamic_quant": ((x,), {"smooth_scales": x[0]}),
+        "swiglu": ((x,), {}),
+        "moe_token_unpermute": ((half(8, 16), torch.arange(8).int(), half(4, 2)), {}),
+        "moe_token_permute": ((x, experts), {}),
+        "confusion_transpose": ((x, (1, 0), (8, 8), True), {}),
+        "moe_init_routing_v2": ((x, experts), {"expert_num": 3, "quant_mode": 1, "expert_tokens_num_type": 2}),
+        "scatter_pa_kv_cache": ((cache[0], cache[1], cache, cache, torch.arange(4)), {"cache_mode": "Norm"}),
+        "transpose_batchmatmul": ((half(2, 3, 4), half(2, 4, 5)), {"perm_y": [1, 0, 2]}),
+        "add_rms_norm": ((x, x, x[0]), {}),
+        "scatter_nd_update_": ((x, torch.tensor([[1]]), x[:1]), {}),
+        "scatter_nd_update": ((x, torch.tensor([[1]]), x[:1]), {}),
+        "interleave_rope": ((heads, table, table), {}),
+        "gelu": ((x,), {"approximate": "tanh"}),
+        "apply_rotary_pos_emb": ((heads, heads, table, table), {}),
+        "top_k_top_p": ((x, x[:, 0].abs(), experts[:, 0] + 1), {}),
+        "quantize": ((x, x[0], None, torch.qint8), {}),
+        "weight_quant_batchmatmul": ((x, weight, half(8)), {}),
+        "moe_gating_top_k_softmax": ((x, None, 2), {}),
+        "prompt_flash_attention": ((heads,) * 3, inference),
+        "incre_flash_attention": ((heads[:, :, :1], heads, heads), inference),
+        "fast_gelu": ((x,), {}),
+        "geglu": ((x,), {}),
+        "gemma_rms_norm": ((x, x[0]), {}),
+        "dtype_cast": ((x, torch.float32), {}),
+        "trans_quant_param": ((torch.ones(3),), {}),
+    }
+
+
+def test_every_operator_is_listed_here():
+    assert {f"npu_{name}" for name in calls()} == {
+        name for name in OPERATORS if not name.endswith(("_grad", "_backward"))
+    }
+
+
+@pytest.mark.parametrize("name", calls())
+def test_operator(name, watch):
+    operator, call = getattr(torch_npu, f"npu_{name}"), calls()[name]
+    assert operator is getattr(torch.ops.npu, f"npu_{name}")
+
+    def prepared(device, function=operator):
+        args, kwargs = _pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), call)
+        return lambda: [
+            leaf for leaf in _pytree.tree_leaves(function(*args, **kwargs)) if isinstance(leaf, torch.Tensor)
+        ]
+
+    eager = prepared("npu")
+    watch.restart()
+    expected = eager()
+    assert list(watch.ops().values()) == [1]
+    assert [(each.shape, each.dtype) for each in prepared("meta")()] == [(each.shape, each.dtype) for each in expected]
+
+    torch.compiler.reset()
+    compiled = torch.compile(lambda *args, **kwargs: operator(*args, **kwargs), fullgraph=True)
+    torch.testing.assert_close(prepared("npu", compiled)(), expected)
+
+    graph, captured = torch.npu.NPUGraph(), prepared("npu")
+    with torch.npu.graph(graph):
+        results = captured()
+    graph.replay()
+    torch.testing.assert_close(results, expected)
+
+
+def test_gradients_through_aot_autograd_with_dynamic_shapes():
+    def block(x, gamma):
+        normed = torch_npu.npu_rms_norm(x, gamma)[0]
+        return torch_npu.npu_swiglu(
+            torch_npu.npu_fusion_attention(normed, normed, normed, 2, "BSH", scale=0.3)[0]
+        ).sum()
+
+    torch.compiler.reset()
+    compiled = torch.compile(block, backend="aot_eager", dynamic=True, fullgraph=True)
+    for length in (5, 9):
+        inputs = [torch.randn(shape).npu().requires_grad_() for shape in ((3, length, 16), 16)]
+        torch.testing.assert_close(
+            torch.autograd.grad(compiled(*inputs), inputs), torch.autograd.grad(block(*inputs), inputs)
+        )
+
+
+def test_fused_adamw_is_adamw(watch):
+    weights = [torch.linspace(-1, 1, 6, device=device).requires_grad_() for device in ("npu", "cpu")]
+    for weight, kind in zip(weights, (torch_npu.optim.NpuFusedAdamW, torch.optim.AdamW), strict=True):
+        optimizer = kind([weight], lr=0.1)
+        for _ in range(3):
+            optimizer.zero_grad()
+            weight.square().sum().backward()
+            optimizer.step()
+    torch.testing.assert_close(weights[0].cpu(), weights[1])
+    assert watch.ops()["aten::_fused_adamw_"] == 3
+
+
+def test_profiler_writes_the_scheduled_steps_as_predicted(tmp_path):
+    profiler, x = torch_npu.profiler, torch.ones(8, 4).bfloat16().npu()
+    with profiler.profile(
+        activities=[profiler.ProfilerActivity.CPU, profiler.ProfilerActivity.NPU],
+        schedule=profiler.schedule(1, 2, warmup=1, repeat=1),
+        on_trace_ready=profiler.tensorboard_trace_handler(str(tmp_path)),
+        experimental_config=profiler._ExperimentalConfig(profiler_level=profiler.ProfilerLevel.Level1),
+    ) as profile:
+        for _ in range(6):
+            (x @ x.T).relu()
+            profile.step()
+    (table,) = tmp_path.glob("*_ascend_pt/ASCEND_PROFILER_OUTPUT/kernel_details.csv")
+    rows = list(csv.DictReader(table.read_text().splitlines()))
+    assert [(row["Step Id"], row["Type"], row["Accelerator Core"]) for row in rows[:2]] == [
+        ("2", "mm", "AI_CORE"),
+        ("2", "relu", "AI_VECTOR_CORE"),
+    ]
+    assert (len(rows), rows[0]["Input Shapes"], rows[0]["Input Data Types"]) == (4, '"8,4;4,8"', "DT_BF16;DT_BF16")
+    assert float(rows[0]["Duration(us)"]) == 5 and all("predicted" in row["Source"] for row in rows)
+    trace = json.loads(table.with_name("trace_view.json").read_text())
+    assert sum(event["ph"] == "X" for event in trace["traceEvents"]) == 4
+
+
+def test_moe_example_matches_its_plain_twin(tmp_path):
+    run = foothill_run(tmp_path, "--strict", ROOT / "examples/moe_decoder.py")
+    assert run.status == 0, run.stderr
+    assert "npu::npu_grouped_matmul" in [op["name"] for op in run.report["ops"]]
+
+
+def test_unknown_instruction_set_is_named():
+    source = "import torch; x = torch.ones(2, 2).half().npu(); x @ x"
+    assert "FOOTHILL_ISA=mmx" in execute([sys.executable, "-c", source], FOOTHILL_ISA="mmx").stderr

@@ -1,0 +1,210 @@
+// Every instruction set that this CPU has, and the stand-in for AVX-512, against plain loops in fp64.
+// Buffers have their exact sizes, so that the sanitizers see any stray access.
+#include "kernels/kernels.h"
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <deque>
+
+#include "rig.h"
+
+namespace foothill {
+
+namespace wide {
+extern const Kernels kKernels;
+}
+
+namespace {
+
+using Index = std::int64_t;
+
+void serially(Index count, const std::function<void(Index)>& task) {
+  for (Index index = count; index-- > 0;) task(index);
+}
+
+// Random sixteenths, which every type holds exactly; whole numbers for int8.
+class Buffer {
+ public:
+  Buffer(Dice& dice, DType dtype, Index count) : dtype(dtype), bytes_(count * item_bytes(dtype)) {
+    for (Index at = 0; at < count; ++at) {
+      const float value = static_cast<float>(dice(33) - 16) / 16;
+      const auto bits = std::bit_cast<std::uint32_t>(value);
+      std::uint32_t stored = dtype == DType::int8 ? dice(256) : dtype == DType::bfloat16 ? bits >> 16U : bits;
+      if (dtype == DType::float16)
+        stored = value == 0 ? 0 : (bits >> 16U & 0x8000U) | ((bits & 0x7fffffffU) - 0x38000000U) >> 13U;
+      std::memcpy(&bytes_[at * item_bytes(dtype)], &stored, item_bytes(dtype));
+    }
+  }
+
+  double operator[](Index at) const {
+    std::uint32_t bits = 0;
+    std::memcpy(&bits, &bytes_[at * item_bytes(dtype)], item_bytes(dtype));
+    if (dtype == DType::int8) return static_cast<std::int8_t>(bits);
+    if (dtype == DType::int32) return static_cast<std::int32_t>(bits);
+    if (dtype != DType::float16) return std::bit_cast<float>(dtype == DType::bfloat16 ? bits << 16U : bits);
+    const auto exponent = static_cast<int>(bits >> 10U & 31U);
+    return std::ldexp((bits & 1023U) + (exponent > 0 ? 1024 : 0), std::max(exponent, 1) - 25) *
+           (bits >= 0x8000 ? -1 : 1);
+  }
+
+  void* data() { return bytes_.data(); }
+  double tolerance() const {
+    return dtype == DType::bfloat16 ? 8e-3 : dtype == DType::float16 ? 1e-3 : dtype == DType::float32 ? 1e-5 : 0;
+  }
+
+  DType dtype;
+
+ private:
+  std::vector<char> bytes_;
+};
+
+constexpr std::array kFloats{DType::float32, DType::float16, DType::bfloat16};
+
+struct KernelsTest : testing::TestWithParam<const Kernels*> {
+  Dice dice{7};
+};
+
+TEST_P(KernelsTest, Matmul) {
+  for (int round = 0; round < 60; ++round) {
+    const DType dtype = round % 4 == 3 ? DType::int8 : kFloats[round % 4];
+    const Index rows = 1 + dice(round % 3 == 0 ? 4 : 30);
+    const Index depth = dice(round % 5 == 0 ? 600 : 40);
+    const Index columns = 1 + dice(round % 7 == 0 ? 300 : 70);
+    Buffer left(dice, dtype, rows * depth);
+    Buffer right(dice, dtype, depth * columns);
+    Buffer product(dice, dtype == DType::int8 ? DType::int32 : dtype, rows * columns);
+    const auto [down, across] = dice(2) == 0 ? std::pair<Index, Index>(columns, 1) : std::pair<Index, Index>(1, depth);
+    GetParam()->matmul({{left.data(), dtype, 0, depth},
+                        {right.data(), dtype, 0, down, across},
+                        {product.data(), product.dtype, 0, columns},
+                        nullptr,
+                        1,
+                        rows,
+                        depth,
+                        columns},
+                       serially);
+    for (Index at = 0; at < rows * columns; ++at) {
+      double expected = 0;
+      for (Index k = 0; k < depth; ++k)
+        expected += left[at / columns * depth + k] * right[k * down + at % columns * across];
+      ASSERT_NEAR(product[at], expected, product.tolerance() * (1 + std::abs(expected))) << "round " << round;
+    }
+  }
+}
+
+TEST_P(KernelsTest, AttentionAndItsGradients) {
+  for (int round = 0; round < 45; ++round) {
+    const DType dtype = kFloats[round % 3];
+    Attention p{
+        .heads = 2, .key_heads = 1 + dice(2), .key_size = 1 + dice(40), .value_size = 1 + dice(40), .scale = 0.5};
+    const Index queries = 1 + dice(round % 2 == 0 ? 3 : 90);
+    const Index keys = 1 + dice(round % 4 < 2 ? 30 : 230);
+    const Sequence sequence{0, queries, 0, keys, dice(2) == 0 ? -1000 : -dice(20), dice(2) == 0 ? 1000 : dice(200) - 5};
+    p.sequences = {&sequence, 1};
+    std::deque<Buffer> buffers;
+    const auto make = [&](Strided& tensor, DType type, Index heads, Index rows, Index size) -> Buffer& {
+      Buffer& buffer = buffers.emplace_back(dice, type, heads * rows * size);
+      tensor = {buffer.data(), type, 0, rows * size, size};
+      return buffer;
+    };
+    AttentionGradients g;
+    const Buffer& q = make(p.query, dtype, 2, queries, p.key_size);
+    const Buffer& k = make(p.key, dtype, p.key_heads, keys, p.key_size);
+    const Buffer& v = make(p.value, dtype, p.key_heads, keys, p.value_size);
+    const Buffer& output = make(p.output, dtype, 2, queries, p.value_size);
+    const Buffer& upstream = make(g.output, dtype, 2, queries, p.value_size);
+    const std::array found{&make(g.query, dtype, 2, queries, p.key_size),
+                           &make(g.key, dtype, p.key_heads, keys, p.key_size),
+                           &make(g.value, dtype, p.key_heads, keys, p.value_size)};
+    make(p.row_max, DType::float32, 2, queries, 1);
+    make(p.row_sum, DType::float32, 2, queries, 1);
+    const Buffer* bias = round % 5 == 0 ? &make(p.bias, dtype, 2, queries, keys) : nullptr;
+    GetParam()->attention(p, serially);
+    GetParam()->attention_backward(p, g, serially);
+
+    std::array expected{std::vector<double>(2 * queries * p.key_size),
+                        std::vector<double>(p.key_heads * keys * p.key_size),
+                        std::vector<double>(p.key_heads * keys * p.value_size)};
+    for (Index row = 0; row < 2 * queries; ++row) {
+      const Index first = row / queries * p.key_heads / 2 * keys;
+      std::vector<double> weights(keys);
+      std::vector<double> slopes(keys);
+      double total = 0;
+      for (Index key = sequence.begin(row % queries); key < sequence.end(row % queries); ++key) {
+        double score = bias != nullptr ? (*bias)[row * keys + key] : 0;
+        for (Index d = 0; d < p.key_size; ++d)
+          score += 0.5 * q[row * p.key_size + d] * k[(first + key) * p.key_size + d];
+        total += weights[key] = std::exp(score);
+      }
+      double mean_slope = 0;
+      for (Index d = 0; d < p.value_size; ++d) {
+        double mixed = 0;
+        for (Index key = 0; key < keys && total > 0; ++key) {
+          mixed += weights[key] / total * v[(first + key) * p.value_size + d];
+          slopes[key] += upstream[row * p.value_size + d] * v[(first + key) * p.value_size + d];
+          expected[2][(first + key) * p.value_size + d] += weights[key] / total * upstream[row * p.value_size + d];
+        }
+        ASSERT_NEAR(output[row * p.value_size + d], mixed, output.tolerance()) << "round " << round;
+        mean_slope += mixed * upstream[row * p.value_size + d];
+      }
+      for (Index key = 0; key < keys && total > 0; ++key) {
+        for (Index d = 0; d < p.key_size; ++d) {
+          const double to_score = 0.5 * weights[key] / total * (slopes[key] - mean_slope);
+          expected[0][row * p.key_size + d] += to_score * k[(first + key) * p.key_size + d];
+          expected[1][(first + key) * p.key_size + d] += to_score * q[row * p.key_size + d];
+        }
+      }
+    }
+    for (std::size_t which = 0; which < 3; ++which) {
+      for (Index at = 0; at < std::ssize(expected[which]); ++at) {
+        ASSERT_NEAR((*found[which])[at], expected[which][at],
+                    4 * output.tolerance() * (1 + std::abs(expected[which][at])))
+            << "round " << round << ", gradient " << which;
+      }
+    }
+  }
+}
+
+TEST_P(KernelsTest, Rows) {
+  for (int round = 0; round < 30; ++round) {
+    const DType dtype = kFloats[round % 3];
+    const Index size = 2 + 2 * dice(40);
+    std::array<Buffer, 4> b{{{dice, dtype, size}, {dice, dtype, size}, {dice, dtype, size}, {dice, dtype, size}}};
+    const auto rows = [&](int which) { return Rows{b[which].data(), dtype, size}; };
+    const auto expect = [&](auto formula) {
+      for (Index at = 0; at < size; ++at) ASSERT_NEAR(b[3][at], formula(at), 3 * b[3].tolerance()) << "round " << round;
+    };
+    double squares = 0;
+    double peak = 0;
+    for (Index at = 0; at < size; ++at) {
+      squares += b[0][at] * b[0][at];
+      peak = std::max(peak, std::abs(b[0][at]));
+    }
+
+    float result = 0;
+    GetParam()->norm({.rows = 1, .size = size, .input = rows(0), .output = rows(3), .epsilon = 0.01F, .rstd = &result},
+                     serially);
+    expect([&](Index at) { return b[0][at] / std::sqrt(squares / static_cast<double>(size) + 0.01); });
+    GetParam()->gated({1, size, Activation::silu, rows(0), rows(1), rows(3)}, serially);
+    expect([&](Index at) { return b[0][at] / (1 + std::exp(-b[0][at])) * b[1][at]; });
+    const Index zero = 0;
+    GetParam()->rotary({1, size, rows(0), rows(1), rows(2), rows(3), &zero, &zero, true}, serially);
+    expect([&](Index at) { return b[0][at] * b[1][at] + (at % 2 == 0 ? -b[0][at + 1] : b[0][at - 1]) * b[2][at]; });
+    std::vector<std::int8_t> quantised(size);
+    GetParam()->quantize({1, size, rows(0), quantised.data(), &result}, serially);
+    for (Index at = 0; at < size; ++at) ASSERT_NEAR(quantised[at], 127 * b[0][at] / peak, 0.5001);
+  }
+}
+
+std::vector<const Kernels*> all_kernels() {
+  std::vector<const Kernels*> all(available_kernels().begin(), available_kernels().end());
+  all.push_back(&wide::kKernels);
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, KernelsTest, testing::ValuesIn(all_kernels()),
+                         [](const auto& each) { return std::string(each.param->name); });
+
+}  // namespace
+}  // namespace foothill
