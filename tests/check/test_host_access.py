@@ -117,3 +117,9 @@ def test_real_crash_is_still_fatal_and_reported(tmp_path):
     assert run.status == -11
     assert "Segmentation fault" in run.stderr
     assert run.report["launches"] == 2
+
+
+def test_watching_tolist_does_not_disturb_the_compiler(watch):
+    x = torch.tensor([2, 3]).npu()
+    with torch._dynamo.config.patch(capture_scalar_outputs=True):
+        assert torch.compile(lambda v: v * v.tolist()[1], fullgraph=True)(x).tolist() == [6, 9]

@@ -23,7 +23,7 @@ def _wrap(
 
     @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if before and not torch.compiler.is_compiling():
+        if before:
             before(*args, **kwargs)
         result = original(*args, **kwargs)
         if after:
