@@ -69,4 +69,4 @@ format:
 
 bench: build
 	$(BIN)/python bench/overhead.py
-	$(BIN)/python bench/kernels.py
+	$(BIN)/python bench/simd.py

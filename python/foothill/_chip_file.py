@@ -48,7 +48,7 @@ class _ChipFile(pydantic.BaseModel, extra="forbid"):
 def read_chip(path: str) -> _core.Chip:
     data = _files.read_toml(Path(path))
     version = data.pop("format", None)
-    if version != FORMAT:
+    if version not in (FORMAT, str(FORMAT)):
         found = "there is no format key" if version is None else f"format {version!r} is not known to this foothill"
         raise InputError(f"{path}: {found}; a device file starts with `format = {FORMAT}`")
     changes = _files.validate(_ChipFile, data, path).model_dump(exclude_none=True)

@@ -2,8 +2,9 @@
 
 // Keys at a time. A panel's scores, 12 KiB with AVX2, then stay in L1 beside its queries and sums.
 constexpr Index kKeyTile = 192;
-// Rows of a task. Each widens all of its keys again, which is a percent or two of its work.
-constexpr Index kTaskRows = 384;
+// Rows of a task. Each widens all of its keys again, for about 2% of its work; with more rows, its
+// queries, sums and one tile would outgrow a 512 KiB L2.
+constexpr Index kTaskRows = 192;
 // Up to here, rows are too few to fill the lanes, and keys fill them.
 constexpr Index kDecodeRows = kPanel / 2;
 constexpr Index kDecodeHeads = 8;  // key heads of such a task, at most

@@ -49,12 +49,13 @@ def attention():
         for dtype in DTYPES.values():
             on_cpu = [torch.randn(1, heads, length, SIZE).to(dtype) for _ in range(3)]
             on_device = [tensor.npu() for tensor in on_cpu]
-            spin = functools.partial(_core.spin, 3_000_000)
-            ours, theirs, causal, spun = best(attend(on_device), attend(on_cpu), attend(on_device, True), spin)
-            peak = spin() / spun
-            cells.append(f"{theirs / ours:.2f}x, {4 * heads * length**2 * SIZE / ours / peak:.0%}")
+            # As many multiply-adds on registers alone: a burst would catch a clock that no long run gets.
+            spin = functools.partial(_core.spin, 4 * heads * length**2 * SIZE // _core.spin(1))
+            works = attend(on_device), attend(on_cpu), attend(on_device, True), spin
+            ours, theirs, causal, spun = best(*works, seconds=4)
+            cells.append(f"{theirs / ours:.2f}x, {spun / ours:.0%}")
         torch.set_num_threads(2)
-        (shared,) = best(attend(on_device))
+        (shared,) = best(attend(on_device), seconds=2)
         torch.set_num_threads(1)
         row(length, *cells, f"{causal / ours:.2f}", f"{ours / shared:.2f}x")
 
