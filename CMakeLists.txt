@@ -40,7 +40,9 @@ function(add_layer name)
 endfunction()
 
 add_layer(launch)
-add_layer(kernels launch)
+if(NOT FOOTHILL_SANITIZE STREQUAL "thread") # they start no thread, and take long to compile
+  add_layer(kernels launch)
+endif()
 add_layer(check launch)
 add_layer(cost launch)
 add_layer(timeline cost)

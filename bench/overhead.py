@@ -26,15 +26,20 @@ def ratio(on_device, on_cpu, rounds=ROUNDS):
     return best[on_device] / best[on_cpu]
 
 
-def small_add():
+def small_add(copy_in_flight=False):
     import torch
+
+    staging = torch.ones(16).pin_memory()
 
     def adds(device):
         a, b = torch.ones(16, device=device), torch.ones(16, device=device)
 
         def work():
+            if copy_in_flight and device == "npu":
+                a.copy_(staging, non_blocking=True)
             for _ in range(20_000):
                 a + b
+            torch.npu.synchronize()
 
         return work
 
@@ -119,6 +124,7 @@ def main():
         row("the same over 32 streams", f"{measure('unordered_adds', 32, 32, flags=flags):.2f}x", target)
         row("the same into 100,000 live rows", f"{measure('unordered_adds', 32, 100_000, flags=flags):.2f}x", target)
     row("the same into 100,000 live columns", f"{measure('unordered_adds', 32, 100_000, True):.2f}x", "4x")
+    row("the same with a pinned copy in flight", f"{measure('small_add', True):.2f}x", "4x")
     row("4M-element add, everything on", f"{measure('large_add'):.2f}x")
     fp32, fp16, bf16 = measure("generation")
     row("distilgpt2 generation, everything on", f"{fp32:.2f}x", "1.15x")

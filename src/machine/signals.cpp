@@ -26,9 +26,8 @@ std::atomic<pid_t> speaker_pid{0};
 sem_t speak;
 sem_t spoken;
 
-// Initial-exec, since the first use of other thread-local data may allocate.
-[[gnu::tls_model("initial-exec")]] thread_local volatile std::sig_atomic_t critical = 0;
-[[gnu::tls_model("initial-exec")]] thread_local volatile std::sig_atomic_t postponed = 0;
+thread_local volatile std::sig_atomic_t critical = 0;
+thread_local volatile std::sig_atomic_t postponed = 0;
 
 bool is_write([[maybe_unused]] void* context) {
 #ifdef __x86_64__

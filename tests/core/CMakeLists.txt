@@ -1,5 +1,8 @@
 find_package(GTest REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+if(NOT TARGET kernels)
+  list(FILTER sources EXCLUDE REGEX "tests/core/kernels/")
+endif()
 add_executable(core_tests ${sources})
 target_include_directories(core_tests PRIVATE .)
 target_link_libraries(core_tests PRIVATE foothill GTest::gtest_main Threads::Threads)

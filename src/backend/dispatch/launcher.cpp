@@ -70,7 +70,7 @@ bool waits_for_result(const Plan& plan, const Launch& launch) {
   return mask && !(indices == 1 && values != nullptr && values->shape.elements() == 1);
 }
 
-// Autograd's wrappers count on the kernel to do this for lists.
+// Autograd's wrappers count on the kernel to do this for lists, and fused operators have no wrapper.
 void bump_versions(const Plan& plan, const Stack& stack) {
   for (std::size_t position = 0; position < stack.size(); ++position) {
     if (plan.arguments[position].use == Use::read) continue;

@@ -6,6 +6,7 @@
 
 #include "backend/dispatch/compute.h"
 #include "backend/dispatch/describe.h"
+#include "backend/runtime/allocator.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/site.h"
 
@@ -49,8 +50,19 @@ bool still_in_flight() {
   return observing;
 }
 
+// Every operator passes through here while a copy is in flight, so this takes no lock.
+bool has_pinned_tensor(Arguments arguments) {
+  bool found = false;
+  for (const c10::IValue& value : arguments) {
+    each_tensor(value, [&](const at::Tensor& tensor) {
+      const c10::Storage& storage = tensor.unsafeGetTensorImpl()->unsafe_storage();
+      found |= storage && storage.allocator() == pinned_allocator();
+    });
+  }
+  return found;
+}
+
 void inspect(const c10::OperatorHandle& handle, Arguments arguments) {
-  bool pinned = false;
   bool device = false;
   bool ordinary = true;
   for (const c10::IValue& value : arguments) {
@@ -58,11 +70,10 @@ void inspect(const c10::OperatorHandle& handle, Arguments arguments) {
       device |= on_npu(tensor);
       ordinary &= tensor.dim() <= kMaxDims && !tensor.key_set().has(c10::DispatchKey::Python) && tensor.has_storage() &&
                   tensor.layout() == at::kStrided && !tensor.is_nested();
-      pinned |= ordinary && tensor.is_cpu() && machine()->pinned.find(address_of(tensor.storage().data())).has_value();
     });
   }
   const bool copy = handle.schema().name() == "aten::copy_";
-  if (!pinned || !ordinary || (copy ? device : !is_launch(handle))) return;
+  if (!ordinary || (copy ? device : !is_launch(handle))) return;
 
   const Plan& plan = plan_for(handle);
   if (arguments.size() != plan.arguments.size()) return;
@@ -80,12 +91,19 @@ void inspect(const c10::OperatorHandle& handle, Arguments arguments) {
 thread_local int inspected_depth = 0;
 
 std::unique_ptr<at::ObserverContext> before_operator(const at::RecordFunction& function) {
-  if (kernel_device() >= 0 || inspected_depth > 0 || !still_in_flight()) return nullptr;
+  if (kernel_device() >= 0 || inspected_depth > 0) return nullptr;
+  const Arguments arguments(function.inputs().data(), function.inputs().size());
+  if (!has_pinned_tensor(arguments)) {
+    thread_local std::uint8_t calls = 0;
+    if (++calls == 0) still_in_flight();  // now and then, to stop observing
+    return nullptr;
+  }
+  if (!still_in_flight()) return nullptr;
   const auto name = function.operator_name();
   const auto handle = name ? c10::Dispatcher::singleton().findSchema(*name) : std::nullopt;
   if (!handle) return nullptr;
   try {
-    inspect(*handle, {function.inputs().data(), function.inputs().size()});
+    inspect(*handle, arguments);
   } catch (const c10::Error&) {
     return nullptr;  // bad arguments, which the operator itself is about to report
   }

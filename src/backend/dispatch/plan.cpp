@@ -107,7 +107,7 @@ Plan make_plan(const c10::OperatorHandle& handle) {
   plan.runnable = plan.substitute || handle.hasComputedKernelForDispatchKey(DispatchKey::CPU);
   plan.slow_in_half = listed(kSlowInHalf, base);
   plan.mutates = schema.is_mutable();
-  plan.bumps_versions = base.starts_with("_foreach");
+  plan.bumps_versions = plan.fused || base.starts_with("_foreach");
   plan.formats = name == "aten::clone";
   return plan;
 }

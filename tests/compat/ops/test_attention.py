@@ -332,6 +332,14 @@ def test_traps_are_findings(rules, changes, watch):
     assert {item["kind"] for item in watch.findings().portability} == rules
 
 
+@pytest.mark.parametrize("size", [3, 2048])
+def test_mask_that_cannot_fit_is_a_finding_and_raises(size, watch):
+    x = torch.ones(1, 1, 4, 16, device="npu")
+    with pytest.raises(RuntimeError, match="atten_mask"):
+        torch_npu.npu_fusion_attention(x, x, x, 1, "BNSD", atten_mask=pattern()[:size, :size], scale=0.25)
+    assert [item["kind"] for item in watch.findings().portability] == ["mask-shape"]
+
+
 def test_inference_attention_in_fp32_is_a_finding(watch):
     x = torch.ones(1, 4, 16, device="npu")
     torch_npu.npu_prompt_flash_attention(x, x, x, scale_value=0.25)

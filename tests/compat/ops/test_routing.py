@@ -118,6 +118,7 @@ def test_scatter_nd(depth, dtype, strided):
     copied = torch_npu.npu_scatter_nd_update(target, indices.npu(), updates.npu())
     assert torch.equal(target.cpu(), x)
     assert torch_npu.npu_scatter_nd_update_(target, indices.npu(), updates.npu()) is target
+    assert target._version > 0
     for index, update in zip(indices.tolist(), updates, strict=True):
         x[tuple(index)] = update
     assert torch.equal(target.cpu(), x) and torch.equal(copied, target)

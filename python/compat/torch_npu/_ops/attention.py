@@ -68,6 +68,7 @@ class Attention:
     band: tuple[int, int]  # tokens before and after
     queries: list[Span] = dataclasses.field(default_factory=list)
     keys: list[Span] = dataclasses.field(default_factory=list)
+    mask_may_be_larger: bool = True  # than the longest sequence
     bias: Tensor | None = None
     bias_scale: float = 1.0
     kept: Tensor | None = None
@@ -100,6 +101,7 @@ class Attention:
         return output, row_max, torch.ones_like(row_max)
 
     def forward(self, layout: str) -> tuple[Tensor, Tensor, Tensor]:
+        self._check_mask()
         output, row_max, row_sum = self.empty_result(layout)
         if sum(rows for _, rows in self.queries) != self.query.shape[0] * self.query.shape[2]:
             output.zero_()  # the padding
@@ -144,6 +146,19 @@ class Attention:
 
     def _applied_mask(self) -> Tensor | None:
         return None if self.mask is None or self.sparse_mode >= 2 else self.per_sequence(self.mask)
+
+    def _check_mask(self) -> None:
+        mask = self._applied_mask()
+        if mask is None:
+            return
+        needed = (len(self.queries), self.query.shape[1], *self._longest())
+        sizes = enumerate(zip(mask.shape, needed, strict=True))
+        fits = all(
+            size in (1, wanted) or (self.mask_may_be_larger and dim > 1 and size > wanted)
+            for dim, (size, wanted) in sizes
+        )
+        trap("mask-shape", self.op, lambda: not fits)
+        require(fits, "atten_mask {} does not fit [batch, heads, queries, keys] = {}", mask.shape, list(needed))
 
     def _note_traps(self, row_sum: Tensor) -> None:
         rows, columns = self._longest()

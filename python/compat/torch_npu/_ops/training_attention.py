@@ -24,7 +24,7 @@ def _arrange(
     key, value = as_heads(tensors[1], layout, key_heads, "key"), as_heads(tensors[2], layout, key_heads, "value")
     require(key.shape[0] == query.shape[0], "query and key have batches of {} and {}", query.shape[0], key.shape[0])
     attention = Attention("npu_fusion_attention", query, key, value, scale, *masking)
-    attention.bias, attention.bias_scale = pse, scale
+    attention.bias, attention.bias_scale, attention.mask_may_be_larger = pse, scale, layout == "TND"
     return attention
 
 
