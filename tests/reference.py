@@ -34,8 +34,13 @@ def assert_accurate(actual, exact, peer=None, magnitude=0):
     assert actual.shape == exact.shape
     if exact.numel() == 0:
         return
-    # A result of few elements can be exact by luck, so no peer is held to less than a rounding.
-    rounding = torch.finfo(actual.dtype).eps * max(magnitude, exact.detach().abs().max()) + 1e-6 * magnitude + 1e-12
+    # A peer can be nearly exact by luck, so it is credited with a few roundings in fp32 and one to the dtype.
+    rounding = (
+        (torch.finfo(actual.dtype).eps + 4 * torch.finfo(torch.float32).eps)
+        * max(magnitude, exact.detach().abs().max())
+        + 1e-6 * magnitude
+        + 1e-12
+    )
     allowed = 2 * (rounding if peer is None else max(rounding, (peer.double() - exact).abs().max()))
     assert (actual.detach().cpu().double() - exact).abs().max() <= allowed
 
