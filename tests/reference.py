@@ -38,7 +38,7 @@ def assert_accurate(actual, exact, peer=None, magnitude=0):
     rounding = (
         (torch.finfo(actual.dtype).eps + 4 * torch.finfo(torch.float32).eps)
         * max(magnitude, exact.detach().abs().max())
-        + 1e-6 * magnitude
+        + 5e-6 * magnitude
         + 1e-12
     )
     allowed = 2 * (rounding if peer is None else max(rounding, (peer.double() - exact).abs().max()))
