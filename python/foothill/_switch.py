@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 VARIABLE = "FOOTHILL"
 FORCE = "force"  # what `foothill run` and `pytest --foothill` set: on, even over the vendor's own packages
 
-_VENDOR_NAMES = ("torch_npu", "torchair")
+_NEED_THE_DEVICE = ("torch_npu", "torchair", "pypto", "mindiesd")
+_NEED_NO_DEVICE = ("tensor_cast", "ms_serviceparam_optimizer")
 _ACCELERATOR_FILES = (
     "/dev/davinci_manager",  # Ascend
     "/dev/nvidiactl",
@@ -80,7 +81,8 @@ class _VendorNames:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in _VENDOR_NAMES or not is_on() or (_setting() != FORCE and _installed(name)):
+        served = name in _NEED_NO_DEVICE or (name in _NEED_THE_DEVICE and is_on())
+        if not served or (_setting() != FORCE and _installed(name)):
             return None
         from importlib.machinery import PathFinder
 

@@ -21,6 +21,7 @@ double startup_seconds(const Work& work, const Chip& chip) {
 }  // namespace
 
 Time price(const Work& work, const Chip& chip) {
+  if (work.scheduled_seconds > 0) return from_seconds(work.scheduled_seconds);
   if (work.cycles > 0) return from_seconds(work.cycles / chip.clock_hz);
   const double compute =
       (work.cube_flops / cube_peak(work.dtype, chip) + work.vector_ops / vector_peak(work.dtype, chip)) /

@@ -178,6 +178,13 @@ void factorisation(const Launch& launch, Work& work) {
 
 void sleep(const Launch& launch, Work& work) { work.cycles = launch.attribute("cycles"); }
 
+// The tile compiler has counted the work, and scheduled it on the cores.
+void tile_kernel(const Launch& launch, Work& work) {
+  work.cube_flops = launch.measure("cube_flops");
+  work.vector_ops = launch.measure("vector_ops");
+  work.scheduled_seconds = launch.measure("scheduled_seconds");
+}
+
 // A ring: each pass sends all but one rank's share of the largest buffer, in ranks - 1 steps.
 template <int kPasses>
 void ring(const Launch& launch, Work& work) {
@@ -252,6 +259,7 @@ const std::array kFamilies{
     Family{"linear algebra", "linalg_* _linalg_* cholesky* triangular_solve", factorisation},
     Family{"optimizer", "_fused_adam* _fused_sgd _fused_adagrad", per_list_element<12>},
     Family{"foreach", "_foreach_* _amp_foreach_*", per_list_element<1>},
+    Family{"tile kernel", "tile_*", tile_kernel},
     Family{"sleep", "_sleep", sleep},
     Family{"collective", "all_reduce barrier", ring<2>},
     Family{"collective", "all_gather reduce_scatter all_to_all gather_to_root scatter_from_root", ring<1>},

@@ -13,11 +13,12 @@ struct Work {
   double cube_flops = 0;
   double vector_ops = 0;
   double memory_bytes = 0;
-  double host_bytes = 0;  // to or from the host
-  double link_bytes = 0;  // sent to other devices
-  int link_hops = 0;      // messages, one after another
-  int ranks = 0;          // of a collective
-  double cycles = 0;      // spent waiting on purpose
+  double host_bytes = 0;         // to or from the host
+  double link_bytes = 0;         // sent to other devices
+  int link_hops = 0;             // messages, one after another
+  int ranks = 0;                 // of a collective
+  double cycles = 0;             // spent waiting on purpose
+  double scheduled_seconds = 0;  // of a kernel that brings its own schedule
 };
 
 // Operators that share a formula.

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 if(NOT TARGET kernels)
-  list(FILTER sources EXCLUDE REGEX "tests/core/kernels/")
+  list(FILTER sources EXCLUDE REGEX "tests/core/(kernels|tile)/")
 endif()
 add_executable(core_tests ${sources})
 target_include_directories(core_tests PRIVATE .)

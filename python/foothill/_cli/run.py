@@ -1,33 +1,10 @@
-"""The command line. Each command imports what it needs, so that --help is quick and nothing loads torch."""
+"""The `run` command."""
 
-import sys
 from typing import Annotated
 
 import typer
 
-from foothill._errors import BuildError, InputError
-
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-Device = Annotated[
-    str | None, typer.Option("--device", metavar="D", help="A chip, such as 910B4 or Ascend910_9391, or a TOML file.")
-]
-JsonFile = Annotated[str | None, typer.Option("--json", metavar="FILE", help="Write JSON; - is standard output.")]
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"foothill {version('foothill')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _foothill(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
-    """Develop for Huawei Ascend NPUs without one."""
+from foothill._cli.app import Device, HtmlFile, JsonFile, app
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -37,7 +14,7 @@ def run(
     is_module: Annotated[bool, typer.Option("-m", help="Run a module, as python -m does.")] = False,
     device: Device = None,
     json: JsonFile = None,
-    html: Annotated[str | None, typer.Option(metavar="FILE", help="Write the report as a web page.")] = None,
+    html: HtmlFile = None,
     trace: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write the predicted timeline, for Perfetto.")
     ] = None,
@@ -57,19 +34,3 @@ def run(
     if status < 0:
         _child.die_of(-status)
     raise typer.Exit(status)
-
-
-@app.command()
-def devices(device: Device = None, json: JsonFile = None) -> None:
-    """List the built-in chips, or show one."""
-    from foothill._devices import show_devices
-
-    show_devices(device, json)
-
-
-def main() -> None:
-    try:
-        app(prog_name="foothill")
-    except (InputError, BuildError) as error:
-        print(f"foothill: {error}", file=sys.stderr)
-        sys.exit(2)

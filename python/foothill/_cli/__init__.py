@@ -1,0 +1,15 @@
+"""The command line. Each command imports what it needs, so that --help is quick and nothing loads torch."""
+
+import sys
+
+from foothill._cli import costs, reports, run, serving  # noqa: F401  (they add their commands)
+from foothill._cli.app import app
+from foothill._errors import BuildError, InputError
+
+
+def main() -> None:
+    try:
+        app(prog_name="foothill")
+    except (InputError, BuildError) as error:
+        print(f"foothill: {error}", file=sys.stderr)
+        sys.exit(2)

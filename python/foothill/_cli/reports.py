@@ -1,0 +1,1 @@
+"""The commands about reports and the installation: `diff` and `doctor`."""

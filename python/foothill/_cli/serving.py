@@ -1,0 +1,1 @@
+"""The commands about serving: `simulate` and `tune`."""
