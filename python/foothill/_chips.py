@@ -35,6 +35,12 @@ def chosen(device: str | None = None) -> str:
     return device if device is not None else os.environ.get(VARIABLE) or DEFAULT
 
 
+def environment(device: str | None = None) -> dict[str, str]:
+    """What gives other processes the same chip, whatever their working folder."""
+    device = chosen(device)
+    return {VARIABLE: os.path.abspath(device) if is_file(device) else device}
+
+
 def resolve(device: str | None = None) -> _core.Chip:
     """`device` is a built-in name in any usual spelling, or a TOML file. None asks the environment."""
     device = chosen(device)

@@ -7,9 +7,14 @@ from foothill import _chips, _core
 from foothill._errors import InputError
 
 DEVICE_COUNT = 8
+NO_VALUES = "FOOTHILL_NO_VALUES"
 
 # These only tune when the real allocator gives memory back, or how it maps pages.
 _TUNING_OPTIONS = ("garbage_collection_threshold", "base_addr_aligned_kb", "page_size", "segment_size_mb")
+
+
+def skips_values() -> bool:
+    return os.environ.get(NO_VALUES) == "1"
 
 
 def visible_devices() -> list[int]:

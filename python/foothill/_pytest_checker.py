@@ -27,8 +27,7 @@ class Checker:
     def __init__(self, root: Path, device: str | None, strict: bool, sarif_file: str | None) -> None:
         try:
             _environment.machine_settings(device)
-            if device is not None:
-                os.environ[_chips.VARIABLE] = os.path.abspath(device) if _chips.is_file(device) else device
+            os.environ.update(_chips.environment(device))
             if sarif_file is not None:
                 _files.check_writable(sarif_file, "--foothill-sarif")
             self._suppressions = Suppressions.find([root])

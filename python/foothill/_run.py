@@ -34,6 +34,7 @@ class Job:
     arguments: list[str]
     device: str | None
     check: bool
+    values: bool
     strict: bool
     outputs: dict[str, str]  # destinations, by option
 
@@ -59,13 +60,14 @@ def _check_outputs(job: Job) -> None:
 
 
 def _execute(job: Job, command: list[str]) -> tuple[int, list[Record]]:
-    device = _chips.chosen(job.device)
     with tempfile.TemporaryDirectory(prefix="foothill-", ignore_cleanup_errors=True) as folder:
         environment = {
+            "TILE_FWK_DEVICE_ID": "0",  # tile programs refuse to start without it
             **os.environ,
             **Recording(folder, job.check, "--trace" in job.outputs).environment(),
             _switch.VARIABLE: _switch.FORCE,
-            _chips.VARIABLE: os.path.abspath(device) if _chips.is_file(device) else device,
+            **_chips.environment(job.device),
+            **({} if job.values else {_environment.NO_VALUES: "1"}),
         }
         # Where a document goes to standard output, the program's own output must not mix with it.
         stdout = sys.stderr if _files.STANDARD_OUTPUT in job.outputs.values() else None
@@ -93,6 +95,7 @@ def run(job: Job) -> int:
         "device": _chips.describe(chip),
         "exit_status": status,
         "checked": job.check,
+        "values": job.values and not _environment.skips_values(),
         **vars(findings),
         **timing(records),
     }

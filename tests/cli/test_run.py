@@ -171,6 +171,15 @@ def test_signal_reaches_the_program_once(tmp_path, send):
     assert process.returncode == 0
 
 
+def test_settings_reach_the_program(tmp_path):
+    source = "import os\nprint(os.environ['TILE_FWK_DEVICE_ID'], os.environ.get('FOOTHILL_NO_VALUES'))"
+    plain = run_source(tmp_path, source, TILE_FWK_DEVICE_ID=None)
+    skipping = run_source(tmp_path, source, "--no-values", TILE_FWK_DEVICE_ID="3")
+    assert (plain.stdout, plain.report["values"]) == ("0 None\n", True)
+    assert (skipping.stdout, skipping.report["values"]) == ("3 1\n", False)
+    assert "values were skipped" in skipping.stderr and "skipped" not in plain.stderr
+
+
 def test_json_on_standard_output_is_alone_there(tmp_path):
     done = execute([*FOOTHILL, "run", "--json", "-", write(tmp_path / "program.py", "print('hello')")])
     assert json.loads(done.stdout)["format"] == 1

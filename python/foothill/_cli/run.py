@@ -20,6 +20,9 @@ def run(
     ] = None,
     sarif: Annotated[str | None, typer.Option(metavar="FILE", help="Write the findings as SARIF.")] = None,
     no_check: Annotated[bool, typer.Option("--no-check", help="Do not look for races.")] = False,
+    no_values: Annotated[
+        bool, typer.Option("--no-values", help="Skip the arithmetic, to time a model too large for this machine.")
+    ] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
 ) -> None:
     """Run a Python program on virtual NPUs: find its races, and predict its time and memory.
@@ -30,7 +33,8 @@ def run(
 
     given = {"--json": json, "--html": html, "--trace": trace, "--sarif": sarif}
     outputs = {option: destination for option, destination in given.items() if destination is not None}
-    status = _run.run(_run.Job(target, is_module, arguments or [], device, not no_check, strict, outputs))
+    job = _run.Job(target, is_module, arguments or [], device, not no_check, not no_values, strict, outputs)
+    status = _run.run(job)
     if status < 0:
         _child.die_of(-status)
     raise typer.Exit(status)

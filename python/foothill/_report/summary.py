@@ -33,6 +33,8 @@ def notes(report: Json) -> list[str]:
         found.append("a process that is killed outright leaves no record of what it ran")
     elif report["launches"] == 0:
         found.append('warning: nothing ran on the npu device; move the model and its inputs there with .to("npu")')
+    if not report["values"]:
+        found.append("values were skipped (--no-values): what the program computed or printed means nothing")
     if report["suppressed"]:
         found.append(f"{counted(len(report['suppressed']), 'finding')} suppressed by pyproject.toml")
     return found
