@@ -57,7 +57,11 @@ def test_the_rest_runs_and_is_reported_at_its_line(rule, call, watch):
 
 def test_every_rule_has_a_test():
     attention = "attention-scale attention-dtype fully-hidden-row head-size mask-outside-band mask-polarity mask-shape"
-    elsewhere = {"hccl-dtype", "hccl-bitwise", "sparse-mode-without-mask", *attention.split()}
+    diffusion = (
+        "laser-drops-mask fp16-overflow laser-limits head-count cached-tensor-changed block-cache-defect additive-mask "
+        "unmasked-padding ignored-argument layout-argument shared-selection cache-out-of-step late-import"
+    )
+    elsewhere = {"hccl-dtype", "hccl-bitwise", "sparse-mode-without-mask", *attention.split(), *diffusion.split()}
     assert {rule for rule, _ in REFUSED + WARNED} | elsewhere == set(_core.rule_ids())
 
 

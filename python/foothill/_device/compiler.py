@@ -37,7 +37,8 @@ def _touches_device(graph: torch.fx.GraphModule, example_inputs: Sequence[object
 def _register_with_dynamo() -> None:
     from torch._dynamo import device_interface, register_backend, trace_rules
 
-    trace_rules.add("foothill")  # our wrappers are no part of the program
+    # Our wrappers are no part of the program. The adapters are, and a wheel has them under foothill/ too.
+    trace_rules.add("foothill._device")
 
     npu = torch.get_device_module("npu")
     shared = ("current_device", "set_device", "device_count", "is_available", "stream", "current_stream", "set_stream")

@@ -18,6 +18,6 @@ from torch_npu._ops import (  # noqa: F401
     sampling,
     training_attention,
 )
-from torch_npu._ops.registry import OPERATORS
+from torch_npu._ops.namespace import OPERATORS
 
 __all__ = ["OPERATORS"]

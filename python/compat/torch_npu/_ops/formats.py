@@ -6,7 +6,8 @@ import warnings
 
 from torch import Tensor
 
-from torch_npu._ops.registry import operator, require, unbuilt
+from foothill._device.operators.registry import require, unbuilt
+from torch_npu._ops.namespace import operator
 from torch_npu.npu import npu_config
 
 

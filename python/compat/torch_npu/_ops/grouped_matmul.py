@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_npu._ops import kernels
+from foothill._device.operators import kernels
+from foothill._device.operators.registry import dtype_of, has_values, require, unbuilt
 from torch_npu._ops.matmuls import QUANTISED_OUTPUTS, dequantised, integer_product, sized
-from torch_npu._ops.registry import dtype_of, has_values, operator, require, unbuilt
+from torch_npu._ops.namespace import operator
 
 
 def _groups(group_list: Any, list_type: int, count: int, total: int) -> list[tuple[int, slice]]:

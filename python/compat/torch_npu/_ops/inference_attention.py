@@ -5,8 +5,9 @@ from typing import Any
 
 from torch import Tensor
 
-from torch_npu._ops.attention import UNLIMITED, Attention, as_heads, batch_spans, packed_spans
-from torch_npu._ops.registry import has_values, operator, require, unbuilt
+from foothill._device.operators.attention import UNLIMITED, Attention, as_heads, batch_spans, packed_spans
+from foothill._device.operators.registry import has_values, require, unbuilt
+from torch_npu._ops.namespace import operator
 
 _INPUT_LAYOUTS = ("BSH", "BSND", "BNSD", "TND", "NTD")
 _OUTPUT_LAYOUTS = (*_INPUT_LAYOUTS, "NBSD")

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torch_npu._ops import kernels
+from foothill._device.operators import kernels
+from foothill._device.operators.registry import dtype_of, require, unbuilt
+from torch_npu._ops.namespace import operator
 from torch_npu._ops.quantization import saturate, unpack_int4, unpack_scale
-from torch_npu._ops.registry import dtype_of, operator, require, unbuilt
 
 QUANTISED_OUTPUTS = (torch.int8, torch.float16, torch.bfloat16, torch.int32)
 

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_npu._ops import kernels
+from foothill._device.operators import kernels
+from foothill._device.operators.registry import Gradients, has_values, require, unbuilt
+from torch_npu._ops.namespace import gradient_of, operator, ops
 from torch_npu._ops.quantization import saturate
-from torch_npu._ops.registry import Gradients, gradient_of, has_values, operator, ops, require, unbuilt
 
 
 def _choices(tokens: Tensor, experts: Tensor) -> int:

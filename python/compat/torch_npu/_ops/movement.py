@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_npu._ops.kernels import native
-from torch_npu._ops.registry import Gradients, dtype_of, gradient_of, has_values, operator, ops, require, unbuilt
+from foothill._device.operators.kernels import native
+from foothill._device.operators.registry import Gradients, dtype_of, has_values, require, unbuilt
+from torch_npu._ops.namespace import gradient_of, operator, ops
 
 
 def _put(target: Tensor, coordinates: Sequence[Tensor], values: Tensor, name: str) -> None:

@@ -3,8 +3,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_npu._ops import kernels
-from torch_npu._ops.registry import Gradients, gradient_of, has_values, operator, ops, require
+from foothill._device.operators import kernels
+from foothill._device.operators.registry import Gradients, has_values, require
+from torch_npu._ops.namespace import gradient_of, operator, ops
 
 
 @operator()

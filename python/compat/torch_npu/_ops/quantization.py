@@ -1,8 +1,9 @@
 import torch
 from torch import Tensor
 
-from torch_npu._ops import kernels
-from torch_npu._ops.registry import dtype_of, has_values, operator, require, unbuilt
+from foothill._device.operators import kernels
+from foothill._device.operators.registry import dtype_of, has_values, require, unbuilt
+from torch_npu._ops.namespace import operator
 
 _PLAIN = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.qint32: torch.int32}
 # A packed parameter holds an fp32 scale in its low 32 bits, and a 9-bit offset from this bit on.

@@ -3,8 +3,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_npu._ops import kernels
-from torch_npu._ops.registry import Gradients, gradient_of, operator, ops, require, trap, unbuilt
+from foothill._device.operators import kernels
+from foothill._device.operators.registry import Gradients, require, trap, unbuilt
+from torch_npu._ops.namespace import gradient_of, operator, ops
 
 
 def _is_interleaved(rotary_mode: str) -> bool:
@@ -12,7 +13,7 @@ def _is_interleaved(rotary_mode: str) -> bool:
     return rotary_mode == "interleave"
 
 
-def _rotated(x: Tensor, rotary_mode: str, matrix: Tensor | None) -> Tensor:
+def rotated(x: Tensor, rotary_mode: str, matrix: Tensor | None) -> Tensor:
     if matrix is not None:
         return x @ matrix.float()
     first, second = x.unflatten(-1, (-1, 2)).unbind(-1) if _is_interleaved(rotary_mode) else x.chunk(2, -1)
@@ -26,7 +27,7 @@ def npu_rotary_mul(
     if rotate is None:
         return kernels.rotary(self, r1, r2, _is_interleaved(rotary_mode))
     x = self.float()
-    return self.new_empty(self.shape).copy_(x * r1 + _rotated(x, rotary_mode, rotate) * r2)
+    return self.new_empty(self.shape).copy_(x * r1 + rotated(x, rotary_mode, rotate) * r2)
 
 
 @operator()
@@ -36,13 +37,11 @@ def npu_rotary_mul_backward(
     upstream, x = grad.float().contiguous(), self.float()
     # The built-in rotations are their own transposes, negated.
     back = (
-        -_rotated(upstream * r2, rotary_mode, None)
-        if rotate is None
-        else _rotated(upstream * r2, rotary_mode, rotate.mT)
+        -rotated(upstream * r2, rotary_mode, None) if rotate is None else rotated(upstream * r2, rotary_mode, rotate.mT)
     )
     to_cos, to_sin = (
         (upstream * x).sum_to_size(r1.shape),
-        (upstream * _rotated(x, rotary_mode, rotate)).sum_to_size(r2.shape),
+        (upstream * rotated(x, rotary_mode, rotate)).sum_to_size(r2.shape),
     )
     return (upstream * r1 + back).to(self.dtype), to_cos.to(r1.dtype), to_sin.to(r2.dtype)
 
@@ -67,5 +66,5 @@ def npu_apply_rotary_pos_emb(
     """Writes in place, though the vendor's schema does not say so. The race check knows."""
     unbuilt(layout=layout not in ("BSND", "SBND", "BNSD", "TND", "BSH"))
     trap("head-size", "npu_apply_rotary_pos_emb", lambda: query.shape[-1] not in (64, 128))
-    rotated = [kernels.rotary(tensor, cos, sin, _is_interleaved(rotary_mode)) for tensor in (query, key)]
-    return query.copy_(rotated[0]), key.copy_(rotated[1])
+    turned = [kernels.rotary(tensor, cos, sin, _is_interleaved(rotary_mode)) for tensor in (query, key)]
+    return query.copy_(turned[0]), key.copy_(turned[1])

@@ -1,7 +1,8 @@
 import torch
 from torch import Tensor
 
-from torch_npu._ops.registry import has_values, operator, require
+from foothill._device.operators.registry import has_values, require
+from torch_npu._ops.namespace import operator
 
 
 @operator()

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_npu._ops.attention import UNLIMITED, Attention, as_heads, batch_spans, count_heads, packed_spans
-from torch_npu._ops.kernels import native
-from torch_npu._ops.registry import Gradients, gradient_of, has_values, operator, ops, require, unbuilt
+from foothill._device.operators.attention import UNLIMITED, Attention, as_heads, batch_spans, count_heads, packed_spans
+from foothill._device.operators.kernels import native
+from foothill._device.operators.registry import Gradients, has_values, require, unbuilt
+from torch_npu._ops.namespace import gradient_of, operator, ops
 
 _LAYOUTS = ("BSH", "SBH", "BSND", "BNSD", "TND")
 _REPEATS = 8  # the device pads each softmax statistic to 32 bytes

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torch_npu._ops.kernels import FLOATS, native
-from torch_npu._ops.registry import require, trap, unbuilt
+from foothill._device.operators.kernels import FLOATS, native
+from foothill._device.operators.registry import require, trap, unbuilt
 
 UNLIMITED = 2147483647
 _PATTERN = (2048, 2048)  # the mask of sparse modes 2 to 4

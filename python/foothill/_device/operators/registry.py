@@ -1,0 +1,192 @@
+"""Defines an operator from a function's signature."""
+
+import functools
+import inspect
+import types
+import typing
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from foothill._device import backend
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Gradients = dict[str, Tensor | None]
+
+_TYPES: dict[object, str] = {
+    Tensor: "Tensor",
+    list[Tensor]: "Tensor[]",
+    Sequence[int]: "SymInt[]",
+    **{kind: kind.__name__ for kind in (int, float, bool, str)},
+}
+_TYPES |= {kind | None: f"{name}?" for kind, name in _TYPES.items()}  # type: ignore[operator]
+
+# The vendor's schemas take a dtype as an integer, so that theirs can be passed too.
+_NUMBERED = (
+    "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool "
+    "qint8 quint8 qint32 bfloat16"
+)
+_DTYPES = dict(enumerate(getattr(torch, name) for name in _NUMBERED.split()))
+
+
+def require(condition: object, message: str, *values: object) -> None:
+    """The message is formatted only on failure, since printing a symbolic size would fix it."""
+    if not condition:
+        raise RuntimeError(
+            message.format(*(list(value) if isinstance(value, torch.Size) else value for value in values))
+        )
+
+
+def unbuilt(**used: object) -> None:
+    """Each keyword says whether the argument of that name asks for a mode that is not built."""
+    for name, is_used in used.items():
+        if is_used:
+            raise NotImplementedError(f"foothill does not support this use of the argument {name}")
+
+
+def dtype_of(number: int | None, default: torch.dtype, allowed: Sequence[torch.dtype] | None, name: str) -> torch.dtype:
+    dtype = default if number is None else _DTYPES.get(number)
+    unbuilt(**{name: dtype is None or (allowed is not None and dtype not in allowed)})
+    return typing.cast(torch.dtype, dtype)
+
+
+def has_values(tensor: Tensor) -> bool:
+    return tensor.device.type == "cpu" and type(tensor) in (Tensor, torch.nn.Parameter) and not _only_shapes()
+
+
+def _only_shapes() -> bool:
+    return torch._C._meta_in_tls_dispatch_include()
+
+
+def in_launch() -> bool:
+    """Whether the call is on the device, where findings apply."""
+    return backend.in_launch() and not _only_shapes()
+
+
+def trap(rule: str, op: str, holds: Callable[[], object] = lambda: True) -> None:
+    """Reports a portability finding on one of torch_npu's operators."""
+    if in_launch() and holds():
+        backend.note_rule(rule, f"npu::{op}")
+
+
+def _schema(function: Callable[..., Any], mutates: Sequence[str], more: str, retyped: dict[str, str]) -> str:
+    signature = inspect.signature(function)
+    parts = []
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.KEYWORD_ONLY and "*" not in parts:
+            parts.append("*")
+        kind = (
+            f"Tensor({'ab'[mutates.index(name)]}!)"
+            if name in mutates
+            else retyped.get(name, _TYPES[parameter.annotation])
+        )
+        default = parameter.default
+        text = f'"{default}"' if isinstance(default, str) else list(default) if isinstance(default, tuple) else default
+        parts.append(f"{kind} {name}" + ("" if default is parameter.empty else f"={text}"))
+    if more:
+        parts += [more] if "*" in parts else ["*", more]
+    returned = signature.return_annotation
+    if returned is None or typing.get_origin(returned) is tuple:
+        results = f"({', '.join(_TYPES[kind] for kind in typing.get_args(returned))})"
+    else:
+        results = "Tensor(a!)" if mutates else _TYPES[returned]
+    return f"({', '.join(parts)}) -> {results}"
+
+
+class Namespace:
+    """Operators under torch.ops.NAME."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._library = torch.library.Library(name, "FRAGMENT")
+        self.ops: Any = getattr(torch.ops, name)
+        self.operators: dict[str, Any] = {}
+
+    def operator(
+        self,
+        mutates: Sequence[str] = (),
+        unbuilt_keywords: str = "",
+        name: str | None = None,
+        composite: bool = False,
+        retyped: dict[str, str] | None = None,
+    ) -> Callable[[Function], Function]:
+        """`unbuilt_keywords` continues the schema with arguments that may only have their defaults."""
+
+        def define(function: Function) -> Function:
+            full_name = name or function.__name__
+            base = full_name.partition(".")[0]
+            known = set(inspect.signature(function).parameters)
+
+            @functools.wraps(function)
+            def kernel(*args: Any, **kwargs: Any) -> Any:
+                try:
+                    unbuilt(**dict.fromkeys(kwargs.keys() - known, True))  # the dispatcher leaves defaults out
+                    return function(*args, **kwargs)
+                except (RuntimeError, IndexError) as error:
+                    error.args = (f"[{base}] {error}",)
+                    raise
+
+            self._library.define(full_name + _schema(function, mutates, unbuilt_keywords, retyped or {}))
+            for key in ("CompositeImplicitAutograd",) if composite else ("CPU", "Meta"):
+                self._library.impl(full_name, kernel, key)
+            self.operators[base] = getattr(self.ops, base)
+            return function
+
+        return define
+
+    def gradient_of(
+        self, function: Callable[..., Any], outputs: Sequence[int] = (0,)
+    ) -> Callable[[Function], Function]:
+        """Registers backward(call, *gradients of `outputs`), which gives gradients by argument name.
+
+        `call` has the arguments as attributes, and the results as `call.results`.
+        """
+        names = list(inspect.signature(function).parameters)
+
+        def register(backward: Function) -> Function:
+            def save(
+                ctx: Any, inputs: Sequence[Any], output: Any, keyword_only_inputs: dict[str, Any] | None = None
+            ) -> None:
+                results = output if isinstance(output, tuple) else (output,)
+                values = [*inputs, *results]
+                ctx.save_for_backward(*(value if isinstance(value, Tensor) else None for value in values))
+                ctx.others = [None if isinstance(value, Tensor) else value for value in values]
+                ctx.given, ctx.keywords = len(inputs), keyword_only_inputs or {}
+                ctx.mark_non_differentiable(
+                    *(
+                        value
+                        for index, value in enumerate(results)
+                        if isinstance(value, Tensor) and index not in outputs
+                    )
+                )
+
+            def run(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
+                values = [
+                    other if saved is None else saved
+                    for saved, other in zip(ctx.saved_tensors, ctx.others, strict=True)
+                ]
+                call = types.SimpleNamespace(**dict(zip(names, values[: ctx.given], strict=False)), **ctx.keywords)
+                call.results = values[ctx.given :]
+                found = backward(call, *(upstream[index] for index in outputs))
+                return tuple(
+                    found.get(name) if wanted else None
+                    for name, wanted in zip(names, ctx.needs_input_grad, strict=False)
+                )
+
+            def save_positional(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+                save(ctx, inputs, output)
+
+            has_keywords = any(
+                argument.kwarg_only for argument in getattr(self.ops, function.__name__).default._schema.arguments
+            )
+            torch.library.register_autograd(
+                f"{self._name}::{function.__name__}",
+                run,
+                setup_context=save if has_keywords else save_positional,
+                lib=self._library,
+            )
+            return backward
+
+        return register
