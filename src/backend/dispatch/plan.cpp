@@ -75,7 +75,7 @@ Plan make_plan(const c10::OperatorHandle& handle) {
   const std::string name = full_name(handle);
   Plan plan{.handle = handle, .substitute = substitute_for(handle)};
   plan.native = name.starts_with("aten::");
-  plan.fused = name.starts_with("npu::");
+  plan.fused = name.starts_with("npu::") || name.starts_with("mindiesd::");
   plan.shortcut = shortcut_for(name);
   const std::string_view base = plan.native || plan.fused ? base_name(name) : std::string_view();
 

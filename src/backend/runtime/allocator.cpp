@@ -26,7 +26,7 @@ Block* block_of(Machine& locked, const c10::DataPtr& data) {
   return locked.memory.find(address_of(data.get()));
 }
 
-Site allocation_site() { return machine().checking() ? here().site : kNoSite; }
+Site allocation_site() { return machine().wants_sites() ? here().site : kNoSite; }
 
 struct DeviceAllocator final : c10::DeviceAllocator {
   c10::DataPtr allocate(std::size_t bytes) override {
