@@ -104,17 +104,15 @@ class Forward {
     multiply_panel<Format, Finish::assign_scaled>(scoring, count, &p_.scale);
 
     const Index rows = rows_at(row);
+    for (Index lane = 0; lane < rows && (p_.mask || p_.bias); ++lane)
+      apply_planes(p_, score_row(row, lane, from, count));
     const bool on_edge = from < sequence_.begin(task_.query(row + rows - 1)) || to > sequence_.end(task_.query(row));
-    for (Index lane = 0; lane < rows && (on_edge || p_.mask || p_.bias); ++lane)
-      adjust(p_, score_row(row, lane, from, count));
-    for (Index lane = 0; lane < rows && p_.selection; ++lane) {
-      if (selects(row + lane, first)) continue;
-      for (Index at = 0; at < count; ++at) scores_[at * kPanel + lane] = -kInfinity;
-    }
+    const auto block = [&](Index lane) { return task_.query(row + lane) / p_.selection_rows; };
+    if (on_edge || (p_.selection && block(0) != block(rows - 1))) hide_unseen(row, from, count);
     std::array<float, kPanel> decay;
     soften(row, count, decay.data());
     for (Index lane = 0; lane < rows && p_.kept; ++lane) drop_out(p_, score_row(row, lane, from, count));
-    if constexpr (Format::kPack == 2) pair_weights(count);
+    if constexpr (Format::kPack == 2) pair_up(count);
 
     const Product mixing{values_ + (from - first) / Format::kPack * value_stride_,
                          1,
@@ -127,40 +125,60 @@ class Forward {
     multiply_panel<Format, Finish::add_rescaled>(mixing, p_.value_size, decay.data());
   }
 
-  // Scores become exp(score - the largest so far). `decay` is what that does to the earlier sums.
-  void soften(Index row, Index count, float* decay) {
-    float* scores = scores_;
+  // Sets to -inf what is outside a query's band, or in a block that it does not select.
+  void hide_unseen(Index row, Index from, Index count) {
+    std::array<std::int32_t, kPanel> begins{}, ends{};
+    for (Index lane = 0; lane < rows_at(row); ++lane) {
+      if (p_.selection && !selects(row + lane, from)) continue;
+      const Index query = task_.query(row + lane);
+      begins[lane] = std::clamp<Index>(sequence_.begin(query) - from, 0, count);
+      ends[lane] = std::clamp<Index>(sequence_.end(query) - from, 0, count);
+    }
     for (Index lane = 0; lane < kPanel; lane += kLanes) {
-      const Floats before = load(row_max_ + row + lane);
-      std::array<Floats, 2> tops{before, before};
-      for (Index at = 0; at < count; at += 2) {
-        tops[0] = larger(load(scores + at * kPanel + lane), tops[0]);
-        tops[1] = larger(load(scores + std::min(at + 1, count - 1) * kPanel + lane), tops[1]);
+      const Ints begin = load<Ints>(&begins[lane]);
+      const Ints end = load<Ints>(&ends[lane]);
+      float* scores = scores_ + lane;
+      for (std::int32_t at = 0; at < count; ++at, scores += kPanel) {
+        const Floats after_begin = begin <= at ? load(scores) : splat(-kInfinity);
+        store(scores, end > at ? after_begin : splat(-kInfinity));
       }
-      const Floats top = larger(tops[0], tops[1]);
-      const Floats shift = pivot(top);
-      Floats total{};
-#pragma GCC unroll 4
-      for (Index at = 0; at < count; ++at) {
-        const Floats weight = exp(load(scores + at * kPanel + lane) - shift);
-        store(scores + at * kPanel + lane, weight);
-        total += weight;
-      }
-      const Floats factor = exp(before - shift);
-      store(decay + lane, factor);
-      store(row_max_ + row + lane, top);
-      store(row_sum_ + row + lane, load(row_sum_ + row + lane) * factor + total);
     }
   }
 
-  void pair_weights(Index count) {
-    std::fill_n(scores_ + count * kPanel, kPanel, 0.F);
-    for (Index at = 0; at < count; at += 2) {
-      for (Index lane = 0; lane < kPanel; lane += kLanes) {
-        const Words low = round_to_bf16(load(scores_ + at * kPanel + lane)) >> 16U;
-        store(scores_ + at / 2 * kPanel + lane,
-              low | (round_to_bf16(load(scores_ + (at + 1) * kPanel + lane)) & 0xffff0000U));
+  // Scores become exp(score - the largest so far). `decay` is what that does to the earlier sums.
+  void soften(Index row, Index count, float* decay) {
+    float* scores = scores_;
+    std::array<Floats, kTileVectors> tops, shifts, totals{};
+    for (int part = 0; part < kTileVectors; ++part) tops[part] = load(row_max_ + row + part * kLanes);
+    for (Index at = 0; at < count * kPanel; at += kPanel) {
+#pragma GCC unroll 4
+      for (int part = 0; part < kTileVectors; ++part)
+        tops[part] = larger(load(scores + at + part * kLanes), tops[part]);
+    }
+    for (int part = 0; part < kTileVectors; ++part) shifts[part] = pivot(tops[part]);
+    for (Index at = 0; at < count * kPanel; at += kPanel) {
+#pragma GCC unroll 4
+      for (int part = 0; part < kTileVectors; ++part) {
+        const Floats weight = exp(load(scores + at + part * kLanes) - shifts[part]);
+        store(scores + at + part * kLanes, weight);
+        totals[part] += weight;
       }
+    }
+    for (int part = 0; part < kTileVectors; ++part) {
+      const Index at = row + part * kLanes;
+      const Floats factor = exp(load(row_max_ + at) - shifts[part]);
+      store(decay + part * kLanes, factor);
+      store(row_max_ + at, tops[part]);
+      store(row_sum_ + at, load(row_sum_ + at) * factor + totals[part]);
+    }
+  }
+
+  void pair_up(Index count) {
+    float* scores = scores_;
+    std::fill_n(scores + count * kPanel, kPanel, 0.F);
+    for (Index at = 0; at < count * kPanel; at += 2 * kPanel) {
+      for (Index lane = 0; lane < kPanel; lane += kLanes)
+        store(scores + at / 2 + lane, pair_weights(load(scores + at + lane), load(scores + at + kPanel + lane)));
     }
   }
 

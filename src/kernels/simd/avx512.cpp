@@ -24,6 +24,9 @@ inline Ints dot_int16(Ints sums, Ints a, Ints b) {
   return Ints(_mm512_dpwssd_epi32(__m512i(sums), __m512i(a), __m512i(b)));
 }
 inline Floats dot_bf16(Floats sums, Words a, Words b) { return _mm512_dpbf16_ps(sums, __m512bh(a), __m512bh(b)); }
+inline Words load_first_halves(const char* from, std::int64_t count) {
+  return Words(_mm512_maskz_loadu_epi16((1U << count) - 1, from));
+}
 
 #include "kernels/simd/all-inl.h"
 

@@ -1,80 +1,159 @@
-// Attention for a few rows, as in decoding. It is bound by reading the cache, so keys and values are
-// widened in registers as they are read, and each read prefetches a little of the next tile.
+// Attention for a few rows, as in decoding. It is bound by reading the cache, so keys and values go
+// from there straight to registers, while the next tile is prefetched at the pace of the arithmetic.
+//
+// Up to eight rows go together. Their scores are laid out [key][row], so that one vector holds all of
+// the rows for kLanes / kRows keys, and one softmax serves them all.
 
-constexpr Index kDecodeTile = 16;  // keys
+constexpr Index kDecodeTile = 32;  // keys
 constexpr Index kCacheLine = 64;
 
-// The rows of one tile of a cache, for all heads of a task.
-struct Tile {
-  std::array<const char*, kDecodeTile> starts{};  // of the first head
-  // Those of the next tile, key by key and so in the order of memory, which is what the CPU's own
-  // prefetcher can follow.
-  std::array<const char*, kDecodeTile * kDecodeHeads> next{};
-  Index head_bytes = 0;
+// Prefetches the next tile a line at a time, so that it has gone as far as the arithmetic on this one.
+// Requests in bursts, or out of the order of memory, get half of the bandwidth.
+struct Pace {
+  const char* start = nullptr;
+  const Index* lines = nullptr;  // in bytes from there
+  Index position = 0;            // in lines, with 32 bits of fraction
+  Index rate = 0;                // for each multiply-add
 
-  void advance(const std::array<Slot, kDecodeTile>& slots, const Strided& cache, Index first_head, Index heads) {
-    head_bytes = cache.head * bytes_of(cache.dtype);
-    for (Index key = 0; key < kDecodeTile; ++key) {
-      starts[key] = next[key * heads];
-      const char* start = slots[key].in(cache, first_head);
-      for (Index head = 0; head < heads; ++head) next[key * heads + head] = start + head * head_bytes;
-    }
+  void keep(Index multiply_adds) {
+    __builtin_prefetch(start + lines[position >> 32], 0, 0);
+    position += multiply_adds * rate;
   }
 };
 
-// One head's rows, and its share of the prefetching.
-struct TileRows {
-  const Tile& tile;
-  Index head;
+// The rows of one tile of a cache, for all heads of a task.
+class Tile {
+ public:
+  Tile(const Strided& cache, Index size, const Task& task)
+      : cache_(cache), first_head_(task.first_head / task.group), head_bytes_(cache.head * bytes_of(cache.dtype)) {
+    if (size == 0) return;
+    for (Index head = 0; head < task.key_heads; ++head) {
+      for (Index byte = 0; byte < size * bytes_of(cache.dtype); byte += kCacheLine)
+        offsets_.push_back(head * head_bytes_ + byte);
+    }
+    for (Index key = 0; key < kDecodeTile; ++key) lines_.insert(lines_.end(), offsets_.begin(), offsets_.end());
+    pace = {nullptr, lines_.data(), 0, (std::ssize(offsets_) << 32) / (task.key_heads * task.rows * size)};
+  }
 
-  const char* operator[](Index key) const { return tile.starts[key] + head * tile.head_bytes; }
-  void prefetch(Index key, Index byte) const { __builtin_prefetch(tile.next[head * kDecodeTile + key] + byte, 0, 2); }
+  // The next tile becomes the current one, and these keys the next.
+  void advance(const std::array<Slot, kDecodeTile>& slots) {
+    starts_ = next_;
+    for (Index key = 0; key < kDecodeTile; ++key) {
+      next_[key] = slots[key].in(cache_, first_head_);
+      // Unless a tile spans two blocks, it has the layout of the one before.
+      auto line = lines_.begin() + key * std::ssize(offsets_);
+      if (*line == next_[key] - next_[0]) continue;
+      for (const Index offset : offsets_) *line++ = next_[key] - next_[0] + offset;
+    }
+    pace.start = next_[0];
+    pace.position = 0;
+  }
+
+  const char* row(Index key, Index head) const { return starts_[key] + head * head_bytes_; }
+
+  Pace pace;
+
+ private:
+  const Strided& cache_;
+  Index first_head_;
+  Index head_bytes_;
+  std::array<const char*, kDecodeTile> starts_{}, next_{};  // of the first head
+  std::vector<Index> offsets_;                              // of one key's lines
+  std::vector<Index> lines_;                                // of the next tile
 };
 
-// Adds kRows queries times kLanes / kRows keys to `dots`, which go by row and then by key.
-template <DType kType, int kRows>
-[[gnu::always_inline]] inline void dot_keys(const float* queries, Index stride, const TileRows& keys, Index first,
-                                            Index size, bool prefetching, Square& dots) {
+// One vector of a row, in the words of the format. Past `count` elements it is zero.
+template <typename Format, DType kType>
+inline Floats load_packed(const char* from, Index count = Format::kPack * kLanes) {
+  if constexpr (Format::kPack == 1) {
+    return load_some<kType>(from, count);
+  } else {
+    return count >= 2 * kLanes ? load(from) : Floats(load_first_halves(from, count));
+  }
+}
+
+// The scores of kRows queries with kLanes / kRows keys, each still spread over the lanes of a vector.
+template <typename Format, DType kType, int kRows>
+[[gnu::always_inline]] inline void dot_keys(const float* queries, Tile& keys, Index first, Index head, Index size,
+                                            Square& dots) {
   constexpr int kKeys = kLanes / kRows;
-  std::array<const char*, kKeys> rows;
-  for (int key = 0; key < kKeys; ++key) rows[key] = keys[first + key];
-  const auto step = [&](Index at, auto read) {
+  constexpr Index kStep = Format::kPack * kLanes;
+  constexpr int kKeysInLine = std::clamp<int>(kCacheLine / (kStep * bytes_of(kType)), 1, kKeys);
+  Pace pace = keys.pace;
+  const auto step = [&](Index at, Index count) {
+    std::array<Floats, kRows> own;
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row) own[row] = load(queries + row * kLanes);
+    queries += kRows * kLanes;
 #pragma GCC unroll 16
     for (int key = 0; key < kKeys; ++key) {
-      const Floats values = read(rows[key] + at * bytes_of(kType));
-#pragma GCC unroll 2
-      for (int row = 0; row < kRows; ++row) dots[row * kKeys + key] += values * load(queries + row * stride + at);
+      if (key % kKeysInLine == 0) pace.keep(kKeysInLine * kRows * count);
+      const Floats words = load_packed<Format, kType>(keys.row(first + key, head) + at * bytes_of(kType), count);
+#pragma GCC unroll 8
+      for (int row = 0; row < kRows; ++row)
+        dots[key * kRows + row] = Format::dot(dots[key * kRows + row], words, own[row]);
     }
   };
   Index at = 0;
-  for (; at + kLanes <= size; at += kLanes) {
-    if (prefetching && at * bytes_of(kType) % kCacheLine == 0) {
-      for (int key = 0; key < kKeys; ++key) keys.prefetch(first + key, at * bytes_of(kType));
-    }
-    step(at, [&](const char* from) { return load_as<kType>(from); });
-  }
-  if (at < size) step(at, [&](const char* from) { return load_some<kType>(from, size - at); });
+  for (; at + kStep <= size; at += kStep) step(at, kStep);
+  if (at < size) step(at, size - at);
+  keys.pace = pace;
 }
 
-// sums = sums * decay + weights @ values, for kRows rows.
-template <DType kType, int kRows>
-inline void mix_values(const float* weights, const float* decay, const TileRows& values, Index count, Index size,
-                       bool prefetching, float* sums, Index stride) {
-  const auto mix = [&]<int kParts>(Index at, auto read) {
+// Pairs the bf16s of two rows, as one instruction can: within each 16 bytes, the first or the last four.
+template <int kHalf, int... kAt>
+inline Floats interleave(Floats a, Floats b, std::integer_sequence<int, kAt...> /*elements*/) {
+  using Elements = Lanes<2 * kLanes>::Halves;
+  return Floats(__builtin_shufflevector(Elements(a), Elements(b),
+                                        (kAt / 8 * 8 + kHalf * 4 + kAt % 8 / 2 + kAt % 2 * 2 * kLanes)...));
+}
+
+// Sums of what `interleave` gave, back in the order of the columns.
+inline void deinterleave(float* sums, Index size) {
+  for (Index at = 0; at < size; at += 2 * kLanes) {
+    std::array<float, 2 * kLanes> mixed;
+    std::copy_n(sums + at, mixed.size(), mixed.begin());
+    for (Index four = 0; four < kLanes / 2; ++four)
+      std::copy_n(&mixed[four % 2 * kLanes + four / 2 * 4], 4, sums + at + 4 * four);
+  }
+}
+
+// sums = sums * decay + weights @ values, for kRows rows. A pair is a key and the one half a tile later.
+template <typename Format, DType kType, int kRows>
+[[gnu::flatten, gnu::noinline]] void mix_values(const float* weights, const float* decay, Tile& values, Index head,
+                                                Index size, float* sums, Index stride) {
+  constexpr int kPack = Format::kPack;
+  constexpr Index kSteps = kDecodeTile / kPack;
+  Pace pace = values.pace;
+  const auto mix = [&]<int kParts>(Index at, Index count) {
     std::array<std::array<Floats, kParts>, kRows> parts{};
-    for (Index key = 0; key < count; ++key) {
-      const char* from = values[key] + at * bytes_of(kType);
-      for (Index byte = 0; prefetching && byte < kParts * kLanes * bytes_of(kType); byte += kCacheLine) {
-        values.prefetch(key, at * bytes_of(kType) + byte);
-      }
+    constexpr int kLines = ceil_div(kPack * kParts * kLanes * bytes_of(kType), kCacheLine);
+#pragma GCC unroll 1
+    for (Index key = 0; key < kSteps; ++key) {
 #pragma GCC unroll 8
-      for (int part = 0; part < kParts; ++part) {
-        const Floats value = read(from + part * kLanes * bytes_of(kType));
-#pragma GCC unroll 2
-        for (int row = 0; row < kRows; ++row) parts[row][part] += value * weights[row * kDecodeTile + key];
+      for (int line = 0; line < kLines; ++line) pace.keep(kPack * kRows * count / kLines);
+      std::array<Floats, kRows> own;
+#pragma GCC unroll 8
+      for (int row = 0; row < kRows; ++row) own[row] = splat_word(weights + key * kRows + row);
+#pragma GCC unroll 8
+      for (int part = 0; part < kParts; part += kPack) {
+        const auto read = [&](Index from) {
+          return load_packed<Format, kType>(values.row(from, head) + (at + part * kLanes) * bytes_of(kType), count);
+        };
+        std::array<Floats, kPack> words{read(key)};
+        if constexpr (kPack == 2) {
+          constexpr auto kElements = std::make_integer_sequence<int, 2 * kLanes>();
+          const Floats later = read(key + kSteps);
+          words = {interleave<0>(words[0], later, kElements), interleave<1>(words[0], later, kElements)};
+        }
+#pragma GCC unroll 16
+        for (int each = 0; each < kRows * kPack; ++each) {
+          Floats& total = parts[each / kPack][part + each % kPack];
+          total = Format::dot(total, own[each / kPack], words[each % kPack]);
+        }
       }
     }
-#pragma GCC unroll 2
+#pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
 #pragma GCC unroll 8
       for (int part = 0; part < kParts; ++part) {
@@ -83,126 +162,159 @@ inline void mix_values(const float* weights, const float* decay, const TileRows&
       }
     }
   };
-  constexpr int kWide = 8 / kRows;  // eight independent sums hide the latency of an add
+  constexpr int kWide = std::min(8, 4 * kTileVectors / kRows);  // half of the registers hold sums
   Index at = 0;
-  for (; at + kWide * kLanes <= size; at += kWide * kLanes) {
-    mix.template operator()<kWide>(at, [&](const char* from) { return load_as<kType>(from); });
-  }
-  for (; at < size; at += kLanes)
-    mix.template operator()<1>(at, [&](const char* from) { return load_some<kType>(from, size - at); });
+  for (; at + kWide * kLanes <= size; at += kWide * kLanes) mix.template operator()<kWide>(at, kWide * kLanes);
+  for (; at < size; at += kPack * kLanes)
+    mix.template operator()<kPack>(at, std::min<Index>(kPack * kLanes, size - at));
+  values.pace = pace;
 }
 
-// Turns a row's scores into weights, and returns what that does to its earlier sums.
-inline float soften_row(float* scores, float& row_max, float* lane_sums) {
-  Floats tops = splat(row_max);
-  for (Index at = 0; at < kDecodeTile; at += kLanes) tops = larger(load(scores + at), tops);
-  const float top = largest(tops);
-  const Floats shift = pivot(splat(top));
-  const float decay = top == row_max ? 1 : exp(row_max - shift)[0];
+// Turns the scores of kRows rows into weights, and returns what that does to their earlier sums. In that
+// and in the two vectors of state, lane i is about row i % kRows.
+template <int kRows>
+inline Floats soften_rows(float* scores, float* row_max, float* lane_sums) {
+  const Floats before = load(row_max);
+  Floats top = before;
+  for (Index at = 0; at < kRows * kDecodeTile; at += kLanes) top = larger(load(scores + at), top);
+  top = largest_every<kRows>(top, std::make_integer_sequence<int, kLanes>());
+  const Floats shift = pivot(top);
+  const Floats decay = exp(before - shift);
   Floats total = load(lane_sums) * decay;
-  for (Index at = 0; at < kDecodeTile; at += kLanes) {
+  for (Index at = 0; at < kRows * kDecodeTile; at += kLanes) {
     const Floats weights = exp(load(scores + at) - shift);
     store(scores + at, weights);
     total += weights;
   }
   store(lane_sums, total);
-  row_max = top;
+  store(row_max, top);
   return decay;
 }
 
-template <DType kType>
+template <typename Format, DType kType>
 class Decoder {
  public:
   Decoder(const Attention& problem, const Task& task)
       : p_(problem),
         task_(task),
         sequence_(problem.sequences[task.sequence]),
-        rest_start_(round_up(problem.key_size, kLanes)),
-        query_stride_(padded(rest_start_ + problem.rest_size)),
-        sum_stride_(padded(problem.value_size)) {
+        rest_start_(round_up(ceil_div(problem.key_size, Format::kPack), kLanes)),
+        query_stride_(rest_start_ + round_up(ceil_div(problem.rest_size, Format::kPack), kLanes)),
+        sum_stride_(padded(round_up(problem.value_size, 2 * kLanes))),
+        keys_(problem.key, problem.key_size, task),
+        values_(problem.value, problem.value_size, task),
+        rests_(problem.key_rest, problem.rest_size, task) {
     const Index rows = task.key_heads * task.rows;
-    std::tie(queries_, sums_, row_max_, lane_sums_) =
-        std::tuple_cat(scratch<4>({rows * query_stride_, rows * sum_stride_, rows, rows * kLanes}));
+    std::tie(spare_, queries_, sums_, scores_, row_max_, lane_sums_, decay_) =
+        std::tuple_cat(scratch<7>({query_stride_, rows * query_stride_, rows * sum_stride_, rows * kDecodeTile,
+                                   rows * kLanes, rows * kLanes, rows * kLanes}));
     std::fill_n(sums_, rows * sum_stride_, 0.F);
-    std::fill_n(row_max_, rows, -kInfinity);
+    std::fill_n(row_max_, rows * kLanes, -kInfinity);
     std::fill_n(lane_sums_, rows * kLanes, 0.F);
-    for (Index row = 0; row < rows; ++row) {
-      float* to = queries_ + row * query_stride_;
-      load_row(query_row(p_, p_.query, task.sequence, head(row), query(row)), kType, p_.key_size, to);
-      if (p_.rest_size > 0)
-        load_row(query_row(p_, p_.query_rest, task.sequence, head(row), query(row)), kType, p_.rest_size,
-                 to + rest_start_);
-    }
+    each_group([&]<int kRows>(Index /*part*/, Index row) { pack_queries(row, kRows); });
   }
 
   void run() {
     const Index end = sequence_.end(sequence_.queries - 1);
-    const auto locate = [&](Index first) {
-      std::array<Slot, kDecodeTile> slots;
-      for (Index at = 0; at < kDecodeTile; ++at) slots[at] = slot_of(p_, task_.sequence, std::min(first + at, end - 1));
-      keys_.advance(slots, p_.key, task_.first_head / task_.group, task_.key_heads);
-      values_.advance(slots, p_.value, task_.first_head / task_.group, task_.key_heads);
-      if (p_.rest_size > 0) rests_.advance(slots, p_.key_rest, task_.first_head / task_.group, task_.key_heads);
-    };
     first_ = sequence_.begin(0);
-    if (first_ < end) locate(first_);
+    if (first_ < end) locate(first_, end);
     for (; first_ < end; first_ += kDecodeTile) {
-      locate(first_ + kDecodeTile);
+      locate(first_ + kDecodeTile, end);
       count_ = std::min(kDecodeTile, end - first_);
       adjusting_ =
           p_.mask || p_.bias || first_ < sequence_.begin(sequence_.queries - 1) || first_ + count_ > sequence_.end(0);
-      for (Index part = 0; part < task_.key_heads; ++part) {
-        Index row = 0;
-        for (; row + 2 <= task_.rows; row += 2) attend<2>(part, row);
-        if (row < task_.rows) attend<1>(part, row);
-      }
+      each_group([&]<int kRows>(Index part, Index row) { score<kRows>(part, row); });
+      each_group([&]<int kRows>(Index part, Index row) {
+        mix_values<Format, kType, kRows>(scores_ + row * kDecodeTile, decay_ + row * kLanes, values_, part,
+                                         p_.value_size, sums_ + row * sum_stride_, sum_stride_);
+      });
     }
-    for (Index row = 0; row < task_.key_heads * task_.rows; ++row) {
-      finish_row(p_, task_.sequence, head(row), query(row), sums_ + row * sum_stride_, row_max_[row],
-                 sum(load(lane_sums_ + row * kLanes)));
-    }
+    each_group([&]<int kRows>(Index /*part*/, Index row) { finish(row, kRows); });
   }
 
  private:
   Index head(Index row) const { return task_.head(row % task_.rows) + row / task_.rows * task_.group; }
   Index query(Index row) const { return task_.query(row % task_.rows); }
 
-  template <int kRows>
-  [[gnu::flatten]] void attend(Index part, Index row_in_part) {
-    constexpr int kKeys = kLanes / kRows;
-    const Index row = part * task_.rows + row_in_part;
-    const float* queries = queries_ + row * query_stride_;
-    // The first rows fetch keys and the last values, which spreads the requests out.
-    const bool first_rows = row_in_part == 0;
-    const bool last_rows = row_in_part + kRows == task_.rows;
+  // Calls visit<rows>(key head, first row) for the rows that go together.
+  template <typename Visit>
+  void each_group(Visit visit) const {
+    for (Index part = 0, row = 0; part < task_.key_heads; ++part) {
+      const Index end = row + task_.rows;
+      if constexpr (kLanes == 16) {
+        for (; row + 8 <= end; row += 8) visit.template operator()<8>(part, row);
+      }
+      for (; row + 4 <= end; row += 4) visit.template operator()<4>(part, row);
+      for (; row + 2 <= end; row += 2) visit.template operator()<2>(part, row);
+      if (row < end) visit.template operator()<1>(part, row++);
+    }
+  }
 
-    std::array<float, kRows * kDecodeTile> scores;
-    for (Index at = 0; at < kDecodeTile; at += kKeys) {
-      Square dots{};
-      dot_keys<kType, kRows>(queries, query_stride_, {keys_, part}, at, p_.key_size, first_rows, dots);
+  // As [vector][row][lane].
+  void pack_queries(Index first, Index rows) {
+    for (Index row = first; row < first + rows; ++row) {
+      Format::load_words(query_row(p_, p_.query, task_.sequence, head(row), query(row)), kType, p_.key_size, spare_);
       if (p_.rest_size > 0) {
-        dot_keys<kType, kRows>(queries + rest_start_, query_stride_, {rests_, part}, at, p_.rest_size, first_rows,
-                               dots);
+        Format::load_words(query_row(p_, p_.query_rest, task_.sequence, head(row), query(row)), kType, p_.rest_size,
+                           spare_ + rest_start_);
       }
-      const Floats found = sums_of(dots) * p_.scale;
-      for (int each = 0; each < kRows; ++each) {
-        std::memcpy(&scores[each * kDecodeTile + at], reinterpret_cast<const float*>(&found) + each * kKeys,
-                    kKeys * sizeof(float));
-      }
+      for (Index at = 0; at < query_stride_; at += kLanes)
+        store(queries_ + first * query_stride_ + at * rows + (row - first) * kLanes, load(spare_ + at));
     }
-    std::array<float, kRows> decay;
-    for (int each = 0; each < kRows; ++each) {
-      float* own = &scores[each * kDecodeTile];
-      const auto described = [&] {
-        return ScoreRow{task_.sequence, head(row + each), query(row + each), first_, count_, own, 1};
-      };
-      std::fill(own + count_, own + kDecodeTile, -kInfinity);
-      if (adjusting_) adjust(p_, described());
-      decay[each] = soften_row(own, row_max_[row + each], lane_sums_ + (row + each) * kLanes);
-      if (p_.kept) drop_out(p_, described());
+  }
+
+  // Past the end, the last key stands in.
+  void locate(Index first, Index end) {
+    std::array<Slot, kDecodeTile> slots;
+    slots[0] = slot_of(p_, task_.sequence, std::min(first, end - 1));
+    for (Index at = 1; at < kDecodeTile; ++at) {
+      slots[at] = slots[at - 1];
+      if (first + at < end && ++slots[at].row == p_.block_size) slots[at] = slot_of(p_, task_.sequence, first + at);
     }
-    mix_values<kType, kRows>(scores.data(), decay.data(), {values_, part}, count_, p_.value_size, last_rows,
-                             sums_ + row * sum_stride_, sum_stride_);
+    keys_.advance(slots);
+    values_.advance(slots);
+    if (p_.rest_size > 0) rests_.advance(slots);
+  }
+
+  template <int kRows>
+  [[gnu::flatten, gnu::noinline]] void score(Index part, Index row) {
+    const float* queries = queries_ + row * query_stride_;
+    const Index size = p_.key_size;
+    const Index rest_size = p_.rest_size;
+    const float scale = p_.scale;
+    float* scores = scores_ + row * kDecodeTile;
+    for (Index key = 0; key < kDecodeTile; key += kLanes / kRows) {
+      Square dots{};
+      dot_keys<Format, kType, kRows>(queries, keys_, key, part, size, dots);
+      if (rest_size > 0) [[unlikely]]
+        dot_keys<Format, kType, kRows>(queries + kRows * rest_start_, rests_, key, part, rest_size, dots);
+      store(&scores[key * kRows], sums_of(dots, std::make_integer_sequence<int, kLanes>()) * scale);
+    }
+    std::fill(scores + count_ * kRows, scores + kDecodeTile * kRows, -kInfinity);
+    if (adjusting_) each_row(adjust, row, kRows, scores);
+    store(decay_ + row * kLanes, soften_rows<kRows>(scores, row_max_ + row * kLanes, lane_sums_ + row * kLanes));
+    if (p_.kept) each_row(drop_out, row, kRows, scores);
+    if constexpr (Format::kPack == 2) {
+      constexpr Index kHalf = kRows * kDecodeTile / 2;
+      for (Index at = 0; at < kHalf; at += kLanes)
+        store(&scores[at], pair_weights(load(&scores[at]), load(&scores[kHalf + at])));
+    }
+  }
+
+  [[gnu::noinline]] void each_row(void (*change)(const Attention&, const ScoreRow&), Index row, Index rows,
+                                  float* scores) const {
+    for (Index at = 0; at < rows; ++at)
+      change(p_, {task_.sequence, head(row + at), query(row + at), first_, count_, scores + at, rows});
+  }
+
+  void finish(Index row, Index rows) {
+    for (Index at = 0; at < rows; ++at) {
+      float total = 0;
+      for (Index lane = at; lane < kLanes; lane += rows) total += lane_sums_[row * kLanes + lane];
+      float* sums = sums_ + (row + at) * sum_stride_;
+      if constexpr (Format::kPack == 2) deinterleave(sums, p_.value_size);
+      finish_row(p_, task_.sequence, head(row + at), query(row + at), sums, row_max_[row * kLanes + at], total);
+    }
   }
 
   const Attention& p_;
@@ -211,7 +323,8 @@ class Decoder {
   Index rest_start_;  // within a query
   Index query_stride_;
   Index sum_stride_;
-  float *queries_{}, *sums_{}, *row_max_{}, *lane_sums_{};
+  float *spare_{}, *queries_{}, *sums_{}, *scores_{};
+  float *row_max_{}, *lane_sums_{}, *decay_{};  // a vector for each group of rows, at its first
   // Of the current tile.
   Tile keys_, values_, rests_;
   Index first_ = 0;
@@ -220,5 +333,8 @@ class Decoder {
 };
 
 inline void decode(const Attention& problem, const Task& task) {
-  with_dtype(problem.query.dtype, [&]<DType kType>() { Decoder<kType>(problem, task).run(); });
+  with_dtype(problem.query.dtype, [&]<DType kType>() {
+    using Format = std::conditional_t<kFastBf16 && kType == DType::bfloat16, Bf16Pairs, Fp32>;
+    Decoder<Format, kType>(problem, task).run();
+  });
 }

@@ -34,3 +34,10 @@ inline Ints dot_int16(Ints sums, Ints a, Ints b) {
 inline Floats dot_bf16(Floats sums, Words a, Words b) {
   return sums + Floats(a << 16U) * Floats(b << 16U) + Floats(a & 0xffff0000U) * Floats(b & 0xffff0000U);
 }
+
+// Fewer 16-bit elements than fill a vector, and then zeros.
+inline Words load_first_halves(const char* from, std::int64_t count) {
+  Words words{};
+  std::memcpy(&words, from, 2 * count);
+  return words;
+}

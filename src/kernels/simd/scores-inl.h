@@ -1,10 +1,11 @@
 // What the attention kernels share: how the work is cut up, and what hides or shifts a score.
 
-// Keys at a time. A panel's scores, 12 KiB with AVX2, then stay in L1 beside its queries and sums.
-constexpr Index kKeyTile = 192;
-// Rows of a task. Each widens all of its keys again, for about 2% of its work; with more rows, its
-// queries, sums and one tile would outgrow a 512 KiB L2.
-constexpr Index kTaskRows = 192;
+// Keys at a time. A panel's scores, 12 KiB with AVX2 and 32 KiB with AVX-512, then stay in L1.
+constexpr Index kKeyTile = kLanes == 16 ? 128 : 192;
+// Rows of a task, at most. Each widens all of its keys again, for about 2% of its work; with more rows,
+// its queries, sums and one tile would outgrow L2, of which CPUs with AVX-512 have 1 MiB and others half.
+constexpr Index kTaskRows = kLanes == 16 ? 512 : 192;
+constexpr Index kTasksWanted = 8;  // tasks shrink to leave so many to share
 // Up to here, rows are too few to fill the lanes, and keys fill them.
 constexpr Index kDecodeRows = kPanel / 2;
 constexpr Index kDecodeHeads = 8;  // key heads of such a task, at most
@@ -28,7 +29,7 @@ inline std::vector<Task> plan_tasks(const Attention& p) {
   const Index group = p.selection ? 1 : p.heads / p.key_heads;
   // Neighbouring heads are neighbours in a cache too, so decoding takes as many together as leaves work to share.
   const Index together =
-      std::clamp<Index>(p.key_heads * std::ssize(p.sequences) / 8, 1, std::min(p.key_heads, kDecodeHeads));
+      std::clamp<Index>(p.key_heads * std::ssize(p.sequences) / kTasksWanted, 1, std::min(p.key_heads, kDecodeHeads));
   for (Index sequence = 0; sequence < std::ssize(p.sequences); ++sequence) {
     const Index rows = p.sequences[sequence].queries * group;
     if (rows == 0) continue;
@@ -38,7 +39,8 @@ inline std::vector<Task> plan_tasks(const Attention& p) {
       }
       continue;
     }
-    const Index step = round_up(ceil_div(rows, ceil_div(rows, kTaskRows)), kPanel);
+    const Index share = rows * (p.heads / group) * std::ssize(p.sequences) / kTasksWanted;
+    const Index step = round_up(ceil_div(rows, ceil_div(rows, std::clamp(share, 2 * kPanel, kTaskRows))), kPanel);
     for (Index head = 0; head < p.heads; head += group) {
       // Last rows first: under a causal mask they take longest.
       for (Index first = (rows - 1) / step * step; first >= 0; first -= step) {
@@ -106,8 +108,8 @@ inline void add_bias(const Attention& p, const ScoreRow& row) {
   for (Index at = 0; at < row.count; ++at) row.scores[at * row.step] += p.bias_scale * bias[at * p.bias.column];
 }
 
-// Adds the bias, and sets every hidden score to -inf.
-inline void adjust(const Attention& p, const ScoreRow& row) {
+// Adds the bias, and sets the scores that the mask hides to -inf.
+inline void apply_planes(const Attention& p, const ScoreRow& row) {
   if (p.bias) add_bias(p, row);
   if (p.mask) {
     const std::uint8_t* mask = row.bytes_in(p.mask);
@@ -116,6 +118,11 @@ inline void adjust(const Attention& p, const ScoreRow& row) {
       score = (mask[at * p.mask.column] != 0) == p.mask_hides ? -kInfinity : score;
     }
   }
+}
+
+// That, and the same for those outside the band.
+inline void adjust(const Attention& p, const ScoreRow& row) {
+  apply_planes(p, row);
   const Sequence& sequence = p.sequences[row.sequence];
   const Index begin = std::min(row.count, sequence.begin(row.query) - row.first);
   for (Index at = 0; at < begin; ++at) row.scores[at * row.step] = -kInfinity;
@@ -131,6 +138,11 @@ inline void drop_out(const Attention& p, const ScoreRow& row) {
 
 // What to subtract before exp. While every score is hidden, any finite number will do.
 inline Floats pivot(Floats row_max) { return row_max == -kInfinity ? Floats{} : row_max; }
+
+// Two weights as one word of bf16s. Ties go up, and a NaN may be lost: the row's sum still has it.
+inline Words pair_weights(Floats low, Floats high) {
+  return (Words(low) + 0x8000U) >> 16U | ((Words(high) + 0x8000U) & 0xffff0000U);
+}
 
 inline void finish_row(const Attention& p, Index sequence, Index head, Index query, float* sums, float row_max,
                        float row_sum) {

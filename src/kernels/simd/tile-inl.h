@@ -86,7 +86,7 @@ inline void multiply_tile(const Product& p, Index first_row, const float* factor
     for (int part = 0; part < kTileVectors; ++part) columns[part] = load(b + part * kLanes);
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) {
-      const Floats value = Floats(load<std::uint32_t>(a + row * a_row) + Words{});
+      const Floats value = splat_word(a + row * a_row);
 #pragma GCC unroll 4
       for (int part = 0; part < kTileVectors; ++part)
         sums[row][part] = Format::dot(sums[row][part], value, columns[part]);

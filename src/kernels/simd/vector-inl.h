@@ -20,6 +20,7 @@ inline void store(void* to, Vector value) {
 }
 
 inline Floats splat(float value) { return value - Floats{}; }
+inline Floats splat_word(const float* from) { return Floats(load<std::uint32_t>(from) + Words{}); }
 inline Floats larger(Floats a, Floats b) { return a > b ? a : b; }
 
 inline float sum(Floats values) {
@@ -33,6 +34,14 @@ inline float largest(Floats values) {
   float found = values[0];
   for (int lane = 1; lane < kLanes; ++lane) found = std::max(found, values[lane]);
   return found;
+}
+
+// In each lane, the largest of those that are a multiple of kStep away.
+template <int kStep, int... kLane>
+inline Floats largest_every(Floats values, std::integer_sequence<int, kLane...> lanes) {
+  if constexpr (kStep < kLanes)
+    return largest_every<2 * kStep>(larger(values, __builtin_shufflevector(values, values, (kLane ^ kStep)...)), lanes);
+  return values;
 }
 
 // To the nearest integer, ties to even, which is then also in the low bits of `shifted`.
@@ -135,11 +144,17 @@ template <int kBlock = kLanes / 2, int... kLane>
   if constexpr (kBlock > 1) transpose<kBlock / 2>(rows, lanes);
 }
 
-// Lane i is the sum of vector i.
-[[gnu::always_inline]] inline Floats sums_of(Square& vectors) {
-  transpose(vectors, std::make_integer_sequence<int, kLanes>());
-#pragma GCC unroll 16
-  for (int at = kLanes - 1; at > 0; --at) vectors[(at - 1) / 2] += vectors[at];
+// Lane i is the sum of vector i. Each round folds two vectors into one, as a transposition would pair them.
+template <int kBlock = kLanes / 2, int... kLane>
+[[gnu::always_inline]] inline Floats sums_of(Square& vectors, std::integer_sequence<int, kLane...> lanes) {
+#pragma GCC unroll 8
+  for (int at = 0; at < kBlock; ++at) {
+    const Floats a = vectors[at];
+    const Floats b = vectors[at + kBlock];
+    vectors[at] = __builtin_shufflevector(a, b, ((kLane & kBlock) != 0 ? kLanes + kLane : kLane)...) +
+                  __builtin_shufflevector(a, b, ((kLane & kBlock) != 0 ? kLanes + kLane - kBlock : kLane + kBlock)...);
+  }
+  if constexpr (kBlock > 1) return sums_of<kBlock / 2>(vectors, lanes);
   return vectors[0];
 }
 

@@ -96,9 +96,12 @@ TEST_P(KernelsTest, Matmul) {
 TEST_P(KernelsTest, AttentionAndItsGradients) {
   for (int round = 0; round < 45; ++round) {
     const DType dtype = kFloats[round % 3];
-    Attention p{
-        .heads = 2, .key_heads = 1 + dice(2), .key_size = 1 + dice(40), .value_size = 1 + dice(40), .scale = 0.5};
-    const Index queries = 1 + dice(round % 2 == 0 ? 3 : 90);
+    Attention p{.heads = 2,
+                .key_heads = 1 + dice(2),
+                .key_size = 1 + dice(40),
+                .value_size = 1 + dice(round % 7 == 0 ? 200 : 40),
+                .scale = 0.5};
+    const Index queries = 1 + dice(round % 2 == 0 ? 12 : 90);
     const Index keys = 1 + dice(round % 4 < 2 ? 30 : 230);
     const Sequence sequence{0, queries, 0, keys, dice(2) == 0 ? -1000 : -dice(20), dice(2) == 0 ? 1000 : dice(200) - 5};
     p.sequences = {&sequence, 1};
