@@ -12,17 +12,17 @@ from pathlib import Path
 
 from foothill import _build, _child, _chips, _environment, _files, _switch
 from foothill._errors import InputError
+from foothill._pages import page
 from foothill._recording import Recording
+from foothill._report import tiles
+from foothill._report.document import document
 from foothill._report.findings import Findings
-from foothill._report.page import page
-from foothill._report.record import Record
+from foothill._report.record import Json, Record
 from foothill._report.sarif import sarif
 from foothill._report.summary import print_summary
 from foothill._report.suppression import Suppressions
-from foothill._report.timing import timing
 from foothill._report.trace import chrome_trace
 
-FORMAT = 1
 BAD_INPUT = 2
 GATE_FAILED = 3
 
@@ -59,12 +59,19 @@ def _check_outputs(job: Job) -> None:
             raise InputError(f"{option} {destination}: that is also {owner}")
 
 
-def _execute(job: Job, command: list[str]) -> tuple[int, list[Record]]:
+@dataclasses.dataclass(frozen=True)
+class _Outcome:
+    status: int
+    records: list[Record]  # of the processes that used the device
+    schedules: list[Json]  # of tile kernels
+
+
+def _execute(job: Job, command: list[str]) -> _Outcome:
     with tempfile.TemporaryDirectory(prefix="foothill-", ignore_cleanup_errors=True) as folder:
         environment = {
             "TILE_FWK_DEVICE_ID": "0",  # tile programs refuse to start without it
             **os.environ,
-            **Recording(folder, job.check, "--trace" in job.outputs).environment(),
+            **Recording(folder, job.check, trace=True).environment(),
             _switch.VARIABLE: _switch.FORCE,
             **_chips.environment(job.device),
             **({} if job.values else {_environment.NO_VALUES: "1"}),
@@ -73,8 +80,9 @@ def _execute(job: Job, command: list[str]) -> tuple[int, list[Record]]:
         stdout = sys.stderr if _files.STANDARD_OUTPUT in job.outputs.values() else None
         status = _child.run([sys.executable, *command], environment, stdout)
         records = [Record.read(path) for path in sorted(Path(folder).glob("*.json"))]
-    used = [record for record in records if record.data["used"]]
-    return status, sorted(used, key=lambda record: -1 if record.rank is None else record.rank)
+        # Not in the order of starting, which for processes side by side differs from run to run.
+        used = sorted((record for record in records if record.data["used"]), key=Record.order)
+        return _Outcome(status, used, tiles.read_schedules(Path(folder)))
 
 
 def run(job: Job) -> int:
@@ -87,23 +95,22 @@ def run(job: Job) -> int:
     _build.backend(retry=True)
 
     command = ["-m"] * job.is_module + [job.target, *job.arguments]
-    status, records = _execute(job, command)
+    outcome = _execute(job, command)
+    status, records = outcome.status, outcome.records
     findings = Findings.of(records, suppressions)
-    report = {
-        "format": FORMAT,
+    about = {
         "command": command,
-        "device": _chips.describe(chip),
         "exit_status": status,
         "checked": job.check,
         "values": job.values and not _environment.skips_values(),
-        **vars(findings),
-        **timing(records),
+        "tile_kernels": [tiles.figures(schedule) for schedule in outcome.schedules],
     }
+    report = document(records, findings, chip, about)
     print_summary(report, traced="--trace" in job.outputs)
 
     writers: dict[str, Callable[[], str]] = {
         "--json": lambda: json.dumps(report, indent=2) + "\n",
-        "--html": lambda: page(report),
+        "--html": lambda: page("run", {**report, "records": records, "schedules": outcome.schedules}),
         "--trace": lambda: chrome_trace(records, chip.name),
         "--sarif": lambda: sarif(findings),
     }

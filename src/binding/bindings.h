@@ -8,5 +8,6 @@ namespace foothill {
 void bind_chip(pybind11::module_& module);
 void bind_kernels(pybind11::module_& module);
 void bind_machine(pybind11::module_& module);
+void bind_journal(pybind11::module_& module);
 
 }  // namespace foothill

@@ -4,4 +4,5 @@ PYBIND11_MODULE(_core, module) {
   foothill::bind_chip(module);
   foothill::bind_kernels(module);
   foothill::bind_machine(module);
+  foothill::bind_journal(module);
 }

@@ -27,13 +27,18 @@ Stream Machine::private_stream(int device, std::string label) {
 }
 
 void Machine::submit(const Launch& launch) {
-  run(launch, streams.dispatch());
+  run(launch, streams.dispatch(), falls_back(launch));
   if (settings.launch_blocking) synchronize(streams.mark(launch.stream), launch.site);
 }
 
-void Machine::run(const Launch& launch, Interval dispatched) {
+bool Machine::falls_back(const Launch& launch) const {
+  const auto found = fallbacks_.find(launch.op->name);
+  return found != fallbacks_.end() && (found->second->holds == nullptr || found->second->holds(launch));
+}
+
+void Machine::run(const Launch& launch, Interval dispatched, bool on_cpu) {
   const std::int64_t allocated = memory.heap(launch.stream.device).stats[MemoryStats::allocated_bytes];
-  const Tick tick = streams.run(launch, dispatched, allocated);
+  const Tick tick = streams.run(launch, dispatched, allocated, on_cpu);
   if (!streams.checking) return;
   for (const Operand& operand : launch.operands) {
     if (operand.place == Place::pinned && !operand.footprint.empty()) pinned.watch(operand, tick);
@@ -45,8 +50,8 @@ Mark Machine::record(Stream stream) {
   return capture != nullptr ? capture->record(stream) : streams.mark(stream);
 }
 
-void Machine::wait(Stream stream, const Mark& mark) {
-  if (mark.capture == 0) return streams.wait(stream, mark);
+void Machine::wait(Stream stream, const Mark& mark, Site site) {
+  if (mark.capture == 0) return streams.wait(stream, mark, site);
   if (Capture* capture = capture_of(mark)) capture->wait(stream, mark);
 }
 
@@ -97,6 +102,7 @@ void Machine::free(Block& block, Site site) {
 void Machine::note(const Rule& rule, std::string_view op, Site site) {
   if (!listed(rule.series, settings.chip.series) || waived.contains(&rule)) return;
   ++concerns[{&rule, std::string(op), site}];
+  if (listed("cpu-fallback cast-through-cpu", rule.id)) fallbacks_.emplace(op, &rule);
   if (rule.effect == Effect::refused) {
     throw Refused("[" + std::string(op) + "] " + settings.chip.name + " refuses this: " + std::string(rule.reason) +
                   ". To fix it, " + std::string(rule.remedy) + ".");

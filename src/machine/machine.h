@@ -40,7 +40,8 @@ class Machine {
 
   void submit(const Launch& launch);
   Mark record(Stream stream);
-  void wait(Stream stream, const Mark& mark);
+  // Only a wait that the program itself asks for has a site.
+  void wait(Stream stream, const Mark& mark, Site site = kNoSite);
   void wait(Stream stream, Stream other) { wait(stream, record(other)); }
   void synchronize(const Mark& mark, Site site);
   void synchronize(Stream stream, Site site);
@@ -62,7 +63,7 @@ class Machine {
   Capture* capture_of(Stream stream);
   void capture(Graph::Kernel kernel);
   // Queues a launch for which the host has already paid.
-  void run(const Launch& launch, Interval dispatched);
+  void run(const Launch& launch, Interval dispatched, bool on_cpu = false);
   // The stream that stands in for a graph's side stream during replays.
   Stream branch_for(Stream captured);
 
@@ -76,13 +77,16 @@ class Machine {
   std::set<const Rule*> waived;                         // by an option that the program has set
   std::map<std::int64_t, std::set<Site>> stream_sites;  // where pooled streams were asked for, by handle
   std::map<std::int64_t, std::string> labels;           // of private streams, by handle
+  std::map<Site, std::int64_t> skipped_reads;           // by the host, of values that were never computed
 
  private:
+  bool falls_back(const Launch& launch) const;
   void forbid_in_capture(Capture* capture);
   Capture* capture_of(const Mark& mark);
 
-  std::vector<int> pooled_;   // streams handed out, by device
-  std::vector<int> private_;  // likewise
+  std::vector<int> pooled_;                                    // streams handed out, by device
+  std::vector<int> private_;                                   // likewise
+  std::map<std::string, const Rule*, std::less<>> fallbacks_;  // that operators have met, by name
   std::list<Capture> captures_;
   std::uint64_t capture_count_ = 0;
   std::map<std::int64_t, Stream> branches_;

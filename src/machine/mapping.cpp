@@ -15,6 +15,9 @@ Mapping::Mapping(std::int64_t bytes)
                       std::to_string(bytes) +
                       " bytes of address space for it (see ulimit -v and vm.overcommit_memory)");
   }
+  // Large tensors then fault in 512 times more seldom, and scattered reads of them miss the TLB less.
+  constexpr std::int64_t kSmallestHuge = 16 << 20;
+  if (bytes >= kSmallestHuge) madvise(pointer_to(start_), bytes, MADV_HUGEPAGE);
 }
 
 Mapping::~Mapping() { munmap(pointer_to(start_), bytes_); }

@@ -18,7 +18,7 @@ std::string readable(std::int64_t bytes) {
 }  // namespace
 
 Memory::Memory(const Chip& chip, int devices, HeapSettings settings, Streams& streams, Outbox& outbox)
-    : chip_(chip), streams_(streams), outbox_(outbox) {
+    : chip_(chip), streams_(streams), outbox_(outbox), occupancies_(devices) {
   for (int device = 0; device < devices; ++device) {
     heaps_.emplace_back(chip.memory_bytes, settings, [&streams](const Segment& segment, bool added) {
       if (added) {
@@ -53,11 +53,23 @@ Block& Memory::allocate(const Request& request) {
 void Memory::commit(Block& block, const Request& request) {
   heap(request.stream.device).commit(block);
   block.allocation = {++allocation_count_, block.start, request.stream, request.site, request.in_graph};
+  account(block, block.bytes);
   outbox_.post("memory_allocation", {block.start, handle(request.stream)}, request.site);
+}
+
+void Memory::account(const Block& block, std::int64_t bytes) {
+  const int device = block.allocation.stream.device;
+  const std::int64_t reserved = heap(device).stats[MemoryStats::reserved_bytes];
+  occupancies_[device].add(block.allocation.site, bytes, reserved, streams_.timeline.now());
 }
 
 void Memory::free(Block& block, Site site) {
   Heap& own = heap(block.allocation.stream.device);
+  if (streams_.detector.shared_between_streams(block.allocation)) {
+    for (const Stream stream : block.recorded) streams_.trace.add(Journal::Kind::shield, stream, block.allocation);
+    streams_.trace.add(Journal::Kind::free, block.allocation.stream, block.allocation);
+  }
+  account(block, -block.bytes);
   outbox_.post(streams_.detector.free(block.allocation, block.recorded, site, streams_.order));
   outbox_.post("memory_deallocation", {block.start});
   own.retire(block);

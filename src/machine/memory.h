@@ -6,6 +6,7 @@
 
 #include "machine/heap.h"
 #include "machine/streams.h"
+#include "timeline/occupancy.h"
 
 namespace foothill {
 
@@ -46,6 +47,7 @@ class Memory {
   std::vector<Access> unrecorded_uses();
   Heap& heap(int device) { return heaps_.at(device); }
   const std::deque<Heap>& heaps() const { return heaps_; }
+  const std::vector<Occupancy>& occupancies() const { return occupancies_; }
 
  private:
   struct Draining {
@@ -53,6 +55,7 @@ class Memory {
     Mark until;
   };
 
+  void account(const Block& block, std::int64_t bytes);
   void release_drained();
   void empty_cache(int device);
   std::string explain_failure(const Request& request);
@@ -61,6 +64,7 @@ class Memory {
   Streams& streams_;
   Outbox& outbox_;
   std::deque<Heap> heaps_;
+  std::vector<Occupancy> occupancies_;  // by device
   std::multimap<Time, Draining> draining_;
   std::map<PoolId, int> pool_users_;
   PoolId pool_count_ = 0;

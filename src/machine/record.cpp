@@ -36,8 +36,9 @@ void write(Json& json, const Access& access) {
   });
 }
 
-void write(Json& json, const Race& race) {
+void write(Json& json, const Race& race, Time time = {}) {
   json.object([&] {
+    json.key("time").value(time);
     json.key("kind").value(name(race.kind));
     write(json.key("first"), race.first);
     write(json.key("second"), race.second);
@@ -57,7 +58,9 @@ void write(Json& json, const Progress& progress) {
 }
 
 void write_findings(Json& json, const Machine& machine) {
-  json.key("races").each(machine.streams.detector.races(), [&](const Race& race) { write(json, race); });
+  auto time = machine.streams.race_times.begin();
+  json.key("races").each(machine.streams.detector.races(), [&](const Race& race) { write(json, race, *time++); });
+  json.key("skipped_reads").each(machine.skipped_reads, [&](const auto& item) { json.tuple(item.first, item.second); });
   json.key("unrecorded").each(machine.streams.detector.unrecorded(), [&](const UnrecordedUse& unrecorded) {
     json.object([&] {
       write(json.key("use"), unrecorded.use);
@@ -96,7 +99,8 @@ void write_ledger(Json& json, const Machine& machine) {
   json.key("sites").array([&] {
     for (std::size_t site = 0; site < ledger.by_site().size(); ++site) {
       const Ledger::Total& total = ledger.by_site()[site];
-      if (total.launches > 0) json.tuple(site, total.launches, total.time);
+      if (total.launches > 0)
+        json.tuple(site, total.launches, total.time, total.cube_flops, total.vector_ops, total.bytes);
     }
   });
   json.key("step_count").value(ledger.step_count());
@@ -131,19 +135,47 @@ void write_devices(Json& json, const Machine& machine) {
   });
 }
 
-void write(Json& json, const Trace& trace) {
+void write(Json& json, const Occupancy& occupancy) {
   json.object([&] {
-    json.key("kernels").each(trace.kernels(), [&](const Trace::Kernel& kernel) {
-      json.tuple(kernel.op->id, kernel.stream.device, kernel.stream.index, kernel.site, kernel.dispatch.start,
-                 kernel.dispatch.end, kernel.run.start, kernel.run.end, kernel.allocated_bytes);
+    json.key("peak_time").value(occupancy.peak_time());
+    json.key("at_peak").each(occupancy.at_peak(),
+                             [&](const auto& item) { json.tuple(item.first, item.second.bytes, item.second.blocks); });
+    json.key("curve").each(occupancy.curve(), [&](const Level& level) {
+      json.tuple(level.start, level.highest_bytes, level.last_bytes, level.reserved_bytes);
     });
-    json.key("stalls").each(trace.stalls(), [&](const Trace::Stall& stall) {
-      json.tuple(stall.site, stall.interval.start, stall.interval.end);
-    });
+  });
+}
+
+void write_outline(Json& json, Stream stream, const Digest<Activity>& outline) {
+  if (outline.samples().empty()) return;
+  json.array([&] {
+    write(json, stream);
+    json.each(outline.samples(), [&](const Activity& each) { json.tuple(each.start, each.end, each.busy); });
+  });
+}
+
+void write_trace(Json& json, const Machine& machine) {
+  const Trace& trace = machine.streams.trace;
+  json.object([&] {
+    json.key("launch_blocking").value(machine.settings.launch_blocking);
     json.key("ranges").each(trace.ranges(), [&](const Trace::Range& range) {
       json.tuple(range.name, range.interval.start, range.interval.end);
     });
+    json.key("outlines").array([&] {
+      write_outline(json, kHost, trace.host_outline());
+      trace.outlines().each([&](Stream stream, const auto& outline) { write_outline(json, stream, outline); });
+    });
+    json.key("occupancy").each(machine.memory.occupancies(), [&](const Occupancy& each) { write(json, each); });
   });
+}
+
+template <typename Fill>
+bool save(const std::string& path, Fill fill) {
+  const std::string draft = path + ".draft";
+  std::ofstream file(draft, std::ios::binary);
+  fill(file);
+  file.close();
+  return file.good() && std::rename(draft.c_str(), path.c_str()) == 0;
 }
 
 void write(Json& json, const Tape& tape) {
@@ -196,19 +228,17 @@ std::string record_of(Machine& machine, bool with_trace) {
     json.key("frames").each(machine.catalog.frames(), [&](const Frame& frame) {
       json.tuple(frame.caller, frame.file, frame.line, frame.function);
     });
-    json.key("traced_launches").value(machine.streams.trace.kernels().size());
+    json.key("traced_launches").value(machine.streams.trace.launches());
     json.key("trace_cut_short").value(machine.streams.trace.cut_short());
-    if (with_trace) write(json.key("trace"), machine.streams.trace);
+    if (with_trace) write_trace(json.key("trace"), machine);
   });
   return json.take();
 }
 
 bool save_record(Machine& machine, const std::string& path, bool with_trace) {
-  const std::string draft = path + ".draft";
-  std::ofstream file(draft, std::ios::binary);
-  file << record_of(machine, with_trace);
-  file.close();
-  return file.good() && std::rename(draft.c_str(), path.c_str()) == 0;
+  // The record matters more, and is of use without the journal.
+  if (with_trace) save(path + ".journal", [&](std::ostream& file) { write(file, machine.streams.trace.journal()); });
+  return save(path, [&](std::ostream& file) { file << record_of(machine, with_trace); });
 }
 
 std::string to_json(const Tape& tape) { return alone(tape); }

@@ -11,7 +11,8 @@ namespace foothill {
 
 std::string record_of(Machine& machine, bool with_trace);
 
-// Writes the record atomically. Returns false if it could not.
+// Writes the record atomically, and with the trace its journal too, at `path` + ".journal". Returns false if it could
+// not.
 bool save_record(Machine& machine, const std::string& path, bool with_trace);
 
 std::string to_json(const Tape& tape);

@@ -4,43 +4,65 @@
 
 namespace foothill {
 
-Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes) {
+Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes, bool on_cpu) {
   const Tick tick = order.launch(launch.stream);
-  if (checking) outbox_.post(detector.launch(launch, timeline.progress().launches, tick, order));
+  if (checking) report(detector.launch(launch, timeline.progress().launches, tick, order));
 
   const Work work = work_of(launch, catalog_.family(*launch.op));
-  const Time duration = price(work, chip_);
+  const Time detour = on_cpu ? from_seconds(work.memory_bytes / chip_.host_bytes_per_second) : Time{};
+  const Time duration = price(work, chip_) + detour;
   const Interval interval = timeline.run(launch.stream, duration);
   ledger.add_launch(launch, work, duration);
-  trace.add(Trace::Kernel{launch.op, launch.stream, launch.site, dispatched, interval, allocated_bytes});
+  trace.add(launch, {.host = dispatched,
+                     .run = interval,
+                     .detour = detour,
+                     .cube_flops = work.cube_flops,
+                     .allocated_bytes = allocated_bytes});
   tape.add(launch, interval, work.cube_flops > 0);
+  if (detour > Time{})
+    trace.add({.kind = Journal::Kind::sync, .site = launch.site, .host = timeline.stall(interval.end)});
   return tick;
 }
 
 bool Streams::touch(const Launch& host_access) {
   const std::vector<Race> races = detector.host_access(host_access, timeline.progress().launches, order);
-  outbox_.post(races);
+  report(races);
   return !races.empty();
 }
 
+void Streams::report(const std::vector<Race>& races) {
+  if (races.empty()) return;
+  race_times.resize(detector.races().size(), timeline.now());
+  outbox_.post(races);
+}
+
+Mark Streams::mark(Stream stream) {
+  return {.stream = stream,
+          .clock = order.clock(stream),
+          .time = timeline.ready(stream),
+          .entry = trace.add({.kind = Journal::Kind::record, .stream = stream})};
+}
+
 Mark Streams::mark_device(int device) {
-  Mark all = mark({device, 0});
-  timeline.lanes().each([&](Stream stream, const Timeline::Lane& lane) {
-    if (stream.device != device) return;
-    all.clock.join(order.clock(stream));
-    all.time = std::max(all.time, lane.ready);
+  Mark all{.stream = {device, 0},
+           .clock = order.clock({device, 0}),
+           .time = timeline.device_ready(device),
+           .entry = trace.add({.kind = Journal::Kind::record, .stream = {device, Journal::kEveryStream}})};
+  timeline.lanes().each([&](Stream stream, const Timeline::Lane& /*lane*/) {
+    if (stream.device == device) all.clock.join(order.clock(stream));
   });
   return all;
 }
 
-void Streams::wait(Stream stream, const Mark& mark) {
+void Streams::wait(Stream stream, const Mark& mark, Site site) {
   order.wait(stream, mark.clock);
   timeline.wait(stream, mark.time);
+  trace.add({.kind = Journal::Kind::wait, .stream = stream, .site = site, .event = mark.entry});
 }
 
 void Streams::synchronize(const Mark& mark, Site site) {
   order.synchronize(mark.clock);
-  trace.add(Trace::Stall{site, timeline.stall(mark.time)});
+  trace.add({.kind = Journal::Kind::sync, .site = site, .event = mark.entry, .host = timeline.stall(mark.time)});
 }
 
 }  // namespace foothill

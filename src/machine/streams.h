@@ -20,6 +20,7 @@ struct Mark {
   // Where it was recorded during a capture: which one, and which of its marks this is.
   std::uint64_t capture = 0;
   std::size_t index = 0;
+  Journal::Index entry = Journal::kNone;
 };
 
 // Hands each launch and each sync to all of its readers, and so keeps order and time in step.
@@ -30,15 +31,16 @@ class Streams {
 
   // The host pays for one launch.
   Interval dispatch() { return timeline.dispatch(from_seconds(chip_.host_dispatch_seconds)); }
-  // `allocated_bytes` is for the trace's memory curve.
-  Tick run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes);
+  // `allocated_bytes` is for the trace's memory curve. A launch `on_cpu` takes its operands to the
+  // host and back, and the host waits for it. That orders nothing, as the device may well have a kernel.
+  Tick run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes, bool on_cpu);
   // Whether what the host reads or writes now races with a launch.
   bool touch(const Launch& host_access);
 
-  Mark mark(Stream stream) { return {stream, order.clock(stream), timeline.ready(stream)}; }
+  Mark mark(Stream stream);
   // The end of all work queued on a device.
   Mark mark_device(int device);
-  void wait(Stream stream, const Mark& mark);
+  void wait(Stream stream, const Mark& mark, Site site);
   void synchronize(const Mark& mark, Site site);
 
   bool checking = false;
@@ -48,8 +50,11 @@ class Streams {
   Ledger ledger;
   Trace trace;
   Tape tape;
+  std::vector<Time> race_times;  // on the host, when each of the detector's races was first met
 
  private:
+  void report(const std::vector<Race>& races);
+
   const Chip& chip_;
   Catalog& catalog_;
   Outbox& outbox_;

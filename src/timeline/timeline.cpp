@@ -17,6 +17,14 @@ Progress Timeline::progress() const {
   return progress;
 }
 
+Time Timeline::device_ready(int device) const {
+  Time ready = now_;
+  lanes_.each([&](Stream stream, const Lane& lane) {
+    if (stream.device == device) ready = std::max(ready, lane.ready);
+  });
+  return ready;
+}
+
 Interval Timeline::dispatch(Time cost) {
   next_poll_ = kFirstPoll;
   totals_.host += cost;

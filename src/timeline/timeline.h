@@ -30,6 +30,8 @@ class Timeline {
   Time now() const { return now_; }
   // When everything queued on the stream so far is over.
   Time ready(Stream stream) { return std::max(now_, lanes_[stream].ready); }
+  // Likewise for all streams of a device.
+  Time device_ready(int device) const;
   Progress progress() const;
 
   // The host pays for handing something to the device.

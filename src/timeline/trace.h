@@ -4,26 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "launch/launch.h"
-#include "timeline/timeline.h"
+#include "timeline/digest.h"
+#include "timeline/journal.h"
 
 namespace foothill {
 
-// The start of the timeline, event by event, up to a limit.
+// The timeline: event by event up to a limit of launches, and in outline from there on.
 class Trace {
  public:
-  struct Kernel {
-    const Op* op;
-    Stream stream;
-    Site site;
-    Interval dispatch;  // empty for all but the first kernel of a replay
-    Interval run;
-    std::int64_t allocated_bytes;  // on its device
-  };
-  struct Stall {
-    Site site;
-    Interval interval;
-  };
   struct Range {
     std::string name;
     Interval interval;  // on the host
@@ -31,32 +19,32 @@ class Trace {
 
   explicit Trace(std::size_t limit) : limit_(limit) {}
 
-  void add(const Kernel& kernel) {
-    cut_short_ |= kernels_.size() == limit_;
-    if (!cut_short_) kernels_.push_back(kernel);
-  }
-  void add(const Stall& stall) { keep(stalls_, stall); }
-  void add(const Range& range) { keep(ranges_, range); }
+  // `timing` has the times and the figures; the rest comes from the launch.
+  void add(const Launch& launch, Journal::Entry timing);
+  // Returns its place in the journal, or Journal::kNone.
+  Journal::Index add(const Journal::Entry& entry);
+  void add(Journal::Kind kind, Stream stream, const Allocation& block);
+  void add(const Range& range);
 
-  bool recording() const { return !cut_short_ && limit_ > 0; }
+  std::size_t launches() const { return launches_; }
   bool cut_short() const { return cut_short_; }
-  const std::vector<Kernel>& kernels() const { return kernels_; }
-  const std::vector<Stall>& stalls() const { return stalls_; }
+  const Journal& journal() const { return journal_; }
   const std::vector<Range>& ranges() const { return ranges_; }
+  // Of the launches that the journal lacks.
+  const Digest<Activity>& host_outline() const { return host_outline_; }
+  const PerStream<Digest<Activity>>& outlines() const { return outlines_; }
 
  private:
-  template <typename Item>
-  void keep(std::vector<Item>& items, const Item& item) {
-    if (!recording() || item.interval.start == item.interval.end) return;
-    cut_short_ = items.size() == limit_;
-    if (!cut_short_) items.push_back(item);
-  }
+  // Whether an entry from the site fits. If not, it is counted.
+  bool admit(Site site);
 
   std::size_t limit_;
+  std::size_t launches_ = 0;
   bool cut_short_ = false;
-  std::vector<Kernel> kernels_;
-  std::vector<Stall> stalls_;
+  Journal journal_;
   std::vector<Range> ranges_;
+  Digest<Activity> host_outline_;
+  PerStream<Digest<Activity>> outlines_;
 };
 
 }  // namespace foothill

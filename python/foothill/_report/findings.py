@@ -17,12 +17,13 @@ def _portability(records: Sequence[Record]) -> list[Json]:
             if raw["effect"] in ("changed", "slow") and record.is_pytorchs_own(raw["site"]):
                 continue
             frame = record.line(raw["site"])
+            op, _, detail = raw["op"].partition(": ")  # a finder may add what it measured
             concern = {
                 "kind": raw["rule"],
                 "effect": raw["effect"],
-                "op": raw["op"],
+                "op": op,
                 **frame.place(),
-                "reason": raw["reason"],
+                "reason": f"{detail}: {raw['reason']}" if detail else raw["reason"],
                 "remedy": raw["remedy"],
                 "count": raw["count"],
                 "ranks": [] if record.rank is None else [record.rank],

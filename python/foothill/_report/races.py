@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from foothill._report.record import HOST, Frame, Json, Record, where
+from foothill._report.record import HOST, Frame, Json, Record, seconds, where
 
 MISSING_RECORD_STREAM = "missing-record-stream"
 MEMORY_REUSE = "memory-reuse"
@@ -18,6 +18,7 @@ def _access(record: Record, raw: Json, site: int, frame: Frame) -> Json:
         "stream": raw["handle"],
         "stream_name": record.stream_name(raw["stream"], raw["handle"]),
         **frame.place(),
+        "launch": raw["sequence"],
         "backward": raw["backward"],
         "replayed": site == raw["replay_site"] != 0,
         "stack": [{"file": f.file, "line": f.line, "function": f.function} for f in reversed(record.stack(site))],
@@ -68,6 +69,7 @@ def _race(record: Record, raw: Json) -> Json:
     race = {
         "kind": raw["kind"],
         "count": raw["count"],
+        "predicted_at_seconds": seconds(raw["time"]),
         "first": first,
         "second": second,
         "tensor": _tensor(record, sides[0]),
@@ -94,7 +96,7 @@ def absorb(known: Json, repeat: Json) -> None:
 def each_race(records: Iterable[Record]) -> list[Json]:
     """One for each pair of call stacks; merge_races makes them one for each defect."""
     return [
-        {**_race(record, raw), "episode": (process, raw["episode"])}
+        {**_race(record, raw), "process": process, "episode": (process, raw["episode"])}
         for process, record in enumerate(records)
         for raw in record.data["races"]
     ]
@@ -125,7 +127,7 @@ def merge_races(races: Iterable[Json]) -> list[Json]:
 def missing_record_streams(records: Iterable[Record]) -> list[Json]:
     """Those that have not struck; one that has is a race already."""
     found: dict[object, Json] = {}
-    for record in records:
+    for process, record in enumerate(records):
 
         def origin(use: Json, record: Record = record) -> object:
             return _line(record.line(use["allocation"]["site"]).place()), use["stream"][1] == 0
@@ -145,6 +147,7 @@ def missing_record_streams(records: Iterable[Record]) -> list[Json]:
                 "tensor": _tensor(record, use),
                 "freed": record.line(raw["free_site"]).place(),
                 "fix": _protect(record, use),
+                "process": process,
                 "ranks": [] if record.rank is None else [record.rank],
             }
             if (known := found.setdefault(origin(use), warning)) is not warning:

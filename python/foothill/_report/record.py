@@ -10,7 +10,7 @@ import sysconfig
 from pathlib import Path
 from typing import Any
 
-from foothill import _layout
+from foothill import _core, _layout
 
 Json = dict[str, Any]
 
@@ -62,8 +62,9 @@ def _owner(file: str) -> int:
 
 
 class Record:
-    def __init__(self, data: Json, rank: int | None = None) -> None:
+    def __init__(self, data: Json, rank: int | None = None, journal: _core.Journal | None = None) -> None:
         self.data = data
+        self.journal = journal
         self.rank = rank
         self._labels = {(device, index): label for device, index, label, *_ in self.data["streams"] if label}
         self._births = dict(self.data["stream_sites"])
@@ -72,9 +73,17 @@ class Record:
     @staticmethod
     def read(path: Path) -> "Record":
         rank = path.stem.split("-", 2)[2]
+        journal = path.with_name(f"{path.name}.journal")
         return Record(
-            json.loads(path.read_text(encoding="utf-8", errors="replace")), int(rank) if rank.isdecimal() else None
+            json.loads(path.read_text(encoding="utf-8", errors="replace")),
+            int(rank) if rank.isdecimal() else None,
+            _core.Journal(os.fsencode(journal)) if journal.exists() else None,
         )
+
+    def order(self) -> tuple[int, int, str]:
+        """By rank, and then by what the process did."""
+        work = [self.data["memory"], self.data["sites"], self.data["frames"]]
+        return -1 if self.rank is None else self.rank, -self.data["progress"]["elapsed"], repr(work)
 
     def stack(self, site: int) -> list[Frame]:
         """Innermost first."""
@@ -84,6 +93,10 @@ class Record:
             frames.append(Frame(site, file, line, function))
             site = caller
         return frames
+
+    def own_stack(self, site: int) -> list[Frame]:
+        """The frames of the user's own code, outermost first."""
+        return [frame for frame in reversed(self.stack(site)) if _owner(frame.file) == _USER]
 
     def line(self, site: int, in_library: bool = False) -> Frame:
         """The innermost line of the user's own code, or failing that of a library other than torch."""

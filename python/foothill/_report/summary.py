@@ -5,6 +5,7 @@ import signal
 from rich.console import Console
 from rich.text import Text
 
+from foothill._report import advice, tiles
 from foothill._report.findings import explain
 from foothill._report.record import Json, where
 from foothill._report.units import counted, duration, size
@@ -14,6 +15,8 @@ _RACE_LINES = 16
 _WARNINGS = 3
 _RANGES = 3
 _COSTLIEST = 3
+_ADVICE = 2
+_SKIPPED_READS = 3
 
 
 def verdict(report: Json) -> str:
@@ -31,10 +34,13 @@ def notes(report: Json) -> list[str]:
         found.append(f"the program failed with exit status {status}; the figures are up to there")
     if status == -signal.SIGKILL:
         found.append("a process that is killed outright leaves no record of what it ran")
-    elif report["launches"] == 0:
+    elif report["launches"] == 0 and not report["tile_kernels"]:
         found.append('warning: nothing ran on the npu device; move the model and its inputs there with .to("npu")')
     if not report["values"]:
         found.append("values were skipped (--no-values): what the program computed or printed means nothing")
+    if reads := report["skipped_reads"]:
+        lines = ", ".join(map(where, reads[:_SKIPPED_READS])) + (", ..." if len(reads) > _SKIPPED_READS else "")
+        found.append(f"skipped values were read at {lines}; with real ones the program may take another path")
     if report["suppressed"]:
         found.append(f"{counted(len(report['suppressed']), 'finding')} suppressed by pyproject.toml")
     return found
@@ -88,6 +94,18 @@ def _figures(report: Json) -> list[tuple[str, str]]:
     return rows
 
 
+def _advice(report: Json) -> list[Text]:
+    lines = []
+    for rank, piece in enumerate(report["advice"][:_ADVICE]):
+        title = Text(f"{'' if rank else 'predicted gains':<16}", "bold")
+        what = f" at {advice.location(piece)}: {advice.trouble(piece)}"
+        lines.append(Text.assemble(title, (advice.gain(piece), "bold"), what))
+        lines.append(Text(f"{'':<18}{piece['fix']}", "green"))
+    if (more := len(report["advice"]) - _ADVICE) > 0:
+        lines.append(Text(f"{'':<16}and {more} more; --json and --html list all"))
+    return lines
+
+
 def print_summary(report: Json, traced: bool) -> None:
     console = Console(stderr=True, soft_wrap=True, highlight=False)
     processes = f" in {len(report['processes'])} processes" if len(report["processes"]) > 1 else ""
@@ -100,8 +118,13 @@ def print_summary(report: Json, traced: bool) -> None:
     )
     for line in _findings(report):
         console.print(line)
-    for label, figure in _figures(report) if report["launches"] else []:
+    rows = _figures(report) if report["launches"] else []
+    kernels = report["tile_kernels"][:_COSTLIEST]
+    rows += [("" if rank else "tile kernels", tiles.describe(kernel)) for rank, kernel in enumerate(kernels)]
+    for label, figure in rows:
         console.print(Text.assemble((f"{label:<16}", "bold"), figure))
+    for line in _advice(report):
+        console.print(line)
     extra = notes(report)
     if traced and report["trace"]["truncated"]:
         extra.append(f"the trace was cut short after {report['trace']['launches']:,} launches; the totals count all")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from foothill._report.record import Json, Record, seconds
 
+_FIGURES = ("launches", "time", "cube_flops", "vector_ops", "bytes")
 _IDLE = {"elapsed": 0, "host": 0, "device": 0, "stalled": 0, "launches": 0}
 
 
@@ -47,8 +48,7 @@ def _ops(records: Sequence[Record]) -> list[Json]:
     for record in records:
         for op in record.data["ops"]:
             if op["launches"]:
-                figures = ("launches", "time", "cube_flops", "vector_ops", "bytes")
-                totals[op["name"], op["family"]].update({figure: op[figure] for figure in figures})
+                totals[op["name"], op["family"]].update({figure: op[figure] for figure in _FIGURES})
     ranked = sorted(totals.items(), key=lambda item: (-item[1]["time"], item[0]))
     return [
         {"name": name, "family": family, "predicted_seconds": seconds(total.pop("time")), **total}
@@ -57,16 +57,15 @@ def _ops(records: Sequence[Record]) -> list[Json]:
 
 
 def _lines(records: Sequence[Record]) -> list[Json]:
-    found: dict[tuple[str, int], Json] = {}
+    places: dict[tuple[str, int], Json] = {}
+    totals: dict[tuple[str, int], collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for record in records:
-        for site, launches, time in record.data["sites"]:
+        for site, *figures in record.data["sites"]:
             frame = record.line(site)
-            if (frame.file, frame.line) not in found:
-                found[frame.file, frame.line] = {**frame.place(), "launches": 0, "predicted_seconds": 0}
-            found[frame.file, frame.line]["launches"] += launches
-            found[frame.file, frame.line]["predicted_seconds"] += time  # whole picoseconds until the end
-    ranked = sorted(found.values(), key=lambda line: (-line["predicted_seconds"], line["file"], line["line"]))
-    return [{**line, "predicted_seconds": seconds(line["predicted_seconds"])} for line in ranked]
+            places[frame.file, frame.line] = frame.place()
+            totals[frame.file, frame.line].update(dict(zip(_FIGURES, figures, strict=True)))
+    ranked = sorted(totals.items(), key=lambda item: (-item[1]["time"], item[0]))
+    return [{**places[line], "predicted_seconds": seconds(total.pop("time")), **total} for line, total in ranked]
 
 
 def _peak(records: Sequence[Record], column: int) -> int:
@@ -85,16 +84,20 @@ def _process(record: Record) -> Json:
     }
 
 
+def slowest(records: Sequence[Record]) -> Record | None:
+    return max(records, key=lambda record: record.data["progress"]["elapsed"], default=None)
+
+
 def timing(records: Sequence[Record]) -> Json:
     """Processes are taken to run side by side: times are the slowest one's, and counts are sums."""
-    slowest = max(records, key=lambda record: record.data["progress"]["elapsed"], default=None)
+    last = slowest(records)
     return {
-        **_stretch(slowest.data["progress"] if slowest else _IDLE),
+        **_stretch(last.data["progress"] if last else _IDLE),
         "launches": sum(record.data["progress"]["launches"] for record in records),
         "peak_memory_bytes": _peak(records, 0),
         "peak_reserved_bytes": _peak(records, 1),
-        "steps": _steps(slowest) if slowest else {"count": 0, "steady": None, "each": []},
-        "ranges": _ranges(slowest) if slowest else [],
+        "steps": _steps(last) if last else {"count": 0, "steady": None, "each": []},
+        "ranges": _ranges(last) if last else [],
         "ops": _ops(records),
         "lines": _lines(records),
         "processes": [_process(record) for record in records],

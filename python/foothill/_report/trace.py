@@ -22,7 +22,7 @@ def _name(kind: str, thread: int, name: str) -> Json:
 
 def _events(record: Record, title: str) -> Iterator[Json]:
     line = functools.cache(lambda site: where(record.line(site).place()))
-    trace = record.data["trace"]
+    kernels, stalls = (record.journal.kernels(), record.journal.stalls()) if record.journal else ([], [])
     threads = {(device, index): 3 + at for at, (device, index, *_) in enumerate(record.data["streams"])}
     yield _name("process", _HOST, title)
     yield _name("thread", _HOST, "host")
@@ -31,7 +31,7 @@ def _events(record: Record, title: str) -> Iterator[Json]:
         yield _name("thread", thread, record.stream_name(list(stream)))
 
     in_use: dict[int, int] = {}
-    for op, device, index, site, issued, dispatched, start, end, allocated in trace["kernels"]:
+    for op, device, index, site, issued, dispatched, start, end, allocated in kernels:
         name = record.data["ops"][op]["name"]
         if dispatched > issued:
             yield _span(f"dispatch {name}", "dispatch", _HOST, issued, dispatched, line=line(site))
@@ -45,12 +45,12 @@ def _events(record: Record, title: str) -> Iterator[Json]:
                 "ts": issued / 1e6,
                 "args": {"bytes": allocated},
             }
-    for site, start, end in trace["stalls"]:
+    for site, start, end in stalls:
         yield _span("wait for the device", "stall", _HOST, start, end, line=line(site))
-    for name, start, end in trace["ranges"]:
+    for name, start, end in record.data["trace"]["ranges"]:
         yield _span(name, "range", _RANGES, start, end)
-    if record.data["trace_cut_short"] and trace["kernels"]:
-        yield {"ph": "i", "s": "p", "name": "trace cut short here", "tid": _HOST, "ts": trace["kernels"][-1][5] / 1e6}
+    if record.data["trace_cut_short"] and kernels:
+        yield {"ph": "i", "s": "p", "name": "trace cut short here", "tid": _HOST, "ts": kernels[-1][5] / 1e6}
 
 
 def chrome_trace(records: Sequence[Record], chip: str) -> str:

@@ -17,3 +17,27 @@ def size(count: float) -> str:
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if 0 < abs(share) < 0.1 else f"{share:.0%}"
+
+
+def scaled(amount: float, unit: str = "") -> str:
+    for prefix, power in (("P", 15), ("T", 12), ("G", 9), ("M", 6), ("k", 3)):
+        if amount >= 10**power:
+            return f"{figure(amount / 10**power)} {prefix}{unit}"
+    return f"{figure(amount)} {unit}".rstrip()
+
+
+def figure(value: object) -> str:
+    """Any value of a document: a number to about three digits, and nothing as a dash."""
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int) or (isinstance(value, float) and abs(value) >= 100):
+        return f"{value:,.0f}"
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {figure(item)}" for key, item in value.items())
+    return f"{value:.3g}" if isinstance(value, float) else str(value)

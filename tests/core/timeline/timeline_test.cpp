@@ -37,7 +37,7 @@ TEST(Trace, IsCutShortWhileTotalsStayExact) {
   EXPECT_FALSE(machine.streams.trace.cut_short());
   for (int round = 0; round < 900; ++round) machine.submit(launch_of(machine, {0, 0}, {}));
   EXPECT_TRUE(machine.streams.trace.cut_short());
-  EXPECT_EQ(machine.streams.trace.kernels().size(), 100);
+  EXPECT_EQ(machine.streams.trace.launches(), 100);
   EXPECT_EQ(machine.streams.timeline.progress().elapsed, us(20 * 1000 + 2));
 }
 

@@ -1,0 +1,76 @@
+"""The pages of `simulate` and `tune`."""
+
+from collections.abc import Sequence
+
+from foothill._pages import charts
+from foothill._report.record import Json
+from foothill._report.units import figure
+
+_LATENCIES = {
+    "ttft": "Time to first token",
+    "tpot": "Time per output token",
+    "itl": "Time between tokens",
+    "e2el": "Whole request",
+}
+
+
+def simulate(document: Json) -> Json:
+    spread, series = document["distributions"], document["series"]
+
+    def distribution(key: str) -> Json:
+        curve = charts.line(key.upper(), spread[f"{key}_ms"], spread["percentiles"], charts.BLUE)
+        style = {"fill": "tozeroy", "hovertemplate": "%{y}% within %{x:,.1f} ms<extra></extra>"}
+        y = charts.axis("share at or below", ticksuffix="%", range=[0, 102])
+        return charts.chart([{**curve, **style}], charts.axis("predicted ms"), y)
+
+    def over_time(y: Json, *curves: tuple[str, str, str]) -> Json:
+        traces = [charts.line(name, series["seconds"], series[key], colour) for name, key, colour in curves]
+        return charts.chart(traces, charts.axis("predicted seconds"), y, hovermode="x unified")
+
+    return {
+        "latencies": _LATENCIES,
+        "distributions": {title: distribution(key) for key, title in _LATENCIES.items() if spread[f"{key}_ms"]},
+        "series": {
+            "Queue": over_time(
+                charts.axis("requests"), ("running", "running", charts.BLUE), ("waiting", "waiting", charts.AMBER)
+            ),
+            "KV cache": over_time(
+                charts.axis("in use", tickformat=".0%", range=[0, 1.02]), ("in use", "kv_used", charts.PURPLE)
+            ),
+            "Output": over_time(charts.axis("tokens per second"), ("tokens/s", "output_tokens_per_s", charts.TEAL)),
+        },
+    }
+
+
+def _trials(name: str, trials: Sequence[Json], latency: str, colour: str, **marker: object) -> Json:
+    labels = [
+        (
+            trial["label"],
+            f"{figure(trial['output_throughput'])} tokens/s",
+            f"TTFT {figure(trial['ttft_ms'])} ms, TPOT {figure(trial['tpot_ms'])} ms",
+        )
+        for trial in trials
+    ]
+    x, y = ([trial[key] for trial in trials] for key in (latency, "output_throughput"))
+    return charts.points(name, x, y, labels, colour, **marker)
+
+
+def _frontier(document: Json, latency: str) -> Json:
+    ran = [trial for trial in document["trials"] if trial["output_throughput"] is not None]
+    frontier = _trials("frontier", document["frontier"], latency, charts.BLUE, size=9, opacity=1)
+    traces = [
+        _trials("out of bounds", [t for t in ran if not t["meets_bounds"]], latency, charts.GREY, size=6, opacity=0.45),
+        _trials("within bounds", [t for t in ran if t["meets_bounds"]], latency, charts.TEAL, size=6),
+        {**frontier, "mode": "lines+markers" if latency == "tpot_ms" else "markers", "line": {"color": charts.BLUE}},
+    ]
+    if document["best"]:
+        traces.append(_trials("best", [document["best"]], latency, charts.AMBER, size=17, symbol="star", opacity=1))
+    if bound := document["bounds"][latency]:
+        top = 1.05 * max((trial["output_throughput"] for trial in ran), default=1)
+        traces.append(charts.guide("bound", [bound, bound], [0, top], "dash"))
+    x = charts.axis(f"predicted {document['bounds']['statistic']} {latency[:4].upper()}, ms", log=True)
+    return charts.chart(traces, x, charts.axis("predicted output tokens per second"))
+
+
+def tune(document: Json) -> Json:
+    return {"frontiers": {f"Against {key.upper()}": _frontier(document, f"{key}_ms") for key in ("tpot", "ttft")}}

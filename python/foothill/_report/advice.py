@@ -1,0 +1,141 @@
+"""What to change, ranked by predicted gain. src/advice/ finds it; here it gets its lines and its words."""
+
+import os
+
+from foothill import _core
+from foothill._report.record import Frame, Json, Record, seconds, where
+from foothill._report.units import counted, duration
+
+# Weights are uploaded once, and pinning them would cost more than it saves.
+_LOADERS = ("_apply", "load_state_dict", "from_pretrained")
+
+# By kind and case: what happens, and what to do.
+_WORDS = {
+    ("sync-in-loop", "scalar"): (
+        "the host waits to read a value",
+        "keep it on the device and read it once after the loop, or only every so many rounds",
+    ),
+    ("sync-in-loop", "download"): (
+        "the host waits for a copy to the CPU",
+        "collect the results on the device and copy them after the loop, or copy to pinned memory with "
+        "non_blocking=True",
+    ),
+    ("sync-in-loop", "explicit"): (
+        "the host waits for the device",
+        "synchronize once after the loop; order streams with wait_stream, and time them with events",
+    ),
+    ("sync-in-loop", "implicit"): (
+        "the host waits for an operator whose size or result it needs",
+        "use a form of fixed shape, such as torch.where for a mask, and keep index tensors on the device",
+    ),
+    ("unpinned-copy", "upload"): (
+        "the host waits for an upload from memory that is not pinned",
+        "pin the source (pin_memory(), or DataLoader's pin_memory=True) and pass non_blocking=True",
+    ),
+    ("unpinned-copy", "blocking"): ("the host waits for an upload from pinned memory", "pass non_blocking=True"),
+    ("unpinned-copy", "download"): (
+        "non_blocking=True has no effect on a copy to memory that is not pinned",
+        "copy into a tensor made with pin_memory=True, and synchronize before reading it",
+    ),
+    ("needless-wait", "all"): (
+        "a stream waits for work that it shares no tensor with",
+        "remove the wait, so that the streams overlap",
+    ),
+    ("needless-wait", "all-but-last"): (
+        "a stream waits in every round for work that it needs only afterwards",
+        "wait once, after the loop",
+    ),
+    ("cpu-fallback", None): (
+        "{detail} runs on the CPU, after a sync and two copies",
+        "use operators that have an NPU kernel, or move it out of the loop",
+    ),
+    ("host-bound", None): (
+        "the device waits while the host dispatches the same {launches:,} launches",
+        'replay them as a graph, with torch.npu.graph or torch.compile(mode="reduce-overhead"); shapes must be fixed',
+    ),
+    ("unfused", "rms-norm"): ("RMSNorm takes {launches} launches", "call torch_npu.npu_rms_norm(x, weight, eps)[0]"),
+    ("unfused", "layer-norm"): ("layer norm takes {launches} launches", "call torch.nn.functional.layer_norm"),
+    ("unfused", "gelu"): ("GELU takes {launches} launches", 'call torch.nn.functional.gelu(x, approximate="tanh")'),
+    ("unfused", "swiglu"): (
+        "SwiGLU takes {launches} launches",
+        "call torch_npu.npu_swiglu on one tensor that holds both halves",
+    ),
+    ("unfused", "rotary"): ("rotary embedding takes {launches} launches", "call torch_npu.npu_rotary_mul(x, cos, sin)"),
+    ("unfused", "attention"): (
+        "attention takes {launches} launches, and writes its scores to memory",
+        "call torch.nn.functional.scaled_dot_product_attention",
+    ),
+}
+
+
+def _lines(record: Record, journal: _core.Journal) -> list[int]:
+    """Sites share a number if they have both the user's line and the library's in common."""
+    numbers: dict[object, int] = {}
+    lines = [-1] * len(record.data["frames"])
+    for site in sorted(journal.sites() - {0}):
+        if not record.is_pytorchs_own(site) and not any(frame.function in _LOADERS for frame in record.stack(site)):
+            own, inner = record.line(site), record.line(site, in_library=True)
+            lines[site] = numbers.setdefault((own.file, own.line, inner.file, inner.line), len(numbers))
+    return lines
+
+
+def _span(record: Record, sites: list[int]) -> tuple[Frame, int]:
+    """The first and last of the lines, in one function of the user's, that all the sites were called from."""
+    stacks = [stack for site in sites if (stack := record.own_stack(site))]
+    found = record.line(sites[0]), record.line(sites[0]).line
+    for frames in zip(*stacks, strict=False):
+        if len({(frame.file, frame.function) for frame in frames}) > 1:
+            break
+        found = min(frames, key=lambda frame: frame.line), max(frame.line for frame in frames)
+        if found[0].line != found[1]:
+            break
+    return found
+
+
+def _piece(record: Record, raw: Json) -> Json:
+    problem, fix = _WORDS.get((raw["kind"], raw["detail"])) or _WORDS[raw["kind"], None]
+    site = raw["sites"][0]
+    frame, inner = record.line(site), record.line(site, in_library=True)
+    last = frame.line
+    if raw["kind"] in ("host-bound", "unfused"):
+        frame, last = _span(record, raw["sites"])
+    total = record.data["progress"]["elapsed"]
+    gain = min(raw["gain"], total)
+    return {
+        "kind": raw["kind"],
+        **frame.place(),
+        "last_line": last,
+        "library": inner.place() if inner != record.line(site) and raw["kind"] != "host-bound" else None,
+        "count": raw["count"],
+        "problem": problem.format(**raw),
+        "fix": fix,
+        "predicted_gain_seconds": seconds(gain),
+        "predicted_gain_share": gain / total,
+        "extrapolated": raw["extrapolated"],
+    }
+
+
+def advice(record: Record | None, chip: _core.Chip, checked: bool) -> list[Json]:
+    # With ASCEND_LAUNCH_BLOCKING every launch is a sync, and on purpose.
+    if record is None or record.journal is None or record.data["trace"]["launch_blocking"]:
+        return []
+    unpinned = {raw["site"] for raw in record.data["concerns"] if raw["rule"] == "unpinned-copy"}
+    safe = checked and not record.data["races"] and not record.data["unrecorded"]
+    names = [op["name"] for op in record.data["ops"]]
+    found = record.journal.advise(chip, names, _lines(record, record.journal), unpinned, safe)
+    return [_piece(record, raw) for raw in found]
+
+
+def location(piece: Json) -> str:
+    lines = where(piece) + (f"-{piece['last_line']}" if piece["last_line"] > piece["line"] else "")
+    inner = piece["library"]
+    return f"{lines} ({os.path.basename(inner['file'])}:{inner['line']})" if inner else lines
+
+
+def gain(piece: Json) -> str:
+    about = "about " if piece["extrapolated"] else ""
+    return f"{about}{duration(piece['predicted_gain_seconds'])} ({piece['predicted_gain_share']:.0%})"
+
+
+def trouble(piece: Json) -> str:
+    return f"{piece['problem']}, {counted(piece['count'], 'time')}"

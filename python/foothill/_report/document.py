@@ -1,0 +1,35 @@
+"""The report of a run, as --json writes it."""
+
+from collections.abc import Sequence
+
+from foothill import _chips, _core
+from foothill._report.advice import advice
+from foothill._report.findings import Findings
+from foothill._report.memory import live_at_peak
+from foothill._report.record import Json, Record
+from foothill._report.timing import slowest, timing
+
+FORMAT = 1
+
+
+def _skipped_reads(records: Sequence[Record]) -> list[Json]:
+    found: dict[tuple[str, int], Json] = {}
+    for record in records:
+        for site, count in record.data["skipped_reads"]:
+            frame = record.line(site)
+            found.setdefault((frame.file, frame.line), {**frame.place(), "count": 0})["count"] += count
+    return [found[line] for line in sorted(found)]
+
+
+def document(records: Sequence[Record], findings: Findings, chip: _core.Chip, about: Json) -> Json:
+    """`about` is what the records do not say, such as what ran and how."""
+    return {
+        "format": FORMAT,
+        "device": _chips.describe(chip),
+        **about,
+        **vars(findings),
+        "advice": advice(slowest(records), chip, about["checked"]),
+        **timing(records),
+        "live_at_peak": live_at_peak(records),
+        "skipped_reads": _skipped_reads(records),
+    }

@@ -1,0 +1,123 @@
+// Finds the bodies of loops that a graph could capture: launches that recur, on the same weights,
+// with no sync between them.
+#include <cmath>
+#include <map>
+#include <tuple>
+#include <unordered_map>
+#include <utility>
+
+#include "advice/finders.h"
+
+namespace foothill {
+namespace {
+
+// A shorter body is not worth the trouble of a graph.
+constexpr std::size_t kFewestLaunches = 6;
+
+// Launches of one sort could be the same kernel of one graph.
+struct Sorts {
+  std::vector<std::uint32_t> of_entry;
+  std::vector<std::int64_t> counts;
+};
+
+// A sort is a site, an operator and a weight: the oldest input, if that was there before the site
+// first ran. So the layers of a model differ, though they run the same lines.
+Sorts sort_launches(const Journal& journal) {
+  Sorts sorts{.of_entry = std::vector<std::uint32_t>(journal.entries.size())};
+  std::map<std::tuple<Site, std::uint32_t, std::uint64_t>, std::uint32_t> known;
+  std::unordered_map<Site, std::uint64_t> newest_at_first;
+  std::uint64_t newest = 0;
+  for (Journal::Index index = 0; index < journal.entries.size(); ++index) {
+    const Journal::Entry& entry = journal.entries[index];
+    if (entry.kind != Journal::Kind::launch) continue;
+    std::uint64_t oldest = std::numeric_limits<std::uint64_t>::max();
+    for (const Journal::Touch& touch : journal.touches_of(entry)) {
+      if (touch.place != Place::device || touch.allocation == 0) continue;
+      newest = std::max(newest, touch.allocation);
+      oldest = std::min(oldest, touch.allocation);
+    }
+    const bool weight = oldest <= newest_at_first.try_emplace(entry.site, newest).first->second;
+    const auto [sort, fresh] = known.try_emplace({entry.site, entry.op, weight ? oldest : 0}, sorts.counts.size());
+    if (fresh) sorts.counts.push_back(0);
+    ++sorts.counts[sorts.of_entry[index] = sort->second];
+  }
+  return sorts;
+}
+
+bool can_be_captured(const Program& program, const Journal::Entry& entry) {
+  const auto touches = program.journal.touches_of(entry);
+  const auto pinned = [](const Journal::Touch& touch) { return touch.place == Place::pinned; };
+  return !entry.replayed && entry.detour == Time{} && entry.site != kNoSite &&
+         std::none_of(touches.begin(), touches.end(), pinned);
+}
+
+class Bodies {
+ public:
+  Bodies(const Journal& journal, const Sorts& sorts) : journal_(journal), sorts_(sorts) {}
+
+  // The rarest sort in a stretch belongs to its outermost loop, and each return of it begins a round.
+  void add_stretch(std::span<const Journal::Index> stretch) {
+    if (stretch.empty()) return;
+    const std::uint32_t rarest = sorts_.of_entry[*std::min_element(stretch.begin(), stretch.end(), [&](auto a, auto b) {
+      return sorts_.counts[sorts_.of_entry[a]] < sorts_.counts[sorts_.of_entry[b]];
+    })];
+    std::size_t start = 0;
+    bool seen = false;
+    for (std::size_t at = 0; at < stretch.size(); ++at) {
+      if (sorts_.of_entry[stretch[at]] != rarest || !std::exchange(seen, true)) continue;
+      add_round(rarest, stretch.subspan(start, at - start));
+      start = at;
+    }
+    add_round(rarest, stretch.subspan(start));
+  }
+
+  std::vector<Proposal> take() {
+    std::erase_if(found_, [](const auto& item) { return item.second.advice.count < kFewestRounds; });
+    for (auto& [sort, proposal] : found_) {
+      proposal.advice.sites.assign(sites_[sort].begin(), sites_[sort].end());
+      proposal.advice.launches = std::llround(static_cast<double>(proposal.advice.launches) / proposal.advice.count);
+    }
+    return proposals_of(found_);
+  }
+
+ private:
+  void add_round(std::uint32_t sort, std::span<const Journal::Index> round) {
+    if (round.size() < kFewestLaunches) return;
+    Proposal& proposal = found_.try_emplace(sort, Advice{.kind = "host-bound"}).first->second;
+    proposal.advice.launches += static_cast<std::int64_t>(round.size());
+    std::set<Site>& sites = sites_[sort];
+    for (const Journal::Index index : round) sites.insert(journal_.entries[index].site);
+    if (proposal.advice.count++ == 0) return;  // the first round warms up
+    for (const Journal::Index index : round.subspan(1)) proposal.edits.push_back({.entry = index, .in_graph = true});
+  }
+
+  const Journal& journal_;
+  const Sorts& sorts_;
+  std::map<std::uint32_t, Proposal> found_;
+  std::map<std::uint32_t, std::set<Site>> sites_;
+};
+
+}  // namespace
+
+std::vector<Proposal> find_graphs(const Program& program) {
+  const Journal& journal = program.journal;
+  const Sorts sorts = sort_launches(journal);
+  Bodies bodies(journal, sorts);
+  std::vector<Journal::Index> stretch;
+  for (Journal::Index index = 0; index < journal.entries.size(); ++index) {
+    const Journal::Entry& entry = journal.entries[index];
+    const bool launch = entry.kind == Journal::Kind::launch;
+    if (launch && sorts.counts[sorts.of_entry[index]] >= kFewestRounds && can_be_captured(program, entry)) {
+      stretch.push_back(index);
+    } else if (launch || entry.kind == Journal::Kind::sync) {
+      // The launch that reads a result back stays outside.
+      if (!launch && !stretch.empty() && journal.entries[stretch.back()].site == entry.site) stretch.pop_back();
+      bodies.add_stretch(stretch);
+      stretch.clear();
+    }
+  }
+  bodies.add_stretch(stretch);
+  return bodies.take();
+}
+
+}  // namespace foothill

@@ -1,0 +1,53 @@
+#include "advice/replay.h"
+
+#include <algorithm>
+
+namespace foothill {
+namespace {
+
+Time length(Interval interval) { return interval.end - interval.start; }
+
+Time end_of_work(Timeline& timeline, Stream stream) {
+  return stream.index == Journal::kEveryStream ? timeline.device_ready(stream.device) : timeline.ready(stream);
+}
+
+}  // namespace
+
+Replay::Replay(const Journal& journal)
+    : journal_(journal), delays_(journal.entries.size()), events_(journal.entries.size()), elapsed_(run({}, true)) {}
+
+Time Replay::gain(std::vector<Edit> edits) {
+  std::sort(edits.begin(), edits.end(), [](const Edit& a, const Edit& b) { return a.entry < b.entry; });
+  return elapsed_ - run(edits, false);
+}
+
+Time Replay::run(std::span<const Edit> edits, bool learn) {
+  const Edit unchanged;
+  Timeline timeline;
+  for (Journal::Index index = 0; index < journal_.entries.size(); ++index) {
+    while (!edits.empty() && edits.front().entry < index) edits = edits.subspan(1);
+    const Edit& edit = !edits.empty() && edits.front().entry == index ? edits.front() : unchanged;
+    const Journal::Entry& entry = journal_.entries[index];
+    if (edit.dropped) continue;
+
+    if (entry.kind == Journal::Kind::launch) {
+      Delay& delay = delays_[index];
+      if (learn) delay.host = entry.host.start - timeline.now();
+      timeline.stall(timeline.now() + delay.host);
+      if (!edit.in_graph) timeline.dispatch(length(entry.host));
+      if (learn) delay.stream = entry.run.start - timeline.ready(entry.stream);
+      if (delay.stream > Time{}) timeline.wait(entry.stream, timeline.ready(entry.stream) + delay.stream);
+      const Interval run = timeline.run(entry.stream, edit.duration.value_or(length(entry.run)));
+      if (entry.detour > Time{} && !edit.duration) timeline.stall(run.end);
+    } else if (entry.kind == Journal::Kind::record) {
+      events_[index] = end_of_work(timeline, entry.stream);
+    } else if (entry.event != Journal::kNone && entry.kind == Journal::Kind::wait) {
+      timeline.wait(entry.stream, events_[entry.event]);
+    } else if (entry.event != Journal::kNone) {
+      timeline.stall(events_[entry.event]);
+    }
+  }
+  return timeline.progress().elapsed;
+}
+
+}  // namespace foothill
