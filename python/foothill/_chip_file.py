@@ -11,6 +11,9 @@ from foothill._errors import InputError
 
 FORMAT = 1
 
+# Only the flat roofline has these, so a file that gives one asks for it.
+_FLAT_FIGURES = ("compute_efficiency", "memory_efficiency", "cube_startup_seconds", "vector_startup_seconds")
+
 _Count = Annotated[int, Field(gt=0, le=1 << 20)]
 _Bytes = Annotated[int, Field(gt=0, le=1 << 42)]
 _Rate = Annotated[float, Field(ge=1e6, le=1e30)]
@@ -35,6 +38,11 @@ class _ChipFile(pydantic.BaseModel, extra="forbid"):
     vector_fp16_ops: _Rate | None = None
     link_bytes_per_second: _Rate | None = None
     link_latency_seconds: _Seconds | None = None
+    server_devices: _Count | None = None
+    full_mesh: bool | None = None
+    network_bytes_per_second: _Rate | None = None
+    network_latency_seconds: _Seconds | None = None
+    flat: bool | None = None
     compute_efficiency: _Share | None = None
     memory_efficiency: _Share | None = None
     link_efficiency: _Share | None = None
@@ -64,6 +72,7 @@ def read_chip(path: str) -> _core.Chip:
     chip.cube_bf16_flops *= cube
     chip.cube_fp32_flops *= cube
     chip.vector_fp16_ops *= speed * changes.get("vector_cores", chip.vector_cores) / chip.vector_cores
+    chip.flat = not changes.keys().isdisjoint(_FLAT_FIGURES)
     for field, value in changes.items():
         setattr(chip, field, value)
     return chip

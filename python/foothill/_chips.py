@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 
 from foothill import _core
 from foothill._errors import InputError
@@ -56,3 +57,15 @@ def resolve(device: str | None = None) -> _core.Chip:
 
 def describe(chip: _core.Chip) -> dict[str, str | int | float]:
     return {field: getattr(chip, field) for field in FIELDS}
+
+
+def from_description(figures: Mapping[str, object]) -> _core.Chip:
+    """The reverse of describe(). Figures that an older foothill did not store are the named chip's, or the default's."""
+    chip = built_in(str(figures["name"])) or built_in(DEFAULT)
+    assert chip is not None
+    for field in figures.keys() & set(FIELDS):
+        setattr(chip, field, figures[field])
+    rates = (field for field in FIELDS if field.endswith(("cores", "hz", "bytes", "second", "flops", "ops", "efficiency")))
+    if not all(0 < getattr(chip, field) < 1e40 for field in (*rates, "server_devices")):
+        raise ValueError("a figure of the device is out of range")
+    return chip

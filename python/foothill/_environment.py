@@ -3,7 +3,8 @@
 import os
 import re
 
-from foothill import _chips, _core
+from foothill import _core
+from foothill._calibration import store
 from foothill._errors import InputError
 
 DEVICE_COUNT = 8
@@ -46,9 +47,9 @@ def _configure_heap(heap: _core.HeapSettings) -> None:
             )
 
 
-def machine_settings(device: str | None = None) -> _core.Settings:
+def machine_settings(device: str | None = None, calibration: str | None = None) -> _core.Settings:
     settings = _core.Settings()
-    settings.chip = _chips.resolve(device)
+    settings.costs = store.cost_model(device, calibration)
     settings.devices = len(visible_devices())
     settings.streams_per_device = 8 if os.environ.get("STREAMS_PER_DEVICE") == "8" else 32
     settings.launch_blocking = os.environ.get("ASCEND_LAUNCH_BLOCKING") == "1"

@@ -1,13 +1,17 @@
-"""Reading the user's TOML files, and writing results without ever damaging an earlier one."""
+"""Reading the user's TOML and JSON files, and writing results without ever damaging an earlier one."""
 
+from __future__ import annotations
+
+import json
 import os
 import sys
 from pathlib import Path
-from typing import Any, TypeVar
-
-import pydantic
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from foothill._errors import InputError
+
+if TYPE_CHECKING:
+    import pydantic
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -15,29 +19,66 @@ else:
     import tomli as tomllib
 
 STANDARD_OUTPUT = "-"
+LFS_POINTER = "version https://git-lfs"
 MAX_TOML_BYTES = 1 << 20
 
-Model = TypeVar("Model", bound=pydantic.BaseModel)
+Model = TypeVar("Model", bound="pydantic.BaseModel")
+
+
+def encoding_of(start: bytes) -> str:
+    """Windows editors add a byte-order mark, and PowerShell writes UTF-16."""
+    return "utf-16" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+
+
+def too_large(path: str | Path, limit_bytes: int) -> InputError:
+    return InputError(f"{path}: a file of this kind may have at most {limit_bytes >> 20:,} MiB")
+
+
+def read_text(path: str | Path, limit_bytes: int) -> str:
+    try:
+        with open(path, "rb") as file:
+            if os.fstat(file.fileno()).st_size > limit_bytes or len(data := file.read(limit_bytes + 1)) > limit_bytes:
+                raise too_large(path, limit_bytes)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    try:
+        text = data.decode(encoding_of(data))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: line {data.count(10, 0, error.start) + 1} is not UTF-8 text") from None
+    if text.startswith(LFS_POINTER):
+        raise InputError(f"{path}: line 1: this is a Git LFS pointer, not the data; run `git lfs pull`")
+    return text
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_TOML_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    if len(data) > MAX_TOML_BYTES:
-        raise InputError(f"{path}: a TOML file may have at most 1 MiB")
-    try:
-        # Windows editors add a byte-order mark, and PowerShell writes UTF-16.
-        return tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: line {data.count(10, 0, error.start) + 1} is not UTF-8 text") from None
+        return tomllib.loads(read_text(path, MAX_TOML_BYTES))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
 
 
+def read_json(path: str | Path, limit_bytes: int) -> Any:
+    text = read_text(path, limit_bytes)
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}: line {error.lineno}: not JSON: {error.msg}") from None
+    except (ValueError, RecursionError):
+        raise InputError(f"{path}: not JSON that can be read: it is nested too deep, or a number is too long") from None
+
+
+def check_format(path: str | Path, document: object, known: int, what: str) -> None:
+    """Refuses a stored document that is not of a format up to `known`."""
+    version = document.get("format") if isinstance(document, dict) else None
+    if not isinstance(version, int) or version < 1:
+        raise InputError(f"{path}: not {what}: it has no format number")
+    if version > known:
+        raise InputError(f"{path}: format {version} is from a newer foothill; this one reads up to format {known}")
+
+
 def validate(model: type[Model], data: object, where: str) -> Model:
+    import pydantic  # slow to import
+
     try:
         return model.model_validate(data)
     except pydantic.ValidationError as error:

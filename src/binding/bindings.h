@@ -6,6 +6,8 @@
 namespace foothill {
 
 void bind_chip(pybind11::module_& module);
+void bind_cost(pybind11::module_& module);
+void bind_llm(pybind11::module_& module);
 void bind_kernels(pybind11::module_& module);
 void bind_machine(pybind11::module_& module);
 void bind_journal(pybind11::module_& module);

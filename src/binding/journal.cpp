@@ -4,6 +4,7 @@
 
 #include "advice/advice.h"
 #include "binding/bindings.h"
+#include "cost/families.h"
 #include "cost/price.h"
 
 namespace py = pybind11;
@@ -37,9 +38,11 @@ std::set<Site> sites_of(const Journal& journal) {
   return sites;
 }
 
-py::list advice_for(const Journal& journal, const Chip& chip, std::vector<std::string> op_names, std::vector<int> lines,
-                    std::set<Site> unpinned, bool known_safe) {
-  const auto price_launch = [&](const Launch& launch) { return price(work_of(launch, family_of(*launch.op)), chip); };
+py::list advice_for(const Journal& journal, const CostModel& costs, std::vector<std::string> op_names,
+                    std::vector<int> lines, std::set<Site> unpinned, bool known_safe) {
+  const auto price_launch = [&](const Launch& launch) {
+    return from_seconds(costs.price(work_of(launch, family_of(*launch.op))).seconds);
+  };
   py::list rows;
   for (const Advice& advice :
        advise({journal, std::move(op_names), std::move(lines), std::move(unpinned), known_safe, price_launch})) {

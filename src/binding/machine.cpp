@@ -93,7 +93,8 @@ void bind_settings(py::module_& module) {
       .def_readwrite("max_split_bytes", &HeapSettings::max_split_bytes);
   py::class_<Settings>(module, "Settings")
       .def(py::init<>())
-      .def_readwrite("chip", &Settings::chip)
+      .def_readwrite("costs", &Settings::costs)
+      .def_property_readonly("chip", [](const Settings& self) { return self.costs.chip(); })
       .def_readwrite("devices", &Settings::devices)
       .def_readwrite("streams_per_device", &Settings::streams_per_device)
       .def_readwrite("launch_blocking", &Settings::launch_blocking)

@@ -2,290 +2,70 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 
 namespace foothill {
 namespace {
 
-double elements(const Operand* operand) {
-  return operand != nullptr ? static_cast<double>(operand->shape.elements()) : 0;
-}
+constexpr double kMostDecodeQueries = 16;  // one row of the cube's fractals
 
-double size(const Operand* operand, int dim) {
-  return operand != nullptr ? static_cast<double>(operand->shape[dim]) : 0;
-}
-
-double dense_bytes(const Operand* operand) {
-  return operand != nullptr ? elements(operand) * item_bytes(operand->dtype) : 0;
-}
-
-double bytes(const Operand& operand) {
-  return static_cast<double>(operand.footprint.bytes()) *
-         static_cast<double>(operand.picks ? operand.picks->size() : 1);
-}
-
-double traffic(const Operand& operand) { return bytes(operand) * (operand.use == Use::update ? 2 : 1); }
-
-const Operand* largest(const Launch& launch) {
-  const Operand* found = nullptr;
-  for (const Operand& operand : launch.operands) {
-    if (found == nullptr || elements(&operand) > elements(found)) found = &operand;
-  }
-  return found;
-}
-
-const Operand* any_of(const Launch& launch, std::initializer_list<std::string_view> arguments) {
-  for (const auto argument : arguments) {
-    if (const Operand* operand = launch.operand(argument)) return operand;
-  }
-  return nullptr;
-}
-
-template <int kOpsPerElement>
-void per_element(const Launch& launch, Work& work) {
-  work.vector_ops = kOpsPerElement * elements(largest(launch));
-}
-
-// Every tensor of the first list is worked on.
-template <int kOpsPerElement>
-void per_list_element(const Launch& launch, Work& work) {
-  for (const Operand& operand : launch.operands) {
-    if (operand.position == 0) work.vector_ops += kOpsPerElement * elements(&operand);
-  }
-}
-
-void movement(const Launch& /*launch*/, Work& /*work*/) {}
-
-void copy(const Launch& launch, Work& work) {
-  const Operand* near = nullptr;
-  for (const Operand& operand : launch.operands) {
-    if (operand.place == Place::device) near = &operand;
-  }
-  if (near == nullptr) return;
-  for (const Operand& operand : launch.operands) {
-    if (operand.place != Place::device) {
-      work.host_bytes = bytes(operand);
-    } else if (operand.allocation.id != 0 && operand.allocation.stream.device != launch.stream.device) {
-      work.link_bytes = bytes(operand);
-      work.link_hops = 1;
-    }
-  }
-  if (work.host_bytes == 0 && launch.operands.front().dtype != launch.operands.back().dtype) {
-    work.vector_ops = elements(near);
-  }
-}
-
-void scalar_download(const Launch& /*launch*/, Work& work) { work.host_bytes = work.memory_bytes; }
-
-void matmul(const Launch& launch, Work& work) {
-  const Operand* left = any_of(launch, {"mat1", "batch1", "mat", "input", "self"});
-  const Operand* right = any_of(launch, {"mat2", "batch2", "vec", "tensor", "other"});
-  if (left == nullptr || right == nullptr) return;
-  work.dtype = left->dtype;
-  work.cube_flops = 2 * elements(left) * (right->shape.rank() > 1 ? size(right, -1) : 1);
-  // A 3-D by 2-D grouped product gives each group its own columns.
-  if (left->shape.rank() == 3 && right->shape.rank() == 2) work.cube_flops /= std::max(1.0, size(left, 0));
-  if (left->position > 0) work.vector_ops = elements(launch.output());  // the bias comes first
-}
-
-// Each element on the narrow side of a convolution meets one filter.
-double convolution_flops(const Launch& launch, const Operand* output) {
-  const Operand* weight = launch.operand("weight");
-  const Operand* filtered = launch.attribute("transposed") != 0 ? any_of(launch, {"input", "self"}) : output;
-  return 2 * elements(filtered) * elements(weight) / std::max(1.0, size(weight, 0));
-}
-
-void convolution(const Launch& launch, Work& work) {
-  work.cube_flops = convolution_flops(launch, launch.output());
-  if (launch.operand("bias") != nullptr) work.vector_ops = elements(launch.output());
-}
-
-void convolution_backward(const Launch& launch, Work& work) {
-  const auto wanted = static_cast<unsigned>(launch.attribute("output_mask", 3));  // input, weight, bias
-  const Operand* gradient = launch.operand("grad_output");
-  work.cube_flops = std::popcount(wanted & 3U) * convolution_flops(launch, gradient);
-  if ((wanted & 4U) != 0) work.vector_ops = elements(gradient);
-}
-
-// Only the pairs of a query and a key that the kernel does not skip count. Forward is one product of
-// each size; backward recomputes the scores and makes four gradients.
-template <int kKeyProducts, int kValueProducts, int kOpsPerPair>
-void attention(const Launch& launch, Work& work) {
-  work.cube_flops =
-      2 * (kKeyProducts * launch.measure("key_products") + kValueProducts * launch.measure("value_products"));
-  work.vector_ops = kOpsPerPair * launch.measure("pairs");
-  // In these modes the mask is a fixed pattern that only names a shape.
-  const Operand* mask = launch.operand("atten_mask");
-  if (mask != nullptr && launch.attribute("sparse_mode") >= 2) work.memory_bytes -= bytes(*mask);
-}
-
-// With scales, offsets or groups, on the rows that the groups really hold.
-void fused_matmul(const Launch& launch, Work& work) {
-  work.cube_flops = 2 * launch.measure("multiply_adds");
-  work.vector_ops = elements(launch.output());
-}
-
-// nn.MultiheadAttention and nn.TransformerEncoderLayer in evaluation: every token meets every matrix.
-void fused_layer(const Launch& launch, Work& work) {
-  const Operand* input = any_of(launch, {"src", "query"});
-  const double tokens = elements(input) / std::max(1.0, size(input, -1));
-  work.cube_flops = 4 * elements(input) * size(input, -2);
-  for (const Operand& operand : launch.operands) {
-    const bool weight =
-        operand.position != kResult && launch.op->arguments[operand.position].find("weight") != std::string::npos;
-    if (weight && operand.shape.rank() == 2) work.cube_flops += 2 * tokens * elements(&operand);
-  }
-  work.vector_ops = 16 * elements(input);
-}
-
-void pooling(const Launch& launch, Work& work) {
-  const double windows = elements(launch.output()) * launch.attribute("kernel_size", 1);
-  work.vector_ops = std::max(windows, elements(largest(launch)));
-}
-
-// Only the chosen rows of the table are read.
-void gather(const Launch& launch, Work& work) {
-  if (launch.operands.empty()) return;
-  work.memory_bytes += dense_bytes(launch.output()) - traffic(launch.operands.front());
-}
-
-// In place, only the chosen rows of the target are written.
-void scatter(const Launch& launch, Work& work) {
-  if (launch.operands.empty()) return;
-  const Operand& target = launch.operands.front();
-  double touched = elements(any_of(launch, {"values", "source", "src"}));
-  touched = std::max(touched, elements(any_of(launch, {"index", "indices"})));
-  work.vector_ops = touched;
-  if (target.writes()) work.memory_bytes += touched * item_bytes(target.dtype) - traffic(target);
-}
-
-void sorting(const Launch& launch, Work& work) {
-  const Operand* input = largest(launch);
-  const double length = size(input, static_cast<int>(launch.attribute("dim", -1)));
-  work.vector_ops = elements(input) * std::log2(std::max(2.0, launch.attribute("k", length)));
-}
-
-void fourier(const Launch& launch, Work& work) {
-  const Operand* signal = largest(launch);
-  work.vector_ops = 5 * elements(signal) * std::log2(std::max(2.0, size(signal, -1)));
-}
-
-void factorisation(const Launch& launch, Work& work) {
-  const Operand* matrix = largest(launch);
-  work.vector_ops = 2 * elements(matrix) * std::min(size(matrix, -1), size(matrix, -2));
-}
-
-void sleep(const Launch& launch, Work& work) { work.cycles = launch.attribute("cycles"); }
-
-// The tile compiler has counted the work, and scheduled it on the cores.
-void tile_kernel(const Launch& launch, Work& work) {
-  work.cube_flops = launch.measure("cube_flops");
-  work.vector_ops = launch.measure("vector_ops");
-  work.scheduled_seconds = launch.measure("scheduled_seconds");
-}
-
-// A ring: each pass sends all but one rank's share of the largest buffer, in ranks - 1 steps.
-template <int kPasses>
-void ring(const Launch& launch, Work& work) {
-  work.ranks = static_cast<int>(launch.attribute("ranks", 1));
-  double read = 0;
-  double written = 0;
-  for (const Operand& operand : launch.operands) (operand.writes() ? written : read) += bytes(operand);
-  work.link_bytes = kPasses * std::max(read, written) * (work.ranks - 1) / work.ranks;
-  work.link_hops = kPasses * (work.ranks - 1);
-}
-
-// The whole buffer crosses one link, down a tree where there are several ranks.
-void transmit(const Launch& launch, Work& work) {
-  work.ranks = static_cast<int>(launch.attribute("ranks", 1));
-  if (work.ranks < 2) return;
-  for (const Operand& operand : launch.operands) work.link_bytes += bytes(operand);
-  work.link_hops = static_cast<int>(std::bit_width(static_cast<unsigned>(work.ranks - 1)));
-}
-
-// The first match wins.
-const std::array kFamilies{
-    Family{"copy", "copy", copy},
-    Family{"copy", "_local_scalar_dense", scalar_download},
-    Family{
-        "movement",
-        "clone cat stack fill zero repeat roll flip constant_pad_nd tril triu slice_* select_* as_strided_* "
-        "reflection_pad* replication_pad* pixel_* im2col _foreach_copy _foreach_zero _chunk_cat split_with_sizes_copy",
-        movement},
-    Family{"matmul", "mm bmm addmm baddbmm addbmm mv addmv dot vdot _int_mm _addmm_activation _scaled_mm _grouped_mm",
-           matmul},
-    Family{"convolution", "convolution_backward", convolution_backward},
-    Family{"convolution", "convolution _convolution", convolution},
-    Family{"attention", "_scaled_dot_product_fused_attention_overrideable_backward npu_fusion_attention_grad",
-           attention<3, 2, 8>},
-    Family{"attention",
-           "_scaled_dot_product_* npu_fusion_attention npu_fused_infer_attention_score npu_prompt_flash_attention "
-           "npu_incre_flash_attention",
-           attention<1, 1, 4>},
-    Family{"matmul", "npu_quant_matmul npu_grouped_matmul npu_weight_quant_batchmatmul npu_transpose_batchmatmul",
-           fused_matmul},
-    Family{"normalisation", "npu_rms_norm_backward", per_element<12>},
-    Family{"normalisation", "npu_rms_norm npu_add_rms_norm npu_gemma_rms_norm", per_element<5>},
-    Family{"activation", "npu_swiglu* npu_geglu* npu_gelu* npu_fast_gelu*", per_element<8>},
-    Family{"rotary", "npu_rotary_mul* npu_interleave_rope npu_apply_rotary_pos_emb", per_element<3>},
-    Family{"quantisation", "npu_dynamic_quant npu_quantize", per_element<3>},
-    Family{"softmax", "npu_moe_gating_top_k_softmax", per_element<8>},
-    Family{"sort", "npu_top_k_top_p", sorting},
-    Family{"routing", "npu_moe_*", per_element<2>},
-    Family{"movement", "npu_confusion_transpose* npu_scatter_*", movement},
-    Family{"attention", "_native_multi_head_attention _transformer_encoder_layer_fwd", fused_layer},
-    Family{"normalisation",
-           "native_layer_norm_backward native_group_norm_backward native_batch_norm_backward batch_norm_backward "
-           "_fused_rms_norm_backward",
-           per_element<12>},
-    Family{"normalisation", "_fused_rms_norm", per_element<5>},
-    Family{"normalisation", "native_layer_norm native_group_norm native_batch_norm _native_batch_norm* _batch_norm*",
-           per_element<8>},
-    Family{"softmax", "_softmax* _log_softmax* _safe_softmax logsumexp", per_element<5>},
-    Family{"activation",
-           "gelu* silu* mish* elu* softplus* sigmoid* tanh* erf* glu* log_sigmoid* _thnn_fused_* native_dropout",
-           per_element<8>},
-    Family{"transcendental", "exp exp2 expm1 log log2 log10 log1p pow sin cos tan asin* acos* atan* special_*",
-           per_element<4>},
-    Family{"random", "normal uniform bernoulli exponential random multinomial randperm", per_element<10>},
-    Family{"pooling", "max_pool* avg_pool* _adaptive_* adaptive_* upsample_* _upsample_*", pooling},
-    Family{"gather", "embedding index _unsafe_index index_select gather take", gather},
-    Family{"scatter", "index_put _index_put_impl index_copy index_add index_fill index_reduce scatter* put", scatter},
-    Family{"sort", "sort topk kthvalue median _unique* unique_*", sorting},
-    Family{"fft", "_fft_*", fourier},
-    Family{"reduction", "var* std* linalg_vector_norm norm", per_element<3>},
-    Family{"reduction", "sum mean prod amax amin aminmax max min argmax argmin any all cum* nll_loss*", per_element<1>},
-    Family{"linear algebra", "linalg_* _linalg_* cholesky* triangular_solve", factorisation},
-    Family{"optimizer", "_fused_adam* _fused_sgd _fused_adagrad", per_list_element<12>},
-    Family{"foreach", "_foreach_* _amp_foreach_*", per_list_element<1>},
-    Family{"tile kernel", "tile_*", tile_kernel},
-    Family{"sleep", "_sleep", sleep},
-    Family{"collective", "all_reduce barrier", ring<2>},
-    Family{"collective", "all_gather reduce_scatter all_to_all gather_to_root scatter_from_root", ring<1>},
-    Family{"collective", "broadcast reduce send recv", transmit},
-    Family{"elementwise", "*", per_element<1>},
-};
+double result_bytes(DType dtype) { return std::max(2, item_bytes(dtype)); }
 
 }  // namespace
 
-const Family& family_of(const Op& op) {
-  const std::string_view base = base_name(op.name);
-  const bool collective = op.name.starts_with("hccl::");
-  for (const Family& family : kFamilies) {
-    if ((family.name == "collective") == collective && listed(family.operators, base)) return family;
-  }
-  return kFamilies.back();
+std::string_view name(Kind kind) {
+  constexpr std::array<std::string_view, 12> kNames{
+      "vector",     "row-wise",          "reduction",        "quantisation", "matmul",      "grouped matmul",
+      "other cube", "prefill attention", "decode attention", "collective",   "W8A8 linear", "expert MLP"};
+  return kNames[static_cast<std::size_t>(kind)];
 }
 
-Work work_of(const Launch& launch, const Family& family) {
-  Work work;
-  if (!launch.operands.empty()) work.dtype = launch.operands.front().dtype;
-  for (const Operand& operand : launch.operands) {
-    if (operand.place == Place::device) work.memory_bytes += traffic(operand);
-  }
-  family.formula(launch, work);
+Work matmul_work(const Product& product, DType dtype) {
+  const double rows = product.count * product.rows;
+  Work work{.kind = Kind::matmul, .dtype = dtype, .product = product};
+  work.cube_flops = 2 * rows * product.depth * product.columns;
+  work.elements = rows * product.columns;
+  work.cold_bytes = product.count * product.depth * product.columns * product.weight_bits / 8;
+  work.memory_bytes = work.cold_bytes + rows * product.depth * item_bytes(dtype) + work.elements * result_bytes(dtype);
   return work;
+}
+
+Work dynamic_linear_work(const Product& product) {
+  Work work = matmul_work(product, DType::int8);
+  work.kind = Kind::dynamic_linear;
+  return work;
+}
+
+Work expert_mlp_work(const Routing& routing, double hidden, double expert_size, DType dtype, int weight_bits) {
+  const double touched = routing.local * (1 - std::pow(1 - routing.top_k / routing.experts, routing.tokens));
+  const double rows = routing.tokens * routing.top_k * routing.local / routing.experts;
+  // As one product, whose columns are those of the gate, the up and the down matrices.
+  Work work = matmul_work({touched, touched > 0 ? rows / touched : 0, hidden, 3 * expert_size, weight_bits}, dtype);
+  work.kind = Kind::expert_mlp;
+  work.routed_rows = routing.tokens * routing.top_k;
+  return work;
+}
+
+Kind attention_kind(double queries) { return queries <= kMostDecodeQueries ? Kind::decode_attention : Kind::attention; }
+
+Work attention_work(const Scores& scores, double key_size, double value_size, double cached_bytes, DType dtype) {
+  const double rows = scores.sequences * scores.heads * scores.queries;
+  Work work{.kind = attention_kind(scores.queries), .dtype = dtype, .scores = scores};
+  work.cube_flops = 2 * rows * scores.visible_keys * (key_size + value_size);
+  work.vector_ops = 4 * rows * scores.visible_keys;
+  work.elements = rows * key_size;
+  work.memory_bytes = cached_bytes + rows * (key_size + value_size) * item_bytes(dtype);
+  if (work.kind == Kind::decode_attention) work.cold_bytes = cached_bytes;
+  return work;
+}
+
+Work vector_work(std::string_view op, double elements, double ops_per_element, double bytes, DType dtype) {
+  return {
+      .dtype = dtype, .op = op, .vector_ops = elements * ops_per_element, .elements = elements, .memory_bytes = bytes};
+}
+
+Work collective_work(const Traffic& traffic) {
+  return {.kind = Kind::collective, .memory_bytes = 2 * traffic.bytes, .traffic = traffic};
 }
 
 }  // namespace foothill

@@ -52,6 +52,12 @@ Chip make_chip(const Row& row) {
   chip.cube_bf16_flops = row.cube_cores * chip.clock_hz * kCubeFlopsPerCycle;
   chip.cube_fp32_flops = row.fp32_teraflops * 1e12;
   chip.vector_fp16_ops = row.vector_teraops * 1e12;
+  if (chip.series == "A3") {  // sixteen dies on a switch, which also joins the servers of a pod
+    chip.server_devices = 16;
+    chip.full_mesh = false;
+    chip.network_bytes_per_second = chip.link_bytes_per_second;
+    chip.network_latency_seconds = 5.5e-6;
+  }
   return chip;
 }
 

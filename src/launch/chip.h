@@ -25,16 +25,23 @@ struct Chip {
   double cube_fp32_flops = 0;
   double vector_fp16_ops = 0;
 
-  // Between two devices of one server.
+  // Within one server, and between servers; each for one device, one way.
+  int server_devices = 8;
+  bool full_mesh = true;  // the link is a wire to each other device, not one to a switch
   double link_bytes_per_second = 196e9;
   double link_latency_seconds = 0.5e-6;
+  double network_bytes_per_second = 25e9;
+  double network_latency_seconds = 1.5e-6;
 
-  // Assumptions, not specifications.
+  // A flat chip is priced by a plain roofline with these four figures, in place of the fitted model.
+  bool flat = false;
   double compute_efficiency = 0.7;
   double memory_efficiency = 0.6;
-  double link_efficiency = 0.7;
   double cube_startup_seconds = 5e-6;
   double vector_startup_seconds = 2e-6;
+
+  // Assumptions, not specifications.
+  double link_efficiency = 0.7;
   double collective_startup_seconds = 10e-6;
   double host_dispatch_seconds = 20e-6;
   double host_bytes_per_second = 25e9;

@@ -1,5 +1,6 @@
 #include "launch/dtype.h"
 
+#include <algorithm>
 #include <array>
 
 namespace foothill {
@@ -32,6 +33,11 @@ constexpr std::array<Row, 15> kRows{{
 }  // namespace
 
 std::string_view name(DType dtype) { return kRows[static_cast<std::size_t>(dtype)].name; }
+
+DType dtype_named(std::string_view name) {
+  const auto* row = std::ranges::find(kRows, name, &Row::name);
+  return row == kRows.end() ? DType::other : static_cast<DType>(row - kRows.begin());
+}
 
 int item_bytes(DType dtype) { return kRows[static_cast<std::size_t>(dtype)].bytes; }
 

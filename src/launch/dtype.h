@@ -24,6 +24,8 @@ enum class DType : std::uint8_t {
 };
 
 std::string_view name(DType dtype);
+// `other` for a name that is not known.
+DType dtype_named(std::string_view name);
 
 int item_bytes(DType dtype);
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "cost/work.h"
+#include "cost/families.h"
 #include "launch/launch.h"
 
 namespace foothill {

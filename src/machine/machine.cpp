@@ -6,8 +6,8 @@ namespace foothill {
 
 Machine::Machine(Settings given)
     : settings(std::move(given)),
-      streams(settings.chip, catalog, outbox, settings.trace_limit),
-      memory(settings.chip, settings.devices, settings.heap, streams, outbox),
+      streams(settings.costs, catalog, outbox, settings.trace_limit),
+      memory(settings.costs.chip(), settings.devices, settings.heap, streams, outbox),
       pinned(catalog, streams),
       pooled_(settings.devices),
       private_(settings.devices) {}
@@ -100,11 +100,11 @@ void Machine::free(Block& block, Site site) {
 }
 
 void Machine::note(const Rule& rule, std::string_view op, Site site) {
-  if (!listed(rule.series, settings.chip.series) || waived.contains(&rule)) return;
+  if (!listed(rule.series, settings.costs.chip().series) || waived.contains(&rule)) return;
   ++concerns[{&rule, std::string(op), site}];
   if (listed("cpu-fallback cast-through-cpu", rule.id)) fallbacks_.emplace(op, &rule);
   if (rule.effect == Effect::refused) {
-    throw Refused("[" + std::string(op) + "] " + settings.chip.name + " refuses this: " + std::string(rule.reason) +
+    throw Refused("[" + std::string(op) + "] " + settings.costs.chip().name + " refuses this: " + std::string(rule.reason) +
                   ". To fix it, " + std::string(rule.remedy) + ".");
   }
 }

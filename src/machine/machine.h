@@ -15,7 +15,7 @@
 namespace foothill {
 
 struct Settings {
-  Chip chip;
+  CostModel costs;  // and with it, the chip
   int devices = 8;
   int streams_per_device = 32;
   bool launch_blocking = false;  // the host waits for every launch

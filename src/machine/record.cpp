@@ -94,6 +94,9 @@ void write_ledger(Json& json, const Machine& machine) {
       json.key("cube_flops").value(total.cube_flops);
       json.key("vector_ops").value(total.vector_ops);
       json.key("bytes").value(total.bytes);
+      json.key("measured_seconds").value(total.measured_seconds);
+      json.key("corrected_seconds").value(total.corrected_seconds);
+      json.key("error_seconds").value(total.error_seconds);
     });
   });
   json.key("sites").array([&] {

@@ -1,7 +1,5 @@
 #include "machine/streams.h"
 
-#include "cost/price.h"
-
 namespace foothill {
 
 Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes, bool on_cpu) {
@@ -9,10 +7,11 @@ Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t alloca
   if (checking) report(detector.launch(launch, timeline.progress().launches, tick, order));
 
   const Work work = work_of(launch, catalog_.family(*launch.op));
-  const Time detour = on_cpu ? from_seconds(work.memory_bytes / chip_.host_bytes_per_second) : Time{};
-  const Time duration = price(work, chip_) + detour;
-  const Interval interval = timeline.run(launch.stream, duration);
-  ledger.add_launch(launch, work, duration);
+  const Time detour = on_cpu ? from_seconds(work.memory_bytes / costs_.chip().host_bytes_per_second) : Time{};
+  Price price = costs_.price(work);
+  price.seconds += to_seconds(detour);
+  const Interval interval = timeline.run(launch.stream, from_seconds(price.seconds));
+  ledger.add_launch(launch, work, price);
   trace.add(launch, {.host = dispatched,
                      .run = interval,
                      .detour = detour,

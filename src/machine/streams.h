@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "check/detector.h"
-#include "launch/chip.h"
+#include "cost/price.h"
 #include "machine/catalog.h"
 #include "machine/notice.h"
 #include "timeline/ledger.h"
@@ -26,11 +26,11 @@ struct Mark {
 // Hands each launch and each sync to all of its readers, and so keeps order and time in step.
 class Streams {
  public:
-  Streams(const Chip& chip, Catalog& catalog, Outbox& outbox, std::size_t trace_limit)
-      : trace(trace_limit), chip_(chip), catalog_(catalog), outbox_(outbox) {}
+  Streams(const CostModel& costs, Catalog& catalog, Outbox& outbox, std::size_t trace_limit)
+      : trace(trace_limit), costs_(costs), catalog_(catalog), outbox_(outbox) {}
 
   // The host pays for one launch.
-  Interval dispatch() { return timeline.dispatch(from_seconds(chip_.host_dispatch_seconds)); }
+  Interval dispatch() { return timeline.dispatch(from_seconds(costs_.chip().host_dispatch_seconds)); }
   // `allocated_bytes` is for the trace's memory curve. A launch `on_cpu` takes its operands to the
   // host and back, and the host waits for it. That orders nothing, as the device may well have a kernel.
   Tick run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes, bool on_cpu);
@@ -55,7 +55,7 @@ class Streams {
  private:
   void report(const std::vector<Race>& races);
 
-  const Chip& chip_;
+  const CostModel& costs_;
   Catalog& catalog_;
   Outbox& outbox_;
 };

@@ -3,21 +3,24 @@
 namespace foothill {
 namespace {
 
-void add_to(std::vector<Ledger::Total>& totals, std::size_t index, const Work& work, Time duration) {
+void add_to(std::vector<Ledger::Total>& totals, std::size_t index, const Work& work, const Price& price) {
   if (index >= totals.size()) totals.resize(index + 1);
   Ledger::Total& total = totals[index];
   ++total.launches;
-  total.time += duration;
+  total.time += from_seconds(price.seconds);
   total.cube_flops += work.cube_flops;
   total.vector_ops += work.vector_ops;
   total.bytes += work.memory_bytes;
+  total.measured_seconds += price.measured;
+  total.corrected_seconds += price.corrected;
+  total.error_seconds += price.error * price.seconds;
 }
 
 }  // namespace
 
-void Ledger::add_launch(const Launch& launch, const Work& work, Time duration) {
-  add_to(by_op_, launch.op->id, work, duration);
-  add_to(by_site_, launch.site, work, duration);
+void Ledger::add_launch(const Launch& launch, const Work& work, const Price& price) {
+  add_to(by_op_, launch.op->id, work, price);
+  add_to(by_site_, launch.site, work, price);
 }
 
 void Ledger::end_step(const Progress& now) {

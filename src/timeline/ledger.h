@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "cost/work.h"
+#include "cost/price.h"
+#include "launch/launch.h"
 #include "timeline/timeline.h"
 
 namespace foothill {
@@ -19,6 +20,10 @@ class Ledger {
     double cube_flops = 0;
     double vector_ops = 0;
     double bytes = 0;
+    // The parts of the time that rest on a calibration, and the error to expect of all of it.
+    double measured_seconds = 0;
+    double corrected_seconds = 0;
+    double error_seconds = 0;
   };
   struct Range {
     std::int64_t count = 0;
@@ -29,7 +34,7 @@ class Ledger {
   // Steps past this are counted, not listed. Ranges past this many names share one entry.
   static constexpr std::size_t kMaxListed = 10'000;
 
-  void add_launch(const Launch& launch, const Work& work, Time duration);
+  void add_launch(const Launch& launch, const Work& work, const Price& price);
   // Ends a step, which began where the last one ended.
   void end_step(const Progress& now);
   void add_range(const std::string& name, const Progress& spent);

@@ -13,7 +13,7 @@ namespace foothill {
 
 inline Settings settings_for_tests() {
   Settings settings;
-  settings.chip = chips().at(2);
+  settings.costs = CostModel(chips().at(2));
   settings.trace_limit = 100;
   return settings;
 }

@@ -1,6 +1,38 @@
 """The commands about chips and what things cost on them."""
 
-from foothill._cli.app import Device, JsonFile, app
+from typing import Annotated
+
+import typer
+
+from foothill._cli.app import Calibration, Device, Dp, Ep, HtmlFile, JsonFile, KvQuant, Model, Pp, Quant, Tp, app
+from foothill._cli.output import Outputs
+
+
+
+@app.command()
+def estimate(
+    model: Model,
+    device: Device = None,
+    batch: Annotated[int, typer.Option(metavar="N", help="Sequences, over all data-parallel ranks.")] = 1,
+    input_len: Annotated[int, typer.Option(metavar="N", help="Tokens of each prompt.")] = 1024,
+    output_len: Annotated[int, typer.Option(metavar="N", help="Tokens that each generates.")] = 128,
+    tp: Tp = None,
+    dp: Dp = None,
+    ep: Ep = None,
+    pp: Pp = None,
+    quant: Quant = None,
+    kv_quant: KvQuant = None,
+    calibration: Calibration = None,
+    json: JsonFile = None,
+    html: HtmlFile = None,
+) -> None:
+    """Predict a language model's prefill time, decode time and memory from its config.json."""
+    from foothill._llm.estimate import estimate
+    from foothill._llm.summary import summary
+
+    outputs = Outputs(json, html, [model, f"{model}/config.json"])
+    report = estimate(model, device=device, calibration=calibration, batch=batch, input_len=input_len, output_len=output_len, tp=tp, dp=dp, ep=ep, pp=pp, quant=quant, kv_quant=kv_quant)
+    outputs.deliver("estimate", report, summary(report))
 
 
 @app.command()

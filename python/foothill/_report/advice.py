@@ -115,14 +115,14 @@ def _piece(record: Record, raw: Json) -> Json:
     }
 
 
-def advice(record: Record | None, chip: _core.Chip, checked: bool) -> list[Json]:
+def advice(record: Record | None, costs: _core.CostModel, checked: bool) -> list[Json]:
     # With ASCEND_LAUNCH_BLOCKING every launch is a sync, and on purpose.
     if record is None or record.journal is None or record.data["trace"]["launch_blocking"]:
         return []
     unpinned = {raw["site"] for raw in record.data["concerns"] if raw["rule"] == "unpinned-copy"}
     safe = checked and not record.data["races"] and not record.data["unrecorded"]
     names = [op["name"] for op in record.data["ops"]]
-    found = record.journal.advise(chip, names, _lines(record, record.journal), unpinned, safe)
+    found = record.journal.advise(costs, names, _lines(record, record.journal), unpinned, safe)
     return [_piece(record, raw) for raw in found]
 
 

@@ -21,14 +21,14 @@ def _skipped_reads(records: Sequence[Record]) -> list[Json]:
     return [found[line] for line in sorted(found)]
 
 
-def document(records: Sequence[Record], findings: Findings, chip: _core.Chip, about: Json) -> Json:
+def document(records: Sequence[Record], findings: Findings, costs: _core.CostModel, about: Json) -> Json:
     """`about` is what the records do not say, such as what ran and how."""
     return {
         "format": FORMAT,
-        "device": _chips.describe(chip),
+        "device": _chips.describe(costs.chip),
         **about,
         **vars(findings),
-        "advice": advice(slowest(records), chip, about["checked"]),
+        "advice": advice(slowest(records), costs, about["checked"]),
         **timing(records),
         "live_at_peak": live_at_peak(records),
         "skipped_reads": _skipped_reads(records),

@@ -103,7 +103,7 @@ Plan make_plan(const c10::OperatorHandle& handle) {
   }
   if (plan.sync == Sync::never) plan.sync = sync_of(handle, base, Indexing::none);
   plan.rules =
-      plan.native || plan.fused ? rules_for(*plan.op, machine().settings().chip) : std::vector{&rule("cpu-fallback")};
+      plan.native || plan.fused ? rules_for(*plan.op, machine().settings().costs.chip()) : std::vector{&rule("cpu-fallback")};
   plan.runnable = plan.substitute || handle.hasComputedKernelForDispatchKey(DispatchKey::CPU);
   plan.slow_in_half = listed(kSlowInHalf, base);
   plan.mutates = schema.is_mutable();

@@ -129,6 +129,12 @@ Tensor simd_matmul(const Tensor& left, const Tensor& right, const MaybeTensor& b
   Matmul problem{matrices_of(rows),          matrices_of(columns), matrices_of(product), data_or_null(offsets),
                  batched ? left.size(0) : 1, left.size(-2),        left.size(-1),        right.size(-1)};
   measure("multiply_adds", static_cast<double>(left.numel()) * static_cast<double>(right.size(-1)));
+  if (left.numel() > 0) {
+    const double products = batched ? static_cast<double>(left.size(0)) : 1;
+    measure("products", products);
+    measure("weights", static_cast<double>(right.numel()));
+    measure("columns", products * static_cast<double>(right.size(-1)));
+  }
   kernels().matmul(problem, in_parallel);
   return product;
 }

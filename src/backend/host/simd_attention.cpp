@@ -82,12 +82,18 @@ class Problem {
   // Tells the launch how many pairs there are, and which rows of a cache are read.
   void describe() const {
     double pairs = 0;
+    double queries = 0;
     for (const Sequence& sequence : call_.sequences) {
+      queries += static_cast<double>(sequence.queries);
       for (std::int64_t query = 0; query < sequence.queries; ++query)
         pairs += static_cast<double>(sequence.end(query) - sequence.begin(query));
     }
     if (call_.selection) pairs *= call_.selection->ne(0).to(at::kFloat).mean().item<double>();
     pairs *= static_cast<double>(p.heads);
+    measure("sequences", static_cast<double>(count_));
+    measure("heads", static_cast<double>(count_ * p.heads));
+    measure("key_heads", static_cast<double>(count_ * p.key_heads));
+    measure("query_rows", queries * static_cast<double>(p.heads));
     measure("pairs", pairs);
     measure("key_products", pairs * static_cast<double>(p.key_size + p.rest_size));
     measure("value_products", pairs * static_cast<double>(p.value_size));

@@ -68,7 +68,7 @@ struct DeviceAllocator final : c10::DeviceAllocator {
 #if TORCH_VERSION_MINOR >= 10
   std::pair<std::size_t, std::size_t> getMemoryInfo(c10::DeviceIndex device) override {
     const int index = checked_device(device);
-    const std::int64_t total = machine().settings().chip.memory_bytes;
+    const std::int64_t total = machine().settings().costs.chip().memory_bytes;
     return {total - machine()->memory.heap(index).stats[MemoryStats::reserved_bytes], total};
   }
 #endif

@@ -1,0 +1,1 @@
+"""Measured kernel timings: reading them, storing them, and comparing predictions with them."""

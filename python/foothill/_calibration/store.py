@@ -1,0 +1,126 @@
+"""A calibration folder, and the cost model that it gives.
+
+The folder keeps measurements, not corrections, so that it stays valid when the analytic model changes.
+"""
+
+import contextlib
+import dataclasses
+import json
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from foothill import _chips, _core, _files
+from foothill._calibration.kernels import Kernel, Unusable, work_of
+from foothill._errors import InputError
+
+FORMAT = 1
+VARIABLE = "FOOTHILL_CALIBRATION"
+KERNELS = "kernels.json"
+SERVING = "serving.json"
+MAX_BYTES = 256 << 20
+
+# A chip that differs in none of the others runs kernels as the measured one did.
+_NO_MATTER = ("name", "soc_version", "memory_bytes", "host_dispatch_seconds")
+
+
+@dataclasses.dataclass(frozen=True)
+class Timing:
+    microseconds: float  # the median
+    rows: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    chip: _core.Chip
+    files: list[str]
+    timings: Mapping[Kernel, Timing]
+
+    def cost_model(self, chip: _core.Chip, constants: Mapping[str, float] | None = None) -> _core.CostModel:
+        works, seconds = [], []
+        for kernel, timing in self.timings.items():
+            with contextlib.suppress(Unusable):
+                works.append(work_of(kernel))
+                seconds.append(timing.microseconds / 1e6)
+        analytic, reference = (_core.CostModel(each, constants or {}) for each in (chip, self.chip))
+        return analytic.calibrated(reference, works, seconds, is_alike(chip, self.chip))
+
+
+def is_alike(one: _core.Chip, other: _core.Chip) -> bool:
+    return all(getattr(one, field) == getattr(other, field) for field in _chips.FIELDS if field not in _NO_MATTER)
+
+
+def save(calibration: Calibration, folder: str) -> None:
+    head = {"format": FORMAT, "device": _chips.describe(calibration.chip), "files": calibration.files}
+    lines = (
+        json.dumps({**kernel._asdict(), "sizes": dict(kernel.sizes), "duration_us": timing.microseconds, "rows": timing.rows})
+        for kernel, timing in calibration.timings.items()
+    )
+    # One kernel to a line, so that two calibrations can be compared with diff.
+    text = json.dumps(head)[:-1] + ', "kernels": [\n' + ",\n".join(lines) + "\n]}\n"
+    _files.write_text(os.path.join(folder, KERNELS), text)
+
+
+def _timing(entry: dict[str, Any]) -> tuple[Kernel, Timing]:
+    texts = [entry[field] + "" for field in Kernel._fields[:6]]
+    sizes = tuple((name, size + 0) for name, size in entry["sizes"].items())
+    kernel = Kernel._make([*texts, sizes, bool(entry["layer"])])
+    if not 0 < entry["duration_us"] < 1e12:
+        raise ValueError("duration_us is out of range")
+    return kernel, Timing(entry["duration_us"], int(entry["rows"]))
+
+
+def load(folder: str) -> Calibration | None:
+    """None where the folder holds only a serving calibration."""
+    path = Path(folder, KERNELS)
+    if not os.path.exists(path):
+        if os.path.exists(Path(folder, SERVING)):
+            return None
+        raise InputError(f"--calibration {folder}: not a folder that `foothill calibrate` wrote")
+    document = _files.read_json(path, MAX_BYTES)
+    _files.check_format(path, document, FORMAT, "a calibration")
+    try:
+        chip = _chips.from_description(document["device"])
+        return Calibration(chip, list(map(str, document["files"])), dict(map(_timing, document["kernels"])))
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise InputError(f"{path}: the calibration is damaged ({type(error).__name__}: {error}); calibrate again") from None
+
+
+def chosen(folder: str | None) -> str | None:
+    return folder if folder is not None else os.environ.get(VARIABLE) or None
+
+
+def cost_model(device: str | None, folder: str | None, warn: bool = True) -> _core.CostModel:
+    """Without a device, it is the one that was calibrated. None for either also asks the environment."""
+    folder = chosen(folder)
+    calibration = None if folder is None else load(folder)
+    if calibration is None:
+        return _core.CostModel(_chips.resolve(device))
+    chip = calibration.chip if device is None and not os.environ.get(_chips.VARIABLE) else _chips.resolve(device)
+    if warn and not is_alike(chip, calibration.chip):
+        print(
+            f"foothill: warning: {folder} was measured on {calibration.chip.name}, and this {chip.name} differs; "
+            "its ratios are applied, but no time counts as measured",
+            file=sys.stderr,
+        )
+    try:
+        return calibration.cost_model(chip)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InputError(f"{Path(folder or '', KERNELS)}: the calibration is damaged ({error}); calibrate again") from None
+
+
+def basis(price: _core.Price) -> dict[str, float]:
+    """What a total rests on, as every report gives it."""
+    return shares(price.seconds, price.measured, price.corrected, price.error * price.seconds)
+
+
+def shares(seconds: float, measured: float, corrected: float, error: float) -> dict[str, float]:
+    whole = seconds or 1.0
+    return {
+        "measured_share": round(measured / whole, 4),
+        "corrected_share": round(corrected / whole, 4),
+        "analytic_share": round(max(0.0, 1 - (measured + corrected) / whole), 4),
+        "expected_error": round(error / whole, 4),
+    }

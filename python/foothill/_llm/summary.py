@@ -1,0 +1,42 @@
+"""An estimate, for the terminal."""
+
+from foothill._calibration.summary import rests_on
+from foothill._llm.deployment import flags
+from foothill._llm.estimate import Json
+from foothill._report.units import counted, duration, size
+
+_MEMORY = {"weight_bytes": "weights", "kv_cache_bytes": "KV cache", "activation_bytes": "activations", "runtime_bytes": "runtime"}
+
+
+def _billions(count: int) -> str:
+    return f"{count / 1e9:,.1f}B" if count >= 1e9 else f"{count / 1e6:,.0f}M"
+
+
+def _phase(title: str, phase: Json) -> list[str]:
+    seconds = phase["predicted_seconds"]
+    return [
+        f"{title}: {duration(seconds)} predicted, {phase['tokens_per_second']:,.0f} tokens/s, bound by {phase['bound']}",
+        f"  {rests_on(phase['basis'])}",
+        *(f"  {part['name']:<22}{duration(part['predicted_seconds']):>11}{part['predicted_seconds'] / seconds:>6.0%}  {part['source']}" for part in phase["parts"]),
+        "",
+    ]
+
+
+def summary(report: Json) -> str:
+    active = f" ({_billions(report['active_parameters'])} active)" * (report["active_parameters"] < report["parameters"])
+    needed, room = sum(report[key] for key in _MEMORY), report["device"]["memory_bytes"]
+    lines = [
+        f"{report['model']}: {_billions(report['parameters'])} parameters{active}, {report['quant']}, on "
+        f"{report['layout']['devices']} x {report['device']['name']} ({flags(report['layout'])})",
+        f"{counted(report['batch'], 'sequence')} of {report['input_len']:,} tokens in and {report['output_len']:,} out",
+        "",
+        f"{'Fits' if report['fits'] else 'DOES NOT FIT'}: each device needs {size(needed)} of its {size(room)}",
+        "  " + ", ".join(f"{name} {size(report[key])}" for key, name in _MEMORY.items()),
+    ]
+    if report["fits"]:
+        lines += [f"  the largest batch that fits is {report['max_batch']:,}", ""]
+        lines += _phase("Prefill", report["prefill"]) + _phase("Decode step", report["decode"])
+    else:
+        lines += [f"  it would fit with {remedy}" for remedy in report["would_fit"]] or ["  try shorter sequences"]
+        lines.append("")
+    return "\n".join([*lines, *report["notes"]]).rstrip()

@@ -1,0 +1,123 @@
+#include <pybind11/stl.h>
+
+#include "binding/bindings.h"
+#include "llm/deployment.h"
+
+namespace py = pybind11;
+
+namespace foothill {
+namespace {
+
+void bind_architecture(py::module_& module) {
+  py::enum_<Mixer::Form>(module, "Form")
+      .value("softmax", Mixer::Form::softmax)
+      .value("latent", Mixer::Form::latent)
+      .value("linear", Mixer::Form::linear);
+  py::class_<Mixer>(module, "Mixer")
+      .def(py::init<>())
+      .def_readwrite("form", &Mixer::form)
+      .def_readwrite("heads", &Mixer::heads)
+      .def_readwrite("key_heads", &Mixer::key_heads)
+      .def_readwrite("key_size", &Mixer::key_size)
+      .def_readwrite("value_size", &Mixer::value_size)
+      .def_readwrite("window", &Mixer::window)
+      .def_readwrite("output_gate", &Mixer::output_gate)
+      .def_readwrite("values_are_keys", &Mixer::values_are_keys)
+      .def_readwrite("query_rank", &Mixer::query_rank)
+      .def_readwrite("latent_rank", &Mixer::latent_rank)
+      .def_readwrite("rotary_size", &Mixer::rotary_size)
+      .def_readwrite("index_heads", &Mixer::index_heads)
+      .def_readwrite("index_size", &Mixer::index_size)
+      .def_readwrite("index_top", &Mixer::index_top)
+      .def_readwrite("convolution_width", &Mixer::convolution_width);
+  py::class_<Mlp>(module, "Mlp")
+      .def(py::init<>())
+      .def_readwrite("size", &Mlp::size)
+      .def_readwrite("gated", &Mlp::gated)
+      .def_readwrite("experts", &Mlp::experts)
+      .def_readwrite("top_k", &Mlp::top_k)
+      .def_readwrite("expert_size", &Mlp::expert_size);
+  py::class_<Layers>(module, "Layers")
+      .def(py::init<>())
+      .def_readwrite("count", &Layers::count)
+      .def_readwrite("mixer", &Layers::mixer)
+      .def_readwrite("mlp", &Layers::mlp)
+      .def_readwrite("norms", &Layers::norms)
+      .def_readwrite("small_parameters", &Layers::small_parameters);
+  py::class_<Architecture>(module, "Architecture")
+      .def(py::init<>())
+      .def_readwrite("hidden", &Architecture::hidden)
+      .def_readwrite("vocabulary", &Architecture::vocabulary)
+      .def_readwrite("max_positions", &Architecture::max_positions)
+      .def_readwrite("tied_embeddings", &Architecture::tied_embeddings)
+      .def_readwrite("small_parameters", &Architecture::small_parameters)
+      .def_readwrite("stack", &Architecture::stack)
+      .def_property_readonly("layers", &Architecture::layers)
+      .def_property_readonly("moe_layers", &Architecture::moe_layers)
+      .def_property_readonly("heads", &Architecture::heads)
+      .def_property_readonly("experts", &Architecture::experts)
+      .def_property_readonly("parameters", &Architecture::parameters)
+      .def_property_readonly("active_parameters", &Architecture::active_parameters);
+  py::class_<Layout>(module, "Layout")
+      .def(py::init<>())
+      .def_readwrite("tp", &Layout::tp)
+      .def_readwrite("dp", &Layout::dp)
+      .def_readwrite("ep", &Layout::ep)
+      .def_readwrite("pp", &Layout::pp)
+      .def_readwrite("weight_bits", &Layout::weight_bits)
+      .def_readwrite("cache_bits", &Layout::cache_bits)
+      .def_property(
+          "arithmetic", [](const Layout& self) { return name(self.arithmetic); },
+          [](Layout& self, std::string_view dtype) { self.arithmetic = dtype_named(dtype); })
+      .def_property_readonly("devices", &Layout::devices);
+  module.def("misfit", misfit);
+}
+
+py::dict parts_of(const Breakdown& breakdown) {
+  py::dict parts;
+  for (int part = 0; part < kParts; ++part) {
+    const Breakdown::Entry& entry = breakdown.parts[part];
+    parts[py::cast(name(static_cast<Part>(part)))] = py::make_tuple(Price(entry.price), entry.cube_flops);
+  }
+  return parts;
+}
+
+}  // namespace
+
+void bind_llm(py::module_& module) {
+  bind_architecture(module);
+  py::class_<Span>(module, "Span")
+      .def(py::init<Count, Count, double>(), py::arg("sequences") = 1, py::arg("new_tokens") = 1,
+           py::arg("cached_tokens") = 0)
+      .def_readonly("sequences", &Span::sequences)
+      .def_readonly("new_tokens", &Span::new_tokens)
+      .def_readonly("cached_tokens", &Span::cached_tokens);
+  py::class_<Breakdown>(module, "Breakdown")
+      .def_property_readonly("parts", parts_of)
+      .def_readonly("total", &Breakdown::total)
+      .def_readonly("compute_bound", &Breakdown::compute_bound)
+      .def_readonly("memory_bound", &Breakdown::memory_bound)
+      .def_readonly("link_bound", &Breakdown::link_bound)
+      .def_readonly("startup_bound", &Breakdown::startup_bound);
+  using Spans = std::vector<Span>;
+  py::class_<Deployment>(module, "Deployment")
+      .def(py::init<Architecture, Layout, CostModel>())
+      .def("step", [](const Deployment& self, const Spans& spans, Count sampled) { return self.step(spans, sampled); })
+      .def("step_seconds",
+           [](const Deployment& self, const Spans& spans, Count sampled) { return self.step_seconds(spans, sampled); })
+      .def("token_seconds", &Deployment::token_seconds)
+      .def("head_seconds", &Deployment::head_seconds)
+      .def("attention_seconds", &Deployment::attention_seconds)
+      .def("draft_seconds", &Deployment::draft_seconds)
+      .def("transfer_seconds", &Deployment::transfer_seconds)
+      .def("launches_per_step", &Deployment::launches_per_step)
+      .def("weight_bytes", &Deployment::weight_bytes)
+      .def("kv_bytes_per_token", &Deployment::kv_bytes_per_token)
+      .def("kv_bytes", &Deployment::kv_bytes)
+      .def("activation_bytes", &Deployment::activation_bytes)
+      .def_property_readonly("architecture", &Deployment::architecture)
+      .def_property_readonly("layout", &Deployment::layout)
+      .def_property_readonly("chip", &Deployment::chip);
+}
+
+}  // namespace foothill

@@ -1,0 +1,276 @@
+#include "cost/analytic.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+
+#include "cost/layers.h"
+#include "cost/links.h"
+
+namespace foothill {
+namespace {
+
+constexpr double kMicro = 1e-6;
+
+// Assumptions: the measurements hold no such kernel, or cannot tell this cost from the host's.
+constexpr double kAttentionStartupSeconds = 15e-6;
+constexpr double kOtherCubeEfficiency = 0.6;
+
+// Published fp16 and int8 peaks count the vector unit in; the cube alone has this share of them.
+constexpr double kCubeShareOfPeak = 353.9 / 376;
+
+constexpr double kFractal = 16;             // the cube multiplies 16 x 16 blocks
+constexpr double kTileResults = 128 * 256;  // what L0C holds in fp32
+constexpr double kBankStride = 32 << 10;    // bytes
+constexpr double kQueryTile = 128;          // rows that an attention task takes
+constexpr double kElementsPerCore = 1024;   // a vector kernel starts one more core for each of these
+
+// Median errors on held-out measurements, by kind; a half where there are none.
+constexpr std::array kTypicalError{0.15, 0.3, 0.15, 0.15, 0.08, 0.08, 0.5, 0.04, 0.07, 0.5, 0.05, 0.08};
+constexpr double kUnbackedError = 0.5;
+
+// The longer of two things that run side by side, and a part of the shorter as it comes close.
+double overlapped(double one, double other, double exposed) {
+  const auto [shorter, longer] = std::minmax(one, other);
+  return longer > 0 ? longer + exposed * shorter * shorter / longer : 0;
+}
+
+double published_cube_peak(DType dtype, const Chip& chip) {
+  if (dtype == DType::float16) return chip.cube_fp16_flops;
+  if (dtype == DType::bfloat16) return chip.cube_bf16_flops;
+  return item_bytes(dtype) == 1 ? 2 * chip.cube_fp16_flops : chip.cube_fp32_flops;
+}
+
+double vector_peak(DType dtype, const Chip& chip) { return chip.vector_fp16_ops / (item_bytes(dtype) > 2 ? 2 : 1); }
+
+double flat_startup(const Work& work, const Chip& chip) {
+  return work.cube_flops > 0 ? chip.cube_startup_seconds : chip.vector_startup_seconds;
+}
+
+// A roofline with the chip's own constant efficiencies.
+Price flat(const Work& work, const Chip& chip) {
+  Price price{.startup = flat_startup(work, chip)};
+  price.cube = work.cube_flops / (published_cube_peak(work.dtype, chip) * chip.compute_efficiency);
+  price.vector = work.vector_ops / (vector_peak(work.dtype, chip) * chip.compute_efficiency);
+  price.memory = work.memory_bytes / (chip.memory_bytes_per_second * chip.memory_efficiency);
+  price.seconds = price.startup + std::max(price.cube + price.vector, price.memory);
+  return price;
+}
+
+// One kernel on one chip.
+class Fitted {
+ public:
+  Fitted(const Work& work, const Chip& chip, const Constants& constants) : work_(work), chip_(chip), c_(constants) {}
+
+  Price price() const {
+    switch (work_.kind) {
+      case Kind::matmul:
+      case Kind::grouped_matmul:
+        return matmul();
+      case Kind::attention:
+        return attention();
+      case Kind::decode_attention:
+        return decode();
+      case Kind::cube:
+        return other_cube();
+      default:
+        return vector();
+    }
+  }
+
+ private:
+  double cycles(double count) const { return count / chip_.clock_hz; }
+  double cores() const { return chip_.cube_cores; }
+
+  double cube_peak() const {
+    const bool inflated = work_.dtype == DType::float16 || item_bytes(work_.dtype) == 1;
+    return published_cube_peak(work_.dtype, chip_) * (inflated ? kCubeShareOfPeak : 1);
+  }
+
+  double l2_hit_share(double working_set) const {
+    double excess = working_set / (c_.l2_usable * static_cast<double>(chip_.l2_bytes));
+    for (int squaring = 0; squaring < 3; ++squaring) excess *= excess;  // the measured edge is sharp
+    return 1 / (1 + excess);
+  }
+
+  double memory(double bandwidth_share, double l2_share = 1) const {
+    const double warm = work_.memory_bytes - work_.cold_bytes;
+    double hits = warm * l2_hit_share(work_.memory_bytes);
+    if (work_.benchmark_copies > 0)
+      hits += work_.cold_bytes * l2_hit_share(warm + work_.benchmark_copies * work_.cold_bytes);
+    return cycles(hits / (c_.l2_bytes_per_core_cycle * l2_share * cores())) +
+           (work_.memory_bytes - hits) / (chip_.memory_bytes_per_second * bandwidth_share);
+  }
+
+  double vector_arithmetic() const {
+    const double efficiency = work_.kind == Kind::rowwise ? c_.rowwise_efficiency : c_.vector_efficiency;
+    return work_.vector_ops / (vector_peak(work_.dtype, chip_) * efficiency);
+  }
+
+  Price vector() const {
+    const double started = std::min(1.0, work_.elements / (kElementsPerCore * chip_.vector_cores));
+    Price price{.startup = (c_.vector_startup_us + c_.vector_ramp_us * started) * kMicro,
+                .vector = vector_arithmetic(),
+                .memory = memory(c_.vector_bandwidth)};
+    if (work_.kind == Kind::reduction && work_.elements > kElementsPerCore) price.startup += c_.reduction_us * kMicro;
+    price.seconds = std::max(price.vector, price.memory);
+    if (work_.kind == Kind::quantise) {
+      // A core finds a row's maximum before it scales the row, so rows do not overlap.
+      const double rows = work_.product.rows;
+      price.startup = (c_.vector_startup_us + c_.quantise_ramp_us * std::sqrt(std::min(1.0, rows / 256))) * kMicro;
+      price.vector = cycles(std::ceil(rows / chip_.vector_cores) * c_.quantise_row_cycles);
+      price.seconds = price.vector + price.memory;
+    }
+    price.seconds += price.startup;
+    return price;
+  }
+
+  // The best tiling: results are cut into padded tiles, which go over the cores in waves. A small tile waits for L2.
+  double tiled(double efficiency) const {
+    const Product& p = work_.product;
+    const double depth = std::ceil(p.depth / kFractal) * kFractal;
+    const double per_result = 2 * depth * cores() / (cube_peak() * efficiency);
+    const double per_edge = cycles(depth * item_bytes(work_.dtype) / c_.matmul_feed_bytes_per_cycle);
+    double best = INFINITY;
+    for (const double rows : {16., 32., 64., 128., 256.}) {
+      // Groups differ in size, so on average half of a group's last tile is padding.
+      const double down = work_.kind == Kind::matmul ? std::ceil(p.rows / rows) : std::max(1.0, p.rows / rows + 0.5);
+      for (const double columns : {32., 64., 128., 256.}) {
+        if (rows * columns > kTileResults) break;
+        const double waves = std::ceil(p.count * down * std::ceil(p.columns / columns) / cores());
+        best = std::min(best, waves * std::max(rows * columns * per_result, (rows + columns) * per_edge));
+      }
+      if (rows >= 2 * p.rows) break;
+    }
+    // A few long products are split along their depth instead, as one would leave most cores idle.
+    const double fractals = p.count * std::ceil(p.rows / kFractal) * std::ceil(p.columns / kFractal);
+    return fractals < kFractal ? std::min(best, fractals * 2 * kFractal * per_edge / cores()) : best;
+  }
+
+  struct ProductFigures {
+    double startup_us;
+    double efficiency;
+    double bandwidth;
+    double exposed;
+  };
+
+  ProductFigures product_figures() const {
+    const bool narrow = item_bytes(work_.dtype) == 1;
+    if (work_.kind == Kind::grouped_matmul) {
+      return narrow ? ProductFigures{c_.grouped_int8_startup_us, c_.grouped_int8_efficiency, c_.grouped_int8_bandwidth,
+                                     c_.grouped_exposed}
+                    : ProductFigures{c_.grouped_startup_us, c_.grouped_efficiency, c_.grouped_bandwidth,
+                                     c_.grouped_exposed};
+    }
+    return narrow ? ProductFigures{c_.int8_startup_us, c_.int8_efficiency, c_.int8_bandwidth, c_.int8_exposed}
+                  : ProductFigures{c_.matmul_startup_us, c_.matmul_efficiency, c_.matmul_bandwidth, c_.matmul_exposed};
+  }
+
+  // Rows that lie a large power of two apart fall on the same banks. Quantised weights are stored in blocks instead.
+  double bank_conflicts() const {
+    if (work_.product.weight_bits < 16) return 1;
+    const auto stride = static_cast<std::int64_t>(work_.product.depth) * item_bytes(work_.dtype);
+    const double alignment = std::min(1.0, static_cast<double>(stride & -stride) / kBankStride);
+    return 1 + c_.matmul_conflict * alignment * alignment;
+  }
+
+  Price matmul() const {
+    const Product& p = work_.product;
+    const ProductFigures figures = product_figures();
+    Price price{.startup = (figures.startup_us + c_.matmul_ramp_us * std::min(1.0, p.rows / 128)) * kMicro,
+                .cube = tiled(figures.efficiency) * bank_conflicts(),
+                .memory = memory(figures.bandwidth)};
+    // The vector cores scale int32 results, and widen weights that are narrower than the arithmetic.
+    const int bits = 8 * item_bytes(work_.dtype);
+    if (bits == 8) price.vector = cycles(p.count * p.rows * p.columns * c_.dequantise_cycles / chip_.vector_cores);
+    if (p.weight_bits < bits) price.vector += 2 * p.count * p.depth * p.columns / chip_.vector_fp16_ops;
+    // Waiting for weights stalls the cube more than its own results and inputs do, which are buffered twice.
+    const double cold_share = work_.cold_bytes / std::max(1.0, work_.memory_bytes);
+    const double exposed = figures.exposed * cold_share + c_.warm_exposed * (1 - cold_share);
+    price.seconds =
+        price.startup + overlapped(overlapped(price.cube, price.vector, c_.dequantise_exposed), price.memory, exposed);
+    return price;
+  }
+
+  Price other_cube() const {
+    Price price{.startup = c_.matmul_startup_us * kMicro,
+                .cube = work_.cube_flops / (cube_peak() * kOtherCubeEfficiency),
+                .vector = vector_arithmetic(),
+                .memory = memory(c_.matmul_bandwidth)};
+    price.seconds = price.startup + overlapped(std::max(price.cube, price.vector), price.memory, c_.matmul_exposed);
+    return price;
+  }
+
+  double flops_per_pair() const {
+    const Scores& s = work_.scores;
+    return work_.cube_flops / std::max(1.0, s.sequences * s.heads * s.queries * s.visible_keys);
+  }
+
+  Price attention() const {
+    const Scores& s = work_.scores;
+    const double rows = std::min(kQueryTile, std::ceil(s.queries / kFractal) * kFractal);
+    const double keys = s.visible_keys + kQueryTile / 2;  // tiles on an edge of the mask are computed whole
+    const double task =
+        rows * keys * flops_per_pair() * cores() / (cube_peak() * c_.attention_efficiency) +
+        cycles(c_.attention_tile_cycles + c_.attention_fill_cycles * std::min(1.0, keys / c_.attention_fill_keys));
+    const double tasks = s.sequences * s.heads * std::ceil(s.queries / kQueryTile);
+    Price price{.startup = kAttentionStartupSeconds,
+                .cube = std::max(1.0, tasks / cores()) * task,
+                .memory = memory(c_.attention_bandwidth),
+                .call = c_.attention_call_us * kMicro};
+    price.seconds = price.startup + overlapped(price.cube, price.memory, c_.attention_exposed);
+    return price;
+  }
+
+  // A task takes all queries that share a key head. Long caches are split, so every core has work.
+  Price decode() const {
+    const Scores& s = work_.scores;
+    const double rows = s.queries * s.heads / s.key_heads;
+    const double tasks = s.sequences * s.key_heads;
+    const double padded_flops = tasks * std::ceil(rows / kFractal) * kFractal * s.visible_keys * flops_per_pair();
+    Price price{.startup = kAttentionStartupSeconds,
+                .cube = std::max(1.0, tasks / cores()) * cycles(c_.decode_task_cycles + c_.decode_row_cycles * rows) +
+                        padded_flops / (cube_peak() * c_.decode_efficiency),
+                .memory = memory(rows > 1 ? c_.decode_grouped_bandwidth : c_.decode_bandwidth, c_.decode_l2_bandwidth),
+                .call = c_.decode_call_us * kMicro};
+    price.seconds = price.startup + overlapped(price.cube, price.memory, c_.decode_exposed);
+    return price;
+  }
+
+  const Work& work_;
+  const Chip& chip_;
+  const Constants& c_;
+};
+
+Price kernel(const Work& work, const Chip& chip, const Constants& constants) {
+  Price price = chip.flat ? flat(work, chip) : Fitted(work, chip, constants).price();
+  price.error = chip.flat ? kUnbackedError : kTypicalError[static_cast<std::size_t>(work.kind)];
+  if (work.host_bytes == 0 && work.traffic.ranks == 0) return price;
+
+  const double busy = price.seconds - price.startup;
+  if (work.kind == Kind::collective) price.startup = chip.collective_startup_seconds;
+  price.link = work.host_bytes / chip.host_bytes_per_second + link_seconds(work.traffic, chip);
+  price.seconds = price.startup + std::max(busy, price.link);
+  price.error = kUnbackedError;
+  return price;
+}
+
+}  // namespace
+
+Price analytic(const Work& work, const Chip& chip, const Constants& constants) {
+  if (work.cycles > 0) return {.seconds = work.cycles / chip.clock_hz};
+  if (work.scheduled_seconds > 0) return {.seconds = work.scheduled_seconds, .error = kUnbackedError};
+  Price total;
+  if (is_layer(work)) {
+    for (const Work& part : kernels_of(work)) total.add(kernel(part, chip, constants));
+    if (!chip.flat) total.error = kTypicalError[static_cast<std::size_t>(work.kind)];
+    if (!chip.flat && work.kind == Kind::expert_mlp) total.call = constants.expert_call_us * kMicro;
+  } else {
+    total = kernel(work, chip, constants);
+  }
+  if (work.benchmark_copies == 0) total.call = 0;
+  return total;
+}
+
+}  // namespace foothill

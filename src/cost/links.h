@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string_view>
+
+#include "cost/work.h"
+#include "launch/chip.h"
+
+namespace foothill {
+
+// One tier of the interconnect, as a group of ranks sees it.
+struct Link {
+  double bytes_per_second = 0;  // one way, for each rank
+  double latency_seconds = 0;
+};
+
+struct Transfer {
+  double seconds = 0;
+  std::string_view algorithm;
+};
+
+// The faster algorithm for an exchange that stays on one tier.
+Transfer transfer(const Traffic& traffic, const Link& link);
+
+// The tier inside a server. On a full mesh a group has only the wires that join its own members.
+Link server_link(const Chip& chip, int ranks);
+Link network_link(const Chip& chip);
+
+// Over all tiers: ranks exchange within each server, then each with its like in the other servers.
+double link_seconds(const Traffic& traffic, const Chip& chip);
+
+}  // namespace foothill

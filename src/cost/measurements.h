@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "cost/neighbours.h"
+#include "cost/price.h"
+
+namespace foothill {
+
+struct Measurement {
+  Work work;
+  double seconds = 0;
+};
+
+// Real timings, arranged to correct analytic ones.
+class Measurements {
+ public:
+  // `reference` is the analytic model of the chip that was measured. For use on another chip, no time is `exact`.
+  Measurements(std::span<const Measurement> measurements, const CostModel& reference, bool exact);
+
+  // The measurement of that very shape; else `analytic` corrected by nearby shapes; else `analytic` itself.
+  Price correct(const Work& work, const Price& analytic) const;
+
+ private:
+  // Only kernels of one key can stand for each other: kind, operator, item bytes, and weight bits or collective.
+  using Key = std::tuple<Kind, std::string, int, int>;
+  struct Sample {
+    double log_ratio;  // of measured to analytic
+    double seconds;    // of the kernel; 0 where only the ratio is known
+  };
+  struct Group {
+    Neighbours shapes;
+    std::vector<Sample> samples;
+    double error = 0;  // of a correction, as found by leaving samples out
+
+    std::optional<double> log_ratio(std::span<const Neighbour> near) const;
+    double cross_validate() const;
+  };
+
+  static Key key_of(const Work& work);
+
+  std::map<Key, Group> groups_;
+};
+
+}  // namespace foothill

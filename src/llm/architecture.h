@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace foothill {
+
+using Count = std::int64_t;
+
+// How a layer mixes tokens.
+struct Mixer {
+  enum class Form : std::uint8_t {
+    softmax,  // multi-head or grouped-query attention
+    latent,   // keys and values come from one cached low-rank vector
+    linear,   // a gated delta rule over a state of fixed size
+  };
+
+  Form form = Form::softmax;
+  Count heads = 0;
+  Count key_heads = 0;
+  Count key_size = 0;  // latent: the part without rotary embedding
+  Count value_size = 0;
+  Count window = 0;              // 0 for none
+  bool output_gate = false;      // the query projection also makes a gate
+  bool values_are_keys = false;  // there is no value projection
+
+  Count query_rank = 0;  // latent; 0 for a full-rank query
+  Count latent_rank = 0;
+  Count rotary_size = 0;
+
+  // Sparse: an indexer scores every key, and attention sees the best `index_top`.
+  Count index_heads = 0;
+  Count index_size = 0;
+  Count index_top = 0;
+
+  Count convolution_width = 0;  // linear
+};
+
+struct Mlp {
+  Count size = 0;  // of the dense MLP, or of the shared experts together
+  bool gated = true;
+  Count experts = 0;
+  Count top_k = 0;
+  Count expert_size = 0;
+};
+
+// Layers that are alike.
+struct Layers {
+  Count count = 0;
+  Mixer mixer;
+  Mlp mlp;
+  Count norms = 2;             // over the hidden size
+  Count small_parameters = 0;  // of one layer, apart from those norms: biases, head norms and the like
+};
+
+// A decoder-only language model.
+struct Architecture {
+  Count hidden = 0;
+  Count vocabulary = 0;
+  Count max_positions = 0;
+  bool tied_embeddings = false;
+  Count small_parameters = 0;  // outside the layers, apart from the final norm
+  std::vector<Layers> stack;
+
+  Count layers() const;
+  Count moe_layers() const;
+  Count heads() const;
+  Count experts() const;
+  Count parameters() const;
+  // Those that one token meets.
+  Count active_parameters() const;
+};
+
+// A weight matrix, or one device's share of it.
+struct Matrix {
+  Count depth;
+  Count columns;
+  bool quantised = true;  // false for the small ones that quantisers leave alone
+};
+
+// What each of `tp` devices holds. Key heads are copied where there are fewer than devices.
+Mixer share_of(Mixer mixer, Count tp);
+std::vector<Matrix> matrices_of(const Mixer& mixer, Count hidden);
+// The dense part and the router; not the routed experts.
+std::vector<Matrix> matrices_of(const Mlp& mlp, Count hidden, Count tp);
+
+}  // namespace foothill

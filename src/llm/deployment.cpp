@@ -1,0 +1,165 @@
+#include "llm/deployment.h"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+#include "cost/layers.h"
+#include "cost/links.h"
+
+namespace foothill {
+namespace {
+
+// A 4-bit weight shares a 16-bit scale and offset with 127 others.
+double bytes_per_weight(int bits) { return bits / 8.0 + (bits == 4 ? 4.0 / 128 : 0); }
+
+void emit_tokens(const Step& step, const Architecture& model, Count tokens) {
+  if (tokens <= 0) return;
+  step.entry(tokens);
+  for (const Layers& layers : model.stack) step.tokens(layers, tokens);
+}
+
+void emit_step(const Step& step, const Architecture& model, std::span<const Span> spans, Count sampled) {
+  Count tokens = 0;
+  for (const Span& span : spans) {
+    tokens += span.sequences * span.new_tokens;
+    for (const Layers& layers : model.stack) step.attention(layers, span);
+  }
+  emit_tokens(step, model, tokens);
+  step.head(sampled);
+}
+
+}  // namespace
+
+void Breakdown::add(Part part, const Work& work, const Price& price, double times) {
+  Entry& entry = parts[static_cast<std::size_t>(part)];
+  entry.price.add(price, times);
+  entry.cube_flops += times * work.cube_flops;
+  total.add(price, times);
+  const std::string_view bound = price.bound();
+  (part == Part::communication ? link_bound
+   : bound == "memory"         ? memory_bound
+   : bound == "start-up"       ? startup_bound
+                               : compute_bound) += times * price.seconds;
+}
+
+Deployment::Deployment(Architecture architecture, Layout layout, CostModel costs)
+    : model_(std::move(architecture)), layout_(layout), costs_(std::move(costs)) {
+  if (const std::string reason = misfit(model_, layout_); !reason.empty()) throw std::invalid_argument(reason);
+}
+
+template <typename Emit>
+double Deployment::seconds_of(Emit emit) const {
+  double seconds = 0;
+  emit(Step(model_, layout_,
+            [&](Part, const Work& work, double times) { seconds += times * costs_.price(work).seconds; }));
+  return seconds;
+}
+
+double Deployment::token_seconds(Count tokens) const {
+  return seconds_of([&](const Step& step) { emit_tokens(step, model_, tokens); });
+}
+
+double Deployment::head_seconds(Count sampled) const {
+  return seconds_of([&](const Step& step) { step.head(sampled); });
+}
+
+double Deployment::attention_seconds(const Span& span) const {
+  return seconds_of([&](const Step& step) {
+    for (const Layers& layers : model_.stack) step.attention(layers, span);
+  });
+}
+
+double Deployment::step_seconds(std::span<const Span> spans, Count sampled) const {
+  return seconds_of([&](const Step& step) { emit_step(step, model_, spans, sampled); });
+}
+
+Breakdown Deployment::step(std::span<const Span> spans, Count sampled) const {
+  Breakdown found;
+  const auto sink = [&](Part part, const Work& work, double times) {
+    found.add(part, work, costs_.price(work), times);
+  };
+  emit_step(Step(model_, layout_, sink), model_, spans, sampled);
+  return found;
+}
+
+double Deployment::draft_seconds(const Span& span) const {
+  Layers one = model_.stack.back();
+  one.count = 1;
+  return seconds_of([&](const Step& step) {
+    step.tokens(one, std::max<Count>(1, span.sequences * span.new_tokens));
+    step.attention(one, span);
+    step.head(span.sequences);
+  });
+}
+
+double Deployment::transfer_seconds(double bytes) const {
+  return chip().collective_startup_seconds + transfer({Collective::send, bytes, 2}, network_link(chip())).seconds;
+}
+
+Count Deployment::launches_per_step() const {
+  double launches = 0;
+  const auto sink = [&](Part, const Work& work, double times) {
+    launches += times * static_cast<double>(is_layer(work) ? kernels_of(work).size() : 1);
+  };
+  emit_step(Step(model_, layout_, sink), model_, std::array{Span{}}, 1);
+  return std::llround(launches);
+}
+
+double Deployment::stage_share() const {
+  const auto layers = static_cast<double>(model_.layers());
+  return std::ceil(layers / layout_.pp) / layers;
+}
+
+double Deployment::weight_bytes() const {
+  const double each = bytes_per_weight(layout_.weight_bits);
+  const auto bytes_of = [&](const std::vector<Matrix>& matrices) {
+    double bytes = 0;
+    for (const Matrix& m : matrices) bytes += static_cast<double>(m.depth * m.columns) * (m.quantised ? each : 2);
+    return bytes;
+  };
+  double stack = 0;
+  for (const Layers& l : model_.stack) {
+    const double experts = 3 * each * static_cast<double>(l.mlp.experts * l.mlp.expert_size * model_.hidden);
+    stack += static_cast<double>(l.count) *
+             (bytes_of(matrices_of(share_of(l.mixer, layout_.tp), model_.hidden)) +
+              bytes_of(matrices_of(l.mlp, model_.hidden, layout_.tp)) + experts / (layout_.ep * layout_.expert_tp()) +
+              2 * static_cast<double>(l.norms * model_.hidden + l.small_parameters));
+  }
+  const Count tables = model_.tied_embeddings || layout_.pp > 1 ? 1 : 2;
+  const Count table = (model_.vocabulary + layout_.tp - 1) / layout_.tp * model_.hidden;
+  return stack * stage_share() + 2 * static_cast<double>(tables * table + model_.hidden + model_.small_parameters);
+}
+
+double Deployment::kv_bytes_per_token() const {
+  double bytes = 0;
+  for (const Layers& l : model_.stack) {
+    if (l.mixer.window > 0) continue;
+    bytes += static_cast<double>(l.count) * cache_bytes_per_token(share_of(l.mixer, layout_.tp), layout_.cache_bits);
+  }
+  return bytes * stage_share();
+}
+
+double Deployment::kv_bytes(Count tokens) const {
+  double bytes = 0;
+  for (const Layers& l : model_.stack) {
+    const Mixer share = share_of(l.mixer, layout_.tp);
+    const auto kept = static_cast<double>(share.window > 0 ? std::min(tokens, share.window) : tokens);
+    bytes +=
+        static_cast<double>(l.count) * (kept * cache_bytes_per_token(share, layout_.cache_bits) + state_bytes(share));
+  }
+  return bytes * stage_share();
+}
+
+// The hidden state and the residual, and the most that any one kernel reads and writes besides its weights.
+double Deployment::activation_bytes(Count tokens) const {
+  double widest = 0;
+  const auto sink = [&](Part, const Work& work, double) {
+    const double routed = 2 * work.routed_rows * (2 * work.product.depth + work.product.columns);
+    widest = std::max({widest, work.memory_bytes - work.cold_bytes, routed});
+  };
+  emit_tokens(Step(model_, layout_, sink), model_, tokens);
+  return 4 * static_cast<double>(tokens * model_.hidden) + widest;
+}
+
+}  // namespace foothill

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "cost/price.h"
+#include "llm/step.h"
+
+namespace foothill {
+
+// Where the time of a step goes.
+struct Breakdown {
+  struct Entry {
+    Price price;
+    double cube_flops = 0;
+  };
+  std::array<Entry, kParts> parts;
+  Price total;
+  // The seconds of the kernels that each resource bounds.
+  double compute_bound = 0;
+  double memory_bound = 0;
+  double link_bound = 0;
+  double startup_bound = 0;
+
+  void add(Part part, const Work& work, const Price& price, double times);
+};
+
+// A model laid out on devices. Figures are for one data-parallel rank; the others are taken to run a like batch.
+// Times are predicted device seconds through all pipeline stages, without the host's.
+// A step takes token_seconds + head_seconds + the attention_seconds of each span.
+class Deployment {
+ public:
+  // Throws std::invalid_argument where misfit() has something to say.
+  Deployment(Architecture architecture, Layout layout, CostModel costs);
+
+  double token_seconds(Count tokens) const;
+  double head_seconds(Count sampled) const;
+  double attention_seconds(const Span& span) const;
+  double step_seconds(std::span<const Span> spans, Count sampled) const;
+  Breakdown step(std::span<const Span> spans, Count sampled) const;
+  // One pass of a one-layer draft head, as in multi-token prediction.
+  double draft_seconds(const Span& span) const;
+  // From one device to a device of another instance.
+  double transfer_seconds(double bytes) const;
+  // The kernels that an eager host issues for a decode step, over all stages.
+  Count launches_per_step() const;
+
+  // These are for the fullest device.
+  double weight_bytes() const;
+  // Of the layers whose cache grows without end.
+  double kv_bytes_per_token() const;
+  // One sequence's whole cache, windows and states included.
+  double kv_bytes(Count tokens) const;
+  double activation_bytes(Count tokens) const;
+
+  const Architecture& architecture() const { return model_; }
+  const Layout& layout() const { return layout_; }
+  const Chip& chip() const { return costs_.chip(); }
+
+ private:
+  template <typename Emit>
+  double seconds_of(Emit emit) const;
+  // The share of the layers that the fullest pipeline stage has.
+  double stage_share() const;
+
+  Architecture model_;
+  Layout layout_;
+  CostModel costs_;
+};
+
+}  // namespace foothill

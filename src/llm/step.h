@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+#include "cost/work.h"
+#include "llm/layout.h"
+
+namespace foothill {
+
+// Sequences of one step that are alike, or that are given by their means.
+struct Span {
+  Count sequences = 1;
+  Count new_tokens = 1;      // each: 1 for a plain decode, 1 + k with drafts, a chunk in prefill
+  double cached_tokens = 0;  // each, before this step
+};
+
+enum class Part : std::uint8_t { projections, attention, mlp, experts, head, vector, communication };
+inline constexpr int kParts = 7;
+std::string_view name(Part part);
+
+// Takes the kernels that one device launches, each with how often it does.
+using Sink = std::function<void(Part, const Work&, double times)>;
+
+// The kernels of an engine's step, fused as vllm-ascend fuses them.
+class Step {
+ public:
+  Step(const Architecture& model, const Layout& layout, Sink sink)
+      : model_(model), layout_(layout), sink_(std::move(sink)) {}
+
+  // The embedding, and the hand-overs between pipeline stages.
+  void entry(Count tokens) const;
+  // All of the layers' work that depends only on the number of tokens.
+  void tokens(const Layers& layers, Count tokens) const;
+  void attention(const Layers& layers, const Span& span) const;
+  // The final norm, the LM head and sampling.
+  void head(Count sampled) const;
+
+ private:
+  void linear(Part part, const Matrix& matrix, double rows, double times) const;
+  void vector(std::string_view op, double elements, double ops, double bytes_each, double times) const;
+  void exchange(Collective collective, double bytes, int ranks, double times) const;
+  void mix(const Mixer& mixer, double rows, double times) const;
+  void experts(const Mlp& mlp, double rows, double times) const;
+  void latent_attention(const Mixer& mixer, const Span& span, double times) const;
+  void linear_attention(const Mixer& mixer, const Span& span, double times) const;
+
+  const Architecture& model_;
+  const Layout& layout_;
+  Sink sink_;
+};
+
+// What a layer caches on one device.
+double cache_bytes_per_token(const Mixer& share, int cache_bits);
+double state_bytes(const Mixer& share);
+
+}  // namespace foothill
