@@ -6,6 +6,7 @@
 #include "backend/dispatch/describe.h"
 #include "backend/dispatch/launcher.h"
 #include "backend/dispatch/observer.h"
+#include "backend/dispatch/skip.h"
 #include "backend/hccl/group.h"
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/device.h"
@@ -26,6 +27,7 @@ void start(const py::capsule& shared) {
   register_loans();
   register_launches();
   register_observers();
+  if (skips_values()) register_skipping();
 }
 
 void sleep(double cycles) {
@@ -81,6 +83,8 @@ PYBIND11_MODULE(_backend, module) {
   });
   module.def("note_rule", note_rule);
   module.def("in_launch", [] { return kernel_device() >= 0; });
+  module.def("is_known",
+             [](const at::Tensor& tensor) { return !skips_values() || content_of(tensor) == Content::known; });
   module.def("host_reads", host_reads);
   module.def("capturing", [] { return capturing(current_stream(-1)); });
   module.def("hccl_group", make_hccl_group);

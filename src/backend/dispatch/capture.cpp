@@ -5,6 +5,7 @@
 #include "backend/dispatch/aliases.h"
 #include "backend/dispatch/compute.h"
 #include "backend/dispatch/describe.h"
+#include "backend/dispatch/rehearsal.h"
 #include "backend/runtime/device.h"
 
 namespace foothill {
@@ -15,46 +16,13 @@ using torch::jit::Stack;
 // Spares every launch of a program without graphs a turn at the lock.
 std::atomic<bool> ever_captured{false};
 
-at::Tensor empty_twin(const at::Tensor& model, c10::Device device) {
-  at::Tensor twin = at::empty_strided(model.sizes(), model.strides(), at::TensorOptions(model.dtype()).device(device));
-  twin._set_conj(model.is_conj());
-  return twin;
-}
-
-// A call on stand-ins, made only for the shapes of its results.
-struct Rehearsal {
-  Stack results;
-  std::vector<std::pair<at::Tensor, at::Tensor>> written;  // stand-in, argument
-};
-
-Rehearsal rehearse(const Plan& plan, Stack stack, bool on_meta) {
-  Rehearsal rehearsal;
-  for (std::size_t position = 0; position < stack.size(); ++position) {
-    map_tensors(stack[position], [&](const at::Tensor& tensor) {
-      if (!on_npu(tensor)) return tensor;
-      at::Tensor stand_in = on_meta ? empty_twin(tensor, c10::kMeta) : at::zeros(tensor.sizes(), tensor.dtype());
-      if (plan.arguments[position].use != Use::read) rehearsal.written.emplace_back(stand_in, tensor);
-      return stand_in;
-    });
-  }
-  if (on_meta) {
-    if (plan.generator >= 0) stack[plan.generator] = c10::IValue();
-    if (plan.device >= 0) stack[plan.device] = c10::Device(c10::kMeta);
-    plan.handle.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::Meta), &stack);
-  } else {
-    compute(plan, stack);
-  }
-  rehearsal.results = std::move(stack);
-  return rehearsal;
-}
-
 // Where there is no shape-only kernel, the real one runs on zeros. It also words errors best.
-Rehearsal rehearse(const Plan& plan, const Stack& stack, int device) {
+Rehearsal rehearse_somehow(const Plan& plan, const Stack& stack, int device) {
   const KernelScope scope(device);
   try {
-    return rehearse(plan, stack, true);
+    return rehearse(plan, stack, c10::kMeta, on_npu);
   } catch (const std::exception&) {
-    return rehearse(plan, stack, false);
+    return rehearse(plan, stack, c10::kCPU, on_npu);
   }
 }
 
@@ -86,28 +54,19 @@ void issue(Launch& launch, const std::function<void(Launch&)>& compute) {
 
 void capture_operator(const Plan& plan, Launch& launch, Stack& stack) {
   const int device = launch.stream.device;
-  Rehearsal rehearsal = rehearse(plan, stack, device);
+  const Rehearsal rehearsal = rehearse_somehow(plan, stack, device);
   const c10::impl::ExcludeDispatchKeyGuard below_autograd(c10::autograd_dispatch_keyset_with_ADInplaceOrView);
-  for (const auto& [stand_in, argument] : rehearsal.written) {
-    if (stand_in.sizes() != argument.sizes()) argument.resize_(stand_in.sizes());
-  }
+  std::vector<at::Tensor> fresh;
+  Stack unfilled = perform(rehearsal, plan, stack,
+                           [&](const at::Tensor& model) { return fresh.emplace_back(empty_twin(model, npu(device))); });
   launch.operands.clear();
   launch.attributes.clear();
   add_arguments(launch, plan, stack);
+  for (const at::Tensor& tensor : fresh) add_operand(launch, tensor, kResult, Use::write);
 
   Aliases aliases;
-  Stack targets;  // for each result, where it goes
-  for (c10::IValue& result : rehearsal.results) {
-    map_tensors(result, [&](const at::Tensor& shape) {
-      for (const auto& [stand_in, argument] : rehearsal.written) {
-        if (stand_in.is_same(shape)) return argument;
-      }
-      at::Tensor tensor = empty_twin(shape, npu(device));
-      add_operand(launch, tensor, kResult, Use::write);
-      return tensor;
-    });
-    map_tensors(targets.emplace_back(result), [&](const at::Tensor& tensor) { return aliases.of(tensor); });
-  }
+  Stack targets = unfilled;  // for each result, where it goes
+  for (c10::IValue& target : targets) map_tensors(target, [&](const at::Tensor& tensor) { return aliases.of(tensor); });
   // A scalar on the host is part of the launch, and is fixed at capture.
   for (c10::IValue& argument : stack) {
     map_tensors(argument, [&](const at::Tensor& tensor) {
@@ -133,7 +92,7 @@ void capture_operator(const Plan& plan, Launch& launch, Stack& stack) {
       });
     }
   });
-  stack = std::move(rehearsal.results);
+  stack = std::move(unfilled);
 }
 
 }  // namespace foothill

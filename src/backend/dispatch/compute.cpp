@@ -1,6 +1,8 @@
 #include "backend/dispatch/compute.h"
 
 #include "backend/dispatch/describe.h"
+#include "backend/dispatch/skip.h"
+#include "backend/runtime/contents.h"
 #include "backend/runtime/generator.h"
 
 namespace foothill {
@@ -61,19 +63,54 @@ void call_widened(const Plan& plan, Stack& stack, at::ScalarType half) {
   }
 }
 
+void call_suitably(const Plan& plan, Stack& stack) {
+  const auto half = plan.native && !plan.substitute ? half_type(stack) : std::nullopt;
+  if (!half) return call(plan, stack);
+  if (plan.slow_in_half && worth_widening(stack)) return call_widened(plan, stack, *half);
+  // The device is made for half precision; some CPU kernels are not.
+  Stack arguments = stack;
+  try {
+    call(plan, stack);
+  } catch (const c10::Error& error) {
+    if (error.msg().find("not implemented for '") == std::string::npos) throw;
+    stack = std::move(arguments);
+    call_widened(plan, stack, *half);
+  }
+}
+
+void narrow_footprint(const at::Tensor& pattern, const at::Tensor& offsets) {
+  const at::Tensor flat = offsets.to(at::kLong).contiguous();
+  if (skips_values() && is_absent(content_of(flat))) return;
+  touches_only(pattern, {flat.const_data_ptr<std::int64_t>(), static_cast<std::size_t>(flat.numel())});
+}
+
 }  // namespace
 
 KernelScope::KernelScope(int device, Launch* launch)
     : below_autograd_(c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset),
       outer_device_(std::exchange(running_device, device)),
-      outer_launch_(std::exchange(running_launch, launch)) {}
+      outer_launch_(std::exchange(running_launch, launch)) {
+  if (!skips_values()) return;
+  const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
+  skipping_.emplace(keys.included_.add(kSkippingKey), keys.excluded_ - c10::DispatchKeySet(kSkippingKey));
+}
 
 KernelScope::~KernelScope() {
+  if (skipping_ && outer_device_ < 0) forget_buffers();
   running_device = outer_device_;
   running_launch = outer_launch_;
 }
 
 int kernel_device() { return running_device; }
+
+bool skips(std::initializer_list<at::Tensor> results) {
+  if (!c10::impl::tls_is_dispatch_key_included(kSkippingKey) || c10::impl::tls_is_dispatch_key_excluded(kSkippingKey))
+    return false;
+  for (const at::Tensor& result : results) {
+    if (result.defined()) set_content(result, Content::zeros);
+  }
+  return true;
+}
 
 void measure(std::string_view name, double amount) {
   if (running_launch != nullptr) running_launch->measures.emplace_back(name, amount);
@@ -98,18 +135,13 @@ void compute(const Plan& plan, Stack& stack) {
 
   if (plan.shortcut != nullptr && plan.shortcut(stack)) return;
 
-  const auto half = plan.native && !plan.substitute ? half_type(stack) : std::nullopt;
-  if (!half) return call(plan, stack);
-  if (plan.slow_in_half && worth_widening(stack)) return call_widened(plan, stack, *half);
-  // The device is made for half precision; some CPU kernels are not.
-  Stack arguments = stack;
-  try {
-    call(plan, stack);
-  } catch (const c10::Error& error) {
-    if (error.msg().find("not implemented for '") == std::string::npos) throw;
-    stack = std::move(arguments);
-    call_widened(plan, stack, *half);
-  }
+  // A substitute is made of other operators, which are skipped in their turn.
+  if (!skips_values() || plan.substitute) return call_suitably(plan, stack);
+  compute_or_skip(plan, stack, [&](Stack& own) { call_suitably(plan, own); });
+}
+
+TORCH_LIBRARY_FRAGMENT(foothill, library) {
+  library.def("touches_only", torch::dispatch(c10::DispatchKey::CPU, TORCH_FN(narrow_footprint)));
 }
 
 }  // namespace foothill

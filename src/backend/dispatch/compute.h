@@ -6,6 +6,15 @@
 
 namespace foothill {
 
+// Without values, this key brings a kernel's own operators to skip.h. Of the keys that PyTorch leaves to
+// others, it is the one that every release has and no library takes.
+inline constexpr c10::DispatchKey kSkippingKey = c10::DispatchKey::TESTING_ONLY_GenericMode;
+
+// While one lives, operators inside a kernel are computed, and so must be given only what is present.
+struct NoSkipping {
+  c10::impl::ExcludeDispatchKeyGuard guard{kSkippingKey};
+};
+
 // While one lives, this thread's operators on CPU tensors are the device's work, not the program's.
 class KernelScope {
  public:
@@ -16,12 +25,16 @@ class KernelScope {
 
  private:
   c10::impl::ExcludeDispatchKeyGuard below_autograd_;
+  std::optional<c10::impl::ForceDispatchKeyGuard> skipping_;
   int outer_device_;
   Launch* outer_launch_;
 };
 
 // The device of the innermost KernelScope, or -1.
 int kernel_device();
+
+// For a kernel that works on memory directly: whether it is to leave these results unwritten.
+bool skips(std::initializer_list<at::Tensor> results);
 
 // For a kernel to tell the launch that it runs for, if there is one, what only the values show.
 void measure(std::string_view name, double amount);

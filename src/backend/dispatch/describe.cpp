@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "backend/dispatch/compute.h"
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/site.h"
@@ -175,8 +176,22 @@ void add_arguments(Launch& launch, const Plan& plan, Arguments arguments) {
   }
 }
 
+Content content_of_indices(const Plan& plan, Arguments arguments) {
+  const bool after_dim = plan.indexing == Indexing::along_dim || plan.indexing == Indexing::per_element;
+  return worst_content(arguments.subspan(after_dim ? 2 : 1, 1));
+}
+
+Content worst_content(Arguments arguments) {
+  Content worst = Content::known;
+  for (const c10::IValue& value : arguments)
+    each_tensor(value, [&](const at::Tensor& tensor) { worst = std::max(worst, content_of(tensor)); });
+  return worst;
+}
+
 void add_picks(Launch& launch, const Plan& plan, Arguments arguments) {
   if (plan.indexing == Indexing::none || launch.operands.empty() || launch.operands[0].footprint.empty()) return;
+  if (skips_values() && is_absent(content_of_indices(plan, arguments))) return;
+  const NoSkipping plainly;
   const at::Tensor& tensor = arguments[0].toTensor();
   const auto dim = [&] { return c10::maybe_wrap_dim(arguments[1].toInt(), tensor.dim()); };
   Selection selection(tensor);

@@ -94,7 +94,8 @@ void execute(const Plan& plan, Launch& launch, Stack& stack) {
 
   const KernelScope scope(device, &launch);
   {
-    const Lender lender(plan.native || plan.fused ? device : -1);  // another library's kernel may keep its buffers
+    // Another library's kernel may keep its buffers, and without values there is no copy to spare.
+    const Lender lender((plan.native || plan.fused) && !skips_values() ? device : -1);
     compute(plan, stack);
   }
   if (may_resize && aliases.write_back(device, launch.site)) {
@@ -146,6 +147,10 @@ void run(const Plan& plan, Stack& stack) {
   }
   if (plan.bumps_versions) bump_versions(plan, stack);
   if (captured) return capture_operator(plan, launch, stack);
+  if (waits && skips_values()) {
+    const Content read = plan.sync == Sync::with_mask ? content_of_indices(plan, stack) : worst_content(stack);
+    if (read != Content::known) note_skipped_read(launch.site);
+  }
   execute(plan, launch, stack);
   if (waits) synchronize(launch.stream, launch.site);
 }

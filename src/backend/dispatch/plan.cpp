@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "backend/runtime/device.h"
+#include "cost/work.h"
 
 namespace foothill {
 namespace {
@@ -44,6 +45,12 @@ constexpr std::array<std::pair<std::string_view, Indexing>, 5> kIndexing{{
 }};
 // Of those, these read the chosen elements. The rest write them in place, and otherwise copy everything.
 constexpr std::string_view kGathers = "index _unsafe_index index_select embedding gather take";
+
+Choosing choosing_of(const c10::FunctionSchema& schema, std::string_view base) {
+  if (listed("topk sort multinomial", base)) return Choosing::several;
+  const bool with_index = schema.returns().size() == 2 && listed("max min kthvalue median nanmedian mode", base);
+  return with_index || listed("argmax argmin", base) ? Choosing::one : Choosing::none;
+}
 
 bool writes(const c10::Argument& argument) {
   return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
@@ -109,6 +116,10 @@ Plan make_plan(const c10::OperatorHandle& handle) {
   plan.mutates = schema.is_mutable();
   plan.bumps_versions = plan.fused || base.starts_with("_foreach");
   plan.formats = name == "aten::clone";
+  plan.choosing = choosing_of(schema, base);
+  plan.composed = plan.fused || listed("_foreach* _fused_rms_norm", base);
+  plan.multiplies = plan.native && listed("matmul convolution attention", family_of(*plan.op).name);
+  plan.keeps_uniform = handle.hasTag(at::Tag::pointwise) || listed("all any fill copy clone", base);
   return plan;
 }
 

@@ -17,6 +17,9 @@ enum class Indexing : std::uint8_t { none, by_list, along_dim, by_rows, per_elem
 // When the host has to wait for an operator's result.
 enum class Sync : std::uint8_t { never, always, with_mask, without_size };
 
+// Whether an operator's last result says where in its first argument it found one thing, or several.
+enum class Choosing : std::uint8_t { none, one, several };
+
 // What the dispatch of one operator needs to know, worked out once from its schema and name.
 struct Plan {
   struct Argument {
@@ -43,6 +46,11 @@ struct Plan {
   bool mutates = false;
   bool bumps_versions = false;
   bool formats = false;  // its arguments are a tensor and a memory format
+  // For runs without values.
+  Choosing choosing = Choosing::none;
+  bool composed = false;       // its kernel only calls other operators
+  bool multiplies = false;     // matrices
+  bool keeps_uniform = false;  // inputs that are each one value throughout give such a result
 
   // The position of the named argument, or -1.
   int position(std::string_view name) const;

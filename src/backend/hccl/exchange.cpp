@@ -3,7 +3,6 @@
 #include "backend/aten.h"
 
 namespace foothill {
-namespace {
 
 using c10d::ReduceOp;
 
@@ -11,8 +10,6 @@ at::Tensor bytes_of(const at::Tensor& tensor) {
   if (!tensor.defined() || tensor.numel() == 0) return at::empty({0}, at::kByte);
   return tensor.as_strided({tensor.numel()}, {1}).view(at::kByte);
 }
-
-}  // namespace
 
 at::Tensor Exchange::reduced(const at::Tensor& values, const ReduceOp& op) const {
   const at::ScalarType type = values.scalar_type();

@@ -8,6 +8,9 @@ namespace foothill {
 
 using Tensors = std::vector<at::Tensor>;
 
+// A flat view of a dense tensor. An undefined one has no bytes.
+at::Tensor bytes_of(const at::Tensor& tensor);
+
 // The values of collectives, on contiguous CPU tensors, by Gloo. Each call returns when it is done.
 // All are made of the few primitives that every release of Gloo has for every dtype.
 class Exchange {

@@ -1,14 +1,13 @@
 #include "backend/hccl/group.h"
 
-#include <list>
 #include <map>
-#include <mutex>
 
 #include "backend/dispatch/aliases.h"
 #include "backend/dispatch/capture.h"
 #include "backend/dispatch/compute.h"
 #include "backend/dispatch/describe.h"
 #include "backend/hccl/exchange.h"
+#include "backend/hccl/messages.h"
 #include "backend/hccl/work.h"
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/device.h"
@@ -20,35 +19,6 @@ namespace {
 using at::Tensor;
 using c10d::ReduceOp;
 using WorkPtr = c10::intrusive_ptr<c10d::Work>;
-
-// A send or a receive that Gloo has started. It outlives a Work that the program drops.
-struct Message {
-  WorkPtr work;
-  Tensor buffer;  // of a receive
-  std::once_flag finished;
-};
-
-std::mutex messages_mutex;
-std::list<std::shared_ptr<Message>>& open_messages() {
-  static auto* messages = new std::list<std::shared_ptr<Message>>;
-  return *messages;
-}
-
-void finish(const std::shared_ptr<Message>& message) {
-  std::call_once(message->finished, [&] { message->work->wait(); });
-  const std::lock_guard lock(messages_mutex);
-  open_messages().remove(message);
-}
-
-// A device sync covers a receive as well as its wait() does.
-void finish_receives() {
-  std::unique_lock lock(messages_mutex);
-  const auto messages = open_messages();
-  lock.unlock();
-  for (const auto& message : messages) {
-    if (message->buffer.defined()) finish(message);
-  }
-}
 
 void vet_reduction(const Tensors& tensors, const ReduceOp& op, const char* name) {
   if (op == ReduceOp::BAND || op == ReduceOp::BOR || op == ReduceOp::BXOR) note_rule("hccl-bitwise", name);
@@ -82,6 +52,16 @@ void check_sizes(const Tensors& wholes, const Tensors& parts, int ranks) {
                       ranks, ") times the ", parts[index].numel(), " elements of a part, but has ",
                       wholes[index].numel());
   }
+}
+
+// Without values, ranks exchange only what is present on them all.
+Content shared_content(const Exchange& exchange, const Tensors& written, const Tensors& read, bool in_place) {
+  Content worst = Content::known;
+  for (const Tensor& tensor : read) worst = std::max(worst, content_of(tensor));
+  for (const Tensor& tensor : written) {
+    if (in_place || is_large(tensor)) worst = std::max(worst, content_of(tensor));
+  }
+  return static_cast<Content>(exchange.largest(static_cast<std::int64_t>(worst)));
 }
 
 class Group final : public c10d::Backend {
@@ -274,15 +254,19 @@ class Group final : public c10d::Backend {
       for (Tensor& tensor : tensors) tensor = aliases.of(tensor);
       return tensors;
     };
-    issue(launch,
-          [exchange = exchange_, values = std::move(values), out = on_host(written), in = on_host(read)](Launch& own) {
-            const KernelScope scope(own.stream.device);
-            // No rank starts before the last is ready.
-            const Time ready = machine()->streams.timeline.ready(own.stream);
-            const Time start(exchange.largest(ready.count()));
-            machine()->streams.timeline.wait(own.stream, start);
-            values(exchange, out, in);
-          });
+    issue(launch, [exchange = exchange_, values = std::move(values), out = on_host(written),
+                   in = on_host(read)](Launch& own) {
+      const KernelScope scope(own.stream.device);
+      const NoSkipping plainly;
+      // No rank starts before the last is ready.
+      const Time ready = machine()->streams.timeline.ready(own.stream);
+      const Time start(exchange.largest(ready.count()));
+      machine()->streams.timeline.wait(own.stream, start);
+      if (!skips_values()) return values(exchange, out, in);
+      const Content content = shared_content(exchange, out, in, listed("all_reduce reduce", base_name(own.op->name)));
+      if (!is_absent(content)) values(exchange, out, in);
+      for (const Tensor& tensor : out) set_content(tensor, is_absent(content) ? Content::zeros : content);
+    });
     return c10::make_intrusive<HcclWork>(launch.stream, results != nullptr ? *results : written);
   }
 
@@ -295,17 +279,9 @@ class Group final : public c10d::Backend {
     TORCH_CHECK_VALUE(tensors.size() == 1, "hccl sends and receives one tensor at a time");
     Launch launch = receives ? prepare("recv", tensors, {}, 2) : prepare("send", {}, tensors, 2);
     TORCH_CHECK_NOT_IMPLEMENTED(!capturing(launch.stream), "foothill cannot capture ", launch.op->name, " in a graph");
-    auto message = std::make_shared<Message>();
-    {
-      const KernelScope scope(launch.stream.device);
-      const Tensor alias = Aliases().of(tensors[0]);
-      message->work = receives ? exchange_.receive(alias, peer, tag) : exchange_.send(alias, peer, tag);
-      if (receives) message->buffer = tensors[0];
-      const std::lock_guard lock(messages_mutex);
-      open_messages().push_back(message);
-    }
+    auto finish = (receives ? start_receive : start_send)(exchange_, tensors[0], peer, tag);
     machine()->submit(launch);
-    return c10::make_intrusive<HcclWork>(launch.stream, tensors, [message] { finish(message); });
+    return c10::make_intrusive<HcclWork>(launch.stream, tensors, std::move(finish));
   }
 
   Exchange exchange_;

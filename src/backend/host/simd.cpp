@@ -54,6 +54,7 @@ Tensor rotary(const Tensor& input, const Tensor& cos, const Tensor& sin, bool in
   const Tensor cos_rows = rows_for(cos);
   const Tensor sin_rows = rows_for(sin);
   Tensor output = empty_as(input);
+  if (skips({output})) return output;
   const std::array<Matrix, 4> m{{{input, size}, {cos, size}, {sin, size}, {output, size}}};
   kernels().rotary({m[0].rows(), size, m[0], m[1], m[2], m[3], cos_rows.const_data_ptr<std::int64_t>(),
                     sin_rows.const_data_ptr<std::int64_t>(), interleaved},
@@ -68,6 +69,7 @@ Tensor gated(const Tensor& gate, const MaybeTensor& value, std::string_view name
   TORCH_CHECK(!value || value->sizes() == gate.sizes(), "the gate and the value must have one shape");
   const std::int64_t size = gate.dim() > 0 ? gate.size(-1) : 1;
   Tensor output = empty_as(gate);
+  if (skips({output})) return output;
   const std::array<Matrix, 3> m{{{gate, size}, {value.value_or(output), size}, {output, size}}};
   kernels().gated({m[0].rows(), size, static_cast<Activation>(activation), m[0], value ? Rows(m[1]) : Rows(), m[2]},
                   in_parallel);
@@ -78,6 +80,7 @@ std::tuple<Tensor, Tensor> quantize(const Tensor& input) {
   const Matrix matrix(input, input.size(-1));
   const Tensor output = at::empty(input.sizes(), at::kChar);
   const Tensor scales = at::zeros(input.sizes().slice(0, input.dim() - 1), at::kFloat);
+  if (skips({output, scales})) return {output, scales};
   kernels().quantize({matrix.rows(), input.size(-1), matrix, output.data_ptr<std::int8_t>(), scales.data_ptr<float>()},
                      in_parallel);
   return {output, scales};
@@ -135,7 +138,7 @@ Tensor simd_matmul(const Tensor& left, const Tensor& right, const MaybeTensor& b
     measure("weights", static_cast<double>(right.numel()));
     measure("columns", products * static_cast<double>(right.size(-1)));
   }
-  kernels().matmul(problem, in_parallel);
+  if (!skips({product})) kernels().matmul(problem, in_parallel);
   return product;
 }
 
@@ -150,6 +153,7 @@ std::tuple<Tensor, Tensor, Tensor> simd_norm(const Tensor& input, std::int64_t d
   const Tensor mean = centred ? at::zeros(shape, at::kFloat) : Tensor();
   const Tensor weights = floats_of(weight, size, "the weight");
   const Tensor offsets = floats_of(bias, size, "the bias");
+  if (skips({output, rstd, mean})) return {output, rstd, mean};
   const Matrix in(input, size);
   const Matrix out(output, size);
   kernels().norm({in.rows(), size, in, out, data_or_null(weights), data_or_null(offsets), static_cast<float>(epsilon),

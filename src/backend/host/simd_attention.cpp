@@ -3,11 +3,40 @@
 #include <deque>
 
 #include "backend/dispatch/compute.h"
+#include "backend/runtime/contents.h"
 
 namespace foothill {
 namespace {
 
 using at::Tensor;
+
+// A tensor that decides how much work there is, and so is read even without values.
+Tensor steering(const Tensor& tensor) { return skips({}) ? readable(tensor) : tensor; }
+
+// The pairs of a query and a key that are within the band and in a selected block, over all heads.
+double selected_pairs(const Attention& p) {
+  std::int64_t pairs = 0;
+  std::vector<std::int64_t> before;  // for each block of keys, how many keys before it are selected
+  for (std::int64_t index = 0; index < std::ssize(p.sequences) * p.heads; ++index) {
+    const Sequence& sequence = p.sequences[index / p.heads];
+    const std::int64_t width = p.selection_columns;
+    const auto up_to = [&](std::int64_t key) {
+      const std::int64_t block = key / width;
+      return before[block] + (key % width > 0 && before[block + 1] > before[block] ? key % width : 0);
+    };
+    for (std::int64_t query = 0; query < sequence.queries; ++query) {
+      if (query % p.selection_rows == 0) {
+        const auto* selected = static_cast<const std::uint8_t*>(p.selection.data) +
+                               p.selection.offset(index / p.heads, index % p.heads, query / p.selection_rows);
+        before.assign(1, 0);
+        for (std::int64_t block = 0; block * width < sequence.keys; ++block)
+          before.push_back(before.back() + (selected[block * p.selection.column] != 0 ? width : 0));
+      }
+      pairs += up_to(sequence.end(query)) - up_to(sequence.begin(query));
+    }
+  }
+  return static_cast<double>(pairs);
+}
 
 // A checked problem, and the copies that it points into.
 class Problem {
@@ -56,7 +85,9 @@ class Problem {
     p.selection_rows = call.selection_rows;
     p.selection_columns = call.selection_columns;
     TORCH_CHECK(p.selection_rows > 0 && p.selection_columns > 0, "selected blocks must not be empty");
-    p.selection = bytes(call.selection, (queries_ - 1) / p.selection_rows + 1, (keys_ - 1) / p.selection_columns + 1,
+    const MaybeTensor selection =
+        call.selection ? MaybeTensor(kept_.emplace_back(steering(*call.selection))) : std::nullopt;
+    p.selection = bytes(selection, (queries_ - 1) / p.selection_rows + 1, (keys_ - 1) / p.selection_columns + 1,
                         "block selection");
   }
 
@@ -88,8 +119,7 @@ class Problem {
       for (std::int64_t query = 0; query < sequence.queries; ++query)
         pairs += static_cast<double>(sequence.end(query) - sequence.begin(query));
     }
-    if (call_.selection) pairs *= call_.selection->ne(0).to(at::kFloat).mean().item<double>();
-    pairs *= static_cast<double>(p.heads);
+    pairs = p.selection ? selected_pairs(p) : pairs * static_cast<double>(p.heads);
     measure("sequences", static_cast<double>(count_));
     measure("heads", static_cast<double>(count_ * p.heads));
     measure("key_heads", static_cast<double>(count_ * p.key_heads));
@@ -151,7 +181,9 @@ class Problem {
                       !call_.block_table->is_floating_point(),
                   "block_table must hold integers, in a row for each of the ", count_, " sequences, but has shape ",
                   call_.block_table->sizes());
-      const Tensor& table = kept_.emplace_back(call_.block_table->clamp(-1, INT32_MAX).to(at::kInt).contiguous());
+      const Tensor numbers = steering(*call_.block_table);
+      const NoSkipping plainly;
+      const Tensor& table = kept_.emplace_back(numbers.clamp(-1, INT32_MAX).to(at::kInt).contiguous());
       p.block_table = table.const_data_ptr<std::int32_t>();
       p.table_stride = table.size(1);
       p.block_size = call_.key.size(2);
@@ -207,16 +239,12 @@ void attention(at::TensorList tensors, at::IntArrayRef sequences, double scale, 
                           tensors.size() > 10 ? MaybeTensor(tensors[10]) : std::nullopt);
 }
 
-void narrow_footprint(const Tensor& pattern, const Tensor& offsets) {
-  const Tensor flat = offsets.to(at::kLong).contiguous();
-  touches_only(pattern, {flat.const_data_ptr<std::int64_t>(), static_cast<std::size_t>(flat.numel())});
-}
-
 }  // namespace
 
 void simd_attention(const AttentionCall& call) {
   const Problem problem(call);
   problem.describe();
+  if (skips({call.output, call.row_max, call.row_sum})) return;
   if (problem.p.heads > 0) kernels().attention(problem.p, in_parallel);
 }
 
@@ -237,12 +265,12 @@ void simd_attention_backward(const AttentionCall& call, const Tensor& upstream, 
     gradients.scores = problem.plane(*to_scores, DType::float32, shape[2], shape[3], "scores' gradient");
   }
   problem.describe();
+  if (skips({to_query, to_key, to_value, to_scores.value_or(Tensor())})) return;
   kernels().attention_backward(p, gradients, in_parallel);
 }
 
 TORCH_LIBRARY_FRAGMENT(foothill, library) {
   library.def("attention", torch::dispatch(c10::DispatchKey::CPU, TORCH_FN(attention)));
-  library.def("touches_only", torch::dispatch(c10::DispatchKey::CPU, TORCH_FN(narrow_footprint)));
 }
 
 }  // namespace foothill

@@ -10,6 +10,13 @@
 namespace foothill {
 namespace {
 
+// Without values the host is given what the tensor is taken to be, and the report says so.
+void download_skipped(const at::Tensor& to, const at::Tensor& from, Site site) {
+  const NoSkipping plainly;
+  if (content_of(from) != Content::known) note_skipped_read(site);
+  to.copy_(readable(from));
+}
+
 at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) {
   if (self.is_same(source) || self.is_meta()) return self;
   TORCH_CHECK_NOT_IMPLEMENTED(!source.is_meta(), "Cannot copy out of meta tensor; no data!");
@@ -31,8 +38,9 @@ at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) 
   const Stream other = on_npu(self) ? current_stream(self.get_device()) : stream;
   if (other != stream) machine()->wait(stream, other);
   Aliases aliases;
-  issue(launch, [to = aliases.of(self), from = aliases.of(source), stream](Launch& /*launch*/) {
+  issue(launch, [to = aliases.of(self), from = aliases.of(source), stream](Launch& own) {
     const KernelScope scope(stream.device);
+    if (skips_values() && own.operands[0].place != Place::device) return download_skipped(to, from, own.site);
     to.copy_(from);
   });
   if (other != stream) machine()->wait(other, stream);

@@ -82,8 +82,9 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   void block(void* event, const c10::Stream& stream) const override {
     if (event == nullptr) return;
     const Stream own = from_torch(stream);
+    const Site site = here().site;
     const auto locked = machine().lock();
-    locked->wait(own, mark_of(event));
+    locked->wait(own, mark_of(event), site);
     locked->outbox.post("event_wait", {address_of(event), handle(own)});
   }
   bool queryEvent(void* event) const override {

@@ -6,7 +6,9 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "backend/dispatch/compute.h"
 #include "backend/runtime/allocator.h"
+#include "backend/runtime/contents.h"
 #include "backend/runtime/device.h"
 
 namespace foothill {
@@ -58,8 +60,15 @@ void* lend(std::size_t bytes) {
   return latest_loan;
 }
 
+// Address space alone, which unlike malloc's may exceed the host's memory.
+c10::DataPtr reserve(std::size_t bytes) {
+  auto* mapping = new Mapping(static_cast<std::int64_t>(bytes));
+  return {pointer_to(mapping->start()), mapping, [](void* own) { delete static_cast<Mapping*>(own); }, c10::kCPU};
+}
+
 struct LendingAllocator final : c10::Allocator {
   c10::DataPtr allocate(std::size_t bytes) override {
+    if (bytes >= kSmallestFreshLoan && skips({})) return reserve(bytes);
     void* data = bytes >= kSmallestLoan && lending_device >= 0 ? lend(bytes) : nullptr;
     return data != nullptr ? c10::DataPtr(data, data, free_buffer, c10::kCPU) : cpu_allocator->allocate(bytes);
   }
@@ -88,7 +97,12 @@ c10::DataPtr move_to_device(c10::StorageImpl& buffer, int device, Site site) {
     return own(block);
   }
   c10::DataPtr data = allocate(request);
-  if (buffer.data() != nullptr && request.bytes > 0) std::memcpy(data.get(), buffer.data(), request.bytes);
+  if (buffer.data() == nullptr || request.bytes == 0) return data;
+  if (skips_values()) {
+    move_contents(data.get(), buffer.data(), request.bytes);
+  } else {
+    std::memcpy(data.get(), buffer.data(), request.bytes);
+  }
   return data;
 }
 

@@ -1,0 +1,201 @@
+#include "backend/dispatch/skip.h"
+
+#include <sys/prctl.h>
+
+#include <unordered_map>
+
+#include "backend/dispatch/compute.h"
+#include "backend/dispatch/invent.h"
+#include "backend/dispatch/rehearsal.h"
+#include "backend/runtime/contents.h"
+
+namespace foothill {
+namespace {
+
+using at::Tensor;
+using torch::jit::Stack;
+using Run = c10::function_ref<void(Stack&)>;
+
+// Up to here, integers that come of skipped values are worked out from zeros. Beyond, they are zeros.
+constexpr std::int64_t kMostInventedFrom = 1 << 20;
+
+bool is_integral(const Tensor& tensor) { return at::isIntegralType(tensor.scalar_type(), true); }
+
+struct Inputs {
+  Content content = Content::known;  // the worst
+  std::int64_t elements = 0;         // of the largest
+  bool uniform = true;               // each is one value throughout
+};
+
+Inputs survey(const Plan& plan, const Stack& stack) {
+  Inputs inputs;
+  for (std::size_t position = 0; position < stack.size(); ++position) {
+    if (plan.arguments[position].use == Use::write) continue;
+    each_tensor(stack[position], [&](const Tensor& tensor) {
+      const Content content = content_of(tensor);
+      inputs.content = std::max(inputs.content, content);
+      inputs.elements = std::max(inputs.elements, tensor.numel());
+      inputs.uniform &= is_absent(content) || tensor.numel() == 1;
+    });
+  }
+  return inputs;
+}
+
+struct Outputs {
+  bool large = false;
+  bool integers = false;  // any of them
+  bool flags = true;      // all of them
+  std::int64_t elements = 0;
+};
+
+Outputs survey(const Rehearsal& rehearsal) {
+  Outputs outputs;
+  const auto add = [&](const Tensor& tensor) {
+    outputs.large |= is_large(tensor);
+    outputs.integers |= is_integral(tensor);
+    outputs.flags &= tensor.scalar_type() == at::kBool;
+    outputs.elements = std::max(outputs.elements, tensor.numel());
+  };
+  for (const Tensor& tensor : rehearsal.written) add(tensor);
+  for (const c10::IValue& result : rehearsal.results) each_tensor(result, add);
+  return outputs;
+}
+
+// The shape-only kernel cannot count a mask, so it is given the indices that the mask stands for.
+void replace_masks(c10::IValue& indices) {
+  c10::List<std::optional<Tensor>> replaced;
+  for (const c10::IValue& item : indices.toListRef()) {
+    const auto index = item.toOptional<Tensor>();
+    if (!index || !index->defined() || index->element_size() > 1 || index->dim() == 0) {
+      replaced.push_back(index);
+    } else {
+      for (const Tensor& coordinates : readable(*index).nonzero().unbind(1)) replaced.push_back(coordinates);
+    }
+  }
+  indices = std::move(replaced);
+}
+
+// Null where only the real kernel can tell the shapes.
+std::shared_ptr<const Rehearsal> rehearsal_for(const Plan& plan, const Stack& stack) {
+  if (plan.sync == Sync::always) return nullptr;
+  if (plan.sync != Sync::with_mask || plan.mutates) return cached_rehearsal(plan, stack);
+  Stack indexed = stack;
+  replace_masks(indexed[1]);
+  return cached_rehearsal(plan, indexed);
+}
+
+// Runs the real kernel, on what absent inputs are taken to be.
+void compute_present(const Plan& plan, Stack& stack, Run run, Content inputs) {
+  Stack own = stack;
+  std::vector<Tensor> outputs;
+  for (std::size_t position = 0; position < own.size(); ++position) {
+    const Use use = plan.arguments[position].use;
+    map_tensors(own[position], [&](const Tensor& tensor) {
+      if (use == Use::read) return is_absent(inputs) ? readable(tensor) : tensor;
+      if (use == Use::update && is_absent(content_of(tensor))) tensor.copy_(readable(tensor));
+      return outputs.emplace_back(tensor);
+    });
+  }
+  run(own);
+  for (const c10::IValue& result : own) each_tensor(result, [&](const Tensor& tensor) { outputs.push_back(tensor); });
+  for (const Tensor& output : outputs) {
+    if (output.layout() != at::kStrided) continue;
+    const bool kept = !is_large(output) && (!is_absent(inputs) || is_integral(output));
+    set_content(output, kept ? std::min(inputs, Content::invented) : Content::zeros);
+  }
+  stack = std::move(own);
+}
+
+// Leaves the results unwritten.
+void skip(const Plan& plan, Stack& stack, const Rehearsal& rehearsal, Content content) {
+  Stack results = perform(rehearsal, plan, stack, [&](const Tensor& model) {
+    Tensor result = empty_twin(model, c10::kCPU);
+    set_content(result, content);
+    return result;
+  });
+  each_written(plan, stack, [&](const Tensor& tensor) { set_content(tensor, content); });
+  for (std::size_t position = 0; position < stack.size(); ++position) {
+    if (plan.arguments[position].statistic)
+      each_tensor(stack[position], [&](const Tensor& tensor) { set_content(tensor, content); });
+  }
+  stack = std::move(results);
+}
+
+// Flags made of uniform inputs are uniform, so one element tells. That keeps isfinite(x).all() true.
+Content probe(const Plan& plan, Stack stack, Run run) {
+  for (std::size_t position = 0; position < stack.size(); ++position) {
+    map_tensors(stack[position], [&](const Tensor& tensor) {
+      if (!is_absent(content_of(tensor)) && plan.arguments[position].use == Use::read) return tensor;
+      const std::vector<std::int64_t> ones(tensor.dim(), 1);
+      return readable(tensor).as_strided(ones, ones).clone();
+    });
+  }
+  run(stack);
+  return stack.at(0).toTensor().item<bool>() ? Content::ones : Content::zeros;
+}
+
+void decide(const Plan& plan, Stack& stack, Run run) {
+  const Inputs inputs = survey(plan, stack);
+  // It can only be an assertion, which nothing invented may fail.
+  if (inputs.content != Content::known && !plan.mutates && plan.handle.schema().returns().empty()) return stack.clear();
+  const auto rehearsal = rehearsal_for(plan, stack);
+  if (rehearsal == nullptr) return compute_present(plan, stack, run, inputs.content);
+
+  const Outputs outputs = survey(*rehearsal);
+  const bool absent = is_absent(inputs.content);
+  if (const auto choice = choice_of(plan, stack); choice && is_absent(content_of(stack[0].toTensor()))) {
+    skip(plan, stack, *rehearsal, Content::zeros);
+    const Tensor& indices = stack.back().toTensor();
+    if (is_large(indices)) return;
+    spread(*choice, indices);
+    return set_content(indices, Content::invented);
+  }
+  const bool modest = outputs.elements <= kMostInventedFrom && inputs.elements <= kMostInventedFrom;
+  // Random floats are weights or noise, and random flags are as many as the floats that they drop.
+  const bool arithmetic = (plan.multiplies && !outputs.integers) ||
+                          (plan.generator >= 0 && (!outputs.integers || (outputs.flags && !modest)));
+  if (!arithmetic && !outputs.large && (!absent || (outputs.integers && modest))) {
+    try {
+      return compute_present(plan, stack, run, inputs.content);
+    } catch (const c10::Error&) {
+      if (inputs.content == Content::known) throw;  // else it may be our doing, as with a division by 0
+    }
+  }
+  const bool probes = plan.keeps_uniform && inputs.uniform && outputs.flags && outputs.elements > 0;
+  skip(plan, stack, *rehearsal, probes ? probe(plan, stack, run) : Content::zeros);
+}
+
+// Null for an operator that only makes views, or that does its work through others.
+const Plan* inner_plan(const c10::OperatorHandle& handle) {
+  if (!handle.schema().name().starts_with("aten::")) return nullptr;
+  thread_local std::unordered_map<c10::OperatorHandle, const Plan*> plans;
+  const auto [entry, fresh] = plans.try_emplace(handle);
+  if (fresh && (is_launch(handle) || handle.operator_name() == c10::OperatorName("aten::copy_", "")))
+    entry->second = &plan_for(handle);
+  return entry->second;
+}
+
+void intercept(const c10::OperatorHandle& handle, c10::DispatchKeySet keys, Stack* stack) {
+  keys = keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kSkippingKey);
+  const Plan* plan = keys.highestBackendKey() == c10::BackendComponent::CPUBit ? inner_plan(handle) : nullptr;
+  if (plan == nullptr || stack->size() != plan->arguments.size()) return handle.redispatchBoxed(keys, stack);
+  compute_or_skip(*plan, *stack, [&](Stack& own) { handle.redispatchBoxed(keys, &own); });
+}
+
+}  // namespace
+
+void register_skipping() {
+  // Never destroyed, which would deregister it.
+  auto* library = new torch::Library(torch::Library::IMPL, "_", kSkippingKey, __FILE__, __LINE__);
+  library->fallback(torch::CppFunction::makeFromBoxedFunction<&intercept>());
+  // Or each index that is written would take a huge page of the host's memory.
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+}
+
+void compute_or_skip(const Plan& plan, Stack& stack, Run run) {
+  if (plan.composed) return run(stack);
+  const NoSkipping plainly;
+  decide(plan, stack, run);
+}
+
+}  // namespace foothill
