@@ -77,6 +77,8 @@ function(add_extension name folder)
   pybind11_add_module(${name} NO_EXTRAS ${sources})
   expose_folder(${name} binding)
   target_link_libraries(${name} PRIVATE foothill)
+  # Glue: little of the run time and, at -O2, most of the build time.
+  target_compile_options(${name} PRIVATE -O1)
   set_target_properties(${name} PROPERTIES INSTALL_RPATH "$ORIGIN")
   install(TARGETS ${name} LIBRARY DESTINATION foothill)
 endfunction()

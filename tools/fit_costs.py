@@ -41,7 +41,10 @@ class Sample(NamedTuple):
 
 def read(chip: str, path: str) -> list[Sample]:
     calibration, _ = calibrate.measure(profiles.files_under(path), _chips.resolve(chip))
-    return [Sample(chip, kernel, kernels.work_of(kernel), timing.microseconds / 1e6) for kernel, timing in calibration.timings.items()]
+    return [
+        Sample(chip, kernel, kernels.work_of(kernel), timing.microseconds / 1e6)
+        for kernel, timing in calibration.timings.items()
+    ]
 
 
 def ratios(samples: Sequence[Sample], constants: Mapping[str, float]) -> np.ndarray:
@@ -65,7 +68,15 @@ def _solve(samples: Sequence[Sample], values: Mapping[str, float], free: Sequenc
 
     low, high = (np.log([_core.constants()[name][side] for name in free]) for side in (1, 2))
     first = np.clip(np.log([values[name] for name in free]), low + 1e-3, high - 1e-3)
-    best = least_squares(lambda logs: np.log(ratios(samples, constants(logs))), first, bounds=(low, high), loss="soft_l1", f_scale=OUTLIER, max_nfev=60, ftol=1e-5)
+    best = least_squares(
+        lambda logs: np.log(ratios(samples, constants(logs))),
+        first,
+        bounds=(low, high),
+        loss="soft_l1",
+        f_scale=OUTLIER,
+        max_nfev=60,
+        ftol=1e-5,
+    )
     return {name: float(f"{value:.3g}") for name, value in constants(best.x).items()}
 
 
@@ -87,16 +98,23 @@ def main() -> None:
     arguments = parser.parse_args()
     if not all("=" in item for item in arguments.data):
         parser.error("give each file or folder as CHIP=PATH")
-    samples = sorted((sample for item in arguments.data for sample in read(*item.split("=", 1))), key=lambda sample: sample.chip)
+    samples = sorted(
+        (sample for item in arguments.data for sample in read(*item.split("=", 1))), key=lambda sample: sample.chip
+    )
     fitted = fit(samples)
     for name, value in fitted.items():
         print(f"{name:<32}{_core.constants()[name][0]:>10g} -> {value:g}")
     for kind in sorted({sample.work.kind for sample in samples}):
         own = [sample for sample in samples if sample.work.kind == kind]
         old, new = (compare.errors(list(ratios(own, constants))) for constants in ({}, fitted))
-        print(f"{kind:<20}{len(own):>6} shapes: median error {old['median_error']:.1%} -> {new['median_error']:.1%}, p90 {old['p90_error']:.1%} -> {new['p90_error']:.1%}")
+        changes = (f"{key.replace('_', ' ')} {old[key]:.1%} -> {new[key]:.1%}" for key in ("median_error", "p90_error"))
+        print(f"{kind:<20}{len(own):>6} shapes: {', '.join(changes)}")
     if arguments.write:
-        HEADER.write_text(re.sub(r"(?<=  double )(\w+) = [^;]+", lambda found: f"{found[1]} = {fitted[found[1]]:g}", HEADER.read_text()))
+        HEADER.write_text(
+            re.sub(
+                r"(?<=  double )(\w+) = [^;]+", lambda found: f"{found[1]} = {fitted[found[1]]:g}", HEADER.read_text()
+            )
+        )
 
 
 if __name__ == "__main__":

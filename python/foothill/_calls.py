@@ -12,16 +12,17 @@ _FREE = (
     *("_unsafe_view", "_reshape_alias", "lift_fresh", "detach_", "record_stream", "unsafe_split", "unsafe_chunk"),
     *("squeeze_", "unsqueeze_", "t_", "transpose_", "as_strided_"),
 )
+_OVERWRITING = ("copy_", "fill_", "zero_", "normal_", "uniform_")  # they do not read what they write
 _MAX_DIMS = 8
 
 
-def _size(size: Any) -> int:
+def size_of(size: Any) -> int:
     """A symbolic size counts as the value that it was traced with."""
     return size if isinstance(size, int) else int(size.node.hint or 1)
 
 
 def _shape(tensor: Any) -> list[int]:
-    return [_size(size) for size in tensor.shape]
+    return [size_of(size) for size in tensor.shape]
 
 
 def tensors_in(value: Any) -> Iterator[Any]:
@@ -37,12 +38,18 @@ def dtype_name(dtype: Any) -> str:
     return "float8" if name.startswith("float8") else name
 
 
+def item_bytes(dtype: Any) -> float:
+    return 0.5 if dtype_name(dtype) in ("int4", "uint4") else float(dtype.itemsize)
+
+
 def _tensor(name: str, written: bool, tensor: Any) -> tuple[str, bool, str, list[int], int]:
     shape = _shape(tensor)
-    covered = math.prod(size for size, stride in zip(shape, tensor.stride(), strict=True) if _size(stride) or not size)
+    covered = math.prod(
+        size for size, stride in zip(shape, tensor.stride(), strict=True) if size_of(stride) or not size
+    )
     if len(shape) > _MAX_DIMS:
         shape = [math.prod(shape[: 1 - _MAX_DIMS]), *shape[1 - _MAX_DIMS :]]
-    return name, written, dtype_name(tensor.dtype), shape, covered * tensor.element_size()
+    return name, written, dtype_name(tensor.dtype), shape, math.ceil(covered * item_bytes(tensor.dtype))
 
 
 def _attribute(value: Any) -> float | None:
@@ -60,12 +67,17 @@ def _heads_first(tensor: Any, layout: str, heads: int) -> tuple[int, int, int, i
     if layout == "BNSD":
         return math.prod(shape[:-3]), math.prod(shape[-3:-2]), shape[-2], shape[-1]
     sizes = dict(zip(layout, shape, strict=False))
-    return sizes.get("B", 1), sizes.get("N", heads), sizes.get("S", sizes.get("T", 1)), sizes.get("D") or shape[-1] // heads
+    return (
+        sizes.get("B", 1),
+        sizes.get("N", heads),
+        sizes.get("S", sizes.get("T", 1)),
+        sizes.get("D") or shape[-1] // heads,
+    )
 
 
 def _attention_measures(given: Mapping[str, Any]) -> dict[str, float]:
     """What the kernel would report, if every sequence were full and no block were skipped."""
-    layout = str(given.get("input_layout") or "BNSD").split("_")[0]
+    layout = str(given.get("input_layout") or given.get("q_input_layout") or "BNSD").split("_")[0]
     query_heads = given.get("head_num") or given.get("num_heads") or 1
     batch, heads, queries, size = _heads_first(given["query"], layout, query_heads)
     key_heads = max(1, _shape(given["key"])[-1] // max(1, size))
@@ -96,7 +108,9 @@ def _product_measures(left: Any, right: Any) -> dict[str, float]:
 
 
 def _measures(given: Mapping[str, Any]) -> dict[str, float]:
-    first = {name: tensor for name, value in given.items() for tensor in list(tensors_in(value))[:1] if tensor.dim() >= 2}
+    first = {
+        name: tensor for name, value in given.items() for tensor in list(tensors_in(value))[:1] if tensor.dim() >= 2
+    }
     if first.keys() >= {"query", "key", "value"}:
         return _attention_measures({**given, **first})
     for left, right in (("x1", "x2"), ("x", "weight"), ("input", "weight")):
@@ -108,7 +122,8 @@ def _measures(given: Mapping[str, Any]) -> dict[str, float]:
 def work_of(op: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], result: Any) -> _core.Work | None:
     """`op` is an OpOverload. None for a call that launches nothing."""
     schema = op._schema
-    if op.is_view or schema.name.partition("::")[2] in _FREE:
+    name = schema.name.partition("::")[2]
+    if op.is_view or name in _FREE:
         return None
     given = {argument.name: argument.default_value for argument in schema.arguments if argument.has_default_value()}
     given |= dict(zip((argument.name for argument in schema.arguments), arguments, strict=False)) | dict(keywords)
@@ -116,7 +131,8 @@ def work_of(op: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], resu
     for argument in schema.arguments:
         value = given.get(argument.name)
         written = argument.alias_info is not None and argument.alias_info.is_write
-        tensors += [_tensor(argument.name, written, tensor) for tensor in tensors_in(value)]
+        is_result = written and (argument.is_out or name in _OVERWRITING)
+        tensors += [_tensor("" if is_result else argument.name, written, tensor) for tensor in tensors_in(value)]
         if (number := _attribute(value)) is not None:
             attributes[argument.name] = number
     if all(returned.alias_info is None for returned in schema.returns):
@@ -124,3 +140,9 @@ def work_of(op: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], resu
     if not any(written for _, written, *_ in tensors):
         return None
     return _core.call_work(schema.name, tensors, attributes, _measures(given))
+
+
+def named_work(name: str, inputs: Any, result: Any) -> _core.Work:
+    """The work of the vector operator of this name, on any tensors."""
+    tensors = [_tensor("self", False, tensor) for tensor in tensors_in(inputs)]
+    return _core.call_work(name, tensors + [_tensor("", True, tensor) for tensor in tensors_in(result)])

@@ -36,6 +36,10 @@ def chosen(device: str | None = None) -> str:
     return device if device is not None else os.environ.get(VARIABLE) or DEFAULT
 
 
+def is_given(device: str | None) -> bool:
+    return device is not None or bool(os.environ.get(VARIABLE))
+
+
 def environment(device: str | None = None) -> dict[str, str]:
     """What gives other processes the same chip, whatever their working folder."""
     device = chosen(device)
@@ -60,12 +64,14 @@ def describe(chip: _core.Chip) -> dict[str, str | int | float]:
 
 
 def from_description(figures: Mapping[str, object]) -> _core.Chip:
-    """The reverse of describe(). Figures that an older foothill did not store are the named chip's, or the default's."""
+    """The reverse of describe(). Figures that were not stored are the named chip's, or the default's."""
     chip = built_in(str(figures["name"])) or built_in(DEFAULT)
     assert chip is not None
     for field in figures.keys() & set(FIELDS):
         setattr(chip, field, figures[field])
-    rates = (field for field in FIELDS if field.endswith(("cores", "hz", "bytes", "second", "flops", "ops", "efficiency")))
+    rates = (
+        field for field in FIELDS if field.endswith(("cores", "hz", "bytes", "second", "flops", "ops", "efficiency"))
+    )
     if not all(0 < getattr(chip, field) < 1e40 for field in (*rates, "server_devices")):
         raise ValueError("a figure of the device is out of range")
     return chip

@@ -6,6 +6,7 @@ import re
 from foothill import _core
 from foothill._calibration import store
 from foothill._errors import InputError
+from foothill._recording import Recording
 
 DEVICE_COUNT = 8
 NO_VALUES = "FOOTHILL_NO_VALUES"
@@ -49,7 +50,7 @@ def _configure_heap(heap: _core.HeapSettings) -> None:
 
 def machine_settings(device: str | None = None, calibration: str | None = None) -> _core.Settings:
     settings = _core.Settings()
-    settings.costs = store.cost_model(device, calibration)
+    settings.costs = store.cost_model(device, calibration, warn=Recording.requested() is None)  # else `run` has
     settings.devices = len(visible_devices())
     settings.streams_per_device = 8 if os.environ.get("STREAMS_PER_DEVICE") == "8" else 32
     settings.launch_blocking = os.environ.get("ASCEND_LAUNCH_BLOCKING") == "1"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -106,6 +107,33 @@ def check_writable(destination: str, option: str) -> None:
         raise InputError(f"{option} {destination}: the folder {folder} is not writable")
 
 
+def check_apart(outputs: Mapping[str, str], inputs: Mapping[str, str]) -> None:
+    """Checks destinations, given by option. None may be another, or one of `inputs`, which say what each path is."""
+    taken = {os.path.realpath(path): what for path, what in inputs.items()}
+    for option, destination in outputs.items():
+        check_writable(destination, option)
+        owner = taken.setdefault(os.path.realpath(destination), option)
+        if owner != option and destination != os.devnull:
+            raise InputError(f"{option} {destination}: that is also {owner}")
+
+
+def check_folder(folder: str, option: str) -> None:
+    """Checks that a folder can be written to, or else made."""
+    path = Path(folder).absolute()
+    nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
+    if not os.path.isdir(nearest):
+        raise InputError(f"{option} {folder}: {nearest} is not a folder")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"{option} {folder}: the folder {nearest} is not writable")
+
+
+def make_folder(folder: str) -> None:
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}") from None
+
+
 def write_text(destination: str, text: str) -> None:
     if destination == STANDARD_OUTPUT:
         sys.stdout.write(text)
@@ -118,7 +146,10 @@ def write_text(destination: str, text: str) -> None:
         if _is_special(path):
             path.write_bytes(data)
         else:
-            draft.write_bytes(data)
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
             draft.replace(path.resolve())
     except OSError as error:
         raise InputError(f"{destination}: {error.strerror}") from None

@@ -9,7 +9,8 @@ from typing import Any
 
 import pytest
 
-from foothill import _build, _chips, _environment, _files, _switch
+from foothill import _build, _environment, _files, _switch
+from foothill._calibration import store
 from foothill._errors import BuildError, InputError
 from foothill._recording import Recording
 from foothill._report.findings import Findings, explain
@@ -27,7 +28,7 @@ class Checker:
     def __init__(self, root: Path, device: str | None, strict: bool, sarif_file: str | None) -> None:
         try:
             _environment.machine_settings(device)
-            os.environ.update(_chips.environment(device))
+            os.environ.update(store.environment(device, None))
             if sarif_file is not None:
                 _files.check_writable(sarif_file, "--foothill-sarif")
             self._suppressions = Suppressions.find([root])

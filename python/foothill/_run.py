@@ -10,7 +10,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from foothill import _build, _child, _chips, _environment, _files, _switch
+from foothill import _build, _child, _environment, _files, _switch
+from foothill._calibration import store
 from foothill._errors import InputError
 from foothill._pages import page
 from foothill._recording import Recording
@@ -33,6 +34,7 @@ class Job:
     is_module: bool
     arguments: list[str]
     device: str | None
+    calibration: str | None
     check: bool
     values: bool
     strict: bool
@@ -50,15 +52,6 @@ def _check_target(job: Job) -> None:
         raise InputError(f"-m {job.target}: no such module")
 
 
-def _check_outputs(job: Job) -> None:
-    taken = {} if job.is_module else {os.path.realpath(job.target): "the script"}
-    for option, destination in job.outputs.items():
-        _files.check_writable(destination, option)
-        owner = taken.setdefault(os.path.realpath(destination), option)
-        if owner != option and destination != os.devnull:
-            raise InputError(f"{option} {destination}: that is also {owner}")
-
-
 @dataclasses.dataclass(frozen=True)
 class _Outcome:
     status: int
@@ -73,7 +66,7 @@ def _execute(job: Job, command: list[str]) -> _Outcome:
             **os.environ,
             **Recording(folder, job.check, trace=True).environment(),
             _switch.VARIABLE: _switch.FORCE,
-            **_chips.environment(job.device),
+            **store.environment(job.device, job.calibration),
             **({} if job.values else {_environment.NO_VALUES: "1"}),
         }
         # Where a document goes to standard output, the program's own output must not mix with it.
@@ -87,9 +80,9 @@ def _execute(job: Job, command: list[str]) -> _Outcome:
 
 def run(job: Job) -> int:
     """Returns the exit status, negative where a signal ended the program."""
-    chip = _environment.machine_settings(job.device).chip
+    costs = _environment.machine_settings(job.device, job.calibration).costs
     _check_target(job)
-    _check_outputs(job)
+    _files.check_apart(job.outputs, {} if job.is_module else {job.target: "the script"})
     suppressions = Suppressions.find([Path.cwd()] if job.is_module else [Path(job.target).parent, Path.cwd()])
     _switch.force()
     _build.backend(retry=True)
@@ -105,13 +98,13 @@ def run(job: Job) -> int:
         "values": job.values and not _environment.skips_values(),
         "tile_kernels": [tiles.figures(schedule) for schedule in outcome.schedules],
     }
-    report = document(records, findings, chip, about)
+    report = document(records, findings, costs, about)
     print_summary(report, traced="--trace" in job.outputs)
 
     writers: dict[str, Callable[[], str]] = {
         "--json": lambda: json.dumps(report, indent=2) + "\n",
         "--html": lambda: page("run", {**report, "records": records, "schedules": outcome.schedules}),
-        "--trace": lambda: chrome_trace(records, chip.name),
+        "--trace": lambda: chrome_trace(records, costs.chip.name),
         "--sarif": lambda: sarif(findings),
     }
     unwritten = False

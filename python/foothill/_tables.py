@@ -52,7 +52,9 @@ class Table:
                 if (found := len(wanted.intersection(map(key.__wrapped__, names[:500])))) > most:
                     best, most = (line, separator, names), found
         if best is None:
-            what = "no header names any of " + ", ".join(marks[:6]) if any(map(str.strip, head)) else "the file is empty"
+            what = (
+                "no header names any of " + ", ".join(marks[:6]) if any(map(str.strip, head)) else "the file is empty"
+            )
             raise InputError(f"{self.path}: line 1: {what}")
         while not best[2][-1]:
             best[2].pop()

@@ -253,7 +253,9 @@ const std::array kFamilies{
            matmul},
     Family{"convolution", "convolution_backward", convolution_backward},
     Family{"convolution", "convolution _convolution", convolution},
-    Family{"attention", "_scaled_dot_product_fused_attention_overrideable_backward npu_fusion_attention_grad",
+    Family{"attention",
+           "_scaled_dot_product_fused_attention_overrideable_backward _scaled_dot_product_efficient_attention_backward "
+           "_scaled_dot_product_flash_attention_for_cpu_backward npu_fusion_attention_grad",
            attention<3, 2, 8>},
     Family{"attention",
            "_scaled_dot_product_* npu_fusion_attention npu_fused_infer_attention_score npu_prompt_flash_attention "

@@ -104,8 +104,8 @@ void Machine::note(const Rule& rule, std::string_view op, Site site) {
   ++concerns[{&rule, std::string(op), site}];
   if (listed("cpu-fallback cast-through-cpu", rule.id)) fallbacks_.emplace(op, &rule);
   if (rule.effect == Effect::refused) {
-    throw Refused("[" + std::string(op) + "] " + settings.costs.chip().name + " refuses this: " + std::string(rule.reason) +
-                  ". To fix it, " + std::string(rule.remedy) + ".");
+    throw Refused("[" + std::string(op) + "] " + settings.costs.chip().name +
+                  " refuses this: " + std::string(rule.reason) + ". To fix it, " + std::string(rule.remedy) + ".");
   }
 }
 

@@ -45,7 +45,10 @@ def measure(files: Sequence[str], chip: _core.Chip) -> tuple[store.Calibration, 
         "device": chip.name,
         "rows": sum(timing.rows for timing in timings.values()),
         "shapes": len(timings),
-        "families": {name: {"shapes": len(each), "median_ratio": statistics.median(each)} for name, each in sorted(ratios.items())},
+        "families": {
+            name: {"shapes": len(each), "median_ratio": statistics.median(each)}
+            for name, each in sorted(ratios.items())
+        },
         "skipped": dict(sorted(skipped.items())),
     }
     return store.Calibration(chip, [file.rpartition("/")[2] for file in files], dict(sorted(timings.items()))), report

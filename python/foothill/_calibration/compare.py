@@ -59,7 +59,9 @@ def compare(files: Sequence[str], costs: _core.CostModel) -> Json:
             "rows": len(rows),
             **errors([ratio for each in ratios.values() for ratio in each]),
             "families": {family: errors(each) for family, each in sorted(ratios.items())},
-            "sources": dict(sorted(collections.Counter(row["predicted"]["source"] for row in rows if row["predicted"]).items())),
+            "sources": dict(
+                sorted(collections.Counter(row["predicted"]["source"] for row in rows if row["predicted"]).items())
+            ),
             "skipped": dict(sorted(collections.Counter(row["reason"] for row in rows if not row["predicted"]).items())),
         },
     }

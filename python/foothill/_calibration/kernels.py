@@ -90,7 +90,9 @@ def _tensors(shapes: str, types: str, formats: str = "") -> list[_Tensor]:
 
 def _inputs(kernel: Kernel, least: int = 1) -> list[_Tensor]:
     tensors = _tensors(kernel.input_shapes, kernel.input_types, kernel.input_formats)
-    if len(tensors) < least or any(len(tensor.shape) < 2 or 0 in tensor.shape for tensor in tensors[:least] if least > 1):
+    if len(tensors) < least or any(
+        len(tensor.shape) < 2 or 0 in tensor.shape for tensor in tensors[:least] if least > 1
+    ):
         raise Unusable("shapes that do not fit the kernel")
     return tensors
 
@@ -103,7 +105,11 @@ def _product(kernel: Kernel) -> tuple[int, int, int, int, _Tensor, _Tensor]:
         for columns, shared in (right.shape[-2:], right.shape[:-3:-1]):
             if depth == shared and result in ([rows, columns], []):
                 count = math.prod(left.shape[:-2])
-                return (1, count * rows, depth, columns, left, right) if len(right.shape) == 2 else (count, rows, depth, columns, left, right)
+                return (
+                    (1, count * rows, depth, columns, left, right)
+                    if len(right.shape) == 2
+                    else (count, rows, depth, columns, left, right)
+                )
     raise Unusable("shapes that do not fit the kernel")
 
 
@@ -112,8 +118,15 @@ def _matmul(kernel: Kernel) -> _core.Work:
     if kernel.layer and left.dtype == "int8":
         return _core.dynamic_linear_work(count * rows, depth, columns)
     if count > 1:  # as a program's bmm, whose factors are both fresh
-        tensors = [("self", [count, rows, depth], left), ("mat2", [count, depth, columns], right), ("", [count, rows, columns], left)]
-        return _core.call_work("bmm", [(name, not name, like.dtype, shape, _Tensor(shape, *like[1:]).bytes) for name, shape, like in tensors])
+        tensors = [
+            ("self", [count, rows, depth], left),
+            ("mat2", [count, depth, columns], right),
+            ("", [count, rows, columns], left),
+        ]
+        return _core.call_work(
+            "bmm",
+            [(name, not name, like.dtype, shape, _Tensor(shape, *like[1:]).bytes) for name, shape, like in tensors],
+        )
     return _core.matmul_work(count, rows, depth, columns, left.dtype, int(8 * right.item_bytes))
 
 
@@ -140,7 +153,17 @@ def _need(sizes: Mapping[str, float], *names: str) -> list[float]:
     return [sizes[name] for name in names]
 
 
-def _attention_work(batch: float, heads: float, key_heads: float, queries: float, keys: float, size: float, causal: bool, query: _Tensor, key: _Tensor) -> _core.Work:
+def _attention_work(
+    batch: float,
+    heads: float,
+    key_heads: float,
+    queries: float,
+    keys: float,
+    size: float,
+    causal: bool,
+    query: _Tensor,
+    key: _Tensor,
+) -> _core.Work:
     visible = keys - (queries - 1) / 2 if causal and keys >= queries else keys
     cached = 2 * batch * keys * key_heads * size * key.item_bytes
     return _core.attention_work(batch, heads, key_heads, queries, visible, size, size, cached, query.dtype)
@@ -170,7 +193,11 @@ def _training_attention(kernel: Kernel) -> _core.Work:
     inputs = _inputs(kernel, 2)
     query, key = inputs[:2]
     backward = kernel.type.lower().endswith("grad")
-    shapes = [tensor.shape for tensor in inputs[4:] if tensor.dtype == "float32"] if backward else shapes_of(kernel.output_shapes)
+    shapes = (
+        [tensor.shape for tensor in inputs[4:] if tensor.dtype == "float32"]
+        if backward
+        else shapes_of(kernel.output_shapes)
+    )
     statistics = next((shape for shape in shapes if len(shape) == 4 and shape[3] == 8 and 0 not in shape), None)
     if statistics is None:
         raise Unusable("attention without its sequence lengths")
@@ -180,7 +207,9 @@ def _training_attention(kernel: Kernel) -> _core.Work:
         raise Unusable("shapes that do not fit the kernel")
     keys = key.shape[query.shape.index(queries)] if queries in query.shape else queries
     masked = any(tensor.dtype == "bool" and tensor.shape for tensor in inputs[3:])  # taken to be causal
-    work = _attention_work(batch, heads, math.prod(key.shape) / (batch * keys * size), queries, keys, size, masked, query, key)
+    work = _attention_work(
+        batch, heads, math.prod(key.shape) / (batch * keys * size), queries, keys, size, masked, query, key
+    )
     if backward:
         work.cube_flops *= 2.5
         work.vector_ops *= 2
@@ -195,7 +224,9 @@ def _collective(kernel: Kernel) -> _core.Work:
         raise Unusable("collectives without their size and ranks")
     size, ranks = _need(dict(kernel.sizes), "message_bytes", "ranks")
     ranks = min(ranks, 1 << 16)
-    return _core.collective_work(collective, size * (ranks if collective == _core.Collective.all_gather else 1), int(ranks))
+    return _core.collective_work(
+        collective, size * (ranks if collective == _core.Collective.all_gather else 1), int(ranks)
+    )
 
 
 def _vector(kernel: Kernel) -> _core.Work:

@@ -74,7 +74,10 @@ def _describer(table: _tables.Table) -> tuple[list[int], Callable[[int, list[str
         table.require("message_bytes"), table.require("num_devices")
     else:
         table.require("Input Shapes"), table.require("Input Data Types"), table.require("Output Shapes")
-    for first, others in (("experts", "tokens hidden expert_size top_k"), ("heads", "batch length key_heads head_size")):
+    for first, others in (
+        ("experts", "tokens hidden expert_size top_k"),
+        ("heads", "batch length key_heads head_size"),
+    ):
         for name in others.split() if first in sizes else ():
             table.require(*_SIZES[name])
     tensors = [table.find(name) for name in _TENSORS]
@@ -84,8 +87,21 @@ def _describer(table: _tables.Table) -> tuple[list[int], Callable[[int, list[str
         if source is not None and "foothill" in cells[source].lower():
             raise table.error(line, "foothill predicted these times itself, so they are no measurements")
         texts = ["" if column is None else _text(cells[column]) for column in tensors]
-        given = tuple((name, table.number(line, cells, at) if name == "length" and not layer else table.whole(line, cells, at)) for name, at in sizes.items() if _text(cells[at]))
-        kernel = Kernel(_type_by_content(table, texts) if kind is None else _text(cells[kind]), texts[0], texts[1], texts[2], texts[3], texts[4], given, layer)
+        given = tuple(
+            (name, table.number(line, cells, at) if name == "length" and not layer else table.whole(line, cells, at))
+            for name, at in sizes.items()
+            if _text(cells[at])
+        )
+        kernel = Kernel(
+            _type_by_content(table, texts) if kind is None else _text(cells[kind]),
+            texts[0],
+            texts[1],
+            texts[2],
+            texts[3],
+            texts[4],
+            given,
+            layer,
+        )
         for name, text in (("Input Shapes", kernel.input_shapes), ("Output Shapes", kernel.output_shapes)):
             try:
                 shapes_of(text)

@@ -52,14 +52,23 @@ def is_alike(one: _core.Chip, other: _core.Chip) -> bool:
     return all(getattr(one, field) == getattr(other, field) for field in _chips.FIELDS if field not in _NO_MATTER)
 
 
+def check_replaceable(path: str) -> None:
+    """Refuses to write over a newer foothill's calibration, or a file that is none."""
+    if os.path.exists(path):
+        _files.check_format(path, _files.read_json(path, MAX_BYTES), FORMAT, "a calibration")
+
+
 def save(calibration: Calibration, folder: str) -> None:
     head = {"format": FORMAT, "device": _chips.describe(calibration.chip), "files": calibration.files}
     lines = (
-        json.dumps({**kernel._asdict(), "sizes": dict(kernel.sizes), "duration_us": timing.microseconds, "rows": timing.rows})
+        json.dumps(
+            {**kernel._asdict(), "sizes": dict(kernel.sizes), "duration_us": timing.microseconds, "rows": timing.rows}
+        )
         for kernel, timing in calibration.timings.items()
     )
     # One kernel to a line, so that two calibrations can be compared with diff.
     text = json.dumps(head)[:-1] + ', "kernels": [\n' + ",\n".join(lines) + "\n]}\n"
+    _files.make_folder(folder)
     _files.write_text(os.path.join(folder, KERNELS), text)
 
 
@@ -85,11 +94,21 @@ def load(folder: str) -> Calibration | None:
         chip = _chips.from_description(document["device"])
         return Calibration(chip, list(map(str, document["files"])), dict(map(_timing, document["kernels"])))
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise InputError(f"{path}: the calibration is damaged ({type(error).__name__}: {error}); calibrate again") from None
+        raise InputError(
+            f"{path}: the calibration is damaged ({type(error).__name__}: {error}); calibrate again"
+        ) from None
 
 
 def chosen(folder: str | None) -> str | None:
     return folder if folder is not None else os.environ.get(VARIABLE) or None
+
+
+def environment(device: str | None, folder: str | None) -> dict[str, str]:
+    """What gives other processes the same cost model, whatever their working folder."""
+    folder = chosen(folder)
+    if folder is None:
+        return _chips.environment(device)
+    return {VARIABLE: os.path.abspath(folder), **(_chips.environment(device) if _chips.is_given(device) else {})}
 
 
 def cost_model(device: str | None, folder: str | None, warn: bool = True) -> _core.CostModel:
@@ -98,7 +117,7 @@ def cost_model(device: str | None, folder: str | None, warn: bool = True) -> _co
     calibration = None if folder is None else load(folder)
     if calibration is None:
         return _core.CostModel(_chips.resolve(device))
-    chip = calibration.chip if device is None and not os.environ.get(_chips.VARIABLE) else _chips.resolve(device)
+    chip = _chips.resolve(device) if _chips.is_given(device) else calibration.chip
     if warn and not is_alike(chip, calibration.chip):
         print(
             f"foothill: warning: {folder} was measured on {calibration.chip.name}, and this {chip.name} differs; "
@@ -108,7 +127,9 @@ def cost_model(device: str | None, folder: str | None, warn: bool = True) -> _co
     try:
         return calibration.cost_model(chip)
     except (ValueError, TypeError, OverflowError) as error:
-        raise InputError(f"{Path(folder or '', KERNELS)}: the calibration is damaged ({error}); calibrate again") from None
+        raise InputError(
+            f"{Path(folder or '', KERNELS)}: the calibration is damaged ({error}); calibrate again"
+        ) from None
 
 
 def basis(price: _core.Price) -> dict[str, float]:

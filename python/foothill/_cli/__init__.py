@@ -2,7 +2,7 @@
 
 import sys
 
-from foothill._cli import costs, reports, run, serving  # noqa: F401  (they add their commands)
+from foothill._cli import costs, measured, reports, run, serving  # noqa: F401  (they add their commands)
 from foothill._cli.app import app
 from foothill._errors import BuildError, InputError
 

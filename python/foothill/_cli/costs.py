@@ -8,7 +8,6 @@ from foothill._cli.app import Calibration, Device, Dp, Ep, HtmlFile, JsonFile, K
 from foothill._cli.output import Outputs
 
 
-
 @app.command()
 def estimate(
     model: Model,
@@ -31,7 +30,20 @@ def estimate(
     from foothill._llm.summary import summary
 
     outputs = Outputs(json, html, [model, f"{model}/config.json"])
-    report = estimate(model, device=device, calibration=calibration, batch=batch, input_len=input_len, output_len=output_len, tp=tp, dp=dp, ep=ep, pp=pp, quant=quant, kv_quant=kv_quant)
+    report = estimate(
+        model,
+        device=device,
+        calibration=calibration,
+        batch=batch,
+        input_len=input_len,
+        output_len=output_len,
+        tp=tp,
+        dp=dp,
+        ep=ep,
+        pp=pp,
+        quant=quant,
+        kv_quant=kv_quant,
+    )
     outputs.deliver("estimate", report, summary(report))
 
 

@@ -1,13 +1,11 @@
 """Where a command's result goes: the terminal, --json and --html."""
 
 import json
-import os
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from foothill import _files
-from foothill._errors import InputError
 
 
 class Outputs:
@@ -15,13 +13,8 @@ class Outputs:
 
     def __init__(self, json: str | None, html: str | None = None, inputs: Iterable[str] = ()) -> None:
         self._json, self._html = json, html
-        taken = {os.path.realpath(path): "an input" for path in inputs}
-        for option, destination in (("--json", json), ("--html", html)):
-            if destination is not None:
-                _files.check_writable(destination, option)
-                owner = taken.setdefault(os.path.realpath(destination), option)
-                if owner != option and destination != os.devnull:
-                    raise InputError(f"{option} {destination}: that is also {owner}")
+        given = {option: path for option, path in (("--json", json), ("--html", html)) if path is not None}
+        _files.check_apart(given, dict.fromkeys(inputs, "an input"))
 
     def deliver(self, kind: str, document: Mapping[str, Any], summary: str) -> None:
         piped = _files.STANDARD_OUTPUT in (self._json, self._html)

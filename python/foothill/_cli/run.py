@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from foothill._cli.app import Device, HtmlFile, JsonFile, app
+from foothill._cli.app import Calibration, Device, HtmlFile, JsonFile, app
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -13,6 +13,7 @@ def run(
     arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...", help="For the program.")] = None,
     is_module: Annotated[bool, typer.Option("-m", help="Run a module, as python -m does.")] = False,
     device: Device = None,
+    calibration: Calibration = None,
     json: JsonFile = None,
     html: HtmlFile = None,
     trace: Annotated[
@@ -33,7 +34,9 @@ def run(
 
     given = {"--json": json, "--html": html, "--trace": trace, "--sarif": sarif}
     outputs = {option: destination for option, destination in given.items() if destination is not None}
-    job = _run.Job(target, is_module, arguments or [], device, not no_check, not no_values, strict, outputs)
+    job = _run.Job(
+        target, is_module, arguments or [], device, calibration, not no_check, not no_values, strict, outputs
+    )
     status = _run.run(job)
     if status < 0:
         _child.die_of(-status)

@@ -22,6 +22,7 @@ _OTHER_PARTS = ("vision_config", "audio_config")
 @dataclasses.dataclass(frozen=True)
 class Model:
     name: str
+    path: Path  # of its config.json
     family: str
     architecture: _core.Architecture
     quant: str  # the checkpoint's own scheme
@@ -61,7 +62,9 @@ def _checkpoint_scheme(config: dict[str, Any], text: dict[str, Any]) -> str:
         return f"w{found.get('bits', 4)}a16"
     groups = found.get("config_groups")
     for group in groups.values() if isinstance(groups, dict) else ():
-        weights, inputs = (group.get(side) if isinstance(group, dict) else None for side in ("weights", "input_activations"))
+        weights, inputs = (
+            group.get(side) if isinstance(group, dict) else None for side in ("weights", "input_activations")
+        )
         if isinstance(weights, dict):
             if weights.get("type") == "float" and weights.get("num_bits") == 8:
                 return "fp8"
@@ -82,4 +85,4 @@ def read_model(model: str) -> Model:
     outer = {key: config[key] for key in ("tie_word_embeddings",) if key in config}
     architecture = architecture_of(Keys(path, {**outer, **text}, traits.defaults), traits)
     multimodal = text is not config or any(config.get(part) for part in _OTHER_PARTS)
-    return Model(name, family, architecture, _checkpoint_scheme(config, text), multimodal)
+    return Model(name, path, family, architecture, _checkpoint_scheme(config, text), multimodal)

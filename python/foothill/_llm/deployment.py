@@ -34,7 +34,11 @@ def scheme(model: Model, quant: str | None) -> str:
     name = "w8a8" if name == "int8" else name
     if name in SCHEMES:
         return name
-    what = f"--quant {quant}: unknown scheme" if quant else f"{model.name} is quantised as {model.quant[:40]!r}, which is not modelled"
+    what = (
+        f"--quant {quant}: unknown scheme"
+        if quant
+        else f"{model.name} is quantised as {model.quant[:40]!r}, which is not modelled"
+    )
     raise InputError(f"{what}; --quant takes {', '.join(SCHEMES)}")
 
 

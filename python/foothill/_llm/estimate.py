@@ -52,7 +52,9 @@ def _fits(placed: _core.Deployment, load: _Load) -> bool:
 
 def _largest_batch(placed: _core.Deployment, load: _Load) -> int:
     batches = range(placed.layout.dp, MAX_BATCH + 1, placed.layout.dp)
-    return placed.layout.dp * bisect.bisect(batches, False, key=lambda batch: not _fits(placed, dataclasses.replace(load, batch=batch)))
+    return placed.layout.dp * bisect.bisect(
+        batches, False, key=lambda batch: not _fits(placed, dataclasses.replace(load, batch=batch))
+    )
 
 
 def _prefill_steps(batch: int, length: int) -> Iterator[tuple[_core.Span, int, int]]:
@@ -79,7 +81,9 @@ def _phase(placed: _core.Deployment, steps: list[tuple[_core.Span, int, int]]) -
             so_far, counted = parts.get(name, (_core.Price(), 0.0))
             so_far.add(price, times)
             parts[name] = so_far, counted + times * flops
-        for name, seconds in zip(bounds, (step.compute_bound, step.memory_bound, step.link_bound, step.startup_bound), strict=True):
+        for name, seconds in zip(
+            bounds, (step.compute_bound, step.memory_bound, step.link_bound, step.startup_bound), strict=True
+        ):
             bounds[name] += times * seconds
     tokens = placed.layout.dp * sum(span.sequences * span.new_tokens * times for span, _, times in steps)
     return {
@@ -91,14 +95,22 @@ def _phase(placed: _core.Deployment, steps: list[tuple[_core.Span, int, int]]) -
         "matmul_flops": sum(flops for name, (_, flops) in parts.items() if name != "attention"),
         "attention_flops": parts["attention"][1],
         "parts": [
-            {"name": name, "predicted_seconds": price.seconds, "flops": flops, "bound": price.bound, "source": price.source}
+            {
+                "name": name,
+                "predicted_seconds": price.seconds,
+                "flops": flops,
+                "bound": price.bound,
+                "source": price.source,
+            }
             for name, (price, flops) in sorted(parts.items(), key=lambda item: -item[1][0].seconds)
             if price.seconds
         ],
     }
 
 
-def _remedies(model: Model, costs: _core.CostModel, sizes: dict[str, int], quant: str, kv_quant: str, load: _Load) -> list[str]:
+def _remedies(
+    model: Model, costs: _core.CostModel, sizes: dict[str, int], quant: str, kv_quant: str, load: _Load
+) -> list[str]:
     def fits(layout: dict[str, int], weights: str = quant) -> bool:
         return _fits(deployment.deploy(model, costs, **layout, quant=weights, kv_quant=kv_quant), load)
 
@@ -120,7 +132,7 @@ def _notes(model: Model, placed: _core.Deployment, quant: str, load: _Load, deco
     if model.multimodal:
         yield "Only the language part of this multimodal model is counted."
     if quant == "fp8":
-        yield f"{placed.chip.name} has no FP8 arithmetic, so FP8 weights are priced as widened to bf16; --quant w8a8 is usual."
+        yield "The chip has no FP8 arithmetic, so FP8 weights are priced as widened to bf16; --quant w8a8 is usual."
     if load.input_len + load.output_len > placed.architecture.max_positions:
         yield f"The model is made for at most {placed.architecture.max_positions:,} tokens in a sequence."
     if placed.layout.tp > placed.chip.server_devices:
@@ -145,7 +157,11 @@ def estimate(
     kv_quant: str | None = None,
 ) -> Json:
     """Predicts a batch's prefill, its middle decode step, and the memory of one device."""
-    for option, value, most in (("batch", batch, MAX_BATCH), ("input-len", input_len, MAX_LENGTH), ("output-len", output_len, MAX_LENGTH)):
+    for option, value, most in (
+        ("batch", batch, MAX_BATCH),
+        ("input-len", input_len, MAX_LENGTH),
+        ("output-len", output_len, MAX_LENGTH),
+    ):
         if not 1 <= value <= most:
             raise InputError(f"--{option} {value}: must be from 1 to {most:,}")
     costs = store.cost_model(device, calibration)

@@ -55,5 +55,7 @@ class Keys:
     def items(self, name: str, length: int | None = None) -> list[Any] | None:
         value = self.get(name)
         if value is not None and (not isinstance(value, list) or len(value) < (length or 0)):
-            raise self.error(f"{name} must be a list" + (f" with an entry for each of {length} layers" if length else ""))
+            raise self.error(
+                f"{name} must be a list" + (f" with an entry for each of {length} layers" if length else "")
+            )
         return value

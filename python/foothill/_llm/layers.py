@@ -56,7 +56,9 @@ def _sparse_layers(keys: Keys, count: int) -> list[bool]:
     dense = keys.items("mlp_only_layers") or []
     step = keys.size("decoder_sparse_step", "moe_layer_interval", otherwise=1)
     every = keys.size("moe_layer_freq", otherwise=1)
-    return [index >= first and index not in dense and (index + 1) % step == 0 == index % every for index in range(count)]
+    return [
+        index >= first and index not in dense and (index + 1) % step == 0 == index % every for index in range(count)
+    ]
 
 
 def _latent(keys: Keys, mixer: _core.Mixer) -> int:
@@ -130,7 +132,9 @@ def _layers(keys: Keys, traits: Traits, layer_type: str, sparse: bool, count: in
         small = _softmax(keys, traits, layers.mixer, layer_type)
     small += _mlp(keys, traits, layers.mlp, sparse) + traits.layer_norm * traits.norms * _hidden(keys)
     mixer, mlp = layers.mixer, layers.mlp
-    widths = (mixer.heads + mixer.index_heads) * (mixer.key_size + mixer.value_size + mixer.rotary_size + mixer.index_size)
+    widths = (mixer.heads + mixer.index_heads) * (
+        mixer.key_size + mixer.value_size + mixer.rotary_size + mixer.index_size
+    )
     ranks = _hidden(keys) + mixer.query_rank + mixer.latent_rank
     if count * ranks * (widths + mlp.size + mlp.experts * mlp.expert_size) > MAX_PARAMETERS:
         raise keys.error(f"the sizes come to more than {MAX_PARAMETERS:.0e} parameters")

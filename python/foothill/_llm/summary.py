@@ -3,9 +3,15 @@
 from foothill._calibration.summary import rests_on
 from foothill._llm.deployment import flags
 from foothill._llm.estimate import Json
+from foothill._report.text import table
 from foothill._report.units import counted, duration, size
 
-_MEMORY = {"weight_bytes": "weights", "kv_cache_bytes": "KV cache", "activation_bytes": "activations", "runtime_bytes": "runtime"}
+_MEMORY = {
+    "weight_bytes": "weights",
+    "kv_cache_bytes": "KV cache",
+    "activation_bytes": "activations",
+    "runtime_bytes": "runtime",
+}
 
 
 def _billions(count: int) -> str:
@@ -13,17 +19,19 @@ def _billions(count: int) -> str:
 
 
 def _phase(title: str, phase: Json) -> list[str]:
-    seconds = phase["predicted_seconds"]
+    seconds, rate = phase["predicted_seconds"], phase["tokens_per_second"]
+    parts = ((part, part["predicted_seconds"]) for part in phase["parts"])
     return [
-        f"{title}: {duration(seconds)} predicted, {phase['tokens_per_second']:,.0f} tokens/s, bound by {phase['bound']}",
+        f"{title}: {duration(seconds)} predicted, {rate:,.0f} tokens/s, bound by {phase['bound']}",
         f"  {rests_on(phase['basis'])}",
-        *(f"  {part['name']:<22}{duration(part['predicted_seconds']):>11}{part['predicted_seconds'] / seconds:>6.0%}  {part['source']}" for part in phase["parts"]),
+        *table([[part["name"], duration(own), f"{own / seconds:.0%}", part["source"]] for part, own in parts]),
         "",
     ]
 
 
 def summary(report: Json) -> str:
-    active = f" ({_billions(report['active_parameters'])} active)" * (report["active_parameters"] < report["parameters"])
+    sparse = report["active_parameters"] < report["parameters"]
+    active = f" ({_billions(report['active_parameters'])} active)" if sparse else ""
     needed, room = sum(report[key] for key in _MEMORY), report["device"]["memory_bytes"]
     lines = [
         f"{report['model']}: {_billions(report['parameters'])} parameters{active}, {report['quant']}, on "

@@ -5,6 +5,7 @@ import signal
 from rich.console import Console
 from rich.text import Text
 
+from foothill._calibration.summary import rests_on
 from foothill._report import advice, tiles
 from foothill._report.findings import explain
 from foothill._report.record import Json, where
@@ -70,6 +71,7 @@ def _findings(report: Json) -> list[Text]:
 
 def _figures(report: Json) -> list[tuple[str, str]]:
     rows = [("predicted time", f"{duration(report['predicted_seconds'])}, {balance(report)}")]
+    rows.append(("  kernel times", rests_on(report["basis"])))
     if steady := report["steps"]["steady"]:
         steps = counted(report["steps"]["count"], "optimizer step")
         rows.append(("  per step", f"{duration(steady['predicted_seconds'])}, {steady['bound']}-bound, over {steps}"))

@@ -4,9 +4,11 @@ import collections
 import statistics
 from collections.abc import Sequence
 
+from foothill._calibration.store import shares
 from foothill._report.record import Json, Record, seconds
 
 _FIGURES = ("launches", "time", "cube_flops", "vector_ops", "bytes")
+_BASIS = ("measured_seconds", "corrected_seconds", "error_seconds")
 _IDLE = {"elapsed": 0, "host": 0, "device": 0, "stalled": 0, "launches": 0}
 
 
@@ -43,17 +45,31 @@ def _ranges(record: Record) -> list[Json]:
     return sorted(map(entry, record.data["ranges"]), key=lambda item: -item["predicted_seconds"])
 
 
+def _basis(totals: Sequence[Json]) -> Json:
+    whole = seconds(sum(total["time"] for total in totals))
+    return shares(whole, *(sum(total[figure] for total in totals) for figure in _BASIS))
+
+
+def _op(name: str, family: str, total: Json) -> Json:
+    basis = _basis([total])
+    return {
+        "name": name,
+        "family": family,
+        "predicted_seconds": seconds(total["time"]),
+        **{figure: total[figure] for figure in _FIGURES if figure != "time"},
+        "source": max(("analytic", "corrected", "measured"), key=lambda source: basis[f"{source}_share"]),
+        "expected_error": basis["expected_error"],
+    }
+
+
 def _ops(records: Sequence[Record]) -> list[Json]:
     totals: dict[tuple[str, str], collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for record in records:
         for op in record.data["ops"]:
             if op["launches"]:
-                totals[op["name"], op["family"]].update({figure: op[figure] for figure in _FIGURES})
+                totals[op["name"], op["family"]].update({figure: op[figure] for figure in _FIGURES + _BASIS})
     ranked = sorted(totals.items(), key=lambda item: (-item[1]["time"], item[0]))
-    return [
-        {"name": name, "family": family, "predicted_seconds": seconds(total.pop("time")), **total}
-        for (name, family), total in ranked
-    ]
+    return [_op(name, family, total) for (name, family), total in ranked]
 
 
 def _lines(records: Sequence[Record]) -> list[Json]:
@@ -98,6 +114,7 @@ def timing(records: Sequence[Record]) -> Json:
         "peak_reserved_bytes": _peak(records, 1),
         "steps": _steps(last) if last else {"count": 0, "steady": None, "each": []},
         "ranges": _ranges(last) if last else [],
+        "basis": _basis([op for record in records for op in record.data["ops"]]),
         "ops": _ops(records),
         "lines": _lines(records),
         "processes": [_process(record) for record in records],

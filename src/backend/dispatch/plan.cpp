@@ -109,8 +109,8 @@ Plan make_plan(const c10::OperatorHandle& handle) {
     if (listed(kGathers, base) || plan.arguments[0].use == Use::update) plan.indexing = indexing;
   }
   if (plan.sync == Sync::never) plan.sync = sync_of(handle, base, Indexing::none);
-  plan.rules =
-      plan.native || plan.fused ? rules_for(*plan.op, machine().settings().costs.chip()) : std::vector{&rule("cpu-fallback")};
+  plan.rules = plan.native || plan.fused ? rules_for(*plan.op, machine().settings().costs.chip())
+                                         : std::vector{&rule("cpu-fallback")};
   plan.runnable = plan.substitute || handle.hasComputedKernelForDispatchKey(DispatchKey::CPU);
   plan.slow_in_half = listed(kSlowInHalf, base);
   plan.mutates = schema.is_mutable();
