@@ -15,7 +15,7 @@ from foothill._calibration import store
 from foothill._errors import InputError
 from foothill._pages import page
 from foothill._recording import Recording
-from foothill._report import tiles
+from foothill._report import compiled, tiles
 from foothill._report.document import document
 from foothill._report.findings import Findings
 from foothill._report.record import Json, Record
@@ -57,6 +57,7 @@ class _Outcome:
     status: int
     records: list[Record]  # of the processes that used the device
     schedules: list[Json]  # of tile kernels
+    compiled: list[Json]  # what was done to each graph
 
 
 def _execute(job: Job, command: list[str]) -> _Outcome:
@@ -75,7 +76,7 @@ def _execute(job: Job, command: list[str]) -> _Outcome:
         records = [Record.read(path) for path in sorted(Path(folder).glob("*.json"))]
         # Not in the order of starting, which for processes side by side differs from run to run.
         used = sorted((record for record in records if record.data["used"]), key=Record.order)
-        return _Outcome(status, used, tiles.read_schedules(Path(folder)))
+        return _Outcome(status, used, tiles.read_schedules(Path(folder)), compiled.read(Path(folder)))
 
 
 def run(job: Job) -> int:
@@ -97,6 +98,7 @@ def run(job: Job) -> int:
         "checked": job.check,
         "values": job.values and not _environment.skips_values(),
         "tile_kernels": [tiles.figures(schedule) for schedule in outcome.schedules],
+        "compiled": outcome.compiled,
     }
     report = document(records, findings, costs, about)
     print_summary(report, traced="--trace" in job.outputs)

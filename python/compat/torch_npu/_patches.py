@@ -1,6 +1,8 @@
 """What importing torch_npu adds to torch itself."""
 
 import functools
+import importlib
+import os
 from typing import Any
 
 import torch
@@ -31,6 +33,20 @@ def _print_from_host() -> None:
     torch._tensor_str._tensor_str = on_host
 
 
+def _serve_plugin() -> None:
+    """Scripts load MindIE-SD's operators by the path of its library, wherever their checkout of it would be."""
+    original = torch.ops.load_library
+
+    @functools.wraps(original)
+    def load_library(path: str) -> None:
+        if os.path.basename(path) != "libPTAExtensionOPS.so":
+            return original(path)
+        importlib.import_module("mindiesd")
+        torch.ops.loaded_libraries.add(path)
+
+    vars(torch.ops)["load_library"] = load_library
+
+
 def install() -> None:
     torch._register_device_module("npu", npu)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
@@ -38,3 +54,4 @@ def install() -> None:
     vars(torch.distributed)["is_hccl_available"] = torch.distributed.is_available
     _note_data_parallel()
     _print_from_host()
+    _serve_plugin()

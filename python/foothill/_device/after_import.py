@@ -8,7 +8,7 @@ from types import ModuleType
 
 
 class _Watch:
-    def __init__(self, name: str, action: Callable[[], None]) -> None:
+    def __init__(self, name: str, action: Callable[[], object]) -> None:
         self._name = name
         self._action = action
         self._searching = False
@@ -35,7 +35,7 @@ class _Watch:
         return spec
 
 
-def after_import(name: str, action: Callable[[], None]) -> None:
+def after_import(name: str, action: Callable[[], object]) -> None:
     if name in sys.modules:
         action()
     else:

@@ -2,11 +2,12 @@
 
 Inductor has no code generator for it, and generated code would make no launches. So a graph that
 touches the device runs operator by operator, or as a replayed NPU graph where that is asked for.
+The backend of fusion/ rewrites the graph first, and then runs it in the same two ways.
 """
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch.utils import _pytree
@@ -14,7 +15,17 @@ from torch.utils import _pytree
 from foothill._device.after_import import after_import
 from foothill._device.replay import Replayed
 
-_REPLAYING_MODES = ("reduce-overhead", "max-autotune")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def replays(mode: str | None) -> bool:
+    return mode in ("reduce-overhead", "max-autotune")
+
+
+def traced_whole(function: Function) -> Function:
+    """Makes Dynamo record a call to the function, and not look inside it."""
+    after_import("torch._dynamo", lambda: torch._dynamo.allow_in_graph(function))
+    return function
 
 
 def compile_graph(
@@ -26,7 +37,13 @@ def compile_graph(
     replay: bool = False,
 ) -> Callable[..., Any]:
     """A backend for torch.compile. `options` tune the vendor's code generator, and change no result."""
-    return Replayed(graph.forward) if replay or mode in _REPLAYING_MODES else graph.forward
+    return Replayed(graph.forward) if replay or replays(mode) else graph.forward
+
+
+def _fuse(graph: torch.fx.GraphModule, example_inputs: Sequence[object], **options: Any) -> Callable[..., Any]:
+    from foothill._device.fusion.backend import Backend
+
+    return Backend()(graph, example_inputs, **options)
 
 
 def _touches_device(graph: torch.fx.GraphModule, example_inputs: Sequence[object]) -> bool:
@@ -57,6 +74,7 @@ def _register_with_dynamo() -> None:
     )
     for name in ["npu", *(f"npu:{index}" for index in range(npu.device_count()))]:
         device_interface.register_interface_for_device(name, interface)
+    register_backend(_fuse, name="foothill")
     register_backend(compile_graph, name="npu")
     register_backend(functools.partial(compile_graph, replay=True), name="npugraph_ex")
 

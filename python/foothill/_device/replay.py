@@ -39,27 +39,34 @@ class _Capture:
     inputs: dict[int, torch.Tensor]  # by position, those that are copied in
     mutated: list[int]
     outputs: Sequence[object]
+    copy_outputs: bool
 
     def __call__(self, arguments: Sequence[Any]) -> list[object]:
         _copy(list(self.inputs.values()), [arguments[position] for position in self.inputs])
         self.graph.replay()
-        # The caller may keep results across calls, so it gets copies.
-        results = [torch.empty_like(value) if isinstance(value, torch.Tensor) else value for value in self.outputs]
-        pairs = [(new, old) for new, old in zip(results, self.outputs, strict=True) if isinstance(new, torch.Tensor)]
+        # The caller may keep results across calls, so it gets copies unless it has said otherwise.
+        results = [
+            torch.empty_like(value) if self.copy_outputs and isinstance(value, torch.Tensor) else value
+            for value in self.outputs
+        ]
+        pairs = [(new, old) for new, old in zip(results, self.outputs, strict=True) if new is not old]
         pairs += [(arguments[position], self.inputs[position]) for position in self.mutated]
         _copy([new for new, _ in pairs], [old for _, old in pairs])  # type: ignore[misc]
         return results
 
 
 class Replayed:
-    def __init__(self, function: Callable[..., Sequence[object]]) -> None:
+    NEEDS_GRADIENTS = "it needs gradients; call it under torch.no_grad(), or use make_graphed_callables"
+
+    def __init__(self, function: Callable[..., Sequence[object]], copy_outputs: bool = True) -> None:
         self._function = function
+        self._copy_outputs = copy_outputs
         self._captures: dict[Hashable, _Capture | None] = {}
 
     def __call__(self, *arguments: Any) -> Sequence[object]:
         tensors = [value for value in arguments if isinstance(value, torch.Tensor)]
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-            self._decline("it needs gradients; call it under torch.no_grad(), or use make_graphed_callables")
+            self.decline(self.NEEDS_GRADIENTS)
             return self._function(*arguments)
         if torch.get_device_module("npu").is_current_stream_capturing():
             return self._function(*arguments)
@@ -79,7 +86,7 @@ class Replayed:
             inputs = {position: torch.empty_like(value) for position, value in moving.items()}
         static = [inputs.get(position, value) for position, value in enumerate(arguments)]
         if any(isinstance(value, torch.Tensor) and value.device.type != "npu" and value.dim() > 0 for value in static):
-            self._decline("it takes a tensor that is not on the device")
+            self.decline("it takes a tensor that is not on the device")
             return None
 
         npu = torch.get_device_module("npu")
@@ -88,17 +95,17 @@ class Replayed:
             with npu.graph(graph):
                 outputs = self._function(*static)
         except RuntimeError as error:
-            self._decline(str(error))
+            self.decline(str(error))
             return None
         mutated = [position for position, tensor in inputs.items() if tensor._version > 0]
         given = {_storage(value) for value in static if isinstance(value, torch.Tensor)}
         results = [value for value in outputs if isinstance(value, torch.Tensor)]
         shared = len({_storage(value) for value in moving.values()}) < len(moving)
         if (mutated and shared) or any(value.device.type != "npu" or _storage(value) in given for value in results):
-            self._decline("it returns a tensor on the host, or its inputs and results share memory")
+            self.decline("it returns a tensor on the host, or its inputs and results share memory")
             return None
-        return _Capture(graph, inputs, mutated, outputs)
+        return _Capture(graph, inputs, mutated, outputs, self._copy_outputs)
 
     @staticmethod
-    def _decline(reason: str) -> None:
+    def decline(reason: str) -> None:
         warnings.warn(f"foothill: a compiled function runs without graph replay: {reason}", stacklevel=4)

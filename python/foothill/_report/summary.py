@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from foothill._calibration.summary import rests_on
-from foothill._report import advice, tiles
+from foothill._report import advice, compiled, tiles
 from foothill._report.findings import explain
 from foothill._report.record import Json, where
 from foothill._report.units import counted, duration, size
@@ -123,6 +123,7 @@ def print_summary(report: Json, traced: bool) -> None:
     rows = _figures(report) if report["launches"] else []
     kernels = report["tile_kernels"][:_COSTLIEST]
     rows += [("" if rank else "tile kernels", tiles.describe(kernel)) for rank, kernel in enumerate(kernels)]
+    rows += compiled.rows(report["compiled"], limit=2)
     for label, figure in rows:
         console.print(Text.assemble((f"{label:<16}", "bold"), figure))
     for line in _advice(report):

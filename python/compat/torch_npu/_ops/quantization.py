@@ -8,6 +8,8 @@ from torch_npu._ops.namespace import operator
 _PLAIN = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.qint32: torch.int32}
 # A packed parameter holds an fp32 scale in its low 32 bits, and a 9-bit offset from this bit on.
 _OFFSET_SHIFT = 37
+INT4_PER_WORD = 8
+_INT4_MAX = 7
 
 
 def saturate(values: Tensor, dtype: torch.dtype) -> Tensor:
@@ -38,6 +40,19 @@ def unpack_int4(packed: Tensor, dim: int = -1) -> Tensor:
     return (packed.transpose(dim, -1)[..., None] << shifts >> 28).flatten(-2).to(torch.int8).transpose(dim, -1)
 
 
+def pack_int4(values: Tensor) -> Tensor:
+    """Along the last dimension."""
+    shifts = torch.arange(0, 32, 4, dtype=torch.int32, device=values.device)
+    return ((values.int() & 0xF).unflatten(-1, (-1, INT4_PER_WORD)) << shifts).sum(-1, dtype=torch.int32)
+
+
+def _quantize_int4(x: Tensor) -> tuple[Tensor, Tensor]:
+    require(x.shape[-1] % INT4_PER_WORD == 0, "int4 needs rows in multiples of 8, but the shape is {}", x.shape)
+    wide = x.float().contiguous()
+    scales = wide.abs().amax(-1) / _INT4_MAX
+    return pack_int4((wide / scales[..., None]).nan_to_num(0).round()), scales
+
+
 @operator()
 def npu_trans_quant_param(scale: Tensor, offset: Tensor | None = None, round_mode: int | None = 0) -> Tensor:
     unbuilt(round_mode=round_mode)
@@ -53,10 +68,11 @@ def npu_dynamic_quant(
     group_index: Tensor | None = None,
     dst_type: int | None = None,
 ) -> tuple[Tensor, Tensor]:
-    dtype_of(dst_type, torch.int8, [torch.int8], "dst_type")
+    is_int4 = dtype_of(dst_type, torch.int8, [torch.int8, torch.quint4x2], "dst_type") != torch.int8
+    quantize = _quantize_int4 if is_int4 else kernels.quantize
     require(input.dim() >= 1 and (smooth_scales is not None or group_index is None), "group_index needs smooth_scales")
     if smooth_scales is None or not has_values(input):
-        return kernels.quantize(input)
+        return quantize(input)
     wanted = (input.shape[-1],) if group_index is None else (group_index.numel(), input.shape[-1])
     require(
         smooth_scales.shape == wanted, "smooth_scales must have shape {}, but has {}", list(wanted), smooth_scales.shape
@@ -70,7 +86,7 @@ def npu_dynamic_quant(
             group_index,
         )
         smooth_scales = smooth_scales.repeat_interleave(counts, 0).view(input.shape)
-    return kernels.quantize(input.float() * smooth_scales)
+    return quantize(input.float() * smooth_scales)
 
 
 @operator()

@@ -26,7 +26,7 @@ _TYPES |= {kind | None: f"{name}?" for kind, name in _TYPES.items()}  # type: ig
 # The vendor's schemas take a dtype as an integer, so that theirs can be passed too.
 _NUMBERED = (
     "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool "
-    "qint8 quint8 qint32 bfloat16"
+    "qint8 quint8 qint32 bfloat16 quint4x2"
 )
 _DTYPES = dict(enumerate(getattr(torch, name) for name in _NUMBERED.split()))
 

@@ -1,0 +1,14 @@
+import dataclasses
+
+import torch
+
+
+@dataclasses.dataclass(unsafe_hash=True)
+class AttentionParam:
+    batch_size: int
+    head_num: int
+    head_dim: int
+    q_seqlen: int
+    kv_seqlen: int
+    dtype: torch.dtype
+    head_first: bool

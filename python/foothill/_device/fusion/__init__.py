@@ -1,0 +1,1 @@
+"""The passes of foothill.compile. backend.py lists them in order."""
