@@ -4,36 +4,92 @@ from typing import Annotated
 
 import typer
 
-from foothill._cli.app import Calibration, Device, HtmlFile, JsonFile, app
-from foothill._cli.output import Outputs
+from foothill._cli.app import Calibration, Device, Dp, Ep, HtmlFile, JsonFile, Pp, Quant, Tp, app
+from foothill._cli.serving import (
+    Assignments,
+    Engine,
+    GraphMode,
+    MindieConfig,
+    Replicas,
+    ServeCommand,
+    arguments_and_outputs,
+)
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files of measurements, or folders of them.")]
+ServedModel = Annotated[str | None, typer.Option("--model", metavar="MODEL", help="The model that was served.")]
+Models = Annotated[str | None, typer.Option("--models", metavar="DIR", help="Has a folder for each model named.")]
 
 
 @app.command()
 def calibrate(
-    files: Files,
+    context: typer.Context,
+    paths: Files,
     out: Annotated[str, typer.Option(metavar="DIR", help="The folder to write, for --calibration.")],
     device: Device = None,
+    model: ServedModel = None,
+    models: Models = None,
+    engine: Engine = None,
+    tp: Tp = None,
+    dp: Dp = None,
+    ep: Ep = None,
+    pp: Pp = None,
+    replicas: Replicas = None,
+    quant: Quant = None,
+    graph_mode: GraphMode = None,
+    serve_command: ServeCommand = None,
+    mindie_config: MindieConfig = None,
+    assignments: Assignments = None,
     json: JsonFile = None,
 ) -> None:
-    """Learn from real measurements: the Ascend profiler's tables, and TensorCast databases."""
+    """Learn from real measurements: the Ascend profiler's tables, TensorCast databases and serving benchmarks.
+
+    The options after --device describe a server, where its measurements do not.
+    """
     from foothill import _measured
     from foothill._calibration.summary import calibrated
 
-    outputs = Outputs(json, inputs=files)
-    report = _measured.calibrate(files, out=out, device=device)
-    outputs.deliver("calibrate", report, f"{calibrated(report['kernels'])}\nUse it with --calibration {out}")
+    arguments, outputs = arguments_and_outputs(context, paths)
+    report = _measured.calibrate(**arguments)
+    parts = [calibrated(report["kernels"])] if report["kernels"] else []
+    if report["serving"]:
+        from foothill._serving.calibration import summary
+
+        parts.append(summary(report["serving"]))
+    outputs.deliver("calibrate", report, "\n".join([*parts, f"Use it with --calibration {out}"]))
 
 
 @app.command()
 def compare(
-    files: Files, device: Device = None, calibration: Calibration = None, json: JsonFile = None, html: HtmlFile = None
+    context: typer.Context,
+    paths: Files,
+    device: Device = None,
+    calibration: Calibration = None,
+    model: ServedModel = None,
+    models: Models = None,
+    engine: Engine = None,
+    tp: Tp = None,
+    dp: Dp = None,
+    ep: Ep = None,
+    pp: Pp = None,
+    replicas: Replicas = None,
+    quant: Quant = None,
+    graph_mode: GraphMode = None,
+    serve_command: ServeCommand = None,
+    mindie_config: MindieConfig = None,
+    assignments: Assignments = None,
+    json: JsonFile = None,
+    html: HtmlFile = None,
 ) -> None:
-    """Show predicted times beside measured ones."""
-    from foothill import _measured
-    from foothill._calibration.summary import compared
+    """Show predictions beside measured kernels or serving runs.
 
-    outputs = Outputs(json, html, files)
-    report = _measured.compare(files, device=device, calibration=calibration)
+    The options after --calibration describe a server, where its measurements do not.
+    """
+    from foothill import _measured
+
+    arguments, outputs = arguments_and_outputs(context, paths)
+    report = _measured.compare(**arguments)
+    if report["kind"] == "serving":
+        from foothill._serving.comparison import summary as compared
+    else:
+        from foothill._calibration.summary import compared  # type: ignore[assignment]
     outputs.deliver("compare", report, compared(report))

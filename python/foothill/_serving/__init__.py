@@ -1,0 +1,1 @@
+"""Simulated LLM serving: settings, workloads, results, and their fit to measured runs."""

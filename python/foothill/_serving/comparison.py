@@ -1,0 +1,108 @@
+"""`foothill compare`, for serving: predictions beside measured runs."""
+
+import collections
+import os
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+from foothill import _chips
+from foothill._calibration import store
+from foothill._calibration.compare import errors
+from foothill._errors import InputError
+from foothill._report.text import table
+from foothill._serving import bench_results, run_table
+from foothill._serving.fits import read_fits
+from foothill._serving.recognition import is_json
+from foothill._serving.runs import SCORED, Context, Run, ratios
+from foothill._serving.summary import figure
+
+FORMAT = 1
+TITLES = {"tpot": "TPOT", "throughput": "throughput", "ttft": "TTFT"}
+
+Json = dict[str, Any]
+
+
+def read_runs(paths: Sequence[str], context: Context) -> list[Run]:
+    # A mistake in an option is the user's to mend, and not a reason for each row to fail.
+    if context.models is not None and not os.path.isdir(context.models):
+        raise InputError(f"--models {context.models}: no such folder")
+    if context.device is not None:
+        _chips.resolve(context.device)
+    store.cost_model(context.device, context.calibration, warn=False)
+    read_fits(store.chosen(context.calibration))
+    runs: list[Run] = []
+    for path in paths:
+        if os.path.isdir(path):
+            raise InputError(f"{path}: static files hold no run to compare with; give them to `foothill calibrate`")
+        reader = bench_results if is_json(path) else run_table
+        found = list(reader.read_runs(path, context))
+        if not found:
+            raise InputError(f"{path}: there is no run in it")
+        runs += found
+    return runs
+
+
+def row_of(run: Run) -> Json:
+    predicted, reason = None, run.reason
+    try:
+        predicted = run.setup.predict() if run.setup else None
+    except InputError as error:
+        reason = str(error)
+    row = {"file": run.file, "line": run.line, "id": run.id, "group": run.group}
+    return row | {"predicted": predicted, "measured": run.measured} | ({"reason": reason} if reason else {})
+
+
+def score(rows: Sequence[Json]) -> Json:
+    found = [ratios(row["predicted"], row["measured"]) for row in rows if row["predicted"]]
+    return {"rows": len(rows), **{name: errors([each[name] for each in found if name in each]) for name in SCORED}}
+
+
+def score_by_group(rows: Sequence[Json]) -> Json:
+    members = collections.defaultdict(list)
+    for row in rows:
+        members[row["group"]].append(row)
+    groups = {group: score(each) for group, each in members.items()}
+    medians = {
+        name: [each[name]["median_error"] for each in groups.values() if each[name]["predicted_rows"]]
+        for name in SCORED
+    }
+    return score(rows) | {
+        "groups": groups,
+        "median_of_groups": {name: statistics.median(each) if each else None for name, each in medians.items()},
+        "skipped": dict(collections.Counter(row["reason"] for row in rows if not row["predicted"])),
+    }
+
+
+def compare(paths: Sequence[str], context: Context) -> Json:
+    rows = [row_of(run) for run in read_runs(paths, context)]
+    return {"format": FORMAT, "kind": "serving", "rows": rows, "summary": score_by_group(rows)}
+
+
+def percent(error: float | None) -> str:
+    return "-" if error is None else f"{error:.1%}"
+
+
+def _pair(row: Json, columns: Sequence[str]) -> list[str]:
+    column = next((column for column in columns if row["measured"][column]), columns[0])
+    return [figure(row["predicted"] and row["predicted"][column]), figure(row["measured"][column])]
+
+
+def summary(document: Json) -> str:
+    found = document["summary"]
+    pairs = [
+        [row["id"], *(cell for columns in SCORED.values() for cell in _pair(row, columns))] for row in document["rows"]
+    ]
+    groups = [
+        [group, str(each["rows"]), *(percent(each[name]["median_error"]) for name in SCORED)]
+        for group, each in found["groups"].items()
+    ]
+    if len(groups) > 1:
+        groups.append(["median of the groups", "", *map(percent, found["median_of_groups"].values())])
+    lines = [
+        *table([["", "TPOT, ms", "", "tokens/s", "", "TTFT, ms", ""], ["run", *["predicted", "measured"] * 3], *pairs]),
+        "",
+        *table([["median error", "runs", *TITLES.values()], *groups]),
+        *(f"Not predicted ({count}): {reason}" for reason, count in found["skipped"].items()),
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,162 @@
+"""Says what limits a simulated run, and which cliffs it fell off."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from foothill._report.units import counted
+from foothill._serving import engines
+from foothill._serving.metrics import COMPLETED, Timings, queue_growth, refusals
+from foothill._serving.settings import Settings
+from foothill._serving.simulator import Simulated
+from foothill._serving_core import Totals
+
+_SEQUENCES, _TOKENS, _MEMORY = 1, 2, 3  # Shortage, in src/serving/scheduler.h
+_OFTEN = 0.3
+_SATURATED = 0.9
+_MINDIE_TIMEOUT_SECONDS = 600
+
+_SPELLINGS = {
+    "vllm": {
+        "sequences": "--max-num-seqs",
+        "tokens": "--max-num-batched-tokens",
+        "length": "--max-model-len",
+        "memory": "--gpu-memory-utilization",
+    },
+    "mindie": {
+        "sequences": "maxBatchSize or maxPrefillBatchSize",
+        "tokens": "maxPrefillTokens",
+        "length": "maxSeqLen and maxInputTokenLen",
+        "memory": "npuMemSize",
+    },
+}
+
+
+def note(name: str, text: str) -> dict[str, str]:
+    return {"name": name, "text": text}
+
+
+def _share(seconds: float, totals: Totals) -> float:
+    return seconds / totals.busy_seconds if totals.busy_seconds else 0
+
+
+def _host_share(totals: Totals) -> float:
+    return _share(totals.busy_seconds - totals.device_seconds, totals)
+
+
+def pool_figures(run: Simulated, timings: Timings) -> list[dict[str, Any]]:
+    roles = ["prefill", "decode"] if run.settings.prefill else ["both"]
+    return [
+        {
+            "role": role,
+            "steps": totals.steps,
+            "mean_batch_size": totals.batched_sequences / max(totals.steps * pool.ranks, 1),
+            "busy_share": min(1, totals.busy_seconds / pool.instances / timings.duration) if timings.duration else 0,
+            "host_share": _host_share(totals),
+            "prefill_share": _share(totals.prefill_seconds, totals),
+            "kv_cache_tokens": pool.cache.blocks * pool.cache.block_tokens,
+            "peak_kv_used": totals.peak_cache_use,
+            "prefix_cache_tokens": totals.cached_tokens,
+            "preemptions": totals.preemptions,
+        }
+        for role, pool, totals in zip(roles, run.pools, run.outcome.pools, strict=True)
+    ]
+
+
+def limit_of(run: Simulated, timings: Timings) -> dict[str, str]:
+    if not len(timings.ttft):
+        return note("nothing_served", "No request completed.")
+    figures = pool_figures(run, timings)
+    if run.settings.prefill and figures[0]["busy_share"] > _SATURATED:
+        return note(
+            "prefill_pool", f"The prefill pool is busy {figures[0]['busy_share']:.0%} of the time; give it more cards."
+        )
+    totals, spelled = run.outcome.pools[-1], _SPELLINGS[run.settings.engine]
+    short = [_share(seconds, totals) for seconds in totals.shortage_seconds]
+    if short[_MEMORY] > _OFTEN:
+        return note(
+            "kv_cache",
+            f"The KV cache ({figures[-1]['kv_cache_tokens']:,} tokens a rank) keeps requests out {short[_MEMORY]:.0%} "
+            f"of the time; raise --tp or {spelled['memory']}, or quantise.",
+        )
+    if short[_SEQUENCES] > _OFTEN:
+        return note(
+            "max_num_seqs",
+            f"The batch is full while requests wait {short[_SEQUENCES]:.0%} of the time; raising "
+            f"{spelled['sequences']} trades a longer step for more throughput.",
+        )
+    if short[_TOKENS] > _OFTEN:
+        return note(
+            "token_budget",
+            f"Prompts wait for the step's token budget {short[_TOKENS]:.0%} of the time; raising {spelled['tokens']} "
+            "shortens TTFT, and stalls decoding for longer.",
+        )
+    if (host := _host_share(totals)) > _OFTEN:
+        return note("host", f"The device waits for the host {host:.0%} of the time, so a faster card would not help.")
+    if (prefill := figures[-1]["prefill_share"]) > 0.5:
+        return note("prefill", f"Prompts take {prefill:.0%} of the engine's time, and every decode waits for them.")
+    if run.outcome.pools[0].front_end_wait_seconds > 0.5 * timings.ttft.sum():
+        return note("front_end", "Most of TTFT is the queue of the front end, which takes one request at a time.")
+    return note(
+        "load",
+        f"Little waits, so the load sets the throughput. A step reads the weights and the KV cache of "
+        f"{figures[-1]['mean_batch_size']:.1f} sequences on average, and prompts take {prefill:.0%} of the time; "
+        "both grow with the load, and TPOT with them.",
+    )
+
+
+def warnings_of(run: Simulated, timings: Timings) -> list[dict[str, str]]:
+    found = list(_request_warnings(run, timings))
+    if refusal := run.refusal_to_start():
+        found.append(note("will_not_start", f"{refusal}."))
+    for settings, totals in zip(run.settings.pools, run.outcome.pools, strict=True):
+        role = "" if run.settings.prefill is None else "Decode pool: " if settings.prefill else "Prefill pool: "
+        found += [note(name, role + text) for name, text in _engine_warnings(settings, totals)]
+    return found
+
+
+def _request_warnings(run: Simulated, timings: Timings) -> Iterator[dict[str, str]]:
+    settings, outcome, trace = run.settings, run.outcome, run.requests.trace
+    spelled = _SPELLINGS[settings.engine]
+    causes = {
+        "too_long": f"too long; see {spelled['length']} (now {settings.max_model_len:,} tokens in all)",
+        "exceeds_kv_cache": "larger than the whole KV cache",
+        "queue_full": "beyond three times maxLinkNum",
+    }
+    for reason, count in refusals(run).items():
+        yield note("rejected", f"Rejected {counted(count, 'request')} as {causes[reason]}.")
+    cut = (outcome.fates == COMPLETED) & (
+        (outcome.input_tokens < trace.inputs) | (outcome.output_tokens < trace.outputs)
+    )
+    if cut.any():
+        yield note("truncated", f"Cut {counted(int(cut.sum()), 'request')} short; see maxIterTimes and maxSeqLen.")
+    if growth := queue_growth(run, timings):
+        text = "TTFT grows from {:.1f} s to {:.1f} s over the run: requests arrive faster than they end."
+        yield note("overload", text.format(*growth))
+    if settings.engine == "mindie" and (late_ones := int((timings.e2el > _MINDIE_TIMEOUT_SECONDS).sum())):
+        yield note("timeout", f"MindIE's default e2eTimeout of 600 s would end {counted(late_ones, 'request')}.")
+
+
+def _engine_warnings(settings: Settings, totals: Totals) -> Iterator[tuple[str, str]]:
+    if (eager := _share(totals.above_graphs_seconds, totals)) > 0.01:
+        largest = max(engines.graph_sizes(settings), default=0)
+        yield (
+            "eager_cliff",
+            f"Decode batches above the largest captured graph ({largest} tokens) run eagerly, {eager:.0%} of the time; "
+            "make --max-num-seqs a captured size, or add one to cudagraph_capture_sizes.",
+        )
+    if (host := _host_share(totals)) > _OFTEN:
+        remedy = {
+            "none": "without a graph the host launches every kernel; try --graph-mode full_decode_only",
+            "piecewise": "piecewise graphs leave the host a launch in every layer; try --graph-mode full_decode_only",
+        }.get(settings.graph_mode or "", "more replicas with a smaller --tp would use the cards better")
+        yield "host_bound", f"The device is idle for {host:.0%} of each step: {remedy}."
+    if totals.preemptions:
+        yield (
+            "preemption",
+            f"The KV cache ran out: {counted(totals.preemptions, 'preemption')} discarded "
+            f"{counted(totals.discarded_tokens, 'computed token')}.",
+        )
+    if settings.engine == "mindie" and _share(totals.shortage_seconds[_SEQUENCES], totals) > _OFTEN:
+        yield "overfull_batch", "MindIE admits requests beyond maxBatchSize, so overload shows in TPOT, not in TTFT."
+    if settings.draft_tokens > len(settings.acceptance):
+        yield "drafts_unused", f"Only {len(settings.acceptance)} acceptance rates are given; later drafts never count."

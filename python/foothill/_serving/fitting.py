@@ -1,0 +1,124 @@
+"""Fits constants to measured runs, by robust least squares on the logarithms, drawn towards where they started."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foothill._errors import InputError
+from foothill._serving.constants import Constants
+from foothill._serving.engines import release_of
+from foothill._serving.runs import Figures, Setup, ratios
+
+Vector = NDArray[np.float64]
+
+_WEIGHTS = {"tpot": 1.0, "throughput": 0.7, "ttft": 0.6}
+_PROBE = 0.04  # wide enough to see past the jitter of a discrete simulation
+_MOST_ROUNDS = 10
+_WIDEST = 9.0  # of a factor's logarithm
+
+
+@dataclasses.dataclass(frozen=True)
+class Knob:
+    """One factor on some constants."""
+
+    names: tuple[str, ...]
+    spread: float  # how far its logarithm is expected to move
+    families: tuple[str, ...] | None = None  # None for all
+
+    def turns(self, family: str) -> bool:
+        return self.families is None or family in self.families
+
+
+@dataclasses.dataclass(frozen=True)
+class Observation:
+    setup: Setup
+    measured: Figures
+    weight: float = 1
+
+    @property
+    def family(self) -> str:
+        return release_of(self.setup.settings).family
+
+    def misses(self, constants: Constants) -> Vector:
+        try:
+            found = ratios(self.setup.predict(constants), self.measured)
+        except InputError:  # so slow that nothing ends within the run's window
+            return np.full(len(_WEIGHTS), _WIDEST)
+        return np.array([weight * math.log(found.get(name, 1)) for name, weight in _WEIGHTS.items()])
+
+
+def _turned(constants: Constants, family: str, knobs: Sequence[Knob], logs: Vector) -> Constants:
+    for knob, log in zip(knobs, logs, strict=True):
+        if knob.turns(family):
+            constants = constants.scaled(knob.names, math.exp(log))
+    return constants
+
+
+def fit(
+    observations: Sequence[Observation],
+    start: Mapping[str, Constants],
+    knobs: Sequence[Knob],
+    noise: float,
+    first_guesses: Sequence[Mapping[Knob, float]] = ({},),
+) -> dict[str, Constants]:
+    """`noise` is the relative error that a good fit still leaves. Far larger errors count less, as outliers."""
+    spreads = np.array([knob.spread for knob in knobs])
+    weights = np.repeat([each.weight for each in observations], len(_WEIGHTS))
+    # Many knobs leave a family's constants as they were, and its runs are then not simulated again.
+    known: dict[tuple[int, Constants], Vector] = {}
+
+    def misses(logs: Vector) -> Vector:
+        turned = {family: _turned(constants, family, knobs, logs) for family, constants in start.items()}
+        keys = [(index, turned[each.family]) for index, each in enumerate(observations)]
+        known.update({key: observations[key[0]].misses(key[1]) for key in keys if key not in known})
+        return np.concatenate([known[key] for key in keys]) / noise
+
+    def loss(logs: Vector) -> float:
+        return float(2 * weights @ (np.hypot(1, misses(logs)) - 1) + np.sum((logs / spreads) ** 2))
+
+    def descend(logs: Vector) -> Vector:
+        """Gauss-Newton, reweighted in each round."""
+        for _ in range(_MOST_ROUNDS):
+            here = misses(logs)
+            slopes = np.array([(misses(logs + probe) - here) / _PROBE for probe in _PROBE * np.eye(len(knobs))])
+            pulls = slopes * weights / np.hypot(1, here)
+            move = -np.linalg.solve(pulls @ slopes.T + np.diag(spreads**-2), pulls @ here + logs / spreads**2)
+            better = min(
+                (np.clip(logs + share * move, -_WIDEST, _WIDEST) for share in (0, 0.15, 0.5, 1, 1.5)), key=loss
+            )
+            logs, gain = better, 1 - loss(better) / max(loss(logs), 1e-12)
+            if gain < 0.01:
+                break
+        return logs
+
+    guesses = (np.log([guess.get(knob, 1.0) for knob in knobs]) for guess in first_guesses)
+    best = min(map(descend, guesses), key=loss)
+    return {family: _turned(constants, family, knobs, best) for family, constants in start.items()}
+
+
+_ISSUE = Knob(("launch_seconds", "eager_layer_seconds", "eager_moe_layer_seconds", "piecewise_layer_seconds"), 0.5)
+_DEPLOYMENT_KNOBS = (
+    Knob(tuple(Constants.model_fields), 1.0),
+    _ISSUE,
+    Knob(("step_seconds",), 0.7),
+    Knob(("prefill_step_seconds",), 0.8),
+    Knob(("sequence_seconds",), 0.8),
+    Knob(("decode_scale", "kernel_gap_seconds"), 0.3),
+    Knob(("decode_attention_scale",), 0.4),
+    Knob(("prefill_scale", "prefill_attention_scale"), 0.3),
+    Knob(("prefill_attention_scale",), 0.4),
+    Knob(("request_seconds",), 0.8),
+    Knob(("delay_seconds", "prompt_token_seconds"), 0.8),
+)
+_DEPLOYMENT_NOISE = 0.03
+
+
+def fit_deployment(observations: Sequence[Observation], start: Constants) -> Constants:
+    """The runs are all of one deployment."""
+    family = observations[0].family
+    # A step takes the longer of the host's and the device's time, so the shorter has no slope to follow.
+    guesses = [{}, {_ISSUE: 1.7}, {_ISSUE: 0.6}]
+    return fit(observations, {family: start}, _DEPLOYMENT_KNOBS, _DEPLOYMENT_NOISE, guesses)[family]

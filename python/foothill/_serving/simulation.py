@@ -1,0 +1,84 @@
+"""`foothill simulate`: one run, as a JSON document."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from typing_extensions import Unpack
+
+from foothill._serving import diagnosis, metrics
+from foothill._serving.constants import error_band
+from foothill._serving.fits import nearest_fit
+from foothill._serving.options import Options, split
+from foothill._serving.settings import Settings, make_settings
+from foothill._serving.simulator import Simulated, Simulator
+from foothill._serving.traces import trace_of
+from foothill._serving.workload import Requests, make_load, make_requests
+
+FORMAT = 1
+
+Json = dict[str, Any]
+
+
+def simulate(
+    model: str | None = None,
+    *,
+    device: str | None = None,
+    calibration: str | None = None,
+    goodput: Sequence[str] | None = None,
+    **options: Unpack[Options],
+) -> Json:
+    """Predicts a server's latency and throughput. `goodput` has bounds in milliseconds, such as `ttft:500`."""
+    given, load = split(options)
+    server, offered, bounds = make_settings(given.values), make_load(load), metrics.parse_goodput(goodput or ())
+    simulator = Simulator.load(given.model_or(model), device, calibration)
+    run = simulator.run(server, make_requests(offered, trace_of(offered)))
+    timings = metrics.timings_of(run)
+    return {
+        **heading("simulation", simulator, run.settings),
+        "settings": run.settings.document(),
+        "workload": describe_requests(run.requests),
+        "num_prompts": len(run.requests.trace),
+        **metrics.summarise(timings, bounds),
+        "max_output_tokens_per_s": run.outcome.peak_tokens_in_a_second,
+        "max_concurrent_requests": run.outcome.peak_in_flight,
+        "rejected": metrics.refusals(run),
+        "unfinished": int((run.outcome.fates < metrics.COMPLETED).sum()),
+        **verdict(simulator, run, timings, given.notes),
+        "pools": diagnosis.pool_figures(run, timings),
+        "distributions": metrics.distributions(timings),
+        "series": metrics.series(run),
+    }
+
+
+def heading(kind: str, simulator: Simulator, settings: Settings) -> Json:
+    return {
+        "format": FORMAT,
+        "kind": kind,
+        "model": simulator.model.name,
+        "device": simulator.costs.chip.name,
+        "engine": settings.engine,
+        "cards": settings.cards,
+    }
+
+
+def describe_requests(requests: Requests) -> Json:
+    return requests.load.document() | {
+        "requests": len(requests.trace),
+        "mean_input_len": float(requests.trace.inputs.mean()),
+        "mean_output_len": float(requests.trace.outputs.mean()),
+        "arrival_span_s": float(requests.seconds[-1]),
+    }
+
+
+def verdict(simulator: Simulator, run: Simulated, timings: metrics.Timings, notes: Sequence[str]) -> Json:
+    """What limits a run, what to beware of, and how far to trust it."""
+    warnings = diagnosis.warnings_of(run, timings) + [diagnosis.note("not_simulated", text) for text in notes]
+    subject = simulator.subject(run.settings)
+    fit = nearest_fit(simulator.fits, subject)
+    is_calibrated = fit is not None and fit.subject == subject and fit.runs > 0
+    if fit is not None and fit.subject != subject:
+        text = f"The constants were fitted to another deployment ({fit.subject}), so the wider error band holds."
+        warnings.append(diagnosis.note("other_calibration", text))
+    elif fit is None and simulator.fits:
+        warnings.append(diagnosis.note("other_calibration", "The calibration is of another engine, and is not used."))
+    return {"limit": diagnosis.limit_of(run, timings), "warnings": warnings, "error_band": error_band(is_calibrated)}

@@ -1,0 +1,67 @@
+"""A simulation as text."""
+
+import textwrap
+from typing import Any
+
+from foothill._report.text import table
+from foothill._report.units import counted
+from foothill._serving.metrics import STATISTICS
+from foothill._serving.settings import Settings
+
+_WIDTH = 110
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.1f}"
+
+
+def paragraph(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)
+
+
+def verdict_lines(document: dict[str, Any]) -> list[str]:
+    band = document["error_band"]
+    names = {"tpot": "TPOT", "throughput": "throughput", "ttft": "TTFT"}
+    errors = ", ".join(f"{title} {band[name]:.0%} ({band['p90'][name]:.0%})" for name, title in names.items())
+    texts = [
+        f"Limit: {document['limit']['text']}",
+        *(f"Warning: {warning['text']}" for warning in document["warnings"]),
+        f"Expected error, median (9 runs in 10): {errors}; from {band['basis']}.",
+    ]
+    return list(map(paragraph, texts))
+
+
+def _arrivals(workload: dict[str, Any]) -> str:
+    parts = [f"over {workload['arrival_span_s']:,.1f} s"] if workload["arrival_span_s"] else []
+    parts += [f"{workload['concurrency']:,} at a time"] if "concurrency" in workload else []
+    return ", ".join(parts) or "all at once"
+
+
+def summary(document: dict[str, Any]) -> str:
+    workload = document["workload"]
+    layout = Settings.model_validate(document["settings"]).layout_label()
+    fates = {"completed": "completed", "failed": "rejected", "unfinished": "unfinished"}
+    ends = [f"{document[key]:,} {word}" for key, word in fates.items() if document[key] or key == "completed"]
+    rates = [
+        ("Output tokens/s", document["output_throughput"]),
+        ("Total tokens/s", document["total_token_throughput"]),
+        ("Requests/s", document["request_throughput"]),
+        ("Goodput, requests/s", document["request_goodput"]),
+    ]
+    latencies = [
+        [f"{name.upper()}, ms", *(figure(document[f"{statistic}_{name}_ms"]) for statistic in STATISTICS)]
+        for name in ("ttft", "tpot", "itl", "e2el")
+    ]
+    lines = [
+        f"{document['model']} on {document['cards']} x {document['device']}: {document['engine']}, {layout}",
+        f"{counted(workload['requests'], 'request')} of {workload['mean_input_len']:,.0f} tokens in and "
+        f"{workload['mean_output_len']:,.0f} out, {_arrivals(workload)}",
+        "",
+        f"Predicted: {', '.join(ends)} in {document['duration']:,.1f} s",
+        *table([[title, f"{value:,.2f}"] for title, value in rates if value is not None]),
+        "",
+        *table([["", *STATISTICS], *latencies]),
+        "",
+        *verdict_lines(document),
+    ]
+    return "\n".join(lines)

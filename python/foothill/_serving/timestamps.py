@@ -1,0 +1,83 @@
+"""Turns a trace's column of dates and times into seconds from the first."""
+
+import datetime
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foothill._errors import InputError
+
+_MOMENT = re.compile(
+    r"(?P<date>.*?)[\sT,_]*(?:at )?(?<!\d)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r"\s*(?P<half>[ap])?(?(half)\.?m\.?)\s*(?:z|utc|gmt)?\s*(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?",
+    re.IGNORECASE,
+)
+# Matched after a date's punctuation has become spaces.
+_DATE_ORDERS = (
+    *("%Y %m %d", "%Y%m%d", "%Y %b %d"),
+    *(f"{day_and_month} {year}" for year in ("%Y", "%y") for day_and_month in ("%d %m", "%m %d")),
+    *(f"{order} {year}" for month in ("%b", "%B") for order in (f"%d {month}", f"{month} %d") for year in ("%Y", "%y")),
+)
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b", re.IGNORECASE)
+_LONGEST = 80
+_DAY = 86_400
+
+Blame = Callable[[int, str], InputError]  # makes the error about a row
+
+
+def _split(text: str) -> tuple[str, float] | None:
+    """The date as written, and the seconds since its midnight in UTC."""
+    found = _MOMENT.fullmatch(text) if len(text) <= _LONGEST else None
+    if found is None:
+        return None
+    hour, minute, second = int(found["hour"]), int(found["minute"]), float((found["second"] or "0").replace(",", "."))
+    if hour > 24 or minute > 59 or second >= 61:
+        return None
+    if found["half"]:
+        hour = hour % 12 + 12 * (found["half"] in "pP")
+    if found["sign"]:
+        minute -= int(found["sign"] + "1") * (60 * int(found["hours"]) + int(found["minutes"] or 0))
+    return found["date"], 3600 * hour + 60 * minute + second
+
+
+def _day(date: str, order: str) -> int | None:
+    plain = re.sub(r"[\W_年月日]+", " ", _WEEKDAY.sub("", date)).strip()
+    try:
+        return datetime.datetime.strptime(plain, order).toordinal()
+    except ValueError:
+        return None
+
+
+def _days_apart(first_rows: dict[str, int], blame: Blame) -> dict[str, int]:
+    """Which of day and month comes first matters only if it changes how far apart the dates are."""
+    if list(first_rows) == [""]:
+        return {"": 0}
+    orders = list(_DATE_ORDERS)
+    days: dict[str, list[int]] = {order: [] for order in orders}
+    for date, row in first_rows.items():
+        found = {order: day for order in orders if (day := _day(date, order)) is not None}
+        if not found:
+            raise blame(row, f"{date!r} is not a date, or is not written as the earlier ones are; use YYYY-MM-DD")
+        orders = list(found)
+        for order, day in found.items():
+            days[order].append(day)
+    readings = {tuple(day - days[order][0] for day in days[order]) for order in orders}
+    if len(readings) > 1:
+        date, row = list(first_rows.items())[1]
+        raise blame(row, f"{date!r} could have the day or the month first; use YYYY-MM-DD")
+    return dict(zip(first_rows, readings.pop(), strict=True))
+
+
+def seconds_of(texts: Sequence[str], blame: Blame) -> NDArray[np.float64]:
+    moments = []
+    first_rows: dict[str, int] = {}
+    for row, text in enumerate(texts):
+        moment = _split(text.strip())
+        if moment is None:
+            raise blame(row, f"{text.strip()[:40]!r} is not a time such as 2024-05-17 09:30:00.25")
+        moments.append(moment)
+        first_rows.setdefault(moment[0], row)
+    days = _days_apart(first_rows, blame)
+    return np.array([days[date] * _DAY + seconds for date, seconds in moments])

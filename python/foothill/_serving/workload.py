@@ -1,0 +1,167 @@
+"""What the clients send: lengths, and when."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pydantic
+from numpy.typing import NDArray
+from pydantic import Field
+
+from foothill import _files, _serving_core
+from foothill._errors import InputError
+
+MOST_REQUESTS = 10_000_000
+MOST_OUTPUT_TOKENS = 1 << 32  # about a minute of simulation
+DEFAULT_REQUESTS = 1000
+_SHORTEST_SAMPLED = 4  # as `vllm bench serve` drops shorter ones
+
+Length = Annotated[float, Field(ge=1, le=_serving_core.MOST_TOKENS)]
+Integers = NDArray[np.int64]
+
+
+class Load(pydantic.BaseModel, frozen=True, extra="forbid"):
+    """A workload as the user describes it."""
+
+    workload: str | None = None  # a trace, instead of the lengths
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None  # of the trace, where its times are numbers
+    input_len: Length | None = None
+    output_len: Length | None = None
+    length_spread: Annotated[float, Field(ge=0, le=10)] = 0  # standard deviation over mean
+    prefix_len: Annotated[int, Field(ge=0, le=_serving_core.MOST_TOKENS)] = 0
+    requests: Annotated[int, Field(ge=1, le=MOST_REQUESTS)] | None = None
+    concurrency: Annotated[int, Field(ge=1, le=MOST_REQUESTS)] | None = None
+    rate: Annotated[float, Field(ge=1e-6)] | None = None
+    arrival: Literal["poisson", "constant", "burst"] | None = None
+    burstiness: Annotated[float, Field(ge=1e-3)] = 1
+    window: Annotated[float, Field(gt=0, le=1e9)] | None = None
+    seed: Annotated[int, Field(ge=0, lt=1 << 32)] = 0
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> "Load":
+        lengths = self.input_len is not None, self.output_len is not None
+        if self.workload is None and not all(lengths):
+            raise ValueError("give --workload FILE, or both --input-len and --output-len")
+        if self.workload is not None and (any(lengths) or self.length_spread or self.prefix_len):
+            raise ValueError("--workload has lengths of its own; leave out --input-len, --output-len and the like")
+        if self.arrival == "burst" and self.is_paced:
+            raise ValueError("--arrival burst sends everything at once, so it takes no --rate")
+        if self.input_len is not None and self.prefix_len > self.input_len:
+            raise ValueError("--prefix-len is part of --input-len, and cannot be longer")
+        return self
+
+    @property
+    def is_paced(self) -> bool:
+        return self.rate is not None and math.isfinite(self.rate)
+
+    def replace(self, **changes: Any) -> "Load":
+        return self.model_copy(update=changes)
+
+    def document(self) -> dict[str, Any]:
+        values = self.model_dump(exclude_defaults=True) | {"seed": self.seed}
+        return {name: "inf" if value == math.inf else value for name, value in values.items()}
+
+
+def make_load(values: Mapping[str, Any], where: str = "") -> Load:
+    return _files.validate(Load, {name: value for name, value in values.items() if value is not None}, where)
+
+
+@dataclasses.dataclass(frozen=True)
+class Trace:
+    """Requests in order of arrival. The prefix fields are as in src/serving/workload.h."""
+
+    inputs: Integers
+    outputs: Integers
+    seconds: NDArray[np.float64] | None = None
+    prefix_ids: Integers = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
+    prefix_starts: Integers = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
+    prefix_unit: int = 512
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def first(self, count: int) -> "Trace":
+        starts = self.prefix_starts[: count + 1]
+        return Trace(
+            self.inputs[:count],
+            self.outputs[:count],
+            None if self.seconds is None else self.seconds[:count],
+            self.prefix_ids[: starts[-1] if len(starts) else 0],
+            starts,
+            self.prefix_unit,
+        )
+
+    @property
+    def rate(self) -> float | None:
+        return None if self.seconds is None or self.seconds[-1] == 0 else len(self) / float(self.seconds[-1])
+
+
+@dataclasses.dataclass(frozen=True)
+class Requests:
+    load: Load
+    trace: Trace  # with times
+
+    @property
+    def longest(self) -> int:
+        return int((self.trace.inputs + self.trace.outputs).max())
+
+    @property
+    def seconds(self) -> NDArray[np.float64]:
+        return np.zeros(len(self.trace)) if self.trace.seconds is None else self.trace.seconds
+
+    def for_core(self) -> _serving_core.Workload:
+        trace = self.trace
+        made = _serving_core.Workload(self.seconds, trace.inputs, trace.outputs, trace.prefix_ids, trace.prefix_starts)
+        made.prefix_unit_tokens = trace.prefix_unit
+        made.concurrency = self.load.concurrency or _serving_core.UNLIMITED
+        made.window_seconds = self.load.window or math.inf
+        made.seed = self.load.seed
+        return made
+
+
+def make_requests(load: Load, trace: Trace | None = None) -> Requests:
+    """`trace` is the file that `load` names, read."""
+    generator = np.random.default_rng(load.seed)
+    trace = _synthetic(load, generator) if trace is None else trace.first(load.requests or len(trace))
+    if (tokens := int(trace.outputs.sum())) > MOST_OUTPUT_TOKENS:
+        raise InputError(f"the workload has {tokens:,} output tokens, and at most {MOST_OUTPUT_TOKENS:,} are simulated")
+    return Requests(load, dataclasses.replace(trace, seconds=_arrivals(load, trace, generator)))
+
+
+def _synthetic(load: Load, generator: np.random.Generator) -> Trace:
+    assert load.input_len and load.output_len
+    count = load.requests or DEFAULT_REQUESTS
+    if load.requests is None and load.window and load.rate and load.is_paced:
+        count = min(math.ceil(load.rate * load.window), MOST_REQUESTS)
+    inputs = _lengths(load.input_len, load.length_spread, max(load.prefix_len, _SHORTEST_SAMPLED), count, generator)
+    outputs = _lengths(load.output_len, load.length_spread, _SHORTEST_SAMPLED, count, generator)
+    if not load.prefix_len:
+        return Trace(inputs, outputs)
+    return Trace(inputs, outputs, None, np.zeros(count, np.int64), np.arange(count + 1), load.prefix_len)
+
+
+def _lengths(mean: float, spread: float, shortest: int, count: int, generator: np.random.Generator) -> Integers:
+    """Gamma-distributed, as chat lengths roughly are, and rescaled so that the sample has the mean."""
+    if spread < 1e-6 or mean <= shortest:
+        return np.full(count, round(mean), np.int64)
+    draws = generator.gamma(1 / spread**2, size=count) + 1e-300
+    lengths: Integers = np.rint(shortest + draws / draws.mean() * (mean - shortest)).astype(np.int64)
+    return np.minimum(lengths, _serving_core.MOST_TOKENS)
+
+
+def _arrivals(load: Load, trace: Trace, generator: np.random.Generator) -> NDArray[np.float64] | None:
+    if load.arrival == "burst" or load.rate == math.inf:
+        return None
+    if load.rate is None:
+        if load.arrival is not None:
+            raise InputError(f"--arrival {load.arrival} needs --rate")
+        return None if load.concurrency else trace.seconds
+    if load.arrival is None and trace.seconds is not None and trace.rate:
+        return trace.seconds * (trace.rate / load.rate)
+    if load.arrival == "constant" or load.burstiness == math.inf:
+        return np.arange(len(trace)) / load.rate
+    times = np.cumsum(generator.gamma(load.burstiness, size=len(trace)) + 1e-300)
+    scaled: NDArray[np.float64] = times / times[-1] * (len(trace) / load.rate)
+    return scaled

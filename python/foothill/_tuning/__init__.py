@@ -1,0 +1,1 @@
+"""Searches serving settings in simulation, and tries the best on a real server."""

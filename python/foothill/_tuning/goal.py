@@ -1,0 +1,87 @@
+"""What a search is after: the bounds, and the loads at which a server may meet them."""
+
+import dataclasses
+import math
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from foothill._serving.workload import Load, Requests, Trace, make_requests
+
+Bound = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
+
+MOST_CONCURRENCY = 1 << 14
+_RATES = 1e-3, 1e4
+# Where the user gives no number of requests, a run is so many times as long as one request.
+_TURNS = 5
+_FEWEST_REQUESTS = 200
+_MOST_REQUESTS = _TURNS * MOST_CONCURRENCY
+_SHORTEST_SECONDS = 60
+_USUAL_TPOT_MS = 50
+
+
+class Bounds(pydantic.BaseModel, frozen=True):
+    ttft_ms: Bound | None = None
+    tpot_ms: Bound | None = None
+    statistic: Literal["mean", "median", "p90", "p99"] = "mean"
+
+    def strains(self, ttft_ms: float | None, tpot_ms: float | None) -> dict[str, float]:
+        """Each bounded latency over its bound."""
+        pairs = {"ttft": (ttft_ms, self.ttft_ms), "tpot": (tpot_ms, self.tpot_ms)}
+        return {name: (latency or 0) / bound for name, (latency, bound) in pairs.items() if bound}
+
+
+@dataclasses.dataclass(frozen=True)
+class Dial:
+    """The part of the load that is searched."""
+
+    name: Literal["concurrency", "rate"]
+    lowest: float
+    highest: float
+
+    def nearest(self, level: float) -> float:
+        """Rates have three digits, so that they can be typed."""
+        return min(
+            max(round(level) if self.name == "concurrency" else float(f"{level:.3g}"), self.lowest), self.highest
+        )
+
+
+def dial_for(load: Load, trace: Trace | None) -> Dial | None:
+    """None if the user has given the load."""
+    if load.concurrency or load.rate or load.arrival == "burst":
+        return None
+    if load.arrival or load.burstiness != 1 or (trace is not None and trace.rate):
+        return Dial("rate", *_RATES)
+    return Dial("concurrency", 1, min(load.requests or MOST_CONCURRENCY, len(trace or ()) or MOST_CONCURRENCY))
+
+
+@dataclasses.dataclass(frozen=True)
+class Goal:
+    bounds: Bounds
+    load: Load
+    trace: Trace | None
+    dial: Dial | None
+
+    def at(self, level: float | None) -> Load:
+        """`level` is the dial's."""
+        if self.dial is None or level is None:
+            return self.load
+        return self.load.replace(**{self.dial.name: round(level) if self.dial.name == "concurrency" else level})
+
+    def requests(self, level: float | None) -> Requests:
+        load = self.at(level)
+        if load.requests is None and load.output_len is not None and not (load.window and load.is_paced):
+            seconds = max(_SHORTEST_SECONDS, _TURNS * load.output_len * (self.bounds.tpot_ms or _USUAL_TPOT_MS) / 1e3)
+            counts = [math.ceil(load.rate * seconds)] if load.rate and load.is_paced else []
+            counts += [_TURNS * load.concurrency] if load.concurrency else []
+            if counts:
+                load = load.replace(requests=min(max(min(counts), _FEWEST_REQUESTS), _MOST_REQUESTS))
+        return make_requests(load, self.trace)
+
+    def longest_request(self) -> int:
+        """At any load. Sampled lengths have a longer tail in a longer run."""
+        return self.requests(self.dial.highest if self.dial else None).longest
+
+    def identity(self) -> list[Any]:
+        trace = self.trace and [*dataclasses.astuple(self.trace)]
+        return [self.bounds.model_dump(), self.load.replace(workload=None).model_dump(), trace, repr(self.dial)]

@@ -1,0 +1,115 @@
+"""What the user has asked `tune`, read and checked."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from foothill import _chips, _files
+from foothill._calibration import store
+from foothill._errors import InputError
+from foothill._serving.constants import BUILT_IN
+from foothill._serving.options import Options, split
+from foothill._serving.settings import MOST_CARDS, Given
+from foothill._serving.simulator import Simulator
+from foothill._serving.traces import trace_of
+from foothill._serving.workload import make_load
+from foothill._tuning.goal import Bounds, Goal, dial_for
+from foothill._tuning.layouts import Layouts, with_room_for
+from foothill._tuning.space import Space
+from foothill._tuning.vendor_config import VendorConfig
+
+_MOST_CARDS_UNASKED = 128
+
+
+@dataclasses.dataclass(frozen=True)
+class Question:
+    model: str  # as a command would name it
+    simulator: Simulator
+    calibration: str | None
+    given: Given
+    goal: Goal
+    cards: int | None
+    wants_fewest_cards: bool
+    space: Layouts | Space
+    vendor: VendorConfig | None
+    notes: list[str]
+
+    def identity(self) -> list[Any]:
+        """All that a trial's result depends on, besides its settings."""
+        simulator, kernels = self.simulator, self.calibration and Path(self.calibration, store.KERNELS)
+        return [
+            version("foothill"),
+            simulator.model.name,
+            simulator.model.path.read_bytes(),
+            kernels.read_bytes() if kernels and kernels.exists() else None,
+            _chips.describe(simulator.costs.chip),
+            [fit.model_dump() for fit in simulator.fits],
+            {family: constants.model_dump() for family, constants in BUILT_IN.items()},
+            self.goal.identity(),
+        ]
+
+
+def read_question(
+    model: str | None,
+    options: Options,
+    *,
+    device: str | None,
+    calibration: str | None,
+    cards: int | None,
+    fewest_cards: bool,
+    bounds: Mapping[str, Any],
+    vary: Mapping[str, Sequence[Any]],
+    may_split: bool,
+    config: str | None,
+) -> Question:
+    if cards is not None and not 1 <= cards <= MOST_CARDS:
+        raise InputError(f"--cards {cards}: must be from 1 to {MOST_CARDS:,}")
+    given, load_values = split(options)
+    bounds = {name: value for name, value in bounds.items() if value is not None}
+    vendor, dial = None, None
+    if config is not None:
+        vendor = VendorConfig(config, given.values.get("engine"))
+        given, bounds = vendor.base(given), vendor.bounds() | bounds
+        load_values, dial = vendor.load(load_values)
+    has_fields = vendor is not None and bool(vendor.fields)
+    if has_fields and (vary or fewest_cards):
+        raise InputError(f"--config {config}: its target fields are the search, so leave out --vary and --fewest-cards")
+
+    load = make_load(load_values)
+    trace = trace_of(load)
+    fewest_cards = fewest_cards or (cards is None and not has_fields)
+    dial = None if fewest_cards else dial or dial_for(load, trace)
+    if dial is not None and dial.name == "concurrency" and (count := load.requests or len(trace or ())):
+        dial = dataclasses.replace(dial, lowest=min(dial.lowest, count), highest=min(dial.highest, count))
+    if fewest_cards and dial_for(load, trace) and not (trace and trace.rate):
+        raise InputError(
+            "give --cards N; or, to find how few cards will do, a load: --rate, --concurrency or a trace with times"
+        )
+    goal = Goal(_files.validate(Bounds, bounds, ""), load, trace, dial)
+
+    model = given.model_or(model)
+    simulator = Simulator.load(model, device, calibration)
+    if Path(model).is_file():  # an engine takes the folder
+        model = str(Path(model).parent)
+    given = with_room_for(given, goal.longest_request(), simulator)
+    notes = list(given.notes)
+    space: Layouts | Space
+    if vendor is not None and has_fields:
+        space, inert = vendor.space(model, given, simulator, cards)
+        notes += [f"The simulation does not depend on {', '.join(inert)}, so they were not searched."] * bool(inert)
+    else:
+        space, cards = Layouts(simulator, given, vary, may_split), cards or _MOST_CARDS_UNASKED
+    return Question(
+        given.model or model,
+        simulator,
+        store.chosen(calibration),
+        given,
+        goal,
+        cards,
+        fewest_cards,
+        space,
+        vendor,
+        notes,
+    )

@@ -1,0 +1,252 @@
+"""One real trial: starts the server, waits for it, puts it under load and stops it."""
+
+import contextlib
+import dataclasses
+import json
+import socket
+import tempfile
+import time
+import urllib.parse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from foothill._errors import InputError
+from foothill._serving import bench_results, metrics
+from foothill._serving.settings import PREFILL_PREFIX, Settings
+from foothill._serving.workload import Requests
+from foothill._tuning import client
+from foothill._tuning.process import Process, TrialFailed, ending, running, tail
+from foothill._tuning.recipe import Recipe
+from foothill._tuning.space import Candidate
+from foothill._tuning.templates import Template
+from foothill._tuning.vendor_config import VendorConfig
+
+_LOOPBACK = "127.0.0.1"
+_START_SECONDS = 1800
+_LOAD_SECONDS = 3600
+_POLL_SECONDS = 0.1
+_PROBE_SECONDS = 10
+_SETTINGS = {prefix + name for prefix in ("", PREFILL_PREFIX) for name in Settings.model_fields if name != "prefill"}
+_OF_THE_SERVER = {"arguments", "config", *_SETTINGS}
+_PLACES = {"model", "host", "port", "url", "result_dir", "requests", "concurrency", "rate", "input_len", "output_len"}
+
+Json = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Rig:
+    server: Template | None  # None is the command that tune prints
+    benchmark: Template | None
+    url: str | None
+    start_seconds: float
+    load_seconds: float
+    fatal_patterns: Sequence[str]
+
+    @classmethod
+    def of(
+        cls,
+        server: str | None,
+        benchmark: str | None,
+        url: str | None,
+        start_seconds: float | None,
+        load_seconds: float | None,
+        vendor: VendorConfig | None,
+    ) -> "Rig":
+        names = {*_PLACES, *_OF_THE_SERVER, *(field.name for field in (vendor.fields if vendor else ()))}
+        commands = {"--server-command": server, "--benchmark-command": benchmark}
+        start, drive = (None if text is None else Template.read(text, flag, names) for flag, text in commands.items())
+        if url is not None:
+            _host_and_port(url)
+        elif (
+            start and not start.names() & {"port", "url", "arguments", "config"} and not _option(start.words, "--port")
+        ):
+            raise InputError("--server-command: put {port} in it, or say where the server answers with --server-url")
+        for flag, seconds in (("--start-timeout", start_seconds), ("--load-timeout", load_seconds)):
+            if seconds is not None and not seconds > 0:
+                raise InputError(f"{flag} {seconds}: must be positive")
+        if vendor is not None:
+            start_seconds = start_seconds or vendor.file.wait_start_time
+            load_seconds = load_seconds or vendor.file.particles_time_out
+        patterns = vendor.fatal_patterns() if vendor else []
+        return cls(start, drive, url, start_seconds or _START_SECONDS, load_seconds or _LOAD_SECONDS, patterns)
+
+    def applies(self, candidate: Candidate) -> bool:
+        """Whether any of a candidate's settings reach the server."""
+        names = _OF_THE_SERVER | candidate.values.keys()
+        return (
+            self.server is None
+            or bool(self.server.names() & names)
+            or bool(candidate.environment)
+            or candidate.settings.engine == "mindie"
+        )
+
+    def measure(
+        self, model: str, settings: Settings, candidate: Candidate, recipes: Sequence[Recipe], requests: Requests
+    ) -> Json:
+        """`settings` are the candidate's, complete. `measured` has the names of `vllm bench serve`."""
+        record: Json = {"command": None, "measured": None, "error": None, "log_tail": None}
+        with tempfile.TemporaryDirectory(prefix="foothill-") as folder:
+            log = Path(folder, "log")
+            log.touch()
+            try:
+                url = self._address(recipes[-1])
+                values = _values(model, settings, candidate, requests, url, folder)
+                record["command"], environment = self._start_command(recipes, values, Path(folder))
+                with running(record["command"], environment, log) as server:
+                    served = self._wait_until_ready(server, url) or model
+                    watch = self._watch(server, "under load", self.load_seconds)
+                    if self.benchmark is not None:
+                        record["measured"] = _run_benchmark(self.benchmark, values, log, watch)
+                    else:
+                        timings, errors = client.Client(url, served, settings.engine == "vllm").drive(requests, watch)
+                        record["measured"] = metrics.summarise(timings)
+                        record["error"] = f"{len(errors)} requests failed: {errors[0]}" if errors else None
+                    if record["error"]:
+                        time.sleep(2 * _POLL_SECONDS)  # a server's sockets close before its end shows
+                    watch()
+            except (TrialFailed, InputError) as error:
+                record |= {"measured": None, "error": str(error)}
+            return record | {"log_tail": tail(log) if record["error"] else None}
+
+    def _address(self, recipe: Recipe) -> str:
+        """The user's if they name one, and otherwise a free port on loopback."""
+        words = self.server.words if self.server and "arguments" not in self.server.names() else recipe.words
+        host = _option(words, "--host")
+        if host is None or host in ("0.0.0.0", "::") or "{" in host:
+            host = _LOOPBACK
+        port = _option(words, "--port") or ""
+        if self.url is None and not port.isdecimal():
+            with socket.create_server((_LOOPBACK, 0)) as probe:
+                return f"http://{host}:{probe.getsockname()[1]}"
+        url = (self.url or f"http://{host}:{port}").rstrip("/").removesuffix("/v1")
+        with contextlib.suppress(OSError):
+            socket.create_connection(_host_and_port(url), _PROBE_SECONDS).close()
+            raise TrialFailed(f"something already listens at {url}; it is left alone, and not measured")
+        return url
+
+    def _start_command(self, recipes: Sequence[Recipe], values: Json, folder: Path) -> tuple[list[str], dict[str, str]]:
+        recipe = recipes[-1]
+        words, environment = list(recipe.words), dict(recipe.environment)
+        if recipe.config is None:
+            words += [
+                word
+                for name in ("host", "port")
+                if not _option(words, f"--{name}")
+                for word in (f"--{name}", str(values[name]))
+            ]
+            values = values | {"arguments": words[3:]}
+        else:
+            config = folder / "config.json"
+            address = {
+                "ipAddress": values["host"],
+                "port": values["port"],
+                "httpsEnabled": values["url"].startswith("https"),
+            }
+            config.write_text(
+                json.dumps(recipe.config | {"ServerConfig": recipe.config.get("ServerConfig", {}) | address}, indent=4)
+            )
+            config.chmod(0o640)  # MindIE refuses a file that others may read
+            values = values | {"config": str(config)}
+            environment["MIES_CONFIG_JSON_PATH"] = str(config)
+        if self.server is not None:
+            words, variables = self.server.fill(values)
+            return words, environment | variables
+        if len(recipes) > 1 or recipe.copies > 1:
+            raise TrialFailed("this layout takes several servers and a proxy; give a --server-command that starts them")
+        return words, environment
+
+    def _watch(self, server: Process, when: str, seconds: float) -> Callable[[], None]:
+        deadline = time.monotonic() + seconds
+
+        def watch() -> None:
+            if (status := server.status()) is not None:
+                raise TrialFailed(f"the server {ending(status)} {when}")
+            if pattern := server.newly_logged(self.fatal_patterns):
+                raise TrialFailed(f"the server logged {pattern!r} {when}")
+            if time.monotonic() > deadline:
+                raise TrialFailed(f"the time ran out after {seconds:g} s {when}")
+
+        return watch
+
+    def _wait_until_ready(self, server: Process, url: str) -> str | None:
+        """Returns the name that the server has for its model."""
+        watch = self._watch(server, "before it was ready", self.start_seconds)
+        timeout = min(_PROBE_SECONDS, self.start_seconds)
+        with httpx.Client(base_url=url, trust_env=False, timeout=timeout, headers=client.headers()) as http:
+            while True:
+                watch()
+                with contextlib.suppress(httpx.HTTPError):
+                    health = http.get("/health")
+                    # MindIE has its health check on another port.
+                    if health.is_success or health.status_code == httpx.codes.NOT_FOUND:
+                        models = http.get("/v1/models")
+                        with contextlib.suppress(ValueError, LookupError, TypeError):
+                            return str(models.json()["data"][0]["id"])
+                        if health.is_success:
+                            return None
+                time.sleep(_POLL_SECONDS)
+
+
+def _host_and_port(url: str) -> tuple[str, int]:
+    with contextlib.suppress(ValueError):
+        parts = urllib.parse.urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname:
+            return parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+    raise InputError(f"--server-url {url}: write http://HOST:PORT")
+
+
+def _option(words: Sequence[str], flag: str) -> str | None:
+    spelled = [part for word in words for part in (word.split("=", 1) if word.startswith(f"{flag}=") else [word])]
+    return spelled[spelled.index(flag) + 1] if flag in spelled[:-1] else None
+
+
+def _values(model: str, settings: Settings, candidate: Candidate, requests: Requests, url: str, folder: str) -> Json:
+    load, trace, own = requests.load, requests.trace, settings.document()
+    host, port = _host_and_port(url)
+    pace = {"concurrency": load.concurrency or len(trace), "rate": load.rate if load.is_paced else "inf"}
+    return {
+        **candidate.values,
+        **{PREFILL_PREFIX + name: value for name, value in own.pop("prefill", {}).items()},
+        **own,
+        **pace,
+        "CONCURRENCY": pace["concurrency"],
+        "REQUESTRATE": pace["rate"],
+        "requests": len(trace),
+        "input_len": round(trace.inputs.mean()),
+        "output_len": round(trace.outputs.mean()),
+        "model": model,
+        "host": host,
+        "port": port,
+        "url": url,
+        "result_dir": str(Path(folder, "results")),
+    }
+
+
+def _run_benchmark(command: Template, values: Json, log: Path, watch: Callable[[], None]) -> Json:
+    results = Path(values["result_dir"])
+    results.mkdir()
+    with running(*command.fill(values), log) as benchmark:
+        while (status := benchmark.status()) is None:
+            watch()
+            time.sleep(_POLL_SECONDS)
+    watch()
+    if status:
+        raise TrialFailed(f"the benchmark {ending(status)}")
+    if tables := sorted(results.glob("**/performances/*/*.csv")):
+        document = bench_results.read_ais_bench(tables[-1])
+    elif saved := [each for path in sorted(results.rglob("*.json")) for _, each in bench_results.documents(str(path))]:
+        document = saved[-1]
+    else:
+        raise TrialFailed("the benchmark left no result in {result_dir}")
+    result, figures = bench_results.parse(document, "the benchmark's result")
+    if not result.completed:
+        raise TrialFailed("no request of the benchmark completed")
+    failed = max((result.num_prompts or 0) - result.completed, 0)
+    return {
+        **figures,
+        **result.model_dump(include={"completed", "total_input_tokens", "total_output_tokens"}),
+        "failed": failed,
+    }

@@ -1,0 +1,82 @@
+"""Runs the searches of one question: on some workers, through a study, under a progress bar."""
+
+import bisect
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from foothill._errors import InputError
+from foothill._report.units import counted
+from foothill._tuning.layouts import Layouts
+from foothill._tuning.search import Result, Search
+from foothill._tuning.space import Candidate, Space
+from foothill._tuning.study import Study
+from foothill._tuning.trial import Trial
+from foothill._tuning.workers import Workers
+
+_PROBING_SHARE = 3  # a search for any setting within the bounds gets this much less of the budget
+
+
+@contextlib.contextmanager
+def progress_bar(is_wanted: bool) -> Iterator[Progress]:
+    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=console, transient=True, disable=not (is_wanted and console.is_terminal)) as bar:
+        yield bar
+
+
+@dataclasses.dataclass
+class Session:
+    workers: Workers
+    study: Study
+    bar: Progress
+    budget: int
+    seed: int
+    guide: Callable[[Trial], float]
+    simulated: int = 0  # trials that the study did not have
+
+    def search(self, space: Space, title: str = "Tuning", any_will_do: bool = False) -> list[Result]:
+        budget = max(1, self.budget // _PROBING_SHARE) if any_will_do else self.budget
+        task = self.bar.add_task(title, total=min(budget, space.size))
+
+        def run(batch: Sequence[Candidate]) -> list[Trial]:
+            missing = [candidate for candidate in batch if candidate.key not in self.study.trials]
+            self.bar.advance(task, len(batch) - len(missing))
+            for index, trial in self.workers([candidate.settings for candidate in missing]):
+                self.study.keep(missing[index], trial)
+                self.simulated += 1
+                self.bar.advance(task)
+            return [self.study.trials[candidate.key] for candidate in batch]
+
+        try:
+            return Search(space, run, budget, self.seed, self.guide, any_will_do).results()
+        finally:
+            self.bar.remove_task(task)
+
+    def fewest_cards(self, layouts: Layouts, most: int) -> tuple[list[Result], list[Result]]:
+        """The search on the fewest cards that carry the load, or else on the most; and the trials on fewer."""
+        counts = layouts.card_counts(most)
+        probes: dict[int, list[Result]] = {}
+
+        @functools.cache
+        def suffices(cards: int) -> bool:
+            try:
+                probes[cards] = self.search(layouts.space(cards), counted(cards, "card"), any_will_do=True)
+            except InputError:  # no layout that was asked for fits so few
+                return False
+            return any(result.trial.merit > 0 for result in probes[cards])
+
+        # Small counts are the quick ones to try, so the upper end is found by doubling.
+        low, high = 0, 0
+        while high < len(counts) - 1 and not suffices(counts[high]):
+            low, high = high + 1, min(2 * high + 1, len(counts) - 1)
+        cards = counts[bisect.bisect_left(counts, True, low, high, key=suffices)]
+        found = {
+            result.candidate.key: result for result in (*probes.get(cards, ()), *self.search(layouts.space(cards)))
+        }
+        fewer = {result.candidate.key: result for count in sorted(probes) if count < cards for result in probes[count]}
+        return list(found.values()), [result for key, result in fewer.items() if key not in found]

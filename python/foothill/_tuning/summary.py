@@ -1,0 +1,80 @@
+"""A tuning as text."""
+
+import json
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from foothill._report.text import table
+from foothill._report.units import counted
+from foothill._serving.summary import figure, paragraph, verdict_lines
+
+_FRONTIER_ROWS = 10
+_LOG_LINES = 5
+_FIGURES = {"output_throughput": "tokens/s", "ttft_ms": "TTFT, ms", "tpot_ms": "TPOT, ms"}
+
+Json = dict[str, Any]
+
+
+def _figures(point: Json) -> list[str]:
+    return [figure(point[name]) for name in _FIGURES]
+
+
+def _labelled(rows: Sequence[Sequence[str]], labels: Sequence[str]) -> list[str]:
+    return [f"{line}  {label}".rstrip() for line, label in zip(table(rows, 0), labels, strict=True)]
+
+
+def _frontier(document: Json, chosen: Json) -> list[str]:
+    points = document["frontier"]
+    picks = {round(at * (len(points) - 1) / (_FRONTIER_ROWS - 1)) for at in range(_FRONTIER_ROWS)}
+    shown = [point for at, point in enumerate(points) if at in picks or point["label"] == chosen["label"]]
+    marks = ["*" if point["label"] == chosen["label"] else "" if point["meets_bounds"] else "x" for point in shown]
+    rows = [["", *_FIGURES.values()], *([mark, *_figures(point)] for mark, point in zip(marks, shown, strict=True))]
+    return ["Predicted frontier (x is out of bounds):", *_labelled(rows, ["", *(point["label"] for point in shown)])]
+
+
+def _verification(document: Json) -> list[str]:
+    lines = ["Real trials, the best as measured first:"]
+    for check in document["verification"]:
+        measured = check["measured"]
+        verdict = "failed" if not measured else "within the bounds" if measured["meets_bounds"] else "out of bounds"
+        rows = [[kind, *_figures(check[kind])] for kind in ("predicted", "measured", "recalibrated") if check[kind]]
+        lines += [f"  {check['label']}: {verdict}", *(f"  {line}" for line in table([["", *_FIGURES.values()], *rows]))]
+        if check["error"]:
+            log = "".join(each if each.isprintable() or each == "\n" else " " for each in check["log_tail"])
+            lines += [f"    {check['error']}", *(f"    | {line}" for line in log.splitlines()[-_LOG_LINES:])]
+    if document["recalibration"]:
+        lines.append("What follows was searched again with the simulator fitted to them.")
+    return [*lines, ""]
+
+
+def summary(document: Json) -> str:
+    bounds, workload, chosen = document["bounds"], document["workload"], document["best"] or document["nearest_miss"]
+    limits = [f"{name[:4].upper()} {bounds[name]:,g} ms" for name in ("ttft_ms", "tpot_ms") if bounds[name]]
+    resumed = f" ({document['resumed_trials']:,} from the study)" if document["resumed_trials"] else ""
+    throughput, ttft, tpot = _figures(chosen)
+    title = "Best" if document["best"] else "Nothing meets the bounds. Nearest miss"
+    if document["fewest_cards"]:
+        title = f"Fewest cards: {document['fewest_cards']}. Best there"
+    configs = {
+        "config.json of the prefill pool:": document["prefill_mindie_config"],
+        "config.json:": document["mindie_config"],
+    }
+    lines = [
+        f"{document['model']} on {document['cards']} x {document['device']}: {document['engine']}, "
+        f"{counted(len(document['trials']), 'trial')}{resumed}",
+        f"{workload['mean_input_len']:,.0f} tokens in and {workload['mean_output_len']:,.0f} out; "
+        + (f"bounds on the {bounds['statistic']}: {', '.join(limits)}" if limits else "no latency bound"),
+        "",
+        *(_verification(document) if document["verification"] else []),
+        paragraph(f"{title}: {chosen['label']}"),
+        f"Predicted: {throughput} output tokens/s, TTFT {ttft} ms, TPOT {tpot} ms",
+        "",
+        *(f"{name}\n{json.dumps(config, indent=2)}" for name, config in configs.items() if config),
+        textwrap.indent(document["command"], "  "),
+        "",
+        *_frontier(document, chosen),
+        "",
+        *verdict_lines(document),
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,116 @@
+"""Tries the best settings on a real server, and fits the simulator to what it measured."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from foothill._serving import metrics
+from foothill._serving.calibration import fit_runs
+from foothill._serving.fits import Fit
+from foothill._serving.fitting import Observation
+from foothill._serving.runs import Setup, in_columns
+from foothill._serving.workload import Requests, make_load, make_requests
+from foothill._tuning.entries import entry
+from foothill._tuning.goal import Bounds
+from foothill._tuning.question import Question
+from foothill._tuning.recipe import recipes
+from foothill._tuning.rig import Rig
+from foothill._tuning.search import Result
+from foothill._tuning.study import Study
+
+_SAME_LENGTHS = 0.1
+
+Json = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Verification:
+    checks: list[Json]  # the best as measured first
+    fits: list[Fit]  # the same constants, for each deployment that was measured
+    errors: Json | None  # of the simulator on these runs, before the fit and after
+
+
+def _distinct_best(results: Sequence[Result], count: int) -> list[Result]:
+    """Settings that differ only in a limit which the load never reaches count once."""
+    distinct: dict[tuple[str, float], Result] = {}
+    for result in sorted((each for each in results if each.trial.best), key=lambda each: -each.trial.merit):
+        distinct.setdefault((result.candidate.settings.layout_label(), result.trial.merit), result)
+    return list(distinct.values())[:count]
+
+
+def _brief(figures: Json, bounds: Bounds) -> Json:
+    latencies = {f"{name}_ms": figures.get(f"{bounds.statistic}_{name}_ms") for name in ("ttft", "tpot")}
+    is_within = max(bounds.strains(**latencies).values(), default=0) <= 1 and not figures["failed"]
+    is_known = all(latency is not None or getattr(bounds, name) is None for name, latency in latencies.items())
+    return {**figures, **latencies, "meets_bounds": is_within and is_known}
+
+
+def _as_served(requests: Requests, measured: Json) -> Requests:
+    """A benchmark command may send other lengths than the search assumed."""
+    lengths = {f"{side}_len": measured[f"total_{side}_tokens"] / measured["completed"] for side in ("input", "output")}
+    assumed = requests.trace.inputs.mean(), requests.trace.outputs.mean()
+    if min(lengths.values()) < 1 or all(
+        abs(real / ours - 1) < _SAME_LENGTHS for real, ours in zip(lengths.values(), assumed, strict=True)
+    ):
+        return requests
+    pace = requests.load.model_dump(include={"concurrency", "rate", "burstiness", "length_spread"})
+    return make_requests(make_load({"requests": measured["completed"], **lengths, **pace}))
+
+
+def verify(
+    results: Sequence[Result],
+    count: int,
+    *,
+    rig: Rig,
+    question: Question,
+    study: Study,
+    announce: Callable[[str], None],
+) -> Verification:
+    model, simulator, goal = question.model, question.simulator, question.goal
+    kept = study.measurements()
+    chosen = _distinct_best(results, count)
+    checks, observed = [], []
+    for number, result in enumerate(chosen, 1):
+        candidate, point = result.candidate, result.trial.best
+        assert point is not None
+        requests = goal.requests(point.level)
+        key = json.dumps([candidate.key, point.level, repr(rig)])
+        record = kept.get(key)
+        if record is None:
+            announce(f"Real trial {number} of {len(chosen)}: {candidate.label}")
+            settings = simulator.complete(candidate.settings, requests.longest)
+            record = rig.measure(
+                model, settings, candidate, recipes(model, candidate, simulator, requests.longest), requests
+            )
+            if record["error"] is None:
+                study.keep_measurements(kept := kept | {key: record})
+        measured, predicted = record["measured"], entry(candidate, point, goal)
+        checks.append(
+            {
+                **{name: predicted.pop(name) for name in ("label", "settings", "load")},
+                **record,
+                "predicted": predicted,
+                "measured": measured and _brief(measured, goal.bounds),
+                "recalibrated": None,
+            }
+        )
+        if measured and not measured["failed"]:
+            setup = Setup(simulator, candidate.settings, _as_served(requests, measured))
+            observed.append((checks[-1], Observation(setup, in_columns(measured))))
+    study.keep_measurements({})
+
+    def rank(check: Json) -> tuple[bool, float]:
+        measured = check["measured"] or {"meets_bounds": False, "output_throughput": 0}
+        return measured["meets_bounds"], measured["output_throughput"] or 0
+
+    checks.sort(key=rank, reverse=True)
+    if not observed:
+        return Verification(checks, [], None)
+    announce("Fitting the simulator to the real trials")
+    subjects = list(dict.fromkeys(simulator.subject(each.setup.settings) for _, each in observed))
+    fit, errors = fit_runs(subjects[0], [each for _, each in observed], simulator.fits)
+    for check, each in observed:
+        run = simulator.run(each.setup.settings, each.setup.requests, fit.constants)
+        check["recalibrated"] = _brief(metrics.summarise(metrics.timings_of(run)), goal.bounds)
+    return Verification(checks, [fit.model_copy(update={"subject": subject}) for subject in subjects], errors)

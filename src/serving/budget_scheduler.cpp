@@ -1,0 +1,74 @@
+#include <algorithm>
+#include <iterator>
+
+#include "serving/scheduler.h"
+
+namespace foothill::serving {
+namespace {
+
+class BudgetScheduler final : public Scheduler {
+ public:
+  explicit BudgetScheduler(const Rules& rules) : rules_(rules) {}
+
+  void schedule(Queues& queues, double /*now*/, bool /*prefill*/, Batch& batch) override {
+    const int budget = continue_running(queues, batch);
+    if (batch.shortage == Shortage::none) batch.shortage = admit_waiting(queues, budget, batch);
+  }
+
+ private:
+  // Returns what is left of the budget.
+  int continue_running(Queues& queues, Batch& batch) const {
+    int budget = rules_.max_step_tokens;
+    for (std::size_t index = 0; index < queues.running.size(); ++index) {
+      if (budget == 0) {
+        if (batch.shortage == Shortage::none) batch.shortage = Shortage::tokens;
+        break;
+      }
+      Sequence& sequence = *queues.running[index];
+      const int tokens = std::min({owed_tokens(sequence, rules_), rules_.max_chunk_tokens, budget});
+      while (!queues.cache.grow(sequence, slots_for(sequence.computed + tokens, rules_))) {
+        batch.shortage = Shortage::memory;
+        if (preempt_last(queues) == &sequence) return budget;
+      }
+      if (!sequence.decoding && !sequence.prefix_ids.empty()) {
+        queues.cache.publish(sequence, sequence.computed + tokens);
+      }
+      batch.entries.push_back({&sequence, tokens});
+      budget -= tokens;
+    }
+    return budget;
+  }
+
+  Shortage admit_waiting(Queues& queues, int budget, Batch& batch) const {
+    while (!queues.waiting.empty()) {
+      if (std::ssize(queues.running) >= rules_.max_running) return Shortage::sequences;
+      if (budget == 0) return Shortage::tokens;
+      const Sequence& sequence = *queues.waiting.front();
+      const int cached = queues.cache.cached_tokens(sequence);
+      const int wanted = std::min(sequence.tokens() - cached, rules_.max_chunk_tokens);
+      if (!rules_.chunked_prefill && wanted > budget) return Shortage::tokens;
+      const int tokens = std::min(wanted, budget);
+      if (!start_first_waiting(queues, rules_, cached, tokens, batch)) return Shortage::memory;
+      budget -= tokens;
+    }
+    return Shortage::none;
+  }
+
+  static const Sequence* preempt_last(Queues& queues) {
+    Sequence* victim = queues.running.back();
+    queues.running.pop_back();
+    discard_cache(queues, *victim);
+    queues.waiting.push_front(victim);
+    return victim;
+  }
+
+  Rules rules_;
+};
+
+}  // namespace
+
+std::unique_ptr<Scheduler> make_budget_scheduler(const Rules& rules) {
+  return std::make_unique<BudgetScheduler>(rules);
+}
+
+}  // namespace foothill::serving

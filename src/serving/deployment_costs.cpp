@@ -1,0 +1,24 @@
+#include "serving/deployment_costs.h"
+
+#include <memory>
+
+namespace foothill::serving {
+
+StepCosts costs_of(const Deployment& deployment) {
+  const auto kept = std::make_shared<const Deployment>(deployment);
+  return {
+      .tokens = [kept](int count) { return kept->token_seconds(count); },
+      .head = [kept](int sampled) { return kept->head_seconds(sampled); },
+      .attention =
+          [kept](int sequences, int tokens, double cached) {
+            return kept->attention_seconds({sequences, tokens, cached});
+          },
+      .draft =
+          [kept](int sequences, int tokens, double cached) {
+            return kept->draft_seconds({sequences, tokens, cached});
+          },
+      .transfer = [kept](int tokens) { return kept->transfer_seconds(kept->kv_bytes(tokens)); },
+  };
+}
+
+}  // namespace foothill::serving

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <unordered_map>
+
+namespace foothill::serving {
+
+// The device's time for the parts of a step, in seconds.
+struct StepCosts {
+  using OfCount = std::function<double(int)>;
+  using OfSpan = std::function<double(int sequences, int new_tokens, double cached_tokens)>;
+
+  OfCount tokens;    // everything that depends on the number of tokens alone
+  OfCount head;      // of so many sampled positions
+  OfSpan attention;  // of sequences that are alike
+  OfSpan draft;      // one pass of the draft head
+  OfCount transfer;  // of a sequence of so many tokens, to another instance
+};
+
+// Remembers costs, as the cost model takes longer than all the rest of a simulated step. Counts are exact. Cached
+// lengths are interpolated between 32 points an octave. For one thread at a time.
+class PriceTable {
+ public:
+  explicit PriceTable(StepCosts costs);
+
+  double tokens(int count) { return exact(costs_.tokens, tokens_, count); }
+  double head(int sampled) { return exact(costs_.head, head_, sampled); }
+  double transfer(int tokens) { return exact(costs_.transfer, transfer_, tokens); }
+  double attention(int sequences, int new_tokens, double cached_tokens) {
+    return interpolated(costs_.attention, attention_, sequences, new_tokens, cached_tokens);
+  }
+  double draft(int sequences, int new_tokens, double cached_tokens) {
+    return interpolated(costs_.draft, draft_, sequences, new_tokens, cached_tokens);
+  }
+
+ private:
+  using Memo = std::unordered_map<std::uint64_t, double>;
+
+  static double exact(const StepCosts::OfCount& cost, Memo& memo, int count);
+  static double interpolated(const StepCosts::OfSpan& cost, Memo& memo, int sequences, int new_tokens, double cached);
+
+  StepCosts costs_;
+  Memo tokens_, head_, transfer_, attention_, draft_;
+};
+
+}  // namespace foothill::serving

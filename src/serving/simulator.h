@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "serving/outcome.h"
+#include "serving/pool.h"
+#include "serving/workload.h"
+
+namespace foothill::serving {
+
+// Runs a workload against one pool, or against two: the first computes prompts, and the second pulls their caches
+// and decodes. The same arguments give the same outcome.
+Outcome simulate(const Workload& workload, const std::vector<Pool>& pools, bool log_steps = false);
+
+}  // namespace foothill::serving

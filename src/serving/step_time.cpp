@@ -1,0 +1,82 @@
+#include "serving/step_time.h"
+
+#include <algorithm>
+#include <cstdint>
+
+namespace foothill::serving {
+namespace {
+
+// A batch in sums. Decoding sequences share one attention kernel, which is priced at their mean length.
+struct Contents {
+  int decodes = 0;
+  int decode_tokens = 0;
+  std::int64_t decode_cached = 0;
+  int prefill_tokens = 0;
+  int prompts_ending = 0;
+  double prefill_attention_seconds = 0;
+};
+
+Contents sum_up(const Batch& batch, PriceTable& prices) {
+  Contents sum;
+  for (const auto& [sequence, tokens] : batch.entries) {
+    if (sequence->decoding) {
+      ++sum.decodes;
+      sum.decode_tokens += tokens;
+      sum.decode_cached += sequence->computed;
+    } else {
+      sum.prefill_tokens += tokens;
+      sum.prompts_ending += sequence->computed + tokens == sequence->tokens() ? 1 : 0;
+      sum.prefill_attention_seconds += prices.attention(1, tokens, sequence->computed);
+    }
+  }
+  return sum;
+}
+
+// What the step would cost without its prompts is scaled as decode, and the rest as prefill.
+double device_seconds(const Contents& sum, int padded_tokens, int draft_tokens, const Overheads& overheads,
+                      PriceTable& prices) {
+  const double all_tokens = prices.tokens(padded_tokens);
+  const double decode_tokens = sum.prefill_tokens == 0 ? all_tokens : prices.tokens(std::max(sum.decode_tokens, 1));
+  const int sampled = sum.decode_tokens + sum.prompts_ending;
+  double decode = decode_tokens + (sampled > 0 ? prices.head(sampled) : 0);
+  double prefill = all_tokens - decode_tokens;
+  double decode_attention = 0;
+  if (sum.decodes > 0) {
+    const int each = (sum.decode_tokens + sum.decodes - 1) / sum.decodes;
+    const double cached = static_cast<double>(sum.decode_cached) / sum.decodes;
+    decode_attention = prices.attention(sum.decodes, each, cached);
+    // The first pass of the draft head reads every verified position, and the others one.
+    if (draft_tokens > 0) decode += prices.draft(sum.decodes, each, cached);
+    if (draft_tokens > 1) decode += (draft_tokens - 1) * prices.draft(sum.decodes, 1, cached);
+  }
+  if (draft_tokens > 0 && sum.prefill_tokens > 0) prefill += prices.draft(1, sum.prefill_tokens, 0);
+  return overheads.device_gap_seconds + overheads.decode_scale * decode +
+         overheads.decode_attention_scale * decode_attention + overheads.prefill_scale * prefill +
+         overheads.prefill_attention_scale * sum.prefill_attention_seconds;
+}
+
+}  // namespace
+
+StepTime time_step(const Batch& batch, int draft_tokens, const Overheads& overheads, PriceTable& prices) {
+  const Contents sum = sum_up(batch, prices);
+  const bool has_prompts = sum.prefill_tokens > 0;
+  const int tokens = sum.decode_tokens + sum.prefill_tokens;
+
+  const auto& graph = has_prompts ? overheads.mixed_graph_seconds : overheads.decode_graph_seconds;
+  const auto size = std::ranges::lower_bound(overheads.graph_sizes, tokens);
+  const bool replayed = graph && size != overheads.graph_sizes.end();
+  const double issue = replayed ? *graph : overheads.eager_seconds;
+  const double device = device_seconds(sum, replayed ? *size : tokens, draft_tokens, overheads, prices) +
+                        overheads.swap_seconds_per_block * batch.swapped_blocks;
+  const double between = overheads.step_seconds + (has_prompts ? overheads.prefill_step_seconds : 0) +
+                         overheads.sequence_seconds * static_cast<double>(batch.entries.size());
+  return {
+      .seconds = overheads.overlapped ? std::max(issue + between, device) : std::max(issue, device) + between,
+      .device_seconds = device,
+      .tokens = tokens,
+      .prefill_tokens = sum.prefill_tokens,
+      .above_graphs = graph && !replayed && !has_prompts,
+  };
+}
+
+}  // namespace foothill::serving
