@@ -10,6 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 FOOTHILL = [sys.executable, "-m", "foothill"]
+MARKUP = "<img src=x onerror=alert(1)>"  # fit for a file's name
 
 
 def environment(**changes):

@@ -14,6 +14,7 @@ from foothill import _core, _layout
 from foothill._errors import BuildError
 
 OLDEST_TORCH = (2, 9)
+_MODULE = "_backend.so"
 _BYTES_PER_JOB = 1500 << 20
 
 
@@ -21,11 +22,21 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def _torch_root() -> Path:
+def torch_root() -> Path:
     spec = importlib.util.find_spec("torch")
     if spec is None or spec.origin is None:
         raise BuildError("torch is not installed; run `pip install torch`")
     return Path(spec.origin).parent
+
+
+def torch_version() -> str:
+    try:
+        version = importlib.metadata.version("torch")
+    except importlib.metadata.PackageNotFoundError:
+        raise BuildError("torch is not installed; run `pip install torch`") from None
+    if tuple(int(part) for part in version.split(".")[:2]) < OLDEST_TORCH:
+        raise BuildError(f"the npu device needs torch 2.9 or newer, but this is torch {version}")
+    return version
 
 
 def _cache() -> Path:
@@ -38,7 +49,7 @@ def _cache() -> Path:
 
 
 def folder() -> Path:
-    torch = _torch_root()
+    torch = torch_root()
     release = (torch / "version.py").read_bytes()
     return _cache() / f"backend-{_digest(release, torch, sys.version_info[:2], _layout.ROOT)}"
 
@@ -60,22 +71,24 @@ def _tool(name: str, attribute: str) -> str:
     return found
 
 
-def _compile(build: Path) -> None:
-    version = importlib.metadata.version("torch")
-    if tuple(int(part) for part in version.split(".")[:2]) < OLDEST_TORCH:
-        raise BuildError(f"the npu device needs torch 2.9 or newer, but this is torch {version}")
+def check_tools() -> tuple[str, str]:
+    """Raises unless all that a build needs is here. Returns cmake and ninja."""
     if "CXX" not in os.environ and shutil.which("c++") is None:
         raise BuildError("building the npu device needs a C++20 compiler; install g++ 12 or newer")
     headers = sysconfig.get_path("include")
     if not Path(headers, "Python.h").exists():
         raise BuildError(f"building the npu device needs {headers}/Python.h; install python3-dev")
+    return _tool("cmake", "CMAKE_BIN_DIR"), _tool("ninja", "BIN_DIR")
 
-    print(f"foothill: building the npu device for torch {version}, once; this takes a minute or two", file=sys.stderr)
-    cmake = _tool("cmake", "CMAKE_BIN_DIR")
+
+def _compile(build: Path) -> None:
+    version = torch_version()
+    cmake, ninja = check_tools()
+    print(f"foothill: building the npu device for torch {version}, once; this takes a few minutes", file=sys.stderr)
     definitions = {
-        "CMAKE_MAKE_PROGRAM": _tool("ninja", "BIN_DIR"),
-        "TORCH_ROOT": _torch_root(),
-        "PYTHON_INCLUDE": headers,
+        "CMAKE_MAKE_PROGRAM": ninja,
+        "TORCH_ROOT": torch_root(),
+        "PYTHON_INCLUDE": sysconfig.get_path("include"),
         "FOOTHILL_LIBRARY": Path(_core.__file__).with_name("libfoothill.so"),
     }
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -93,26 +106,37 @@ def _compile(build: Path) -> None:
                 raise BuildError(f"the npu device does not build against torch {version}; see {log}")
 
 
+def _stamp(name: str) -> str | None:
+    """What a build of today's sources noted under that name, if one did."""
+    path, fingerprint = folder() / name, _fingerprint()
+    text = path.read_text() if os.path.exists(path) else ""
+    return text.removeprefix(fingerprint) if text.startswith(fingerprint) else None
+
+
+def is_built() -> bool:
+    return _stamp("built") is not None and (folder() / _MODULE).exists()
+
+
+def last_failure() -> str | None:
+    reason = _stamp("failed")
+    return None if reason is None else f"{reason} (`foothill run` tries again)"
+
+
 def backend(retry: bool = False) -> Path:
     """The compiled module. A build that failed is tried again only on request, not at every import."""
     build = folder()
-    module, built, failed = build / "_backend.so", build / "built", build / "failed"
-    fingerprint = _fingerprint()
-
-    def is_current(stamp: Path) -> bool:
-        return stamp.exists() and stamp.read_text().startswith(fingerprint)
-
-    if is_current(built) and module.exists():
+    module, built, failed = build / _MODULE, build / "built", build / "failed"
+    if is_built():
         return module
     from filelock import FileLock
 
     try:
         build.mkdir(parents=True, exist_ok=True)
         with FileLock(build / "lock"):
-            if is_current(failed) and not retry:
-                reason = failed.read_text().removeprefix(fingerprint)
-                raise BuildError(f"{reason} (`foothill run` tries again)")
-            if not (is_current(built) and module.exists()):
+            if not retry and (failure := last_failure()):
+                raise BuildError(failure)
+            if not is_built():
+                fingerprint = _fingerprint()
                 try:
                     _compile(build)
                 except BuildError as error:

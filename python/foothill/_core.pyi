@@ -46,7 +46,13 @@ class Journal:
     def stalls(self) -> list[tuple[int, int, int]]: ...
     def sites(self) -> set[int]: ...
     def advise(
-        self, costs: CostModel, op_names: list[str], lines: list[int], unpinned: set[int], known_safe: bool
+        self,
+        costs: CostModel,
+        op_names: list[str],
+        lines: list[int],
+        unpinned: set[int],
+        summing: set[int],
+        known_safe: bool,
     ) -> list[dict[str, Any]]: ...
 
 class HeapSettings:

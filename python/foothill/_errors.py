@@ -1,3 +1,8 @@
+# Exit statuses.
+BAD_INPUT = 2
+GATE_FAILED = 3
+
+
 class InputError(ValueError):
     """Something that the user gave is wrong. The message is one line, and names it."""
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import json
 import os
+import re
+import stat
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 from foothill._errors import InputError
 
@@ -89,22 +93,51 @@ def validate(model: type[Model], data: object, where: str) -> Model:
         raise InputError(": ".join(filter(None, [where, key, problem]))) from None
 
 
-def _is_special(path: Path) -> bool:
-    """A pipe or a device, such as /dev/null, which must be written to and not replaced."""
-    return path.exists() and not path.is_file() and not path.is_dir()
+def _is_stream(destination: str) -> bool:
+    """A pipe, a device or an open descriptor, which must be written to and not replaced."""
+    if re.fullmatch(r"/dev/(stdout|stderr|fd/\d+)|/proc/self/fd/\d+", destination):
+        return True
+    return os.path.exists(destination) and not os.path.isfile(destination) and not os.path.isdir(destination)
+
+
+@contextlib.contextmanager
+def _draft(destination: str) -> Iterator[tuple[BinaryIO, str]]:
+    """A new file beside the destination, with its permissions, and the path that it is to replace."""
+    if os.path.isdir(destination) or destination.endswith(os.sep):
+        raise OSError(errno.EISDIR, "is a folder")
+    try:
+        mode = stat.S_IMODE(os.stat(destination).st_mode)
+    except FileNotFoundError:
+        mode = None
+    # Renaming would get round the file's own protection, and root would get round os.access.
+    if mode is not None and not (mode & 0o222 and os.access(destination, os.W_OK)):
+        raise OSError(errno.EACCES, "the file is read-only")
+    target = os.path.realpath(destination)
+    folder = os.path.dirname(target)
+    if not os.path.isdir(folder):
+        raise OSError(errno.ENOENT, f"there is no folder {folder}")
+    name = os.path.join(folder, f".foothill-{os.urandom(6).hex()}.draft")
+    try:
+        with open(name, "xb") as file:
+            if mode is not None:
+                with contextlib.suppress(PermissionError):  # some file systems have no permissions to set
+                    os.fchmod(file.fileno(), mode)
+            yield file, target
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(name)
 
 
 def check_writable(destination: str, option: str) -> None:
-    path = Path(destination)
-    if destination == STANDARD_OUTPUT or _is_special(path):
+    if not destination or "\0" in destination:
+        raise InputError(f"{option} {destination!r}: that is not a file's name")
+    if destination == STANDARD_OUTPUT or _is_stream(destination):
         return
-    folder = path.resolve().parent
-    if path.is_dir():
-        raise InputError(f"{option} {destination}: is a folder")
-    if not folder.is_dir():
-        raise InputError(f"{option} {destination}: there is no folder {folder}")
-    if not os.access(folder, os.W_OK):
-        raise InputError(f"{option} {destination}: the folder {folder} is not writable")
+    try:
+        with _draft(destination) as (file, _):
+            file.write(b"\0")  # an empty file fits even on a full disk
+    except OSError as error:
+        raise InputError(f"{option} {destination}: {error.strerror}") from None
 
 
 def check_apart(outputs: Mapping[str, str], inputs: Mapping[str, str]) -> None:
@@ -135,23 +168,18 @@ def make_folder(folder: str) -> None:
 
 
 def write_text(destination: str, text: str) -> None:
-    if destination == STANDARD_OUTPUT:
-        sys.stdout.write(text)
-        sys.stdout.flush()
-        return
     data = text.encode(errors="backslashreplace")
-    path = Path(destination)
-    draft = path.resolve().with_name(f".foothill-{os.getpid()}.draft")
     try:
-        if _is_special(path):
-            path.write_bytes(data)
+        if destination == STANDARD_OUTPUT:
+            print(data.decode(), end="", flush=True)
+        elif _is_stream(destination):
+            with open(destination, "ab") as stream:
+                stream.write(data)
         else:
-            with draft.open("wb") as file:
+            with _draft(destination) as (file, target):
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(path.resolve())
+                os.replace(file.name, target)
     except OSError as error:
         raise InputError(f"{destination}: {error.strerror}") from None
-    finally:
-        draft.unlink(missing_ok=True)

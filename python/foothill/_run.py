@@ -12,8 +12,7 @@ from pathlib import Path
 
 from foothill import _build, _child, _environment, _files, _switch
 from foothill._calibration import store
-from foothill._errors import InputError
-from foothill._pages import page
+from foothill._errors import BAD_INPUT, GATE_FAILED, InputError
 from foothill._recording import Recording
 from foothill._report import compiled, tiles
 from foothill._report.document import document
@@ -23,9 +22,6 @@ from foothill._report.sarif import sarif
 from foothill._report.summary import print_summary
 from foothill._report.suppression import Suppressions
 from foothill._report.trace import chrome_trace
-
-BAD_INPUT = 2
-GATE_FAILED = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +54,7 @@ class _Outcome:
     records: list[Record]  # of the processes that used the device
     schedules: list[Json]  # of tile kernels
     compiled: list[Json]  # what was done to each graph
+    complete: bool  # whether every process that began its record could finish it
 
 
 def _execute(job: Job, command: list[str]) -> _Outcome:
@@ -76,7 +73,14 @@ def _execute(job: Job, command: list[str]) -> _Outcome:
         records = [Record.read(path) for path in sorted(Path(folder).glob("*.json"))]
         # Not in the order of starting, which for processes side by side differs from run to run.
         used = sorted((record for record in records if record.data["used"]), key=Record.order)
-        return _Outcome(status, used, tiles.read_schedules(Path(folder)), compiled.read(Path(folder)))
+        complete = not any(Path(folder).glob("*.json.draft"))
+        return _Outcome(status, used, tiles.read_schedules(Path(folder)), compiled.read(Path(folder)), complete)
+
+
+def _page(report: Json, outcome: _Outcome) -> str:
+    from foothill._pages import page  # slow to import
+
+    return page("run", {**report, "records": outcome.records, "schedules": outcome.schedules})
 
 
 def run(job: Job) -> int:
@@ -94,6 +98,7 @@ def run(job: Job) -> int:
     findings = Findings.of(records, suppressions)
     about = {
         "command": command,
+        "calibration": store.chosen(job.calibration),
         "exit_status": status,
         "checked": job.check,
         "values": job.values and not _environment.skips_values(),
@@ -102,10 +107,14 @@ def run(job: Job) -> int:
     }
     report = document(records, findings, costs, about)
     print_summary(report, traced="--trace" in job.outputs)
+    if not outcome.complete:  # a report that lacks a process would pass for a clean and quick one
+        advice = f"make room in {tempfile.gettempdir()}, or set TMPDIR"
+        print(f"foothill: a process could not save its record, so no file is written; {advice}", file=sys.stderr)
+        return status or BAD_INPUT
 
     writers: dict[str, Callable[[], str]] = {
         "--json": lambda: json.dumps(report, indent=2) + "\n",
-        "--html": lambda: page("run", {**report, "records": records, "schedules": outcome.schedules}),
+        "--html": lambda: _page(report, outcome),
         "--trace": lambda: chrome_trace(records, costs.chip.name),
         "--sarif": lambda: sarif(findings),
     }

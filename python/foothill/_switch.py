@@ -23,6 +23,7 @@ FORCE = "force"  # what `foothill run` and `pytest --foothill` set: on, even ove
 
 _NEED_THE_DEVICE = ("torch_npu", "torchair", "pypto", "mindiesd")
 _NEED_NO_DEVICE = ("tensor_cast", "ms_serviceparam_optimizer")
+VENDOR_NAMES = _NEED_THE_DEVICE + _NEED_NO_DEVICE
 _ACCELERATOR_FILES = (
     "/dev/davinci_manager",  # Ascend
     "/dev/nvidiactl",
@@ -36,7 +37,7 @@ _ACCELERATOR_FILES = (
 _settled: bool | None = None  # once torch has loaded the device, or not
 
 
-def _installed(name: str) -> ModuleSpec | None:
+def installed(name: str) -> ModuleSpec | None:
     """The package that an import would find without foothill."""
     for finder in sys.meta_path:
         find = None if isinstance(finder, _VendorNames) else getattr(finder, "find_spec", None)
@@ -46,11 +47,18 @@ def _installed(name: str) -> ModuleSpec | None:
     return None
 
 
+def installed_distributions(name: str) -> list[Distribution]:
+    """Likewise for package metadata."""
+    from importlib.metadata import PathDistribution, distributions
+
+    return [found for found in distributions(name=name) if isinstance(found, PathDistribution)]
+
+
 def _has_accelerator() -> bool:
     if any(map(os.path.exists, _ACCELERATOR_FILES)):
         return True
     # Nearly every laptop has this file, so it counts only with a torch that can use it.
-    torch = _installed("torch") if os.path.exists("/dev/dri") else None
+    torch = installed("torch") if os.path.exists("/dev/dri") else None
     return torch is not None and os.path.exists(
         os.path.join(os.path.dirname(torch.origin or ""), "lib/libtorch_xpu.so")
     )
@@ -61,13 +69,31 @@ def _setting() -> str:
     return {"false": "0", "off": "0", "no": "0", "true": "1", "on": "1", "yes": "1"}.get(value, value)
 
 
-def is_on() -> bool:
-    if _settled is not None:
-        return _settled
+def _why_off() -> str | None:
     setting = _setting()
     if setting in ("0", FORCE):
-        return setting == FORCE
-    return (setting == "1" or not _has_accelerator()) and _installed("torch_npu") is None
+        return None if setting == FORCE else f"{VARIABLE} is 0"
+    if setting != "1" and _has_accelerator():
+        return "this machine has an accelerator"
+    return "the vendor's torch_npu is installed" if installed("torch_npu") else None
+
+
+def is_on() -> bool:
+    return _why_off() is None if _settled is None else _settled
+
+
+def rivals() -> set[str]:
+    """The other packages that torch loads by itself. It has one slot for a device from outside."""
+    from importlib.metadata import entry_points
+
+    return {entry.name for entry in entry_points(group="torch.backends")} - {"foothill"}
+
+
+def why_no_device() -> str | None:
+    """Why `import torch` would not load the device. It is too slow to ask at every start-up."""
+    if (reason := _why_off()) or _setting() in ("1", FORCE):
+        return reason
+    return "another PyTorch backend is installed" if rivals() else None
 
 
 def settle(on: bool) -> None:
@@ -82,7 +108,7 @@ class _VendorNames:
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         served = name in _NEED_NO_DEVICE or (name in _NEED_THE_DEVICE and is_on())
-        if not served or (_setting() != FORCE and _installed(name)):
+        if not served or (_setting() != FORCE and installed(name)):
             return None
         from importlib.machinery import PathFinder
 
@@ -108,8 +134,12 @@ def _offer_programs() -> None:
         os.environ["PATH"] = os.pathsep.join(folders)
 
 
+def is_installed() -> bool:
+    return any(isinstance(finder, _VendorNames) for finder in sys.meta_path)
+
+
 def install() -> None:
-    if not any(isinstance(finder, _VendorNames) for finder in sys.meta_path):
+    if not is_installed():
         sys.meta_path.insert(0, _VendorNames())
     _offer_programs()
 
@@ -124,11 +154,7 @@ def force() -> None:
 
 def autoload() -> None:
     """What `import torch` calls. It never fails: without the device, torch is as it was."""
-    from importlib.metadata import entry_points
-
-    # PyTorch has one slot for a device from outside.
-    rivals = {entry.name for entry in entry_points(group="torch.backends")} - {"foothill"}
-    settle(is_on() and (not rivals or _setting() in ("1", FORCE)))
+    settle(why_no_device() is None)
     if _settled:
         try:
             install()

@@ -14,6 +14,8 @@ constexpr std::array kFinders{find_syncs, find_fallbacks, find_graphs, find_fusi
 constexpr std::size_t kMostProposals = 48;
 // Of the run. Less than this is not worth anyone's attention.
 constexpr double kLeastShare = 0.005;
+// Times the sum of their separate gains, for changes to be advised as one.
+constexpr double kLeastSynergy = 1.5;
 
 // Where the journal was cut short, what came after is taken to be like what came before.
 void extrapolate(Advice& advice, const Journal& journal, const std::vector<std::int64_t>& kept_by_site) {
@@ -47,8 +49,12 @@ std::vector<Advice> advise(const Program& program) {
     std::stable_sort(proposals.begin(), proposals.end(),
                      [](const Proposal& a, const Proposal& b) { return a.edits.size() > b.edits.size(); });
     proposals.resize(std::min(proposals.size(), kMostProposals));
+    std::stable_partition(proposals.begin(), proposals.end(), [](const Proposal& each) { return !each.sums_up; });
+    double separate_seconds = 0;
     for (Proposal& proposal : proposals) {
       if (!pays(proposal) || (proposal.vet && !(proposal.vet(proposal) && pays(proposal)))) continue;
+      if (proposal.sums_up && to_seconds(proposal.advice.gain) < kLeastSynergy * separate_seconds) continue;
+      separate_seconds += to_seconds(proposal.advice.gain);
       extrapolate(proposal.advice, program.journal, kept_by_site);
       all.push_back(std::move(proposal.advice));
     }

@@ -18,6 +18,7 @@ struct Program {
   // By site: a number for its source line, or -1 where the user cannot change it.
   std::vector<int> lines;
   std::set<Site> unpinned;  // where non_blocking=True met memory that is not pinned
+  std::set<Site> summing;   // where the line adds what it reads to a running total
   // Whether the race check ran and found nothing. Otherwise no wait can be called needless.
   bool known_safe = false;
   std::function<Time(const Launch&)> price;

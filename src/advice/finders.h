@@ -19,6 +19,8 @@ struct Proposal {
   // If set, it is asked only of a change that gains enough: whether the program stays correct.
   // It may scale the change back.
   std::function<bool(Proposal&)> vet;
+  // It is all of its finder's other proposals at once, and so of note only if it gains far more than they do.
+  bool sums_up = false;
 
   void involve(Site site) {
     if (std::find(advice.sites.begin(), advice.sites.end(), site) == advice.sites.end()) advice.sites.push_back(site);

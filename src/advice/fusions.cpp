@@ -87,7 +87,7 @@ class Matcher {
       }
       if (entry.cube_flops > 0) {
         fused.measures.emplace_back(index == members.back() ? "value_products" : "key_products", entry.cube_flops / 2);
-        if (index != members.back()) fused.measures.emplace_back("pairs", flat(result_of(entry)).shape.elements());
+        if (index != members.back()) measure_scores(entry, fused);
       }
     }
     fused.operands.push_back(flat(result_of(entries_[members.back()])));
@@ -106,6 +106,22 @@ class Matcher {
     operand.shape = {touch.bytes / item_bytes(touch.dtype)};
     operand.footprint = {0, touch.bytes};
     return operand;
+  }
+
+  // The journal keeps no shapes, but the sizes and the arithmetic of the first product give those of attention.
+  void measure_scores(const Journal::Entry& product, Launch& fused) const {
+    std::vector<double> read;
+    for (const Journal::Touch& touch : program_.journal.touches_of(product)) {
+      if (touch.use == Use::read) read.push_back(static_cast<double>(flat(touch).shape.elements()));
+    }
+    const auto pairs = static_cast<double>(flat(result_of(product)).shape.elements());
+    if (read.size() < 2 || pairs == 0) return;
+    const double depth = product.cube_flops / 2 / pairs;
+    const double rows = read.end()[-2] / depth;
+    const double heads = read.back() / depth / (pairs / rows);
+    fused.measures.insert(
+        fused.measures.end(),
+        {{"pairs", pairs}, {"sequences", 1}, {"heads", heads}, {"key_heads", heads}, {"query_rows", rows}});
   }
 
   Journal::Touch result_of(const Journal::Entry& entry) const {

@@ -13,29 +13,35 @@ namespace {
 
 // A shorter body is not worth the trouble of a graph.
 constexpr std::size_t kFewestLaunches = 6;
+// Unless its rounds follow each other directly: then one graph can hold enough of them for this many launches.
+constexpr std::size_t kUnrolledLaunches = 16;
 
 // Launches of one sort could be the same kernel of one graph.
 struct Sorts {
   std::vector<std::uint32_t> of_entry;
   std::vector<std::int64_t> counts;
+  std::vector<bool> creates;  // by entry: it touches only new tensors, as when weights are initialised
 };
 
 // A sort is a site, an operator and a weight: the oldest input, if that was there before the site
 // first ran. So the layers of a model differ, though they run the same lines.
 Sorts sort_launches(const Journal& journal) {
-  Sorts sorts{.of_entry = std::vector<std::uint32_t>(journal.entries.size())};
+  Sorts sorts{.of_entry = std::vector<std::uint32_t>(journal.entries.size()),
+              .creates = std::vector<bool>(journal.entries.size())};
   std::map<std::tuple<Site, std::uint32_t, std::uint64_t>, std::uint32_t> known;
   std::unordered_map<Site, std::uint64_t> newest_at_first;
   std::uint64_t newest = 0;
   for (Journal::Index index = 0; index < journal.entries.size(); ++index) {
     const Journal::Entry& entry = journal.entries[index];
     if (entry.kind != Journal::Kind::launch) continue;
+    const std::uint64_t newest_before = newest;
     std::uint64_t oldest = std::numeric_limits<std::uint64_t>::max();
     for (const Journal::Touch& touch : journal.touches_of(entry)) {
       if (touch.place != Place::device || touch.allocation == 0) continue;
       newest = std::max(newest, touch.allocation);
       oldest = std::min(oldest, touch.allocation);
     }
+    sorts.creates[index] = oldest > newest_before;
     const bool weight = oldest <= newest_at_first.try_emplace(entry.site, newest).first->second;
     const auto [sort, fresh] = known.try_emplace({entry.site, entry.op, weight ? oldest : 0}, sorts.counts.size());
     if (fresh) sorts.counts.push_back(0);
@@ -61,14 +67,22 @@ class Bodies {
     const std::uint32_t rarest = sorts_.of_entry[*std::min_element(stretch.begin(), stretch.end(), [&](auto a, auto b) {
       return sorts_.counts[sorts_.of_entry[a]] < sorts_.counts[sorts_.of_entry[b]];
     })];
+    const auto count = [&](auto holds) {
+      return static_cast<std::size_t>(std::count_if(stretch.begin(), stretch.end(), holds));
+    };
+    const std::size_t rounds = count([&](Journal::Index index) { return sorts_.of_entry[index] == rarest; });
+    const bool unroll = stretch.size() < kFewestLaunches * rounds;
+    if (unroll && count([&](Journal::Index index) { return sorts_.creates[index]; }) > stretch.size() / 2) return;
+
     std::size_t start = 0;
     bool seen = false;
     for (std::size_t at = 0; at < stretch.size(); ++at) {
       if (sorts_.of_entry[stretch[at]] != rarest || !std::exchange(seen, true)) continue;
-      add_round(rarest, stretch.subspan(start, at - start));
+      if (unroll && at - start < kUnrolledLaunches) continue;
+      add_round(rarest, stretch.subspan(start, at - start), unroll);
       start = at;
     }
-    add_round(rarest, stretch.subspan(start));
+    add_round(rarest, stretch.subspan(start), unroll);
   }
 
   std::vector<Proposal> take() {
@@ -81,9 +95,10 @@ class Bodies {
   }
 
  private:
-  void add_round(std::uint32_t sort, std::span<const Journal::Index> round) {
+  void add_round(std::uint32_t sort, std::span<const Journal::Index> round, bool unrolled) {
     if (round.size() < kFewestLaunches) return;
-    Proposal& proposal = found_.try_emplace(sort, Advice{.kind = "host-bound"}).first->second;
+    const Advice advice{.kind = "host-bound", .detail = unrolled ? "unrolled" : ""};
+    Proposal& proposal = found_.try_emplace(sort, advice).first->second;
     proposal.advice.launches += static_cast<std::int64_t>(round.size());
     std::set<Site>& sites = sites_[sort];
     for (const Journal::Index index : round) sites.insert(journal_.entries[index].site);

@@ -24,6 +24,7 @@ Time Replay::gain(std::vector<Edit> edits) {
 Time Replay::run(std::span<const Edit> edits, bool learn) {
   const Edit unchanged;
   Timeline timeline;
+  Time barrier{};
   for (Journal::Index index = 0; index < journal_.entries.size(); ++index) {
     while (!edits.empty() && edits.front().entry < index) edits = edits.subspan(1);
     const Edit& edit = !edits.empty() && edits.front().entry == index ? edits.front() : unchanged;
@@ -35,6 +36,7 @@ Time Replay::run(std::span<const Edit> edits, bool learn) {
       if (learn) delay.host = entry.host.start - timeline.now();
       timeline.stall(timeline.now() + delay.host);
       if (!edit.in_graph) timeline.dispatch(length(entry.host));
+      timeline.wait(entry.stream, barrier);
       if (learn) delay.stream = entry.run.start - timeline.ready(entry.stream);
       if (delay.stream > Time{}) timeline.wait(entry.stream, timeline.ready(entry.stream) + delay.stream);
       const Interval run = timeline.run(entry.stream, edit.duration.value_or(length(entry.run)));
@@ -43,6 +45,8 @@ Time Replay::run(std::span<const Edit> edits, bool learn) {
       events_[index] = end_of_work(timeline, entry.stream);
     } else if (entry.event != Journal::kNone && entry.kind == Journal::Kind::wait) {
       timeline.wait(entry.stream, events_[entry.event]);
+    } else if (entry.event != Journal::kNone && edit.on_device) {
+      barrier = std::max(barrier, events_[entry.event]);
     } else if (entry.event != Journal::kNone) {
       timeline.stall(events_[entry.event]);
     }

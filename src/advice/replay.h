@@ -11,6 +11,7 @@ namespace foothill {
 struct Edit {
   Journal::Index entry = 0;
   bool dropped = false;
+  bool on_device = false;        // of a sync: the streams wait in the host's place
   bool in_graph = false;         // so that the host pays no dispatch for it
   std::optional<Time> duration;  // of a kernel that takes its place, and stays on the device
 };

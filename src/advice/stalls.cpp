@@ -2,6 +2,7 @@
 #include <map>
 
 #include "advice/finders.h"
+#include "advice/ordering.h"
 
 namespace foothill {
 namespace {
@@ -17,12 +18,44 @@ Advice classify(const Program& program, const Journal::Entry* cause) {
   if (cause == nullptr) return {.kind = "sync-in-loop", .detail = "explicit"};
   const auto touches = program.journal.touches_of(*cause);
   const std::string_view op = program.op(*cause);
-  if (op == "_local_scalar_dense") return {.kind = "sync-in-loop", .detail = "scalar"};
+  const bool sums = program.summing.contains(cause->site);
+  if (op == "_local_scalar_dense") return {.kind = "sync-in-loop", .detail = sums ? "sum" : "scalar"};
   if (op != "copy" || touches.size() != 2) return {.kind = "sync-in-loop", .detail = "implicit"};
   if (touches[1].place == Place::host) return {.kind = "unpinned-copy", .detail = "upload"};
   if (touches[1].place == Place::pinned) return {.kind = "unpinned-copy", .detail = "blocking"};
   if (program.unpinned.contains(cause->site)) return {.kind = "unpinned-copy", .detail = "download"};
-  return {.kind = "sync-in-loop", .detail = "download"};
+  return {.kind = "sync-in-loop", .detail = sums ? "sum" : "download"};
+}
+
+bool has_several_streams(const Journal& journal) {
+  const Stream* first = nullptr;
+  for (const Journal::Entry& entry : journal.entries) {
+    if (entry.kind != Journal::Kind::launch) continue;
+    if (first == nullptr) first = &entry.stream;
+    if (entry.stream != *first) return true;
+  }
+  return false;
+}
+
+// A sync may also be what orders two streams. Then it cannot simply go, and becomes a wait.
+bool keep_streams_ordered(const Journal& journal, Proposal& proposal) {
+  if (keeps_order(journal, proposal.edits)) return true;
+  for (Edit& edit : proposal.edits) {
+    if (journal.entries[edit.entry].kind == Journal::Kind::sync) edit = {.entry = edit.entry, .on_device = true};
+  }
+  return true;
+}
+
+// Where a loop has several syncs, each hides the cost of the others.
+Proposal all_of(std::span<const Proposal> proposals) {
+  Proposal all{.advice = {.kind = "sync-in-loop", .detail = "several"}, .sums_up = true};
+  for (const Proposal& proposal : proposals) {
+    all.involve(proposal.advice.sites.front());
+    all.advice.count += proposal.advice.count;
+    all.edits.insert(all.edits.end(), proposal.edits.begin(), proposal.edits.end());
+  }
+  std::sort(all.edits.begin(), all.edits.end(), [](const Edit& a, const Edit& b) { return a.entry < b.entry; });
+  return all;
 }
 
 }  // namespace
@@ -36,6 +69,10 @@ std::vector<Proposal> find_syncs(const Program& program) {
     const Advice advice = classify(program, cause_of(program.journal, index));
     Proposal& proposal = found.try_emplace({program.line(entry), advice.kind, advice.detail}, advice).first->second;
     proposal.involve(entry.site);
+    // What is read after the loop takes one launch for all, and a sum on the device takes the place of each read.
+    if (advice.kind == "sync-in-loop" && listed("scalar download", advice.detail)) {
+      proposal.edits.push_back({.entry = index - 2, .dropped = advice.detail == "scalar", .in_graph = true});
+    }
     proposal.edits.push_back({.entry = index, .dropped = true});
     ++proposal.advice.count;
     ++rounds[entry.site];
@@ -48,8 +85,14 @@ std::vector<Proposal> find_syncs(const Program& program) {
     return std::none_of(sites.begin(), sites.end(), matters);
   });
   for (Proposal& proposal : proposals) {
-    if (proposal.advice.kind == "sync-in-loop") proposal.edits.pop_back();  // the results are still wanted, once
+    if (proposal.advice.kind != "sync-in-loop") continue;
+    const Journal::Index last = proposal.edits.back().entry;  // the results are still wanted, once
+    std::erase_if(proposal.edits,
+                  [&](const Edit& edit) { return edit.entry == last || (edit.in_graph && edit.entry == last - 2); });
   }
+  if (proposals.size() > 1) proposals.push_back(all_of(proposals));
+  if (!has_several_streams(program.journal)) return proposals;
+  for (Proposal& proposal : proposals) proposal.vet = std::bind_front(keep_streams_ordered, std::cref(program.journal));
   return proposals;
 }
 

@@ -39,13 +39,13 @@ std::set<Site> sites_of(const Journal& journal) {
 }
 
 py::list advice_for(const Journal& journal, const CostModel& costs, std::vector<std::string> op_names,
-                    std::vector<int> lines, std::set<Site> unpinned, bool known_safe) {
+                    std::vector<int> lines, std::set<Site> unpinned, std::set<Site> summing, bool known_safe) {
   const auto price_launch = [&](const Launch& launch) {
     return from_seconds(costs.price(work_of(launch, family_of(*launch.op))).seconds);
   };
   py::list rows;
-  for (const Advice& advice :
-       advise({journal, std::move(op_names), std::move(lines), std::move(unpinned), known_safe, price_launch})) {
+  for (const Advice& advice : advise({journal, std::move(op_names), std::move(lines), std::move(unpinned),
+                                      std::move(summing), known_safe, price_launch})) {
     rows.append(py::dict(py::arg("kind") = advice.kind, py::arg("detail") = advice.detail,
                          py::arg("sites") = advice.sites, py::arg("count") = advice.count,
                          py::arg("launches") = advice.launches, py::arg("gain") = advice.gain.count(),

@@ -4,7 +4,7 @@ import sys
 
 from foothill._cli import costs, measured, reports, run, serving  # noqa: F401  (they add their commands)
 from foothill._cli.app import app
-from foothill._errors import BuildError, InputError
+from foothill._errors import BAD_INPUT, BuildError, InputError
 
 
 def main() -> None:
@@ -12,4 +12,4 @@ def main() -> None:
         app(prog_name="foothill")
     except (InputError, BuildError) as error:
         print(f"foothill: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(BAD_INPUT)

@@ -1,1 +1,54 @@
-"""The commands about reports and the installation: `diff` and `doctor`."""
+"""The commands about reports and the installation."""
+
+from typing import Annotated
+
+import typer
+
+from foothill._cli.app import HtmlFile, JsonFile, app
+from foothill._cli.output import Outputs
+from foothill._errors import GATE_FAILED
+
+
+def _percentage(text: str) -> float:
+    return float(text.removesuffix("%"))
+
+
+@app.command()
+def diff(
+    before: Annotated[str, typer.Argument(metavar="A.json", help="The earlier report.")],
+    after: Annotated[str, typer.Argument(metavar="B.json", help="The later one.")],
+    fail_above: Annotated[
+        float | None,
+        typer.Option(parser=_percentage, metavar="PERCENT", help="Fail if time or memory is worse by more than this."),
+    ] = None,
+    json: JsonFile = None,
+    html: HtmlFile = None,
+) -> None:
+    """Show what changed between two JSON reports of run, estimate or simulate.
+
+    Exit status: 3 if --fail-above is exceeded, 2 for bad input, else 0.
+    """
+    from foothill._diff.changes import diff
+    from foothill._diff.summary import summary
+
+    outputs = Outputs(json, html, [before, after])
+    report = diff(before, after, fail_above=fail_above)
+    outputs.deliver("diff", report, summary(report))
+    raise typer.Exit(0 if report["passed"] else GATE_FAILED)
+
+
+@app.command()
+def doctor(
+    no_load: Annotated[bool, typer.Option("--no-load", help="Do not try to load torch and the device.")] = False,
+    json: JsonFile = None,
+) -> None:
+    """Check the installation: torch, the vector path, the switch, and clashes with vendor packages.
+
+    Exit status: 3 if something would stop `foothill run`, else 0.
+    """
+    from foothill._doctor import doctor, summary
+
+    outputs = Outputs(json)
+    report = doctor(load=not no_load)
+    outputs.deliver("doctor", report, summary(report))
+    raise typer.Exit(0 if report["healthy"] else GATE_FAILED)

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 
-from foothill._pages import costs, render, run, serving
+from foothill._pages import comparison, diff, estimate, render, run, serving
 from foothill._report.record import Json
 
-# Each kind has a template of its name, and a function that works out what that needs besides the document.
-_KINDS: dict[str, Callable[[Json], Json]] = {
+# Each page has a template of its name, and a function that works out what that needs besides the document.
+_PAGES: dict[str, Callable[[Json], Json]] = {
     "run": run.run,
-    "estimate": costs.estimate,
-    "compare": costs.compare,
+    "estimate": estimate.estimate,
     "simulate": serving.simulate,
     "tune": serving.tune,
+    "compare_kernels": comparison.kernels,
+    "compare_serving": comparison.serving,
+    "diff": diff.diff,
 }
 
 
-def page(kind: str, document: Json) -> str:
-    return render.render(f"{kind}.html", doc=document, **_KINDS[kind](document))
+def page(command: str, document: Json) -> str:
+    name = f"compare_{document['kind']}" if command == "compare" else command
+    return render.render(f"{name}.html", command=command, doc=document, **_PAGES[name](document))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from foothill._report.record import Json
 
 BLUE, TEAL, AMBER, PURPLE, RED, GREY = "#3b82f6", "#14a394", "#e8960c", "#9061f9", "#e5484d", "#8b93a1"
-PALETTE = (BLUE, TEAL, AMBER, PURPLE, RED, "#d6409f", "#65a30d", GREY)
+PALETTE = (BLUE, TEAL, AMBER, PURPLE, RED, "#d6409f", "#65a30d", "#0ea5e9", "#a16207", "#f97316", "#4f46e5", GREY)
 
 Values = Sequence[float | None]
 
@@ -18,8 +18,8 @@ def text(*lines: str) -> str:
 
 
 def axis(title: str, log: bool = False, **more: object) -> Json:
-    scale = {"type": "log", "exponentformat": "SI"} if log else {"rangemode": "tozero"}
-    return {"title": {"text": text(title)}, **scale, **more}
+    scale = {"type": "log", "exponentformat": "SI", "minorloglabels": "complete"} if log else {"rangemode": "tozero"}
+    return {"title": {"text": text(title), "standoff": 10}, **scale, **more}
 
 
 def line(name: str, x: Values, y: Values, colour: str, **style: object) -> Json:
@@ -29,6 +29,16 @@ def line(name: str, x: Values, y: Values, colour: str, **style: object) -> Json:
 def guide(name: str, x: Values, y: Values, dash: str = "solid", **more: object) -> Json:
     """A line to judge the data by."""
     return {**line(name, x, y, GREY, dash=dash, width=1.5), "hoverinfo": "skip", **more}
+
+
+def area(name: str, x: Values, y: Values) -> Json:
+    """A region to judge the data by."""
+    return {
+        **line(name, x, y, GREY, width=0),
+        "hoverinfo": "skip",
+        "fill": "toself",
+        "fillcolor": "rgba(139,147,161,.2)",
+    }
 
 
 def points(name: str, x: Values, y: Values, labels: Sequence[Sequence[str]], colour: str, **marker: object) -> Json:

@@ -10,6 +10,8 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from foothill._calibration.summary import rests_on
+from foothill._pages import charts
 from foothill._report import advice, units
 from foothill._report.record import where
 
@@ -44,14 +46,16 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(static=_static, plotly=_plotly, advice=advice)
+    environment.globals.update(static=_static, plotly=_plotly, advice=advice, palette=charts.PALETTE)
     environment.filters.update(
         counted=units.counted,
-        duration=units.duration,
+        duration=lambda seconds: units.duration(seconds).replace("us", "\N{MICRO SIGN}s"),
         figure=units.figure,
         pack=pack,
         percent=units.percent,
+        rests_on=rests_on,
         scaled=units.scaled,
+        sentence=lambda text: text[:1].upper() + text[1:],
         size=units.size,
         where=where,
     )

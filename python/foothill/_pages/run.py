@@ -9,6 +9,18 @@ from foothill._report.record import Json, Record, where
 from foothill._report.units import counted, duration, scaled
 
 _MOST_POINTS = 200
+_MOST_NAMED = 6
+_NAME_CLEARANCE = 0.35  # in decades, so that names do not overlap
+
+
+def _names(spots: Sequence[tuple[float, float, str]]) -> list[Json]:
+    """Of the first points that have room for one."""
+    named: list[Json] = []
+    for x, y, name in spots:
+        if len(named) < _MOST_NAMED and all(math.hypot(x - it["x"], y - it["y"]) > _NAME_CLEARANCE for it in named):
+            text = charts.text(name.partition("  ")[0].removeprefix("aten::")[-40:])
+            named.append({"x": x, "y": y, "text": text, "showarrow": False, "yshift": -22})
+    return named
 
 
 def _roofline(items: Sequence[Json], names: Sequence[str], chip: Json) -> Json | None:
@@ -44,8 +56,14 @@ def _roofline(items: Sequence[Json], names: Sequence[str], chip: Json) -> Json |
         roof("cube fp32 peak", chip["cube_fp32_flops"], "dash"),
         roof("vector fp16 peak", chip["vector_fp16_ops"], "dot"),
     ]
-    x, y = charts.axis("operations per byte", log=True), charts.axis("predicted operations per second", log=True)
-    return charts.chart(traces, x, y)
+    spots = [
+        (math.log10(work / item["bytes"]), math.log10(work / item["predicted_seconds"]), name)
+        for item, name, work in chosen
+    ]
+    x, y = (
+        charts.axis(title, log=True, dtick=1) for title in ("operations per byte", "predicted operations per second")
+    )
+    return charts.chart(traces, x, y, annotations=_names(spots))
 
 
 def _timelines(report: Json, records: Sequence[Record], budget: lanes.Budget) -> list[Json]:

@@ -1,6 +1,7 @@
 """What to change, ranked by predicted gain. src/advice/ finds it; here it gets its lines and its words."""
 
 import os
+import re
 
 from foothill import _core
 from foothill._report.record import Frame, Json, Record, seconds, where
@@ -9,16 +10,21 @@ from foothill._report.units import counted, duration
 # Weights are uploaded once, and pinning them would cost more than it saves.
 _LOADERS = ("_apply", "load_state_dict", "from_pretrained")
 
+_RUNNING_TOTAL = re.compile(r"[^#]*[-+]=|([\w.]+)\s*=\s*\1\s*[-+]")
+
 # By kind and case: what happens, and what to do.
 _WORDS = {
     ("sync-in-loop", "scalar"): (
         "the host waits to read a value",
-        "keep it on the device and read it once after the loop, or only every so many rounds",
+        "keep the tensors, detached, and read them together after the loop; or read only every so many rounds",
+    ),
+    ("sync-in-loop", "sum"): (
+        "the host waits to read a value that it only adds up",
+        "add it up on the device, detached, and read the total once after the loop",
     ),
     ("sync-in-loop", "download"): (
         "the host waits for a copy to the CPU",
-        "collect the results on the device and copy them after the loop, or copy to pinned memory with "
-        "non_blocking=True",
+        "collect the results on the device and copy them together after the loop",
     ),
     ("sync-in-loop", "explicit"): (
         "the host waits for the device",
@@ -27,6 +33,10 @@ _WORDS = {
     ("sync-in-loop", "implicit"): (
         "the host waits for an operator whose size or result it needs",
         "use a form of fixed shape, such as torch.where for a mask, and keep index tensors on the device",
+    ),
+    ("sync-in-loop", "several"): (
+        "the host waits here and at {others}, and each wait hides the cost of the rest",
+        "remove them all: upload from pinned memory with non_blocking=True, and read results after the loop",
     ),
     ("unpinned-copy", "upload"): (
         "the host waits for an upload from memory that is not pinned",
@@ -49,6 +59,10 @@ _WORDS = {
         "{detail} runs on the CPU, after a sync and two copies",
         "use operators that have an NPU kernel, or move it out of the loop",
     ),
+    ("host-bound", "unrolled"): (
+        "the device waits while the host dispatches a short loop",
+        "capture as many rounds as make {launches} launches or more with torch.npu.graph, and replay that",
+    ),
     ("host-bound", None): (
         "the device waits while the host dispatches the same {launches:,} launches",
         'replay them as a graph, with torch.npu.graph or torch.compile(mode="reduce-overhead"); shapes must be fixed',
@@ -56,6 +70,8 @@ _WORDS = {
     ("unfused", "rms-norm"): ("RMSNorm takes {launches} launches", "call torch_npu.npu_rms_norm(x, weight, eps)[0]"),
     ("unfused", "layer-norm"): ("layer norm takes {launches} launches", "call torch.nn.functional.layer_norm"),
     ("unfused", "gelu"): ("GELU takes {launches} launches", 'call torch.nn.functional.gelu(x, approximate="tanh")'),
+    ("unfused", "exact-gelu"): ("GELU takes {launches} launches", "call torch.nn.functional.gelu"),
+    ("unfused", "softmax"): ("softmax takes {launches} launches", "call torch.softmax"),
     ("unfused", "swiglu"): (
         "SwiGLU takes {launches} launches",
         "call torch_npu.npu_swiglu on one tensor that holds both halves",
@@ -99,6 +115,7 @@ def _piece(record: Record, raw: Json) -> Json:
     last = frame.line
     if raw["kind"] in ("host-bound", "unfused"):
         frame, last = _span(record, raw["sites"])
+    others = dict.fromkeys(where(record.line(other).place()) for other in raw["sites"][1:])
     total = record.data["progress"]["elapsed"]
     gain = min(raw["gain"], total)
     return {
@@ -107,8 +124,8 @@ def _piece(record: Record, raw: Json) -> Json:
         "last_line": last,
         "library": inner.place() if inner != record.line(site) and raw["kind"] != "host-bound" else None,
         "count": raw["count"],
-        "problem": problem.format(**raw),
-        "fix": fix,
+        "problem": problem.format(**raw, others=", ".join(others)),
+        "fix": fix.format(**raw),
         "predicted_gain_seconds": seconds(gain),
         "predicted_gain_share": gain / total,
         "extrapolated": raw["extrapolated"],
@@ -122,8 +139,16 @@ def advice(record: Record | None, costs: _core.CostModel, checked: bool) -> list
     unpinned = {raw["site"] for raw in record.data["concerns"] if raw["rule"] == "unpinned-copy"}
     safe = checked and not record.data["races"] and not record.data["unrecorded"]
     names = [op["name"] for op in record.data["ops"]]
-    found = record.journal.advise(costs, names, _lines(record, record.journal), unpinned, safe)
-    return [_piece(record, raw) for raw in found]
+    lines = _lines(record, record.journal)
+    known = (site for site, line in enumerate(lines) if line >= 0)
+    summing = {site for site in known if _RUNNING_TOTAL.match(record.line(site, in_library=True).source)}
+    found = record.journal.advise(costs, names, lines, unpinned, summing, safe)
+    pieces: dict[object, Json] = {}
+    for raw in found:
+        piece = _piece(record, raw)
+        # One call into a library may hold several loops; to its caller they are one piece of advice.
+        pieces.setdefault((piece["kind"], location(piece), piece["fix"]), piece)
+    return list(pieces.values())
 
 
 def location(piece: Json) -> str:

@@ -9,7 +9,7 @@ const SORTS = {
   range: ["#566aa3", "range"],
 };
 const RULER = 38;
-const MEMORY = 76;
+const MEMORY = 90;
 
 function duration(time, precision = time) {
   const [unit, size] = [["s", 1e12], ["ms", 1e9], ["\u00b5s", 1e6]].find(([, size]) => time >= size) ?? ["ns", 1e3];
@@ -49,7 +49,7 @@ function prepare(data) {
   }
   for (const track of data.memory) {
     const most = (column) => track.levels.reduce((most, level) => Math.max(most, level[column]), 1);
-    Object.assign(track, { top, height: MEMORY, peak: most(1), ceiling: most(3) });
+    Object.assign(track, { top, height: MEMORY, peak: most(1), ceiling: Math.min(most(3), 1.4 * most(1)) });
     top += MEMORY;
   }
   return Object.assign(data, { height: top + 2, end: Math.max(data.end, 1e3) });
@@ -104,7 +104,7 @@ function draw(pen, data, view) {
   }
 
   function drawMemory({ levels, top, height, peak, ceiling, peak_time }) {
-    const y = (bytes) => top + height - (height - 8) * bytes / ceiling;
+    const y = (bytes) => top + height - (height - 18) * Math.min(1, bytes / ceiling);
     for (const [style, high, last] of [[`${SORTS.dispatch[0]}33`, 3, 3], [`${SORTS.collective[0]}99`, 1, 2]]) {
       pen.beginPath();
       pen.moveTo(x(levels[0][0]), y(0));
@@ -119,8 +119,8 @@ function draw(pen, data, view) {
     }
     const text = `peak ${memorySize(peak)}`;
     const width = pen.measureText(text).width;
-    box(ink, x(peak_time) - 1, y(peak), 2, y(0) - y(peak));
-    label(ink, text, x(peak_time) + (x(peak_time) + width + 10 > view.width ? -width - 6 : 6), Math.min(y(peak) + 10, y(0) - 9));
+    box(ink, x(peak_time), top + 4, 1, height - 4);
+    label(ink, text, x(peak_time) + (x(peak_time) + width + 10 > view.width ? -width - 6 : 6), top + 10);
   }
 
   function outline(style, lane, start, end) {

@@ -22,6 +22,28 @@ function startMenu() {
   }
 }
 
+const KEYWORDS = "and as assert async await break class continue def del elif else except finally for from global if " +
+  "import in is lambda not or pass raise return try while with yield None True False";
+const TOKENS = new RegExp([
+  /(?<comment>#.*)/.source,
+  /(?<string>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')/.source,
+  `\\b(?<keyword>${KEYWORDS.replaceAll(" ", "|")})\\b`,
+  /\b(?<digits>\d[\d_.]*(?:e-?\d+)?)/.source,
+].join("|"), "g");
+
+// Colours one line of Python. Excerpts start anywhere, so a line is all that there is to go by.
+function highlight(line) {
+  const text = line.textContent;
+  const parts = [];
+  let done = 0;
+  for (const { 0: textContent, index, groups } of text.matchAll(TOKENS)) {
+    const className = Object.keys(groups).find((name) => groups[name]);
+    parts.push(text.slice(done, index), make("span", { className, textContent }));
+    done = index + textContent.length;
+  }
+  line.replaceChildren(...parts, text.slice(done));
+}
+
 function startTable(box) {
   const body = box.querySelector("tbody");
   const rows = [...body.rows];
@@ -73,13 +95,13 @@ async function drawChart(box, source) {
   plotlyLoaded ??= inflate(document.getElementById("plotly")).text()
     .then((textContent) => document.head.append(make("script", { textContent })));
   const [{ data, layout }] = await Promise.all([unpack(source), plotlyLoaded]);
-  const axis = { gridcolor: colour("rule"), zerolinecolor: colour("rule"), automargin: true };
+  const axis = { gridcolor: colour("rule"), zerolinecolor: colour("rule"), automargin: true, ticklabelstandoff: 4 };
   await Plotly.react(box, data, {
     paper_bgcolor: colour("panel"),
     plot_bgcolor: colour("panel"),
     font: { color: colour("dim"), family: "system-ui, sans-serif", size: 12 },
     margin: { l: 10, r: 10, t: 10, b: 10 },
-    legend: { orientation: "h", yanchor: "bottom", y: 1.01, x: 0 },
+    legend: { orientation: "h", yanchor: "bottom", y: 1.01, x: 0, itemsizing: "constant", maxheight: 0.25 },
     hovermode: "closest",
     hoverlabel: { align: "left" },
     ...layout,
@@ -99,6 +121,7 @@ function startChart(box) {
 
 async function start() {
   startMenu();
+  all(".python").forEach(highlight);
   await Promise.all(starters.map((starter) => starter()));
   all(".table").forEach(startTable);
   all(".tabs").forEach(startTabs);

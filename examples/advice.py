@@ -1,0 +1,92 @@
+"""One slow program for each kind of advice, with the change that foothill proposes.
+
+foothill run examples/advice.py KIND              # gives the advice, and predicts its gain
+foothill run examples/advice.py KIND --followed   # takes about that much less
+"""
+
+import sys
+
+import torch
+
+import torch_npu
+
+ROUNDS = 20
+
+
+def tensor(*shape, dtype=torch.float16):
+    return torch.ones(shape, dtype=dtype, device="npu")
+
+
+def sync_in_loop(followed):
+    x, losses = tensor(1 << 20), []
+    for _ in range(ROUNDS):
+        loss = (x * x).mean()
+        losses.append(loss if followed else loss.item())
+    return torch.stack(losses).tolist() if followed else losses
+
+
+def host_bound(followed):
+    layers = [module for _ in range(8) for module in (torch.nn.Linear(64, 64, device="npu"), torch.nn.ReLU())]
+    model, x = torch.nn.Sequential(*layers), tensor(4, 64, dtype=torch.float32)
+    if followed:
+        model(x)
+        graph = torch.npu.NPUGraph()
+        with torch.npu.graph(graph):
+            model(x)
+        for _ in range(ROUNDS - 1):
+            graph.replay()
+    else:
+        for _ in range(ROUNDS):
+            model(x)
+
+
+def cpu_fallback(followed):
+    table, rows = tensor(512, 256, dtype=torch.float32), tensor(512, 256, dtype=torch.float32)
+    index = torch.arange(512, device="npu")
+    for _ in range(ROUNDS):
+        if followed:
+            table.scatter_reduce_(0, index[:, None].expand_as(rows), rows, "amax")
+        else:
+            table.index_reduce_(0, index, rows, "amax")
+
+
+def unfused(followed):
+    x, weight = tensor(256, 1024), tensor(1024)
+    for _ in range(ROUNDS):
+        if followed:
+            x = torch_npu.npu_rms_norm(x, weight, 1e-6)[0]
+        else:
+            wide = x.float()
+            x = weight * (wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + 1e-6)).half()
+
+
+def unpinned_copy(followed):
+    batches = [torch.ones(1 << 18, pin_memory=followed) for _ in range(ROUNDS)]
+    for batch in batches:
+        x = batch.to("npu", non_blocking=True)
+        (x + 1).relu().sum()
+
+
+def needless_wait(followed):
+    x, host = tensor(1 << 22), torch.empty(1 << 22, dtype=torch.float16, pin_memory=True)
+    snapshot, side = x.clone(), torch.npu.Stream()
+    side.wait_stream(torch.npu.current_stream())
+    with torch.npu.stream(side):
+        host.copy_(snapshot, non_blocking=True)
+    if not followed:
+        torch.npu.current_stream().wait_stream(side)
+    torch.npu._sleep(1_000_000)  # stands for a long kernel
+    x.mul_(2)
+    torch.npu.synchronize()
+
+
+KINDS = {
+    program.__name__.replace("_", "-"): program
+    for program in (sync_in_loop, host_bound, cpu_fallback, unfused, unpinned_copy, needless_wait)
+}
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or sys.argv[1] not in KINDS:
+        sys.exit(f"usage: advice.py {{{','.join(KINDS)}}} [--followed]")
+    with torch.no_grad():
+        KINDS[sys.argv[1]]("--followed" in sys.argv)

@@ -1,0 +1,1 @@
+"""`foothill diff`: what changed between two JSON reports."""

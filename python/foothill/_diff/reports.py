@@ -1,0 +1,232 @@
+"""Reads a report of any command into what can be compared."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
+
+import pydantic
+
+from foothill import _files
+from foothill._errors import InputError
+from foothill._report.record import where
+
+NEWEST_FORMAT = 1
+MAX_BYTES = 64 << 20
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+_Amount = Annotated[float, pydantic.Field(ge=0, lt=1e30, strict=True)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Figure:
+    title: str
+    unit: str
+    value: float | None
+    worse: int = 0  # 1 where a rise is for the worse, and -1 where a fall is. With 0 it only explains the others.
+
+
+@dataclasses.dataclass(frozen=True)
+class Breakdown:
+    title: str
+    unit: str
+    parts: Iterable[tuple[object, str, float]]  # what it is known by in both reports, its name, and its amount
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    command: str
+    figures: dict[str, Figure]
+    breakdowns: dict[str, Breakdown] = dataclasses.field(default_factory=dict)
+    findings: dict[object, str] = dataclasses.field(default_factory=dict)
+    setup: dict[str, object] = dataclasses.field(default_factory=dict)  # what should be alike for a fair comparison
+    flaw: str | None = None  # why its figures, however good, are not to be trusted
+
+
+class _Place(pydantic.BaseModel):
+    file: Annotated[str, pydantic.Field(pattern=r"^[^\x00]*$")]
+    line: int
+    source: str = ""
+
+
+class _Line(_Place):
+    predicted_seconds: _Amount = 0
+    launches: _Amount = 0
+    bytes: _Amount = 0
+
+
+class _Concern(_Place):
+    kind: str
+
+
+class _Race(pydantic.BaseModel):
+    kind: str
+    first: _Place
+    second: _Place
+
+
+class _Part(pydantic.BaseModel):
+    name: str
+    predicted_seconds: _Amount
+
+
+class _Stretch(pydantic.BaseModel):
+    predicted_seconds: _Amount
+    parts: list[_Part] = []
+
+
+class _Steps(pydantic.BaseModel):
+    count: int = 0
+    steady: _Stretch | None = None
+
+
+class _Peak(pydantic.BaseModel):
+    lines: list[_Line] = []
+
+
+def _named(title: str, parts: Iterable[_Part]) -> Breakdown:
+    return Breakdown(title, "seconds", [(part.name, part.name, part.predicted_seconds) for part in parts])
+
+
+class _Document(pydantic.BaseModel):
+    def report(self) -> Report:
+        raise NotImplementedError
+
+
+class _Run(_Document):
+    predicted_seconds: _Amount
+    peak_memory_bytes: _Amount
+    peak_reserved_bytes: _Amount | None = None
+    device_busy_seconds: _Amount | None = None
+    host_dispatch_seconds: _Amount | None = None
+    host_stall_seconds: _Amount | None = None
+    launches: _Amount | None = None
+    steps: _Steps = _Steps()
+    ops: list[_Part] = []
+    lines: list[_Line] = []
+    ranges: list[_Part] = []
+    live_at_peak: _Peak | None = None
+    races: list[_Race] = []
+    warnings: list[_Concern] = []
+    portability: list[_Concern] = []
+    command: list[Any] = []
+    exit_status: int = 0
+
+    def _key(self, place: _Place) -> object:
+        """An edit moves lines, a second checkout moves files, and the script itself may be a renamed copy."""
+        name = os.path.basename(place.file)
+        is_script = bool(self.command) and name == os.path.basename(str(self.command[0]))
+        return "" if is_script else name, place.source or place.line
+
+    def _by_line(self, title: str, unit: str, lines: Iterable[_Line], field: str) -> Breakdown:
+        parts = [(self._key(line), f"{where(vars(line))}  {line.source}", getattr(line, field)) for line in lines]
+        return Breakdown(title, unit, parts)
+
+    def _findings(self) -> dict[object, str]:
+        cases: list[tuple[str, list[_Place]]] = [
+            (f"{race.kind} race", [race.first, race.second]) for race in self.races
+        ]
+        cases += [(concern.kind, [concern]) for concern in self.warnings + self.portability]
+        return {
+            (kind, *map(self._key, places)): f"{kind} at {' and '.join(where(vars(place)) for place in places)}"
+            for kind, places in cases
+        }
+
+    def report(self) -> Report:
+        step = self.steps.steady.predicted_seconds if self.steps.steady else None
+        figures = {
+            "predicted_seconds": Figure("predicted time", "seconds", self.predicted_seconds, worse=1),
+            "step_seconds": Figure("predicted step", "seconds", step, worse=1),
+            "peak_memory_bytes": Figure("peak memory", "bytes", self.peak_memory_bytes, worse=1),
+            "peak_reserved_bytes": Figure("reserved memory", "bytes", self.peak_reserved_bytes),
+            "device_busy_seconds": Figure("device busy", "seconds", self.device_busy_seconds),
+            "host_dispatch_seconds": Figure("host dispatch", "seconds", self.host_dispatch_seconds),
+            "host_stall_seconds": Figure("host waiting", "seconds", self.host_stall_seconds),
+            "launches": Figure("launches", "count", self.launches),
+        }
+        live = self.live_at_peak.lines if self.live_at_peak else []
+        breakdowns = {
+            "lines": self._by_line("Device time by line", "seconds", self.lines, "predicted_seconds"),
+            "launches": self._by_line("Launches by line", "count", self.lines, "launches"),
+            "ops": _named("Device time by operator", self.ops),
+            "ranges": _named("Time by range", self.ranges),
+            "live_at_peak": self._by_line("Peak memory by line", "bytes", live, "bytes"),
+        }
+        flaw = f"the program failed with exit status {self.exit_status}" if self.exit_status else None
+        flaw = flaw or ("nothing ran on the npu device" if self.launches == 0 else None)
+        return Report("run", figures, breakdowns, self._findings(), {"optimizer steps": self.steps.count}, flaw)
+
+
+class _Estimate(_Document):
+    prefill_seconds: _Amount
+    decode_seconds: _Amount
+    weight_bytes: _Amount
+    kv_cache_bytes: _Amount = 0
+    activation_bytes: _Amount = 0
+    runtime_bytes: _Amount = 0
+    fits: bool
+    prefill: _Stretch | None = None
+    decode: _Stretch | None = None
+
+    def report(self) -> Report:
+        memory = self.weight_bytes + self.kv_cache_bytes + self.activation_bytes + self.runtime_bytes
+        figures = {
+            "prefill_seconds": Figure("predicted prefill", "seconds", self.prefill_seconds, worse=1),
+            "decode_seconds": Figure("predicted decode step", "seconds", self.decode_seconds, worse=1),
+            "memory_bytes": Figure("memory of a device", "bytes", memory, worse=1),
+            "weight_bytes": Figure("weights", "bytes", self.weight_bytes),
+            "kv_cache_bytes": Figure("KV cache", "bytes", self.kv_cache_bytes),
+        }
+        phases = {"prefill": self.prefill, "decode": self.decode}
+        breakdowns = {key: _named(f"{key.title()} by part", phase.parts) for key, phase in phases.items() if phase}
+        return Report("estimate", figures, breakdowns, flaw=None if self.fits else "the model does not fit")
+
+
+class _Simulation(_Document):
+    output_throughput: _Amount
+    mean_ttft_ms: _Amount | None
+    mean_tpot_ms: _Amount | None
+    p99_ttft_ms: _Amount | None = None
+    p99_tpot_ms: _Amount | None = None
+    completed: _Amount
+    failed: _Amount = 0
+
+    def report(self) -> Report:
+        figures = {
+            "output_throughput": Figure("predicted output", "tokens/s", self.output_throughput, worse=-1),
+            "mean_ttft_ms": Figure("predicted mean TTFT", "ms", self.mean_ttft_ms, worse=1),
+            "p99_ttft_ms": Figure("predicted p99 TTFT", "ms", self.p99_ttft_ms, worse=1),
+            "mean_tpot_ms": Figure("predicted mean TPOT", "ms", self.mean_tpot_ms, worse=1),
+            "p99_tpot_ms": Figure("predicted p99 TPOT", "ms", self.p99_tpot_ms, worse=1),
+            "completed": Figure("completed requests", "count", self.completed),
+            "failed": Figure("rejected requests", "count", self.failed, worse=1),
+        }
+        return Report("simulate", figures)
+
+
+# Each kind of document, by a key that no other has at its top.
+_KINDS: dict[str, type[_Document]] = {
+    "peak_memory_bytes": _Run,
+    "prefill_seconds": _Estimate,
+    "mean_ttft_ms": _Simulation,
+}
+
+
+def name_of(source: Source, otherwise: str) -> str:
+    return otherwise if isinstance(source, Mapping) else os.fspath(source)
+
+
+def read_report(source: Source, name: str) -> Report:
+    document = dict(source) if isinstance(source, Mapping) else _files.read_json(name, MAX_BYTES)
+    _files.check_format(name, document, NEWEST_FORMAT, "a report of foothill's")
+    model = next((model for key, model in _KINDS.items() if key in document), None)
+    if model is None:
+        raise InputError(f"{name}: not what --json writes for run, estimate or simulate")
+    report = _files.validate(model, document, name).report()
+    device = document.get("device")
+    chip = (
+        {"device": device.get("name"), "device's figures": device} if isinstance(device, dict) else {"device": device}
+    )
+    given = {**chip, **{key: document.get(key) for key in ("model", "calibration", "values")}, **report.setup}
+    return dataclasses.replace(report, setup={key: json.dumps(value, sort_keys=True) for key, value in given.items()})

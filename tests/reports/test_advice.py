@@ -1,0 +1,92 @@
+"""The reference for a predicted gain is the same program, changed as advised and run again."""
+
+import sys
+
+import pytest
+
+from foothill import _chips, _core
+from foothill._recording import Recording
+from foothill._report.advice import advice
+from foothill._report.record import Record
+from support import ROOT, execute
+
+CASES_FILE = ROOT / "tests/reports/advice_cases.py"
+COSTS = _core.CostModel(_chips.resolve())
+
+
+@pytest.fixture(scope="module")
+def records(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("records")
+    request = Recording(str(folder), check=True, trace=True)
+    done = execute([sys.executable, CASES_FILE], OMP_NUM_THREADS="1", **request.environment())
+    assert done.returncode == 0, done.stderr
+    return {path.stem.split("-", 2)[2]: Record.read(path) for path in folder.glob("*.json")}
+
+
+def advised(record, kind, checked=True):
+    return [piece for piece in advice(record, COSTS, checked) if piece["kind"] == kind]
+
+
+CASES = {
+    "sync-in-loop": "running_total downloads syncs_side_by_side sync_between_streams",
+    "host-bound": "short_loop",
+    "cpu-fallback": "",
+    "unfused": "gelu exact_gelu softmax layer_norm swiglu rotary attention trained_norm",
+    "unpinned-copy": "",
+    "needless-wait": "early_wait",
+}
+
+
+@pytest.mark.parametrize(
+    ("case", "kind"), [(case, kind) for kind, more in CASES.items() for case in (kind, *more.split())]
+)
+def test_following_advice_brings_its_gain(records, case, kind):
+    slow, quick = records[case], records[f"{case} followed"]
+    piece = advised(slow, kind)[0]
+    gained = (slow.data["progress"]["elapsed"] - quick.data["progress"]["elapsed"]) / 1e12
+    print(f"{case}: predicted {piece['predicted_gain_seconds'] * 1e6:.0f} us, gained {gained * 1e6:.0f} us")
+    assert piece["predicted_gain_seconds"] == pytest.approx(gained, rel=0.2)
+    assert piece["predicted_gain_share"] > 0.1
+    assert not quick.data["races"] and not advised(quick, kind)
+
+
+@pytest.mark.parametrize(
+    ("kind", "source"),
+    [
+        ("sync-in-loop", "loss.item()"),
+        ("host-bound", "model(x)"),
+        ("cpu-fallback", "index_reduce_"),
+        ("unfused", "x.float()"),
+        ("unpinned-copy", "batch.to("),
+        ("needless-wait", "current_stream().wait_stream(side)"),
+    ],
+)
+def test_advice_names_the_line_to_change(records, kind, source):
+    assert source in advised(records[kind], kind)[0]["source"]
+
+
+@pytest.mark.parametrize(
+    ("case", "kind"),
+    [
+        ("wait_for_data", "needless-wait"),
+        ("wait_for_reader", "needless-wait"),
+        ("wait_before_free", "needless-wait"),
+        ("wait_for_host", "needless-wait"),
+        ("one_pass_through_layers", "host-bound"),
+        ("shared_intermediate", "unfused"),
+        ("loading", "unpinned-copy"),
+        ("initialising", "host-bound"),
+    ],
+)
+def test_no_advice_that_cannot_be_followed(records, case, kind):
+    assert records[case].data["progress"]["launches"] > 2 and not records[case].data["races"]
+    assert advised(records[case], kind) == []
+
+
+def test_no_wait_is_called_needless_without_the_race_check(records):
+    assert advised(records["needless-wait"], "needless-wait", checked=False) == []
+
+
+def test_best_comes_first(records):
+    gains = [piece["predicted_gain_seconds"] for piece in advice(records["unfused"], COSTS, True)]
+    assert len(gains) > 1 and gains == sorted(gains, reverse=True)

@@ -1,0 +1,127 @@
+import json
+import random
+
+import pytest
+
+from foothill._diff.changes import diff
+from foothill._errors import InputError
+from support import ROOT
+
+BASE = {"format": 1, "predicted_seconds": 0.3, "peak_memory_bytes": 1000, "launches": 10}
+
+
+def save(path, **changes):
+    path.write_text(json.dumps(BASE | changes))
+    return path
+
+
+def test_the_same_program_gives_the_same_files(racy_again):
+    assert len(racy_again) == 2
+    assert all(path.read_bytes() == earlier for path, earlier in racy_again.items())
+
+
+def test_only_what_changed_is_listed_though_every_line_moved(foothill, racy, long):
+    done = foothill("diff", racy / "report.json", long / "report.json", "--json", "-")
+    report = json.loads(done.out)
+    rows = {breakdown["name"]: [row["name"] for row in breakdown["rows"]] for breakdown in report["breakdowns"]}
+    assert (done.status, rows["ops"]) == (0, ["aten::zero_"])
+    assert [name.rpartition("  ")[2] for name in rows["lines"]] == ["row.zero_()"]
+    assert (len(report["gone_findings"]), report["new_findings"], report["notes"]) == (1, [], [])
+    assert "row.zero_()" in done.err
+
+
+@pytest.mark.parametrize(
+    ("changes", "limit", "failures"),
+    [
+        ({}, "0", []),
+        ({"predicted_seconds": 0.33}, "10", []),
+        ({"predicted_seconds": 0.331}, "10%", ["predicted time"]),
+        ({"predicted_seconds": 0.1, "peak_memory_bytes": 1101}, "10", ["peak memory"]),
+        ({"predicted_seconds": 0.1, "peak_memory_bytes": 1, "launches": 99}, "0", []),
+        ({"predicted_seconds": 0.1, "exit_status": 1}, "10", ["the program failed with exit status 1"]),
+        ({"predicted_seconds": 0, "launches": 0}, "10", ["nothing ran on the npu device"]),
+    ],
+)
+def test_gate(foothill, tmp_path, changes, limit, failures):
+    files = save(tmp_path / "a.json"), save(tmp_path / "b.json", **changes)
+    done = foothill("diff", *files, "--fail-above", limit, "--json", "out.json")
+    assert (done.status, json.loads((tmp_path / "out.json").read_text())["failures"]) == (3 * bool(failures), failures)
+    assert all(failure in done.out.splitlines()[-1] for failure in failures)
+    assert foothill("diff", *files).status == 0
+
+
+def test_growth_from_nothing_fails_any_limit():
+    report = diff(BASE | {"peak_memory_bytes": 0}, BASE, fail_above=1e9)
+    assert (report["failures"], report["figures"][1]["change_percent"]) == (["peak memory"], None)
+
+
+def test_loading_does_not_hide_a_slower_step():
+    before, after = (BASE | {"steps": {"steady": {"predicted_seconds": step}}} for step in (0.001, 0.002))
+    assert diff(before, after, fail_above=50)["failures"] == ["predicted step"]
+
+
+def test_less_throughput_is_worse():
+    served = {"format": 1, "output_throughput": 100, "mean_ttft_ms": 5, "mean_tpot_ms": None, "completed": 9}
+    slower = served | {"output_throughput": 80}
+    assert diff(served, slower, fail_above=10)["failures"] == ["predicted output"]
+    assert diff(slower, served, fail_above=10)["passed"]
+
+
+def test_estimates(foothill):
+    for name, device in (("a", "910B3"), ("b", "910B4")):
+        foothill("estimate", ROOT / "examples/models/qwen3-32b", "--tp", 2, "--device", device, "--json", name)
+    report = diff("a", "b", fail_above=10)
+    assert {"predicted decode step", "the model does not fit"} <= set(report["failures"])
+    assert report["notes"][-1] == 'the reports differ in device: "Ascend910B3", then "Ascend910B4"'
+    with pytest.raises(InputError, match="`run`, but b is one of `estimate`"):
+        diff(BASE, "b")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "named"),
+    [
+        (None, [], "b.json: No such file"),
+        ('{"format": 1,\n"launches": ', [], "b.json: line 2"),
+        ("[]", [], "b.json: not a report"),
+        ('{"format": 1, "devices": []}', [], "b.json: not what --json writes"),
+        (json.dumps(BASE | {"format": 2}), [], "b.json: format 2 is from a newer foothill"),
+        (json.dumps(BASE | {"predicted_seconds": float("nan")}), [], "b.json: predicted_seconds"),
+        (json.dumps(BASE | {"ops": [{"name": "mm"}]}), [], "b.json: ops.1.predicted_seconds"),
+        (json.dumps(BASE), ["--fail-above", "nan"], "--fail-above nan"),
+        (json.dumps(BASE), ["--fail-above", "-1"], "--fail-above -1"),
+        (json.dumps(BASE), ["--json", "a.json"], "also an input"),
+    ],
+)
+def test_bad_input_is_one_line(foothill, tmp_path, text, options, named):
+    save(tmp_path / "a.json")
+    if text is not None:
+        (tmp_path / "b.json").write_text(text)
+    done = foothill("diff", "a.json", "b.json", *options)
+    assert (done.status, done.out, done.err.count("\n")) == (2, "", 1) and named in done.err
+
+
+def test_size_limit(tmp_path):
+    with (tmp_path / "large.json").open("wb") as file:
+        file.truncate(1 << 32)
+    with pytest.raises(InputError, match="at most 64 MiB"):
+        diff(BASE, tmp_path / "large.json")
+
+
+def test_mutated_reports_give_clear_errors_only(foothill, racy, tmp_path):
+    def slots(node):
+        for key, value in node.items() if isinstance(node, dict) else enumerate(node[:1]):
+            yield node, key
+            if isinstance(value, dict | list):
+                yield from slots(value)
+
+    draw, statuses = random.Random(0), set()
+    odd = [None, True, -1, 0, 1e-320, 1e29, 10**400, float("inf"), "", "/\0", "\ud800", [], {}, [None], {"name": []}]
+    for _ in range(100):
+        report = json.loads((racy / "report.json").read_text())
+        for node, key in draw.sample(list(slots(report)), 4):
+            node[key] = draw.choice(odd)
+        (tmp_path / "b.json").write_text(json.dumps(report))
+        done = foothill("diff", *draw.sample([racy / "report.json", "b.json"], 2), "--fail-above", 1)
+        assert done.err.count("\n") == ("b.json" in done.err) == (done.status == 2)
+        statuses.add(done.status)
+    assert statuses >= {0, 2}
