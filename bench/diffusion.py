@@ -12,13 +12,15 @@ from foothill import _core
 SIZE, BLOCK = 128, 128
 SPARSITY = 0.8
 
+ops = torch.ops.mindiesd
+
 
 def laser():
     table("fp16 attention", "laser", "PyTorch", "ratio")
     for shape in ((2, 8, 256, SIZE), (1, 2, 2048, SIZE)):
         on_cpu = [torch.randn(shape).half() for _ in range(3)]
         on_device = [tensor.npu() for tensor in on_cpu]
-        work = functools.partial(torch.ops.mindiesd.la, *on_device, scale_value=SIZE**-0.5, head_num=shape[1])
+        work = functools.partial(ops.la, *on_device, scale_value=SIZE**-0.5, head_num=shape[1])
         ours, theirs = best(work, attend(on_cpu), seconds=2)
         row(list(shape), f"{ours * 1e3:.1f} ms", f"{theirs * 1e3:.1f} ms", f"{theirs / ours:.2f}x")
 
@@ -30,9 +32,7 @@ def sparse(video=(32, 16, 16)):
     mask = (torch.rand(1, 1, blocks, blocks).argsort() < round(blocks * (1 - SPARSITY))).char().npu()
     whole = functools.partial(mindiesd.sparse_attention, *qkv, sparsity=SPARSITY, latent_shape_q=video)
     works = {
-        "`block_sparse_attention`": lambda: torch.ops.mindiesd.block_sparse_attention(
-            *qkv, mask, scale_value=SIZE**-0.5
-        ),
+        "`block_sparse_attention`": lambda: ops.block_sparse_attention(*qkv, mask, scale_value=SIZE**-0.5),
         "`sparse_attention`, `rf_v2`, with its choice of blocks": lambda: whole(sparse_type="rf_v2"),
         "`sparse_attention`, `ada_bsa`, with its estimate": lambda: whole(sparse_type="ada_bsa"),
     }

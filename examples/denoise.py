@@ -60,9 +60,8 @@ class Block(nn.Module):
 
     def forward(self, hidden_states, time, sparse, attention_cache):
         x = mindiesd.layernorm_scale_shift(self.norm, hidden_states, *self.modulation(time).chunk(2, 1))
-        x = hidden_states + (
-            attention_cache.apply(self.attend, x, sparse) if attention_cache else self.attend(x, sparse)
-        )
+        attended = attention_cache.apply(self.attend, x, sparse) if attention_cache else self.attend(x, sparse)
+        x = hidden_states + attended
         return x + self.mlp(mindiesd.fast_layernorm(self.norm, x))
 
 

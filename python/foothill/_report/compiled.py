@@ -61,7 +61,7 @@ def leave(report: Report) -> None:
 
 
 def read(folder: Path) -> list[Json]:
-    texts = [path.read_text() for path in sorted(folder.glob("*.compiled"))]
+    texts = sorted(path.read_text() for path in folder.glob("*.compiled"))  # the names differ from run to run
     # A process that was killed may leave its last line unfinished.
     return [json.loads(line) for text in texts for line in text.split("\n")[:-1]]
 

@@ -77,13 +77,13 @@ def test_a_vendor_script_from_start_to_report(tmp_path):
         import os, torch
         x = torch.ones(2, 8, device="npu")
         torch.ops.load_library("../mindiesd/plugin/libPTAExtensionOPS.so")
-        print(torch.ops.mindiesd.muls_add(x, x, 2.0).sum().item(), os.environ["ASCEND_CUSTOM_OPP_PATH"].count("vendors"))
+        print(torch.ops.mindiesd.muls_add(x, x, 2.0).sum().item(), os.environ["ASCEND_CUSTOM_OPP_PATH"].count(":"))
         from mindiesd.compilation import MindieSDBackend
         from mindiesd.utils.get_platform import get_npu_device
         torch.compile(lambda x: x * 2 + x, backend=MindieSDBackend())(x)
         print(get_npu_device().name)
     """
     run = run_source(tmp_path, source, "--device", "A3", ASCEND_CUSTOM_OPP_PATH=None)
-    assert (run.status, run.stdout.split()[:3]) == (0, ["48.0", "2", "A3"])
+    assert (run.status, run.stdout.split()[:3]) == (0, ["48.0", "1", "A3"])
     assert [(each["kind"], each["line"]) for each in run.report["portability"]] == [("late-import", 3)]
     assert [(each["operator"], each["line"]) for each in run.report["compiled"][0]["fused"]] == [("muls_add", 7)]

@@ -106,6 +106,7 @@ class Backend:
             graph, {name: patterns[name] for name in patterns if name in self.patterns}, training
         )
         cleanup.clean(graph)
+        cleanup.share_tables(graph)
         static = torch._guards.TracingContext.get().fw_metadata.static_input_indices  # type: ignore[union-attr]
         frozen = Frozen(module, static if self.freeze and not training else ())
         graph.lint()

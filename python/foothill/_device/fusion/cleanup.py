@@ -1,4 +1,4 @@
-"""Drops nodes that change nothing."""
+"""Drops nodes that change nothing, or that repeat an earlier one."""
 
 import operator
 
@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from foothill._device.fusion.nodes import VIEWS, aten, escapes, is_op, result_of, value
+from foothill._device.fusion.nodes import VIEWS, aten, escapes, is_op, is_view, result_of, value
 
 _MAY_BE_IDLE = (*VIEWS, aten.clone, aten.alias, aten.slice, aten.expand, aten._to_copy)
 
@@ -35,3 +35,14 @@ def clean(graph: Graph) -> None:
         if isinstance(given := _input_of(node), Node) and _are_alike(value(node), value(given)) and not escapes(node):
             node.replace_all_uses_with(given)
     graph.eliminate_dead_code()
+
+
+def share_tables(graph: Graph) -> None:
+    """Fusing a rotary embedding may widen its tables by a stack, and every layer has the same."""
+    known: dict[object, Node] = {}
+    for node in list(graph.nodes):
+        if not (is_view(node) or is_op(node, aten.stack)) or escapes(node):
+            continue
+        if (first := known.setdefault((node.target, repr(node.args), repr(node.kwargs)), node)) is not node:
+            node.replace_all_uses_with(first)
+            graph.erase_node(node)

@@ -106,16 +106,16 @@ def is_number(node: object) -> bool:
     return isinstance(number, int | float | torch.SymFloat)
 
 
+def _uses_memory(node: Any) -> bool:
+    return node.target._schema.is_mutable or is_op(node, aten.as_strided_scatter, aten.as_strided_copy)
+
+
 def escapes(node: Node) -> bool:
     """Whether the node's memory matters, and not only its values: it is returned, written or read raw."""
     for user in node.users:
         if user.target is operator.getitem or is_view(user):
             if is_op(user, aten.as_strided) or escapes(user):
                 return True
-        elif (
-            not isinstance(user.target, torch._ops.OpOverload)
-            or user.target._schema.is_mutable
-            or is_op(user, aten.as_strided_scatter, aten.as_strided_copy)
-        ):
+        elif not isinstance(user.target, torch._ops.OpOverload) or _uses_memory(user):
             return True
     return False

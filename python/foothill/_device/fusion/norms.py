@@ -81,9 +81,10 @@ def _weighted(node: Node) -> tuple[Node, Node | None, Any] | None:
     for normed, weight in either_way(node, aten.mul):
         with contextlib.suppress(NearMiss):  # which the node without the weight reports
             found = _normalised(normed)
-            if found and found[1] is None and is_float(weight):
-                if same_shape(value(weight).shape, value(found[0]).shape[-1:]):
-                    return found[0], source(weight), found[2]
+            if found is None or found[1] is not None or not is_float(weight):
+                continue
+            if same_shape(value(weight).shape, value(found[0]).shape[-1:]):
+                return found[0], source(weight), found[2]
     return None
 
 

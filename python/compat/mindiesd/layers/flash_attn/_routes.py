@@ -101,7 +101,7 @@ def _suits_laser(param: AttentionParam) -> bool:
 
 @functools.lru_cache(maxsize=512)
 def fastest(param: AttentionParam, key_heads: int, masked: bool, platform: NPUDevice) -> tuple[str, str] | None:
-    """The operator and layout with the least predicted time. A mask rules laser attention out, and costs the rest alike."""
+    """The operator and layout with the least predicted time. Laser attention would drop a mask."""
 
     def rehearse(op_type: str, layout: str) -> None:
         def stand_in(heads: int, rows: int) -> Tensor:
