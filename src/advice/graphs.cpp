@@ -1,6 +1,5 @@
 // Finds the bodies of loops that a graph could capture: launches that recur, on the same weights,
 // with no sync between them.
-#include <cmath>
 #include <map>
 #include <tuple>
 #include <unordered_map>
@@ -86,30 +85,58 @@ class Bodies {
   }
 
   std::vector<Proposal> take() {
-    std::erase_if(found_, [](const auto& item) { return item.second.advice.count < kFewestRounds; });
-    for (auto& [sort, proposal] : found_) {
-      proposal.advice.sites.assign(sites_[sort].begin(), sites_[sort].end());
-      proposal.advice.launches = std::llround(static_cast<double>(proposal.advice.launches) / proposal.advice.count);
+    std::vector<Proposal> proposals;
+    for (auto& [sort, loop] : loops_) {
+      if (loop.rounds < kFewestRounds) continue;
+      const Advice advice{.kind = "host-bound",
+                          .detail = std::string(loop.obstacle()),
+                          .sites = {loop.sites.begin(), loop.sites.end()},
+                          .count = loop.rounds,
+                          .launches = (loop.launches + loop.rounds / 2) / loop.rounds};
+      proposals.push_back({advice, std::move(loop.edits)});
     }
-    return proposals_of(found_);
+    return proposals;
   }
 
  private:
+  struct Loop {
+    std::int64_t rounds = 0;
+    std::int64_t launches = 0;
+    std::set<Site> sites;
+    std::vector<Edit> edits;
+    std::map<std::size_t, std::int64_t> bytes_by_length;  // that the first round of so many launches touched
+    bool varying = false;
+    bool unrolled = false;
+    bool training = false;
+
+    // What most stands in the way of a graph.
+    std::string_view obstacle() const {
+      if (varying) return "varying";
+      if (unrolled) return "unrolled";
+      return training ? "training" : "";
+    }
+  };
+
   void add_round(std::uint32_t sort, std::span<const Journal::Index> round, bool unrolled) {
     if (round.size() < kFewestLaunches) return;
-    const Advice advice{.kind = "host-bound", .detail = unrolled ? "unrolled" : ""};
-    Proposal& proposal = found_.try_emplace(sort, advice).first->second;
-    proposal.advice.launches += static_cast<std::int64_t>(round.size());
-    std::set<Site>& sites = sites_[sort];
-    for (const Journal::Index index : round) sites.insert(journal_.entries[index].site);
-    if (proposal.advice.count++ == 0) return;  // the first round warms up
-    for (const Journal::Index index : round.subspan(1)) proposal.edits.push_back({.entry = index, .in_graph = true});
+    Loop& loop = loops_[sort];
+    std::int64_t bytes = 0;
+    for (const Journal::Index index : round) {
+      const Journal::Entry& entry = journal_.entries[index];
+      loop.sites.insert(entry.site);
+      loop.training |= entry.backward;
+      for (const Journal::Touch& touch : journal_.touches_of(entry)) bytes += touch.bytes;
+    }
+    loop.launches += static_cast<std::int64_t>(round.size());
+    loop.unrolled |= unrolled;
+    if (loop.rounds++ == 0) return;  // the first round warms up
+    loop.varying |= loop.bytes_by_length.try_emplace(round.size(), bytes).first->second != bytes;
+    for (const Journal::Index index : round.subspan(1)) loop.edits.push_back({.entry = index, .in_graph = true});
   }
 
   const Journal& journal_;
   const Sorts& sorts_;
-  std::map<std::uint32_t, Proposal> found_;
-  std::map<std::uint32_t, std::set<Site>> sites_;
+  std::map<std::uint32_t, Loop> loops_;
 };
 
 }  // namespace

@@ -7,6 +7,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
+from foothill._pages import page as page_of
+from foothill._report import compiled
 from support import MARKUP, ROOT, write
 
 expect.set_options(timeout=30_000)
@@ -107,6 +109,16 @@ def test_a_million_launches(visit, long):
     expect(timeline.locator(".picked")).to_contain_text("row.zero_()")
 
 
+def test_compiled_graphs(visit, racy, tmp_path):
+    graph = compiled.Report(
+        [compiled.Fused("RMSNorm", "npu_rms_norm", MARKUP, 3, predicted_saved_seconds=2e-5)],
+        [compiled.Missed("SwiGLU", "the gate is used again", MARKUP, 9)],
+    )
+    report = read(racy / "report.json") | {"compiled": [graph.as_json()] * 2, "ops": [], "lines": []}
+    page = visit(write(tmp_path / "page.html", page_of("run", report | {"records": [], "schedules": []})))
+    assert [column(page.locator("#compiled"), at) for at in (1, 2)] == [[f"{MARKUP}:3", f"{MARKUP}:9"], ["2", "2"]]
+
+
 def test_estimate(visit, foothill, model, tmp_path):
     foothill("estimate", model, "--tp", 4, "--batch", 8, "--json", "fits.json", "--html", "fits.html")
     page, report = visit(tmp_path / "fits.html"), read(tmp_path / "fits.json")
@@ -122,6 +134,47 @@ def test_estimate(visit, foothill, model, tmp_path):
     expect(visit(tmp_path / "large.html").locator("header")).to_contain_text(
         re.compile("not fit.*would fit with", re.S)
     )
+
+
+LOAD = ("--input-len", 256, "--output-len", 32, "--requests", 40)
+
+
+def test_simulate(visit, foothill, model, tmp_path):
+    foothill("simulate", model, "--tp", 4, *LOAD, "--concurrency", 8, "--json", "s.json", "--html", "s.html")
+    page, report = visit(tmp_path / "s.html"), read(tmp_path / "s.json")
+    expect(page.locator("h1")).to_contain_text(f"{report['output_throughput']:,.0f} output tokens")
+    expect(page.locator("header")).to_contain_text(MARKUP)
+    expect(page.locator(".chart[data-drawn]")).to_have_count(7)
+    page.locator("#time .chart").first.hover()
+    expect(page.locator("#time .hoverlayer").first).to_contain_text(re.compile("running.*waiting"))
+
+
+def test_tune(visit, foothill, model, tmp_path):
+    search = ("--cards", 4, "--ttft-ms", 2000, "--tpot-ms", 50, "--trials", 4)
+    foothill("tune", model, *search, *LOAD, "--json", "t.json", "--html", "t.html")
+    report = read(tmp_path / "t.json")
+    # What --verify would add, had one server run and another failed to start.
+    check = {"label": "tp4", "predicted": report["best"], "measured": report["best"], "error": None}
+    report["verification"] = [check, check | {"measured": None, "error": "it ended", "log_tail": MARKUP}]
+    page = visit(write(tmp_path / "t.html", page_of("tune", report)))
+    assert page.locator(".command").inner_text() == report["command"] and MARKUP in report["command"]
+    assert column(page.locator("#trials"), 4)[0] == report["best"]["label"]
+    page.get_by_role("tab", name="Against TTFT").click()
+    assert report["best"]["label"] in hover_text(page, "#frontier", -1)
+    page.get_by_text("it ended").click()
+    expect(page.locator("#verification pre")).to_have_text(MARKUP)
+
+
+def test_compare_serving(visit, foothill, model, tmp_path):
+    header = "id,group,hardware,tp,input_len,output_len,concurrency,num_requests,tpot_mean_ms,output_tok_s"
+    rows = [f"{MARKUP},{MARKUP},910B3,4,128,16,4,20,31.5,", "odd,other,abacus,4,128,16,4,20,30,100"]
+    runs = write(tmp_path / "runs.csv", "\n".join([header, *rows]))
+    foothill("compare", runs, "--model", model, "--html", "page.html")
+    page = visit(tmp_path / "page.html")
+    assert column(page.locator("#runs"), 0) == [MARKUP, "odd"]
+    page.get_by_text("1 run not predicted").click()
+    expect(page.locator("header .note p")).to_contain_text("abacus")
+    assert re.search(f"{re.escape(MARKUP)}.*measured 31.5", hover_text(page, "#parity", 0))
 
 
 def test_compare_kernels(visit, foothill, tmp_path):

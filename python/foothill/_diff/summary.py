@@ -5,7 +5,7 @@ from foothill._report.text import table
 from foothill._report.units import duration, figure, size
 
 _MOST_ROWS = 5
-_LONGEST_NAME = 90
+_LONGEST_NAME = 120
 
 
 def amount(value: float, unit: str) -> str:
@@ -21,7 +21,7 @@ def change(row: Json) -> str:
     percent = row["change_percent"]
     if not percent:
         return "new" if percent is None else "same"
-    if percent == -100 or percent >= 900:
+    if percent == -100 or percent >= 1200:
         return "gone" if percent < 0 else f"x{1 + percent / 100:,.0f}"
     return f"{percent:+,.1f}%" if abs(percent) >= 0.1 else f"{percent:+.1g}%"
 

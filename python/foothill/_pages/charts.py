@@ -31,14 +31,13 @@ def guide(name: str, x: Values, y: Values, dash: str = "solid", **more: object) 
     return {**line(name, x, y, GREY, dash=dash, width=1.5), "hoverinfo": "skip", **more}
 
 
+def tint(colour: str) -> str:
+    return "rgba({}, {}, {}, 0.2)".format(*bytes.fromhex(colour[1:]))
+
+
 def area(name: str, x: Values, y: Values) -> Json:
     """A region to judge the data by."""
-    return {
-        **line(name, x, y, GREY, width=0),
-        "hoverinfo": "skip",
-        "fill": "toself",
-        "fillcolor": "rgba(139,147,161,.2)",
-    }
+    return {**line(name, x, y, GREY, width=0), "hoverinfo": "skip", "fill": "toself", "fillcolor": tint(GREY)}
 
 
 def points(name: str, x: Values, y: Values, labels: Sequence[Sequence[str]], colour: str, **marker: object) -> Json:

@@ -61,9 +61,8 @@ def _parity(pairs: Sequence[_Pair], unit: str, colours: Mapping[str, str]) -> Js
         x, y = [pair.measured for pair in shown], [pair.predicted for pair in shown]
         traces.append(charts.points(group, x, y, labels, colours[group], size=5 if len(pairs) > 300 else 9))
     limits = [math.log10(end) for end in ends]
-    return charts.chart(
-        traces, *(charts.axis(f"{what} {unit}", True, range=limits) for what in ("measured", "predicted"))
-    )
+    across, up = (charts.axis(f"{what} {unit}", log=True, range=limits) for what in ("measured", "predicted"))
+    return charts.chart(traces, across, up, legend={"itemsizing": "constant"})
 
 
 def _errors(pairs: Sequence[_Pair], colours: Mapping[str, str]) -> Json:

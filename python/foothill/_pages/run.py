@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from foothill._pages import charts, lanes, source
-from foothill._report import summary
+from foothill._report import compiled, summary
 from foothill._report.record import Json, Record, where
 from foothill._report.units import counted, duration, scaled
 
@@ -102,6 +102,9 @@ def run(report: Json) -> Json:
         "excerpt": source.excerpt,
         "listings": source.listings(report),
         "kernel_seconds": sum(op["predicted_seconds"] for op in ops) or 1,
+        "compiled": compiled.rows(report["compiled"], limit=0),
+        "fused": compiled.fused(report["compiled"]),
+        "near_misses": compiled.near_misses(report["compiled"]),
         "timelines": timelines,
         "swimlanes": swimlanes,
         "rooflines": {title: chart for title, chart in rooflines.items() if chart},

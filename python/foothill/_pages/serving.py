@@ -6,6 +6,7 @@ from foothill._pages import charts
 from foothill._report.record import Json
 from foothill._report.units import figure
 
+_ALIGNED = {"l": 70, "r": 10, "t": 10, "b": 10}  # so that charts above each other share their times
 _LATENCIES = {
     "ttft": "Time to first token",
     "tpot": "Time per output token",
@@ -19,13 +20,17 @@ def simulate(document: Json) -> Json:
 
     def distribution(key: str) -> Json:
         curve = charts.line(key.upper(), spread[f"{key}_ms"], spread["percentiles"], charts.BLUE)
-        style = {"fill": "tozeroy", "hovertemplate": "%{y}% within %{x:,.1f} ms<extra></extra>"}
+        style = {
+            "fill": "tozeroy",
+            "fillcolor": charts.tint(charts.BLUE),
+            "hovertemplate": "%{y}% within %{x:,.1f} ms<extra></extra>",
+        }
         y = charts.axis("share at or below", ticksuffix="%", range=[0, 102])
         return charts.chart([{**curve, **style}], charts.axis("predicted ms"), y)
 
     def over_time(y: Json, *curves: tuple[str, str, str]) -> Json:
         traces = [charts.line(name, series["seconds"], series[key], colour) for name, key, colour in curves]
-        return charts.chart(traces, charts.axis("predicted seconds"), y, hovermode="x unified")
+        return charts.chart(traces, charts.axis("predicted seconds"), y, hovermode="x unified", margin=_ALIGNED)
 
     return {
         "latencies": _LATENCIES,
@@ -56,8 +61,15 @@ def _trials(name: str, trials: Sequence[Json], latency: str, colour: str, **mark
 
 
 def _frontier(document: Json, latency: str) -> Json:
-    ran = [trial for trial in document["trials"] if trial["output_throughput"] is not None]
-    frontier = _trials("frontier", document["frontier"], latency, charts.BLUE, size=9, opacity=1)
+    def spot(trial: Json) -> object:
+        return trial[latency], trial["output_throughput"]
+
+    # Settings often tie, and the pointer should then find the one that is recommended.
+    best = {spot(document["best"]): document["best"]} if document["best"] else {}
+    leading = [best.get(spot(trial), trial) for trial in document["frontier"]]
+    taken = {*best, *map(spot, leading)}
+    ran = [trial for trial in document["trials"] if trial["output_throughput"] is not None and spot(trial) not in taken]
+    frontier = _trials("frontier", leading, latency, charts.BLUE, size=9, opacity=1)
     traces = [
         _trials("out of bounds", [t for t in ran if not t["meets_bounds"]], latency, charts.GREY, size=6, opacity=0.45),
         _trials("within bounds", [t for t in ran if t["meets_bounds"]], latency, charts.TEAL, size=6),
@@ -66,11 +78,17 @@ def _frontier(document: Json, latency: str) -> Json:
     if document["best"]:
         traces.append(_trials("best", [document["best"]], latency, charts.AMBER, size=17, symbol="star", opacity=1))
     if bound := document["bounds"][latency]:
-        top = 1.05 * max((trial["output_throughput"] for trial in ran), default=1)
+        top = 1.05 * max((trial["output_throughput"] for trial in ran + leading), default=1)
         traces.append(charts.guide("bound", [bound, bound], [0, top], "dash"))
     x = charts.axis(f"predicted {document['bounds']['statistic']} {latency[:4].upper()}, ms", log=True)
     return charts.chart(traces, x, charts.axis("predicted output tokens per second"))
 
 
 def tune(document: Json) -> Json:
-    return {"frontiers": {f"Against {key.upper()}": _frontier(document, f"{key}_ms") for key in ("tpot", "ttft")}}
+    ranked = sorted(
+        document["trials"], key=lambda trial: (not trial["meets_bounds"], -(trial["output_throughput"] or 0))
+    )
+    return {
+        "frontiers": {f"Against {key.upper()}": _frontier(document, f"{key}_ms") for key in ("tpot", "ttft")},
+        "ranked": ranked,
+    }

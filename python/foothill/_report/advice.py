@@ -12,6 +12,7 @@ _LOADERS = ("_apply", "load_state_dict", "from_pretrained")
 
 _RUNNING_TOTAL = re.compile(r"[^#]*[-+]=|([\w.]+)\s*=\s*\1\s*[-+]")
 
+_SAME_LAUNCHES = "the device waits while the host dispatches the same {launches:,} launches"
 # By kind and case: what happens, and what to do.
 _WORDS = {
     ("sync-in-loop", "scalar"): (
@@ -63,9 +64,14 @@ _WORDS = {
         "the device waits while the host dispatches a short loop",
         "capture as many rounds as make {launches} launches or more with torch.npu.graph, and replay that",
     ),
+    ("host-bound", "varying"): (
+        _SAME_LAUNCHES,
+        "keep their shapes fixed (a static KV cache, padded batches), and replay them with torch.npu.graph",
+    ),
+    ("host-bound", "training"): (_SAME_LAUNCHES, "capture the step with torch.npu.graph, and replay it"),
     ("host-bound", None): (
-        "the device waits while the host dispatches the same {launches:,} launches",
-        'replay them as a graph, with torch.npu.graph or torch.compile(mode="reduce-overhead"); shapes must be fixed',
+        _SAME_LAUNCHES,
+        'replay them as a graph, with torch.npu.graph or torch.compile(mode="reduce-overhead")',
     ),
     ("unfused", "rms-norm"): ("RMSNorm takes {launches} launches", "call torch_npu.npu_rms_norm(x, weight, eps)[0]"),
     ("unfused", "layer-norm"): ("layer norm takes {launches} launches", "call torch.nn.functional.layer_norm"),

@@ -3,7 +3,7 @@
 
 def duration(seconds: float) -> str:
     for unit, size in (("s", 1.0), ("ms", 1e-3)):
-        if seconds >= size:
+        if abs(seconds) >= size:
             return f"{seconds / size:,.2f} {unit}"
     return f"{seconds * 1e6:.1f} us"
 

@@ -101,13 +101,16 @@ async function drawChart(box, source) {
     plot_bgcolor: colour("panel"),
     font: { color: colour("dim"), family: "system-ui, sans-serif", size: 12 },
     margin: { l: 10, r: 10, t: 10, b: 10 },
-    legend: { orientation: "h", yanchor: "bottom", y: 1.01, x: 0, itemsizing: "constant", maxheight: 0.25 },
+    width: box.clientWidth,
+    height: box.clientHeight,
+    uirevision: "keep the zoom",
     hovermode: "closest",
     hoverlabel: { align: "left" },
     ...layout,
+    legend: { orientation: "h", yanchor: "bottom", y: 1.01, x: 0, maxheight: 0.25, ...layout.legend },
     xaxis: { ...axis, ...layout.xaxis },
     yaxis: { ...axis, ...layout.yaxis },
-  }, { responsive: true, displayModeBar: false });
+  }, { displayModeBar: false });
   box.dataset.drawn = "true";
 }
 
