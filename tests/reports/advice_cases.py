@@ -156,6 +156,28 @@ def sync_between_streams(followed):
     torch.npu.synchronize()
 
 
+def trained_step(followed):
+    layers = (torch.nn.Linear(32, 32, device="npu") for _ in range(3))
+    model, x = torch.nn.Sequential(*layers), tensor(4, 32, dtype=torch.float32)
+
+    @torch.enable_grad()
+    def step():
+        torch.autograd.grad(model(x).square().mean(), list(model.parameters()))
+
+    step()
+    if followed:
+        with torch.npu.graph(graph := torch.npu.NPUGraph()):
+            step()
+    for _ in range(19):
+        graph.replay() if followed else step()
+
+
+def growing():
+    x = tensor(1)
+    for _ in range(10):
+        x = torch.cat([x, x[:1]]).abs().sqrt().neg().exp().sin()
+
+
 def two_streams(before, after):
     """The default stream waits for a slow side stream, between `before` on that and `after` on itself."""
     side = torch.npu.Stream()
@@ -219,6 +241,7 @@ FOLLOWED = {
         for case in (
             *PATTERNS,
             early_wait,
+            trained_step,
             running_total,
             downloads,
             short_loop,
@@ -227,7 +250,7 @@ FOLLOWED = {
         )
     },
 }
-SILENT = (
+ALONE = (
     wait_for_data,
     wait_for_reader,
     wait_before_free,
@@ -236,6 +259,7 @@ SILENT = (
     shared_intermediate,
     loading,
     initialising,
+    growing,
 )
 
 
@@ -256,5 +280,5 @@ if __name__ == "__main__":
     for name, program in FOLLOWED.items():
         in_fork(name, program, False)
         in_fork(f"{name} followed", program, True)
-    for program in SILENT:
+    for program in ALONE:
         in_fork(program.__name__, program)

@@ -29,7 +29,7 @@ def advised(record, kind, checked=True):
 
 CASES = {
     "sync-in-loop": "running_total downloads syncs_side_by_side sync_between_streams",
-    "host-bound": "short_loop",
+    "host-bound": "short_loop trained_step",
     "cpu-fallback": "",
     "unfused": "gelu exact_gelu softmax layer_norm swiglu rotary attention trained_norm",
     "unpinned-copy": "",
@@ -81,6 +81,26 @@ def test_advice_names_the_line_to_change(records, kind, source):
 def test_no_advice_that_cannot_be_followed(records, case, kind):
     assert records[case].data["progress"]["launches"] > 2 and not records[case].data["races"]
     assert advised(records[case], kind) == []
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        ("host-bound", "reduce-overhead"),
+        ("trained_step", "capture the step"),
+        ("short_loop", "16 launches or more"),
+        ("growing", "keep their shapes fixed"),
+    ],
+)
+def test_a_graph_is_advised_in_the_form_that_would_work(records, case, words):
+    assert words in advised(records[case], "host-bound")[0]["fix"]
+
+
+def test_syncs_that_hide_each_other_are_advised_together(records):
+    pieces = advice(records["syncs_side_by_side"], COSTS, True)
+    together, *apart = (piece for piece in pieces if piece["kind"] != "host-bound")
+    assert "here and at" in together["problem"]
+    assert together["predicted_gain_seconds"] > 2 * sum(piece["predicted_gain_seconds"] for piece in apart)
 
 
 def test_no_wait_is_called_needless_without_the_race_check(records):
