@@ -1,4 +1,7 @@
-"""foothill's kernels against PyTorch's own on the CPU, and against peaks measured in the same run."""
+"""foothill's kernels against PyTorch's own on the CPU, and against peaks measured in the same run.
+
+Name sections to run only those: attention, memory, decode, matmul.
+"""
 
 import functools
 import resource
@@ -42,6 +45,12 @@ def attend(tensors, causal=False):
     return lambda: functional.scaled_dot_product_attention(*tensors, is_causal=causal)
 
 
+def on_two_threads(work):
+    torch.set_num_threads(2)
+    work()
+    torch.set_num_threads(1)
+
+
 def attention():
     table("sequence", *(f"{name}: against PyTorch, share of peak" for name in DTYPES), "causal / full", "two threads")
     for length in (256, 1024, 2048, 8192):
@@ -51,12 +60,10 @@ def attention():
             on_device = [tensor.npu() for tensor in on_cpu]
             # As many multiply-adds on registers alone: a burst would catch a clock that no long run gets.
             spin = functools.partial(_core.spin, 4 * heads * length**2 * SIZE // _core.spin(1))
-            works = attend(on_device), attend(on_cpu), attend(on_device, True), spin
-            ours, theirs, causal, spun = best(*works, seconds=4)
+            ours, theirs, spun = best(attend(on_device), attend(on_cpu), spin, seconds=2.5)
             cells.append(f"{theirs / ours:.2f}x, {spun / ours:.0%}")
-        torch.set_num_threads(2)
-        (shared,) = best(attend(on_device), seconds=2)
-        torch.set_num_threads(1)
+        full = attend(on_device)
+        ours, causal, shared = best(full, attend(on_device, True), functools.partial(on_two_threads, full), seconds=2.5)
         row(length, *cells, f"{causal / ours:.2f}", f"{ours / shared:.2f}x")
 
 
@@ -107,15 +114,20 @@ def long_attention():
     print(f"\nAttention over 32,768 tokens: {used / (4 * tensors[0].nbytes):.2f}x the memory of its inputs and output.")
 
 
-def main():
+def memory():
+    subprocess.run([sys.executable, __file__, "long"], check=True)
+
+
+def main(names):
+    sections = {section.__name__: section for section in (attention, memory, decode, matmul)}
+    if unknown := set(names) - sections.keys():
+        sys.exit(f"no section {unknown.pop()}; there are {', '.join(sections)}")
     torch.set_num_threads(1)
     peak = _core.spin(3_000_000) / best(lambda: _core.spin(3_000_000))[0]
     print(f"{describe_cpu()}; kernels {_core.instruction_set()}; fp32 multiply-add peak {peak / 1e9:.0f} GFLOP/s")
-    subprocess.run([sys.executable, __file__, "long"], check=True)
-    attention()
-    decode()
-    matmul()
+    for name in names or sections:
+        sections[name]()
 
 
 if __name__ == "__main__":
-    long_attention() if sys.argv[1:] == ["long"] else main()
+    long_attention() if sys.argv[1:] == ["long"] else main(sys.argv[1:])

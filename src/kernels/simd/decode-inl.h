@@ -8,7 +8,8 @@ constexpr Index kDecodeTile = 32;  // keys
 constexpr Index kCacheLine = 64;
 
 // Prefetches the next tile a line at a time, so that it has gone as far as the arithmetic on this one.
-// Requests in bursts, or out of the order of memory, get half of the bandwidth.
+// Requests in bursts, or out of the order of memory, get half of the bandwidth. Non-temporal ones get a
+// third on Intel's CPUs, which keep those lines only in L1, where a tile does not fit.
 struct Pace {
   const char* start = nullptr;
   const Index* lines = nullptr;  // in bytes from there
@@ -16,7 +17,7 @@ struct Pace {
   Index rate = 0;                // for each multiply-add
 
   void keep(Index multiply_adds) {
-    __builtin_prefetch(start + lines[position >> 32], 0, 0);
+    __builtin_prefetch(start + lines[position >> 32]);
     position += multiply_adds * rate;
   }
 };
@@ -49,7 +50,14 @@ class Tile {
     pace.position = 0;
   }
 
-  const char* row(Index key, Index head) const { return starts_[key] + head * head_bytes_; }
+  // By value, so that the compiler need not read it again after each prefetch.
+  struct Head {
+    const char* const* starts;
+    Index offset;
+
+    const char* row(Index key) const { return starts[key] + offset; }
+  };
+  Head head(Index index) const { return {starts_.data(), index * head_bytes_}; }
 
   Pace pace;
 
@@ -62,14 +70,29 @@ class Tile {
   std::vector<Index> lines_;                                // of the next tile
 };
 
-// One vector of a row, in the words of the format. Past `count` elements it is zero.
-template <typename Format, DType kType>
-inline Floats load_packed(const char* from, Index count = Format::kPack * kLanes) {
-  if constexpr (Format::kPack == 1) {
+// Elements in each word that is read. bf16 comes in pairs even where it must be widened: a shift gives the
+// even elements and a mask the odd ones, in half the instructions that keeping their order would take.
+template <DType kType>
+constexpr int kRead = kType == DType::bfloat16 ? 2 : 1;
+
+// One vector of a row. Past `count` elements it is zero.
+template <DType kType>
+inline Floats load_packed(const char* from, Index count) {
+  if constexpr (kRead<kType> == 1) {
     return load_some<kType>(from, count);
   } else {
     return count >= 2 * kLanes ? load(from) : Floats(load_first_halves(from, count));
   }
+}
+
+// The operands of the format that such a vector holds: itself, or its even and its odd elements.
+template <typename Format, DType kType>
+constexpr int kOperands = kRead<kType> / Format::kPack;
+
+template <typename Format, DType kType>
+inline Floats operand_of(Floats words, int which) {
+  if constexpr (kOperands<Format, kType> == 1) return words;
+  return Floats(which == 0 ? Words(words) << 16U : Words(words) & 0xffff0000U);
 }
 
 // The scores of kRows queries with kLanes / kRows keys, each still spread over the lanes of a vector.
@@ -77,22 +100,26 @@ template <typename Format, DType kType, int kRows>
 [[gnu::always_inline]] inline void dot_keys(const float* queries, Tile& keys, Index first, Index head, Index size,
                                             Square& dots) {
   constexpr int kKeys = kLanes / kRows;
-  constexpr Index kStep = Format::kPack * kLanes;
+  constexpr int kEach = kOperands<Format, kType>;
+  constexpr Index kStep = kRead<kType> * kLanes;
   constexpr int kKeysInLine = std::clamp<int>(kCacheLine / (kStep * bytes_of(kType)), 1, kKeys);
+  const Tile::Head rows = keys.head(head);
   Pace pace = keys.pace;
   const auto step = [&](Index at, Index count) {
-    std::array<Floats, kRows> own;
+#pragma GCC unroll 32
+    for (int index = 0; index < kKeys * kEach; ++index) {
+      // In the order that leaves fewer vectors waiting in registers.
+      const int key = kKeys >= kRows ? index / kEach : index % kKeys;
+      const int which = kKeys >= kRows ? index % kEach : index / kKeys;
+      if (which == 0 && key % kKeysInLine == 0) pace.keep(kKeysInLine * kRows * count);
+      const Floats words = load_packed<kType>(rows.row(first + key) + at * bytes_of(kType), count);
 #pragma GCC unroll 8
-    for (int row = 0; row < kRows; ++row) own[row] = load(queries + row * kLanes);
-    queries += kRows * kLanes;
-#pragma GCC unroll 16
-    for (int key = 0; key < kKeys; ++key) {
-      if (key % kKeysInLine == 0) pace.keep(kKeysInLine * kRows * count);
-      const Floats words = load_packed<Format, kType>(keys.row(first + key, head) + at * bytes_of(kType), count);
-#pragma GCC unroll 8
-      for (int row = 0; row < kRows; ++row)
-        dots[key * kRows + row] = Format::dot(dots[key * kRows + row], words, own[row]);
+      for (int row = 0; row < kRows; ++row) {
+        Floats& dot = dots[key * kRows + row];
+        dot = Format::dot(dot, operand_of<Format, kType>(words, which), load(queries + (which * kRows + row) * kLanes));
+      }
     }
+    queries += kEach * kRows * kLanes;
   };
   Index at = 0;
   for (; at + kStep <= size; at += kStep) step(at, kStep);
@@ -108,13 +135,14 @@ inline Floats interleave(Floats a, Floats b, std::integer_sequence<int, kAt...> 
                                         (kAt / 8 * 8 + kHalf * 4 + kAt % 8 / 2 + kAt % 2 * 2 * kLanes)...));
 }
 
-// Sums of what `interleave` gave, back in the order of the columns.
+// Puts sums back in the order of the columns, where two vectors have taken turns with runs of kRun.
+template <Index kRun>
 inline void deinterleave(float* sums, Index size) {
   for (Index at = 0; at < size; at += 2 * kLanes) {
     std::array<float, 2 * kLanes> mixed;
     std::copy_n(sums + at, mixed.size(), mixed.begin());
-    for (Index four = 0; four < kLanes / 2; ++four)
-      std::copy_n(&mixed[four % 2 * kLanes + four / 2 * 4], 4, sums + at + 4 * four);
+    for (Index run = 0; run < 2 * kLanes / kRun; ++run)
+      std::copy_n(&mixed[run % 2 * kLanes + run / 2 * kRun], kRun, sums + at + kRun * run);
   }
 }
 
@@ -123,7 +151,9 @@ template <typename Format, DType kType, int kRows>
 [[gnu::flatten, gnu::noinline]] void mix_values(const float* weights, const float* decay, Tile& values, Index head,
                                                 Index size, float* sums, Index stride) {
   constexpr int kPack = Format::kPack;
+  constexpr int kMade = kRead<kType>;  // vectors of sums from one that is read
   constexpr Index kSteps = kDecodeTile / kPack;
+  const Tile::Head rows = values.head(head);
   Pace pace = values.pace;
   const auto mix = [&]<int kParts>(Index at, Index count) {
     std::array<std::array<Floats, kParts>, kRows> parts{};
@@ -136,20 +166,22 @@ template <typename Format, DType kType, int kRows>
 #pragma GCC unroll 8
       for (int row = 0; row < kRows; ++row) own[row] = splat_word(weights + key * kRows + row);
 #pragma GCC unroll 8
-      for (int part = 0; part < kParts; part += kPack) {
+      for (int part = 0; part < kParts; part += kMade) {
         const auto read = [&](Index from) {
-          return load_packed<Format, kType>(values.row(from, head) + (at + part * kLanes) * bytes_of(kType), count);
+          return load_packed<kType>(rows.row(from) + (at + part * kLanes) * bytes_of(kType), count);
         };
-        std::array<Floats, kPack> words{read(key)};
+        std::array<Floats, kMade> words{read(key)};
         if constexpr (kPack == 2) {
           constexpr auto kElements = std::make_integer_sequence<int, 2 * kLanes>();
           const Floats later = read(key + kSteps);
           words = {interleave<0>(words[0], later, kElements), interleave<1>(words[0], later, kElements)};
+        } else if constexpr (kMade == 2) {
+          words = {operand_of<Format, kType>(words[0], 0), operand_of<Format, kType>(words[0], 1)};
         }
 #pragma GCC unroll 16
-        for (int each = 0; each < kRows * kPack; ++each) {
-          Floats& total = parts[each / kPack][part + each % kPack];
-          total = Format::dot(total, own[each / kPack], words[each % kPack]);
+        for (int each = 0; each < kRows * kMade; ++each) {
+          Floats& total = parts[each / kMade][part + each % kMade];
+          total = Format::dot(total, own[each / kMade], words[each % kMade]);
         }
       }
     }
@@ -165,8 +197,8 @@ template <typename Format, DType kType, int kRows>
   constexpr int kWide = std::min(8, 4 * kTileVectors / kRows);  // half of the registers hold sums
   Index at = 0;
   for (; at + kWide * kLanes <= size; at += kWide * kLanes) mix.template operator()<kWide>(at, kWide * kLanes);
-  for (; at < size; at += kPack * kLanes)
-    mix.template operator()<kPack>(at, std::min<Index>(kPack * kLanes, size - at));
+  for (; at < size; at += kMade * kLanes)
+    mix.template operator()<kMade>(at, std::min<Index>(kMade * kLanes, size - at));
   values.pace = pace;
 }
 
@@ -198,16 +230,15 @@ class Decoder {
       : p_(problem),
         task_(task),
         sequence_(problem.sequences[task.sequence]),
-        rest_start_(round_up(ceil_div(problem.key_size, Format::kPack), kLanes)),
-        query_stride_(rest_start_ + round_up(ceil_div(problem.rest_size, Format::kPack), kLanes)),
+        rest_start_(words_for(problem.key_size)),
+        query_stride_(rest_start_ + words_for(problem.rest_size)),
         sum_stride_(padded(round_up(problem.value_size, 2 * kLanes))),
         keys_(problem.key, problem.key_size, task),
         values_(problem.value, problem.value_size, task),
         rests_(problem.key_rest, problem.rest_size, task) {
     const Index rows = task.key_heads * task.rows;
-    std::tie(spare_, queries_, sums_, scores_, row_max_, lane_sums_, decay_) =
-        std::tuple_cat(scratch<7>({query_stride_, rows * query_stride_, rows * sum_stride_, rows * kDecodeTile,
-                                   rows * kLanes, rows * kLanes, rows * kLanes}));
+    std::tie(queries_, sums_, scores_, row_max_, lane_sums_, decay_) = std::tuple_cat(scratch<6>(
+        {rows * query_stride_, rows * sum_stride_, rows * kDecodeTile, rows * kLanes, rows * kLanes, rows * kLanes}));
     std::fill_n(sums_, rows * sum_stride_, 0.F);
     std::fill_n(row_max_, rows * kLanes, -kInfinity);
     std::fill_n(lane_sums_, rows * kLanes, 0.F);
@@ -233,6 +264,7 @@ class Decoder {
   }
 
  private:
+  static Index words_for(Index size) { return round_up(size, kRead<kType> * kLanes) / Format::kPack; }
   Index head(Index row) const { return task_.head(row % task_.rows) + row / task_.rows * task_.group; }
   Index query(Index row) const { return task_.query(row % task_.rows); }
 
@@ -253,13 +285,16 @@ class Decoder {
   // As [vector][row][lane].
   void pack_queries(Index first, Index rows) {
     for (Index row = first; row < first + rows; ++row) {
-      Format::load_words(query_row(p_, p_.query, task_.sequence, head(row), query(row)), kType, p_.key_size, spare_);
-      if (p_.rest_size > 0) {
-        Format::load_words(query_row(p_, p_.query_rest, task_.sequence, head(row), query(row)), kType, p_.rest_size,
-                           spare_ + rest_start_);
-      }
-      for (Index at = 0; at < query_stride_; at += kLanes)
-        store(queries_ + first * query_stride_ + at * rows + (row - first) * kLanes, load(spare_ + at));
+      float* to = queries_ + first * query_stride_ + (row - first) * kLanes;
+      const auto pack = [&](const Strided& tensor, Index size) {
+        for (Index at = 0; at < size; at += kRead<kType> * kLanes) {
+          const char* from = query_row(p_, tensor, task_.sequence, head(row), query(row)) + at * bytes_of(kType);
+          for (int which = 0; which < kOperands<Format, kType>; ++which, to += rows * kLanes)
+            store(to, operand_of<Format, kType>(load_packed<kType>(from, size - at), which));
+        }
+      };
+      pack(p_.query, p_.key_size);
+      pack(p_.query_rest, p_.rest_size);
     }
   }
 
@@ -312,7 +347,7 @@ class Decoder {
       float total = 0;
       for (Index lane = at; lane < kLanes; lane += rows) total += lane_sums_[row * kLanes + lane];
       float* sums = sums_ + (row + at) * sum_stride_;
-      if constexpr (Format::kPack == 2) deinterleave(sums, p_.value_size);
+      if constexpr (kRead<kType> == 2) deinterleave<Format::kPack == 2 ? 4 : 1>(sums, p_.value_size);
       finish_row(p_, task_.sequence, head(row + at), query(row + at), sums, row_max_[row * kLanes + at], total);
     }
   }
@@ -323,7 +358,7 @@ class Decoder {
   Index rest_start_;  // within a query
   Index query_stride_;
   Index sum_stride_;
-  float *spare_{}, *queries_{}, *sums_{}, *scores_{};
+  float *queries_{}, *sums_{}, *scores_{};
   float *row_max_{}, *lane_sums_{}, *decay_{};  // a vector for each group of rows, at its first
   // Of the current tile.
   Tile keys_, values_, rests_;

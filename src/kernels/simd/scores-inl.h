@@ -1,7 +1,8 @@
 // What the attention kernels share: how the work is cut up, and what hides or shifts a score.
 
-// Keys at a time. A panel's scores, 12 KiB with AVX2 and 32 KiB with AVX-512, then stay in L1.
-constexpr Index kKeyTile = kLanes == 16 ? 128 : 192;
+// Keys at a time. A panel's scores then stay in L1: 12 KiB with AVX2, and with AVX-512 16 KiB, or twice that
+// on the CPUs with bf16, whose L1 is mostly larger.
+constexpr Index kKeyTile = kLanes < 16 ? 192 : kFastBf16 ? 128 : 64;
 // Rows of a task, at most. Each widens all of its keys again, for about 2% of its work; with more rows,
 // its queries, sums and one tile would outgrow L2, of which CPUs with AVX-512 have 1 MiB and others half.
 constexpr Index kTaskRows = kLanes == 16 ? 512 : 192;
@@ -146,8 +147,8 @@ inline Words pair_weights(Floats low, Floats high) {
 
 inline void finish_row(const Attention& p, Index sequence, Index head, Index query, float* sums, float row_max,
                        float row_sum) {
-  const float divisor = row_sum == 0 ? 1 : row_sum;
-  for (Index at = 0; at < p.value_size; at += kLanes) store(sums + at, load(sums + at) / divisor);
+  const float factor = row_sum == 0 ? 1 : 1 / row_sum;
+  for (Index at = 0; at < p.value_size; at += kLanes) store(sums + at, load(sums + at) * factor);
   store_row(sums, p.value_size, query_row(p, p.output, sequence, head, query), p.output.dtype);
   statistic(p, p.row_max, sequence, head, query) = row_max;
   statistic(p, p.row_sum, sequence, head, query) = row_sum;

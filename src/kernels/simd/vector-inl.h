@@ -49,8 +49,9 @@ constexpr float kRounder = 0x1.8p23F;
 
 // Within about one unit in the last place, for x up to 88. Below -87 it gives 0.
 inline Floats exp(Floats x) {
-  const Floats shifted = x * 1.44269504F + kRounder;
-  const Floats n = shifted - kRounder;
+  constexpr float kBiased = kRounder + 127;  // leaves the exponent of 2^n in the low bits
+  const Floats shifted = x * 1.44269504F + kBiased;
+  const Floats n = shifted - kBiased;
   const Floats r = x - n * 0.693359375F + n * 2.12194440e-4F;
   Floats p = r * 1.3836846e-3F + 8.3748158e-3F;
   p = p * r + 4.1668225e-2F;
@@ -58,7 +59,7 @@ inline Floats exp(Floats x) {
   p = p * r + 4.9999992e-1F;
   p = p * r + 1.0F;
   p = p * r + 1.0F;
-  return x < -87.0F ? Floats{} : p * Floats((Words(shifted) + 127U) << 23U);
+  return x < -87.0F ? Floats{} : p * Floats(Words(shifted) << 23U);
 }
 
 // In the high half of each word.

@@ -169,6 +169,62 @@ TEST_P(KernelsTest, AttentionAndItsGradients) {
   }
 }
 
+TEST_P(KernelsTest, PagedAttentionWithSplitKeysAndAMask) {
+  constexpr Index kBlocks = 5;
+  constexpr std::array<std::int32_t, kBlocks> kTable{3, 0, 4, 1, 2};
+  for (int round = 0; round < 45; ++round) {
+    const DType dtype = kFloats[round % 3];
+    const Index group = 1 + dice(round % 5 == 0 ? 40 : 12);
+    Attention p{.heads = 2 * group,
+                .key_heads = 2,
+                .key_size = 1 + dice(140),
+                .rest_size = round % 2 * (1 + dice(70)),
+                .value_size = 1 + dice(140),
+                .scale = 0.25,
+                .block_table = kTable.data(),
+                .block_size = 1 + dice(40)};
+    const Sequence sequence{0, 1, 0, 1 + dice(kBlocks * p.block_size), -1000, 1000};
+    p.sequences = {&sequence, 1};
+    std::deque<Buffer> buffers;
+    const auto make = [&](Strided& tensor, DType type, Index rows, Index heads, Index size) -> Buffer& {
+      Buffer& buffer = buffers.emplace_back(dice, type, rows * heads * size);
+      tensor = {buffer.data(), type, p.block_size * heads * size, size, heads * size};
+      return buffer;
+    };
+    const Index rows = kBlocks * p.block_size;
+    const Buffer& q = make(p.query, dtype, 1, p.heads, p.key_size);
+    const Buffer& k = make(p.key, dtype, rows, 2, p.key_size);
+    const Buffer& q_rest = make(p.query_rest, dtype, 1, p.heads, p.rest_size);
+    const Buffer& k_rest = make(p.key_rest, dtype, rows, 2, p.rest_size);
+    const Buffer& v = make(p.value, dtype, rows, 2, p.value_size);
+    const Buffer& output = make(p.output, dtype, 1, p.heads, p.value_size);
+    make(p.row_max, DType::float32, 1, p.heads, 1);
+    make(p.row_sum, DType::float32, 1, p.heads, 1);
+    std::vector<std::uint8_t> shown(sequence.keys, 1);
+    if (round % 4 == 0) {
+      for (Index key = 1; key < sequence.keys; ++key) shown[key] = dice(2);
+      p.mask = {shown.data(), DType::uint8};
+    }
+    GetParam()->attention(p, serially);
+
+    for (Index head = 0; head < p.heads; ++head) {
+      std::vector<double> mixed(p.value_size);
+      double total = 0;
+      for (Index key = 0; key < sequence.keys; ++key) {
+        const Index row = (kTable[key / p.block_size] * p.block_size + key % p.block_size) * 2 + head / group;
+        double score = 0;
+        for (Index d = 0; d < p.key_size; ++d) score += q[head * p.key_size + d] * k[row * p.key_size + d];
+        for (Index d = 0; d < p.rest_size; ++d) score += q_rest[head * p.rest_size + d] * k_rest[row * p.rest_size + d];
+        const double weight = shown[key] * std::exp(0.25 * score);
+        total += weight;
+        for (Index d = 0; d < p.value_size; ++d) mixed[d] += weight * v[row * p.value_size + d];
+      }
+      for (Index d = 0; d < p.value_size; ++d)
+        ASSERT_NEAR(output[head * p.value_size + d], mixed[d] / total, output.tolerance()) << "round " << round;
+    }
+  }
+}
+
 TEST_P(KernelsTest, Rows) {
   for (int round = 0; round < 30; ++round) {
     const DType dtype = kFloats[round % 3];

@@ -1,0 +1,19 @@
+// What the two AVX-512 instruction sets share.
+
+constexpr int kLanes = 16;
+constexpr int kTileVectors = 4;  // 6 x 4 sums, 4 operands and a broadcast fit the 32 registers
+
+using Floats = Lanes<kLanes>::Floats;
+using Ints = Lanes<kLanes>::Ints;
+using Words = Lanes<kLanes>::Words;
+using Halves = Lanes<kLanes>::Halves;
+
+// The forms without a mask draw a false warning from g++ 12.
+constexpr __mmask16 kAll = 0xffff;
+
+inline Words widen_bits(Halves bits) { return Words(_mm512_maskz_cvtepu16_epi32(kAll, __m256i(bits))); }
+inline Floats from_fp16(Halves bits) { return _mm512_maskz_cvtph_ps(kAll, __m256i(bits)); }
+inline Halves to_fp16(Floats values) { return Halves(_mm512_maskz_cvtps_ph(kAll, values, _MM_FROUND_TO_NEAREST_INT)); }
+inline Words load_first_halves(const char* from, std::int64_t count) {
+  return Words(_mm512_maskz_loadu_epi16((1U << count) - 1, from));
+}
