@@ -62,6 +62,18 @@ def torchrun(folder, source):
     return foothill_run(folder, *launcher, *loopback, write(folder / "program.py", source))
 
 
+def two_ranks(folder, source, *flags):
+    """As under torchrun, with `dist` and `rank` ready, for one import of torch instead of three."""
+    start = f"""
+        import os, torch, torch_npu, torch.distributed as dist
+        rank = int(os.fork() == 0)
+        dist.init_process_group("hccl", "file://{folder}/store", rank=rank, world_size=2)
+        torch.npu.set_device(rank)
+    """
+    end = "dist.destroy_process_group()\nassert rank == 1 or os.wait()[1] == 0"
+    return run_source(folder, "\n".join(map(textwrap.dedent, (start, source, end))), *flags)
+
+
 def marks(finding):
     """The trailing comments of a race's two lines."""
     return tuple(finding[side]["source"].partition("# ")[2] for side in ("first", "second"))

@@ -1,21 +1,12 @@
-"""Two real ranks on loopback, under `foothill run -m torch.distributed.run`."""
+"""Two real ranks on loopback."""
 
-from support import marks, torchrun
-
-START = """
-        import copy, pytest, torch, torch_npu
-        import torch.distributed as dist
-        dist.init_process_group("hccl")
-        rank = dist.get_rank()
-        torch.npu.set_device(rank)
-"""
+from support import marks, torchrun, two_ranks
 
 
 def test_collectives_give_the_right_values_and_no_findings(tmp_path):
-    run = torchrun(
+    run = two_ranks(
         tmp_path,
-        START
-        + """
+        """
         def mine(dtype=torch.float32):
             return (torch.arange(4, device="npu") + 10 * rank).to(dtype)
         def blank(*shape):
@@ -73,20 +64,21 @@ def test_collectives_give_the_right_values_and_no_findings(tmp_path):
         graph.replay()
         assert x.tolist() == [10, 12, 14, 16]
         dist.barrier()
-        dist.destroy_process_group()
         """,
     )
     assert run.status == 0, run.stderr
     assert run.report["races"] == run.report["warnings"] == []
-    assert [process["rank"] for process in run.report["processes"]] == [0, 1]
     assert next(op for op in run.report["ops"] if op["name"] == "hccl::all_reduce")["launches"] == 2 * 7
 
 
 def test_findings_of_all_ranks_merge(tmp_path):
     run = torchrun(
         tmp_path,
-        START
-        + """
+        """
+        import pytest, torch, torch_npu
+        import torch.distributed as dist
+        dist.init_process_group("hccl")
+        torch.npu.set_device(dist.get_rank())
         for fixed in (False, True):
             bucket = torch.ones(8, device="npu")
             work = dist.all_reduce(bucket, async_op=True)  # reduce
@@ -109,6 +101,7 @@ def test_findings_of_all_ranks_merge(tmp_path):
         """,
     )
     assert run.status == 3, run.stderr
+    assert [process["rank"] for process in run.report["processes"]] == [0, 1]
     races = [(marks(race), race["ranks"], race["count"]) for race in run.report["races"]]
     assert races == [(("reduce", "refill"), [0, 1], 2), (("awaited", "elsewhere"), [0, 1], 2)]
     assert "wait()" in run.report["races"][0]["fix"]
@@ -116,10 +109,10 @@ def test_findings_of_all_ranks_merge(tmp_path):
 
 
 def test_data_parallel_training_matches_one_process(tmp_path):
-    run = torchrun(
+    run = two_ranks(
         tmp_path,
-        START
-        + """
+        """
+        import copy
         from torch import nn
         from torch.nn.parallel import DistributedDataParallel as DDP
         from torch.distributed.fsdp import FullyShardedDataParallel as FSDP, fully_shard
@@ -155,7 +148,6 @@ def test_data_parallel_training_matches_one_process(tmp_path):
             (plain, shard),
         ]:
             torch.testing.assert_close(train(wrap(copy.deepcopy(model)), "npu"), train(copy.deepcopy(model), "cpu"))
-        dist.destroy_process_group()
         """,
     )
     assert run.status == 0, run.stderr

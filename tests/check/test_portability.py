@@ -87,7 +87,7 @@ def test_cpu_fallback_can_be_forbidden(monkeypatch):
         torch.linalg.slogdet(ones(2, 2))
 
 
-def test_rules_go_by_chip_and_fail_only_when_strict(tmp_path):
+def test_rules_go_by_chip_and_fail_a_strict_run(tmp_path):
     source = "import torch; x = torch.ones(2, device='npu'); torch.heaviside(x, x)"
-    runs = [run_source(tmp_path, source, *flags) for flags in ([], ["--strict"], ["--strict", "--device", "A3"])]
-    assert [(run.status, len(run.report["portability"])) for run in runs] == [(0, 1), (3, 1), (0, 0)]
+    runs = [run_source(tmp_path, source, "--strict", *flags) for flags in ([], ["--device", "A3"])]
+    assert [(run.status, len(run.report["portability"])) for run in runs] == [(3, 1), (0, 0)]

@@ -1,6 +1,5 @@
 import functools
 import itertools
-import sys
 
 import pytest
 import torch
@@ -8,9 +7,7 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 import torch_npu
-from foothill import _core
 from reference import FLOATS, assert_accurate, attention, band, check_with_gradients, device, given
-from support import ROOT, execute, python
 
 LENGTHS = st.sampled_from([1, 2, 5, 17, 70, 201])
 HEADS = st.sampled_from([(1, 1), (2, 2), (4, 2), (6, 1)])
@@ -366,13 +363,3 @@ def test_llama_with_flash_attention_generates_and_trains_as_with_eager(watch):
     torch.testing.assert_close(flash[1], eager[1], atol=1e-3, rtol=1e-2)
     assert {"npu::npu_fusion_attention", "npu::npu_fusion_attention_grad"} <= watch.ops().keys()
     assert watch.findings().races == []
-
-
-@pytest.mark.parametrize("name", _core.instruction_sets()[1:])
-def test_other_instruction_sets(name):
-    assert python("from foothill import _core; print(_core.instruction_set())", FOOTHILL_ISA=name) == name
-    chosen = "fusion_attention or paged_cache or rms_norms or activations or quant_matmul"
-    done = execute(
-        [sys.executable, "-m", "pytest", "-q", "tests/compat/ops", "-k", chosen], cwd=ROOT, FOOTHILL_ISA=name
-    )
-    assert done.returncode == 0, done.stdout

@@ -9,6 +9,8 @@ import torch
 from torch.utils import _pytree
 
 import torch_npu
+from foothill import _core
+from foothill._report.record import seconds
 from support import ROOT, execute, foothill_run
 from torch_npu._ops import OPERATORS
 
@@ -122,7 +124,7 @@ def test_fused_adamw_is_adamw(watch):
     assert watch.ops()["aten::_fused_adamw_"] == 3
 
 
-def test_profiler_writes_the_scheduled_steps_as_predicted(tmp_path):
+def test_profiler_writes_the_scheduled_steps_as_predicted(tmp_path, watch):
     profiler, x = torch_npu.profiler, torch.ones(8, 4).bfloat16().npu()
     with profiler.profile(
         activities=[profiler.ProfilerActivity.CPU, profiler.ProfilerActivity.NPU],
@@ -140,7 +142,8 @@ def test_profiler_writes_the_scheduled_steps_as_predicted(tmp_path):
         ("2", "relu", "AI_VECTOR_CORE"),
     ]
     assert (len(rows), rows[0]["Input Shapes"], rows[0]["Input Data Types"]) == (4, '"8,4;4,8"', "DT_BF16;DT_BF16")
-    assert float(rows[0]["Duration(us)"]) == 5 and all("predicted" in row["Source"] for row in rows)
+    assert float(rows[0]["Duration(us)"]) == pytest.approx(seconds(watch.ops("time")["aten::mm"]) / 6 * 1e6, abs=1e-3)
+    assert all("predicted" in row["Source"] for row in rows)
     trace = json.loads(table.with_name("trace_view.json").read_text())
     assert sum(event["ph"] == "X" for event in trace["traceEvents"]) == 4
 
@@ -151,6 +154,9 @@ def test_moe_example_matches_its_plain_twin(tmp_path):
     assert "npu::npu_grouped_matmul" in [op["name"] for op in run.report["ops"]]
 
 
-def test_unknown_instruction_set_is_named():
-    source = "import torch; x = torch.ones(2, 2).half().npu(); x @ x"
-    assert "FOOTHILL_ISA=mmx" in execute([sys.executable, "-c", source], FOOTHILL_ISA="mmx").stderr
+def test_environment_chooses_the_instruction_set():
+    """The C++ tests run the kernels of each."""
+    command = [sys.executable, "-c", "from foothill import _core; print(_core.instruction_set())"]
+    for name in _core.instruction_sets():
+        assert execute(command, FOOTHILL_ISA=name).stdout.strip() == name
+    assert "FOOTHILL_ISA=mmx" in execute(command, FOOTHILL_ISA="mmx").stderr
