@@ -90,9 +90,7 @@ KernelScope::KernelScope(int device, Launch* launch)
     : below_autograd_(c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset),
       outer_device_(std::exchange(running_device, device)),
       outer_launch_(std::exchange(running_launch, launch)) {
-  if (!skips_values()) return;
-  const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
-  skipping_.emplace(keys.included_.add(kSkippingKey), keys.excluded_ - c10::DispatchKeySet(kSkippingKey));
+  if (skips_values()) skipping_.emplace();
 }
 
 KernelScope::~KernelScope() {
@@ -135,8 +133,7 @@ void compute(const Plan& plan, Stack& stack) {
 
   if (plan.shortcut != nullptr && plan.shortcut(stack)) return;
 
-  // A substitute is made of other operators, which are skipped in their turn.
-  if (!skips_values() || plan.substitute) return call_suitably(plan, stack);
+  if (!skips_values() || plan.composed) return call_suitably(plan, stack);
   compute_or_skip(plan, stack, [&](Stack& own) { call_suitably(plan, own); });
 }
 

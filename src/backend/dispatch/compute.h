@@ -10,6 +10,13 @@ namespace foothill {
 // others, it is the one that every release has and no library takes.
 inline constexpr c10::DispatchKey kSkippingKey = c10::DispatchKey::TESTING_ONLY_GenericMode;
 
+// While one lives, they go there, and large buffers take only address space.
+struct Skipping {
+  c10::impl::LocalDispatchKeySet outer = c10::impl::tls_local_dispatch_key_set();
+  c10::impl::ForceDispatchKeyGuard guard{outer.included_.add(kSkippingKey),
+                                         outer.excluded_ - c10::DispatchKeySet(kSkippingKey)};
+};
+
 // While one lives, operators inside a kernel are computed, and so must be given only what is present.
 struct NoSkipping {
   c10::impl::ExcludeDispatchKeyGuard guard{kSkippingKey};
@@ -25,7 +32,7 @@ class KernelScope {
 
  private:
   c10::impl::ExcludeDispatchKeyGuard below_autograd_;
-  std::optional<c10::impl::ForceDispatchKeyGuard> skipping_;
+  std::optional<Skipping> skipping_;
   int outer_device_;
   Launch* outer_launch_;
 };

@@ -117,7 +117,8 @@ Plan make_plan(const c10::OperatorHandle& handle) {
   plan.bumps_versions = plan.fused || base.starts_with("_foreach");
   plan.formats = name == "aten::clone";
   plan.choosing = choosing_of(schema, base);
-  plan.composed = plan.fused || listed("_foreach* _fused_rms_norm", base);
+  // A histogram counts tokens for routing, so it is not taken apart: it passes through floats that would be skipped.
+  plan.composed = plan.fused || (plan.substitute && base != "histc") || listed("_foreach* _fused_rms_norm", base);
   plan.multiplies = plan.native && listed("matmul convolution attention", family_of(*plan.op).name);
   plan.keeps_uniform = handle.hasTag(at::Tag::pointwise) || listed("all any fill copy clone", base);
   return plan;

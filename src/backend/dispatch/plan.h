@@ -48,7 +48,7 @@ struct Plan {
   bool formats = false;  // its arguments are a tensor and a memory format
   // For runs without values.
   Choosing choosing = Choosing::none;
-  bool composed = false;       // its kernel only calls other operators
+  bool composed = false;       // its kernel only calls other operators, which are skipped in their turn
   bool multiplies = false;     // matrices
   bool keeps_uniform = false;  // inputs that are each one value throughout give such a result
 

@@ -18,8 +18,12 @@ using Run = c10::function_ref<void(Stack&)>;
 
 // Up to here, integers that come of skipped values are worked out from zeros. Beyond, they are zeros.
 constexpr std::int64_t kMostInventedFrom = 1 << 20;
+// More random flags or narrow integers than this are a dropout mask or quantised weights.
+constexpr std::int64_t kMostDrawn = 1 << 16;
 
 bool is_integral(const Tensor& tensor) { return at::isIntegralType(tensor.scalar_type(), true); }
+
+bool updates_first(const Plan& plan) { return !plan.arguments.empty() && plan.arguments[0].use == Use::update; }
 
 struct Inputs {
   Content content = Content::known;  // the worst
@@ -43,8 +47,11 @@ Inputs survey(const Plan& plan, const Stack& stack) {
 
 struct Outputs {
   bool large = false;
-  bool integers = false;  // any of them
-  bool flags = true;      // all of them
+  bool any_integers = false;
+  // Of them all.
+  bool integers = true;
+  bool indices = true;
+  bool flags = true;
   std::int64_t elements = 0;
 };
 
@@ -52,8 +59,10 @@ Outputs survey(const Rehearsal& rehearsal) {
   Outputs outputs;
   const auto add = [&](const Tensor& tensor) {
     outputs.large |= is_large(tensor);
-    outputs.integers |= is_integral(tensor);
+    outputs.any_integers |= is_integral(tensor);
+    outputs.integers &= is_integral(tensor);
     outputs.flags &= tensor.scalar_type() == at::kBool;
+    outputs.indices &= tensor.scalar_type() == at::kLong;
     outputs.elements = std::max(outputs.elements, tensor.numel());
   };
   for (const Tensor& tensor : rehearsal.written) add(tensor);
@@ -100,7 +109,7 @@ void compute_present(const Plan& plan, Stack& stack, Run run, Content inputs) {
   for (const c10::IValue& result : own) each_tensor(result, [&](const Tensor& tensor) { outputs.push_back(tensor); });
   for (const Tensor& output : outputs) {
     if (output.layout() != at::kStrided) continue;
-    const bool kept = !is_large(output) && (!is_absent(inputs) || is_integral(output));
+    const bool kept = !is_large(output) && (!is_absent(inputs) || is_integral(output) || updates_first(plan));
     set_content(output, kept ? std::min(inputs, Content::invented) : Content::zeros);
   }
   stack = std::move(own);
@@ -108,6 +117,7 @@ void compute_present(const Plan& plan, Stack& stack, Run run, Content inputs) {
 
 // Leaves the results unwritten.
 void skip(const Plan& plan, Stack& stack, const Rehearsal& rehearsal, Content content) {
+  const Skipping reserving;
   Stack results = perform(rehearsal, plan, stack, [&](const Tensor& model) {
     Tensor result = empty_twin(model, c10::kCPU);
     set_content(result, content);
@@ -121,7 +131,8 @@ void skip(const Plan& plan, Stack& stack, const Rehearsal& rehearsal, Content co
   stack = std::move(results);
 }
 
-// Flags made of uniform inputs are uniform, so one element tells. That keeps isfinite(x).all() true.
+// What is made of uniform inputs is uniform, so one element tells. That keeps isfinite(x).all() true, and
+// a large mask of ones from hiding everything.
 Content probe(const Plan& plan, Stack stack, Run run) {
   for (std::size_t position = 0; position < stack.size(); ++position) {
     map_tensors(stack[position], [&](const Tensor& tensor) {
@@ -131,7 +142,7 @@ Content probe(const Plan& plan, Stack stack, Run run) {
     });
   }
   run(stack);
-  return stack.at(0).toTensor().item<bool>() ? Content::ones : Content::zeros;
+  return stack.at(0).toTensor().item().toComplexDouble() == 1.0 ? Content::ones : Content::zeros;
 }
 
 void decide(const Plan& plan, Stack& stack, Run run) {
@@ -145,23 +156,22 @@ void decide(const Plan& plan, Stack& stack, Run run) {
   const bool absent = is_absent(inputs.content);
   if (const auto choice = choice_of(plan, stack); choice && is_absent(content_of(stack[0].toTensor()))) {
     skip(plan, stack, *rehearsal, Content::zeros);
-    const Tensor& indices = stack.back().toTensor();
-    if (is_large(indices)) return;
-    spread(*choice, indices);
-    return set_content(indices, Content::invented);
+    return invent(*choice, stack);
   }
   const bool modest = outputs.elements <= kMostInventedFrom && inputs.elements <= kMostInventedFrom;
-  // Random floats are weights or noise, and random flags are as many as the floats that they drop.
-  const bool arithmetic = (plan.multiplies && !outputs.integers) ||
-                          (plan.generator >= 0 && (!outputs.integers || (outputs.flags && !modest)));
-  if (!arithmetic && !outputs.large && (!absent || (outputs.integers && modest))) {
+  const bool noise = !outputs.integers || (!outputs.indices && outputs.elements > kMostDrawn);
+  const bool arithmetic = (plan.multiplies && !outputs.integers) || (plan.generator >= 0 && noise);
+  // State that has a counter, such as a loss scale, goes on. A factorisation's status would only say "singular".
+  const bool steers = outputs.integers || (outputs.any_integers && updates_first(plan));
+  if (!arithmetic && !outputs.large && (!absent || (steers && modest))) {
     try {
       return compute_present(plan, stack, run, inputs.content);
     } catch (const c10::Error&) {
       if (inputs.content == Content::known) throw;  // else it may be our doing, as with a division by 0
     }
   }
-  const bool probes = plan.keeps_uniform && inputs.uniform && outputs.flags && outputs.elements > 0;
+  const bool probes = plan.keeps_uniform && inputs.uniform && outputs.elements > 0 &&
+                      (outputs.flags || inputs.content == Content::known || inputs.content == Content::ones);
   skip(plan, stack, *rehearsal, probes ? probe(plan, stack, run) : Content::zeros);
 }
 
@@ -178,7 +188,8 @@ const Plan* inner_plan(const c10::OperatorHandle& handle) {
 void intercept(const c10::OperatorHandle& handle, c10::DispatchKeySet keys, Stack* stack) {
   keys = keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kSkippingKey);
   const Plan* plan = keys.highestBackendKey() == c10::BackendComponent::CPUBit ? inner_plan(handle) : nullptr;
-  if (plan == nullptr || stack->size() != plan->arguments.size()) return handle.redispatchBoxed(keys, stack);
+  if (plan == nullptr || plan->composed || stack->size() != plan->arguments.size())
+    return handle.redispatchBoxed(keys, stack);
   compute_or_skip(*plan, *stack, [&](Stack& own) { handle.redispatchBoxed(keys, &own); });
 }
 
@@ -193,7 +204,6 @@ void register_skipping() {
 }
 
 void compute_or_skip(const Plan& plan, Stack& stack, Run run) {
-  if (plan.composed) return run(stack);
   const NoSkipping plainly;
   decide(plan, stack, run);
 }

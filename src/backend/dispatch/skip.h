@@ -12,7 +12,7 @@ namespace foothill {
 // Has every operator inside a KernelScope come here.
 void register_skipping();
 
-// Replaces the arguments with the results. `run` would compute them.
+// Replaces the arguments with the results. `run` would compute them. The plan must not be `composed`.
 void compute_or_skip(const Plan& plan, torch::jit::Stack& stack, c10::function_ref<void(torch::jit::Stack&)> run);
 
 }  // namespace foothill

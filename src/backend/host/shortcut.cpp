@@ -1,5 +1,6 @@
 #include "backend/host/shortcut.h"
 
+#include "backend/dispatch/compute.h"
 #include "backend/host/simd.h"
 #include "backend/host/substitute.h"
 
@@ -51,6 +52,37 @@ bool integer_product(Stack& stack) {
   return true;
 }
 
+// Each group has its own rows and its own matrix, or in a weight's gradient its own part of the depth. PyTorch's kernel
+// would need all the matrices widened, and its shape-only one takes bf16 alone.
+bool grouped_product(Stack& stack) {
+  const Tensor& left = stack[0].toTensor();
+  const Tensor& right = stack[1].toTensor();
+  const Tensor ends = stack[2].toOptional<Tensor>().value_or(Tensor());
+  if (!(is_half(left) || (left.scalar_type() == at::kFloat && skips({}))) || right.dtype() != left.dtype() ||
+      !ends.defined() || ends.dim() != 1 || ends.scalar_type() != at::kInt ||
+      stack[3].toOptional<Tensor>().value_or(Tensor()).defined() || !stack[4].isNone()) {
+    return false;
+  }
+  const bool by_rows = right.dim() == 3 && right.size(0) == ends.size(0);
+  if (left.dim() != 2 || !(by_rows || right.dim() == 2) || left.size(1) != right.size(-2)) return false;
+
+  const Tensor product = by_rows ? at::zeros({left.size(0), right.size(2)}, left.options())
+                                 : at::empty({ends.size(0), left.size(0), right.size(1)}, left.options());
+  const std::int64_t groups = skips({product}) ? 0 : ends.size(0);
+  const auto multiply = [&](const Tensor& a, const Tensor& b) { return simd_matmul(a, b, {}, left.scalar_type()); };
+  for (std::int64_t group = 0, start = 0; group < groups; ++group) {
+    const std::int64_t end = ends.const_data_ptr<std::int32_t>()[group * ends.stride(0)];
+    if (!by_rows) {
+      product[group].copy_(multiply(left.slice(1, start, end), right.slice(0, start, end)));
+    } else if (end > start) {
+      product.slice(0, start, end).copy_(multiply(left.slice(0, start, end), right[group]));
+    }
+    start = end;
+  }
+  stack = {product};
+  return true;
+}
+
 // The stack is the input, the normalised shape, and `parameters` optional tensors of that shape.
 bool normalises(const Stack& stack, int parameters) {
   const Tensor& input = stack[0].toTensor();
@@ -84,12 +116,13 @@ bool rms_norm(Stack& stack) {
   return true;
 }
 
-constexpr std::array<std::pair<std::string_view, Shortcut>, 7> kShortcuts{{
+constexpr std::array<std::pair<std::string_view, Shortcut>, 8> kShortcuts{{
     {"aten::mm", product<2>},
     {"aten::bmm", product<3>},
     {"aten::addmm", biased_product<2>},
     {"aten::baddbmm", biased_product<3>},
     {"aten::_int_mm", integer_product},
+    {"aten::_grouped_mm", grouped_product},
     {"aten::native_layer_norm", layer_norm},
     {"aten::_fused_rms_norm", rms_norm},
 }};

@@ -24,15 +24,19 @@ double selected_pairs(const Attention& p) {
       const std::int64_t block = key / width;
       return before[block] + (key % width > 0 && before[block + 1] > before[block] ? key % width : 0);
     };
-    for (std::int64_t query = 0; query < sequence.queries; ++query) {
-      if (query % p.selection_rows == 0) {
-        const auto* selected = static_cast<const std::uint8_t*>(p.selection.data) +
-                               p.selection.offset(index / p.heads, index % p.heads, query / p.selection_rows);
-        before.assign(1, 0);
-        for (std::int64_t block = 0; block * width < sequence.keys; ++block)
-          before.push_back(before.back() + (selected[block * p.selection.column] != 0 ? width : 0));
+    const auto seen_by = [&](std::int64_t query) { return up_to(sequence.end(query)) - up_to(sequence.begin(query)); };
+    for (std::int64_t first = 0; first < sequence.queries; first += p.selection_rows) {
+      const auto* selected = static_cast<const std::uint8_t*>(p.selection.data) +
+                             p.selection.offset(index / p.heads, index % p.heads, first / p.selection_rows);
+      before.assign(1, 0);
+      for (std::int64_t block = 0; block * width < sequence.keys; ++block)
+        before.push_back(before.back() + (selected[block * p.selection.column] != 0 ? width : 0));
+      const std::int64_t last = std::min(first + p.selection_rows, sequence.queries) - 1;
+      if (sequence.begin(first) == sequence.begin(last) && sequence.end(first) == sequence.end(last)) {
+        pairs += (last - first + 1) * seen_by(first);
+      } else {
+        for (std::int64_t query = first; query <= last; ++query) pairs += seen_by(query);
       }
-      pairs += up_to(sequence.end(query)) - up_to(sequence.begin(query));
     }
   }
   return static_cast<double>(pairs);

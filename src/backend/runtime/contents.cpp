@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "backend/dispatch/compute.h"
 #include "backend/dispatch/describe.h"
 #include "backend/runtime/device.h"
 
@@ -111,10 +112,8 @@ void set_content(const at::Tensor& tensor, Content content) {
 at::Tensor readable(const at::Tensor& tensor) {
   const Content content = content_of(tensor);
   if (!is_absent(content)) return tensor;
-  const at::Tensor element = at::empty({}, tensor.options());
-  std::memset(element.data_ptr(), 0, element.nbytes());
-  if (content == Content::ones) *static_cast<char*>(element.data_ptr()) = 1;
-  return element.expand(tensor.sizes());
+  const NoSkipping plainly;
+  return at::full({}, content == Content::ones ? 1 : 0, tensor.options()).expand(tensor.sizes());
 }
 
 void skip_writes(const Launch& launch) {

@@ -14,7 +14,7 @@ bool skips_values();
 enum class Content : std::uint8_t {
   known,     // what a run with values would have
   invented,  // present, but made from something that was skipped
-  ones,      // never written, and taken to be all true
+  ones,      // never written, and taken to be all 1
   zeros,     // never written, and taken to be all 0
 };
 

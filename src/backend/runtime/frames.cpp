@@ -7,7 +7,7 @@
 
 namespace foothill {
 
-int peek_frames(PyThreadState* thread, std::span<Activation> frames) {
+int peek_frames(PyThreadState* thread, std::span<RunningFrame> frames) {
 #if PY_VERSION_HEX >= 0x030D0000
   _PyInterpreterFrame* frame = thread->current_frame;
 #else
@@ -31,6 +31,6 @@ int peek_frames(PyThreadState* thread, std::span<Activation> frames) {
 
 #else
 
-int foothill::peek_frames(PyThreadState* /*thread*/, std::span<Activation> /*frames*/) { return -1; }
+int foothill::peek_frames(PyThreadState* /*thread*/, std::span<RunningFrame> /*frames*/) { return -1; }
 
 #endif

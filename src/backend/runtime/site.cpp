@@ -86,7 +86,7 @@ RecentCall& recent_slot(const Call& call) {
 
 // The site of a stack that this thread has met lately, or kNoSite.
 Site recall(PyThreadState* thread) {
-  std::array<Activation, 96> frames;
+  std::array<RunningFrame, 96> frames;
   Site site = kNoSite;
   for (int index = peek_frames(thread, frames); index-- > 0;) {
     const Call call{frames[index].code, frames[index].instruction, site};

@@ -5,7 +5,7 @@ import torch
 from hypothesis import strategies as st
 
 import torch_npu
-from reference import FLOATS, assert_accurate, device, given
+from reference import FLOATS, assert_accurate, check_with_gradients, device, given
 
 SIZES = st.sampled_from([0, 1, 5, 33, 300])
 HALVES = st.sampled_from([torch.float16, torch.bfloat16])
@@ -30,6 +30,21 @@ def test_half_precision_products(m, k, n, dtype, transposed, strided):
         left.transpose(0, 1), right, bias=bias.npu(), perm_x1=[1, 0, 2], perm_y=[1, 0, 2]
     )
     assert_accurate(permuted, (x.double() @ weight.double() + bias.double()).transpose(0, 1))
+
+
+@given(counts=st.lists(st.sampled_from([0, 1, 7, 40]), min_size=1, max_size=4), dtype=HALVES, transposed=FLAG)
+def test_pytorchs_grouped_product_and_its_gradients(counts, dtype, transposed):
+    ends = torch.tensor(counts).cumsum(0).int().npu()
+    x, weight = torch.randn(sum(counts), 24).to(dtype), torch.randn(len(counts), 24, 24).to(dtype)
+
+    def arranged(matrices):
+        return matrices.mT if transposed else matrices
+
+    check_with_gradients(
+        lambda x, weight: torch._grouped_mm(x, arranged(weight), ends),
+        lambda x, weight: torch.cat([a @ b for a, b in zip(x.split(counts), arranged(weight), strict=True)]),
+        [x, weight],
+    )
 
 
 @given(m=SIZES, k=SIZES, n=SIZES, dtype=HALVES, transposed=FLAG, batched=FLAG, whole_bias=FLAG)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from foothill._device.operators import kernels
-from foothill._device.operators.registry import dtype_of, has_values, require, unbuilt
+from foothill._device.operators.registry import dtype_of, has_values, is_known, require, unbuilt
 from torch_npu._ops.matmuls import QUANTISED_OUTPUTS, dequantised, integer_product, sized
 from torch_npu._ops.namespace import operator
 
@@ -17,6 +17,8 @@ def _groups(group_list: Any, list_type: int, count: int, total: int) -> list[tup
     """Each group's weight, and its part of the split dimension."""
     unbuilt(group_list_type=list_type not in (0, 1, 2))
     require(group_list is not None, "group_list is needed to split a single tensor")
+    if not is_known(group_list) and not group_list.any():  # skipped, so every group gets its share
+        return [(group, slice(total * group // count, total * (group + 1) // count)) for group in range(count)]
     numbers = group_list.tolist() if isinstance(group_list, Tensor) else list(group_list)
     if list_type == 2:
         require(

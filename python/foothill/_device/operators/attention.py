@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from foothill._device.operators.kernels import FLOATS, native
-from foothill._device.operators.registry import require, trap, unbuilt
+from foothill._device.operators.registry import is_known, require, trap, unbuilt
 
 UNLIMITED = 2147483647
 _PATTERN = (2048, 2048)  # the mask of sparse modes 2 to 4
+_CORNER = [False, True, False, False]  # its first two rows and columns
 _LARGEST_HEAD = 768
 
 Span = tuple[int, int]  # first row, rows
@@ -172,9 +173,9 @@ class Attention:
                 lambda: self.sparse_mode >= 2 and (rows > 1 or self.sparse_mode != 3),
             )
         elif self.sparse_mode >= 2:
-            corner = self.mask[..., :2, :2].ne(0).flatten()[:4].tolist()
+            corner = self.mask[..., :2, :2].ne(0).flatten()[:4].tolist() if is_known(self.mask) else _CORNER
             trap("mask-polarity", self.op, lambda: corner[:1] == [True])
-            is_pattern = self.mask.shape[-2:] == _PATTERN and (corner[0] or corner == [False, True, False, False])
+            is_pattern = self.mask.shape[-2:] == _PATTERN and (corner[0] or corner == _CORNER)
             trap("mask-shape", self.op, lambda: not is_pattern)
         elif rows > 1:
             hidden = self.per_sequence(self.mask)[..., :rows, :columns].ne(0)

@@ -31,9 +31,14 @@ _NUMBERED = (
 _DTYPES = dict(enumerate(getattr(torch, name) for name in _NUMBERED.split()))
 
 
+def is_known(value: object) -> bool:
+    """False for a tensor that a run without values has skipped, or has made from one that it skipped."""
+    return not isinstance(value, Tensor) or not has_values(value) or backend.is_known(value)
+
+
 def require(condition: object, message: str, *values: object) -> None:
     """The message is formatted only on failure, since printing a symbolic size would fix it."""
-    if not condition:
+    if not condition and is_known(condition):
         raise RuntimeError(
             message.format(*(list(value) if isinstance(value, torch.Size) else value for value in values))
         )
@@ -67,7 +72,7 @@ def in_launch() -> bool:
 
 def trap(rule: str, op: str, holds: Callable[[], object] = lambda: True) -> None:
     """Reports a portability finding on one of torch_npu's operators."""
-    if in_launch() and holds():
+    if in_launch() and (verdict := holds()) and is_known(verdict):
         backend.note_rule(rule, f"npu::{op}")
 
 
