@@ -8,7 +8,6 @@ A constant that no row depends on keeps its value.
 
 import argparse
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +21,7 @@ from foothill._errors import InputError
 
 HEADER = Path(__file__).parent.parent / "src/cost/constants.h"
 OUTLIER = 0.05  # an error beyond this counts linearly, not squared
+MOST_ROWS = 10  # a shape counts once for each of its rows, up to so many
 
 # A constant is fitted in the first stage whose rows depend on it, so that a layer cannot bend its parts' constants.
 STAGES = (
@@ -37,14 +37,21 @@ class Sample(NamedTuple):
     kernel: kernels.Kernel
     work: _core.Work
     seconds: float
+    rows: int
 
 
 def read(chip: str, path: str) -> list[Sample]:
     calibration, _ = calibrate.measure(profiles.files_under(path), _chips.resolve(chip))
     return [
-        Sample(chip, kernel, kernels.work_of(kernel), timing.microseconds / 1e6)
+        Sample(chip, kernel, kernels.work_of(kernel), timing.microseconds / 1e6, timing.rows)
         for kernel, timing in calibration.timings.items()
     ]
+
+
+def read_all(data: Sequence[str]) -> list[Sample]:
+    if not all("=" in item for item in data):
+        raise InputError("give each file or folder as CHIP=PATH")
+    return sorted((sample for item in data for sample in read(*item.split("=", 1))), key=lambda sample: sample.chip)
 
 
 def ratios(samples: Sequence[Sample], constants: Mapping[str, float]) -> np.ndarray:
@@ -66,10 +73,11 @@ def _solve(samples: Sequence[Sample], values: Mapping[str, float], free: Sequenc
     def constants(logs: np.ndarray) -> dict[str, float]:
         return {**values, **dict(zip(free, np.exp(logs), strict=True))}
 
+    each_row = np.repeat(np.arange(len(samples)), [min(sample.rows, MOST_ROWS) for sample in samples])
     low, high = (np.log([_core.constants()[name][side] for name in free]) for side in (1, 2))
     first = np.clip(np.log([values[name] for name in free]), low + 1e-3, high - 1e-3)
     best = least_squares(
-        lambda logs: np.log(ratios(samples, constants(logs))),
+        lambda logs: np.log(ratios(samples, constants(logs)))[each_row],
         first,
         bounds=(low, high),
         loss="soft_l1",
@@ -80,8 +88,8 @@ def _solve(samples: Sequence[Sample], values: Mapping[str, float], free: Sequenc
     return {name: float(f"{value:.3g}") for name, value in constants(best.x).items()}
 
 
-def fit(samples: Sequence[Sample], start: Mapping[str, float] | None = None) -> dict[str, float]:
-    values = {name: value for name, (value, _, _) in _core.constants().items()} | dict(start or {})
+def fit(samples: Sequence[Sample]) -> dict[str, float]:
+    values = {name: value for name, (value, _, _) in _core.constants().items()}
     settled: set[str] = set()
     for kinds in STAGES:
         own = [sample for sample in samples if sample.work.kind in kinds]
@@ -96,11 +104,10 @@ def main() -> None:
     parser.add_argument("data", nargs="+", metavar="CHIP=PATH")
     parser.add_argument("--write", action="store_true")
     arguments = parser.parse_args()
-    if not all("=" in item for item in arguments.data):
-        parser.error("give each file or folder as CHIP=PATH")
-    samples = sorted(
-        (sample for item in arguments.data for sample in read(*item.split("=", 1))), key=lambda sample: sample.chip
-    )
+    try:
+        samples = read_all(arguments.data)
+    except InputError as error:
+        parser.error(str(error))
     fitted = fit(samples)
     for name, value in fitted.items():
         print(f"{name:<32}{_core.constants()[name][0]:>10g} -> {value:g}")
@@ -118,7 +125,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except InputError as error:
-        sys.exit(str(error))
+    main()

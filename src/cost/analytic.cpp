@@ -22,12 +22,14 @@ constexpr double kCubeShareOfPeak = 353.9 / 376;
 
 constexpr double kFractal = 16;             // the cube multiplies 16 x 16 blocks
 constexpr double kTileResults = 128 * 256;  // what L0C holds in fp32
+constexpr double kRowTile = 128;            // the usual height of a tile
+constexpr double kWideMatrix = 1024;        // columns
 constexpr double kBankStride = 32 << 10;    // bytes
 constexpr double kQueryTile = 128;          // rows that an attention task takes
-constexpr double kElementsPerCore = 1024;   // a vector kernel starts one more core for each of these
+constexpr double kElementsPerCore = 1024;   // fewer are reduced by one core
 
 // Median errors on held-out measurements, by kind; a half where there are none.
-constexpr std::array kTypicalError{0.15, 0.3, 0.15, 0.15, 0.08, 0.08, 0.5, 0.04, 0.07, 0.5, 0.05, 0.08};
+constexpr std::array kTypicalError{0.15, 0.25, 0.3, 0.15, 0.06, 0.08, 0.5, 0.04, 0.07, 0.5, 0.05, 0.08};
 constexpr double kUnbackedError = 0.5;
 
 // The longer of two things that run side by side, and a part of the shorter as it comes close.
@@ -94,13 +96,14 @@ class Fitted {
     return 1 / (1 + excess);
   }
 
-  double memory(double bandwidth_share, double l2_share = 1) const {
-    const double warm = work_.memory_bytes - work_.cold_bytes;
-    double hits = warm * l2_hit_share(work_.memory_bytes);
-    if (work_.benchmark_copies > 0)
-      hits += work_.cold_bytes * l2_hit_share(warm + work_.benchmark_copies * work_.cold_bytes);
-    return cycles(hits / (c_.l2_bytes_per_core_cycle * l2_share * cores())) +
-           (work_.memory_bytes - hits) / (chip_.memory_bytes_per_second * bandwidth_share);
+  // Cold bytes that miss L2 cost `cold_reads` times over.
+  double memory(double bandwidth_share, double l2_share = 1, double cold_reads = 1) const {
+    const double cold = work_.cold_bytes;
+    const double warm = work_.memory_bytes - cold;
+    const double warm_hits = warm * l2_hit_share(work_.memory_bytes);
+    const double cold_hits = work_.benchmark_copies > 0 ? cold * l2_hit_share(warm + work_.benchmark_copies * cold) : 0;
+    return cycles((warm_hits + cold_hits) / (c_.l2_bytes_per_core_cycle * l2_share * cores())) +
+           (warm - warm_hits + (cold - cold_hits) * cold_reads) / (chip_.memory_bytes_per_second * bandwidth_share);
   }
 
   double vector_arithmetic() const {
@@ -109,7 +112,7 @@ class Fitted {
   }
 
   Price vector() const {
-    const double started = std::min(1.0, work_.elements / (kElementsPerCore * chip_.vector_cores));
+    const double started = std::min(1.0, work_.elements / c_.vector_ramp_elements);
     Price price{.startup = (c_.vector_startup_us + c_.vector_ramp_us * started) * kMicro,
                 .vector = vector_arithmetic(),
                 .memory = memory(c_.vector_bandwidth)};
@@ -126,18 +129,28 @@ class Fitted {
     return price;
   }
 
+  // Of one product. Groups differ in size by chance, so for them it is the mean of a step that is smoothed.
+  double row_tiles(double height) const {
+    const double rows = work_.product.rows;
+    if (work_.kind == Kind::matmul) return std::ceil(rows / height);
+    const double edge = std::max(1.0, std::round(rows / height));
+    return edge + std::erfc((edge * height + 0.5 - rows) / std::sqrt(2 * std::max(1.0, rows))) / 2;
+  }
+
   // The best tiling: results are cut into padded tiles, which go over the cores in waves. A small tile waits for L2.
   double tiled(double efficiency) const {
     const Product& p = work_.product;
     const double depth = std::ceil(p.depth / kFractal) * kFractal;
     const double per_result = 2 * depth * cores() / (cube_peak() * efficiency);
-    const double per_edge = cycles(depth * item_bytes(work_.dtype) / c_.matmul_feed_bytes_per_cycle);
+    const double per_edge = cycles(depth * item_bytes(work_.dtype) * bank_conflicts() / c_.matmul_feed_bytes_per_cycle);
+    // For less than a fractal of rows, the library has narrow tiles only for narrow matrices.
+    const bool wide =
+        work_.kind == Kind::matmul && p.weight_bits >= 16 && p.rows < kFractal && p.columns >= kWideMatrix;
     double best = INFINITY;
     for (const double rows : {16., 32., 64., 128., 256.}) {
-      // Groups differ in size, so on average half of a group's last tile is padding.
-      const double down = work_.kind == Kind::matmul ? std::ceil(p.rows / rows) : std::max(1.0, p.rows / rows + 0.5);
+      const double down = row_tiles(rows);
       for (const double columns : {32., 64., 128., 256.}) {
-        if (rows * columns > kTileResults) break;
+        if (rows * columns > kTileResults || (wide && columns < 256)) continue;
         const double waves = std::ceil(p.count * down * std::ceil(p.columns / columns) / cores());
         best = std::min(best, waves * std::max(rows * columns * per_result, (rows + columns) * per_edge));
       }
@@ -153,23 +166,31 @@ class Fitted {
     double efficiency;
     double bandwidth;
     double exposed;
+    double reread;
   };
+
+  // An expert's matrix is stored by rows, so a tile's pieces lie further apart the wider it is.
+  double wide_rows() const {
+    const double stride = std::min(1.0, work_.product.columns * item_bytes(work_.dtype) / kBankStride);
+    return 1 + c_.grouped_stride * stride * stride;
+  }
 
   ProductFigures product_figures() const {
     const bool narrow = item_bytes(work_.dtype) == 1;
     if (work_.kind == Kind::grouped_matmul) {
       return narrow ? ProductFigures{c_.grouped_int8_startup_us, c_.grouped_int8_efficiency, c_.grouped_int8_bandwidth,
-                                     c_.grouped_exposed}
-                    : ProductFigures{c_.grouped_startup_us, c_.grouped_efficiency, c_.grouped_bandwidth,
-                                     c_.grouped_exposed};
+                                     c_.grouped_exposed, c_.grouped_int8_reread}
+                    : ProductFigures{c_.grouped_startup_us, c_.grouped_efficiency, c_.grouped_bandwidth / wide_rows(),
+                                     c_.grouped_exposed, c_.grouped_reread};
     }
-    return narrow ? ProductFigures{c_.int8_startup_us, c_.int8_efficiency, c_.int8_bandwidth, c_.int8_exposed}
-                  : ProductFigures{c_.matmul_startup_us, c_.matmul_efficiency, c_.matmul_bandwidth, c_.matmul_exposed};
+    return narrow ? ProductFigures{c_.int8_startup_us, c_.int8_efficiency, c_.int8_bandwidth, c_.int8_exposed, 0}
+                  : ProductFigures{c_.matmul_startup_us, c_.matmul_efficiency, c_.matmul_bandwidth, c_.matmul_exposed,
+                                   c_.matmul_reread};
   }
 
   // Rows that lie a large power of two apart fall on the same banks. Quantised weights are stored in blocks instead.
   double bank_conflicts() const {
-    if (work_.product.weight_bits < 16) return 1;
+    if (work_.product.weight_bits < 16 || work_.product.rows < kFractal) return 1;
     const auto stride = static_cast<std::int64_t>(work_.product.depth) * item_bytes(work_.dtype);
     const double alignment = std::min(1.0, static_cast<double>(stride & -stride) / kBankStride);
     return 1 + c_.matmul_conflict * alignment * alignment;
@@ -178,9 +199,11 @@ class Fitted {
   Price matmul() const {
     const Product& p = work_.product;
     const ProductFigures figures = product_figures();
-    Price price{.startup = (figures.startup_us + c_.matmul_ramp_us * std::min(1.0, p.rows / 128)) * kMicro,
-                .cube = tiled(figures.efficiency) * bank_conflicts(),
-                .memory = memory(figures.bandwidth)};
+    // Cores that start on the same weights at once each fetch them; later tiles find them in L2.
+    const double reads = 1 + figures.reread * (std::min(row_tiles(kRowTile), c_.reread_tiles) - 1);
+    Price price{.startup = (figures.startup_us + c_.matmul_ramp_us * std::min(1.0, p.rows / kRowTile)) * kMicro,
+                .cube = tiled(figures.efficiency),
+                .memory = memory(figures.bandwidth, 1, reads)};
     // The vector cores scale int32 results, and widen weights that are narrower than the arithmetic.
     const int bits = 8 * item_bytes(work_.dtype);
     if (bits == 8) price.vector = cycles(p.count * p.rows * p.columns * c_.dequantise_cycles / chip_.vector_cores);

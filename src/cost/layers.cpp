@@ -15,19 +15,24 @@ Work quantise(double rows, double size) {
 std::vector<Work> expert_kernels(const Work& layer) {
   const double hidden = layer.product.depth;
   const double size = layer.product.columns / 3;
-  const double rows = layer.product.count * layer.product.rows;
-  const double routed = layer.routed_rows * hidden;
+  // The vector kernels go over a buffer with room for every routed row, whichever device's it is.
+  const double rows = layer.routed_rows;
+  const double routed = rows * hidden;
   const auto grouped = [&](double depth, double columns) {
     const Product& all = layer.product;
     Work work = matmul_work({all.count, all.rows, depth, columns, all.weight_bits}, layer.dtype);
     work.kind = Kind::grouped_matmul;
     return work;
   };
-  std::vector<Work> kernels{
-      grouped(hidden, 2 * size), vector_work("npu_swiglu", rows * 2 * size, 4, 6 * rows * size, kHalf),
-      grouped(size, hidden), vector_work("npu_moe_token_unpermute", routed, 1, 2 * routed, kHalf)};
-  if (layer.dtype == DType::int8) kernels.insert(kernels.end(), {quantise(rows, hidden), quantise(rows, size)});
-  return kernels;
+  const Work unpermute = vector_work("npu_moe_token_unpermute", routed, 1, 2 * routed, kHalf);
+  if (layer.dtype != DType::int8) {
+    const Work activation = vector_work("npu_swiglu", rows * 2 * size, 4, 6 * rows * size, kHalf);
+    return {grouped(hidden, 2 * size), activation, grouped(size, hidden), unpermute};
+  }
+  // But this one knows the groups. It reads int32 and writes int8.
+  const double own = layer.product.count * layer.product.rows * size;
+  const Work activation = vector_work("npu_dequant_swiglu_quant", 2 * own, 6, 9 * own, kHalf);
+  return {quantise(rows, hidden), grouped(hidden, 2 * size), activation, grouped(size, hidden), unpermute};
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ namespace {
 // Distances are in doublings of a size. A correction holds in full up to the first, and fades out by the second.
 constexpr double kNear = 2.5;
 constexpr double kFar = 3.5;
+constexpr double kAnalyticDistance = 1.5;
 constexpr double kSame = 1e-9;
 constexpr std::size_t kNeighbours = 12;
 constexpr double kOutlier = 0.05;  // a ratio further than this from the others' counts less
@@ -44,11 +45,22 @@ Point sizes_of(const Work& work) {
 Point point_of(const Work& work) {
   Point point = sizes_of(work);
   for (double& size : point) size = std::log2(std::max(size, 1.0 / 16));
+  // Another model's experts say little about these.
+  if (work.kind == Kind::expert_mlp) point[2] *= 2, point[3] *= 2;
   // Queries and keys grow together in a prefill, which should count as one step away.
   if (work.kind == Kind::attention) point[3] *= 0.7, point[4] *= 0.7;
   // How many queries share a key head hardly changes a decode.
   if (work.kind == Kind::decode_attention) point[1] *= 0.4, point[2] *= 0.7;
   return point;
+}
+
+// A few tokens reach this device's experts by the luck of the routing, which the timing does not record.
+double trust_in(const Work& work) {
+  if (work.kind != Kind::expert_mlp) return 1;
+  const Product& p = work.product;
+  const double idle = std::exp(-2 * (p.rows - 1));  // about the chance that an expert gets no token
+  const double variance = idle * (1 - idle * p.count * p.rows / work.routed_rows) / p.count;
+  return 1 / (1 + std::pow(variance / (kOutlier * kOutlier), 2));
 }
 
 double median(std::vector<double> values) {
@@ -70,9 +82,10 @@ Measurements::Measurements(std::span<const Measurement> measurements, const Cost
   for (const auto& [work, seconds] : measurements) {
     const Price plain = reference.price(work);
     const double ratio = seconds / (plain.seconds + plain.call);
-    seen[key_of(work)][point_of(work)].push_back({std::log(ratio), exact ? ratio * plain.seconds : 0});
+    seen[key_of(work)][point_of(work)].push_back({std::log(ratio), exact ? ratio * plain.seconds : 0, trust_in(work)});
     for (const Work& kernel : is_layer(work) ? kernels_of(work) : std::vector<Work>()) {
-      if (is_product(kernel.kind)) seen[key_of(kernel)][point_of(kernel)].push_back({std::log(ratio), 0});
+      if (is_product(kernel.kind))
+        seen[key_of(kernel)][point_of(kernel)].push_back({std::log(ratio), 0, trust_in(work)});
     }
   }
   for (auto& [key, shapes] : seen) {
@@ -85,7 +98,7 @@ Measurements::Measurements(std::span<const Measurement> measurements, const Cost
       std::ranges::sort(samples, {}, &Sample::log_ratio);
       const Sample &low = samples[(samples.size() - 1) / 2], &high = samples[samples.size() / 2];
       points.push_back(point);
-      group.samples.push_back({(low.log_ratio + high.log_ratio) / 2, std::sqrt(low.seconds * high.seconds)});
+      group.samples.push_back({(low.log_ratio + high.log_ratio) / 2, std::sqrt(low.seconds * high.seconds), low.trust});
     }
     group.shapes = Neighbours(std::move(points));
     group.error = group.cross_validate();
@@ -98,9 +111,10 @@ std::optional<double> Measurements::Group::log_ratio(std::span<const Neighbour> 
   double centre = 0;
   for (int round = 0; round < 6; ++round) {
     double sum = 0;
-    double weights = 0;
+    // The analytic time has the say of one more neighbour.
+    double weights = 1 / std::pow(kAnalyticDistance, 4) / (round > 0 ? std::max(kOutlier, std::abs(centre)) : 1);
     for (const auto& [squared_distance, index] : near) {
-      double weight = 1 / std::pow(squared_distance + kSame, 2);
+      double weight = samples[index].trust / std::pow(squared_distance + kSame, 2);
       if (round > 0) weight /= std::max(kOutlier, std::abs(samples[index].log_ratio - centre));
       sum += weight * samples[index].log_ratio;
       weights += weight;

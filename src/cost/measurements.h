@@ -32,6 +32,7 @@ class Measurements {
   struct Sample {
     double log_ratio;  // of measured to analytic
     double seconds;    // of the kernel; 0 where only the ratio is known
+    double trust;      // 1, or less where chance decided how much work was timed
   };
   struct Group {
     Neighbours shapes;
