@@ -1,0 +1,1 @@
+"""TensorCast's interface to foothill's cost model."""

@@ -1,0 +1,84 @@
+"""A runtime's events as a table, and as a Chrome trace."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from foothill import _calls
+from tensor_cast.performance_model.base import PerformanceModel
+from tensor_cast.performance_model.bound_analyzer import BoundAnalyzer
+from tensor_cast.performance_model.op_invoke_info import OpInvokeInfo
+
+
+@dataclasses.dataclass
+class RuntimeEvent:
+    op_invoke_info: OpInvokeInfo
+    perf_results: dict[str, PerformanceModel.Result] = dataclasses.field(default_factory=dict)
+    stream_id: int = 0
+
+
+def total_seconds(events: Sequence[RuntimeEvent], model: str) -> float:
+    return sum(event.perf_results[model].execution_time_s for event in events)
+
+
+def _time(seconds: float) -> str:
+    unit, size = next((each for each in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)) if seconds >= each[1]), ("ns", 1e-9))
+    return f"{seconds / size:.3f}{unit}"
+
+
+def _bound_shares(events: Sequence[RuntimeEvent], model: str) -> list[str]:
+    components = (BoundAnalyzer.components(event.perf_results[model]).values() for event in events)
+    totals = [sum(column) for column in zip(*components, strict=True)]
+    return [f"{total / (sum(totals) or 1):.2%}" for total in totals]
+
+
+def table(events: Sequence[RuntimeEvent], models: Sequence[str], by_shapes: bool, with_bounds: bool) -> str:
+    if not events:
+        return "No events recorded."
+    groups = collections.defaultdict(list)
+    for event in events:
+        key = [str(event.op_invoke_info.func)]
+        key += [BoundAnalyzer.dominant(event.perf_results[models[0]])] if with_bounds else []
+        key += [", ".join(map(str, event.op_invoke_info._input_shapes()))] if by_shapes else []
+        groups[tuple(key)].append(event)
+
+    figures = ["total", "avg", *["memory %", "comm %", "mma %", "gp %"] * with_bounds]
+    header = ["Name", *[f"Bound ({models[0]})"] * with_bounds, *["Input Shapes"] * by_shapes]
+    header += [*(f"{model} {figure}" for model in models for figure in figures), "# of Calls"]
+    rows = []
+    for names, members in sorted(groups.items(), key=lambda group: -total_seconds(group[1], models[0])):
+        row = list(names)
+        for model in models:
+            total = total_seconds(members, model)
+            row += [_time(total), _time(total / len(members)), *(_bound_shares(members, model) if with_bounds else [])]
+        rows.append([*row, str(len(members))])
+
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    rule = ["-" * width for width in widths]
+    lines = [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+        for row in (rule, header, rule, *rows, rule)
+    ]
+    return "\n".join([*lines, *(f"Total time for {model}: {_time(total_seconds(events, model))}" for model in models)])
+
+
+def _described(value: Any) -> str:
+    return ", ".join(f"{_calls.dtype_name(tensor.dtype)}{list(tensor.shape)}" for tensor in _calls.tensors_in(value))
+
+
+def trace(events: Sequence[RuntimeEvent], models: Sequence[str]) -> list[dict[str, Any]]:
+    found: list[dict[str, Any]] = []
+    for pid, model in enumerate(models):
+        found.append({"name": "process_name", "ph": "M", "pid": pid, "args": {"name": f"{model} (PID: {pid})"}})
+        found.append({"name": "thread_name", "ph": "M", "pid": pid, "tid": 0, "args": {"name": "Stream 0"}})
+        now = 0.0
+        for event in events:
+            info, result = event.op_invoke_info, event.perf_results[model]
+            args = {"Inputs": _described(info._inputs()), "Output": _described(info.out)}
+            args["simulation_shapes"] = str(info._input_shapes())
+            args |= {str(key): str(value) for key, value in result.statistics.items()}
+            span = {"ts": now, "dur": result.execution_time_s * 1e6, "pid": pid, "tid": event.stream_id}
+            found.append({"name": str(info.func), "cat": model, "ph": "X", **span, "args": args})
+            now += span["dur"]
+    return found

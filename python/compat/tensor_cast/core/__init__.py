@@ -1,0 +1,1 @@
+"""One step of a whole language model."""

@@ -1,0 +1,1 @@
+"""Models that turn one operator call into a predicted time."""

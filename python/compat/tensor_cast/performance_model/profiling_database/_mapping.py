@@ -1,0 +1,37 @@
+"""A database's op_mapping.yaml. Only the keys that decide a lookup are read."""
+
+from pathlib import Path
+
+import pydantic
+import yaml
+
+from foothill import _files
+from foothill._errors import InputError
+
+MAX_BYTES = 1 << 20
+
+
+class Entry(pydantic.BaseModel):
+    kernel_type: str | None = None
+    alternate_kernel_types: list[str] = []
+    tc_input_count: pydantic.NonNegativeInt | None = None
+    zero_cost: bool = False
+
+    def kernel_types(self) -> list[str]:
+        return [self.kernel_type, *self.alternate_kernel_types] if self.kernel_type else []
+
+
+class Mapping(pydantic.BaseModel):
+    communication_data_ref: str | None = None
+    operator_mappings: dict[str, Entry] = {}
+
+
+def read_mapping(folder: Path) -> Mapping:
+    path = folder / "op_mapping.yaml"
+    if not path.exists():
+        return Mapping()
+    try:
+        data = yaml.safe_load(_files.read_text(path, MAX_BYTES))
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path}: {' '.join(str(error).split())}") from None
+    return _files.validate(Mapping, data or {}, str(path))
