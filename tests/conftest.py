@@ -1,4 +1,6 @@
+import dataclasses
 import os
+import sys
 
 import pytest
 
@@ -58,3 +60,26 @@ class Watch:
 @pytest.fixture
 def watch():
     return Watch()
+
+
+@dataclasses.dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def foothill(tmp_path, monkeypatch, capsys):
+    """The command line, in this process and in a scratch folder."""
+    from foothill._cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["foothill", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return Outcome(ending.value.code, *capsys.readouterr())
+
+    return call

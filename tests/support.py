@@ -9,6 +9,7 @@ import textwrap
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"  # published data, where it is at hand
 FOOTHILL = [sys.executable, "-m", "foothill"]
 MARKUP = "<img src=x onerror=alert(1)>"  # fit for a file's name
 

@@ -1,5 +1,43 @@
 """Develop for Huawei Ascend NPUs without one.
 
-Every interpreter imports this package as it starts, so it must stay empty. That is also before
-pytest could rewrite its asserts, of which it would warn without the word PYTEST_DONT_REWRITE.
+Every interpreter imports this package as it starts, so it loads nothing until a name is used. That is
+also before pytest could rewrite its asserts, of which it would warn without the word PYTEST_DONT_REWRITE.
 """
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from foothill._devices import devices
+    from foothill._diff.changes import diff
+    from foothill._doctor import doctor
+    from foothill._errors import BuildError, InputError
+    from foothill._llm.estimate import estimate
+    from foothill._measured import calibrate, compare
+    from foothill._run import run
+    from foothill._serving.simulation import simulate
+    from foothill._tuning.tuning import tune
+
+__all__ = [
+    "BuildError",
+    "InputError",
+    "calibrate",
+    "compare",
+    "devices",
+    "diff",
+    "doctor",
+    "estimate",
+    "run",
+    "simulate",
+    "tune",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'foothill' has no attribute {name!r}")
+        from foothill import _api
+
+        return globals().setdefault(name, _api.load(name))
+
+    def __dir__() -> list[str]:
+        return __all__

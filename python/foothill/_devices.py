@@ -1,6 +1,7 @@
 """`foothill devices`: the chips and their figures."""
 
 import json
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -12,12 +13,20 @@ from foothill import _chips, _core, _files
 FORMAT = 1
 
 
+def _chosen(device: str | None) -> list[_core.Chip]:
+    return _core.chips() if device is None else [_chips.resolve(device)]
+
+
+def devices(device: str | None = None) -> dict[str, Any]:
+    """The figures of every built-in chip, or of the one given."""
+    return {"format": FORMAT, "default": _chips.DEFAULT, "devices": list(map(_chips.describe, _chosen(device)))}
+
+
 def show_devices(device: str | None, json_destination: str | None) -> None:
-    chips = _core.chips() if device is None else [_chips.resolve(device)]
+    chips = _chosen(device)
     if json_destination is not None:
         _files.check_writable(json_destination, "--json")
-        document = {"format": FORMAT, "default": _chips.DEFAULT, "devices": [_chips.describe(chip) for chip in chips]}
-        _files.write_text(json_destination, json.dumps(document, indent=2) + "\n")
+        _files.write_text(json_destination, json.dumps(devices(device), indent=2) + "\n")
     if json_destination == _files.STANDARD_OUTPUT:
         return
 

@@ -21,6 +21,9 @@ Json = dict[str, Any]
 
 def _by_kind(paths: Sequence[str], has_serving_options: bool) -> tuple[list[str], list[str]]:
     """Profiles of kernels, and measurements of serving."""
+    if not paths:
+        raise InputError("give at least one file of measurements")
+    paths = [paths] if isinstance(paths, str) else paths
     kernels, serving = [], []
     for path in paths:
         found = recognition.serving_files(path)

@@ -5,9 +5,10 @@ import importlib.machinery
 import importlib.util
 import json
 import os
+import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from foothill import _build, _child, _environment, _files, _switch
@@ -50,51 +51,41 @@ def _check_target(job: Job) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class _Outcome:
-    status: int
+    report: Json
+    findings: Findings
     records: list[Record]  # of the processes that used the device
     schedules: list[Json]  # of tile kernels
-    compiled: list[Json]  # what was done to each graph
     complete: bool  # whether every process that began its record could finish it
 
 
-def _execute(job: Job, command: list[str]) -> _Outcome:
-    with tempfile.TemporaryDirectory(prefix="foothill-", ignore_cleanup_errors=True) as folder:
-        environment = {
-            "TILE_FWK_DEVICE_ID": "0",  # tile programs refuse to start without it
-            **os.environ,
-            **Recording(folder, job.check, trace=True).environment(),
-            _switch.VARIABLE: _switch.FORCE,
-            **store.environment(job.device, job.calibration),
-            **({} if job.values else {_environment.NO_VALUES: "1"}),
-        }
-        # Where a document goes to standard output, the program's own output must not mix with it.
-        stdout = sys.stderr if _files.STANDARD_OUTPUT in job.outputs.values() else None
-        status = _child.run([sys.executable, *command], environment, stdout)
-        records = [Record.read(path) for path in sorted(Path(folder).glob("*.json"))]
-        # Not in the order of starting, which for processes side by side differs from run to run.
-        used = sorted((record for record in records if record.data["used"]), key=Record.order)
-        complete = not any(Path(folder).glob("*.json.draft"))
-        return _Outcome(status, used, tiles.read_schedules(Path(folder)), compiled.read(Path(folder)), complete)
+# Runs a command in an environment, and gives its exit status.
+_Spawn = Callable[[list[str], dict[str, str]], int]
 
 
-def _page(report: Json, outcome: _Outcome) -> str:
-    from foothill._pages import page  # slow to import
-
-    return page("run", {**report, "records": outcome.records, "schedules": outcome.schedules})
-
-
-def run(job: Job) -> int:
-    """Returns the exit status, negative where a signal ended the program."""
+def _execute(job: Job, spawn: _Spawn) -> _Outcome:
     costs = _environment.machine_settings(job.device, job.calibration).costs
     _check_target(job)
     _files.check_apart(job.outputs, {} if job.is_module else {job.target: "the script"})
     suppressions = Suppressions.find([Path.cwd()] if job.is_module else [Path(job.target).parent, Path.cwd()])
-    _switch.force()
     _build.backend(retry=True)
 
     command = ["-m"] * job.is_module + [job.target, *job.arguments]
-    outcome = _execute(job, command)
-    status, records = outcome.status, outcome.records
+    with tempfile.TemporaryDirectory(prefix="foothill-", ignore_cleanup_errors=True) as name:
+        environment = {
+            "TILE_FWK_DEVICE_ID": "0",  # tile programs refuse to start without it
+            **os.environ,
+            **Recording(name, job.check, trace=True).environment(),
+            _switch.VARIABLE: _switch.FORCE,
+            **store.environment(job.device, job.calibration),
+            **({} if job.values else {_environment.NO_VALUES: "1"}),
+        }
+        status, folder = spawn([sys.executable, *command], environment), Path(name)
+        every = [Record.read(path) for path in sorted(folder.glob("*.json"))]
+        complete = not any(folder.glob("*.json.draft"))
+        schedules, graphs = tiles.read_schedules(folder), compiled.read(folder)
+
+    # Not in the order of starting, which for processes side by side differs from run to run.
+    records = sorted((record for record in every if record.data["used"]), key=Record.order)
     findings = Findings.of(records, suppressions)
     about = {
         "command": command,
@@ -102,27 +93,72 @@ def run(job: Job) -> int:
         "exit_status": status,
         "checked": job.check,
         "values": job.values and not _environment.skips_values(),
-        "tile_kernels": [tiles.figures(schedule) for schedule in outcome.schedules],
-        "compiled": outcome.compiled,
+        "tile_kernels": [tiles.figures(schedule) for schedule in schedules],
+        "compiled": graphs,
     }
-    report = document(records, findings, costs, about)
-    print_summary(report, traced="--trace" in job.outputs)
+    return _Outcome(document(records, findings, costs, about), findings, records, schedules, complete)
+
+
+def _page(outcome: _Outcome) -> str:
+    from foothill._pages import page  # slow to import
+
+    return page("run", {**outcome.report, "records": outcome.records, "schedules": outcome.schedules})
+
+
+_WRITERS: dict[str, Callable[[_Outcome], str]] = {
+    "--json": lambda outcome: json.dumps(outcome.report, indent=2) + "\n",
+    "--html": _page,
+    "--trace": lambda outcome: chrome_trace(outcome.records, outcome.report["device"]["name"]),
+    "--sarif": lambda outcome: sarif(outcome.findings),
+}
+
+
+def _write(job: Job, outcome: _Outcome) -> Iterator[str]:
+    """Yields what went wrong. After one file fails the others may still succeed, and the run was long."""
     if not outcome.complete:  # a report that lacks a process would pass for a clean and quick one
         advice = f"make room in {tempfile.gettempdir()}, or set TMPDIR"
-        print(f"foothill: a process could not save its record, so no file is written; {advice}", file=sys.stderr)
-        return status or BAD_INPUT
-
-    writers: dict[str, Callable[[], str]] = {
-        "--json": lambda: json.dumps(report, indent=2) + "\n",
-        "--html": lambda: _page(report, outcome),
-        "--trace": lambda: chrome_trace(records, costs.chip.name),
-        "--sarif": lambda: sarif(findings),
-    }
-    unwritten = False
+        yield f"a process could not save its record, so no file is written; {advice}"
+        return
     for option, destination in job.outputs.items():
         try:
-            _files.write_text(destination, writers[option]())
-        except InputError as error:  # the others may still succeed, and the run was long
-            print(f"foothill: {option} {error}", file=sys.stderr)
-            unwritten = True
-    return status or (GATE_FAILED if findings.failing(job.strict) else BAD_INPUT if unwritten else 0)
+            _files.write_text(destination, _WRITERS[option](outcome))
+        except InputError as error:
+            yield f"{option} {error}"
+
+
+def run_command(job: Job) -> int:
+    """Returns the exit status, negative where a signal ended the program."""
+    # Where a document goes to standard output, the program's own output must not mix with it.
+    stdout = sys.stderr if _files.STANDARD_OUTPUT in job.outputs.values() else None
+    outcome = _execute(job, lambda command, environment: _child.run(command, environment, stdout))
+    print_summary(outcome.report, traced="--trace" in job.outputs)
+    problems = list(_write(job, outcome))
+    for problem in problems:
+        print(f"foothill: {problem}", file=sys.stderr)
+    failed = outcome.findings.failing(job.strict)
+    return int(outcome.report["exit_status"]) or (GATE_FAILED if failed else BAD_INPUT if problems else 0)
+
+
+def run(
+    script: str,
+    arguments: Sequence[str] = (),
+    *,
+    module: bool = False,
+    device: str | None = None,
+    calibration: str | None = None,
+    check: bool = True,
+    values: bool = True,
+    html: str | None = None,
+    trace: str | None = None,
+    sarif: str | None = None,
+) -> Json:
+    """Runs a program on virtual NPUs, in a process of its own. If it fails, the report's `exit_status` says so."""
+    if isinstance(arguments, str):
+        raise InputError("arguments must be a list, such as ['--epochs', '1']")
+    given = {"--html": html, "--trace": trace, "--sarif": sarif}
+    outputs = {option: destination for option, destination in given.items() if destination is not None}
+    job = Job(script, module, list(map(str, arguments)), device, calibration, check, values, False, outputs)
+    outcome = _execute(job, lambda command, environment: subprocess.call(command, env=environment))
+    if problems := list(_write(job, outcome)):
+        raise InputError("; ".join(problems))
+    return outcome.report

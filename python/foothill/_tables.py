@@ -154,6 +154,8 @@ def _lines_of(path: str, file: io.TextIOWrapper, limit_bytes: int) -> Iterator[s
             raise _files.too_large(path, limit_bytes)
         if len(text) == _MAX_LINE or "\0" in text:
             raise InputError(f"{path}: line {line}: this is not CSV text; a workbook must be saved as CSV first")
+        if text[-1] not in "\r\n" and text.count('"') % 2:
+            raise InputError(f"{path}: line {line}: the row is cut off inside a quoted cell")
         yield text
 
 

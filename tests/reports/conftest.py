@@ -1,12 +1,9 @@
-import dataclasses
 import shutil
 import subprocess
-import sys
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from foothill._cli import main
 from support import MARKUP, ROOT, foothill_run, write
 
 PROGRAM = f"""
@@ -61,27 +58,6 @@ def racy_again(racy):
 def long(tmp_path_factory):
     """Likewise for that program in another folder, with its race mended and a million more launches."""
     return run_program(tmp_path_factory.mktemp("long"), "--long")
-
-
-@dataclasses.dataclass
-class Outcome:
-    status: int
-    out: str
-    err: str
-
-
-@pytest.fixture
-def foothill(tmp_path, monkeypatch, capsys):
-    """The command line, in this process and in a scratch folder."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["foothill", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        return Outcome(ending.value.code, *capsys.readouterr())
-
-    return call
 
 
 @pytest.fixture(scope="module")

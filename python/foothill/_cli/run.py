@@ -37,7 +37,7 @@ def run(
     job = _run.Job(
         target, is_module, arguments or [], device, calibration, not no_check, not no_values, strict, outputs
     )
-    status = _run.run(job)
+    status = _run.run_command(job)
     if status < 0:
         _child.die_of(-status)
     raise typer.Exit(status)

@@ -98,7 +98,7 @@ _DECODER_CLASS = re.compile(r"(ForCausalLM|ForConditionalGeneration|LMHeadModel)
 def identify(path: Path, config: Mapping[str, Any], text: Mapping[str, Any]) -> tuple[str, Traits]:
     """`text` is the language part of `config`, or all of it."""
     listed = text.get("architectures") or config.get("architectures")
-    class_name = str(listed[0] if isinstance(listed, list) else config.get("_class_name", ""))
+    class_name = str(listed[0] if listed and isinstance(listed, list) else config.get("_class_name", ""))
     model_type = text.get("model_type") or config.get("model_type")
     if model_type is None and (stem := _DECODER_CLASS.sub("", class_name).lower()):
         model_type = next((name for name in FAMILIES if name.replace("_", "") == stem), None)

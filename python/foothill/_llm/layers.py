@@ -10,7 +10,7 @@ MAX_LAYERS = 4096
 MAX_PARAMETERS = 1e15
 
 _FULL, _SLIDING, _LINEAR = "full_attention", "sliding_attention", "linear_attention"
-_SAME_AS_FULL = ("attention", "deepseek_sparse_attention")
+_SAME_AS_FULL = ("attention", "deepseek_sparse_attention", "indexed_attention")
 
 # Keys that switch on a structure with no model here.
 _UNMODELLED = (

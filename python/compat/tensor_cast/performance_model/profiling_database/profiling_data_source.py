@@ -3,6 +3,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from foothill import _calls, _chips, _core
 from foothill._calibration import calibrate, kernels, profiles
@@ -17,6 +18,20 @@ from tensor_cast.performance_model.profiling_database.data_source import (
     QuerySource,
     ShapeMatchInfo,
 )
+
+
+class _Row(NamedTuple):
+    kernel: kernels.Kernel
+    size: float
+    microseconds: float
+
+
+def _group(work: _core.Work) -> tuple[str, str]:
+    return work.kind, "" if work.cube_flops else work.family
+
+
+def _size(work: _core.Work) -> float:
+    return work.cube_flops + work.memory_bytes
 
 
 def _cells(tensors: object) -> tuple[str, str]:
@@ -45,9 +60,9 @@ class ProfilingDataSource(DataSourcePerformanceModel):
         calibration, _ = calibrate.measure(files, chip)
         self._costs = calibration.cost_model(chip)
         self._rows = collections.defaultdict(list)
-        for kernel in calibration.timings:
+        for kernel, timing in calibration.timings.items():
             work = kernels.work_of(kernel)
-            self._rows[work.kind, work.family].append((kernel, work))
+            self._rows[_group(work)].append(_Row(kernel, _size(work), timing.microseconds))
         self._kernel_types = {kernel.type for kernel in calibration.timings}
 
     def _entry(self, info: OpInvokeInfo) -> Entry | None:
@@ -69,12 +84,12 @@ class ProfilingDataSource(DataSourcePerformanceModel):
     def _find(self, info: OpInvokeInfo, source: str) -> tuple[float, dict[str, str], list[list[int]]] | None:
         """The microseconds, and the details and shapes of the nearest row, of a price that has this source."""
         for work in self._works(info):
-            price, rows = self._costs.price(work), self._rows[work.kind, work.family]
-            sizes = [row.cube_flops + row.memory_bytes for _, row in rows]
-            size = work.cube_flops + work.memory_bytes
-            if price.source == source and rows and (source == "measured" or min(sizes) <= size <= max(sizes)):
-                kernel, _ = rows[min(range(len(rows)), key=lambda index: abs(sizes[index] - size))]
-                return price.seconds * 1e6, {"kernel_type": kernel.type}, kernels.shapes_of(kernel.input_shapes)
+            price, rows, size = self._costs.price(work), self._rows[_group(work)], _size(work)
+            between = any(row.size <= size for row in rows) and any(row.size >= size for row in rows)
+            if price.source == source and rows and (source == "measured" or between):
+                microseconds = price.seconds * 1e6
+                kernel = min(rows, key=lambda row: (abs(row.size - size), abs(row.microseconds - microseconds))).kernel
+                return microseconds, {"kernel_type": kernel.type}, kernels.shapes_of(kernel.input_shapes)
         return None
 
     def lookup(self, op_invoke_info: OpInvokeInfo) -> QueryResult | None:

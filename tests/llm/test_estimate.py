@@ -1,0 +1,104 @@
+import json
+import random
+
+import pytest
+
+from foothill import InputError, estimate
+from support import ROOT
+
+DENSE, LATENT = (ROOT / "examples/models" / name for name in ("qwen3-32b", "deepseek-v3"))
+
+
+def changed(folder, base=DENSE, **changes):
+    (folder / "config.json").write_text(json.dumps(json.loads((base / "config.json").read_text()) | changes))
+    return folder
+
+
+def test_memory_of_a_dense_model_by_hand():
+    report = estimate(DENSE, tp=4, batch=3, input_len=900, output_len=100)
+    assert report["parameters"] == 32_762_123_264
+    assert report["weight_bytes"] == pytest.approx(2 * report["parameters"] / 4, rel=1e-3)
+    assert report["kv_cache_bytes"] == 3 * 1000 * 64 * 2 * (8 // 4) * 128 * 2
+
+
+def test_a_latent_cache_is_not_split_and_can_be_quantised():
+    layout = {"tp": 8, "ep": 32, "quant": "w8a8", "batch": 4, "input_len": 900, "output_len": 100}
+    assert estimate(LATENT, **layout)["kv_cache_bytes"] == 1000 * 61 * (512 + 64) * 2
+    assert estimate(LATENT, **layout, kv_quant="int8")["kv_cache_bytes"] == 1000 * 61 * (512 + 64)
+
+
+def test_a_window_bounds_the_cache_and_the_time(tmp_path):
+    model = changed(tmp_path, use_sliding_window=True, sliding_window=256, max_window_layers=0)
+    short, long = (estimate(model, tp=2, input_len=length) for length in (1000, 30_000))
+    assert (short["kv_cache_bytes"], short["decode_seconds"]) == (long["kv_cache_bytes"], long["decode_seconds"])
+
+
+def test_decode_waits_for_the_weights_and_prefill_for_the_cube():
+    report = estimate(DENSE, tp=2, input_len=4096)
+    chip = report["device"]
+    assert (report["prefill"]["bound"], report["decode"]["bound"]) == ("compute", "memory")
+    assert 1 < report["decode_seconds"] / (report["weight_bytes"] / chip["memory_bytes_per_second"]) < 2
+    assert 1 < report["prefill_seconds"] / (report["prefill"]["matmul_flops"] / chip["cube_bf16_flops"]) < 3
+
+
+def test_the_largest_batch_is_the_last_that_fits():
+    largest = estimate(DENSE, tp=2)["max_batch"]
+    assert [estimate(DENSE, tp=2, batch=batch)["fits"] for batch in (largest, largest + 1)] == [True, False]
+
+
+@pytest.mark.parametrize("model", [DENSE, LATENT])
+def test_every_remedy_fits(foothill, model):
+    shown = foothill("estimate", model, "--device", "910B4", "--json", "a.json")
+    assert "DOES NOT FIT" in shown.out and "Prefill" not in shown.out
+    with open("a.json") as file:
+        remedies = json.load(file)["would_fit"]
+    assert remedies
+    for remedy in remedies:
+        assert "Fits" in foothill("estimate", model, "--device", "910B4", *remedy.partition(" (")[0].split()).out
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        ("--tp 3", "does not divide 64 attention heads. --tp can be 1, 2, 4, 8"),
+        ("--ep 2", "has none"),
+        ("--pp 65", "64 layers"),
+        ("--quant w3", "--quant w3"),
+        ("--batch 0", "--batch 0"),
+        ("--input-len 99999999", "at most|must be from"),
+        ("--calibration nowhere", "nowhere"),
+    ],
+)
+def test_bad_flags(foothill, flags, named):
+    shown = foothill("estimate", DENSE, *flags.split())
+    assert shown.status == 2 and any(words in shown.err for words in named.split("|"))
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"model_type": "mamba"}, "model_type mamba.* is not modelled"),
+        ({"layer_types": ["conv"] * 64}, "'conv' are not modelled"),
+        ({"hidden_size": None}, "hidden_size is missing"),
+        ({"num_key_value_heads": 7}, "num_key_value_heads"),
+    ],
+)
+def test_bad_configs(tmp_path, changes, named):
+    with pytest.raises(InputError, match=f"config.json: .*{named}"):
+        estimate(changed(tmp_path, **changes))
+
+
+@pytest.mark.parametrize("base", [DENSE, LATENT])
+def test_mutated_configs_give_a_time_or_a_clear_error(tmp_path, base):
+    chance = random.Random(0)
+    keys = [*json.loads((base / "config.json").read_text()), "layer_types", "sliding_window", "architectures"]
+    keys += ["text_config", "quantization_config", "index_topk", "mlp_only_layers", "tie_word_embeddings"]
+    values = [None, 0, -1, 1, 3, 2.5, 1 << 20, 1e30, float("nan"), "8", "", [], [[]], {}, {"a": 1}, True]
+    outcomes = set()
+    for _ in range(300):
+        changed(tmp_path, base, **{key: chance.choice(values) for key in chance.sample(keys, 2)})
+        try:
+            outcomes.add(0 < estimate(tmp_path)["decode_seconds"] < 1e9)
+        except InputError:
+            outcomes.add("refused")
+    assert outcomes == {True, "refused"}
