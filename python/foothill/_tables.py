@@ -1,5 +1,6 @@
 """The one reader of CSV files, as programs write them and as people save them."""
 
+import collections
 import contextlib
 import csv
 import functools
@@ -96,19 +97,17 @@ class Table:
             raise self.error(self.header_line + reader.line_num, str(error)) from None
 
     def _decimal_mark(self, column: int) -> str:
-        """As the column's other numbers show it, else as is usual with the separator."""
+        """As the column's other numbers show it, else the other columns'. With no sign, a point is a point."""
         if column not in self._marks:
-            self._marks[column] = "," if self._separator == ";" else "."
+            own: collections.Counter[str] = collections.Counter()
+            others: collections.Counter[str] = collections.Counter()
             with contextlib.suppress(csv.Error):
                 for cells in csv.reader(self._head, delimiter=self._separator):
-                    text = cells[column].strip() if column < len(cells) else ""
-                    found = re.fullmatch(r"[+-]?[\d.,]*([.,])\d+", text)
-                    if found and not _AMBIGUOUS.fullmatch(text) and text.count(found[1]) == 1:
-                        self._marks[column] = found[1]
-                        break
-                else:  # with no sign of a decimal comma, a point is a point
-                    if any("." in line for line in self._head):
-                        self._marks[column] = "."
+                    for place, (name, cell) in enumerate(zip(self._keys, cells, strict=False)):
+                        if "shape" not in name:  # which are lists, with commas
+                            (own if place == column else others).update(_sure_mark(cell.strip()))
+            usual = "," if self._separator == ";" and not any("." in line for line in self._head) else "."
+            self._marks[column] = next((mark for mark, _ in (own or others).most_common(1)), usual)
         return self._marks[column]
 
     def number(self, line: int, cells: list[str], column: int) -> float:
@@ -139,6 +138,12 @@ class Table:
         if not value.is_integer():
             raise self.error(line, f"{self.names[column]}: {text[:40]!r} is not a whole number")
         return int(value)
+
+
+def _sure_mark(text: str) -> str:
+    """The decimal mark of a number that can be read only one way, or nothing."""
+    found = re.fullmatch(r"[+-]?[\d.,]*([.,])\d+", text) if len(text) < 40 else None
+    return found[1] if found and not _AMBIGUOUS.fullmatch(text) and text.count(found[1]) == 1 else ""
 
 
 def _is_thousands(text: str) -> bool:

@@ -24,7 +24,12 @@ SIZES = {
 }
 OWN_SIZES = {
     "gpt2": {"vocab_size": 100, "n_embd": 64, "n_layer": 4, "n_head": 8},
-    "gemma4": {"hidden_size_per_layer_input": 0},
+    "gemma4": {
+        "hidden_size_per_layer_input": 0,
+        "global_head_dim": 32,
+        "attention_k_eq_v": True,
+        "num_global_key_value_heads": 1,
+    },
 }
 # The others have remote code, or share their traits with one of these.
 BUILT = sorted(

@@ -92,7 +92,7 @@ def test_bad_configs(tmp_path, changes, named):
 def test_mutated_configs_give_a_time_or_a_clear_error(tmp_path, base):
     chance = random.Random(0)
     keys = [*json.loads((base / "config.json").read_text()), "layer_types", "sliding_window", "architectures"]
-    keys += ["text_config", "quantization_config", "index_topk", "mlp_only_layers", "tie_word_embeddings"]
+    keys += ["text_config", "quantization_config", "index_topk", "mlp_only_layers", "per_layer_config"]
     values = [None, 0, -1, 1, 3, 2.5, 1 << 20, 1e30, float("nan"), "8", "", [], [[]], {}, {"a": 1}, True]
     outcomes = set()
     for _ in range(300):

@@ -8,6 +8,7 @@ from typing import Any
 from foothill import _chips, _core
 from foothill._calibration import profiles
 from foothill._calibration.kernels import Kernel, Unusable, work_of
+from foothill._errors import InputError
 
 FORMAT = 1
 
@@ -50,6 +51,8 @@ def compare(files: Sequence[str], costs: _core.CostModel) -> Json:
             ratios[found["family"]].append(found["predicted"]["duration_us"] / row.microseconds)
         where = {"file": row.path, "line": row.line, "kernel": row.kernel.type, "shapes": row.kernel.input_shapes}
         rows.append({**where, **found, "measured": {"duration_us": row.microseconds}})
+    if not rows:
+        raise InputError(f"{', '.join(files[:3])}: there are no rows under the header")
     return {
         "format": FORMAT,
         "kind": "kernels",

@@ -20,6 +20,9 @@ class Keys:
     def error(self, problem: str) -> InputError:
         return InputError(f"{self._path}: {problem}")
 
+    def changed(self, changes: Mapping[str, Any]) -> "Keys":
+        return Keys(self._path, {**self._given, **changes}, self._defaults)
+
     def _first(self, names: tuple[str, ...]) -> tuple[str, Any]:
         for name in names:
             if self._given.get(name) is not None:
@@ -39,7 +42,7 @@ class Keys:
                 raise self.error(f"{name} is missing")
             return otherwise
         if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= most or value % 1:
-            raise self.error(f"{name} must be a whole number from {least} to {most:,}, but is {str(value)[:40]}")
+            raise self.error(f"{name} must be a whole number from {least} to {most:,}, but is {repr(value)[:40]}")
         return int(value)
 
     def count(self, *names: str) -> int:
@@ -49,7 +52,7 @@ class Keys:
     def flag(self, *names: str) -> bool:
         name, value = self._first(names)
         if value not in (None, True, False):
-            raise self.error(f"{name} must be true or false, but is {str(value)[:40]}")
+            raise self.error(f"{name} must be true or false, but is {repr(value)[:40]}")
         return bool(value)
 
     def items(self, name: str, length: int | None = None) -> list[Any] | None:

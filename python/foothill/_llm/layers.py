@@ -11,6 +11,7 @@ MAX_PARAMETERS = 1e15
 
 _FULL, _SLIDING, _LINEAR = "full_attention", "sliding_attention", "linear_attention"
 _SAME_AS_FULL = ("attention", "deepseek_sparse_attention", "indexed_attention")
+_PER_LAYER = ("head_dim", "num_attention_heads", "num_key_value_heads", "intermediate_size", "sliding_window")
 
 # Keys that switch on a structure with no model here.
 _UNMODELLED = (
@@ -59,6 +60,21 @@ def _sparse_layers(keys: Keys, count: int) -> list[bool]:
     return [
         index >= first and index not in dense and (index + 1) % step == 0 == index % every for index in range(count)
     ]
+
+
+def _own_sizes(keys: Keys, count: int) -> list[tuple[tuple[str, int | None], ...]]:
+    """For each layer, the keys that it has values of its own for."""
+    given = keys.get("per_layer_config")
+    if given is None:
+        return [()] * count
+    if not isinstance(given, dict) or not all(isinstance(own, dict) for own in given.values()):
+        raise keys.error("per_layer_config must have an object for each layer that differs")
+    if others := {name for own in given.values() for name in own} - set(_PER_LAYER):
+        raise keys.error(f"per_layer_config: layers that differ in {min(others)[:40]!r} are not modelled")
+    by_layer = {index.lstrip("0") or "0": own for index, own in given.items()}
+    changes = (by_layer.get(str(index), {}) for index in range(count))
+    # It is the newer spelling of global_head_dim.
+    return [(("global_head_dim", None), *((name, keys.changed(own).size(name)) for name in own)) for own in changes]
 
 
 def _latent(keys: Keys, mixer: _core.Mixer) -> int:
@@ -152,6 +168,9 @@ def architecture_of(keys: Keys, traits: Traits) -> _core.Architecture:
     model.tied_embeddings = keys.flag("tie_word_embeddings")
     model.small_parameters = model.hidden * (traits.learned_positions * model.max_positions + traits.layer_norm)
     count = keys.size("num_hidden_layers", "n_layer", most=MAX_LAYERS)
-    alike = collections.Counter(zip(_layer_types(keys, count), _sparse_layers(keys, count), strict=True))
-    model.stack = [_layers(keys, traits, layer_type, sparse, times) for (layer_type, sparse), times in alike.items()]
+    each = zip(_own_sizes(keys, count), _layer_types(keys, count), _sparse_layers(keys, count), strict=True)
+    model.stack = [
+        _layers(keys.changed(dict(sizes)), traits, layer_type, sparse, times)
+        for (sizes, layer_type, sparse), times in collections.Counter(each).items()
+    ]
     return model
