@@ -137,23 +137,32 @@ class Problem {
                                                    [&](const Sequence& s) { return s.keys < call_.key.size(2); });
     if (kernel_device() < 0 || (p.block_table == nullptr && !padded) || call_.key.numel() == 0) return;
     for (const MaybeTensor& cache : {MaybeTensor(call_.key), MaybeTensor(call_.value), call_.key_rest}) {
-      if (!cache) continue;
-      std::vector<std::int64_t> rows;
-      for (std::int64_t index = 0; index < count_; ++index) {
-        for (std::int64_t key = 0; key < call_.sequences[index].keys; ++key) {
-          const bool paged = p.block_table != nullptr;
-          const std::int64_t batch = paged ? p.block_table[index * p.table_stride + key / p.block_size] : index;
-          rows.push_back(batch * cache->stride(0) +
-                         (paged ? key % p.block_size : call_.sequences[index].first_key + key) * cache->stride(2));
-        }
-      }
-      touches_only(cache->select(2, 0).select(0, 0), rows);
+      if (cache) touches_only(cache->select(2, 0).select(0, 0), rows_read(*cache));
     }
   }
 
   Attention p;
 
  private:
+  // Where each key is, in elements.
+  std::vector<std::int64_t> rows_read(const Tensor& cache) const {
+    const std::int64_t batch_stride = cache.stride(0);
+    const std::int64_t row_stride = cache.stride(2);
+    std::vector<std::int64_t> rows;
+    rows.reserve(count_ * keys_);
+    const auto add = [&](std::int64_t batch, std::int64_t first, std::int64_t count) {
+      for (std::int64_t row = first; row < first + count; ++row)
+        rows.push_back(batch * batch_stride + row * row_stride);
+    };
+    for (std::int64_t index = 0; index < count_; ++index) {
+      const Sequence& s = call_.sequences[index];
+      if (p.block_table == nullptr) add(index, s.first_key, s.keys);
+      for (std::int64_t block = 0; p.block_table != nullptr && block * p.block_size < s.keys; ++block)
+        add(p.block_table[index * p.table_stride + block], 0, std::min(p.block_size, s.keys - block * p.block_size));
+    }
+    return rows;
+  }
+
   static Strided strided(const Tensor& tensor, DType dtype) {
     const auto stride = [&](int dim) { return tensor.size(dim) == 1 ? 0 : tensor.stride(dim); };
     return {tensor.data_ptr(), dtype, stride(0), stride(1), stride(2), stride(3)};

@@ -5,7 +5,6 @@
 // the rows for kLanes / kRows keys, and one softmax serves them all.
 
 constexpr Index kDecodeTile = 32;  // keys
-constexpr Index kCacheLine = 64;
 
 // Prefetches the next tile a line at a time, so that it has gone as far as the arithmetic on this one.
 // Requests in bursts, or out of the order of memory, get half of the bandwidth. Non-temporal ones get a

@@ -44,6 +44,8 @@ inline void pack_right(const Matmul& p, const Block& block, Index k, Index depth
   }
   for (Index column = 0; column < block.columns; column += kLanes) {
     for (Index at = 0; at < std::min<Index>(kLanes, block.columns - column); ++at) {
+      if (const Index ahead = block.column + column + at + kLanes; ahead < p.columns)
+        prefetch_row(element(p.right, block.batch, k, ahead), p.right.dtype, depth);
       Format::load_words(element(p.right, block.batch, k, block.column + column + at), p.right.dtype, depth,
                          spare + at * padded(kBlockDepth));
     }
@@ -69,7 +71,10 @@ inline void multiply_block(const Matmul& p, const Block& block) {
         Format::load_words(element(p.left, block.batch, block.row + row + at, k), p.left.dtype, depth,
                            left + at * kLeftStride);
       }
-      for (Index column = 0; column < block.columns; column += kPanel) {
+      for (Index column = 0, ahead = row + kStrip; column < block.columns; column += kPanel) {
+        // The next strip arrives while this one is multiplied.
+        for (; ahead < std::min(block.rows, row + kStrip + kStrip * (column + kPanel) / kBlockColumns); ++ahead)
+          prefetch_row(element(p.left, block.batch, block.row + ahead, k), p.left.dtype, depth);
         const Product product{left,    kLeftStride,
                               1,       packed + column * kBlockDepth,
                               kPanel,  sums + row * kStride + column,

@@ -76,6 +76,13 @@ inline char* advance(void* data, DType dtype, Index elements) {
   return static_cast<char*>(data) + elements * bytes_of(dtype);
 }
 
+constexpr Index kCacheLine = 64;
+
+// Into L2, for rows that are too short and too far apart for the CPU to foresee.
+inline void prefetch_row(const char* from, DType dtype, Index count) {
+  for (Index byte = 0; byte < count * bytes_of(dtype); byte += kCacheLine) __builtin_prefetch(from + byte, 0, 2);
+}
+
 template <DType kType>
 inline Floats load_as(const char* from) {
   if constexpr (kType == DType::float16) return from_fp16(load<Halves>(from));
