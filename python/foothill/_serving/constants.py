@@ -24,6 +24,7 @@ class Constants(pydantic.BaseModel, frozen=True, extra="forbid"):
 
     # The device's time, against the cost model's.
     kernel_gap_seconds: Positive = 0
+    exchange_seconds: Positive = 0  # that ranks wait for each other in a collective, for each doubling of their number
     decode_scale: Positive = 1
     decode_attention_scale: Positive = 1
     prefill_scale: Positive = 1

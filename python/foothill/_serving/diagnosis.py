@@ -129,6 +129,11 @@ def _request_warnings(run: Simulated, timings: Timings) -> Iterator[dict[str, st
     )
     if cut.any():
         yield note("truncated", f"Cut {counted(int(cut.sum()), 'request')} short; see maxIterTimes and maxSeqLen.")
+    load = run.requests.load
+    if load.workload and trace.seconds is None and not (load.concurrency or load.rate or load.arrival):
+        yield note(
+            "no_times", "The trace has no column `timestamp`, so all is sent at once; see --rate and --concurrency."
+        )
     if growth := queue_growth(run, timings):
         text = "TTFT grows from {:.1f} s to {:.1f} s over the run: requests arrive faster than they end."
         yield note("overload", text.format(*growth))

@@ -106,7 +106,7 @@ _DEPLOYMENT_KNOBS = (
     Knob(("step_seconds",), 0.7),
     Knob(("prefill_step_seconds",), 0.8),
     Knob(("sequence_seconds",), 0.8),
-    Knob(("decode_scale", "kernel_gap_seconds"), 0.3),
+    Knob(("decode_scale", "kernel_gap_seconds", "exchange_seconds"), 0.3),
     Knob(("decode_attention_scale",), 0.4),
     Knob(("prefill_scale", "prefill_attention_scale"), 0.3),
     Knob(("prefill_attention_scale",), 0.4),

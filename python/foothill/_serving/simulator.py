@@ -228,6 +228,9 @@ def _overheads(
 ) -> _serving_core.Overheads:
     layers, moe_layers = deployment.architecture.layers, deployment.architecture.moe_layers
     launches = deployment.launches_per_step()
+    # Two all-reduces a layer, and tokens to the experts and back where those are on other ranks.
+    expert_ranks = settings.ep if settings.dp > 1 else 1
+    rounds = 2 * (layers * math.log2(settings.tp) + moe_layers * math.log2(expert_ranks))
     piecewise = layers * constants.piecewise_layer_seconds
     decode_graph, mixed_graph = {
         "piecewise": (piecewise, piecewise),
@@ -246,6 +249,6 @@ def _overheads(
         mixed_graph_seconds=mixed_graph,
         graph_sizes=list(engines.graph_sizes(settings)),
         overlapped=settings.async_scheduling,
-        device_gap_seconds=launches * constants.kernel_gap_seconds,
+        device_gap_seconds=launches * constants.kernel_gap_seconds + rounds * constants.exchange_seconds,
         swap_seconds_per_block=swap_seconds_per_block,
     )

@@ -42,6 +42,15 @@ def _split(text: str) -> tuple[str, float] | None:
     return found["date"], 3600 * hour + 60 * minute + second
 
 
+def first_among(cells: Sequence[str]) -> int | None:
+    """The first that is a time, whatever its column is called."""
+    for index, cell in enumerate(cells):
+        moment = _split(cell.strip())
+        if moment and (not moment[0] or any(_day(moment[0], order) for order in _DATE_ORDERS)):
+            return index
+    return None
+
+
 def _day(date: str, order: str) -> int | None:
     plain = re.sub(r"[\W_年月日]+", " ", _WEEKDAY.sub("", date)).strip()
     try:

@@ -107,6 +107,8 @@ def _read_csv(path: str) -> _Columns:
         times, prefixes = table.find(*_TIMES), table.find(_PREFIXES)
         columns = _Columns(path, table.names[inputs], None if times is None else table.names[times])
         for line, cells in table:
+            if times is None and not columns.lines and (times := timestamps.first_among(cells)) is not None:
+                columns.time_name = table.names[times]
             time = None if times is None else cells[times] if ":" in cells[times] else table.number(line, cells, times)
             ids = [] if prefixes is None else re.findall(r"-?\w+", cells[prefixes])
             columns.add(line, table.whole(line, cells, inputs), table.whole(line, cells, outputs), time, ids)
@@ -135,7 +137,10 @@ def _read_json(path: str) -> _Columns:
         fields = {_tables.key(name): value for name, value in record.items()}
         if not columns.lines:
             columns.input_name, output_name = (_first_of(fields, names, columns, line) for names in (_INPUTS, _OUTPUTS))
-            columns.time_name = next((name for name in _TIMES if name in fields), None)
+            dated = timestamps.first_among(list(map(str, fields.values())))
+            columns.time_name = next(
+                (name for name in _TIMES if name in fields), None if dated is None else list(fields)[dated]
+            )
         inputs, outputs = (_number(fields, name, columns, line) for name in (columns.input_name, output_name))
         if not (inputs.is_integer() and outputs.is_integer()):
             raise columns.error(line, "lengths are whole numbers of tokens")

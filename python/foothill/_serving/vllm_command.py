@@ -41,6 +41,7 @@ _HARMLESS = re.compile(
     r"tokenizer.*|chat-template.*|.*-parser|enable-auto-tool-choice|.*-log-.*|ssl-.*|allowed-.*|swap-space|"
     r"distributed-executor-backend|data-parallel-(address|rpc-port|size-local|start-rank)|generation-config"
 )
+_GRAPH_KEYS = ("cudagraph_mode", "cudagraph_capture_sizes", "max_cudagraph_capture_size")
 _SCHEME = re.compile(r"w[48]a(?:8|16)", re.IGNORECASE)
 _MULTIPLIERS = {"k": 10**3, "m": 10**6, "g": 10**9, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 
@@ -131,6 +132,8 @@ def _interpret(found: dict[str, Any], given: Given, where: str) -> None:
     values["graph_sizes"] = compilation.get("cudagraph_capture_sizes")
     if isinstance(largest := compilation.get("max_cudagraph_capture_size"), int) and not values["graph_sizes"]:
         values["graph_sizes"] = engines.captured_sizes(min(largest, 1 << 16))
+    if rest := {key: value for key, value in compilation.items() if key not in _GRAPH_KEYS}:
+        given.other_arguments += ["--compilation-config", json.dumps(rest)]
     if speculation := found.pop("speculative-config", None):
         values["draft_tokens"] = speculation.get("num_speculative_tokens", 1)
     try:
@@ -166,14 +169,17 @@ def write_command(
         words.append("--enable-expert-parallel")
 
     # What the user's own command had stays as it was.
-    present = {name for name, _, _ in _options(other_arguments)}
+    others = list(_options(other_arguments))
+    present = {name for name, _, _ in others} - {"compilation-config"}
+    own_compilation = next((_loosely(value) for name, value, _ in others if name == "compilation-config"), {})
     compilation = {
         "cudagraph_mode": (settings.graph_mode or "").upper(),
         "cudagraph_capture_sizes": settings.graph_sizes,
     }
+    is_eager = settings.graph_mode == "none"
     further: dict[str, Any] = {
-        "compilation-config": settings.graph_mode != "none"
-        and {key: each for key, each in compilation.items() if each},
+        "compilation-config": own_compilation
+        | {key: each for key, each in compilation.items() if each and not is_eager},
         "quantization": _SCHEME.fullmatch(settings.quant or "") and "ascend",
         "kv-cache-dtype": settings.kv_quant in ("int8", "fp8") and settings.kv_quant,
         "kv-cache-memory-bytes": settings.kv_cache_gib and int(settings.kv_cache_gib * (1 << 30)),
@@ -184,7 +190,8 @@ def write_command(
     for flag, value in further.items():
         if value and flag not in present:
             words += [f"--{flag}", json.dumps(value) if isinstance(value, dict) else str(value)]
-    return words + ["--enforce-eager"] * (settings.graph_mode == "none") + list(other_arguments)
+    kept = [word for name, _, original in others if name in present for word in original if word]
+    return words + ["--enforce-eager"] * is_eager + kept
 
 
 def transfer_config(settings: Settings, pool: Settings) -> dict[str, Any]:

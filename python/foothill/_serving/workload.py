@@ -64,8 +64,14 @@ class Load(pydantic.BaseModel, frozen=True, extra="forbid"):
         return {name: "inf" if value == math.inf else value for name, value in values.items()}
 
 
-def make_load(values: Mapping[str, Any], where: str = "") -> Load:
-    return _files.validate(Load, {name: value for name, value in values.items() if value is not None}, where)
+def make_load(values: Mapping[str, Any]) -> Load:
+    try:
+        return _files.validate(Load, {name: value for name, value in values.items() if value is not None}, "")
+    except InputError as error:
+        name, _, problem = str(error).partition(": ")
+        if name not in values:
+            raise
+        raise InputError(f"--{name.replace('_', '-')} {values[name]}: {problem}") from None
 
 
 @dataclasses.dataclass(frozen=True)

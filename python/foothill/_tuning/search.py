@@ -19,7 +19,7 @@ from foothill._tuning.trial import Trial
 ROUND = 12
 _STARTS_SHARE = 0.3  # of the budget
 _SAMPLED_SHARE = 0.5  # with the starts
-_MOST_ENUMERATED = 20_000  # positions, many of which may be the same server
+_POSITIONS_A_TRIAL = 50  # up to which a space is looked through, as many positions may be the same server
 _WORST = -1e9
 
 
@@ -52,7 +52,10 @@ class Search:
         """In the order of trial. Raises InputError if no choice is a server."""
         self._try(self.space.starts, math.ceil(_STARTS_SHARE * self.budget))
         every = itertools.product(*(range(len(each.values)) for each in self.space.dimensions))
-        if self.space.size <= _MOST_ENUMERATED and len(rest := self._new(every, self.budget + 1)) <= self._left():
+        if (
+            self.space.size <= _POSITIONS_A_TRIAL * self.budget
+            and len(rest := self._new(every, self.budget + 1)) <= self._left()
+        ):
             self._try(rest, self.budget)
         else:
             self._sample(math.ceil(_SAMPLED_SHARE * self.budget))

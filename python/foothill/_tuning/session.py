@@ -1,9 +1,9 @@
 """Runs the searches of one question: on some workers, through a study, under a progress bar."""
 
 import bisect
+import collections
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator, Sequence
 
 from rich.console import Console
@@ -58,25 +58,29 @@ class Session:
             self.bar.remove_task(task)
 
     def fewest_cards(self, layouts: Layouts, most: int) -> tuple[list[Result], list[Result]]:
-        """The search on the fewest cards that carry the load, or else on the most; and the trials on fewer."""
+        """The trials on the fewest cards that carry the load, or else on the most; and those on fewer."""
         counts = layouts.card_counts(most)
-        probes: dict[int, list[Result]] = {}
+        tried: dict[int, dict[str, Result]] = collections.defaultdict(dict)
 
-        @functools.cache
-        def suffices(cards: int) -> bool:
+        def suffices(cards: int, any_will_do: bool = True) -> bool:
             try:
-                probes[cards] = self.search(layouts.space(cards), counted(cards, "card"), any_will_do=True)
+                found = self.search(layouts.space(cards), counted(cards, "card"), any_will_do)
             except InputError:  # no layout that was asked for fits so few
+                if cards == most:
+                    raise
                 return False
-            return any(result.trial.merit > 0 for result in probes[cards])
+            tried[cards] |= {result.candidate.key: result for result in found}
+            return any(result.trial.merit > 0 for result in tried[cards].values())
 
         # Small counts are the quick ones to try, so the upper end is found by doubling.
         low, high = 0, 0
         while high < len(counts) - 1 and not suffices(counts[high]):
             low, high = high + 1, min(2 * high + 1, len(counts) - 1)
-        cards = counts[bisect.bisect_left(counts, True, low, high, key=suffices)]
-        found = {
-            result.candidate.key: result for result in (*probes.get(cards, ()), *self.search(layouts.space(cards)))
-        }
-        fewer = {result.candidate.key: result for count in sorted(probes) if count < cards for result in probes[count]}
-        return list(found.values()), [result for key, result in fewer.items() if key not in found]
+        at = bisect.bisect_left(counts, True, low, high, key=suffices)
+        # Those searches were short, so a full one has to fail on the count below.
+        if suffices(counts[at], any_will_do=False):
+            while at and suffices(counts[at - 1], any_will_do=False):
+                at -= 1
+        found = tried[counts[at]]
+        fewer = {key: result for cards in counts[:at] for key, result in tried[cards].items() if key not in found}
+        return list(found.values()), list(fewer.values())

@@ -1,0 +1,84 @@
+"""What the tests of serving share: toy engines, and the command line in process."""
+
+import contextlib
+import dataclasses
+import io
+import json
+import random
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from foothill import _serving_core as core
+from foothill._cli import main
+from support import ROOT
+
+QWEN = str(ROOT / "examples/models/qwen3-32b")
+DEEPSEEK = str(ROOT / "examples/models/deepseek-v3")
+SHARED = ROOT.parent / "shared/data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the published runs and traces are not at hand")
+
+
+def step_seconds(tokens):
+    """Exact in binary, so that two simulations agree on every tie."""
+    return 1 + tokens / 64
+
+
+def toy_pool(blocks, block, *, seconds=step_seconds, prefix_cache=False, **rules):
+    pool = core.Pool()
+    pool.prices = core.PriceTable(seconds, lambda _: 0, lambda *_: 0, lambda *_: 0, lambda tokens: tokens / 32)
+    pool.cache.blocks, pool.cache.block_tokens, pool.cache.prefix_cache = blocks, block, prefix_cache
+    for name, value in rules.items():
+        setattr(pool.rules, name, value)
+    return pool
+
+
+def workload_of(requests, prefix_unit=1):
+    columns = ([getattr(each, name) for each in requests] for name in ("arrival", "prompt", "output"))
+    starts = np.cumsum([0, *(len(each.prefix) for each in requests)])
+    workload = core.Workload(*columns, [name for each in requests for name in each.prefix], starts)
+    workload.prefix_unit_tokens = prefix_unit
+    return workload
+
+
+@dataclasses.dataclass
+class Done:
+    status: int
+    stdout: str
+    stderr: str
+
+
+def foothill(*arguments):
+    out, err = io.StringIO(), io.StringIO()
+    argv = mock.patch.object(sys, "argv", ["foothill", *map(str, arguments)])
+    with argv, contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), pytest.raises(SystemExit) as ended:
+        main()
+    return Done(ended.value.code or 0, out.getvalue(), err.getvalue())
+
+
+def document(*arguments, status=0):
+    done = foothill(*arguments, "--json", "-")
+    assert done.status == status, done.stderr
+    return json.loads(done.stdout)
+
+
+def refusal(*arguments):
+    done = foothill(*arguments)
+    assert done.status == 2, done.stdout
+    return done.stderr
+
+
+def mutated(path: Path, text, count):
+    """Writes damaged copies of a text to a file, one after another."""
+    chance = random.Random(0)
+    scraps = ["", "-1", "0", "1e999", "nan", "null", "[]", "{}", '"', "\0", "\n", ",", "9" * 30, "é", "true", "x"]
+    for _ in range(count):
+        damaged = text
+        for _ in range(chance.randint(1, 2)):
+            start = chance.randrange(len(damaged))
+            damaged = damaged[:start] + chance.choice(scraps) + damaged[start + chance.choice((0, 1, 2, 8)) :]
+        path.write_text(damaged)
+        yield str(path)

@@ -1,0 +1,178 @@
+"""`foothill calibrate` and `foothill compare` on serving runs."""
+
+import contextlib
+import csv
+import json
+import shutil
+
+import pytest
+
+from foothill import _core, _measured
+from foothill._errors import InputError
+from foothill._serving.constants import BUILT_IN
+from foothill._serving.fits import read_fits
+from foothill._serving.metrics import summarise, timings_of
+from foothill._serving.settings import make_settings
+from foothill._serving.simulation import simulate
+from foothill._serving.simulator import Simulator
+from foothill._serving.workload import make_load, make_requests
+from serving.common import QWEN, SHARED, document, foothill, mutated, needs_shared, refusal
+from support import ROOT
+
+MODELS = ROOT / "examples/models"
+TABLE = """\
+id,model,hardware,cards,engine,engine_version,tp,pd,exec_mode,input_len,output_len,arrival,rate_rps,concurrency,num_requests,tpot_mean_ms,output_tok_s
+a,Qwen3-32B,Atlas 800T A2,4,vllm-ascend,0.18.0,4,,eager,200,20,closed,,4,8,80.5,45
+b,Qwen3-32B,910B3,4,mindie,2.2.RC1,2,,atb,200,20,poisson,2,,8,40,
+c,Qwen3-32B,910B3,8,vllm-ascend,,4,1P(tp4)+1D(tp4),P piecewise; D full_decode_only,200,20,burst,,,8,30,
+d,Unheard-of,910B3,1,mindie,,1,,,200,20,burst,,,8,30,
+"""
+OPERATORS = "batch_size,max_seq_len,op_name,call_count,host_setup_time,host_execute_time,kernel_execute_time\n"
+
+
+def real_run(concurrency, input_len):
+    """On a server with a slower host and slower kernels than the built-in one."""
+    constants = (
+        BUILT_IN["vllm"].scaled(["piecewise_layer_seconds", "delay_seconds"], 1.8).scaled(["prefill_scale"], 1.4)
+    )
+    load = {"input_len": input_len, "output_len": 32, "concurrency": concurrency, "requests": 3 * concurrency}
+    run = Simulator.load(QWEN, None, None).run(
+        make_settings({"tp": 4, "graph_mode": "piecewise"}), make_requests(make_load(load)), constants
+    )
+    return summarise(timings_of(run)) | {
+        "model_id": QWEN,
+        "max_concurrency": concurrency,
+        "request_rate": "inf",
+        "tp": "4",
+    }
+
+
+@pytest.fixture
+def table(tmp_path):
+    (tmp_path / "runs.csv").write_text(TABLE)
+    return tmp_path / "runs.csv"
+
+
+def test_compare_predicts_each_row_as_simulate_does(table):
+    rows = document("compare", table, "--models", MODELS)["rows"]
+    assert [(row["id"], row["measured"]["tpot_mean_ms"]) for row in rows] == [
+        ("a", 80.5),
+        ("b", 40),
+        ("c", 30),
+        ("d", 30),
+    ]
+    alike = [
+        {"tp": 4, "engine_version": "0.18", "graph_mode": "none", "concurrency": 4},
+        {"tp": 2, "replicas": 2, "engine": "mindie", "rate": 2},
+        {
+            "tp": 4,
+            "prefill_tp": 4,
+            "engine_version": "0.13",
+            "graph_mode": "full_decode_only",
+            "settings": {"prefill.graph_mode": "piecewise"},
+        },
+    ]
+    for row, options in zip(rows, alike, strict=False):
+        found = simulate(QWEN, input_len=200, output_len=20, requests=8, **options)
+        assert [row["predicted"][key] for key in ("tpot_mean_ms", "ttft_mean_ms", "output_tok_s")] == [
+            found[key] for key in ("mean_tpot_ms", "mean_ttft_ms", "output_throughput")
+        ]
+    assert rows[3]["predicted"] is None and "Unheard-of" in rows[3]["reason"]
+
+
+def test_a_table_from_a_spreadsheet_gives_the_same(table, tmp_path):
+    header, *rows = csv.reader(TABLE.replace("80.5", '"80,5"').splitlines())
+    with open(tmp_path / "saved.csv", "w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file, delimiter=";").writerows([[name.upper() for name in header], [], *rows])
+    plain, saved = (document("compare", path, "--models", MODELS) for path in (table, tmp_path / "saved.csv"))
+    assert plain["summary"] == saved["summary"]
+
+
+def test_three_benchmarks_predict_the_others(tmp_path):
+    loads = {"seen": [(1, 300), (8, 2000), (24, 600)], "unseen": [(4, 1000), (16, 1500), (32, 300)]}
+    for name, runs in loads.items():
+        (tmp_path / name).mkdir()
+        for index, run in enumerate(runs):
+            (tmp_path / name / f"{index}.json").write_text(json.dumps(real_run(*run)))
+    mode = ["--graph-mode", "piecewise"]
+    done = foothill("calibrate", tmp_path / "seen", *mode, "--device", "910B3", "--out", tmp_path / "fit")
+    assert "3 runs" in done.stdout, done.stderr
+    before, after = (
+        document("compare", tmp_path / "unseen", *mode, *more)["summary"]
+        for more in ([], ["--calibration", tmp_path / "fit"])
+    )
+    assert before["tpot"]["median_error"] > 0.25
+    assert max(after[name]["p90_error"] for name in ("tpot", "ttft", "throughput")) < 0.1
+
+    own, other = (
+        simulate(QWEN, tp=tp, graph_mode="piecewise", input_len=9, output_len=9, calibration=str(tmp_path / "fit"))
+        for tp in (4, 8)
+    )
+    assert own["error_band"]["tpot"] < other["error_band"]["tpot"]
+    assert "other_calibration" in [warning["name"] for warning in other["warnings"]]
+
+
+def test_the_static_files_give_the_hosts_and_the_devices_time(tmp_path):
+    deployment, _ = Simulator.load(QWEN, None, None).priced(make_settings({"tp": 4}))
+    calls, seconds = deployment.launches_per_step(), deployment.step_seconds([_core.Span(8, 1, 500)], 8)
+    rows = [
+        f"8,500,{name},{calls / 2},20,30,{1.5e6 * seconds / calls}\n"
+        for name in ("LinearOperation", "PagedAttentionOperation")
+    ]
+    (tmp_path / "model_decode_op.csv").write_text(OPERATORS + "".join(rows))
+    (tmp_path / "mindie_config.json").write_text('{"world_size": 4}')
+    document("calibrate", tmp_path, "--model", QWEN, "--out", tmp_path / "fit")
+    (fit,) = read_fits(str(tmp_path / "fit"))
+    assert (fit.constants.launch_seconds, fit.constants.decode_scale) == pytest.approx((50e-6, 1.5))
+
+    document("calibrate", tmp_path, "--out", tmp_path / "host")
+    (fit,) = read_fits(str(tmp_path / "host"))
+    assert (fit.constants.launch_seconds, fit.constants.decode_scale) == pytest.approx(
+        (50e-6, BUILT_IN["mindie"].decode_scale)
+    )
+
+
+def test_a_newer_calibration_is_refused_and_kept(table, tmp_path):
+    (tmp_path / "serving.json").write_text('{"format": 2}')
+    assert "format 2 is from a newer" in refusal("calibrate", table, "--models", MODELS, "--out", tmp_path)
+    assert "format 2 is from a newer" in refusal("compare", table, "--calibration", tmp_path)
+    assert (tmp_path / "serving.json").read_text() == '{"format": 2}'
+
+
+def test_nothing_usable_says_why_and_writes_nothing(table, tmp_path):
+    assert "--models" in refusal("calibrate", table, "--out", tmp_path / "fit")
+    assert not (tmp_path / "fit").exists()
+
+
+@pytest.mark.parametrize("kind", ["table", "benchmark"])
+def test_damaged_runs_are_compared_or_refused(tmp_path, kind):
+    text = (
+        TABLE[: TABLE.index("\nb,")]
+        if kind == "table"
+        else json.dumps({key: value for key, value in real_run(1, 9).items() if "_ms" not in key})
+    )
+    compared = 0
+    for path in mutated(tmp_path / "runs", text, 100):
+        with contextlib.suppress(InputError):
+            compared += len(_measured.compare([path], model=QWEN)["rows"]) > 0
+    assert 0 < compared < 100
+
+
+@needs_shared
+def test_published_runs():
+    summary = document("compare", SHARED / "serving/measured.csv")["summary"]
+    assert not summary["skipped"]
+    errors = summary["median_of_groups"]
+    assert errors["tpot"] < 0.25 and errors["throughput"] < 0.2 and errors["ttft"] < 0.35
+
+
+@needs_shared
+def test_three_published_runs_predict_the_others_of_their_deployment(tmp_path):
+    header, *rows = (SHARED / "serving/measured.csv").read_text().splitlines(keepends=True)
+    rows = [row for row in rows if ",2,mindie,2.2" in row]
+    (tmp_path / "seen.csv").write_text("".join([header, *rows[::4]]))
+    (tmp_path / "unseen.csv").write_text("".join([header, *(row for row in rows if row not in rows[::4])]))
+    shutil.copytree(SHARED / "models/Qwen3-30B-A3B", tmp_path / "models/Qwen3-30B-A3B")
+    document("calibrate", tmp_path / "seen.csv", "--out", tmp_path / "fit")
+    summary = document("compare", tmp_path / "unseen.csv", "--calibration", tmp_path / "fit")["summary"]
+    assert summary["tpot"]["median_error"] < 0.1 and summary["ttft"]["median_error"] < 0.2

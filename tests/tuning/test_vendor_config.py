@@ -1,0 +1,224 @@
+"""`foothill tune --config`, with the vendor optimizer's file."""
+
+import contextlib
+import csv
+import json
+import math
+from pathlib import Path
+
+import pytest
+
+from foothill._errors import InputError
+from foothill._serving.simulation import simulate
+from foothill._tuning.tuning import tune
+from foothill._tuning.vendor_fields import Field, resolve
+from serving.common import QWEN, document, mutated
+
+SCHEDULE = "BackendConfig.ScheduleConfig"
+MODEL = "BackendConfig.ModelDeployConfig.ModelConfig.0"
+VLLM = f"""
+ttft_slo = 1.5
+tpot_slo = 0.08
+generate_speed_target = 1000
+[vllm.command]
+model = "{QWEN}"
+port = 8123
+others = "--tensor-parallel-size 4 $EAGER"
+[vllm_benchmark.command]
+num_prompts = 40
+others = "--random-input-len 300 --random-output-len 16"
+[[vllm.target_field]]
+name = "MAX_NUM_SEQS"
+min = 8
+max = 64
+dtype = "range"
+dtype_param = 8
+[[vllm.target_field]]
+name = "EAGER"
+min = 0
+max = 1
+dtype = "enum"
+dtype_param = ["--enforce-eager", ""]
+[[vllm.target_field]]
+name = "=HYPERLINK"
+min = 0
+max = 1
+dtype = "enum"
+dtype_param = ["=1+1", "@x"]
+value = "=1+1"
+[[vllm.target_field]]
+name = "CONCURRENCY"
+min = 1
+max = 12
+dtype = "int"
+[[vllm.target_field]]
+name = "REQUESTRATE"
+min = 0
+max = 0
+""".replace('name = "=HYPERLINK"', 'name = "+SUM"')
+MINDIE = f"""
+ttft_slo = 1
+tpot_penalty = 0
+[data_storage]
+pso_top_k = 0
+[mindie]
+config_path = "config.json"
+[[mindie.target_field]]
+name = "max_batch_size"
+config_position = "{SCHEDULE}.maxBatchSize"
+min = 2
+max = 100
+dtype = "int"
+value = 2
+[[mindie.target_field]]
+name = "max_prefill_batch_size"
+config_position = "{SCHEDULE}.maxPrefillBatchSize"
+min = 0.1
+max = 0.7
+dtype = "ratio"
+dtype_param = "max_batch_size"
+[[mindie.target_field]]
+name = "tp"
+config_position = "{MODEL}.tp"
+min = 0
+max = 1
+dtype = "enum"
+dtype_param = [1, 2, 4]
+value = 4
+[[mindie.target_field]]
+name = "dp"
+config_position = "{MODEL}.dp"
+dtype = "factories"
+dtype_param = {{ target_name = "tp", product = 4, dtype = "int" }}
+[[mindie.target_field]]
+name = "REQUESTRATE"
+min = 1
+max = 1001
+"""
+SERVER = {
+    "ServerConfig": {"port": 7},
+    "BackendConfig": {"ModelDeployConfig": {"ModelConfig": [{"modelWeightPath": QWEN, "worldSize": 4}]}},
+}
+
+
+def test_vllms_fields_reach_the_command_and_the_table():
+    Path("config.toml").write_text(VLLM, encoding="utf-8-sig")
+    found = document("tune", "--config", "config.toml", "--csv", ".")
+    assert (found["bounds"]["tpot_ms"], len(found["trials"]), found["best"]["load"]["concurrency"]) == (80, 16, 12)
+    assert "--port 8123" in found["command"] and "--enforce-eager" not in found["command"]
+    assert "+SUM" in found["warnings"][-1]["text"]
+
+    (table,) = Path().glob("data_storage_*.csv")
+    rows = list(csv.DictReader(table.read_text().splitlines()))
+    figures = ["generate_speed", "time_to_first_token", "time_per_output_token", "success_rate", "throughput"]
+    fields = ["MAX_NUM_SEQS", "EAGER", "'+SUM", "CONCURRENCY", "REQUESTRATE"]
+    assert list(rows[0]) == [
+        *figures,
+        *fields,
+        "error",
+        "backup",
+        "duration",
+        "real_evaluation",
+        "fitness",
+        "num_prompts",
+    ]
+    assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row.values())
+    speed, ttft, tpot = (float(rows[0][name]) for name in figures[:3])
+    fitness = 0.4 * 1000 / speed + 0.2 * math.exp(3 * (ttft / 1.5 - 1)) + 0.3 * math.exp(3 * (tpot / 0.08 - 1)) + 0.1
+    assert float(rows[0]["fitness"]) == pytest.approx(fitness)
+
+
+def test_mindies_fields_reach_a_copy_of_its_config_and_beat_the_baseline():
+    Path("config.toml").write_text(MINDIE)
+    Path("config.json").write_text(json.dumps(SERVER))
+    found = tune(config="config.toml", input_len=300, output_len=32, requests=60, trials=14)
+    assert found["bounds"]["tpot_ms"] is None
+    assert found["best"]["output_throughput"] > 1.5 * found["trials"][0]["output_throughput"]
+    values, config = found["best"]["values"], found["mindie_config"]
+    assert values["tp"] * values["dp"] == 4 and config["ServerConfig"]["port"] == 7
+    assert config["BackendConfig"]["ScheduleConfig"]["maxPrefillBatchSize"] == values["max_prefill_batch_size"]
+    assert json.loads(Path("config.json").read_text()) == SERVER
+    Path("best.json").write_text(json.dumps(config))
+    assert (
+        simulate(mindie_config="best.json", **found["best"]["load"])["output_throughput"]
+        == found["best"]["output_throughput"]
+    )
+
+
+def test_two_zero_penalties_mean_no_bounds():
+    Path("config.toml").write_text("ttft_penalty = 0\ntpot_penalty = 0\n" + VLLM)
+    assert tune(config="config.toml", trials=2)["best"]
+
+
+@pytest.mark.parametrize(
+    ("field", "choices"),
+    [
+        ({"dtype": "int", "min": 2.5, "max": 4}, [2, 3, 4]),
+        ({"dtype": "bool", "min": 0, "max": 1}, [False, True]),
+        ({"dtype": "range", "min": 10, "max": 35, "dtype_param": 10}, [10, 20, 30]),
+        ({"dtype": "float", "min": 0.5, "max": 0.5}, [0.5]),
+        ({"dtype": "int", "min": 1, "max": 9, "constant": 7}, [7]),
+        ({"dtype": "enum", "min": 0, "max": 0, "dtype_param": [1, 2], "value": 2}, [2]),
+    ],
+)
+def test_choices(field, choices):
+    assert list(Field(name="x", **field).choices()) == choices
+
+
+BOTH = {"target_names": ["a", "b"], "product": 24}
+
+
+@pytest.mark.parametrize(
+    ("field", "chosen", "values"),
+    [
+        ({"dtype": "ratio", "dtype_param": "a"}, 0.5, (5, 2, 2)),
+        ({"dtype": "ratio", "dtype_param": "a", "config_position": "S.maxPrefillBatchSize"}, 0.1, (5, 2, 1)),
+        ({"dtype": "share", "dtype_param": "a", "min": 1, "max": 8}, None, (5, 2, 4)),
+        ({"dtype": "times", "dtype_param": {"target_name": "a", "product": 3}}, None, (5, 2, 15)),
+        (
+            {"dtype": "factories", "dtype_param": {"target_name": "b", "product": 5, "dtype": "float"}},
+            None,
+            (5, 2, 2.5),
+        ),
+        ({"dtype": "ternary_times", "dtype_param": BOTH}, None, (5, 2, 240)),
+        ({"dtype": "ternary_factories", "dtype_param": BOTH}, None, (4, 2, 3)),
+        ({"dtype": "ternary_factories", "dtype_param": BOTH | {"max_value": 2}}, None, (6, 2, 2)),
+        (
+            {
+                "dtype": "ternary_factories",
+                "dtype_param": BOTH | {"min_value": 6, "priority": ["b", "a"], "priority_policy": "fixed"},
+            },
+            None,
+            (2, 2, 6),
+        ),
+    ],
+)
+def test_fields_that_follow_from_others(field, chosen, values):
+    fields = [Field(name="x", **field), *(Field(name=name, dtype="int", min=1, max=8) for name in "ab")]
+    assert resolve(fields, {"x": chosen, "a": 5, "b": 2}) == dict(zip("abx", values, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("min = 2\n", "min = 200\n", "max_batch_size: min is above max"),
+        ('dtype_param = "max_batch_size"', 'dtype_param = "absent"', "follows from absent"),
+        ('dtype_param = "max_batch_size"', 'dtype_param = "max_prefill_batch_size"', "follow from each other"),
+        ("dtype_param = [1, 2, 4]", "", "tp: the dtype_param"),
+        ('dtype = "int"\nvalue', 'dtype = "integer"\nvalue', "target_field.1.dtype"),
+        ("ttft_slo = 1", "ttft_slo = 0", "ttft_slo"),
+    ],
+)
+def test_a_bad_field_is_named(old, new, words):
+    Path("config.toml").write_text(MINDIE.replace(old, new))
+    with pytest.raises(InputError, match=f"config.toml.*{words}"):
+        tune(QWEN, config="config.toml", input_len=9, output_len=9)
+
+
+@pytest.mark.parametrize("text", [VLLM, MINDIE], ids=["vllm", "mindie"])
+def test_a_damaged_file_is_tuned_or_refused(text):
+    tuned = 0
+    for path in mutated(Path("config.toml"), text, 100):
+        with contextlib.suppress(InputError):
+            tuned += len(tune(QWEN, config=path, cards=4, input_len=9, output_len=2, requests=2, trials=1)["trials"])
+    assert 0 < tuned < 100
