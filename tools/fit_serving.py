@@ -18,7 +18,8 @@ from foothill._serving.runs import SCORED, Context
 from foothill._serving.workload import make_requests
 
 # Where each fit starts, and what it is drawn back to. The times to issue a pass are round figures from reports on
-# vllm-ascend's tracker (an eager MoE layer 3.4 ms, a piecewise layer 0.83 ms) and from ATB's operator profiles.
+# vllm-ascend's tracker (an eager MoE layer 3.4 ms, a piecewise layer 0.83 ms) and from ATB's operator profiles. The
+# others are guesses, made with the published runs in view.
 COMMON = Constants(
     step_seconds=3e-3,
     prefill_step_seconds=10e-3,

@@ -1,5 +1,6 @@
 #include "serving/deployment_costs.h"
 
+#include <array>
 #include <memory>
 
 namespace foothill::serving {
@@ -18,6 +19,12 @@ StepCosts costs_of(const Deployment& deployment) {
             return kept->draft_seconds({sequences, tokens, cached});
           },
       .transfer = [kept](int tokens) { return kept->transfer_seconds(kept->kv_bytes(tokens)); },
+      .shared_experts =
+          [kept](int tokens) {
+            if (kept->layout().ep == 1) return 0.0;
+            const Breakdown step = kept->step(std::array{Span{1, tokens, 0}}, 0);
+            return step.parts[static_cast<std::size_t>(Part::experts)].price.seconds;
+          },
   };
 }
 

@@ -88,6 +88,14 @@ bool Instance::schedule(double now) {
   return false;
 }
 
+int Instance::mean_batch_tokens() const {
+  std::int64_t tokens = 0;
+  for (const Rank& rank : ranks) {
+    for (const Batch::Entry& entry : rank.batch.entries) tokens += entry.tokens;
+  }
+  return static_cast<int>((tokens + std::ssize(ranks) - 1) / std::ssize(ranks));
+}
+
 double Instance::begin_step(double now) {
   const bool planned_ahead = pool_->overheads.overlapped && now == step_end_seconds_;
   deliver(planned_ahead ? step_start_seconds_ : now);
@@ -98,6 +106,7 @@ double Instance::begin_step(double now) {
   }
   if (!busy_) return kNever;
 
+  const int mean_tokens = ranks.size() > 1 ? mean_batch_tokens() : 0;
   StepTime slowest;
   double prefill_share = 0;
   Shortage shortage = Shortage::none;
@@ -108,7 +117,8 @@ double Instance::begin_step(double now) {
     shortage = std::max(shortage, rank.batch.shortage);
     if (rank.batch.entries.empty()) continue;
     totals_->batched_sequences += std::ssize(rank.batch.entries);
-    const StepTime time = time_step(rank.batch, pool_->rules.draft_tokens, pool_->overheads, *pool_->prices);
+    const StepTime time =
+        time_step(rank.batch, mean_tokens, pool_->rules.draft_tokens, pool_->overheads, *pool_->prices);
     totals_->computed_tokens += time.tokens;
     if (time.seconds < slowest.seconds) continue;
     slowest = time;

@@ -65,6 +65,7 @@ class Instance {
   int take_least_loaded();
   void deliver(double until);
   bool schedule(double now);
+  int mean_batch_tokens() const;
   int accepted_drafts(const Sequence& sequence, int drafts) const;
 
   const Pool* pool_;

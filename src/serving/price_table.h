@@ -16,6 +16,8 @@ struct StepCosts {
   OfSpan attention;  // of sequences that are alike
   OfSpan draft;      // one pass of the draft head
   OfCount transfer;  // of a sequence of so many tokens, to another instance
+  // The part of `tokens` that is spent in experts which all ranks share, if every rank has so many tokens.
+  OfCount shared_experts = [](int) { return 0.0; };
 };
 
 // Remembers costs, as the cost model takes longer than all the rest of a simulated step. Counts are exact. Cached
@@ -27,6 +29,7 @@ class PriceTable {
   double tokens(int count) { return exact(costs_.tokens, tokens_, count); }
   double head(int sampled) { return exact(costs_.head, head_, sampled); }
   double transfer(int tokens) { return exact(costs_.transfer, transfer_, tokens); }
+  double shared_experts(int tokens) { return exact(costs_.shared_experts, shared_experts_, tokens); }
   double attention(int sequences, int new_tokens, double cached_tokens) {
     return interpolated(costs_.attention, attention_, sequences, new_tokens, cached_tokens);
   }
@@ -41,7 +44,7 @@ class PriceTable {
   static double interpolated(const StepCosts::OfSpan& cost, Memo& memo, int sequences, int new_tokens, double cached);
 
   StepCosts costs_;
-  Memo tokens_, head_, transfer_, attention_, draft_;
+  Memo tokens_, head_, transfer_, shared_experts_, attention_, draft_;
 };
 
 }  // namespace foothill::serving

@@ -33,13 +33,16 @@ Contents sum_up(const Batch& batch, PriceTable& prices) {
 }
 
 // What the step would cost without its prompts is scaled as decode, and the rest as prefill.
-double device_seconds(const Contents& sum, int padded_tokens, int draft_tokens, const Overheads& overheads,
-                      PriceTable& prices) {
+double device_seconds(const Contents& sum, int padded_tokens, int mean_tokens, int draft_tokens,
+                      const Overheads& overheads, PriceTable& prices) {
   const double all_tokens = prices.tokens(padded_tokens);
   const double decode_tokens = sum.prefill_tokens == 0 ? all_tokens : prices.tokens(std::max(sum.decode_tokens, 1));
   const int sampled = sum.decode_tokens + sum.prompts_ending;
   double decode = decode_tokens + (sampled > 0 ? prices.head(sampled) : 0);
   double prefill = all_tokens - decode_tokens;
+  if (mean_tokens > 0 && sum.prefill_tokens > 0) {  // one rank's prompt is spread over the experts of all
+    prefill += prices.shared_experts(mean_tokens) - prices.shared_experts(padded_tokens);
+  }
   double decode_attention = 0;
   if (sum.decodes > 0) {
     const int each = (sum.decode_tokens + sum.decodes - 1) / sum.decodes;
@@ -57,7 +60,8 @@ double device_seconds(const Contents& sum, int padded_tokens, int draft_tokens, 
 
 }  // namespace
 
-StepTime time_step(const Batch& batch, int draft_tokens, const Overheads& overheads, PriceTable& prices) {
+StepTime time_step(const Batch& batch, int mean_tokens, int draft_tokens, const Overheads& overheads,
+                   PriceTable& prices) {
   const Contents sum = sum_up(batch, prices);
   const bool has_prompts = sum.prefill_tokens > 0;
   const int tokens = sum.decode_tokens + sum.prefill_tokens;
@@ -66,7 +70,7 @@ StepTime time_step(const Batch& batch, int draft_tokens, const Overheads& overhe
   const auto size = std::ranges::lower_bound(overheads.graph_sizes, tokens);
   const bool replayed = graph && size != overheads.graph_sizes.end();
   const double issue = replayed ? *graph : overheads.eager_seconds;
-  const double device = device_seconds(sum, replayed ? *size : tokens, draft_tokens, overheads, prices) +
+  const double device = device_seconds(sum, replayed ? *size : tokens, mean_tokens, draft_tokens, overheads, prices) +
                         overheads.swap_seconds_per_block * batch.swapped_blocks;
   const double between = overheads.step_seconds + (has_prompts ? overheads.prefill_step_seconds : 0) +
                          overheads.sequence_seconds * static_cast<double>(batch.entries.size());

@@ -45,6 +45,8 @@ struct StepTime {
   bool above_graphs = false;  // a decode step that ran eagerly for its size alone
 };
 
-StepTime time_step(const Batch& batch, int draft_tokens, const Overheads& overheads, PriceTable& prices);
+// Of one rank. `mean_tokens` is over all the ranks that step with it, or 0 if it is alone.
+StepTime time_step(const Batch& batch, int mean_tokens, int draft_tokens, const Overheads& overheads,
+                   PriceTable& prices);
 
 }  // namespace foothill::serving

@@ -117,6 +117,17 @@ def test_steps_cost_what_the_cost_model_says(model, layout):
     assert len(steps) > 20
 
 
+def test_a_lone_prompt_has_the_experts_of_all_ranks():
+    simulator = Simulator.load(DEEPSEEK, "A3", None)
+    server = simulator.complete(make_settings({"tp": 4, "ep": 16, "quant": "w8a8", "max_num_batched_tokens": 8000}), 1)
+    loads = (make_load({"input_len": 8000, "output_len": 1, "requests": count}) for count in (1, 4))
+    alone, one_each = (
+        simulator.run(server, make_requests(load), Constants()).outcome.end_seconds.max() for load in loads
+    )
+    assert one_each == pytest.approx(simulator.priced(server)[0].step_seconds([_core.Span(1, 8000, 0)], 1))
+    assert 0.5 * one_each < alone < 0.9 * one_each
+
+
 def test_pooled_gaps_have_numpys_percentiles():
     values, counts = np.array([0.001, 0.002, 0.01, 0.5]), np.array([3, 1, 40, 2])
     one = np.ones(1)

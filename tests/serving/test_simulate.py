@@ -124,6 +124,7 @@ def test_a_window_counts_only_what_has_ended():
 def test_experts_across_ranks():
     found = simulate(DEEPSEEK, device="A3", tp=8, ep=16, quant="w8a8", input_len=512, output_len=16, requests=20)
     assert (found["cards"], found["settings"]["dp"], found["completed"]) == (16, 2, 20)
+    assert "unmeasured" in warned(found)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ import optuna
 import pytest
 
 from foothill._serving.simulation import simulate
+from foothill._tuning import goal
 from foothill._tuning.tuning import tune
 from serving.common import DEEPSEEK, QWEN, document, foothill, refusal
 from support import FOOTHILL, environment, execute
@@ -97,6 +98,18 @@ def test_a_rate_is_searched_up_to_the_bound():
     found = tune(QWEN, **GOAL, arrival="poisson", tp=4, split=False, trials=3)
     load = found["best"]["load"]
     assert not meets(simulate(serve_command=found["command"], **load | {"rate": 1.05 * load["rate"]}))
+
+
+def test_a_long_trace_is_screened_on_a_part_and_answered_on_the_whole(monkeypatch):
+    monkeypatch.setattr(goal, "_ABRIDGED_TOKENS", 1)
+    rows = (
+        {"timestamp": 100 * at, "input_length": 600, "output_length": 4, "hash_ids": [at // 2]} for at in range(900)
+    )
+    Path("trace").write_text("\n".join(map(json.dumps, rows)))
+    found = tune(QWEN, cards=8, ttft_ms=400, workload="trace", split=False, trials=8)
+    assert [{each["load"]["requests"] for each in found[key]} for key in ("screened", "trials")] == [{400}, {900}]
+    again = simulate(serve_command=found["command"], **found["best"]["load"])
+    assert again["mean_ttft_ms"] == pytest.approx(found["best"]["ttft_ms"], rel=0.01)
 
 
 def test_how_few_cards():

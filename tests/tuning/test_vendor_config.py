@@ -40,7 +40,7 @@ max = 1
 dtype = "enum"
 dtype_param = ["--enforce-eager", ""]
 [[vllm.target_field]]
-name = "=HYPERLINK"
+name = "+SUM"
 min = 0
 max = 1
 dtype = "enum"
@@ -55,7 +55,7 @@ dtype = "int"
 name = "REQUESTRATE"
 min = 0
 max = 0
-""".replace('name = "=HYPERLINK"', 'name = "+SUM"')
+"""
 MINDIE = f"""
 ttft_slo = 1
 tpot_penalty = 0
@@ -143,6 +143,14 @@ def test_mindies_fields_reach_a_copy_of_its_config_and_beat_the_baseline():
         simulate(mindie_config="best.json", **found["best"]["load"])["output_throughput"]
         == found["best"]["output_throughput"]
     )
+
+
+def test_letter_case_does_not_matter_and_a_misspelt_key_is_named():
+    Path("config.toml").write_text(
+        VLLM.replace("ttft_slo", "TTFT_SLO").replace("tpot_slo", "tpot_sol").replace("range", "Range")
+    )
+    found = tune(config="config.toml", trials=1)
+    assert found["bounds"]["ttft_ms"] == 1500 and any("tpot_sol" in each["text"] for each in found["warnings"])
 
 
 def test_two_zero_penalties_mean_no_bounds():

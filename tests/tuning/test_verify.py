@@ -130,12 +130,14 @@ def test_the_users_benchmark_command(llama, tool):
         connection.request("GET", "/health")
         assert connection.getresponse().status == 200 and clients == "4"
         if tool == "vllm":
+            figures = {"mean_tpot_ms": 600, "output_throughput": 6}
             totals = {"completed": 12, "total_input_tokens": 288, "total_output_tokens": 144}
-            pathlib.Path(folder, "r.json").write_text(json.dumps(totals | {"mean_tpot_ms": 600, "output_throughput": 6}))
+            pathlib.Path(folder, "r.json").write_text(json.dumps(totals | figures))
         else:
             stem = pathlib.Path(folder, "today/performances/model/set")
             stem.parent.mkdir(parents=True)
-            stem.with_suffix(".csv").write_text("Performance Parameters,Average\\nTPOT,600 ms\\nInputTokens,24\\nOutputTokens,12")
+            rows = ["Performance Parameters,Average", "TPOT,600 ms", "InputTokens,24", "OutputTokens,12"]
+            stem.with_suffix(".csv").write_text("\\n".join(rows))
             totals = {"Total Requests": 12, "Success Requests": 12, "Output Token Throughput": "6.0 token/s"}
             stem.with_suffix(".json").write_text(json.dumps({key: {"total": value} for key, value in totals.items()}))
         """,

@@ -96,11 +96,14 @@ def limit_of(run: Simulated, timings: Timings) -> dict[str, str]:
         return note("prefill", f"Prompts take {prefill:.0%} of the engine's time, and every decode waits for them.")
     if run.outcome.pools[0].front_end_wait_seconds > 0.5 * timings.ttft.sum():
         return note("front_end", "Most of TTFT is the queue of the front end, which takes one request at a time.")
+    prompts = f"prompts take {prefill:.0%} of the time"
+    if run.settings.prefill:
+        prompts = f"the prefill pool is busy {figures[0]['busy_share']:.0%} of the time"
     return note(
         "load",
-        f"Little waits, so the load sets the throughput. A step reads the weights and the KV cache of "
-        f"{figures[-1]['mean_batch_size']:.1f} sequences on average, and prompts take {prefill:.0%} of the time; "
-        "both grow with the load, and TPOT with them.",
+        f"No limit of the engine is reached. A step reads the weights and the KV cache of "
+        f"{figures[-1]['mean_batch_size']:.1f} sequences on average, and {prompts}; both grow with the load, and the "
+        "latencies with them.",
     )
 
 

@@ -49,7 +49,15 @@ def captured_sizes(largest: int) -> tuple[int, ...]:
 def graph_sizes(settings: Settings) -> tuple[int, ...]:
     if settings.graph_sizes is not None:
         return tuple(sorted(settings.graph_sizes))
-    return captured_sizes(min(_LARGEST_GRAPH, (settings.max_num_seqs or 1) * (1 + settings.draft_tokens)))
+    return captured_sizes(_full_batch(settings))
+
+
+def sizes_with_a_full_batch(settings: Settings) -> tuple[int, ...]:
+    return tuple(sorted({*graph_sizes(settings), _full_batch(settings)}))
+
+
+def _full_batch(settings: Settings) -> int:
+    return min(_LARGEST_GRAPH, (settings.max_num_seqs or 1) * (1 + settings.draft_tokens))
 
 
 def with_defaults(settings: Settings, *, max_positions: int, longest_request: int, memory_bytes: float) -> Settings:

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -138,9 +139,10 @@ def _layout(config: Any, where: str) -> dict[str, int]:
     sizes = {}
     for name in ("worldSize", "tp", "dp", "moe_ep"):
         value = get(config, MODEL + name)
-        if value is not None and not (str(value).isdecimal() and len(str(value)) < 9 and int(value) > 0):
+        whole = re.fullmatch(r"([1-9]\d{0,7})(\.0)?", str(value).strip())
+        if value is not None and not whole:
             raise InputError(f"{where}: {name} must be a positive whole number, and is {value!r}")
-        sizes[name] = int(value or 0)
+        sizes[name] = int(whole[1]) if whole else 0
     # Across servers worldSize counts the cards of one, so tp and dp say more.
     tp = sizes["tp"] or max(1, sizes["worldSize"] // (sizes["dp"] or 1))
     return {"tp": tp, "dp": sizes["dp"] or max(1, sizes["worldSize"] // tp), "ep": sizes["moe_ep"] or 1}

@@ -7,6 +7,7 @@ from typing import Any
 
 from foothill import _tables
 from foothill._errors import InputError
+from foothill._serving import engines
 from foothill._serving.runs import COLUMNS, Context, Run, Setup, setup_of
 from foothill._serving.settings import ONLY_FOR, PREFILL_PREFIX, Settings, make_settings
 from foothill._serving.workload import MOST_REQUESTS, Load, make_load, make_requests
@@ -73,6 +74,11 @@ def _setup(path: str, row: _Row, context: Context) -> Setup:
     values = {name: value for name, value in values.items() if name.removeprefix(PREFILL_PREFIX) not in unused}
     if row.text("engine") and not is_mindie:
         values.setdefault("engine_version", _UNSTATED_VLLM)
+    # A table has no column for the captured sizes, and who publishes a run has seen to it that the batch has one.
+    if not is_mindie and not values.get("graph_sizes"):
+        limits = make_settings(values)
+        if limits.max_num_seqs:
+            values["graph_sizes"] = engines.sizes_with_a_full_batch(limits)
     # The requests were served, so the real limit was no lower.
     if requests.longest > (values.get("max_model_len") or simulator.model.architecture.max_positions):
         values["max_model_len"] = requests.longest

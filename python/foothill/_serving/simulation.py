@@ -70,6 +70,15 @@ def describe_requests(requests: Requests) -> Json:
     }
 
 
+def _unmeasured(settings: Settings) -> list[str]:
+    features = {
+        "a pipeline": any(pool.pp > 1 for pool in settings.pools),
+        "experts across data-parallel ranks": any(pool.dp > 1 and pool.ep > 1 for pool in settings.pools),
+        "speculation": settings.draft_tokens > 0,
+    }
+    return [feature for feature, is_used in features.items() if is_used]
+
+
 def verdict(simulator: Simulator, run: Simulated, timings: metrics.Timings, notes: Sequence[str]) -> Json:
     """What limits a run, what to beware of, and how far to trust it."""
     warnings = diagnosis.warnings_of(run, timings) + [diagnosis.note("not_simulated", text) for text in notes]
@@ -81,4 +90,7 @@ def verdict(simulator: Simulator, run: Simulated, timings: metrics.Timings, note
         warnings.append(diagnosis.note("other_calibration", text))
     elif fit is None and simulator.fits:
         warnings.append(diagnosis.note("other_calibration", "The calibration is of another engine, and is not used."))
+    if not is_calibrated and (features := _unmeasured(run.settings)):
+        text = f"None of the runs behind the error band has {' or '.join(features)}, so the error may be larger."
+        warnings.append(diagnosis.note("unmeasured", text))
     return {"limit": diagnosis.limit_of(run, timings), "warnings": warnings, "error_band": error_band(is_calibrated)}

@@ -228,9 +228,8 @@ def _overheads(
 ) -> _serving_core.Overheads:
     layers, moe_layers = deployment.architecture.layers, deployment.architecture.moe_layers
     launches = deployment.launches_per_step()
-    # Two all-reduces a layer, and tokens to the experts and back where those are on other ranks.
-    expert_ranks = settings.ep if settings.dp > 1 else 1
-    rounds = 2 * (layers * math.log2(settings.tp) + moe_layers * math.log2(expert_ranks))
+    # Ranks meet after attention and after the MLP, which for experts may span several data-parallel ranks.
+    rounds = (2 * layers - moe_layers) * math.log2(settings.tp) + moe_layers * math.log2(max(settings.tp, settings.ep))
     piecewise = layers * constants.piecewise_layer_seconds
     decode_graph, mixed_graph = {
         "piecewise": (piecewise, piecewise),

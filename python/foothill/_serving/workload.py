@@ -16,6 +16,7 @@ from foothill._errors import InputError
 MOST_REQUESTS = 10_000_000
 MOST_OUTPUT_TOKENS = 1 << 32  # about a minute of simulation
 DEFAULT_REQUESTS = 1000
+_STRETCHES = 4
 _SHORTEST_SAMPLED = 4  # as `vllm bench serve` drops shorter ones
 
 Length = Annotated[float, Field(ge=1, le=_serving_core.MOST_TOKENS)]
@@ -98,6 +99,18 @@ class Trace:
             starts,
             self.prefix_unit,
         )
+
+    def excerpt(self, count: int) -> "Trace":
+        """Stretches from all over the trace, joined, with about `count` requests in all."""
+        rows = np.concatenate(
+            [part[: count // _STRETCHES] for part in np.array_split(np.arange(len(self)), _STRETCHES)]
+        )
+        seconds = None if self.seconds is None else np.cumsum(np.diff(self.seconds, prepend=0)[rows])
+        found = dataclasses.replace(self, inputs=self.inputs[rows], outputs=self.outputs[rows], seconds=seconds)
+        if not len(self.prefix_starts):
+            return found
+        ids = [self.prefix_ids[self.prefix_starts[row] : self.prefix_starts[row + 1]] for row in rows]
+        return dataclasses.replace(found, prefix_ids=np.concatenate(ids), prefix_starts=np.cumsum([0, *map(len, ids)]))
 
     @property
     def rate(self) -> float | None:

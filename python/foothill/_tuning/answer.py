@@ -6,7 +6,7 @@ from typing import Any
 from foothill._report.units import counted
 from foothill._serving import metrics
 from foothill._serving.simulation import describe_requests, heading, verdict
-from foothill._tuning.entries import entry, frontier
+from foothill._tuning.entries import entry, frontier, trial_entries
 from foothill._tuning.question import Question
 from foothill._tuning.recipe import recipes
 from foothill._tuning.search import Result
@@ -51,9 +51,10 @@ def _why(trial: Trial, point: Point, question: Question) -> str:
     return f"At {dial.name} {nearest.level:g}, {_breach(nearest, question)}."
 
 
-def answer(question: Question, judge: Judge, results: Sequence[Result], on_fewer_cards: Sequence[Result]) -> Json:
+def answer(question: Question, results: Sequence[Result], on_fewer_cards: Sequence[Result]) -> Json:
     """Some result must have run."""
     goal, simulator = question.goal, question.simulator
+    judge = Judge(simulator, goal)
     top = max(range(len(results)), key=lambda at: results[at].trial.merit)
     winner = _swept(results[top], judge)
     results = [*results[:top], winner, *results[top + 1 :]]
@@ -82,8 +83,5 @@ def answer(question: Question, judge: Judge, results: Sequence[Result], on_fewer
         **found,
         "limit": found["limit"] | {"text": f"{why} {found['limit']['text']}"},
         "frontier": frontier(results, goal),
-        "trials": [
-            entry(each.candidate, each.trial.best, goal) | {"error": each.trial.error}
-            for each in (*on_fewer_cards, *results)
-        ],
+        "trials": trial_entries([*on_fewer_cards, *results], goal),
     }

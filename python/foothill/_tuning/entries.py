@@ -27,6 +27,10 @@ def entry(candidate: Candidate, point: Point | None, goal: Goal) -> Json:
     }
 
 
+def trial_entries(results: Sequence[Result], goal: Goal) -> list[Json]:
+    return [entry(each.candidate, each.trial.best, goal) | {"error": each.trial.error} for each in results]
+
+
 def frontier(results: Sequence[Result], goal: Goal) -> list[Json]:
     """The runs that no other beats in both TPOT and throughput, among those that keep every other bound, if any do."""
 

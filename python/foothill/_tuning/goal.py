@@ -18,6 +18,10 @@ _FEWEST_REQUESTS = 200
 _MOST_REQUESTS = _TURNS * MOST_CONCURRENCY
 _SHORTEST_SECONDS = 60
 _USUAL_TPOT_MS = 50
+# Of an abridged workload, for every eight cards.
+_ABRIDGED_TOKENS = 400_000
+_FEWEST_ABRIDGED = 400  # requests
+_PROMPT_TOKENS_A_TOKEN = 16  # that take as long to simulate as one output token
 
 
 class Bounds(pydantic.BaseModel, frozen=True):
@@ -77,6 +81,20 @@ class Goal:
             if counts:
                 load = load.replace(requests=min(max(min(counts), _FEWEST_REQUESTS), _MOST_REQUESTS))
         return make_requests(load, self.trace)
+
+    def abridged(self, cards: int) -> "Goal | None":
+        """With a part of the workload, if it is too long to run at many loads for each of many servers."""
+        if self.dial is None or (self.trace is None and self.load.requests is None):
+            return None
+        whole = self.requests(self.dial.lowest).trace
+        work = float(whole.outputs.mean() + whole.inputs.mean() / _PROMPT_TOKENS_A_TOKEN)
+        count = max(_FEWEST_ABRIDGED, round(_ABRIDGED_TOKENS / work)) * max(1, cards // 8)
+        if len(whole) < 2 * count:
+            return None
+        if self.trace is None:
+            return dataclasses.replace(self, load=self.load.replace(requests=count))
+        excerpt = self.trace.first(len(whole)).excerpt(count)
+        return dataclasses.replace(self, load=self.load.replace(requests=None), trace=excerpt)
 
     def longest_request(self) -> int:
         """At any load. Sampled lengths have a longer tail in a longer run."""

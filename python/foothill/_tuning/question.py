@@ -94,7 +94,7 @@ def read_question(
     if Path(model).is_file():  # an engine takes the folder
         model = str(Path(model).parent)
     given = with_room_for(given, goal.longest_request(), simulator)
-    notes = list(given.notes)
+    notes = [*given.notes, *(vendor.notes() if vendor else ())]
     space: Layouts | Space
     if vendor is not None and has_fields:
         space, inert = vendor.space(model, given, simulator, cards)

@@ -69,5 +69,6 @@ def write(path: str, results: Sequence[Result], goal: Goal, fitness: Fitness | N
     text = io.StringIO()
     # Quotes keep a cell whole in a spreadsheet that expects another separator.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows(map(_as_text, cells) for cells in (list(rows[0]), *(list(row.values()) for row in rows)))
+    writer.writerow(map(_as_text, rows[0]))
+    writer.writerows(map(_as_text, row.values()) for row in rows)
     _files.write_text(path, text.getvalue())

@@ -30,6 +30,14 @@ class Result:
     trial: Trial
 
 
+def distinct_best(results: Sequence[Result], count: int) -> list[Result]:
+    """Settings that differ only in a limit which the load never reaches count once."""
+    distinct: dict[tuple[str, float], Result] = {}
+    for result in sorted((each for each in results if each.trial.best), key=lambda each: -each.trial.merit):
+        distinct.setdefault((result.candidate.settings.layout_label(), result.trial.merit), result)
+    return list(distinct.values())[:count]
+
+
 def _distribution(dimension: Dimension) -> BaseDistribution:
     size = len(dimension.values)
     return IntDistribution(0, size - 1) if dimension.is_ordered else CategoricalDistribution(range(size))

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import math
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -48,6 +49,10 @@ class Space:
     dimensions: Sequence[Dimension]
     build: Callable[[dict[str, Any]], Candidate]  # raises InputError for a choice that is no server
     starts: Sequence[Position]  # worth trying first, the likeliest foremost
+
+    @classmethod
+    def of(cls, candidates: Sequence[Candidate]) -> "Space":
+        return cls([Dimension("candidate", candidates, is_ordered=False)], operator.itemgetter("candidate"), [])
 
     @property
     def size(self) -> int:

@@ -52,6 +52,7 @@ def summary(document: Json) -> str:
     bounds, workload, chosen = document["bounds"], document["workload"], document["best"] or document["nearest_miss"]
     limits = [f"{name[:4].upper()} {bounds[name]:,g} ms" for name in ("ttft_ms", "tpot_ms") if bounds[name]]
     resumed = f" ({document['resumed_trials']:,} from the study)" if document["resumed_trials"] else ""
+    screened = f", after {len(document['screened']):,} on a part of the workload" if document["screened"] else ""
     throughput, ttft, tpot = _figures(chosen)
     title = "Best" if document["best"] else "Nothing meets the bounds. Nearest miss"
     if document["fewest_cards"]:
@@ -62,7 +63,7 @@ def summary(document: Json) -> str:
     }
     lines = [
         f"{document['model']} on {document['cards']} x {document['device']}: {document['engine']}, "
-        f"{counted(len(document['trials']), 'trial')}{resumed}",
+        f"{counted(len(document['trials']), 'trial')}{screened}{resumed}",
         f"{workload['mean_input_len']:,.0f} tokens in and {workload['mean_output_len']:,.0f} out; "
         + (f"bounds on the {bounds['statistic']}: {', '.join(limits)}" if limits else "no latency bound"),
         "",

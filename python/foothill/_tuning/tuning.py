@@ -17,17 +17,20 @@ from foothill._serving.options import Options
 from foothill._tuning import result_table, verification
 from foothill._tuning.answer import answer
 from foothill._tuning.cluster import on_ray
+from foothill._tuning.entries import trial_entries
 from foothill._tuning.layouts import Layouts
 from foothill._tuning.question import Question, read_question
 from foothill._tuning.rig import Rig
-from foothill._tuning.search import Result
+from foothill._tuning.search import Result, distinct_best
 from foothill._tuning.session import Session, progress_bar
+from foothill._tuning.space import Space
 from foothill._tuning.study import Study
 from foothill._tuning.trial import Judge, Trial
 from foothill._tuning.workers import on_threads
 
 DEFAULT_TRIALS = 120
 MOST_TRIALS = 10_000
+_FINALISTS = 6
 
 Json = dict[str, Any]
 
@@ -40,12 +43,17 @@ class _Means:
     ray: str | None
     progress: bool
 
+    def announce(self, text: str) -> None:
+        if self.progress:
+            print(text, file=sys.stderr)
+
 
 @dataclasses.dataclass(frozen=True)
 class _Found:
-    document: Json
     results: list[Result]
+    on_fewer_cards: list[Result]
     study: Study
+    resumed: int
 
 
 def tune(
@@ -102,63 +110,59 @@ def tune(
     rig = Rig.of(server_command, benchmark_command, server_url, start_timeout, load_timeout, vendor)
 
     means = _Means(trials or max(DEFAULT_TRIALS, vendor.trials() if vendor else 0), study, jobs, ray, progress)
-    found = _search(question, means)
-    checks: Json = {"verification": [], "recalibration": None}
+    found, document = _search(question, means, verify)
+    document |= {"verification": [], "recalibration": None}
     if verify:
-        found, checks = _verified(question, means, found, rig, verify, save_calibration)
+        outcome = verification.verify(found.results, verify, rig, question, found.study, means.announce)
+        if outcome.fits:
+            if save_calibration is not None:
+                _save(save_calibration, outcome.fits, question.calibration)
+            # These are now the only fits, so every layout is ranked with the same constants.
+            simulator = dataclasses.replace(question.simulator, fits=outcome.fits)
+            found, document = _search(dataclasses.replace(question, simulator=simulator), means)
+        document |= {"verification": outcome.checks, "recalibration": outcome.errors}
+        if not rig.applies(found.results[0].candidate):
+            text = "--server-command names no setting, so every real trial ran the same server; put {arguments} in it."
+            document["warnings"].append(note("settings_unused", text))
     if table is not None:
-        result_table.write(
-            table, found.results, question.goal, vendor.fitness if vendor else None, isinstance(question.space, Layouts)
-        )
-    return found.document | checks
+        every, has_layout = [*found.on_fewer_cards, *found.results], isinstance(question.space, Layouts)
+        result_table.write(table, every, question.goal, vendor.fitness if vendor else None, has_layout)
+    return document
 
 
-def _search(question: Question, means: _Means) -> _Found:
-    judge, vendor = Judge(question.simulator, question.goal), question.vendor
+def _run_trials(question: Question, means: _Means) -> _Found:
+    vendor, space = question.vendor, question.space
 
     def guide(trial: Trial) -> float:
         return -result_table.fitness_of(trial, vendor.fitness) if vendor else trial.merit
 
-    study = Study(means.study, question.identity())
+    judge, study = Judge(question.simulator, question.goal), Study(means.study, question.identity())
     pool = on_ray(judge, question.calibration, means.ray) if means.ray else on_threads(judge, means.jobs)
     with pool as workers, progress_bar(means.progress) as bar:
         session = Session(workers, study, bar, means.budget, question.goal.load.seed, guide)
-        fewer: list[Result] = []
-        if not isinstance(question.space, Layouts):
-            results = session.search(question.space)
-        elif question.wants_fewest_cards:
-            results, fewer = session.fewest_cards(question.space, question.cards or 1)
+        if isinstance(space, Layouts) and question.wants_fewest_cards:
+            results, fewer = session.fewest_cards(space, question.cards or 1)
         else:
-            results = session.search(question.space.space(question.cards or 1))
+            results, fewer = (
+                session.search(space.space(question.cards or 1) if isinstance(space, Layouts) else space),
+                [],
+            )
     if not any(result.trial.best for result in results):
         raise InputError(f"no setting can serve this workload: {results[-1].trial.error}")
-    document = answer(question, judge, results, fewer)
-    document["resumed_trials"] = max(0, len(document["trials"]) - session.simulated)
-    return _Found(document, [*fewer, *results], study)
+    return _Found(results, fewer, study, max(0, len(results) + len(fewer) - session.simulated))
 
 
-def _verified(
-    question: Question, means: _Means, found: _Found, rig: Rig, count: int, folder: str | None
-) -> tuple[_Found, Json]:
-    def announce(text: str) -> None:
-        if means.progress:
-            print(text, file=sys.stderr)
-
-    outcome = verification.verify(
-        found.results, count, rig=rig, question=question, study=found.study, announce=announce
-    )
-    applies = rig.applies(found.results[0].candidate)
-    if outcome.fits:
-        if folder is not None:
-            _save(folder, outcome.fits, question.calibration)
-        # These are the only fits of their engine now, so every layout is ranked with the same constants.
-        found = _search(
-            dataclasses.replace(question, simulator=dataclasses.replace(question.simulator, fits=outcome.fits)), means
-        )
-    if not applies:
-        text = "--server-command names no setting, so every real trial ran the same server; put {arguments} in it."
-        found.document["warnings"].append(note("settings_unused", text))
-    return found, {"verification": outcome.checks, "recalibration": outcome.errors}
+def _search(question: Question, means: _Means, least_finalists: int = 0) -> tuple[_Found, Json]:
+    """A long workload is searched in an abridged form, and the best of that are tried on all of it."""
+    screened, resumed = [], 0
+    if abridged := question.goal.abridged(question.cards or 1):
+        first = _run_trials(dataclasses.replace(question, goal=abridged), means)
+        screened, resumed = trial_entries(first.results, abridged), first.resumed
+        finalists = distinct_best(first.results, max(_FINALISTS, least_finalists))
+        question = dataclasses.replace(question, space=Space.of([each.candidate for each in finalists]))
+    found = _run_trials(question, means)
+    document = answer(question, found.results, found.on_fewer_cards)
+    return found, document | {"screened": screened, "resumed_trials": resumed + found.resumed}
 
 
 def _save(folder: str, fits: Sequence[Fit], calibration: str | None) -> None:

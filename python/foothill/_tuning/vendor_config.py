@@ -21,17 +21,23 @@ from foothill._tuning.fitness import Fitness
 from foothill._tuning.goal import MOST_CONCURRENCY, Bound, Dial
 from foothill._tuning.recipe import MINDIE_VARIABLES
 from foothill._tuning.space import Candidate, Dimension, Space
-from foothill._tuning.vendor_fields import Field
+from foothill._tuning.vendor_fields import Field, Table
 
 LOAD_FIELDS = {"CONCURRENCY": "concurrency", "REQUESTRATE": "rate"}
 _VLLM_FIELDS = {"MAX_NUM_BATCHED_TOKENS": "--max-num-batched-tokens", "MAX_NUM_SEQS": "--max-num-seqs"}
+# These steer the vendor's own search, or its files and clusters.
+_IGNORED = {
+    *("sample_size", "slo_coefficient", "step_size", "max_fine_tune", "pso_options", "ftol", "ftol_iter"),
+    *("theory_guided_enable", "scaling_coefficient", "mem_coefficient"),
+    *("data_storage", "output", "service", "kubectl", "latency_model"),
+}
 _MOST_TRIALS = 1000
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
 
 Penalty = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
 
 
-class _Command(pydantic.BaseModel, coerce_numbers_to_str=True):
+class _Command(Table):
     host: str = ""
     port: str = ""
     model: str = ""
@@ -40,21 +46,21 @@ class _Command(pydantic.BaseModel, coerce_numbers_to_str=True):
     others: str = ""
 
 
-class _Tool(pydantic.BaseModel):
+class _Tool(Table):
     command: _Command = _Command()
-    target_field: Annotated[list[Field], pydantic.Field(max_length=200)] = []
+    target_field: list[Field] = pydantic.Field(default=[], max_length=200)
     config_path: str = ""
 
 
-class _Errors(pydantic.BaseModel):
-    fatal_patterns: dict[str, list[str]] = {}
+class _Errors(Table):
+    fatal_patterns: dict[str, list[str]] = pydantic.Field(default={})
 
 
-class _HealthCheck(pydantic.BaseModel):
+class _HealthCheck(Table):
     service_errors: _Errors = _Errors()
 
 
-class _File(pydantic.BaseModel):
+class _File(Table, extra="allow"):
     n_particles: Annotated[int, pydantic.Field(ge=1, le=999)] = 5
     iters: Annotated[int, pydantic.Field(ge=1, le=999)] = 10
     ttft_slo: Bound = 0.5
@@ -88,6 +94,8 @@ class VendorConfig:
         """Without an engine it is the one that has target fields, and MindIE if both have."""
         self.path = path
         self.file = file = _files.validate(_File, _files.read_toml(Path(path)), path)
+        if not file.model_fields_set & _File.model_fields.keys():
+            raise InputError(f"{path}: has none of the optimizer's keys, such as ttft_slo or vllm.target_field")
         has_only_vllm = not file.mindie.target_field and (file.vllm.target_field or file.vllm.command.model)
         self.engine = make_settings({"engine": engine or ("vllm" if has_only_vllm else "mindie")}).engine
         self._tool: _Tool = getattr(file, self.engine)
@@ -106,6 +114,10 @@ class VendorConfig:
             "tpot_ms": (self.file.tpot_slo, self.file.tpot_penalty),
         }
         return {name: 1e3 * seconds for name, (seconds, penalty) in slos.items() if penalty}
+
+    def notes(self) -> list[str]:
+        unknown = sorted((self.file.model_extra or {}).keys() - _IGNORED)
+        return [f"{self.path} has keys that foothill does not know: {', '.join(unknown)}."] if unknown else []
 
     def trials(self) -> int:
         return min(self.file.n_particles * self.file.iters, _MOST_TRIALS)

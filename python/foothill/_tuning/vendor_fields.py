@@ -18,7 +18,18 @@ _MOST_PAIRS = 1 << 16
 _PRODUCTS = {"factories": 1, "times": 1, "ternary_factories": 2, "ternary_times": 2}  # with how many sources
 
 
-class Product(pydantic.BaseModel):
+class Table(pydantic.BaseModel, coerce_numbers_to_str=True):
+    """Of the vendor's file. Keys, and the names of types, may be in any letter case."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _in_lower_case(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {key.lower(): str(value).lower() if key.lower() == "dtype" else value for key, value in data.items()}
+
+
+class Product(Table):
     target_name: str | None = None
     target_names: list[str] = []
     product: Number = 1
@@ -29,7 +40,7 @@ class Product(pydantic.BaseModel):
     priority_policy: Literal["fixed", "balanced"] = "balanced"
 
 
-class Field(pydantic.BaseModel):
+class Field(Table):
     name: Annotated[str, pydantic.Field(pattern=r"^[^=\x00]+$")]
     config_position: str = "env"
     min: Number = 0

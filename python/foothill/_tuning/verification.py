@@ -16,7 +16,7 @@ from foothill._tuning.goal import Bounds
 from foothill._tuning.question import Question
 from foothill._tuning.recipe import recipes
 from foothill._tuning.rig import Rig
-from foothill._tuning.search import Result
+from foothill._tuning.search import Result, distinct_best
 from foothill._tuning.study import Study
 
 _SAME_LENGTHS = 0.1
@@ -29,14 +29,6 @@ class Verification:
     checks: list[Json]  # the best as measured first
     fits: list[Fit]  # the same constants, for each deployment that was measured
     errors: Json | None  # of the simulator on these runs, before the fit and after
-
-
-def _distinct_best(results: Sequence[Result], count: int) -> list[Result]:
-    """Settings that differ only in a limit which the load never reaches count once."""
-    distinct: dict[tuple[str, float], Result] = {}
-    for result in sorted((each for each in results if each.trial.best), key=lambda each: -each.trial.merit):
-        distinct.setdefault((result.candidate.settings.layout_label(), result.trial.merit), result)
-    return list(distinct.values())[:count]
 
 
 def _brief(figures: Json, bounds: Bounds) -> Json:
@@ -61,7 +53,6 @@ def _as_served(requests: Requests, measured: Json) -> Requests:
 def verify(
     results: Sequence[Result],
     count: int,
-    *,
     rig: Rig,
     question: Question,
     study: Study,
@@ -69,7 +60,7 @@ def verify(
 ) -> Verification:
     model, simulator, goal = question.model, question.simulator, question.goal
     kept = study.measurements()
-    chosen = _distinct_best(results, count)
+    chosen = distinct_best(results, count)
     checks, observed = [], []
     for number, result in enumerate(chosen, 1):
         candidate, point = result.candidate, result.trial.best
