@@ -1,25 +1,19 @@
-"""What the tests of serving share: toy engines, and the command line in process."""
+"""What the tests of serving share: toy engines, and damaged files."""
 
-import contextlib
-import dataclasses
-import io
 import json
 import random
-import sys
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest
 
 from foothill import _serving_core as core
-from foothill._cli import main
-from support import ROOT
+from support import ROOT, SHARED
 
 QWEN = str(ROOT / "examples/models/qwen3-32b")
 DEEPSEEK = str(ROOT / "examples/models/deepseek-v3")
-SHARED = ROOT.parent / "shared/data"
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the published runs and traces are not at hand")
+DATA = SHARED / "data"
+needs_shared = pytest.mark.skipif(not DATA.is_dir(), reason="the published runs and traces are not at hand")
 
 
 def step_seconds(tokens):
@@ -44,31 +38,16 @@ def workload_of(requests, prefix_unit=1):
     return workload
 
 
-@dataclasses.dataclass
-class Done:
-    status: int
-    stdout: str
-    stderr: str
-
-
-def foothill(*arguments):
-    out, err = io.StringIO(), io.StringIO()
-    argv = mock.patch.object(sys, "argv", ["foothill", *map(str, arguments)])
-    with argv, contextlib.redirect_stdout(out), contextlib.redirect_stderr(err), pytest.raises(SystemExit) as ended:
-        main()
-    return Done(ended.value.code or 0, out.getvalue(), err.getvalue())
-
-
-def document(*arguments, status=0):
+def document(foothill, *arguments, status=0):
     done = foothill(*arguments, "--json", "-")
-    assert done.status == status, done.stderr
-    return json.loads(done.stdout)
+    assert done.status == status, done.err
+    return json.loads(done.out)
 
 
-def refusal(*arguments):
+def refusal(foothill, *arguments):
     done = foothill(*arguments)
-    assert done.status == 2, done.stdout
-    return done.stderr
+    assert done.status == 2, done.out
+    return done.err
 
 
 def mutated(path: Path, text, count):

@@ -16,7 +16,7 @@ from foothill._serving.settings import make_settings
 from foothill._serving.simulation import simulate
 from foothill._serving.simulator import Simulator
 from foothill._serving.workload import make_load, make_requests
-from serving.common import QWEN, SHARED, document, foothill, mutated, needs_shared, refusal
+from serving.common import DATA, QWEN, document, mutated, needs_shared, refusal
 from support import ROOT
 
 MODELS = ROOT / "examples/models"
@@ -53,8 +53,8 @@ def table(tmp_path):
     return tmp_path / "runs.csv"
 
 
-def test_compare_predicts_each_row_as_simulate_does(table):
-    rows = document("compare", table, "--models", MODELS)["rows"]
+def test_compare_predicts_each_row_as_simulate_does(foothill, table):
+    rows = document(foothill, "compare", table, "--models", MODELS)["rows"]
     assert [(row["id"], row["measured"]["tpot_mean_ms"]) for row in rows] == [
         ("a", 80.5),
         ("b", 40),
@@ -80,15 +80,15 @@ def test_compare_predicts_each_row_as_simulate_does(table):
     assert rows[3]["predicted"] is None and "Unheard-of" in rows[3]["reason"]
 
 
-def test_a_table_from_a_spreadsheet_gives_the_same(table, tmp_path):
+def test_a_table_from_a_spreadsheet_gives_the_same(foothill, table, tmp_path):
     header, *rows = csv.reader(TABLE.replace("80.5", '"80,5"').splitlines())
     with open(tmp_path / "saved.csv", "w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file, delimiter=";").writerows([[name.upper() for name in header], [], *rows])
-    plain, saved = (document("compare", path, "--models", MODELS) for path in (table, tmp_path / "saved.csv"))
+    plain, saved = (document(foothill, "compare", path, "--models", MODELS) for path in (table, tmp_path / "saved.csv"))
     assert plain["summary"] == saved["summary"]
 
 
-def test_three_benchmarks_predict_the_others(tmp_path):
+def test_three_benchmarks_predict_the_others(foothill, tmp_path):
     loads = {"seen": [(1, 300), (8, 2000), (24, 600)], "unseen": [(4, 1000), (16, 1500), (32, 300)]}
     for name, runs in loads.items():
         (tmp_path / name).mkdir()
@@ -96,9 +96,9 @@ def test_three_benchmarks_predict_the_others(tmp_path):
             (tmp_path / name / f"{index}.json").write_text(json.dumps(real_run(*run)))
     mode = ["--graph-mode", "piecewise"]
     done = foothill("calibrate", tmp_path / "seen", *mode, "--device", "910B3", "--out", tmp_path / "fit")
-    assert "3 runs" in done.stdout, done.stderr
+    assert "3 runs" in done.out, done.err
     before, after = (
-        document("compare", tmp_path / "unseen", *mode, *more)["summary"]
+        document(foothill, "compare", tmp_path / "unseen", *mode, *more)["summary"]
         for more in ([], ["--calibration", tmp_path / "fit"])
     )
     assert before["tpot"]["median_error"] > 0.25
@@ -112,7 +112,7 @@ def test_three_benchmarks_predict_the_others(tmp_path):
     assert "other_calibration" in [warning["name"] for warning in other["warnings"]]
 
 
-def test_the_static_files_give_the_hosts_and_the_devices_time(tmp_path):
+def test_the_static_files_give_the_hosts_and_the_devices_time(foothill, tmp_path):
     deployment, _ = Simulator.load(QWEN, None, None).priced(make_settings({"tp": 4}))
     calls, seconds = deployment.launches_per_step(), deployment.step_seconds([_core.Span(8, 1, 500)], 8)
     rows = [
@@ -121,26 +121,26 @@ def test_the_static_files_give_the_hosts_and_the_devices_time(tmp_path):
     ]
     (tmp_path / "model_decode_op.csv").write_text(OPERATORS + "".join(rows))
     (tmp_path / "mindie_config.json").write_text('{"world_size": 4}')
-    document("calibrate", tmp_path, "--model", QWEN, "--out", tmp_path / "fit")
+    document(foothill, "calibrate", tmp_path, "--model", QWEN, "--out", tmp_path / "fit")
     (fit,) = read_fits(str(tmp_path / "fit"))
     assert (fit.constants.launch_seconds, fit.constants.decode_scale) == pytest.approx((50e-6, 1.5))
 
-    document("calibrate", tmp_path, "--out", tmp_path / "host")
+    document(foothill, "calibrate", tmp_path, "--out", tmp_path / "host")
     (fit,) = read_fits(str(tmp_path / "host"))
     assert (fit.constants.launch_seconds, fit.constants.decode_scale) == pytest.approx(
         (50e-6, BUILT_IN["mindie"].decode_scale)
     )
 
 
-def test_a_newer_calibration_is_refused_and_kept(table, tmp_path):
+def test_a_newer_calibration_is_refused_and_kept(foothill, table, tmp_path):
     (tmp_path / "serving.json").write_text('{"format": 2}')
-    assert "format 2 is from a newer" in refusal("calibrate", table, "--models", MODELS, "--out", tmp_path)
-    assert "format 2 is from a newer" in refusal("compare", table, "--calibration", tmp_path)
+    assert "format 2 is from a newer" in refusal(foothill, "calibrate", table, "--models", MODELS, "--out", tmp_path)
+    assert "format 2 is from a newer" in refusal(foothill, "compare", table, "--calibration", tmp_path)
     assert (tmp_path / "serving.json").read_text() == '{"format": 2}'
 
 
-def test_nothing_usable_says_why_and_writes_nothing(table, tmp_path):
-    assert "--models" in refusal("calibrate", table, "--out", tmp_path / "fit")
+def test_nothing_usable_says_why_and_writes_nothing(foothill, table, tmp_path):
+    assert "--models" in refusal(foothill, "calibrate", table, "--out", tmp_path / "fit")
     assert not (tmp_path / "fit").exists()
 
 
@@ -159,20 +159,20 @@ def test_damaged_runs_are_compared_or_refused(tmp_path, kind):
 
 
 @needs_shared
-def test_published_runs():
-    summary = document("compare", SHARED / "serving/measured.csv")["summary"]
+def test_published_runs(foothill):
+    summary = document(foothill, "compare", DATA / "serving/measured.csv")["summary"]
     assert not summary["skipped"]
     errors = summary["median_of_groups"]
     assert errors["tpot"] < 0.25 and errors["throughput"] < 0.2 and errors["ttft"] < 0.35
 
 
 @needs_shared
-def test_three_published_runs_predict_the_others_of_their_deployment(tmp_path):
-    header, *rows = (SHARED / "serving/measured.csv").read_text().splitlines(keepends=True)
+def test_three_published_runs_predict_the_others_of_their_deployment(foothill, tmp_path):
+    header, *rows = (DATA / "serving/measured.csv").read_text().splitlines(keepends=True)
     rows = [row for row in rows if ",2,mindie,2.2" in row]
     (tmp_path / "seen.csv").write_text("".join([header, *rows[::4]]))
     (tmp_path / "unseen.csv").write_text("".join([header, *(row for row in rows if row not in rows[::4])]))
-    shutil.copytree(SHARED / "models/Qwen3-30B-A3B", tmp_path / "models/Qwen3-30B-A3B")
-    document("calibrate", tmp_path / "seen.csv", "--out", tmp_path / "fit")
-    summary = document("compare", tmp_path / "unseen.csv", "--calibration", tmp_path / "fit")["summary"]
+    shutil.copytree(DATA / "models/Qwen3-30B-A3B", tmp_path / "models/Qwen3-30B-A3B")
+    document(foothill, "calibrate", tmp_path / "seen.csv", "--out", tmp_path / "fit")
+    summary = document(foothill, "compare", tmp_path / "unseen.csv", "--calibration", tmp_path / "fit")["summary"]
     assert summary["tpot"]["median_error"] < 0.1 and summary["ttft"]["median_error"] < 0.2

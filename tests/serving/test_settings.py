@@ -10,7 +10,7 @@ from foothill._errors import InputError
 from foothill._serving import mindie_config, vllm_command
 from foothill._serving.settings import make_settings
 from foothill._serving.simulation import simulate
-from serving.common import QWEN, SHARED, document, mutated, needs_shared
+from serving.common import DATA, QWEN, document, mutated, needs_shared
 
 COMMAND = """
 export HCCL_OP_EXPANSION_MODE=AIV
@@ -72,9 +72,9 @@ def test_a_written_command_reads_back_and_keeps_the_users_options():
     assert all(part in written for part in ("--port 8004", '{"x": 1}', '"level": 3'))
 
 
-def test_flags_win_over_the_command_and_the_command_names_the_model():
+def test_flags_win_over_the_command_and_the_command_names_the_model(foothill):
     command = f"vllm serve {QWEN} --tensor-parallel-size 2 --enforce-eager"
-    found = document("simulate", "--serve-command", command, "--tp", 4, "--input-len", 9, "--output-len", 9)
+    found = document(foothill, "simulate", "--serve-command", command, "--tp", 4, "--input-len", 9, "--output-len", 9)
     assert (found["model"], found["settings"]["tp"], found["settings"]["graph_mode"]) == ("qwen3-32b", 4, "none")
 
 
@@ -152,5 +152,5 @@ def test_damaged_settings_are_simulated_or_refused(tmp_path, option, text):
     ("name", "layout"), [("default", "tp4"), ("deepseek_a3_mtp", "tp8 dp2 ep4"), ("moe_dp8_tp4_ep32", "tp4 dp8 ep32")]
 )
 def test_the_vendors_configs(name, layout):
-    given = mindie_config.read_config(str(SHARED / f"serving/mindie/{name}.config.json"))
+    given = mindie_config.read_config(str(DATA / f"serving/mindie/{name}.config.json"))
     assert make_settings(given.values).layout_label() == layout

@@ -7,7 +7,7 @@ import pytest
 
 from foothill._errors import InputError
 from foothill._serving.simulation import simulate
-from serving.common import DEEPSEEK, QWEN, document, foothill, refusal
+from serving.common import DEEPSEEK, QWEN, document, refusal
 
 LOAD = ["--input-len", 512, "--output-len", 64, "--requests", 100]
 
@@ -21,8 +21,10 @@ def warned(found):
 
 
 @pytest.mark.parametrize("engine", ["vllm", "mindie"])
-def test_the_figures_are_those_of_vllm_bench_serve(engine):
-    found = document("simulate", QWEN, "--tp", 4, "--engine", engine, *LOAD, "--concurrency", 10, "--goodput", "tpot:1")
+def test_the_figures_are_those_of_vllm_bench_serve(foothill, engine):
+    found = document(
+        foothill, "simulate", QWEN, "--tp", 4, "--engine", engine, *LOAD, "--concurrency", 10, "--goodput", "tpot:1"
+    )
     assert (found["format"], found["completed"], found["failed"], found["request_goodput"]) == (1, 100, 0, 0)
     assert (found["total_input_tokens"], found["total_output_tokens"]) == (51_200, 6400)
     assert found["output_throughput"] == pytest.approx(6400 / found["duration"])
@@ -32,9 +34,9 @@ def test_the_figures_are_those_of_vllm_bench_serve(engine):
     assert 0 < found["error_band"]["tpot"] < found["error_band"]["p90"]["tpot"]
 
 
-def test_the_text_says_predicted_and_the_page_is_written(tmp_path):
+def test_the_text_says_predicted_and_the_page_is_written(foothill, tmp_path):
     done = foothill("simulate", QWEN, "--tp", 4, *LOAD, "--rate", 2, "--html", tmp_path / "page.html")
-    assert "Predicted: 100 completed" in done.stdout and "Limit:" in done.stdout
+    assert "Predicted: 100 completed" in done.out and "Limit:" in done.out
     assert "qwen3-32b" in (tmp_path / "page.html").read_text()
 
 
@@ -145,8 +147,8 @@ def test_experts_across_ranks():
         (["--tp", 4, *LOAD, "--json", f"{QWEN}/config.json"], "also an input"),
     ],
 )
-def test_bad_input_is_named(arguments, words):
-    assert words in refusal("simulate", QWEN, *arguments)
+def test_bad_input_is_named(foothill, arguments, words):
+    assert words in refusal(foothill, "simulate", QWEN, *arguments)
 
 
 def test_a_misspelt_keyword_is_refused():

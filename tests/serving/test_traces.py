@@ -10,7 +10,7 @@ from foothill._errors import InputError
 from foothill._serving import traces
 from foothill._serving.simulation import simulate
 from foothill._serving.traces import read_trace
-from serving.common import QWEN, SHARED, mutated, needs_shared
+from serving.common import DATA, QWEN, mutated, needs_shared
 
 START = datetime.datetime(2023, 11, 16, 23, 59, 58)
 ROWS = [(0, 374, 44), (1.25, 1396, 109), (1.25, 2000, 7), (4.5, 91, 1016)]
@@ -112,7 +112,7 @@ def test_a_trace_without_times_says_so(tmp_path):
 
 @needs_shared
 def test_the_azure_trace():
-    found = simulate(QWEN, tp=4, replicas=2, workload=str(SHARED / "serving/traces/azure_conv_2023.csv"))
+    found = simulate(QWEN, tp=4, replicas=2, workload=str(DATA / "serving/traces/azure_conv_2023.csv"))
     assert found["completed"] == 19366
     assert [round(found["workload"][key]) for key in ("mean_input_len", "mean_output_len", "arrival_span_s")] == [
         1155,

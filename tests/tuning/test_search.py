@@ -18,7 +18,7 @@ import pytest
 from foothill._serving.simulation import simulate
 from foothill._tuning import goal
 from foothill._tuning.tuning import tune
-from serving.common import DEEPSEEK, QWEN, document, foothill, refusal
+from serving.common import DEEPSEEK, QWEN, document, refusal
 from support import FOOTHILL, environment, execute
 from tuning import ray_nodes
 
@@ -85,13 +85,13 @@ def test_the_frontier_and_the_reason(tuned):
     assert all(each["cards"] <= 8 for each in tuned["trials"])
 
 
-def test_the_nearest_miss():
+def test_the_nearest_miss(foothill):
     arguments = ["tune", QWEN, *flags(**GOAL | {"tpot_ms": 2}, trials=6)]
-    found = document(*arguments)
+    found = document(foothill, *arguments)
     assert found["best"] is None and not found["nearest_miss"]["meets_bounds"]
     assert found["nearest_miss"]["tpot_ms"] == min(each["tpot_ms"] for each in found["trials"])
     assert "against a bound of 2" in found["limit"]["text"]
-    assert "Nearest miss" in foothill(*arguments, "--html", "page.html").stdout
+    assert "Nearest miss" in foothill(*arguments, "--html", "page.html").out
 
 
 def test_a_rate_is_searched_up_to_the_bound():
@@ -138,14 +138,14 @@ def kept_trials():
     return 0
 
 
-def test_killed_midway_it_resumes_with_no_trial_lost(tuned):
+def test_killed_midway_it_resumes_with_no_trial_lost(foothill, tuned):
     arguments = ["tune", QWEN, *flags(**GOAL, trials=40)]
     with subprocess.Popen([*FOOTHILL, *arguments], stdout=subprocess.DEVNULL) as child:
         while (seen := kept_trials()) < 15 and child.poll() is None:
             time.sleep(0.01)
         child.kill()
     assert child.returncode == -signal.SIGKILL
-    found = document(*arguments)
+    found = document(foothill, *arguments)
     assert seen <= found["resumed_trials"] < 40 == kept_trials()
     assert answer(found) == answer(json.loads(json.dumps(tuned)))
 
@@ -157,13 +157,13 @@ def test_another_question_does_not_reuse_the_trials():
     assert counts == [0, 0, 2] and Path("a b?.db").exists()
 
 
-def test_a_study_that_is_newer_or_no_study_is_refused_and_kept():
+def test_a_study_that_is_newer_or_no_study_is_refused_and_kept(foothill):
     arguments = ["tune", QWEN, *flags(**GOAL, trials=1)]
-    document(*arguments)
+    document(foothill, *arguments)
     optuna.load_study(study_name=None, storage="sqlite:///foothill-tune.db").set_user_attr("format", 2)
-    assert "format 2 is from a newer" in refusal(*arguments)
+    assert "format 2 is from a newer" in refusal(foothill, *arguments)
     Path("notes").write_text("not a database, and long enough to show it")
-    assert "--study notes" in refusal(*arguments, "--study", "notes")
+    assert "--study notes" in refusal(foothill, *arguments, "--study", "notes")
     assert Path("notes").read_text().startswith("not a database")
 
 
@@ -182,11 +182,11 @@ def test_two_ray_nodes_give_the_same_answer(tuned):
     assert json.loads(done.stdout) == json.loads(json.dumps(tuned).replace(QWEN, "qwen3-32b"))
 
 
-def test_a_cluster_that_does_not_answer_is_refused_at_once():
+def test_a_cluster_that_does_not_answer_is_refused_at_once(foothill):
     with socket.socket() as unlistening:
         unlistening.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unlistening.getsockname()[1]}"
-        assert f"--ray {address}" in refusal("tune", QWEN, *flags(**GOAL, ray=address))
+        assert f"--ray {address}" in refusal(foothill, "tune", QWEN, *flags(**GOAL, ray=address))
 
 
 @pytest.mark.parametrize(
@@ -205,5 +205,5 @@ def test_a_cluster_that_does_not_answer_is_refused_at_once():
         ({"csv": "x", "study": "x"}, "also --study"),
     ],
 )
-def test_bad_input_is_named(changes, words):
-    assert words in refusal("tune", QWEN, *flags(**GOAL | {"trials": 2} | changes))
+def test_bad_input_is_named(foothill, changes, words):
+    assert words in refusal(foothill, "tune", QWEN, *flags(**GOAL | {"trials": 2} | changes))

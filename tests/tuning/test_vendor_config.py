@@ -101,9 +101,9 @@ SERVER = {
 }
 
 
-def test_vllms_fields_reach_the_command_and_the_table():
+def test_vllms_fields_reach_the_command_and_the_table(foothill):
     Path("config.toml").write_text(VLLM, encoding="utf-8-sig")
-    found = document("tune", "--config", "config.toml", "--csv", ".")
+    found = document(foothill, "tune", "--config", "config.toml", "--csv", ".")
     assert (found["bounds"]["tpot_ms"], len(found["trials"]), found["best"]["load"]["concurrency"]) == (80, 16, 12)
     assert "--port 8123" in found["command"] and "--enforce-eager" not in found["command"]
     assert "+SUM" in found["warnings"][-1]["text"]

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -15,7 +16,8 @@ import pytest
 
 from foothill._serving.workload import Trace
 from foothill._tuning.client import prompt_ids
-from serving.common import QWEN, document, foothill, refusal
+from foothill._tuning.rig import Rig
+from serving.common import QWEN, document, refusal
 from support import FOOTHILL, ROOT, execute, write
 from tuning import tiny_model
 
@@ -64,9 +66,9 @@ def has_ended(pid):
     return True
 
 
-def test_the_best_are_measured_and_the_simulator_learns_from_them(llama):
+def test_the_best_are_measured_and_the_simulator_learns_from_them(foothill, llama):
     found = document(
-        *TUNE, "--verify", 2, "--server-command", llama, "--save-calibration", "fit", "--html", "page.html"
+        foothill, *TUNE, "--verify", 2, "--server-command", llama, "--save-calibration", "fit", "--html", "page.html"
     )
     checks = found["verification"]
     assert sorted(check["command"][-1] for check in checks) == ["1", "4"]
@@ -83,22 +85,49 @@ def test_the_best_are_measured_and_the_simulator_learns_from_them(llama):
 
     assert miss("recalibrated") < miss("predicted")
     assert found["best"]["output_throughput"] == max(check["recalibrated"]["output_throughput"] for check in checks)
-    again = document("simulate", "--serve-command", found["command"], *TUNE[6:14], "--calibration", "fit")
+    again = document(foothill, "simulate", "--serve-command", found["command"], *TUNE[6:14], "--calibration", "fit")
     assert again["output_throughput"] == found["best"]["output_throughput"]
     assert not psutil.Process().children()
 
 
-def test_a_server_that_fails_to_start(llama):
+def test_by_default_the_printed_command_is_run(foothill, llama, monkeypatch):
+    start = llama.replace("{host}", '"${@: -3:1}"').replace("{port}", '"${@: -1}"').replace("{max_num_seqs}", "4")
+    write(Path("bin/vllm"), f"#!/bin/bash\nexec {start}").chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("bin").resolve()), prepend=":")
+    (check,) = document(foothill, *TUNE, "--verify", 1)["verification"]
+    assert check["command"][:5] == ["vllm", "serve", QWEN, "--tensor-parallel-size", "4"]
+    assert check["measured"]["completed"] == 12
+
+
+def test_real_trials_outlive_an_interruption_and_no_longer(foothill, monkeypatch):
+    measured = {
+        "completed": 12,
+        "failed": 0,
+        "total_input_tokens": 288,
+        "total_output_tokens": 144,
+        "output_throughput": 50,
+    }
+    record = {"command": [], "measured": measured, "error": None, "log_tail": None}
+    measure = mock.Mock(side_effect=[record, KeyboardInterrupt, record, record, record])
+    monkeypatch.setattr(Rig, "measure", measure)
+    done = foothill(*TUNE, "--verify", 2)
+    assert done.status == 130 and "same command" in done.err
+    for calls in (3, 5):
+        assert len(document(foothill, *TUNE, "--verify", 2)["verification"]) == 2
+        assert measure.call_count == calls
+
+
+def test_a_server_that_fails_to_start(foothill, llama):
     done = foothill(
         *TUNE, "--verify", 1, "--server-command", llama.replace("tiny.gguf", "absent.gguf"), "--json", "out.json"
     )
     (check,) = json.loads(Path("out.json").read_text())["verification"]
     assert (done.status, check["measured"]) == (3, None)
     assert "exited with status 1 before it was ready" in check["error"] and "absent.gguf" in check["log_tail"]
-    assert check["error"] in done.stdout
+    assert check["error"] in done.out
 
 
-def test_a_server_that_dies_under_load_does_not_end_the_others(llama):
+def test_a_server_that_dies_under_load_does_not_end_the_others(foothill, llama):
     write(
         Path("crash.py"),
         """
@@ -113,14 +142,16 @@ def test_a_server_that_dies_under_load_does_not_end_the_others(llama):
         sys.exit(server.wait() and 9)
         """,
     )
-    sound, dead = document(*TUNE, "--verify", 2, "--server-command", f"{PYTHON} crash.py {llama}")["verification"]
+    sound, dead = document(foothill, *TUNE, "--verify", 2, "--server-command", f"{PYTHON} crash.py {llama}")[
+        "verification"
+    ]
     assert (sound["settings"]["max_num_seqs"], sound["measured"]["completed"]) == (1, 12)
     assert (dead["measured"], dead["error"]) == (None, "the server exited with status 9 under load")
     assert "processing task" in dead["log_tail"]
 
 
 @pytest.mark.parametrize("tool", ["vllm", "ais_bench"])
-def test_the_users_benchmark_command(llama, tool):
+def test_the_users_benchmark_command(foothill, llama, tool):
     write(
         Path("benchmark.py"),
         """
@@ -143,7 +174,7 @@ def test_the_users_benchmark_command(llama, tool):
         """,
     )
     benchmark = f"{PYTHON} benchmark.py {tool} {{port}} {{result_dir}} $CONCURRENCY"
-    found = document(*TUNE, "--verify", 1, "--server-command", llama, "--benchmark-command", benchmark)
+    found = document(foothill, *TUNE, "--verify", 1, "--server-command", llama, "--benchmark-command", benchmark)
     measured = found["verification"][0]["measured"]
     assert (measured["tpot_ms"], measured["output_throughput"], measured["meets_bounds"]) == (600, 6, False)
     assert found["best"] is None  # now that the simulator knows how slow the server is
@@ -176,7 +207,7 @@ def test_an_interruption_stops_its_own_group_and_nothing_else(number):
     assert all(has_ended(int(pid)) for pid in Path("pids").read_text().split())
 
 
-def test_values_are_arguments_and_the_users_config_is_only_read():
+def test_values_are_arguments_and_the_users_config_is_only_read(foothill):
     name = "a b; touch pwned $(touch pwned)"
     text = json.dumps({"BackendConfig": {"ModelDeployConfig": {"ModelConfig": [{"modelWeightPath": name}]}}})
     Path("config.json").write_text(text)
@@ -185,16 +216,20 @@ def test_values_are_arguments_and_the_users_config_is_only_read():
         "import os, sys; print(sys.argv[1:3], os.environ['SEQS'], open(sys.argv[3]).read()); sys.exit(1)",
     )
     command = f"SEQS={{max_num_seqs}} {PYTHON} echo.py {{model}} --tp={{tp}} {{config}}"
-    found = document(*TUNE, "--mindie-config", "config.json", "--verify", 1, "--server-command", command, status=3)
+    found = document(
+        foothill, *TUNE, "--mindie-config", "config.json", "--verify", 1, "--server-command", command, status=3
+    )
     log = found["verification"][0]["log_tail"]
     assert log.startswith(f"{[name, '--tp=4']} 4") and '"maxBatchSize": 4' in log
     assert Path("config.json").read_text() == text and not Path("pwned").exists()
 
 
-def test_a_server_that_is_already_there_is_left_alone():
+def test_a_server_that_is_already_there_is_left_alone(foothill):
     with socket.create_server(("127.0.0.1", 0)) as other:
         url = f"http://127.0.0.1:{other.getsockname()[1]}"
-        found = document(*TUNE, "--verify", 1, "--server-command", "touch started", "--server-url", url, status=3)
+        found = document(
+            foothill, *TUNE, "--verify", 1, "--server-command", "touch started", "--server-url", url, status=3
+        )
     assert "already listens" in found["verification"][0]["error"] and not Path("started").exists()
 
 
@@ -202,8 +237,8 @@ def test_a_server_that_is_already_there_is_left_alone():
     ("command", "words"),
     [("sleep 60 {port}", "the time ran out after 0.2 s"), ("./absent {arguments}", "could not start ./absent")],
 )
-def test_a_server_that_never_answers(command, words):
-    found = document(*TUNE, "--verify", 1, "--server-command", command, "--start-timeout", 0.2, status=3)
+def test_a_server_that_never_answers(foothill, command, words):
+    found = document(foothill, *TUNE, "--verify", 1, "--server-command", command, "--start-timeout", 0.2, status=3)
     assert words in found["verification"][0]["error"]
 
 
@@ -211,8 +246,8 @@ def test_a_server_that_never_answers(command, words):
     ("command", "words"),
     [("server {prot}", "{prot} is not one of"), ("server {port} > log", "no shell"), ("server", "--server-url")],
 )
-def test_a_bad_command_is_refused_before_the_search(command, words):
-    assert words in refusal(*TUNE, "--verify", 1, "--server-command", command)
+def test_a_bad_command_is_refused_before_the_search(foothill, command, words):
+    assert words in refusal(foothill, *TUNE, "--verify", 1, "--server-command", command)
     assert not Path("foothill-tune.db").exists()
 
 

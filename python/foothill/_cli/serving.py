@@ -1,6 +1,7 @@
 """The commands about serving a language model."""
 
 import os
+import sys
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -204,7 +205,11 @@ def tune(
 
     arguments, outputs = arguments_and_outputs(context)
     arguments["vary"] = {name: text.split(",") for name, text in parse_assignments(vary or (), "--vary").items()}
-    document = tune(**arguments, progress=True)
+    try:
+        document = tune(**arguments, progress=True)
+    except KeyboardInterrupt:
+        print(f"foothill: finished trials are in {study}; the same command goes on from there", file=sys.stderr)
+        raise typer.Exit(130) from None
     outputs.deliver("tune", document, summary(document))
     if document["verification"] and not any(check["measured"] for check in document["verification"]):
         raise typer.Exit(3)

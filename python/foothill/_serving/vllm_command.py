@@ -171,7 +171,9 @@ def write_command(
     # What the user's own command had stays as it was.
     others = list(_options(other_arguments))
     present = {name for name, _, _ in others} - {"compilation-config"}
-    own_compilation = next((_loosely(value) for name, value, _ in others if name == "compilation-config"), {})
+    own_compilation: dict[str, Any] = next(
+        (_loosely(value) for name, value, _ in others if name == "compilation-config"), {}
+    )
     compilation = {
         "cudagraph_mode": (settings.graph_mode or "").upper(),
         "cudagraph_capture_sizes": settings.graph_sizes,
