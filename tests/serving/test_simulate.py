@@ -109,7 +109,7 @@ def test_speculation_pays_only_if_drafts_are_kept():
 def test_overload_shows_in_ttft_for_vllm_and_in_tpot_for_mindie():
     vllm, mindie = (run(engine=engine, max_num_seqs=4, concurrency=None, rate=6) for engine in ("vllm", "mindie"))
     assert vllm["mean_ttft_ms"] > 10 * mindie["mean_ttft_ms"] and mindie["mean_tpot_ms"] > 3 * vllm["mean_tpot_ms"]
-    assert "overload" in warned(vllm) and "overfull_batch" in warned(mindie)
+    assert "overload" in warned(vllm) and {"overfull_batch", "short_run"} <= warned(mindie)
 
 
 def test_refused_requests_have_a_reason():

@@ -13,6 +13,7 @@ from foothill._serving_core import Totals
 _SEQUENCES, _TOKENS, _MEMORY = 1, 2, 3  # Shortage, in src/serving/scheduler.h
 _OFTEN = 0.3
 _SATURATED = 0.9
+_MANY_REQUESTS = 20
 _MINDIE_TIMEOUT_SECONDS = 600
 
 _SPELLINGS = {
@@ -140,6 +141,9 @@ def _request_warnings(run: Simulated, timings: Timings) -> Iterator[dict[str, st
     if growth := queue_growth(run, timings):
         text = "TTFT grows from {:.1f} s to {:.1f} s over the run: requests arrive faster than they end."
         yield note("overload", text.format(*growth))
+    elif len(timings.e2el) >= _MANY_REQUESTS and 0 < (span := run.requests.seconds[-1]) < 2 * timings.e2el.mean():
+        text = f"Requests arrive for only {span:.1f} s, too short to show whether their rate can be kept up; send more."
+        yield note("short_run", text)
     if settings.engine == "mindie" and (late_ones := int((timings.e2el > _MINDIE_TIMEOUT_SECONDS).sum())):
         yield note("timeout", f"MindIE's default e2eTimeout of 600 s would end {counted(late_ones, 'request')}.")
 
@@ -152,7 +156,7 @@ def _engine_warnings(settings: Settings, totals: Totals) -> Iterator[tuple[str, 
             f"Decode batches above the largest captured graph ({largest} tokens) run eagerly, {eager:.0%} of the time; "
             "make --max-num-seqs a captured size, or add one to cudagraph_capture_sizes.",
         )
-    if (host := _host_share(totals)) > _OFTEN:
+    if (host := _host_share(totals)) > _OFTEN and eager < _OFTEN:
         remedy = {
             "none": "without a graph the host launches every kernel; try --graph-mode full_decode_only",
             "piecewise": "piecewise graphs leave the host a launch in every layer; try --graph-mode full_decode_only",

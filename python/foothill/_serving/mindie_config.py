@@ -157,6 +157,7 @@ def write_config(model: str, settings: Settings, template: dict[str, Any] | None
     settings = settings.replace(
         max_input_len=longest_input,
         max_output_len=settings.max_output_len or settings.max_model_len,
+        max_preempt_count=settings.max_preempt_count if settings.swap_gib else 0,  # it refuses swaps without memory
         # MindIE refuses less, and a Standard step takes up to maxSeqLen anyway.
         max_num_batched_tokens=tokens if settings.chunked_prefill else max(tokens, longest_input),
     )

@@ -12,7 +12,9 @@ from foothill._tuning.recipe import recipes
 from foothill._tuning.search import Result
 from foothill._tuning.trial import Judge, Point, Trial
 
-_SWEEP = (1 / 64, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 3 / 4, 1.25, 1.5, 2)  # times the best load, to fill the frontier
+# Times the best load: the far ones fill the frontier, and the near ones may find a peak that the trial passed over.
+_SWEEP = (1 / 32, 1 / 8, 0.25, 0.375, 0.5, 0.65, 0.8, 0.9, 0.95, 1.03, 1.06, 1.12, 1.25, 1.5, 2)
+_NEARBY = 1.5
 
 Json = dict[str, Any]
 
@@ -45,7 +47,8 @@ def _why(trial: Trial, point: Point, question: Question) -> str:
     beyond = [each for each in trial.points if (each.level or 0) > point.level]
     if not beyond:
         return f"The bounds allow the highest {dial.name} that could be tried, {point.level:g}."
-    nearest = min(beyond, key=lambda each: each.level or 0)
+    misses = [each for each in beyond if not each.meets_bounds and (each.level or 0) <= _NEARBY * point.level]
+    nearest = min(misses or beyond, key=lambda each: each.level or 0)
     if nearest.meets_bounds:
         return f"The server is saturated: at {dial.name} {nearest.level:g} it gives no more throughput."
     return f"At {dial.name} {nearest.level:g}, {_breach(nearest, question)}."

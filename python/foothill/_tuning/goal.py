@@ -76,10 +76,11 @@ class Goal:
         load = self.at(level)
         if load.requests is None and load.output_len is not None and not (load.window and load.is_paced):
             seconds = max(_SHORTEST_SECONDS, _TURNS * load.output_len * (self.bounds.tpot_ms or _USUAL_TPOT_MS) / 1e3)
-            counts = [math.ceil(load.rate * seconds)] if load.rate and load.is_paced else []
-            counts += [_TURNS * load.concurrency] if load.concurrency else []
+            counts = [max(math.ceil(load.rate * seconds), _FEWEST_REQUESTS)] if load.rate and load.is_paced else []
+            if load.concurrency:  # in whole turns, as a last one that is half empty would count against it
+                counts.append(load.concurrency * max(_TURNS, math.ceil(_FEWEST_REQUESTS / load.concurrency)))
             if counts:
-                load = load.replace(requests=min(max(min(counts), _FEWEST_REQUESTS), _MOST_REQUESTS))
+                load = load.replace(requests=min(*counts, _MOST_REQUESTS))
         return make_requests(load, self.trace)
 
     def abridged(self, cards: int) -> "Goal | None":

@@ -98,7 +98,7 @@ def read_question(
     space: Layouts | Space
     if vendor is not None and has_fields:
         space, inert = vendor.space(model, given, simulator, cards)
-        notes += [f"The simulation does not depend on {', '.join(inert)}, so they were not searched."] * bool(inert)
+        notes += [f"The simulation does not depend on {name}, so it was not searched." for name in inert]
     else:
         space, cards = Layouts(simulator, given, vary, may_split), cards or _MOST_CARDS_UNASKED
     return Question(

@@ -18,6 +18,7 @@ from foothill._tuning.goal import Dial, Goal
 _PRECISION = 0.01  # of the load
 _KNEE_PRECISION = 1.1
 _MOST_RUNS = 16
+_GRAPH_STEP = 8
 _LONGEST_STRIDE = 4.0
 _SATURATED = 1.005  # more load that gains less throughput than this is not worth its latency
 _CLIENTS_A_CARD = 16
@@ -119,6 +120,9 @@ class Judge:
             points.append(self.point(settings, level))
             while dial is not None and (level := _next_level(dial, points)) is not None:
                 points.append(self.point(settings, level))
+            if dial is not None and dial.name == "concurrency":
+                levels = {dial.nearest(each) for each in _rounder_levels(points, settings)}
+                points += self.points(settings, sorted(levels - {point.level for point in points}))
         except InputError as error:
             if not points:
                 return Trial(error=str(error), seconds=time.perf_counter() - start)
@@ -158,6 +162,16 @@ def _next_level(dial: Dial, points: Sequence[Point]) -> float | None:
     if wanted is None or dial.nearest(wanted) in by_level or len(points) == _MOST_RUNS:
         return None
     return dial.nearest(wanted)
+
+
+def _rounder_levels(points: Sequence[Point], settings: Settings) -> Iterator[float]:
+    """Throughput is jagged in the concurrency: it peaks where the last turn is full, or a batch fills a graph."""
+    best = max(points, key=lambda point: point.merit)
+    if best.meets_bounds and best.level:
+        turns = math.ceil(best.requests / best.level)
+        yield math.ceil(best.requests / turns)
+        for unit in (settings.replicas * settings.dp, settings.replicas * settings.dp * _GRAPH_STEP):
+            yield best.level // unit * unit or best.level
 
 
 def _stride(factor: float) -> float:

@@ -229,16 +229,14 @@ class VendorConfig:
                 return False
 
         inert = [field.name for field in self.fields if is_inert(field)]
-        dimensions = [
-            Dimension(
-                field.name,
-                [self._start[field.name]] if field.name in inert else field.choices(),
-                not any(isinstance(each, str) for each in field.choices()[:1]),
-            )
-            for field in self.fields
-        ]
-        start = tuple(0 if field.name in inert else field.start() for field in self.fields)
-        return Space(dimensions, build, [start]), inert
+        dimensions, start = [], []
+        for field in self.fields:
+            choices, at = field.choices(), field.start()
+            if field.name in inert:
+                choices, at = [choices[0 if field.value is None else at]], 0
+            dimensions.append(Dimension(field.name, choices, is_ordered=not isinstance(choices[0], str)))
+            start.append(at)
+        return Space(dimensions, build, [tuple(start)]), inert
 
     def _is_an_argument(self, name: str) -> bool:
         used = {braced or bare for braced, bare in _VARIABLE.findall(self._tool.command.others)}
