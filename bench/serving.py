@@ -15,8 +15,8 @@ from foothill._serving.simulation import simulate
 from foothill._tuning.tuning import tune
 
 ROOT = Path(__file__).parent.parent
-sys.path.insert(0, str(ROOT / "tests"))
-from serving import plain  # noqa: E402
+sys.path.insert(0, str(ROOT / "tests/serving"))
+import plain  # noqa: E402
 
 MODEL = str(ROOT / "examples/models/qwen3-32b")
 LOAD = {"input_len": 512, "output_len": 256, "concurrency": 64}
