@@ -8,6 +8,7 @@
 #include "backend/dispatch/observer.h"
 #include "backend/dispatch/skip.h"
 #include "backend/hccl/group.h"
+#include "backend/ops/tile.h"
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/generator.h"
@@ -89,6 +90,10 @@ PYBIND11_MODULE(_backend, module) {
   module.def("capturing", [] { return capturing(current_stream(-1)); });
   module.def("hccl_group", make_hccl_group);
 
+  py::class_<TileOperator>(module, "TileOperator", py::module_local())
+      .def(py::init(
+          [](const py::capsule& kernel) { return TileOperator(*kernel.get_pointer<std::shared_ptr<tile::Kernel>>()); }))
+      .def("launch", &TileOperator::launch, NoGil());
   py::class_<Graph, std::shared_ptr<Graph>>(module, "Graph", py::module_local())
       .def(py::init<>())
       .def("begin", begin_capture)

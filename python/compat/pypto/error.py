@@ -1,0 +1,3 @@
+from foothill._tile.errors import FeError, KernelWarning, ParserError, PassError, PyptoError, PyptoRtError
+
+__all__ = ["FeError", "KernelWarning", "ParserError", "PassError", "PyptoError", "PyptoRtError"]

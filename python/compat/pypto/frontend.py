@@ -1,0 +1,186 @@
+"""The jit decorator, and its caches."""
+
+import functools
+import inspect
+import os
+import sys
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from foothill._device import tile
+from foothill._tile import builder, walker
+from foothill._tile.errors import is_ours, mistake
+from foothill._tile.scalars import Scalar
+from pypto import _options
+from pypto._launch import SAME_CLUSTER, Executable
+from pypto._signature import Type, tensor_parameters, type_of
+from pypto._tensor import Tensor
+
+__all__ = ["dynamic", "function", "jit"]
+
+_MOST_CACHED = 4096
+_REAL_TENSORS = (torch.Tensor, torch.nn.Parameter)
+
+# Beside each is what its key mentions by address, so that no other object comes to have that.
+_executables: dict[object, tuple[Executable, object]] = {}
+
+
+def _remember(cache: dict[Any, Any], key: object, value: object) -> None:
+    if len(cache) >= _MOST_CACHED:
+        del cache[next(iter(cache))]
+    cache[key] = value
+
+
+def _text(value: object) -> str:
+    """How a captured variable counts in a key."""
+    if isinstance(value, torch.Tensor):
+        return f"{value.dtype}{value.shape}"
+    return f"{value!r}{id(value)}" if isinstance(value, Tensor) else repr(value)
+
+
+def _callers_names() -> Mapping[str, Any]:
+    frame = sys._getframe(1)
+    while frame.f_back and is_ours(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame.f_locals
+
+
+class JitKernel:
+    """Compiles at the first call, and again for other constants, types or static sizes."""
+
+    def __init__(self, function: Callable[..., Any], groups: Mapping[str, Any]) -> None:
+        plain = inspect.unwrap(function)
+        if not isinstance(plain, types.FunctionType):
+            raise mistake(TypeError, f"jit takes a function, but got {type(function).__name__}")
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._plain, self._groups = function, plain, dict(groups)
+        if self._groups.get("runtime_options") is None:
+            self._groups["runtime_options"] = {}
+        self._runtime_options = self._groups["runtime_options"]  # programs change it afterwards
+        if isinstance(self._runtime_options, Mapping) and self._runtime_options.get("run_mode") is not None:
+            _options.check("runtime", "run_mode", self._runtime_options["run_mode"])
+        self._place = plain.__code__.co_filename, plain.__code__.co_firstlineno
+        self._tensors = tensor_parameters(function, _callers_names(), self._place)
+        self._count = len(self._tensors)
+        self._launched: dict[object, Executable] = {}  # a short cut, by whole shapes
+        self._latest: Executable | None = None
+        self._numbers: dict[str, int] = {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        tensors, constants = args[: self._count], args[self._count :]
+        if torch.compiler.is_dynamo_compiling():
+            return self._call_as_operator(tensors, constants, kwargs)
+        described = [(each.dtype, each.shape, tile.is_nz(each)) for each in tensors if type(each) in _REAL_TENSORS]
+        if len(described) != self._count:
+            if builder.active():  # one kernel calls another
+                return walker.callee(self._function)(*args, **kwargs)  # type: ignore[no-any-return]
+            if len(tensors) == self._count and any(map(tile.is_abstract, tensors)):
+                return self._call_as_operator(tensors, constants, kwargs)
+            return self._prepare(args, kwargs).run(tensors)
+        key = (self._circumstances(constants, kwargs), *described)
+        if (executable := self._launched.get(key)) is None:
+            _remember(self._launched, key, executable := self._prepare(args, kwargs))
+        self._latest = executable
+        executable.run(tensors)
+
+    def _circumstances(self, constants: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[object, ...]:
+        """All but the tensors that may change from one call to the next, and decides what is compiled."""
+        return (
+            tuple(map(str, constants)),
+            (*keywords, *map(str, keywords.values())),
+            str(self._runtime_options),
+            _options.state.stamp,
+            os.environ.get(SAME_CLUSTER),
+            self._plain.__closure__ and tuple(map(_text, walker.captured(self._plain).values())),
+        )
+
+    def _call_as_operator(self, tensors: Sequence[Any], constants: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+        torch.ops.foothill_tile.call(_number(self, *constants, **keywords), list(tensors))
+
+    def _prepare(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Executable:
+        if len(args) < self._count:
+            wanted = f"{self._count} tensors by position ({', '.join(self._tensors)})"
+            raise mistake(TypeError, f"{self._plain.__name__} takes {wanted}, but got {len(args)}")
+        try:
+            bound = inspect.signature(self._function).bind(*args, **kwargs)
+        except TypeError as error:
+            raise mistake(TypeError, f"{self._plain.__name__}: {error}") from None
+        bound.apply_defaults()
+        constants = {name: value for name, value in bound.arguments.items() if name not in self._tensors}
+        for name, value in constants.items():
+            if isinstance(value, torch.Tensor):
+                raise mistake(TypeError, f"`{name}` is given a torch tensor, but is not annotated with pypto.Tensor")
+        found = tuple(type_of(name, annotation, bound.arguments[name]) for name, annotation in self._tensors.items())
+        # Each run of a factory makes another function, and they share their code.
+        nested = self._function is self._plain and "<locals>" in self._plain.__qualname__
+        identity = (self._plain.__code__, self._place, id(self._plain.__globals__)) if nested else self._function
+        names = repr([annotation.declared for annotation in self._tensors.values()])
+        key = (identity, repr(self._groups), names, self._circumstances((), constants), found)
+        if key not in _executables:
+            held = self._function, constants, walker.captured(self._plain)
+            _remember(_executables, key, (self._compile(bound, found), held))
+        self._latest = _executables[key][0]
+        return self._latest
+
+    def _compile(self, bound: inspect.BoundArguments, found: Sequence[Type]) -> Executable:
+        parameters = []
+        for name, (item, static, nz) in zip(self._tensors, found, strict=True):
+            parameter = bound.arguments[name] = Tensor(name=name)
+            parameter.item, parameter.static, parameter.nz, parameter.declared = item, list(static), nz, None
+            parameters.append(parameter)
+        with _options.applied(self._groups):
+            recorded = builder.Builder(self._plain.__name__, self._place, Tensor, traced=False)
+            with recorded.building():
+                recorded.add_parameters(parameters)
+                for parameter, annotation in zip(parameters, self._tensors.values(), strict=True):
+                    recorded.name_sizes(annotation.declared or (), parameter)
+                walker.run_kernel(self._function, bound)
+            return Executable(recorded, self._plain.__name__, list(self._tensors))
+
+    def _last(self) -> Executable:
+        if self._latest is None:
+            raise mistake(RuntimeError, f"{self._plain.__name__} has not been called yet")
+        return self._latest
+
+    def ir(self) -> str:
+        """foothill's own: the compiled program of the latest call."""
+        return self._last().compiled.kernel.text()
+
+    def schedule(self, tasks: int = 0) -> dict[str, Any]:
+        """foothill's own: the summary of the latest launch's predicted schedule, and its first so many tasks."""
+        return self._last().compiled.latest(tasks)
+
+
+def _number(kernel: JitKernel, /, *constants: Any, **keywords: Any) -> int:
+    key = repr([*keywords, *map(str, (*constants, *keywords.values()))])
+    if key not in kernel._numbers:
+        kernel._numbers[key] = tile.number_call(lambda *tensors: kernel(*tensors, *constants, **keywords))
+    return kernel._numbers[key]
+
+
+# What torch.compiler.assume_constant_result does, without importing the compiler.
+_number._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    new_ir: bool = True,
+    create_new_logical_tensor: bool = False,
+    **groups: Any,
+) -> Any:
+    """The two flags choose among the vendor's lowerings, which give the same values."""
+    return functools.partial(jit, **groups) if function is None else JitKernel(function, groups)
+
+
+def function(helper: Callable[..., Any] | None = None, /, **_: object) -> Any:
+    """An older marker: every helper is inlined."""
+    return helper or function
+
+
+def dynamic(name: str) -> Scalar:
+    return Scalar(name)

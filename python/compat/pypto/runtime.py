@@ -1,0 +1,105 @@
+"""The traced form: a function is recorded while plain Python runs, and then run on tensors of the host."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+from foothill._device import tile
+from foothill._tile.builder import DYNAMIC, Builder
+from foothill._tile.errors import PyptoRtError, here, mistake
+from pypto import _options
+from pypto._launch import Executable, carries, dtype_of
+from pypto._ops.arguments import tensor
+from pypto._tensor import Tensor
+from pypto._types import DataType, RunMode, TileOpFormat, bytes_of
+
+__all__ = ["RunMode", "from_torch", "function"]
+
+_NZ_ROW_BYTES = 32
+_NZ_ROWS = 16
+
+
+@dataclasses.dataclass
+class _Recording:
+    executable: Executable
+    parameters: list[tuple[str, DataType]]
+
+
+_recordings: list[_Recording] = []  # at most the last
+
+
+def _flat(given: Sequence[Any]) -> list[Tensor]:
+    return [
+        tensor("function", each) for item in given for each in (item if isinstance(item, (list, tuple)) else [item])
+    ]
+
+
+@contextlib.contextmanager
+def function(name: str, *tensors: Any) -> Iterator[None]:
+    parameters = _flat(tensors)
+    with _options.applied({}):
+        recorded = Builder(name, here(), Tensor, traced=True)
+        with recorded.building():
+            for at, parameter in enumerate(parameters):
+                parameter.title = parameter.title or f"tensor{at}"
+                if not parameter.static or any(parameter is other for other in parameters[:at]):
+                    raise mistake(ValueError, f"`{parameter.title}` needs a shape, and may be given only once")
+            recorded.add_parameters(parameters)
+            for parameter in parameters:
+                recorded.name_sizes(parameter.declared or (), parameter)
+            yield
+        executable = Executable(recorded, name, [parameter.title for parameter in parameters])
+    _recordings[:] = [_Recording(executable, [(parameter.title, parameter.dtype) for parameter in parameters])]
+
+
+def from_torch(
+    tensor: torch.Tensor,
+    name: str = "",
+    *,
+    dynamic_axis: Sequence[int] | None = None,
+    tensor_format: TileOpFormat | None = None,
+    dtype: DataType | None = None,
+) -> Tensor:
+    if not isinstance(tensor, torch.Tensor):
+        raise mistake(TypeError, f"[from_torch] expected a torch tensor, but got {type(tensor).__name__}")
+    if not tensor.is_contiguous():
+        raise mistake(ValueError, "[from_torch] the tensor is not contiguous; pass tensor.contiguous()")
+    dtype = dtype or dtype_of(tensor, name or "the tensor")
+    layout = tensor_format or (TileOpFormat.TILEOP_NZ if tile.is_nz(tensor) else TileOpFormat.TILEOP_ND)
+    shape = list(tensor.shape) or [1]
+    padded = list(shape)
+    if layout is TileOpFormat.TILEOP_NZ:
+        for axis, unit in zip(range(len(shape))[::-1], (_NZ_ROW_BYTES // bytes_of(dtype), _NZ_ROWS), strict=False):
+            padded[axis] += -padded[axis] % unit
+    for axis in dynamic_axis or ():
+        shape[axis] = padded[axis] = DYNAMIC
+    wrapped = Tensor(padded, dtype, name, layout, tensor.data_ptr(), tensor.device, list(tensor.shape) or [1])
+    wrapped.data, wrapped.static = tensor, shape  # the memory is not padded here
+    return wrapped
+
+
+def _device_init() -> None:
+    torch.get_device_module("npu").init()
+
+
+def _device_synchronize() -> None:
+    torch.get_device_module("npu").current_stream().synchronize()
+
+
+_device_fini = _device_synchronize
+
+
+def _device_run_once_data_from_host(*tensors: Any) -> None:
+    if not _recordings:
+        raise mistake(RuntimeError, "nothing has been recorded with pypto.function", error=PyptoRtError)
+    (recording,), given = _recordings, _flat(tensors)
+    if len(given) != len(recording.parameters) or any(each.data is None for each in given):
+        problem = f"the function takes {len(recording.parameters)} tensors, each from pypto.from_torch"
+        raise mistake(ValueError, problem, error=PyptoRtError)
+    for (name, dtype), each in zip(recording.parameters, given, strict=True):
+        if not carries(each.dtype, dtype):
+            raise mistake(TypeError, f"`{name}` was recorded as {dtype.name}, not {each.item}", error=PyptoRtError)
+    recording.executable.run([each.data for each in given], from_host=True)

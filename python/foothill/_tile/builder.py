@@ -1,0 +1,385 @@
+"""Appends instructions to a program, as the Python of a kernel runs."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import enum
+import functools
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from foothill import _tile_core
+from foothill._tile.errors import FeError, Place, from_core, here, mistake, warn
+from foothill._tile.paths import Paths
+from foothill._tile.scalars import Atom, Scalar, is_symbolic, of_atom, scalar
+
+DYNAMIC = -1
+MOST_INSTRUCTIONS = 1_000_000
+
+Size = Scalar | int
+Described = tuple[int, str, list[int], bool]  # a register, its type, its static shape, and whether it is in NZ format
+Result = TypeVar("Result")
+
+
+class Author(enum.IntEnum):
+    """The device's rules bind only what the user wrote."""
+
+    USER = 0
+    COMPOSITE = 1
+    MATMUL_EPILOGUE = 2
+
+
+class Setting(NamedTuple):
+    vector: tuple[int, ...] = ()
+    cube: tuple[int, ...] = ()  # mL0 mL1, kL0 kL1(left) kL1(right), nL0 nL1, split
+    vector_place: Place = ("", 0)
+    cube_place: Place = ("", 0)
+    label: str = ""
+    # How many alike subgraphs become one task, by label; "" stands for all.
+    vector_merges: tuple[tuple[str, int], ...] = ()
+    cube_merges: tuple[tuple[str, int], ...] = ()
+
+
+class Value:
+    """A tensor of a kernel. Outside of one it has no register, and only describes a tensor."""
+
+    owner: Builder | None = None
+    register = -1
+    item = ""
+    static: list[int]
+    sizes: list[Size] | None = None  # with the dynamic ones, once they are known
+    nz = False
+    title = ""
+    unused = False  # it is only declared
+    pinned = False  # its memory has other names, so a new value is stored into it
+    view_of: str | None = None  # a parameter
+    made_at = read_at = 0  # on the builder's clock
+    stands_for: tuple[Value, ...] = ()  # what it was bound to, until it is read
+
+    @property
+    def type(self) -> tuple[str, list[int]]:
+        return self.item, self.static
+
+    def describe(self) -> str:
+        return f"{self.item}{self.static}".replace(str(DYNAMIC), "?")
+
+    def note_read(self, clock: int) -> None:
+        pending = [self]
+        while pending:
+            value = pending.pop()
+            pending += value.stands_for
+            value.read_at, value.unused, value.stands_for = clock, False, ()
+
+    def take(self, owner: Builder, described: Described) -> None:
+        self.owner, self.sizes, self.made_at = owner, None, owner.clock
+        self.register, self.item, self.static, self.nz = described
+
+
+@dataclasses.dataclass(eq=False)
+class Loop:
+    start: Scalar
+    stop: Scalar
+    step: Scalar
+    index: Scalar
+    entered_at: int
+    repeats: bool
+    # The variables that its tensors' offsets and sizes use, and its views without a valid shape.
+    used: set[Atom] = dataclasses.field(default_factory=set)
+    bare_views: list[tuple[Place, int, int, Scalar]] = dataclasses.field(default_factory=list)  # axis, size, offset
+
+
+@dataclasses.dataclass
+class Scope:
+    block: int = 0
+    setting: Setting = dataclasses.field(default_factory=Setting)
+    loops: tuple[Loop, ...] = ()
+    paths: Paths | None = None  # if plain Python drives the loop
+    loads: dict[object, Scalar] = dataclasses.field(default_factory=dict)
+
+
+class _State(threading.local):
+    def __init__(self) -> None:
+        self.builder: Builder | None = None
+        self.outside = Scope()
+
+
+_state = _State()
+
+
+def active() -> Builder | None:
+    return _state.builder
+
+
+def current() -> Builder:
+    if _state.builder is None:
+        raise mistake(RuntimeError, "this works only inside a pypto.frontend.jit kernel, or `with pypto.function(...)`")
+    return _state.builder
+
+
+def scope() -> Scope:
+    return _state.builder.scope if _state.builder else _state.outside
+
+
+def not_carried(name: str, start: Value, end: Value) -> str:
+    return (
+        f"`{name}` enters the loop as {start.describe()} and leaves it as {end.describe()}, so it is not carried: "
+        "every iteration starts from the first value. Keep its type and shape, or use another name"
+    )
+
+
+class Builder:
+    def __init__(self, name: str, place: Place, value_type: type[Value], traced: bool) -> None:
+        self.program = _tile_core.Program(name)
+        self.place = place
+        self.started = time.perf_counter()
+        self.traced = traced  # plain Python runs it all
+        self.scope = Scope(setting=_state.outside.setting)
+        self.clock = 0
+        self.stored: set[int] = set()  # registers
+        self.moved_views: list[tuple[Value, int, Place]] = []
+        self._value_type = value_type
+        self._expressions: dict[object, int] = {}
+        self._named: dict[Atom, Scalar] = {}
+        self.line = functools.cache(lambda place: self.program.line(*place))
+        self._setting = functools.cache(self._add_setting)
+        self.line(place)
+
+    @contextlib.contextmanager
+    def building(self) -> Iterator[None]:
+        if _state.builder is not None:
+            raise mistake(RuntimeError, "a kernel is already being recorded; pypto.function cannot nest")
+        _state.builder = self
+        try:
+            yield
+        finally:
+            _state.builder = None
+        if self.scope.loops:
+            raise mistake(SyntaxError, "a pypto.loop was left early; it takes no break or return", self.place)
+
+    def enter(self, block: int, loop: Loop | None = None, paths: Paths | None = None) -> Scope:
+        """Returns the scope to go back to."""
+        outer = self.scope
+        self.scope = Scope(block, outer.setting, (*outer.loops, loop) if loop else outer.loops, paths)
+        outer.loads.clear()
+        return outer
+
+    def _once(self, step: Callable[..., Result], *arguments: Any) -> Result:
+        return self.scope.paths.once(step, *arguments) if self.scope.paths else step(*arguments)
+
+    def _add_setting(self, setting: Setting) -> int:
+        vector, cube = (
+            dict(merges).get(setting.label) or dict(merges).get("", 1)
+            for merges in (setting.vector_merges, setting.cube_merges)
+        )
+        lines = self.line(setting.vector_place), self.line(setting.cube_place)
+        return self.program.setting(setting.vector, setting.cube, *lines, setting.label, vector, cube)
+
+    # Scalars.
+
+    def _node(self, form: str, left: int, right: int = 0) -> int:
+        if (key := (form, left, right)) not in self._expressions:
+            if not -(2**63) <= left < 2**63:
+                raise mistake(ValueError, f"{left} does not fit a run-time integer of 64 bits")
+            self._expressions[key] = self.program.expression(form, left, right)
+        return self._expressions[key]
+
+    def _lower_atom(self, atom: Atom) -> int:
+        if atom not in self._expressions:
+            if atom in self._named:
+                self._expressions[atom] = self._lower(self._named[atom])
+            elif atom.owner is self:
+                self._expressions[atom] = self._node("variable", atom.variable)
+            elif atom.owner is None and atom.operands:
+                self._expressions[atom] = self._node(atom.form, *map(self._lower, atom.operands))
+            else:
+                raise mistake(NameError, f"`{atom.name}` has no value here: it is no axis of this kernel's parameters")
+        return self._expressions[atom]
+
+    def _lower(self, value: Size) -> int:
+        if type(value) is int:
+            return self._node("constant", value)
+        terms = [
+            functools.reduce(
+                functools.partial(self._node, "*"),
+                [
+                    *map(self._lower_atom, atoms),
+                    *([self._node("constant", factor)] if factor != 1 or not atoms else []),
+                ],
+            )
+            for atoms, factor in scalar(value).terms.items()
+        ]
+        return functools.reduce(functools.partial(self._node, "+"), terms) if terms else self._node("constant", 0)
+
+    def variable(self, name: str, form: str = "variable", operands: Sequence[Size] = ()) -> Atom:
+        return Atom(form, name, tuple(map(scalar, operands)), self._once(self.program.variable), self)
+
+    def snapshot(self, name: str, value: Size) -> Scalar:
+        """A variable that is set to the value here."""
+        atom = self.variable(name, operands=[value])
+        self.emit("set", scalars=[value], variable=atom)
+        return of_atom(atom)
+
+    def name_sizes(self, axes: Sequence[object], parameter: Value) -> None:
+        """Gives the named ones among these axes the parameter's sizes."""
+        for axis, size in zip(axes, self.sizes_of(parameter), strict=False):
+            if isinstance(axis, Scalar) and axis.atom:
+                self._named.setdefault(axis.atom, scalar(size))
+
+    def load(self, source: Value, index: Sequence[Size]) -> Scalar:
+        key = (self.register_of(source), *(scalar(each).key for each in index))
+        if key not in self.scope.loads:
+            atom = self.variable(f"{source.title or 'tensor'}{list(index)}", "load", index)
+            self.emit("load", [source], index, variable=atom)
+            self.scope.loads[key] = of_atom(atom)
+        return self.scope.loads[key]
+
+    def extent(self, source: Value, axis: int, name: str) -> Scalar:
+        key = (self.register_of(source), axis)
+        if key not in self.scope.loads:
+            atom = self.variable(f"{source.title or 'tensor'}.{name}[{axis}]")
+            self.emit("extent", [source], options=[axis], variable=atom)
+            self.scope.loads[key] = of_atom(atom)
+        return self.scope.loads[key]
+
+    def decide(self, condition: Scalar) -> bool:
+        paths = self.scope.paths
+        if paths is None:
+            raise mistake(
+                TypeError,
+                f"`{condition}` is known only at run time, so Python cannot test it here. "
+                + ("Put the `if` inside a pypto.loop" if self.traced else "Test it with an `if` of the kernel"),
+            )
+
+        def branch() -> list[int]:
+            blocks = [self.program.block(), self.program.block()]
+            self.scope.paths = None
+            self.emit("if", scalars=[condition], blocks=blocks)
+            self.scope.paths = paths
+            return blocks
+
+        if condition.key not in paths.decided:
+            paths.decided[condition.key], self.scope.block = paths.fork(branch)
+        return paths.decided[condition.key]
+
+    # Tensors.
+
+    def add_parameters(self, values: Sequence[Value]) -> None:
+        """They must have their names and types."""
+        for value in values:
+            try:
+                value.take(self, self.program.parameter(value.title, value.item, value.static, value.nz))
+            except ValueError as failure:
+                raise mistake(ValueError, f"`{value.title}`: {failure}") from None
+            value.pinned, value.unused, value.view_of = True, False, value.title
+        for value in values:
+            value.sizes = self.sizes_of(value)
+
+    def sizes_of(self, value: Value) -> list[Size]:
+        if value.sizes is not None:
+            return list(value.sizes)
+        return [
+            self.extent(value, axis, "shape") if size == DYNAMIC else size for axis, size in enumerate(value.static)
+        ]
+
+    def declare(self, value: Value, sizes: Sequence[Size]) -> None:
+        """Gives the value a register, with no contents."""
+        dynamic = any(map(is_symbolic, sizes))
+        (made,) = self.emit("tensor", scalars=sizes if dynamic else (), item=value.item, shape=sizes, title=value.title)
+        value.take(self, (made.register, made.item, made.static, False))
+        value.sizes, value.unused, value.pinned = list(sizes), True, False
+
+    def register_of(self, value: Value) -> int:
+        if value.owner is not self:
+            if value.owner is not None or DYNAMIC in value.static:
+                raise mistake(ValueError, f"`{value.title or value.describe()}` is no tensor of this kernel")
+            self.declare(value, value.static or [1])
+        return value.register
+
+    def name(self, value: Value, title: str) -> None:
+        if not value.title and value.owner is self:
+            value.title = title
+            self.program.rename(value.register, title)
+
+    def emit(
+        self,
+        op: str,
+        inputs: Sequence[Value] = (),
+        scalars: Sequence[Size] = (),
+        options: Sequence[int] = (),
+        *,
+        item: str = "DT_FP32",
+        shape: Sequence[Size] = (),
+        title: str = "",
+        number: float = 0,
+        variable: Atom | None = None,
+        blocks: Sequence[int] = (),
+        into: Value | None = None,
+        author: Author = Author.USER,
+        block: int | None = None,
+        place: Place | None = None,
+    ) -> list[Value]:
+        """`item`, `shape` and `title` are what the result is declared as. It goes `into` a register, or a new one."""
+        self.clock += 1
+        if self.clock > MOST_INSTRUCTIONS:
+            raise mistake(RuntimeError, f"the kernel has over {MOST_INSTRUCTIONS} operations; use pypto.loop")
+        registers = [self.register_of(value) for value in inputs]
+        for value in inputs if op != "bind" else ():
+            value.note_read(self.clock)
+        if not blocks and variable is None:
+            for loop in self.scope.loops:
+                loop.used.update(*(each.sources for each in scalars if isinstance(each, Scalar)))
+        try:
+            described = self._once(
+                self.program.emit,
+                self.scope.block if block is None else block,
+                op,
+                registers,
+                [self._lower(each) for each in scalars],
+                options,
+                number,
+                variable.variable if variable else -1,
+                blocks,
+                [into.register] if into else (),
+                (self.line(place or here()), self._setting(self.scope.setting), author),
+                item,
+                [DYNAMIC if is_symbolic(size) else int(size) for size in shape],
+                title,
+            )
+        except (RuntimeError, ValueError) as failure:
+            raise from_core(failure, FeError) or failure from None
+        results = [object.__new__(self._value_type) for _ in described]
+        for result, each in zip(results, described, strict=True):
+            result.take(self, each)
+        return results
+
+    def store(
+        self, op: str, inputs: Sequence[Value], scalars: Sequence[Size] = (), options: Sequence[int] = ()
+    ) -> None:
+        """An operator that changes its first input."""
+        self.emit(op, inputs, scalars, options)
+        self.stored.add(inputs[0].register)
+        self.scope.loads.clear()
+
+    def replace(self, target: Value, value: Value) -> None:
+        """From here on the target holds the value, whichever way control comes round to it."""
+        self.register_of(target)
+        self.scope.loads.clear()
+        if target.view_of:
+            self.moved_views.append((target, self.clock + 1, here()))
+        if target.unused:
+            self.program.retype(target.register, self.register_of(value))
+            target.item, target.static, target.nz = value.item, value.static, value.nz
+        if target.type == value.type:
+            self.emit("clone", [value], into=target)
+        else:
+            if any(loop.repeats and target.made_at <= loop.entered_at < target.read_at for loop in self.scope.loops):
+                warn(not_carried(target.title, target, value))
+            (made,) = self.emit("clone", [value], title=target.title)
+            target.take(self, (made.register, made.item, made.static, made.nz))
+        target.sizes, target.unused = None, False
+
+
+Scalar.decide = staticmethod(lambda condition: current().decide(condition))

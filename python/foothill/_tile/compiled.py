@@ -1,0 +1,132 @@
+"""A compiled kernel, and what it has to tell: warnings, swimlanes, and its part of a run's report."""
+
+import atexit
+import contextlib
+import dataclasses
+import datetime
+import itertools
+import json
+import os
+import socket
+import time
+from pathlib import Path
+from typing import Any
+
+from foothill import _core, _environment, _files, _tile_core
+from foothill._errors import InputError
+from foothill._recording import Recording
+from foothill._report.units import counted, duration
+from foothill._tile.builder import Builder
+from foothill._tile.errors import PassError, from_core, warn
+
+FORMAT = 1
+_MOST_REPORTED_TASKS = 20_000
+
+_numbers = itertools.count()
+
+
+@dataclasses.dataclass(frozen=True)
+class Runtime:
+    """As RuntimeOptions in src/tile/schedule/options.h."""
+
+    affinity: bool
+    fairness: bool
+    most_schedulers: int
+    same_cluster: bool
+    early: int
+    stitched_roots: int
+    workspace_bytes: int
+    parallelism: int
+
+
+def _bubbles(name: str, summary: dict[str, Any]) -> str:
+    extrapolated = summary["simulated_tasks"] < summary["tasks"]
+    lines = [
+        f"{name}: predicted {duration(summary['predicted_seconds'])}, limited by {summary['limit']}",
+        f"{counted(summary['tasks'], 'task')} in {counted(summary['device_tasks'], 'device task')}"
+        + (f", extrapolated from the first {summary['simulated_tasks']}" if extrapolated else ""),
+        f"critical path {duration(summary['critical_path_seconds'])}, start-up {duration(summary['startup_seconds'])}",
+        f"cube cores {summary['cube_use']:.0%} busy, vector cores {summary['vector_use']:.0%} busy",
+        "",
+        f"{'core':8}{'tasks':>10}{'busy, us':>14}{'waits for tasks':>18}{'waits for dispatch':>21}",
+    ]
+    for core in summary["cores"]:
+        busy, tasks, dispatch = (1e6 * core[f"{key}_seconds"] for key in ("busy", "task_wait", "dispatch_wait"))
+        lines.append(f"{core['name']:8}{core['tasks']:10}{busy:14.2f}{tasks:18.2f}{dispatch:21.2f}")
+    return "\n".join(lines) + "\n"
+
+
+class Compiled:
+    latest_compile_seconds = 0.0
+
+    def __init__(self, builder: Builder, name: str, runtime: Runtime, costs: _core.CostModel) -> None:
+        self.name = name
+        self._place = builder.place
+        self._folder: Path | None = None
+        self._record: Path | None = None
+        for view, moved_at, place in builder.moved_views:
+            if view.read_at <= moved_at:
+                problem = f"this replaces a view of `{view.view_of}`, which is a value of its own and is never read"
+                warn(f"{problem}; store into the tensor itself, at offsets", place)
+        try:
+            values = not _environment.skips_values()
+            self.kernel = _tile_core.Kernel(builder.program, costs, values, *dataclasses.astuple(runtime))
+        except RuntimeError as failure:
+            raise from_core(failure, PassError) or failure from None
+        Compiled.latest_compile_seconds = time.perf_counter() - builder.started
+        self.report(())
+
+    def summary(self, replay: _tile_core.Replay) -> dict[str, Any]:
+        found = self.kernel.summary(replay)
+        keys = ("name", "tasks", "busy_seconds", "task_wait_seconds", "dispatch_wait_seconds")
+        cores = [dict(zip(keys, core, strict=True)) for core in found.pop("cores")]
+        bubbles = sum(core["task_wait_seconds"] + core["dispatch_wait_seconds"] for core in cores)
+        file, line = self._place
+        about = {"format": FORMAT, "kernel": self.name, "file": file, "line": line}
+        counts = {"launches": self.kernel.launches(), "simulations": self.kernel.simulations()}
+        return about | counts | found | {"bubble_seconds": bubbles, "cores": cores}
+
+    def latest(self, tasks: int) -> dict[str, Any]:
+        replay = self.kernel.replay(False)
+        keys = ("core", "start_seconds", "seconds", "name", "waits_for")
+        listed = [dict(zip(keys, task, strict=True)) for task in self.kernel.tasks(replay, tasks)]
+        return self.summary(replay) | ({"first_tasks": listed} if tasks else {})
+
+    def report(self, folders: tuple[str, ...], phases: bool = False) -> None:
+        """Passes on the kernel's news. A new schedule is drawn in each of these folders of its output folder."""
+        warnings, rescheduled = self.kernel.take_news()
+        if rescheduled and folders:
+            replay = self.kernel.replay(False)
+            summary, swimlane = self.summary(replay), self.kernel.swimlane(replay, phases)
+            for folder in folders:
+                self.write(Path(folder, "merged_swimlane.json"), swimlane)
+                self.write(Path(folder, "schedule_summary.json"), json.dumps(summary, indent=2) + "\n")
+                self.write(Path(folder, "bubble_analysis.log"), _bubbles(self.name, summary))
+        if rescheduled and self._record is None and (recording := Recording.requested()):
+            self._record = Path(recording.folder, "tile", f"{os.getpid()}-{next(_numbers)}.json")
+            self._save_record()  # a worker process never gets to its exit handlers
+            atexit.register(self._save_record)
+        for file, line, message in warnings:
+            warn(message, (file, line))
+
+    def write(self, name: Path, text: str) -> None:
+        """The values are right even if this fails, so that is only a warning."""
+        if self._folder is None:
+            stamp = datetime.datetime.now().strftime("%Y%m%d_%H%M%S_%f")
+            root = Path(os.environ.get("TILE_FWK_OUTPUT_DIR") or "output").absolute()
+            self._folder = root / f"output_{stamp}_{os.getpid()}_{socket.gethostname()}"
+        try:
+            _files.make_folder(str((self._folder / name).parent))
+            _files.write_text(str(self._folder / name), text)
+        except InputError as error:
+            warn(f"could not write {name.name}: {error}; set TILE_FWK_OUTPUT_DIR to another folder", self._place)
+
+    def _save_record(self) -> None:
+        assert self._record is not None
+        replay = self.kernel.replay(True)
+        summary = self.summary(replay)
+        summary["cores"] = [core["name"] for core in summary["cores"]]
+        summary["lanes"] = [task[:4] for task in self.kernel.tasks(replay, _MOST_REPORTED_TASKS)]
+        with contextlib.suppress(OSError, InputError):  # a process that outlives the run finds the folder gone
+            self._record.parent.mkdir(exist_ok=True)
+            _files.write_text(str(self._record), json.dumps(summary))

@@ -1,0 +1,269 @@
+"""Run-time loops and branches, and the values that they carry."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from foothill._tile.builder import Builder, Loop, Value, current, not_carried
+from foothill._tile.errors import Place, PyptoError, mistake, warn
+from foothill._tile.paths import Paths
+from foothill._tile.scalars import Atom, Scalar, is_integer, is_symbolic, of_atom, scalar
+
+Names = dict[str, Any]
+
+
+@dataclasses.dataclass
+class Unsettled:
+    """What a name holds after the sides of a run-time branch gave it values that no register or variable can join."""
+
+    reason: str
+
+
+def _same(a: object, b: object) -> bool:
+    if is_integer(a) and is_integer(b):
+        return scalar(a).key == scalar(b).key
+    if isinstance(a, (Value, Scalar)) or isinstance(b, (Value, Scalar)):
+        return a is b
+    if isinstance(a, (list, tuple)) and isinstance(b, type(a)):
+        return len(a) == len(b) and all(map(_same, a, b))
+    return a is b or (type(a) is type(b) and (a == b) is True)
+
+
+def _bind(builder: Builder, name: str, value: Value, block: int | None = None) -> Value:
+    (bound,) = builder.emit("bind", [value], title=name, block=block)
+    bound.title, bound.pinned, bound.stands_for = name, value.pinned, (value,)
+    return bound
+
+
+def _rebind(builder: Builder, bound: Value, value: Value, block: int | None = None) -> None:
+    builder.emit("bind", [value], into=bound, block=block)
+    bound.pinned |= value.pinned
+    bound.stands_for += (value,)
+
+
+def _join(builder: Builder, name: str, sides: Sequence[Any], blocks: Sequence[int]) -> Any:
+    first, second = sides
+    if _same(first, second) or isinstance(first, Unsettled):
+        return first
+    if isinstance(second, Unsettled):
+        return second
+    if isinstance(first, Value) and isinstance(second, Value):
+        if first.type == second.type:
+            joined = _bind(builder, name, first, blocks[0])
+            _rebind(builder, joined, second, blocks[1])
+            return joined
+        if first.unused or second.unused:
+            return second if first.unused else first
+    elif is_integer(first) and is_integer(second):
+        atom = builder.variable(name, operands=sides)
+        for side, block in zip(sides, blocks, strict=True):
+            builder.emit("set", scalars=[side], variable=atom, block=block)
+        return of_atom(atom)
+    elif type(first) in (list, tuple) and type(second) is type(first) and len(first) == len(second):
+        parts = [_join(builder, name, pair, blocks) for pair in zip(first, second, strict=True)]
+        return next((part for part in parts if isinstance(part, Unsettled)), type(first)(parts))
+    elif any(side is None for side in sides) and any(isinstance(side, Value) for side in sides):
+        return second if first is None else first
+    shown = [side.describe() if isinstance(side, Value) else repr(side) for side in sides]
+    return Unsettled(f"is {shown[0]} on one side of a run-time branch and {shown[1]} on the other")
+
+
+def branch(condition: Scalar, sides: Sequence[Callable[[], Names]], place: Place) -> Names:
+    """Records both sides. Each gives what its names hold at its end, and the result is what they hold afterwards."""
+    builder = current()
+    blocks = [builder.program.block(), builder.program.block()]
+    ends = []
+    for side, block in zip(sides, blocks, strict=True):
+        outer = builder.enter(block)
+        ends.append(side())
+        builder.scope = outer
+    first, second = ends
+    joined = {name: _join(builder, name, (first[name], second[name]), blocks) for name in first if name in second}
+    builder.emit("if", scalars=[condition], blocks=blocks, place=place)
+    return first | second | joined
+
+
+@dataclasses.dataclass(frozen=True)
+class _Stretch:
+    """One run-time loop. An unrolled range has one for each factor."""
+
+    start: Scalar
+    stop: Scalar
+    step: Scalar
+    factor: int
+
+    def at_most(self, count: int) -> bool:
+        left = self.stop - self.start - count * self.step
+        return left.is_concrete() and self.step.is_concrete() and left.concrete() * self.step.concrete() <= 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Range:
+    start: Scalar
+    stop: Scalar
+    step: Scalar
+    factors: list[int]  # descending, down to 1
+    grouped: bool  # the body runs once for each group, and is told its size
+    name: str
+    submit_first: bool
+    parallel: bool
+    place: Place
+
+    def _stretches(self) -> Iterator[_Stretch]:
+        start = self.start
+        for factor in self.factors[:-1] if self.grouped else ():
+            step = factor * self.step
+            stop = start + ((self.stop - start) // step).max(0) * step
+            if not (stretch := _Stretch(start, stop, step, factor)).at_most(0):
+                yield stretch
+            start = stop
+        last = _Stretch(start, self.stop, self.step, 1)
+        if not last.at_most(0) or _same(start, self.start):
+            yield last
+
+    def _open(self, builder: Builder, stretch: _Stretch, name: str) -> tuple[Loop, int]:
+        index = of_atom(builder.variable(name))
+        loop = Loop(self.start, self.stop, stretch.step, index, builder.clock, not stretch.at_most(1))
+        return loop, builder.program.block()
+
+    def _close(self, builder: Builder, stretch: _Stretch, loop: Loop, block: int) -> None:
+        _check_tail(builder, loop)
+        options = [self.submit_first, self.parallel, *([1] if self.grouped else self.factors)]
+        bounds = [stretch.start, stretch.stop, stretch.step]
+        builder.emit("loop", (), bounds, options, variable=loop.index.atom, blocks=[block], place=self.place)
+
+    def __iter__(self) -> Iterator[Any]:
+        """For plain Python, which can carry a value only by storing it in a tensor."""
+        builder = current()
+        for stretch in self._stretches():
+            loop, block = self._open(builder, stretch, self.name or "index")
+            paths = Paths()
+            while True:
+                outer = builder.enter(block, loop, paths)
+                yield (loop.index, stretch.factor) if self.grouped else loop.index
+                if builder.scope.loops[-1] is not loop:
+                    raise left_early(self.place)
+                builder.scope = outer
+                if not paths.advance():
+                    break
+            self._close(builder, stretch, loop, block)
+
+    def record(self, name: str, names: Names, body: Callable[[Any, Names], Names]) -> Names:
+        """`names` are those that the body assigns. It gets them as an iteration starts, and gives them as it ends."""
+        builder = current()
+        after = names
+        for stretch in self._stretches():
+            # Integers count as constants until the body turns out to change them.
+            counters: set[str] = set()
+            while True:
+                loop, block = self._open(builder, stretch, name)
+                carried = _carriers(builder, names, counters) if loop.repeats or stretch.at_most(0) else {}
+                outer = builder.enter(block, loop)
+                size = stretch.step.concrete() if stretch.step.is_concrete() else stretch.step
+                ends = body((loop.index, size) if self.grouped else loop.index, names | carried)
+                changed = {
+                    key
+                    for key in names.keys() & ends.keys() - carried.keys()
+                    if loop.repeats and is_integer(names[key]) and is_integer(ends[key])
+                    if not _same(names[key], ends[key])
+                }
+                if not changed:
+                    break
+                counters |= changed
+                builder.scope = outer
+            after = _carry(builder, carried, ends, self.place)
+            # The next stretch, too, starts from what this one could not carry.
+            names = names | {key: after[key] for key in names.keys() & after.keys() if _follows(names[key], after[key])}
+            builder.scope = outer
+            self._close(builder, stretch, loop, block)
+        return after
+
+
+def left_early(place: Place) -> PyptoError:
+    return mistake(SyntaxError, "a pypto.loop takes no break, continue or return; put the rest under an `if`", place)
+
+
+def _follows(start: object, end: object) -> bool:
+    if isinstance(start, Value) and isinstance(end, Value):
+        return start.type == end.type
+    return is_integer(start) and is_integer(end)
+
+
+def _carriers(builder: Builder, names: Names, counters: set[str]) -> Names:
+    return {
+        name: _bind(builder, name, value) if isinstance(value, Value) else builder.snapshot(name, value)
+        for name, value in names.items()
+        if isinstance(value, Value) or is_symbolic(value) or name in counters
+    }
+
+
+def _carry(builder: Builder, carried: Names, ends: Names, place: Place) -> Names:
+    """Ends an iteration. All carriers change at once, so whatever refers to one is copied first."""
+    after = dict(ends)
+    for name, end in ends.items():
+        if end is carried.get(name):
+            continue
+        if isinstance(end, Value) and any(end is carrier for carrier in carried.values()):
+            after[name] = _bind(builder, name, end)
+        elif is_symbolic(end) and any(
+            isinstance(each, Scalar) and each.atom in end.sources for each in carried.values()
+        ):
+            after[name] = builder.snapshot(name, end)
+    for name, carrier in carried.items():
+        end = after.setdefault(name, carrier)
+        if end is carrier:
+            continue
+        if isinstance(carrier, Scalar) and is_integer(end):
+            builder.emit("set", scalars=[end], variable=carrier.atom, place=place)
+        elif isinstance(carrier, Value) and isinstance(end, Value) and carrier.type == end.type:
+            _rebind(builder, carrier, end)
+        else:
+            if isinstance(carrier, Value) and isinstance(end, Value) and carrier.read_at:
+                warn(not_carried(name, carrier, end), place)
+            continue
+        after[name] = carrier
+    return after
+
+
+def _covered_length(loop: Loop) -> tuple[Scalar, int] | None:
+    """The length that a loop covers in blocks, and their size."""
+    if not loop.step.is_concrete():
+        return None
+    count = loop.stop - loop.start
+    if loop.step.concrete() > 1:
+        return count, loop.step.concrete()
+    atom = count.atom
+    if atom is None or atom.form != "/" or not atom.operands[1].is_concrete():
+        return None
+    total, block = atom.operands[0], atom.operands[1].concrete()
+    rounds_up = block > 1 and total.terms.get((), 0) >= block - 1
+    return (total - (block - 1), block) if rounds_up else None
+
+
+def _check_tail(builder: Builder, loop: Loop) -> None:
+    """Where a length comes from data and the body never uses it, the last block takes in what lies beyond it."""
+    if not loop.bare_views or (covered := _covered_length(loop)) is None:
+        return
+    length, block = covered
+    loads: set[Atom] = {atom for atom in length.sources if atom.form == "load"}
+    for place, axis, size, offset in loop.bare_views:
+        own = loads - offset.sources - loop.start.sources
+        if own and not own & loop.used and size == block and loop.index.atom in offset.sources:
+            used = [set(outer.used) for outer in builder.scope.loops]
+            builder.emit("tail", scalars=[length], options=[block, axis], place=place)
+            for outer, before in zip(builder.scope.loops, used, strict=True):
+                outer.used = before
+            return
+
+
+def loop_of(index: Scalar, function: str) -> Loop:
+    """The loop whose bounds `is_loop_begin` and `is_loop_end` use."""
+    builder = current()
+    loops = builder.scope.loops
+    if not loops:
+        raise mistake(RuntimeError, f"{function} works only inside a pypto.loop")
+    own = next((loop for loop in loops if loop.index.atom is index.atom), loops[-1])
+    if own is not loops[-1] and not builder.traced:
+        warn(f"{function} compares with the bounds of the innermost loop, but `{index}` is the index of an outer one")
+        return loops[-1]
+    return own

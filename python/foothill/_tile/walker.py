@@ -1,0 +1,250 @@
+"""Runs a kernel's statements. Python evaluates each, but for the loops and branches that have to wait for run time."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import functools
+import inspect
+import os
+import re
+import sysconfig
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from foothill._tile import control, hooks
+from foothill._tile.builder import Value, current
+from foothill._tile.control import Names, Unsettled
+from foothill._tile.errors import KernelSyntaxError, ParserError, Place, PyptoError, is_ours, mistake, warn
+from foothill._tile.scalars import is_symbolic
+from foothill._tile.source import HOOKS, ITEM, Source, source_of
+
+_RESULT = "the result"
+
+
+@dataclasses.dataclass
+class _Exit:
+    statement: ast.stmt  # a return, a break or a continue
+    value: Any = None
+
+
+class _Frame:
+    """One call. Its locals and a copy of its globals share a dict, which is where nested functions look too."""
+
+    def __init__(self, function: types.FunctionType, source: Source, arguments: Names) -> None:
+        self.source = source
+        self.names: Names = {name: value for name, value in function.__globals__.items() if name not in source.locals}
+        self.names |= captured(function) | arguments
+        self.names[HOOKS] = types.SimpleNamespace(**vars(hooks), callee=functools.partial(callee, caller=self))
+        self._unsettled: Names = {}
+        self._python_loops = 0
+
+    def _place(self, node: ast.stmt | ast.expr) -> Place:
+        return self.source.file, node.lineno
+
+    def evaluate(self, node: ast.stmt | ast.expr) -> Any:
+        try:
+            return eval(self.source.code(node), self.names)
+        except NameError as error:
+            if error.name not in self._unsettled:
+                raise
+            problem = f"`{error.name}` {self._unsettled[error.name].reason}"
+            raise mistake(TypeError, f"{problem}; give it one type and shape", self._place(node)) from None
+
+    def run(self, statements: Sequence[ast.stmt]) -> _Exit | None:
+        for at, statement in enumerate(statements):
+            ended = None
+            if isinstance(statement, ast.If):
+                if self.source.facts[statement].returns:  # the rest runs only on a side that does not return
+                    return self._if(statement, statements[at + 1 :])
+                ended = self._if(statement, ())
+            elif isinstance(statement, (ast.For, ast.While)):
+                ended = self._loop(statement)
+            elif isinstance(statement, ast.Return):
+                ended = _Exit(statement, statement.value and self.evaluate(statement.value))
+            elif isinstance(statement, (ast.Break, ast.Continue)):
+                ended = _Exit(statement)
+            else:
+                self.evaluate(statement)
+                for name in self.source.facts[statement].assigned:
+                    if isinstance(value := self.names.get(name), Value):
+                        current().name(value, name)
+            if ended:
+                return ended
+        return None
+
+    def _locals(self) -> Names:
+        held = {name: self.names[name] for name in sorted(self.source.locals & self.names.keys())}
+        return self._unsettled | held
+
+    def _restore(self, values: Names) -> None:
+        for name in self.source.locals:
+            self.names.pop(name, None)
+        self._unsettled = {name: value for name, value in values.items() if isinstance(value, Unsettled)}
+        self.names |= {name: value for name, value in values.items() if name not in self._unsettled}
+
+    def _assigned(self, statements: Sequence[ast.stmt]) -> Names:
+        """What the names that these statements assign hold now."""
+        names = {name for statement in statements for name in self.source.facts[statement].assigned}
+        return {name: value for name, value in self._locals().items() if name in names}
+
+    def _if(self, statement: ast.If, rest: Sequence[ast.stmt]) -> _Exit | None:
+        condition = self.evaluate(statement.test)
+        if not is_symbolic(condition):
+            return self.run([*(statement.body if condition else statement.orelse), *rest])
+        before = self._locals()
+        exits = []
+
+        def side(body: Sequence[ast.stmt]) -> Names:
+            self._restore(before)
+            ended = self.run([*body, *rest])
+            if ended and (self._python_loops or not isinstance(ended.statement, ast.Return)):
+                problem = f"a loop cannot be left under `{condition}`, which is known only at run time"
+                raise mistake(SyntaxError, problem, self._place(ended.statement), KernelSyntaxError)
+            exits.extend([ended] if ended else [])
+            return {_RESULT: ended.value} if ended else self._assigned([statement, *rest])
+
+        sides = [functools.partial(side, body) for body in (statement.body, statement.orelse)]
+        after = control.branch(condition, sides, self._place(statement))
+        result = after.pop(_RESULT, None)
+        if isinstance(result, Unsettled):
+            raise mistake(TypeError, f"{_RESULT} {result.reason}", self._place(statement))
+        self._restore(before | after)
+        return _Exit(exits[0].statement, result) if exits else None
+
+    def _assign(self, target: ast.expr, value: object) -> None:
+        self.names[ITEM] = value
+        exec(self.source.code(target, as_target=True), self.names)
+
+    def _holds(self, test: ast.expr) -> bool:
+        if is_symbolic(condition := self.evaluate(test)):
+            problem = f"`while` cannot test `{condition}`, which is known only at run time; use pypto.loop"
+            raise mistake(TypeError, problem, self._place(test))
+        return bool(condition)
+
+    def _loop(self, statement: ast.For | ast.While) -> _Exit | None:
+        if isinstance(statement, ast.While):
+            items = iter(functools.partial(self._holds, statement.test), False)
+        elif isinstance(items := self.evaluate(statement.iter), control.Range):
+            self._run_time_loop(statement, items)
+            return None
+        self._python_loops += 1
+        ended = None
+        for item in items:
+            if isinstance(statement, ast.For):
+                self._assign(statement.target, item)
+            if (ended := self.run(statement.body)) and not isinstance(ended.statement, ast.Continue):
+                break
+        self._python_loops -= 1
+        return ended if ended and isinstance(ended.statement, ast.Return) else None
+
+    def _run_time_loop(self, statement: ast.For, over: control.Range) -> None:
+        before = self._locals()
+        targets = [node.id for node in ast.walk(statement.target) if isinstance(node, ast.Name)]
+
+        def body(item: object, names: Names) -> Names:
+            self._restore(before | names)
+            self._assign(statement.target, item)
+            if ended := self.run(statement.body):
+                raise control.left_early(self._place(ended.statement))
+            return {name: value for name, value in self._assigned([statement]).items() if name not in targets}
+
+        carried = {name: value for name, value in self._assigned([statement]).items() if name not in targets}
+        after = over.record(targets[0] if targets else over.name, carried, body)
+        self._restore(before | {name: self.names[name] for name in targets if name in self.names} | after)
+
+
+def captured(function: types.FunctionType) -> Names:
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            found[name] = cell.cell_contents
+        except ValueError:  # it is not assigned yet
+            continue
+    return found
+
+
+@functools.cache
+def _is_library(file: str) -> bool:
+    if installed := re.search(r"/(?:site|dist)-packages/([^/]+)", file):
+        return installed[1] in ("torch", "numpy") or is_ours(file)
+    return is_ours(file) or file.startswith(sysconfig.get_path("stdlib") + os.sep)
+
+
+def _inline(function: types.FunctionType, source: Source, caller: _Frame | None, /, *args: Any, **kwargs: Any) -> Any:
+    bound = inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs)
+    bound.apply_defaults()
+    frame = _Frame(function, source, bound.arguments)
+    ended = frame.run(source.body)
+    # As in the vendor's front end, rebinding a parameter rebinds the caller's variables that held the tensor.
+    for parameter, given in bound.arguments.items():
+        now = frame.names.get(parameter)
+        if caller and isinstance(given, Value) and isinstance(now, Value) and now is not given:
+            caller.names |= {name: now for name in caller.source.locals if caller.names.get(name) is given}
+    return ended.value if ended else None
+
+
+def callee(function: Any, caller: _Frame | None = None) -> Any:
+    """What to call in place of a function: the user's own run by the kernel's rules."""
+    if isinstance(function, types.FunctionType):
+        code = function.__code__
+        source = None if _is_library(code.co_filename) else source_of(code, code.co_filename)
+        return functools.partial(_inline, function, source, caller) if source and not source.unsupported else function
+    if isinstance(function, types.MethodType):
+        return functools.partial(callee(function.__func__, caller), function.__self__)
+    if isinstance(function, functools.partial):
+        return functools.partial(callee(function.func, caller), *function.args, **function.keywords)
+    if isinstance(function, types.BuiltinFunctionType):
+        return hooks.BUILTINS.get(function, function) if function.__name__ in ("min", "max") else function
+    if callable(function) and isinstance(method := type(function).__call__, types.FunctionType):
+        return functools.partial(callee(method, caller), function)
+    return function
+
+
+def _at_its_line(error: Exception, otherwise: Place) -> PyptoError:
+    place, traceback = otherwise, error.__traceback__
+    while traceback:
+        file = traceback.tb_frame.f_code.co_filename
+        place = place if _is_library(file) else (file, traceback.tb_lineno)
+        traceback = traceback.tb_next
+    return mistake(type(error), str(error), place, ParserError)
+
+
+def run_kernel(function: Callable[..., object], arguments: inspect.BoundArguments) -> None:
+    """Records the kernel in the current builder."""
+    builder = current()
+    source = None
+    if isinstance(function, types.FunctionType) and not hasattr(function, "__wrapped__"):
+        source = source_of(function.__code__, function.__code__.co_filename)
+        if source is None:
+            warn("the kernel's source is not in a file, so only what it stores is carried round a loop", builder.place)
+    if source and source.unsupported:
+        what, line = source.unsupported
+        raise mistake(SyntaxError, f"{what} is not allowed in a kernel", (source.file, line), KernelSyntaxError)
+    if source and source.whole.returns:
+        problem = "a kernel cannot `return`; take the output as a parameter, and write `out[:] = ...`"
+        raise mistake(SyntaxError, problem, (source.file, source.whole.returns), KernelSyntaxError)
+    try:
+        if source and isinstance(function, types.FunctionType):
+            _Frame(function, source, arguments.arguments).run(source.body)
+        else:
+            callee(function)(*arguments.args, **arguments.kwargs)
+    except PyptoError as error:
+        raise error.with_traceback(None) from None  # its text has the user's line, and the rest is ours
+    except Exception as error:
+        raise _at_its_line(error, builder.place) from error
+    if source:
+        _warn_of_rebinding(source, arguments.arguments)
+
+
+def _warn_of_rebinding(source: Source, arguments: Names) -> None:
+    stored = current().stored
+    for name, value in arguments.items():
+        line = source.whole.assigned.get(name)
+        if line and isinstance(value, Value) and value.register not in stored and not (value.read_at and stored):
+            warn(
+                f"`{name}` is rebound here but never stored, so the caller's tensor stays as it was; "
+                f"write `{name}[:] = ...`",
+                (source.file, line),
+            )

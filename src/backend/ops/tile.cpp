@@ -1,0 +1,88 @@
+#include "backend/ops/tile.h"
+
+#include <ATen/Parallel.h>
+
+#include "backend/dispatch/capture.h"
+#include "backend/dispatch/describe.h"
+#include "backend/host/simd.h"
+#include "backend/runtime/contents.h"
+#include "backend/runtime/device.h"
+#include "backend/runtime/site.h"
+#include "tile/kernel.h"
+
+namespace foothill {
+namespace {
+
+tile::Argument argument_of(const at::Tensor& tensor, const tile::Register& parameter, c10::Device device) {
+  TORCH_CHECK_VALUE(tensor.device() == device, "`", parameter.name, "` is on ", tensor.device(),
+                    ", but the first tensor is on ", device);
+  TORCH_CHECK_VALUE(tensor.is_contiguous(), "`", parameter.name, "` is not contiguous: its shape is ", tensor.sizes(),
+                    " and its strides are ", tensor.strides(), "; pass ", parameter.name, ".contiguous()");
+  TORCH_CHECK_VALUE(tensor.dim() <= tile::kMaxRank && tensor.element_size() == tile::bytes_of(parameter.item), "`",
+                    parameter.name, "` is not of the type that the kernel was compiled for");
+  tile::Argument argument{tensor.data_ptr()};
+  for (const std::int64_t size : tensor.sizes()) argument.shape.push(size);
+  if (tensor.dim() == 0) argument.shape.push(1);
+  return argument;
+}
+
+tile::Threads threads() { return {in_parallel, at::get_num_threads()}; }
+
+// How long the stream will still be busy once the host has handed this launch over.
+double backlog(Stream stream, bool in_graph) {
+  const auto locked = machine().lock();
+  Timeline& timeline = locked->streams.timeline;
+  const double dispatch = in_graph ? 0 : locked->settings.costs.chip().host_dispatch_seconds;
+  return std::max(0.0, to_seconds(timeline.ready(stream) - timeline.now()) - dispatch);
+}
+
+}  // namespace
+
+TileOperator::TileOperator(std::shared_ptr<tile::Kernel> kernel) : kernel_(std::move(kernel)) {
+  const tile::Program& program = kernel_->program();
+  std::vector<std::string> names;
+  names.reserve(program.parameters);
+  for (int id = 0; id < program.parameters; ++id) names.push_back(program.registers[id].name);
+  // Two kernels may share a name.
+  for (int overload = 1; op_ == nullptr || op_->arguments != names; ++overload) {
+    const std::string name = "npu::tile_" + program.name + (overload > 1 ? "." + std::to_string(overload) : "");
+    op_ = &machine()->catalog.define(name, name + "(" + c10::Join(", ", names) + ")", names);
+  }
+}
+
+bool TileOperator::launch(const std::vector<at::Tensor>& tensors) const {
+  const tile::Program& program = kernel_->program();
+  TORCH_CHECK_VALUE(std::ssize(tensors) == program.parameters, program.name, " takes ", program.parameters, " tensors");
+  const c10::Device device = tensors.empty() ? c10::Device(c10::kCPU) : tensors[0].device();
+  TORCH_CHECK_VALUE(device.is_cpu() || device.type() == kNpu, "tensors must be on the npu or the CPU, not on ", device);
+  std::vector<tile::Argument> arguments;
+  arguments.reserve(tensors.size());
+  for (int id = 0; id < program.parameters; ++id) {
+    arguments.push_back(argument_of(tensors[id], program.registers[id], device));
+    if (program.written[id] && !tensors[id].is_inference()) tensors[id].unsafeGetTensorImpl()->bump_version();
+  }
+  if (device.is_cpu()) {
+    kernel_->launch(arguments, threads(), {});
+    return kernel_->has_news();
+  }
+
+  initialize();
+  const Origin origin = here();
+  Launch launch{.op = op_, .stream = current_stream(device.index()), .site = origin.site, .backward = origin.backward};
+  launch.operands.reserve(tensors.size());
+  for (int id = 0; id < program.parameters; ++id) {
+    if (program.written[id]) add_operand(launch, tensors[id], id, program.read[id] ? Use::update : Use::write);
+    if (!program.written[id] && program.read[id]) add_operand(launch, tensors[id], id, Use::read);
+  }
+  issue(launch,
+        [kernel = kernel_, arguments = std::move(arguments), in_graph = capturing(launch.stream)](Launch& issued) {
+          const auto prediction = kernel->launch(arguments, threads(), {in_graph, backlog(issued.stream, in_graph)});
+          issued.measures = {{"scheduled_seconds", prediction.seconds()},
+                             {"cube_flops", prediction.summary.cube_flops},
+                             {"vector_ops", prediction.summary.vector_ops}};
+          if (skips_values()) skip_writes(issued);
+        });
+  return kernel_->has_news();
+}
+
+}  // namespace foothill

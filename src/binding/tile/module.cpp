@@ -1,0 +1,168 @@
+// The tile compiler, as foothill._tile_core.
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "binding/tile/swimlane.h"
+#include "tile/ir/rules.h"
+
+namespace py = pybind11;
+
+namespace foothill::tile {
+namespace {
+
+using Numbers = std::vector<Index>;
+using Ids = std::vector<int>;
+
+Dims dims_of(const Numbers& sizes) {
+  if (std::ssize(sizes) > kMaxRank) throw std::invalid_argument(text("a tensor has at most ", kMaxRank, " axes"));
+  Dims dims;
+  for (const Index size : sizes) dims.push(size);
+  return dims;
+}
+
+template <typename Item>
+int add(std::vector<Item>& items, Item item) {
+  items.push_back(std::move(item));
+  return static_cast<int>(items.size()) - 1;
+}
+
+py::tuple describe(const Program& program, int id) {
+  const Register& value = program.registers.at(id);
+  return py::make_tuple(id, name(value.item), Numbers(value.shape.begin(), value.shape.end()), value.nz);
+}
+
+py::list emit(Program& program, int block, std::string_view op, Ids inputs, Ids scalars, Numbers options, double number,
+              int variable, Ids blocks, Ids results, std::array<int, 3> origin, std::string_view item,
+              const Numbers& shape, std::string title) {
+  const Instruction& added =
+      append(program, block,
+             {&op_named(op), std::move(results), std::move(inputs), std::move(scalars), std::move(options), number,
+              variable, std::move(blocks), origin[0], origin[1], static_cast<Author>(origin[2])},
+             {item_named(item), dims_of(shape), std::move(title)});
+  py::list made;
+  for (const int id : added.results) made.append(describe(program, id));
+  return made;
+}
+
+void bind_program(py::module_& module) {
+  py::class_<Program>(module, "Program")
+      .def(py::init([](std::string title) { return Program{.name = std::move(title)}; }))
+      .def("parameter",
+           [](Program& self, std::string title, std::string_view item, const Numbers& shape, bool nz) {
+             ++self.parameters;
+             return describe(self, add(self.registers, {item_named(item), dims_of(shape), std::move(title), nz}));
+           })
+      .def("retype",
+           [](Program& self, int id, int like) {
+             Register& value = self.registers.at(id);
+             const Register& model = self.registers.at(like);
+             value = {model.item, model.shape, value.name, model.nz, value.line};
+           })
+      .def("rename", [](Program& self, int id, std::string title) { self.registers.at(id).name = std::move(title); })
+      .def("expression",
+           [](Program& self, std::string_view form, Index left, Index right) {
+             return add(self.expressions, {form_named(form), left, right});
+           })
+      .def("variable", [](Program& self) { return self.variables++; })
+      .def("block", [](Program& self) { return add(self.blocks, {}); })
+      .def("line",
+           [](Program& self, std::string file, int number) {
+             return add(self.lines, {std::move(file), number});
+           })
+      .def("setting",
+           [](Program& self, Numbers vector, Numbers cube, int vector_line, int cube_line, std::string label,
+              Index vector_merge, Index cube_merge) {
+             return add(self.settings, {std::move(vector), std::move(cube), vector_line, cube_line, std::move(label),
+                                        vector_merge, cube_merge});
+           })
+      .def("emit", emit);
+}
+
+py::dict summary(const Kernel& kernel, const Kernel::Replay& replay) {
+  const Summary& found = replay.schedule.summary;
+  const Chip& chip = kernel.chip();
+  const double seconds = replay.startup + found.seconds;
+  const double room = std::max(seconds, 1e-12);
+  py::list cores;
+  for (int core = 0; core < std::ssize(replay.schedule.cores); ++core) {
+    const CoreUse& use = replay.schedule.cores[core];
+    cores.append(
+        py::make_tuple(core_name(core, chip), use.tasks, use.busy, use.waiting_for_tasks, use.waiting_for_dispatch));
+  }
+  py::dict result;
+  result["predicted_seconds"] = seconds;
+  result["startup_seconds"] = replay.startup;
+  result["critical_path_seconds"] = found.critical_path;
+  result["work_seconds"] = found.work;
+  result["memory_seconds"] = found.memory;
+  result["limit"] = found.limit(replay.startup);
+  result["cube_use"] = found.busy[0] / chip.cube_cores / room;
+  result["vector_use"] = found.busy[1] / chip.vector_cores / room;
+  result["tasks"] = found.tasks;
+  result["simulated_tasks"] = found.simulated_tasks;
+  result["dependencies"] = found.edges;
+  result["device_tasks"] = found.device_tasks;
+  result["schedulers"] = found.schedulers;
+  result["cores"] = cores;
+  return result;
+}
+
+// Core, start, length, name and predecessors of the first tasks.
+py::list tasks(const Kernel& kernel, const Kernel::Replay& replay, std::size_t most) {
+  py::list result;
+  for (TaskId id = 0; id < std::min(most, replay.graph.tasks.size()); ++id) {
+    const Placement& placement = replay.schedule.placements[id];
+    const Leaf& leaf = replay.graph.leaves[replay.graph.tasks[id].leaf];
+    const std::string& label = kernel.program().settings[leaf.first->setting].label;
+    const auto before = replay.graph.predecessors_of(id);
+    result.append(py::make_tuple(placement.core, replay.startup + placement.start, placement.end - placement.start,
+                                 label.empty() ? leaf_name(leaf, kernel.program()) : label,
+                                 Numbers(before.begin(), before.end())));
+  }
+  return result;
+}
+
+py::tuple take_news(Kernel& kernel) {
+  const Kernel::News news = kernel.take_news();
+  py::list warnings;
+  for (const Warning& warning : news.warnings) {
+    const Line& line = kernel.program().lines.at(warning.line);
+    warnings.append(py::make_tuple(line.file, line.number, warning.message));
+  }
+  return py::make_tuple(warnings, news.rescheduled);
+}
+
+void bind_kernel(py::module_& module) {
+  using Shared = std::shared_ptr<Kernel>;
+  py::class_<Kernel::Replay>(module, "Replay");  // NOLINT(bugprone-unused-raii)
+  py::class_<Kernel, Shared>(module, "Kernel")
+      .def(py::init([](const Program& program, const CostModel& costs, bool values, bool affinity, bool fairness,
+                       int most_schedulers, bool same_cluster, int early, int stitched_roots, Index workspace_bytes,
+                       int parallelism) {
+        const RuntimeOptions options{
+            affinity,       fairness,        most_schedulers, same_cluster, static_cast<EarlyLaunch>(early),
+            stitched_roots, workspace_bytes, parallelism};
+        return std::make_shared<Kernel>(program, options, costs, values);
+      }))
+      .def("capsule",
+           [](const Shared& self) {
+             return py::capsule(new Shared(self), [](void* held) { delete static_cast<Shared*>(held); });
+           })
+      .def("text", [](const Kernel& self) { return print(self.program()); })
+      .def("launches", &Kernel::launches)
+      .def("simulations", &Kernel::simulations)
+      .def("take_news", take_news)
+      .def("replay", &Kernel::replay)
+      .def("summary", summary)
+      .def("tasks", tasks)
+      .def("swimlane", swimlane);
+}
+
+}  // namespace
+}  // namespace foothill::tile
+
+PYBIND11_MODULE(_tile_core, module) {
+  py::module_::import("foothill._core");  // for CostModel
+  foothill::tile::bind_program(module);
+  foothill::tile::bind_kernel(module);
+}

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "tile/ir/program.h"
+
+namespace foothill::tile {
+
+// Decides how an operator is tiled, fused and scheduled, and how undefined data spreads through it.
+enum class Kind : std::uint8_t {
+  // Control.
+  loop,     // over start, stop and step. Options: submit first, parallel, then the unroll factors
+  branch,   // on a scalar
+  set,      // a variable to a scalar
+  load,     // a variable from an element
+  extent,   // a variable from a valid size
+  require,  // that a scalar is not zero
+  tail,     // warns unless a length is a multiple of a block
+  // These only name memory.
+  declare,
+  constant,
+  bind,  // another name for the same tensor: stores through it reach the first
+  view,  // a value, which later stores leave alone
+  // Work of the vector cores.
+  elementwise,
+  reduce,     // along options[0], which is kept with size 1
+  along,      // each line along options[0] depends on the whole of it
+  layout,     // the same elements under other strides
+  rearrange,  // moves elements of its inputs
+  gather,     // moves elements of its first input, as the others choose
+  generate,
+  // Work of the cube cores.
+  matmul,
+  convolve,
+  // These store into their first input.
+  assemble,
+  scatter,
+};
+
+constexpr bool is_control(Kind kind) { return kind <= Kind::tail; }
+constexpr bool is_work(Kind kind) { return kind >= Kind::elementwise; }
+constexpr bool is_cube(Kind kind) { return kind == Kind::matmul || kind == Kind::convolve; }
+constexpr bool stores(Kind kind) { return kind >= Kind::assemble; }
+
+// An instruction that is about to run.
+struct Sizes {
+  const Program& program;
+  const Instruction& instruction;
+  std::span<const Dims> inputs;  // their valid sizes
+  std::span<const Index> scalars;
+
+  const Dims& shape(int input) const { return program.registers[instruction.inputs[input]].shape; }
+  const Dims& result_shape() const { return program.registers[instruction.results[0]].shape; }
+  Index option(int at) const { return instruction.options[at]; }
+};
+
+struct Rule {
+  // Checks the inputs, and completes the result from what the front end declared.
+  void (*infer)(const Program&, const Instruction&, Register& result) = nullptr;
+  // The valid sizes of the result.
+  Dims (*extents)(const Sizes&) = nullptr;
+};
+
+// A tile takes (per_byte * bytes * repeats / 1e6 + fixed) * 2000 cycles: the vendor's fit to its boards.
+struct Cost {
+  double per_byte = 0;
+  double fixed = 0;
+  Items single = 0;  // the types with one repeat; others take two
+};
+
+// The elementwise operators and reductions that have vector kernels.
+enum class Simd : std::uint8_t {
+  none,
+  // Of two inputs.
+  add,
+  subtract,
+  multiply,
+  divide,
+  maximum,
+  minimum,
+  equal,
+  unequal,
+  less,
+  at_most,
+  greater,
+  at_least,
+  // Of one.
+  exp,
+  root,
+  inverse_root,
+  inverse,
+  negate,
+  magnitude,
+  rectify,
+  // Of three.
+  select,
+  convert,  // which has no kernel of this kind
+};
+
+struct Call;
+
+struct Op {
+  std::string_view name;
+  Kind kind;
+  int inputs;     // the fewest that it takes
+  Items accepts;  // in its first input
+  const Rule* rule;
+  void (*compute)(Call&);
+  Cost cost;
+  // For one element, or one step of a reduction.
+  double (*real)(double, double) = nullptr;
+  Index (*integer)(Index, Index) = nullptr;
+  Simd simd = Simd::none;
+};
+
+// Throws std::invalid_argument if there is none.
+const Op& op_named(std::string_view name);
+
+}  // namespace foothill::tile

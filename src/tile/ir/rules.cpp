@@ -1,0 +1,73 @@
+// What every instruction must satisfy.
+#include "tile/ir/rules.h"
+
+namespace foothill::tile {
+namespace {
+
+constexpr int kMostComputedAxes = 4;
+
+void check_inputs(const Checked& c) {
+  const Op& op = *c.instruction.op;
+  if (std::ssize(c.instruction.inputs) < op.inputs) c.fail(kBadProgram, text("takes ", op.inputs, " tensors"));
+  if (c.instruction.inputs.empty()) return;
+  const bool computable = c.instruction.author != Author::user && among(c[0].item, kFloats) && (op.accepts & kFloats);
+  if (!among(c[0].item, op.accepts) && !computable) {
+    c.fail(is_cube(op.kind) ? kBadMatmul : kBadItem,
+           text("does not take ", c[0].item, ", only ", names(op.accepts), "; convert with pypto.cast(x, pypto.",
+                among(Item::fp32, op.accepts) ? Item::fp32 : Item::int32, ") first"));
+  }
+  if (op.kind < Kind::elementwise || op.kind > Kind::rearrange || c.instruction.author != Author::user) return;
+  for (Index input = 0; input < std::ssize(c.instruction.inputs); ++input) {
+    if (c[input].nz) c.fail(kBadValue, title(c[input]) + " is in TILEOP_NZ format, which only matmul reads");
+    if (op.kind <= Kind::along && c[input].shape.rank > kMostComputedAxes) {
+      c.fail(kBadValue, text("takes 1 to 4 axes, but got shape ", c[input].shape, "; reshape it first"));
+    }
+  }
+}
+
+void check_result(const Checked& c, const Register& result) {
+  double elements = 1;
+  for (const Index size : result.shape) {
+    if (size < 1 && size != kDynamic) c.fail(kBadValue, text("a tensor cannot be empty, but this is ", result.shape));
+    elements *= static_cast<double>(std::max<Index>(size, 1));
+  }
+  if (elements > kMaxElements && c.instruction.op->kind != Kind::bind) {
+    c.fail(kBadValue, text(result.shape, " has more than 2^31 - 1 elements"));
+  }
+}
+
+}  // namespace
+
+void Checked::require_same_item(Index first, Index second) const {
+  const Item a = (*this)[first].item;
+  const Item b = (*this)[second].item;
+  if (a == b) return;
+  fail(is_cube(instruction.op->kind) ? kBadMatmul : kBadItem,
+       text("got ", a, " and ", b, ", but types are never promoted; convert one with pypto.cast(x, pypto.",
+            stores(instruction.op->kind) || bytes_of(a) >= bytes_of(b) ? a : b, ")"));
+}
+
+Dims resolved(Dims shape, const Dims& valid) {
+  for (int axis = 0; axis < shape.rank; ++axis) shape[axis] = shape[axis] == kDynamic ? valid[axis] : shape[axis];
+  return shape;
+}
+
+const Instruction& append(Program& program, int block, Instruction instruction, Register declared) {
+  const Op& op = *instruction.op;
+  const Checked checked{program, instruction};
+  check_inputs(checked);
+  if (op.rule != nullptr && op.rule->infer != nullptr) op.rule->infer(program, instruction, declared);
+  if (!is_control(op.kind) && !stores(op.kind) && instruction.results.empty()) {
+    check_result(checked, declared);
+    declared.line = instruction.line;
+    instruction.results.push_back(static_cast<int>(program.registers.size()));
+    program.registers.push_back(declared);
+    if (op.rule == &rules::kRank) {
+      instruction.results.push_back(static_cast<int>(program.registers.size()));
+      program.registers.push_back({Item::int32, declared.shape});
+    }
+  }
+  return program.blocks.at(block).emplace_back(std::move(instruction));
+}
+
+}  // namespace foothill::tile

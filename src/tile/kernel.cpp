@@ -1,0 +1,116 @@
+#include "tile/kernel.h"
+
+#include <utility>
+
+#include "tile/ir/rules.h"
+#include "tile/passes/passes.h"
+
+namespace foothill::tile {
+namespace {
+
+constexpr std::size_t kMostRemembered = 1 << 22;
+constexpr std::size_t kEntryOverhead = 64;
+
+}  // namespace
+
+bool Kernel::Earlier::operator()(const Course& a, const Course& b) const {
+  for (std::size_t at = 0; at < a.shapes.size(); ++at) {
+    if (a.shapes[at] != b.shapes[at]) return a.shapes[at].values < b.shapes[at].values;
+  }
+  return a.loads < b.loads;
+}
+
+Kernel::Kernel(Program source, RuntimeOptions options, CostModel costs, bool values)
+    : program_(std::move(source)), options_(options), costs_(std::move(costs)) {
+  if (!values) lower(control_.emplace(program_), Wanted::control);
+  lower(program_, Wanted::values);
+  add_warnings(program_.warnings);
+}
+
+void Kernel::check(std::span<const Argument> arguments) const {
+  if (std::ssize(arguments) != program_.parameters) {
+    throw std::invalid_argument(
+        text(program_.name, " takes ", program_.parameters, " tensors, not ", arguments.size()));
+  }
+  for (int id = 0; id < program_.parameters; ++id) {
+    const Register& parameter = program_.registers[id];
+    const Dims& shape = arguments[id].shape;
+    if (!std::equal(shape.begin(), shape.end(), parameter.shape.begin(), parameter.shape.end(), agree)) {
+      throw std::invalid_argument(text(title(parameter), " was compiled for ", parameter.shape, ", not ", shape));
+    }
+  }
+}
+
+Kernel::Prediction Kernel::launch(std::span<const Argument> arguments, Threads threads, Occasion occasion) {
+  check(arguments);
+  Outcome outcome = interpret(control_ ? *control_ : program_, arguments, threads);
+  Course course{{}, std::move(outcome.loads)};
+  course.shapes.reserve(arguments.size());
+  for (const Argument& argument : arguments) course.shapes.push_back(argument.shape);
+
+  const std::lock_guard lock(mutex_);
+  if (!control_) add_warnings(outcome.warnings);
+  const Prediction prediction{summary_of(course), startup_seconds(options_, chip(), occasion)};
+  news_.rescheduled |=
+      launches_++ == 0 || course.shapes != latest_.course.shapes || course.loads != latest_.course.loads;
+  latest_ = {std::move(course), prediction.startup, prediction.seconds()};
+  if (latest_.seconds > slowest_.seconds) slowest_ = latest_;
+  return prediction;
+}
+
+Summary Kernel::summary_of(const Course& course) {
+  if (const auto known = summaries_.find(course); known != summaries_.end()) return known->second;
+  const Summary summary = simulate(build_task_graph(program_, course, options_, chip()), options_, costs_).summary;
+  ++simulations_;
+  if (summary.simulated_tasks < summary.tasks) {
+    add_warnings({{0, text("the schedule is extrapolated: the first ", summary.simulated_tasks, " of ", summary.tasks,
+                           " tasks were simulated, as the limits are ", kMostTasks, " tasks and ", kMostEdges,
+                           " dependencies. All values are computed.")}});
+  }
+  if (remembered_ > kMostRemembered) {
+    summaries_.clear();
+    remembered_ = 0;
+  }
+  remembered_ += course.loads.size() + kEntryOverhead;
+  summaries_.emplace(course, summary);
+  return summary;
+}
+
+void Kernel::add_warnings(const std::vector<Warning>& warnings) {
+  for (const Warning& warning : warnings) {
+    const std::size_t before = told_.size();
+    add_warning(told_, warning.line, warning.message);
+    if (told_.size() > before) news_.warnings.push_back(warning);
+  }
+}
+
+Index Kernel::launches() const {
+  const std::lock_guard lock(mutex_);
+  return launches_;
+}
+
+Index Kernel::simulations() const {
+  const std::lock_guard lock(mutex_);
+  return simulations_;
+}
+
+bool Kernel::has_news() const {
+  const std::lock_guard lock(mutex_);
+  return news_.rescheduled || !news_.warnings.empty();
+}
+
+Kernel::News Kernel::take_news() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(news_, {});
+}
+
+Kernel::Replay Kernel::replay(bool slowest) const {
+  const std::lock_guard lock(mutex_);
+  if (launches_ == 0) throw std::logic_error(program_.name + " has not been launched");
+  const Known& known = slowest ? slowest_ : latest_;
+  Replay replay{build_task_graph(program_, known.course, options_, chip()), {}, known.startup};
+  replay.schedule = simulate(replay.graph, options_, costs_);
+  return replay;
+}
+
+}  // namespace foothill::tile

@@ -1,0 +1,16 @@
+#include "tile/passes/passes.h"
+
+namespace foothill::tile {
+
+void lower(Program& program, Wanted wanted) {
+  verify(program);
+  find_aliases(program);
+  check_scratch(program);
+  remove_dead_code(program, wanted);
+  tile(program);
+  fuse(program);
+  plan_buffers(program);
+  verify(program);
+}
+
+}  // namespace foothill::tile

@@ -1,0 +1,104 @@
+#include "tile/passes/passes.h"
+#include "tile/passes/tile_rules.h"
+
+namespace foothill::tile {
+namespace {
+
+constexpr Index kWhole = Tiling::kWhole;
+constexpr Index kUncut = kMaxElements;
+
+// An operand's axes follow the last of the domain's, but for those that broadcast.
+Dims aligned(const Dims& shape, const Dims& domain) {
+  Dims axes = shape;
+  for (int axis = 0; axis < shape.rank; ++axis) {
+    const int own = axis + domain.rank - shape.rank;
+    axes[axis] = own < 0 || (shape[axis] == 1 && domain[own] != 1) ? kWhole : own;
+  }
+  return axes;
+}
+
+Tiling cube_tiling(const Checked& c, const Dims& domain) {
+  const std::vector<Index>& cube = c.program.settings[c.instruction.setting].cube;
+  const int m = domain.rank - 3;
+  const Dims product = c.program.registers[c.instruction.results[0]].shape;
+  Tiling tiling{Dims::filled(domain.rank, 1), {}, aligned(product, product)};
+  tiling.tile[m] = cube[1];
+  tiling.tile[m + 1] = cube[6];
+  tiling.tile[m + 2] = cube[7] != 0 ? cube[3] : kUncut;
+  const Index a = c.option(0);
+  const Index b = c.option(1);
+  tiling.reads = {aligned(c[0].shape, product).with(m + a, m).with(m + 1 - a, m + 2),
+                  aligned(c[1].shape, product).with(m + b, m + 2).with(m + 1 - b, m + 1)};
+  return tiling;
+}
+
+Tiling vector_tiling(const Checked& c, const Dims& domain) {
+  const Instruction& instruction = c.instruction;
+  const Kind kind = instruction.op->kind;
+  const std::vector<Index>& given = c.program.settings[instruction.setting].vector;
+  Tiling tiling{Dims::filled(domain.rank, kUncut)};
+  for (int axis = 0; axis < std::min<Index>(domain.rank, std::ssize(given)); ++axis) {
+    // A composite's own shapes have nothing to do with the user's axes.
+    if (instruction.author == Author::user || axis == 0 || std::ssize(given) == domain.rank)
+      tiling.tile[axis] = given[axis];
+  }
+  if (kind == Kind::convolve) tiling.tile = Dims::filled(domain.rank, kUncut).with(0, 1).with(1, 16);
+  if (kind == Kind::along) tiling.tile[c.option(0)] = kUncut;
+  for (const int id : instruction.inputs) {
+    const Dims& shape = c.program.registers[id].shape;
+    const bool anywhere =
+        kind == Kind::convolve || kind == Kind::generate || (id == instruction.inputs[0] && kind >= Kind::gather);
+    tiling.reads.push_back(anywhere || (kind >= Kind::gather && shape.rank != domain.rank)
+                               ? Dims::filled(shape.rank, kWhole)
+                               : aligned(shape, domain));
+    if (instruction.op->name == "concat") tiling.reads.back()[c.option(0)] = kWhole;
+  }
+  tiling.writes =
+      aligned(instruction.results.empty() ? domain : c.program.registers[instruction.results[0]].shape, domain);
+  if (kind == Kind::along) tiling.writes[c.option(0)] = kWhole;
+  if (instruction.op->name == "permute") {
+    // Its domain is its input.
+    tiling.writes = domain;
+    for (int axis = 0; axis < domain.rank; ++axis) tiling.writes[axis] = c.option(axis);
+  }
+  return tiling;
+}
+
+}  // namespace
+
+Dims domain_of(const Instruction& instruction, std::span<const Dims> inputs, const Dims& result) {
+  const Op& op = *instruction.op;
+  if (stores(op.kind)) return inputs[inputs[1].rank > 0 ? 1 : 2];
+  if (op.kind == Kind::reduce || op.kind == Kind::along || (op.kind == Kind::layout && op.name == "permute"))
+    return inputs[0];
+  Dims domain = result;
+  if (op.kind == Kind::matmul) domain.push(inputs[0][result.rank - 1 - instruction.options[0]]);
+  return domain;
+}
+
+void tile(Program& program) {
+  each_instruction(program, 0, [&](Instruction& instruction) {
+    const Op& op = *instruction.op;
+    const bool reinterprets =
+        op.name == "view_dtype" && !program.settings[instruction.setting].vector.empty() &&
+        std::ssize(program.settings[instruction.setting].vector) >= program.registers[instruction.inputs[0]].shape.rank;
+    if (!is_work(op.kind) && !reinterprets) return;
+    const Checked checked{program, instruction};
+    std::vector<Dims> shapes;
+    shapes.reserve(instruction.inputs.size());
+    for (const int id : instruction.inputs) shapes.push_back(program.registers[id].shape);
+    const Dims domain =
+        domain_of(instruction, shapes, stores(op.kind) ? Dims() : program.registers[instruction.results[0]].shape);
+    if (op.kind == Kind::matmul) check_cube_tile(program, instruction);
+    instruction.tiling = op.kind == Kind::matmul ? cube_tiling(checked, domain) : vector_tiling(checked, domain);
+    if (instruction.author != Author::user || is_cube(op.kind) || stores(op.kind)) return;
+    check_vector_tile(program, instruction, domain);
+    if (domain.dynamic() && !reinterprets) {
+      add_warning(program.warnings, instruction.line,
+                  text("an operation has the dynamic shape ", domain,
+                       ", and the device compiles only static ones; take fixed views in a pypto.loop"));
+    }
+  });
+}
+
+}  // namespace foothill::tile

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <optional>
+
+#include "tile/run/compute.h"
+
+// Undefined data reads as zeros and bears a mark, which follows it from element to element. It is reported only where
+// it matters: in a result, an index or a run-time integer.
+namespace foothill::tile {
+
+// What one launch has to tell its user. Its threads share it.
+class Findings {
+ public:
+  explicit Findings(const Program& program) : program_(program) {}
+
+  void warn(int line, const std::string& message);
+  // The mark of the undefined data that `source` makes. `describe` is called only the first time.
+  std::uint8_t mark(const void* source, const std::function<std::string()>& describe);
+  // Notes where marked data is first computed with.
+  void note_use(const Array& array, int line);
+  // Warns that marked data ends up in `what`, of which `array` lies at `origin`.
+  void report(const Array& array, const Dims& origin, int line, const std::string& what);
+
+  std::vector<Warning> take() { return std::move(warnings_); }
+
+ private:
+  struct Origin {
+    const void* source;
+    std::string description;
+    std::string first_use;
+  };
+
+  const Program& program_;
+  std::mutex mutex_;
+  std::vector<Origin> origins_;
+  std::vector<Warning> warnings_;
+};
+
+bool has_undefined(const Array& array);
+
+// A box of the array. What lies outside the array is undefined.
+Array window(const Call& call, const Array& array, const Box& box);
+
+// Marks the results of a call that has run on inputs with undefined data.
+void spread_marks(Call& call);
+
+// Warns if the device would use the invalid end of this axis.
+void check_overrun(const Array& array, Index axis, int line, const Program& program, Findings& findings);
+
+}  // namespace foothill::tile

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "launch/chip.h"
+#include "tile/ir/program.h"
+#include "tile/schedule/options.h"
+
+namespace foothill::tile {
+
+using TaskId = std::uint32_t;
+
+// Past either, the rest of a launch is only counted.
+inline constexpr std::size_t kMostTasks = 2'000'000;
+inline constexpr std::size_t kMostEdges = 16'000'000;
+
+enum class Core : std::uint8_t { cube, vector };
+
+// One call of a leaf function on one core.
+struct Task {
+  float cycles;
+  float argument_bytes;  // that it reads or writes of the kernel's own tensors
+  std::uint32_t leaf;
+  std::uint32_t edges_end;  // in TaskGraph::predecessors
+};
+
+// What the tasks that differ only in their tile share.
+struct Leaf {
+  Core core;
+  const Instruction* first;
+  const Instruction* last;
+  std::uint32_t root;  // counted within its device task
+  TaskId first_task;
+};
+
+// What the control CPU stitches together and submits at once. Each waits for the whole of the one before.
+struct DeviceTask {
+  TaskId end = 0;
+  int roots = 0;
+};
+
+struct TaskGraph {
+  std::vector<Task> tasks;  // each after all that it waits for
+  std::vector<TaskId> predecessors;
+  std::vector<Leaf> leaves;
+  std::vector<DeviceTask> device_tasks;
+
+  // Of the whole launch, even past the limits.
+  Index all_tasks = 0;
+  double all_cycles = 0;
+  double cube_flops = 0;
+  double vector_ops = 0;
+  double argument_bytes = 0;
+  double distinct_bytes = 0;  // of those; the rest are read again
+
+  Core core_of(TaskId task) const { return leaves[tasks[task].leaf].core; }
+  std::span<const TaskId> predecessors_of(TaskId task) const {
+    const std::uint32_t first = task > 0 ? tasks[task - 1].edges_end : 0;
+    return std::span(predecessors).subspan(first, tasks[task].edges_end - first);
+  }
+};
+
+// All that decides a launch's control flow, and so its tasks.
+struct Course {
+  std::vector<Dims> shapes;
+  std::vector<Index> loads;  // as in Outcome
+};
+
+// Follows a launch again without its values, as the control CPU does.
+TaskGraph build_task_graph(const Program& program, const Course& course, const RuntimeOptions& options,
+                           const Chip& chip);
+
+}  // namespace foothill::tile

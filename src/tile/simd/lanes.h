@@ -1,0 +1,37 @@
+#pragma once
+
+#include "tile/ir/ops.h"
+
+namespace foothill::tile {
+
+inline constexpr Index kWidestVector = 16;  // fp32 lanes
+
+// Rows of an operand, as arithmetic sees them. Strides count elements; either may be 0 to repeat, and `step` is at
+// most 1.
+struct Lane {
+  void* data = nullptr;
+  Index row = 0;
+  Index step = 1;
+};
+
+struct Rowwise {
+  Lane result;
+  std::array<Lane, 3> inputs;
+  Index rows = 0;
+  Index columns = 0;
+};
+
+// The interpreter's fp32 kernels, compiled for one instruction set.
+struct LaneKernels {
+  void (*map)(Simd, const Rowwise&);
+  // Each row of the first input becomes one element.
+  void (*fold)(Simd, const Rowwise&);
+  void (*widen)(const char* from, Item, Index count, float* to);
+  void (*narrow)(const float* from, Index count, char* to, Item);
+  void (*round)(float* values, Index count, Item);
+};
+
+// For the instruction set that kernels() chose.
+const LaneKernels& simd();
+
+}  // namespace foothill::tile
