@@ -23,7 +23,7 @@ class Size(NamedTuple):
     head_size: int
 
 
-SMALL, FULL = Size((8, 16, 16), 2, 32), Size((21, 45, 80), 40, 128)
+SMALL, FULL = Size((8, 16, 16), 2, 32), Size((21, 45, 80), 12, 128)
 BLOCKS, STEPS, CHANNELS = 3, 6, 16
 EVERY_OTHER = {"blocks_count": BLOCKS, "steps_count": STEPS, "step_start": 1, "step_interval": 2}
 

@@ -189,9 +189,11 @@ def sparse_block_estimate(
             for head in range(heads if rows and columns else 0):
                 pair = views[0][item, head, :rows], views[1][item, head * key_heads // heads, :columns]
                 scores = blocks.block_scores(*pair, stride, sparse_size, scale_value, causal)
-                chosen = blocks.choose_blocks(scores, threshold, row_sparse, causal, keep_sink, keep_recent)
+                if head == 0 or not skips_values():  # without values, all heads choose alike
+                    chosen = blocks.choose_blocks(scores, threshold, row_sparse, causal, keep_sink, keep_recent)
+                    count = chosen.sum(-1)
                 mask[item, head, : chosen.shape[0], : chosen.shape[1]] = chosen
-                counts[item, head, : chosen.shape[0]] = chosen.sum(-1)
+                counts[item, head, : chosen.shape[0]] = count
     return mask, counts
 
 
