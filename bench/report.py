@@ -55,8 +55,8 @@ def open_page(browser, path):
     start = time.perf_counter()
     page.goto(path.as_uri())
     page.wait_for_selector("body[data-ready]")
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")  # and painted
     opened = time.perf_counter() - start
-    page.wait_for_selector(".chart[data-drawn]")
     zoom = page.evaluate(ZOOM)
     page.close()
     return opened, zoom

@@ -87,7 +87,7 @@ class Bodies {
   std::vector<Proposal> take() {
     std::vector<Proposal> proposals;
     for (auto& [sort, loop] : loops_) {
-      if (loop.rounds < kFewestRounds) continue;
+      if (!loop.recurs()) continue;
       const Advice advice{.kind = "host-bound",
                           .detail = std::string(loop.obstacle()),
                           .sites = {loop.sites.begin(), loop.sites.end()},
@@ -99,15 +99,28 @@ class Bodies {
   }
 
  private:
+  // The rounds of a loop that have one number of launches.
+  struct Alike {
+    std::int64_t bytes = 0;  // that the first of them touched
+    std::int64_t rounds = 0;
+  };
+
   struct Loop {
     std::int64_t rounds = 0;
     std::int64_t launches = 0;
     std::set<Site> sites;
     std::vector<Edit> edits;
-    std::map<std::size_t, std::int64_t> bytes_by_length;  // that the first round of so many launches touched
+    std::map<std::size_t, Alike> by_length;  // after the first round
     bool varying = false;
     bool unrolled = false;
     bool training = false;
+
+    // Where the launches differ from round to round, as when values decide them, no graph can stand for them.
+    bool recurs() const {
+      const std::int64_t enough = std::max(kFewestRounds - 1, rounds / 2);
+      return std::any_of(by_length.begin(), by_length.end(),
+                         [&](const auto& item) { return item.second.rounds >= enough; });
+    }
 
     // What most stands in the way of a graph.
     std::string_view obstacle() const {
@@ -130,7 +143,9 @@ class Bodies {
     loop.launches += static_cast<std::int64_t>(round.size());
     loop.unrolled |= unrolled;
     if (loop.rounds++ == 0) return;  // the first round warms up
-    loop.varying |= loop.bytes_by_length.try_emplace(round.size(), bytes).first->second != bytes;
+    Alike& alike = loop.by_length.try_emplace(round.size(), Alike{.bytes = bytes}).first->second;
+    ++alike.rounds;
+    loop.varying |= alike.bytes != bytes;
     for (const Journal::Index index : round.subspan(1)) loop.edits.push_back({.entry = index, .in_graph = true});
   }
 

@@ -172,6 +172,14 @@ def trained_step(followed):
         graph.replay() if followed else step()
 
 
+def erratic():
+    x = tensor(1)
+    for count in range(6, 16):
+        for _ in range(count):
+            x.neg_()
+        x.item()
+
+
 def growing():
     x = tensor(1)
     for _ in range(10):
@@ -260,6 +268,7 @@ ALONE = (
     loading,
     initialising,
     growing,
+    erratic,
 )
 
 

@@ -76,6 +76,7 @@ def test_advice_names_the_line_to_change(records, kind, source):
         ("shared_intermediate", "unfused"),
         ("loading", "unpinned-copy"),
         ("initialising", "host-bound"),
+        ("erratic", "host-bound"),
     ],
 )
 def test_no_advice_that_cannot_be_followed(records, case, kind):

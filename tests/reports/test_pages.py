@@ -69,9 +69,9 @@ def check_findings_and_costs(page, report):
     operators.get_by_label("Filter").fill("GELU")
     assert sorted(column(operators, 0)) == ["aten::gelu", "aten::gelu_backward"]
 
-    assert "aten::" in hover_text(page, "#roofline", 0)
     page.get_by_role("tab", name="By source line").click()
-    assert MARKUP in hover_text(page, "#roofline", 0)
+    page.locator("#roofline circle:visible").first.click()
+    expect(page.locator("#run-timeline").get_by_label("Find")).to_have_value(f"{MARKUP}.py:13")
 
 
 def check_timeline(page, report):

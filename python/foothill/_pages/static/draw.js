@@ -68,6 +68,18 @@ function draw(pen, data, view) {
     if (fits > 2) pen.fillText(fits >= text.length ? text : `${text.slice(0, fits - 2)}\u2026`, left, middle);
   };
 
+  // The samples in view, each of which begins with its time, in runs that start within one pixel.
+  function byPixel(samples) {
+    const runs = [];
+    const after = (limit, from) => bisect(samples.length, (at) => samples[at][0] > limit, from);
+    for (let at = Math.max(0, after(view.from) - 1); samples[at]?.[0] <= view.to;) {
+      const next = samples[at][0] < view.from ? at + 1 : after(time(Math.floor(x(samples[at][0])) + 1), at + 1);
+      runs.push(samples.slice(at, next));
+      at = next;
+    }
+    return runs;
+  }
+
   function drawRuler() {
     const wanted = 110 / scale;
     const decade = 10 ** Math.floor(Math.log10(wanted));
@@ -95,8 +107,9 @@ function draw(pen, data, view) {
       at = next;
     }
     pen.globalAlpha = found ? 0.12 : 0.75;
-    for (const [start, end, busy] of lane.outline) {
-      if (end < view.from || start > view.to) continue;
+    for (const samples of byPixel(lane.outline)) {
+      const [start, end] = [samples[0][0], samples.at(-1)[1]];
+      const busy = samples.reduce((sum, sample) => sum + sample[2], 0);
       const tall = Math.max(1, (height - 4) * busy / Math.max(1, end - start));
       box(SORTS.dispatch[0], Math.floor(x(start)), top + height - 2 - tall, Math.max(1, x(end) - x(start)), tall);
     }
@@ -105,17 +118,14 @@ function draw(pen, data, view) {
 
   function drawMemory({ levels, top, height, peak, ceiling, peak_time }) {
     const y = (bytes) => top + height - (height - 18) * Math.min(1, bytes / ceiling);
+    const runs = byPixel(levels);
     for (const [style, high, last] of [[`${SORTS.dispatch[0]}33`, 3, 3], [`${SORTS.collective[0]}99`, 1, 2]]) {
-      pen.beginPath();
-      pen.moveTo(x(levels[0][0]), y(0));
-      levels.forEach((level, at) => {
-        const [left, right] = [x(level[0]), x(levels[at + 1]?.[0] ?? data.end)];
-        const crest = Math.min(right, left + 1);
-        for (const [along, bytes] of [[left, high], [crest, high], [crest, last], [right, last]]) pen.lineTo(along, y(level[bytes]));
+      const column = (left, right, bytes) => right > left && box(style, left, y(bytes), right - left, y(0) - y(bytes));
+      runs.forEach((run, at) => {
+        const [left, right] = [run[0][0], runs[at + 1]?.[0][0] ?? data.end].map((when) => Math.floor(x(when)));
+        column(left, left + 1, Math.max(...run.map((level) => level[high])));
+        column(left + 1, right, run.at(-1)[last]);
       });
-      pen.lineTo(x(data.end), y(0));
-      pen.fillStyle = style;
-      pen.fill();
     }
     const text = `peak ${memorySize(peak)}`;
     const width = pen.measureText(text).width;

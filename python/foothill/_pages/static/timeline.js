@@ -18,14 +18,16 @@ class Timeline {
     this.box.querySelector("[data-next]").onclick = () => this.next();
     for (const button of all("[data-zoom]", this.box)) button.onclick = () => this.zoom(Number(button.dataset.zoom));
     this.listenToCanvas();
-    new ResizeObserver(() => this.paint()).observe(this.box);
+    new ResizeObserver(() => this.canvas.clientWidth !== this.view.width && this.paint()).observe(this.box);
     darkMode.addEventListener("change", () => this.paint());
   }
 
   async load() {
     this.data = prepare(await unpack(all("script", this.box)[this.chooser.selectedIndex]));
     const used = new Set();
-    for (const lane of this.data.lanes) for (const label of new Set(lane.labels)) used.add(this.data.labels[label][1]);
+    const drawn = new Uint8Array(this.data.labels.length);
+    for (const lane of this.data.lanes) lane.labels.forEach((label) => { drawn[label] = 1; });
+    this.data.labels.forEach(([, sort], label) => drawn[label] && used.add(sort));
     const keys = Object.keys(SORTS).filter((sort) => used.has(sort)).map((sort) => SORTS[sort]);
     if (this.data.memory.length) keys.push([`${SORTS.collective[0]}99`, "allocated"], [`${SORTS.dispatch[0]}44`, "reserved"]);
     this.legend.replaceChildren(...keys.map(([tone, textContent]) => make("span", { textContent, style: `--tone: ${tone}` })));
