@@ -9,7 +9,7 @@ import pytest
 
 from foothill import _files
 from foothill._errors import InputError
-from support import execute
+from support import execute, write
 
 EARLIER = "the earlier result"
 
@@ -87,3 +87,13 @@ def test_open_descriptor_is_added_to(result):
     with result.open("a") as log:
         _files.write_text(f"/dev/fd/{log.fileno()}", " and more")
     assert result.read_text() == f"{EARLIER} and more"
+
+
+def test_run_without_room_for_its_record_keeps_the_earlier_report(foothill, result):
+    source = """
+        import resource, torch
+        torch.ones(4, device="npu")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+    """
+    done = foothill("run", "--json", result, write(result.with_name("program.py"), source))
+    assert (done.status, result.read_text()) == (2, EARLIER) and "TMPDIR" in done.err

@@ -153,7 +153,8 @@ def advice(record: Record | None, costs: _core.CostModel, checked: bool) -> list
     for raw in found:
         piece = _piece(record, raw)
         # One call into a library may hold several loops; to its caller they are one piece of advice.
-        pieces.setdefault((piece["kind"], location(piece), piece["fix"]), piece)
+        case = None if piece["kind"] == "host-bound" else piece["fix"]
+        pieces.setdefault((piece["kind"], location(piece), case), piece)
     return list(pieces.values())
 
 
