@@ -8,7 +8,7 @@ import pytest
 os.environ["FOOTHILL"] = "1"
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
-pytest.register_assert_rewrite("reference", "support")
+pytest.register_assert_rewrite("mutation", "reference", "support")
 
 
 def pytest_addoption(parser):
