@@ -51,8 +51,8 @@ def _revalue(data, draw):
     return json.dumps(document).encode()
 
 
-def survives(path, read, count=150):
-    """Damages the file in many ways. `read()` must return or raise InputError, and do each at least once."""
+def survives(path, read, count=150, refusal=InputError):
+    """Damages the file in many ways. `read()` must return or raise the refusal, and do each at least once."""
     original, draw, outcomes = path.read_bytes(), random.Random(0), set()
     ways = [_splice, _splice, _cut, _move_line, _reword, _reword]
     with contextlib.suppress(ValueError):
@@ -63,7 +63,7 @@ def survives(path, read, count=150):
         try:
             read()
             outcomes.add("result")
-        except InputError as error:
+        except refusal as error:
             assert str(error)
             outcomes.add("error")
     path.write_bytes(original)  # after a failure, the file that caused it stays

@@ -72,6 +72,6 @@ def from_description(figures: Mapping[str, object]) -> _core.Chip:
     rates = (
         field for field in FIELDS if field.endswith(("cores", "hz", "bytes", "second", "flops", "ops", "efficiency"))
     )
-    if not all(0 < getattr(chip, field) < 1e40 for field in (*rates, "server_devices")):
+    if not all(1e-6 < getattr(chip, field) < 1e40 for field in (*rates, "server_devices")):
         raise ValueError("a figure of the device is out of range")
     return chip

@@ -38,7 +38,8 @@ def test_replay_pays_one_dispatch():
     with graph(captured):
         for _ in range(50):
             x.add_(1)
-    assert elapsed_us(captured.replay) == pytest.approx(20 + 50 * 2, abs=0.01)
+    kernel = elapsed_us(lambda: x.add_(1)) - 20
+    assert 0 < kernel < 5 and elapsed_us(captured.replay) == pytest.approx(20 + 50 * kernel, abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from foothill import InputError, _tables, calibrate, compare, estimate
+from mutation import survives
 from support import ROOT, SHARED, run_source
 
 HEADER = ["Name", "Type", "Accelerator Core", "Duration(us)", "Input Shapes", "Input Data Types", "Output Shapes"]
@@ -149,18 +150,8 @@ def test_a_newer_calibration_is_neither_read_nor_replaced(tmp_path, calibration)
 
 @pytest.mark.parametrize("victim", ["kernel_details.csv", "cal/kernels.json"])
 def test_mutated_files_give_a_result_or_a_clear_error(tmp_path, calibration, victim):
-    chance, original, outcomes = random.Random(1), (tmp_path / victim).read_bytes(), set()
-    pieces = [b"", b"0", b"-", b",", b";", b'"', b"\n", b"\xff", b"9" * 30, b"e400", b"nan", b"null", b"[", b"."]
-    for _ in range(200):
-        place = chance.randrange(len(original))
-        mutated = original[:place] + chance.choice(pieces) + original[place + chance.randrange(4) :]
-        (tmp_path / victim).write_bytes(mutated)
-        try:
-            json.dumps(compare(tmp_path / "kernel_details.csv", calibration=calibration), allow_nan=False)
-            outcomes.add("result")
-        except InputError:
-            outcomes.add("error")
-    assert outcomes == {"result", "error"}
+    path = tmp_path / "kernel_details.csv"
+    survives(tmp_path / victim, lambda: json.dumps(compare(path, calibration=calibration), allow_nan=False))
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="needs the published measurements")

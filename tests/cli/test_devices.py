@@ -2,10 +2,11 @@ import json
 
 import pytest
 
-from foothill import _chips, _environment
+from foothill import _chips, _environment, estimate
 from foothill._chip_file import _ChipFile
 from foothill._errors import InputError
-from support import FOOTHILL, execute
+from mutation import survives
+from support import FOOTHILL, ROOT, execute
 
 
 def test_listing():
@@ -65,6 +66,13 @@ def test_bad_device_file(tmp_path, text, named):
     (path := tmp_path / "bad.toml").write_text(text + "\n")
     with pytest.raises(InputError, match=f"bad.toml.*{named}"):
         _chips.resolve(str(path))
+
+
+def test_mutated_device_files_give_a_time_or_a_clear_error(tmp_path):
+    chip = _chips.resolve("910B2")
+    lines = [f"{field} = {json.dumps(getattr(chip, field))}\n" for field in _chips.FIELDS]
+    (path := tmp_path / "chip.toml").write_text('format = 1\nbase = "910B2"\n' + "".join(lines))
+    survives(path, lambda: json.dumps(estimate(ROOT / "examples/models/qwen3-32b", device=path, tp=4), allow_nan=False))
 
 
 @pytest.mark.parametrize(("text", "ids"), [("", []), ("3,1", []), ("1,1", []), ("0,2,8,3", [0, 2]), ("7", [7])])

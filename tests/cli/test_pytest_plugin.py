@@ -5,6 +5,8 @@ import pytest
 
 from foothill._errors import InputError
 from foothill._report.suppression import Suppressions
+from foothill._report.suppression import Suppressions
+from mutation import survives
 from support import execute, run_source, write
 
 TESTS = """
@@ -79,3 +81,10 @@ def test_bad_suppression_is_named(tmp_path, entry, named):
     write(tmp_path / "pyproject.toml", f"[[tool.foothill.suppress]]\n{entry}")
     with pytest.raises(InputError, match=f"pyproject.toml.*suppress.1.*{named}"):
         Suppressions.find([tmp_path])
+
+
+def test_mutated_suppressions_apply_or_give_a_clear_error(tmp_path):
+    entry = '[[tool.foothill.suppress]]\nkind = "race"\nfile = "src/old"\nline = 42\nreason = "stale"\n'
+    place = {"file": str(tmp_path / "src/old/a.py"), "line": 42}
+    race = {"kind": "read-after-write", "first": place, "second": place}
+    survives(write(tmp_path / "pyproject.toml", entry), lambda: Suppressions.find([tmp_path]).covers(race))

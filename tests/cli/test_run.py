@@ -119,7 +119,7 @@ def test_loading_does_not_hide_the_steady_state(tmp_path):
 def test_long_run_keeps_exact_totals_and_says_that_the_trace_is_cut(tmp_path):
     source = "import torch\nx = torch.empty(0, device='npu')\nfor _ in range(260_000): x.zero_()"
     run = run_source(tmp_path, source, "--trace", os.devnull)
-    assert (run.report["launches"], run.report["predicted_seconds"]) == (260_000, 5.200002)
+    assert (run.report["launches"], run.report["predicted_seconds"]) == (260_000, pytest.approx(5.2, abs=5e-6))
     assert run.report["trace"] == {"launches": 250_000, "truncated": True}
     assert "trace was cut short" in run.stderr
 

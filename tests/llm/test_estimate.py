@@ -1,9 +1,9 @@
 import json
-import random
 
 import pytest
 
 from foothill import InputError, estimate
+from mutation import survives
 from support import ROOT
 
 DENSE, LATENT = (ROOT / "examples/models" / name for name in ("qwen3-32b", "deepseek-v3"))
@@ -90,15 +90,8 @@ def test_bad_configs(tmp_path, changes, named):
 
 @pytest.mark.parametrize("base", [DENSE, LATENT])
 def test_mutated_configs_give_a_time_or_a_clear_error(tmp_path, base):
-    chance = random.Random(0)
-    keys = [*json.loads((base / "config.json").read_text()), "layer_types", "sliding_window", "architectures"]
-    keys += ["text_config", "quantization_config", "index_topk", "mlp_only_layers", "per_layer_config"]
-    values = [None, 0, -1, 1, 3, 2.5, 1 << 20, 1e30, float("nan"), "8", "", [], [[]], {}, {"a": 1}, True]
-    outcomes = set()
-    for _ in range(300):
-        changed(tmp_path, base, **{key: chance.choice(values) for key in chance.sample(keys, 2)})
-        try:
-            outcomes.add(0 < estimate(tmp_path)["decode_seconds"] < 1e9)
-        except InputError:
-            outcomes.add("refused")
-    assert outcomes == {True, "refused"}
+    def read():
+        assert 0 < estimate(tmp_path)["decode_seconds"] < 1e9
+
+    unset = ["layer_types", "sliding_window", "text_config", "quantization_config", "index_topk", "mlp_only_layers"]
+    survives(changed(tmp_path, base, **dict.fromkeys([*unset, "per_layer_config"])) / "config.json", read, 400)

@@ -1,10 +1,10 @@
 import json
-import random
 
 import pytest
 
 from foothill._diff.changes import diff
 from foothill._errors import InputError
+from mutation import survives
 from support import ROOT
 
 BASE = {"format": 1, "predicted_seconds": 0.3, "peak_memory_bytes": 1000, "launches": 10}
@@ -107,21 +107,14 @@ def test_size_limit(tmp_path):
         diff(BASE, tmp_path / "large.json")
 
 
-def test_mutated_reports_give_clear_errors_only(foothill, racy, tmp_path):
-    def slots(node):
-        for key, value in node.items() if isinstance(node, dict) else enumerate(node[:1]):
-            yield node, key
-            if isinstance(value, dict | list):
-                yield from slots(value)
+@pytest.mark.parametrize("order", [1, -1])
+def test_mutated_reports_give_clear_errors_only(foothill, racy, tmp_path, order):
+    (path := tmp_path / "b.json").write_bytes((racy / "report.json").read_bytes())
 
-    draw, statuses = random.Random(0), set()
-    odd = [None, True, -1, 0, 1e-320, 1e29, 10**400, float("inf"), "", "/\0", "\ud800", [], {}, [None], {"name": []}]
-    for _ in range(100):
-        report = json.loads((racy / "report.json").read_text())
-        for node, key in draw.sample(list(slots(report)), 4):
-            node[key] = draw.choice(odd)
-        (tmp_path / "b.json").write_text(json.dumps(report))
-        done = foothill("diff", *draw.sample([racy / "report.json", "b.json"], 2), "--fail-above", 1)
+    def read():
+        done = foothill("diff", *[racy / "report.json", path][::order], "--fail-above", 1)
         assert done.err.count("\n") == ("b.json" in done.err) == (done.status == 2)
-        statuses.add(done.status)
-    assert statuses >= {0, 2}
+        if done.status == 2:
+            raise InputError(done.err)
+
+    survives(path, read, 100)

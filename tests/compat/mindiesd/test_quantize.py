@@ -1,5 +1,4 @@
 import json
-import random
 
 import pytest
 import torch
@@ -8,6 +7,7 @@ from torch import nn
 
 from mindiesd import TimestepManager, TimestepPolicyConfig, quantize
 from mindiesd.utils import ConfigError, ModelExecError, ParametersInvalid
+from mutation import survives
 from reference import assert_accurate
 
 
@@ -130,16 +130,7 @@ def test_bad_input_leaves_the_model_alone(tmp_path):
     assert type(given[0][0]) is nn.Linear
 
 
-def test_damaged_files_give_only_clear_errors(tmp_path):
-    path, chance, refused = export(tmp_path, "W8A16", **stored()), random.Random(0), 0
-    for file in sorted(tmp_path.iterdir()):
-        good = file.read_bytes()
-        for _ in range(150):
-            at = chance.randrange(min(len(good), 260))
-            file.write_bytes(good[:at] + bytes([chance.choice(b'0189"{[,:F\xff')]) + good[at + 1 :])
-            try:
-                quantize(model(), path)
-            except ParametersInvalid:
-                refused += 1
-        file.write_bytes(good)
-    assert 150 < refused < 300
+@pytest.mark.parametrize("victim", ["quant_model_description.json", "quant_model_weight_w8a16.safetensors"])
+def test_mutated_files_give_only_clear_errors(tmp_path, victim):
+    path = export(tmp_path, "W8A16", **stored())
+    survives(tmp_path / victim, lambda: quantize(model(), path), refusal=ParametersInvalid)

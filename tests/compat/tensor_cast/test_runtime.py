@@ -3,6 +3,7 @@ import json
 import pytest
 import torch
 
+from mutation import survives
 from support import ROOT
 from tensor_cast.core.model_runner import ModelRunner
 from tensor_cast.core.user_config import UserInputConfig
@@ -171,6 +172,23 @@ def test_a_database_answers_exactly_then_between_rows_and_never_beyond(tmp_path)
     (tmp_path / "Odd.csv").write_text("version https://git-lfs.github.com/spec/v1\n")
     with pytest.raises(ValueError, match=r"Odd\.csv: line 1: this is a Git LFS pointer"):
         ProfilingDataSource(tmp_path)
+
+
+@pytest.mark.parametrize("victim", ["MatMulV2.csv", "op_mapping.yaml"])
+def test_a_mutated_database_gives_a_time_or_a_clear_error(tmp_path, victim):
+    (tmp_path / "MatMulV2.csv").write_text(
+        'Input Shapes,Input Data Types,Output Shapes,Average Duration(us)\n"16,64;32,64",DT_BF16;DT_BF16,"16,32",9.5\n'
+    )
+    (tmp_path / "op_mapping.yaml").write_text(
+        'communication_data_ref: "."\noperator_mappings:\n  aten.mm.default:\n    kernel_type: "MatMulV2"\n'
+        '    alternate_kernel_types: ["MatMulV3"]\n    tc_input_count: 2\n    zero_cost: false\n'
+    )
+    x, weight = meta(16, 64), meta(64, 32)
+
+    def read():
+        record(lambda: x @ weight, model=EmpiricalPerformanceModel(TEST_DEVICE, ProfilingDataSource(tmp_path)))
+
+    survives(tmp_path / victim, read)
 
 
 def test_a_whole_model():
