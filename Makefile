@@ -5,10 +5,13 @@ TORCH ?= torch==2.13.*
 
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
+# Packages are compiled to bytecode as they are used, which most of them never are.
+unexport PYTHONDONTWRITEBYTECODE
+INSTALL := $(BIN)/pip install --quiet --no-compile
 
 CORE_SOURCES := CMakeLists.txt $(wildcard cmake/*) $(filter-out src/backend/%,$(wildcard src/*/* src/*/*/*))
 CPP_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h')
-EDITABLE := $(BIN)/pip install --quiet --no-build-isolation --config-settings=build-dir=build/core --editable
+EDITABLE := $(INSTALL) --no-build-isolation --config-settings=build-dir=build/core --editable
 
 .PHONY: demo test build core-test python-test sanitize lint format bench
 
@@ -26,7 +29,7 @@ build: .venv/core
 .venv/tools: pyproject.toml
 	@PYTHON=$(PYTHON) tools/need c++ python-headers venv
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet '$(TORCH)' scikit-build-core pybind11 cmake ninja
+	$(INSTALL) '$(TORCH)' scikit-build-core pybind11 cmake ninja
 	$(EDITABLE) '.[dev]'
 	@touch $@
 
@@ -34,25 +37,25 @@ build: .venv/core
 	@$(EDITABLE) . --no-deps
 	@touch $@
 
-# $(call core-tests,FOLDER,SANITIZERS,FILTER)
+# $(call core-tests,FOLDER,CMAKE OPTIONS,LAUNCHER)
 define core-tests
 	@tools/need googletest
-	@$(BIN)/cmake -S . -B build/$(1) -G Ninja -DFOOTHILL_TESTS=ON -DFOOTHILL_SANITIZE=$(2) --log-level=WARNING > /dev/null
-	@$(BIN)/cmake --build build/$(1) --parallel $$(nproc) -- --quiet
-	$(4) build/$(1)/tests/core/core_tests --gtest_brief=1 --gtest_filter='$(3)'
+	@$(BIN)/cmake -S . -B build/$(1) -G Ninja -DFOOTHILL_TESTS=ON $(2) --log-level=WARNING > /dev/null
+	@$(BIN)/cmake --build build/$(1) --target core_tests --parallel $$(nproc) -- --quiet
+	$(3) build/$(1)/tests/core/core_tests --gtest_brief=1
 endef
 
-core-test: .venv/tools
-	$(call core-tests,tests,,*)
+core-test: .venv/core
+	$(call core-tests,core)
 
 # ThreadSanitizer cannot lay out its shadow memory under the wider address randomisation of new kernels.
 sanitize: .venv/tools
-	$(call core-tests,address,address$(comma)undefined,*)
-	$(call core-tests,thread,thread,Detector*:Oracle*:SharedMachine*,setarch -R)
+	$(call core-tests,address,-DFOOTHILL_SANITIZE=address$(comma)undefined)
+	$(call core-tests,thread,-DFOOTHILL_SANITIZE=thread '-DFOOTHILL_TESTED_LAYERS=check;machine',setarch -R)
 comma := ,
 
 python-test: build
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/core
 	@tools/need clang-format
@@ -68,5 +71,6 @@ format:
 	clang-format -i $(CPP_FILES)
 
 bench: build
-	$(BIN)/python bench/overhead.py
-	$(BIN)/python bench/simd.py
+	@for name in overhead simd costs serving tile diffusion report; do \
+		printf '\n## bench/%s.py\n\n' $$name; $(BIN)/python bench/$$name.py || exit; \
+	done

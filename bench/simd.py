@@ -4,10 +4,11 @@ Name sections to run only those: attention, memory, decode, matmul.
 """
 
 import functools
-import resource
+import re
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import torch
 from machine import describe_cpu
@@ -104,13 +105,18 @@ def matmul():
         row(f"{rows} x {depth} x {columns}", *(f"{theirs / each:.2f}x" for each in times))
 
 
+def resident_bytes(field):
+    """Not getrusage, whose peak a process inherits from its parent."""
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+
+
 def long_attention():
     """In a process of its own, whose peak memory nothing else has raised."""
     attend([torch.ones(1, 1, 512, SIZE, dtype=torch.float16, device="npu")] * 3)()
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = resident_bytes("VmRSS")
     tensors = [torch.ones(1, 1, 32768, SIZE, dtype=torch.float16, device="npu") for _ in range(3)]
     attend(tensors, True)()
-    used = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024
+    used = resident_bytes("VmHWM") - before
     print(f"\nAttention over 32,768 tokens: {used / (4 * tensors[0].nbytes):.2f}x the memory of its inputs and output.")
 
 

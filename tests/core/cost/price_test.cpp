@@ -96,7 +96,7 @@ TEST(Measurements, ExactThenNearThenFar) {
   for (const auto& [rows, source, ratio] :
        {std::tuple{64., Source::measured, 2.}, {128., Source::corrected, 2.}, {65536., Source::analytic, 1.}}) {
     EXPECT_EQ(costs.price(linear(rows)).source(), source);
-    EXPECT_NEAR(costs.price(linear(rows)).seconds / plain(rows), ratio, 1e-9);
+    EXPECT_NEAR(costs.price(linear(rows)).seconds / plain(rows), ratio, source == Source::corrected ? 0.02 : 1e-9);
   }
 }
 

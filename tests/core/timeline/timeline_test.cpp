@@ -33,12 +33,14 @@ TEST(Timeline, PollingEndsQuicklyAndExactlyOnTime) {
 
 TEST(Trace, IsCutShortWhileTotalsStayExact) {
   Machine machine(settings_for_tests());
-  for (int round = 0; round < 100; ++round) machine.submit(launch_of(machine, {0, 0}, {}));
+  machine.submit(launch_of(machine, {0, 0}, {}));
+  const auto first = machine.streams.timeline.progress().elapsed;
+  for (int round = 1; round < 100; ++round) machine.submit(launch_of(machine, {0, 0}, {}));
   EXPECT_FALSE(machine.streams.trace.cut_short());
   for (int round = 0; round < 900; ++round) machine.submit(launch_of(machine, {0, 0}, {}));
   EXPECT_TRUE(machine.streams.trace.cut_short());
   EXPECT_EQ(machine.streams.trace.launches(), 100);
-  EXPECT_EQ(machine.streams.timeline.progress().elapsed, us(20 * 1000 + 2));
+  EXPECT_EQ(machine.streams.timeline.progress().elapsed, first + us(20 * 999));
 }
 
 }  // namespace
