@@ -33,20 +33,30 @@ COMMON = Constants(
 VLLM = COMMON.model_copy(
     update={"eager_layer_seconds": 1.2e-3, "eager_moe_layer_seconds": 2.2e-3, "piecewise_layer_seconds": 0.83e-3}
 )
-START = {"vllm": VLLM, "vllm_v0": VLLM, "mindie": COMMON.model_copy(update={"launch_seconds": 24e-6})}
+MINDIE = COMMON.model_copy(update={"launch_seconds": 24e-6})
+START = {
+    "vllm": VLLM,
+    "vllm_v0": VLLM.model_copy(update={"intake_seconds": 5e-3}),
+    "mindie": MINDIE,
+    "mindie_2.1": MINDIE,
+}
 
-OWN = ("step_seconds", "prefill_step_seconds", "sequence_seconds", "request_seconds")
+# Families that share their constants, but for the host's time for a sequence.
+KIN = [("vllm",), ("vllm_v0",), ("mindie", "mindie_2.1")]
+OWN = ("step_seconds", "prefill_step_seconds", "request_seconds")
 SCALES = ("decode_scale", "decode_attention_scale", "prefill_scale", "prefill_attention_scale")
 KNOBS = [
-    Knob(("launch_seconds",), 0.4, ("mindie",)),
+    Knob(("launch_seconds",), 0.4, KIN[-1]),
+    Knob(("intake_seconds",), 1.0, ("vllm_v0",)),
     *(Knob((name,), 0.3, ("vllm", "vllm_v0")) for name in ("eager_layer_seconds", "eager_moe_layer_seconds")),
     Knob(("piecewise_layer_seconds",), 0.3, ("vllm",)),
     Knob(("kernel_gap_seconds",), 0.7),
     Knob(("exchange_seconds",), 0.7),
     Knob(("delay_seconds",), 0.5),
     *(Knob((name,), 0.25) for name in SCALES),
-    *(Knob((name,), 0.7, (family,)) for name in OWN for family in START),
-    *(Knob((name,), 0.25, (family,)) for name in SCALES[2:] for family in START),
+    *(Knob(("sequence_seconds",), 0.7, (family,)) for family in START),
+    *(Knob((name,), 0.7, kin) for name in OWN for kin in KIN),
+    *(Knob((name,), spread, kin) for name, spread in zip(SCALES[2:], (0.25, 0.5), strict=True) for kin in KIN),
 ]
 NOISE = 0.1
 GROUP_WEIGHT = 12  # every group counts as so many runs, however many it has

@@ -41,6 +41,8 @@ class Rules:
     max_prefill_batch: int
     max_decode_batch: int
     round_robin: bool
+    victims_go_first: bool
+    headroom_percent: int
     stage_policy: StagePolicy
     queue_delay_seconds: float
     prefill_seconds_per_request: float
@@ -72,6 +74,7 @@ class Overheads:
     step_seconds: float
     prefill_step_seconds: float
     sequence_seconds: float
+    intake_seconds: float
     overlapped: bool
     decode_scale: float
     decode_attention_scale: float

@@ -97,6 +97,12 @@ int Instance::mean_batch_tokens() const {
 }
 
 double Instance::begin_step(double now) {
+  if (const double intake = pool_->overheads.intake_seconds * static_cast<double>(inbox_.size()); intake > 0) {
+    deliver(now);
+    busy_ = true;
+    totals_->busy_seconds += intake;
+    return intake;  // a step without a batch, and another if more have arrived by then
+  }
   const bool planned_ahead = pool_->overheads.overlapped && now == step_end_seconds_;
   deliver(planned_ahead ? step_start_seconds_ : now);
   busy_ = schedule(now);

@@ -6,7 +6,6 @@
 namespace foothill::serving {
 namespace {
 
-constexpr int kFreeBlocksPercent = 5;        // below which no prefill starts
 constexpr double kShortDelaySeconds = 5e-3;  // a longer one ends early for a full prefill batch
 
 class PhasedScheduler final : public Scheduler {
@@ -47,9 +46,9 @@ class PhasedScheduler final : public Scheduler {
   }
 
  private:
-  static bool has_headroom(const Queues& queues) {
+  bool has_headroom(const Queues& queues) const {
     return 100 * std::int64_t{queues.cache.free_blocks()} >=
-           kFreeBlocksPercent * std::int64_t{queues.cache.shape().blocks};
+           rules_.headroom_percent * std::int64_t{queues.cache.shape().blocks};
   }
 
   bool full_batch_waits(const Queues& queues) const {
@@ -138,7 +137,7 @@ class PhasedScheduler final : public Scheduler {
     } else {
       discard_cache(queues, *victim);
       victim->queued_seconds = now;
-      queues.waiting.push_back(victim);
+      queues.waiting.insert(rules_.victims_go_first ? queues.waiting.begin() : queues.waiting.end(), victim);
     }
     return victim;
   }

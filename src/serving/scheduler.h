@@ -30,6 +30,8 @@ struct Rules {
   int max_prefill_batch = kUnlimited;
   int max_decode_batch = kUnlimited;
   bool round_robin = true;
+  bool victims_go_first = false;  // in the queue that they rejoin
+  int headroom_percent = 5;       // of the blocks, which must be free for a prefill to start
   StagePolicy stage_policy = StagePolicy::prefill_first;
   double queue_delay_seconds = 0;
   double prefill_seconds_per_request = 0.15;

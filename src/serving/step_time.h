@@ -35,6 +35,7 @@ struct Overheads {
   double request_seconds = 0;
   double prompt_token_seconds = 0;
   double delay_seconds = 0;
+  double intake_seconds = 0;  // that the engine then spends on each, and runs no step until it has taken in all
 };
 
 struct StepTime {

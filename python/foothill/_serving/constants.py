@@ -34,6 +34,7 @@ class Constants(pydantic.BaseModel, frozen=True, extra="forbid"):
     request_seconds: Positive = 0
     prompt_token_seconds: Positive = 0
     delay_seconds: Positive = 0
+    intake_seconds: Positive = 0  # of each request, where the engine's own loop prepares them between steps
 
     def scaled(self, names: Iterable[str], factor: float) -> "Constants":
         return self.model_copy(update={name: getattr(self, name) * factor for name in names})

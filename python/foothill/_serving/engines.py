@@ -31,7 +31,7 @@ RELEASES = (
     Release("vllm", (0, 10), "vllm", "piecewise", True, True),
     Release("vllm", (0, 0), "vllm_v0", "none", has_phases=True),
     Release("mindie", (2, 2), "mindie", has_phases=True, shares_overload=True),
-    Release("mindie", (0, 0), "mindie", has_phases=True),
+    Release("mindie", (0, 0), "mindie_2.1", has_phases=True),
 )
 
 

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from foothill._errors import InputError
 from foothill._serving.constants import Constants
 from foothill._serving.engines import release_of
-from foothill._serving.runs import Figures, Setup, ratios
+from foothill._serving.runs import SCORED, Figures, Setup, ratios
 
 Vector = NDArray[np.float64]
 
-_WEIGHTS = {"tpot": 1.0, "throughput": 0.7, "ttft": 0.6}
+# The median gap between tokens is a decode step by itself, which tells that apart from the pauses for prompts.
+_FIGURES = SCORED | {"itl": ("itl_p50_ms",)}
+_WEIGHTS = {"tpot": 1.0, "throughput": 0.7, "ttft": 0.6, "itl": 0.5}
 _PROBE = 0.04  # wide enough to see past the jitter of a discrete simulation
 _MOST_ROUNDS = 10
 _WIDEST = 9.0  # of a factor's logarithm
@@ -44,7 +46,7 @@ class Observation:
 
     def misses(self, constants: Constants) -> Vector:
         try:
-            found = ratios(self.setup.predict(constants), self.measured)
+            found = ratios(self.setup.predict(constants), self.measured, _FIGURES)
         except InputError:  # so slow that nothing ends within the run's window
             return np.full(len(_WEIGHTS), _WIDEST)
         return np.array([weight * math.log(found.get(name, 1)) for name, weight in _WEIGHTS.items()])
@@ -110,7 +112,7 @@ _DEPLOYMENT_KNOBS = (
     Knob(("decode_attention_scale",), 0.4),
     Knob(("prefill_scale", "prefill_attention_scale"), 0.3),
     Knob(("prefill_attention_scale",), 0.4),
-    Knob(("request_seconds",), 0.8),
+    Knob(("request_seconds", "intake_seconds"), 0.8),
     Knob(("delay_seconds", "prompt_token_seconds"), 0.8),
 )
 _DEPLOYMENT_NOISE = 0.03

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ COLUMNS = {
     "total_tok_s": "total_token_throughput",
 }
 # Each is scored on the first of its columns that a run has.
-SCORED = {
+SCORED: dict[str, tuple[str, ...]] = {
     "tpot": ("tpot_mean_ms", "tpot_p50_ms"),
     "throughput": ("output_tok_s", "total_tok_s"),
     "ttft": ("ttft_mean_ms", "ttft_p50_ms"),
@@ -81,10 +81,10 @@ def in_columns(figures: Mapping[str, Any]) -> Figures:
     return {column: figures.get(name) for column, name in COLUMNS.items()}
 
 
-def ratios(predicted: Figures, measured: Figures) -> dict[str, float]:
-    """Predicted over measured, for each scored figure that both have."""
+def ratios(predicted: Figures, measured: Figures, figures: Mapping[str, Sequence[str]] = SCORED) -> dict[str, float]:
+    """Predicted over measured, for each of the figures that both have."""
     found: dict[str, float] = {}
-    for name, columns in SCORED.items():
+    for name, columns in figures.items():
         for column in columns:
             if name not in found and (ours := predicted[column]) and (theirs := measured[column]):
                 found[name] = ours / theirs

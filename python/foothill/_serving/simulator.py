@@ -190,8 +190,10 @@ def _rules(settings: Settings) -> _serving_core.Rules:
         chunked_prefill=settings.chunked_prefill,
         max_chunk_tokens=settings.max_chunk_tokens or _UNLIMITED,
     )
-    if settings.engine != "mindie" or not phased:
+    if not phased:
         return rules
+    if settings.engine == "vllm":
+        return _fill(rules, victims_go_first=True, headroom_percent=1)
     return _fill(
         rules,
         max_step_tokens=max(settings.max_num_batched_tokens, settings.max_model_len),

@@ -162,10 +162,12 @@ def _synthetic(load: Load, generator: np.random.Generator) -> Trace:
 
 
 def _lengths(mean: float, spread: float, shortest: int, count: int, generator: np.random.Generator) -> Integers:
-    """Gamma-distributed, as chat lengths roughly are, and rescaled so that the sample has the mean."""
+    """Beta-distributed, as real lengths are skewed and end at a limit. The sample is rescaled to have the mean."""
     if spread < 1e-6 or mean <= shortest:
         return np.full(count, round(mean), np.int64)
-    draws = generator.gamma(1 / spread**2, size=count) + 1e-300
+    limit = 1 + 3 * spread + spread**2  # over the mean
+    shape = 3 / (spread * limit)  # which gives that deviation
+    draws = generator.beta(shape, shape * (limit - 1), count) + 1e-300
     lengths: Integers = np.rint(shortest + draws / draws.mean() * (mean - shortest)).astype(np.int64)
     return np.minimum(lengths, _serving_core.MOST_TOKENS)
 
