@@ -13,8 +13,9 @@ import json
 
 from foothill._serving import comparison
 from foothill._serving.constants import FITTED_FILE, Constants
+from foothill._serving.context import Context
 from foothill._serving.fitting import Knob, Observation, fit, fit_deployment
-from foothill._serving.runs import SCORED, Context
+from foothill._serving.runs import SCORED
 from foothill._serving.workload import make_requests
 
 # Where each fit starts, and what it is drawn back to. The times to issue a pass are round figures from reports on

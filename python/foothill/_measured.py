@@ -58,7 +58,7 @@ def calibrate(
         store.save(calibration, out)
     if serving:
         from foothill._serving import calibration as serving_calibration
-        from foothill._serving.runs import Context
+        from foothill._serving.context import Context
 
         # The engine's constants are fitted on top of the kernel times that they will be used with.
         context = Context(device, model, models, given, out if os.path.exists(stored) else None)
@@ -83,6 +83,6 @@ def compare(
     if kernels:
         raise InputError(f"{serving[0]} has serving runs and {kernels[0]} has not; compare one kind at a time")
     from foothill._serving import comparison
-    from foothill._serving.runs import Context
+    from foothill._serving.context import Context
 
     return comparison.compare(serving, Context(device, model, models, given, calibration))

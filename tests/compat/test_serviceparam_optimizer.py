@@ -7,6 +7,7 @@ from ms_serviceparam_optimizer.config.config import PerformanceIndex
 from ms_serviceparam_optimizer.inference.data_format_v1 import HardWare, ModelOpField, ModelStruct
 from ms_serviceparam_optimizer.inference.file_reader import FileHanlder, StaticFile
 from ms_serviceparam_optimizer.optimizer.performance_tunner import PerformanceTuner
+from mutation import survives
 
 HEADER = ",".join(["batch_size", "max_seq_len", *ModelOpField._fields])
 REST = '2,1,half,"1,8",1,half,"1,8",1,2,3,0,9'
@@ -83,6 +84,20 @@ def test_operators_are_found_by_the_nearest_batch_and_then_length(tmp_path):
 def test_errors_have_the_vendors_types(tmp_path, loader, text, error, words):
     with pytest.raises(error, match=words):
         getattr(FileHanlder, loader)(written(tmp_path, text))
+
+
+@pytest.mark.parametrize(
+    ("loader", "text"),
+    [
+        ("load_hardware_data", '{"npu_mem": 7, "soc_name": "x"}'),
+        ("load_model_struct", ",".join(ModelStruct._fields) + "\n1,2,3,4,5,6,7,8,9"),
+        ("load_op_data", f"{HEADER}\n1,1,op,{REST}"),
+    ],
+    ids=["json", "structure", "operators"],
+)
+def test_damaged_files_are_read_or_refused(tmp_path, loader, text):
+    path = written(tmp_path, text)
+    survives(path, lambda: getattr(FileHanlder, loader)(path), refusal=(ValueError, AssertionError))
 
 
 def test_fitness():

@@ -1,8 +1,6 @@
-"""What the tests of serving share: toy engines, and damaged files."""
+"""What the tests of serving share: toy engines, and the two ways in which a command ends."""
 
 import json
-import random
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,16 +46,3 @@ def refusal(foothill, *arguments):
     done = foothill(*arguments)
     assert done.status == 2, done.out
     return done.err
-
-
-def mutated(path: Path, text, count):
-    """Writes damaged copies of a text to a file, one after another."""
-    chance = random.Random(0)
-    scraps = ["", "-1", "0", "1e999", "nan", "null", "[]", "{}", '"', "\0", "\n", ",", "9" * 30, "é", "true", "x"]
-    for _ in range(count):
-        damaged = text
-        for _ in range(chance.randint(1, 2)):
-            start = chance.randrange(len(damaged))
-            damaged = damaged[:start] + chance.choice(scraps) + damaged[start + chance.choice((0, 1, 2, 8)) :]
-        path.write_text(damaged)
-        yield str(path)

@@ -125,6 +125,8 @@ class Mindie(Engine):
     first_token_wait: float = math.inf
     max_swaps: int = 0
     waste: float = 0
+    last_decode: float = 0
+    is_v0: bool = False  # vLLM's old engine, which differs in two rules
 
     def looks_again_at(self):
         return self.waiting[0].arrival + self.queue_delay if self.waiting else math.inf
@@ -136,7 +138,11 @@ class Mindie(Engine):
             return False
         if self.policy == 0:
             is_full = self.queue_delay > 0.005 and len(self.waiting) >= self.max_prefill_batch
-            return 20 * len(self.free) >= self.blocks and (now >= self.looks_again_at() or is_full)
+            has_room = (100 if self.is_v0 else 20) * len(self.free) >= self.blocks
+            return has_room and (now >= self.looks_again_at() or is_full)
+        if self.policy == 2:  # whichever has used more of the time that is expected of it
+            waited, paused = now - self.waiting[0].arrival, now - self.last_decode
+            return not self.running or waited / self.prefill_cost >= paused / self.decode_cost
         self.waste += self.decode_cost * max(self.max_batch - len(self.running), 0)
         if self.prefill_cost * len(self.running) > self.waste:
             return False
@@ -151,7 +157,7 @@ class Mindie(Engine):
             self.swapped.append(victim)
         else:
             victim.computed, victim.arrival = 0, now
-            self.waiting.append(victim)
+            self.waiting.insert(0 if self.is_v0 else len(self.waiting), victim)
 
     def prefill(self, now):
         batch, swaps = [], []
@@ -171,6 +177,7 @@ class Mindie(Engine):
         return batch
 
     def decode(self, now):
+        self.last_decode = now
         while self.swapped and self.allocate(self.swapped[0], self.swapped[0].length):
             self.running.append(self.swapped.pop(0))
         batch, swaps = [], []

@@ -1,6 +1,5 @@
 """`foothill calibrate` and `foothill compare` on serving runs."""
 
-import contextlib
 import csv
 import json
 import shutil
@@ -8,15 +7,17 @@ import shutil
 import pytest
 
 from foothill import _core, _measured
-from foothill._errors import InputError
 from foothill._serving.constants import BUILT_IN
+from foothill._serving.context import Context
 from foothill._serving.fits import read_fits
 from foothill._serving.metrics import summarise, timings_of
+from foothill._serving.run_table import read_runs
 from foothill._serving.settings import make_settings
 from foothill._serving.simulation import simulate
 from foothill._serving.simulator import Simulator
 from foothill._serving.workload import make_load, make_requests
-from serving.common import DATA, QWEN, document, mutated, needs_shared, refusal
+from mutation import survives
+from serving.common import DATA, QWEN, document, needs_shared, refusal
 from support import ROOT
 
 MODELS = ROOT / "examples/models"
@@ -26,6 +27,18 @@ a,Qwen3-32B,Atlas 800T A2,4,vllm-ascend,0.18.0,4,,eager,200,20,closed,,4,8,80.5,
 b,Qwen3-32B,910B3,4,mindie,2.2.RC1,2,,atb,200,20,poisson,2,,8,40,
 c,Qwen3-32B,910B3,8,vllm-ascend,,4,1P(tp4)+1D(tp4),P piecewise; D full_decode_only,200,20,burst,,,8,30,
 d,Unheard-of,910B3,1,mindie,,1,,,200,20,burst,,,8,30,
+"""
+PRINTED = """\
+Traffic request rate: inf
+Maximum request concurrency: 4
+============ Serving Benchmark Result ============
+Successful requests:                     8
+Total input tokens:                      1600
+Total generated tokens:                  160
+Output token throughput (tok/s):         45.00
+---------------Time to First Token----------------
+Mean TTFT (ms):                          310.50
+==================================================
 """
 OPERATORS = "batch_size,max_seq_len,op_name,call_count,host_setup_time,host_execute_time,kernel_execute_time\n"
 
@@ -78,6 +91,53 @@ def test_compare_predicts_each_row_as_simulate_does(foothill, table):
             found[key] for key in ("mean_tpot_ms", "mean_ttft_ms", "output_throughput")
         ]
     assert rows[3]["predicted"] is None and "Unheard-of" in rows[3]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        ({"model": "org/Qwen3-32B-W8A8", "cards": "4"}, {"tp": 4, "quant": "w8a8"}),
+        ({"quant": "W8A8C8", "max_model_len": "32K"}, {"quant": "w8a8", "kv_quant": "int8", "max_model_len": 32768}),
+        ({"exec_mode": "FULL_DECODE_ONLY + MTP 2"}, {"graph_mode": "full_decode_only", "draft_tokens": 2}),
+        ({"arrival": "Closed loop", "rate_rps": "0", "input_len": "~0.2k", "max_num_seqs": "default"}, {}),
+        ({"pd": "2P1D", "tp": "2"}, {"tp": 2, "prefill.replicas": 2}),
+        ({"pd": "P: tp4; D: tp2", "cards": "12"}, {"tp": 2, "replicas": 2, "prefill.tp": 4, "prefill.replicas": 2}),
+        ({"pd": "2P(tp8)+1D(tp4)", "cards": "12"}, {"tp": 4, "prefill.tp": 8}),
+        (
+            {"pd": "1p1d", "tp": "4", "exec_mode": "P default; D eager", "max_batched_tokens": "P 8192, D 64"},
+            {"tp": 4, "graph_mode": "none", "max_num_batched_tokens": 64}
+            | {"prefill.graph_mode": None, "prefill.max_num_batched_tokens": 8192},
+        ),
+        ({"model": "deepseek-v3", "tp": "8", "dp": "4", "ep": "on"}, {"tp": 8, "dp": 4, "ep": 32}),
+    ],
+)
+def test_cells_as_people_write_them(tmp_path, cells, values):
+    row = {"model": "qwen3-32b", "input_len": "200", "output_len": "20", "concurrency": "4"} | cells
+    with open(tmp_path / "runs.csv", "w", newline="") as file:
+        csv.writer(file).writerows([row, row.values()])
+    (run,) = read_runs(str(tmp_path / "runs.csv"), Context(models=str(MODELS)))
+    assert run.reason is None
+    assert run.setup.settings == make_settings(values if values.keys() & {"tp", "quant"} else values | {"tp": 2})
+    assert run.setup.requests.load == make_load({"input_len": 200, "output_len": 20, "concurrency": 4, "requests": 16})
+
+
+def test_the_printed_result_of_a_benchmark_is_read_as_the_saved_one(foothill, tmp_path):
+    totals = {"completed": 8, "total_input_tokens": 1600, "total_output_tokens": 160, "max_concurrency": 4}
+    (tmp_path / "saved").write_text(json.dumps(totals | {"output_throughput": 45, "mean_ttft_ms": 310.5}))
+    (tmp_path / "printed").write_text(PRINTED * 2)
+    found = document(foothill, "compare", "saved", "printed", "--model", QWEN)
+    saved, *printed = ([row["predicted"], row["measured"]] for row in found["rows"])
+    assert printed == [saved, saved] and saved[1]["ttft_mean_ms"] == 310.5
+    assert "taken for tp 2" in found["notes"][0]
+
+
+def test_a_calibration_brings_the_release_that_it_was_measured_on(foothill, table):
+    table.write_text(
+        "model,engine,engine_version,tp,input_len,output_len,num_requests,tpot_mean_ms\nqwen3-32b,vllm,0.9.1,4,99,9,2,150"
+    )
+    document(foothill, "calibrate", table, "--models", MODELS, "--out", "fit")
+    found = simulate(QWEN, tp=4, input_len=99, output_len=9, requests=2, calibration="fit")
+    assert found["mean_tpot_ms"] == pytest.approx(150, rel=0.02)
 
 
 def test_a_table_from_a_spreadsheet_gives_the_same(foothill, table, tmp_path):
@@ -144,18 +204,27 @@ def test_nothing_usable_says_why_and_writes_nothing(foothill, table, tmp_path):
     assert not (tmp_path / "fit").exists()
 
 
-@pytest.mark.parametrize("kind", ["table", "benchmark"])
+@pytest.mark.parametrize("kind", ["table", "saved", "printed"])
 def test_damaged_runs_are_compared_or_refused(tmp_path, kind):
-    text = (
-        TABLE[: TABLE.index("\nb,")]
-        if kind == "table"
-        else json.dumps({key: value for key, value in real_run(1, 9).items() if "_ms" not in key})
-    )
-    compared = 0
-    for path in mutated(tmp_path / "runs", text, 100):
-        with contextlib.suppress(InputError):
-            compared += len(_measured.compare([path], model=QWEN)["rows"]) > 0
-    assert 0 < compared < 100
+    saved = json.dumps({key: value for key, value in real_run(1, 9).items() if "_ms" not in key})
+    path = tmp_path / "runs"
+    path.write_text({"table": TABLE, "saved": saved, "printed": PRINTED}[kind])
+    survives(path, lambda: _measured.compare([str(path)], model=QWEN), 60)
+
+
+@pytest.mark.parametrize("name", ["model_decode_op.csv", "mindie_config.json", "model_config.json", "fit/serving.json"])
+def test_damaged_static_files_and_fits_are_used_or_refused(tmp_path, name):
+    (tmp_path / "model_decode_op.csv").write_text(f"{OPERATORS}8,500,Linear,64,9,9,50\n8,500,Attention,64,9,9,50\n")
+    (tmp_path / "mindie_config.json").write_text('{"world_size": 4}')
+    (tmp_path / "model_config.json").write_text('{"num_hidden_layers": 64, "quantize": "w8a8"}')
+
+    def use(fit=str(tmp_path / "fit")):
+        if not (name.startswith("fit") and (tmp_path / name).exists()):
+            _measured.calibrate([str(tmp_path)], model=QWEN, out=fit)
+        simulate(QWEN, engine="mindie", tp=4, input_len=9, output_len=2, requests=2, calibration=fit)
+
+    use()
+    survives(tmp_path / name, use, 40)
 
 
 @needs_shared

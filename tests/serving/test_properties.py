@@ -33,12 +33,14 @@ def pools(draw):
         queue_delay_seconds=draw(st.sampled_from([0, 2])),
         first_token_wait_seconds=draw(st.sampled_from([1, np.inf])),
         max_swaps_per_step=draw(st.integers(0, 2)),
+        victims_go_first=draw(st.booleans()),
         host_blocks=draw(st.integers(0, 20)),
     )
     pool.instances, pool.ranks, pool.acceptance = draw(st.integers(1, 2)), draw(st.integers(1, 2)), [0.8, 0.5]
     pool.cache.bounded_blocks = draw(st.sampled_from([[0], [0, 1, 2]]))
     pool.admission.max_links = draw(st.sampled_from([2, 1000]))
     pool.overheads.overlapped, pool.overheads.request_seconds = draw(st.booleans()), draw(st.sampled_from([0, 0.25]))
+    pool.overheads.intake_seconds = draw(st.sampled_from([0, 0.5]))
     return pool
 
 

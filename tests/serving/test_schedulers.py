@@ -53,8 +53,8 @@ def test_vllm(prefix_cache):
     assert (hits > 1000) == prefix_cache
 
 
-@pytest.mark.parametrize("policy", [0, 1])
-def test_mindie(policy):
+@pytest.mark.parametrize(("policy", "is_v0"), [(0, False), (1, False), (2, False), (0, True)])
+def test_phases(policy, is_v0):
     preemptions = 0
     for seed in range(150):
         chance = random.Random(seed)
@@ -66,7 +66,8 @@ def test_mindie(policy):
             max_prefill_batch=chance.randint(1, 4),
             policy=policy,
             queue_delay=chance.choice((0, 1 / 256, 3)),
-            first_token_wait=chance.choice((4, math.inf)),
+            first_token_wait=math.inf if is_v0 else chance.choice((4, math.inf)),
+            is_v0=is_v0,
             max_swaps=chance.choice((0, 1, 3)),
         )
         pool = toy_pool(
@@ -81,6 +82,10 @@ def test_mindie(policy):
             queue_delay_seconds=engine.queue_delay,
             prefill_seconds_per_request=engine.prefill_cost,
             decode_seconds_per_request=engine.decode_cost,
+            prefill_expected_seconds=engine.prefill_cost,
+            decode_expected_seconds=engine.decode_cost,
+            victims_go_first=is_v0,
+            headroom_percent=1 if is_v0 else 5,
             first_token_wait_seconds=engine.first_token_wait,
             max_swaps_per_step=engine.max_swaps,
             host_blocks=10_000,

@@ -1,6 +1,5 @@
 """The engines' own commands and files."""
 
-import contextlib
 import json
 import shlex
 
@@ -10,7 +9,8 @@ from foothill._errors import InputError
 from foothill._serving import mindie_config, vllm_command
 from foothill._serving.settings import make_settings
 from foothill._serving.simulation import simulate
-from serving.common import DATA, QWEN, document, mutated, needs_shared
+from mutation import survives
+from serving.common import DATA, QWEN, document, needs_shared
 
 COMMAND = """
 export HCCL_OP_EXPANSION_MODE=AIV
@@ -66,10 +66,46 @@ def test_a_pasted_command():
 
 def test_a_written_command_reads_back_and_keeps_the_users_options():
     given = vllm_command.read_command(COMMAND)
-    settings = make_settings(given.values | {"max_num_seqs": 96})
+    settings = make_settings(given.values | {"max_num_seqs": 96, "draft_tokens": 1})
     written = shlex.join(vllm_command.write_command(given.model, settings, given.other_arguments))
     assert make_settings(vllm_command.read_command(written).values) == settings
     assert all(part in written for part in ("--port 8004", '{"x": 1}', '"level": 3'))
+
+
+@pytest.mark.parametrize(
+    ("script", "values"),
+    [
+        (
+            "TP=4; export N=8\nvllm serve m -tp $TP --max-num-seqs ${N} -dp ${DP:-2}",
+            {"tp": 4, "max_num_seqs": 8, "dp": 2},
+        ),
+        ('MORE="-tp 2"\nALL="--enforce-eager $MORE"\nvllm serve m $ALL', {"tp": 2, "graph_mode": "none"}),
+        ("vllm serve m -tp 2 # it's small\ncurl -tp 9", {"tp": 2}),
+        (
+            "$ vllm serve m \\ \n  # --enforce-eager \\\n  --tensor-parallel 2\n  --max_num_seq 4 2>&1|tee log",
+            {"tp": 2, "max_num_seqs": 4},
+        ),
+        ("vllm serve m -dp 2\nvllm serve m -dp 2 --headless", {"dp": 2}),
+        ("vllm serve m --port 1 &\nvllm serve m --port 2 &", {"replicas": 2}),
+        ("vllm serve m --cudagraph-capture-sizes 4 12 --block-size 16", {"graph_sizes": [4, 12]}),
+        ("python -m vllm.entrypoints.openai.api_server --model=m -q awq", {"quant": "w4a16"}),
+    ],
+)
+def test_a_pasted_script(script, values):
+    given = vllm_command.read_command(script)
+    assert (given.model, make_settings(given.values)) == ("m", make_settings(values))
+
+
+def test_the_two_commands_of_a_split():
+    script = """
+    vllm serve m -tp 8 --enforce-eager --kv-transfer-config '{"kv_role": "kv_producer"}'
+    vllm serve m -tp 2 --max-num-seqs 24 --kv-transfer-config '{"kv_role":
+        "kv_consumer"}'
+    """
+    prefill, decode = make_settings(vllm_command.read_command(script).values).pools
+    assert prefill == make_settings({"tp": 8, "graph_mode": "none"})
+    assert decode.replace(prefill=None) == make_settings({"tp": 2, "max_num_seqs": 24})
+    assert "prefill side of a split" in vllm_command.read_command(script.splitlines()[1]).notes[0]
 
 
 def test_flags_win_over_the_command_and_the_command_names_the_model(foothill):
@@ -81,6 +117,8 @@ def test_flags_win_over_the_command_and_the_command_names_the_model(foothill):
 @pytest.mark.parametrize(
     ("command", "words"),
     [
+        ("vllm serve m -tp 2\nvllm serve m -tp 4", "different settings"),
+        ("A=x" + "; A=$A$A$A$A" * 30, "variables come to more"),
         ("python app.py", "no `vllm serve`"),
         ("vllm serve m --max-num-seqs $SEQS", "--max-num-seqs needs a number"),
         ("vllm serve m --max-num-seqs lots", "max_num_seqs"),
@@ -129,6 +167,19 @@ def test_a_written_config_reads_back_and_keeps_the_users_keys():
     assert "npuDeviceIds" not in CONFIG["BackendConfig"]
 
 
+def test_a_model_that_is_elsewhere_asks_for_one():
+    with pytest.raises(InputError, match="/weights/m is not here; give MODEL"):
+        simulate(serve_command="vllm serve /weights/m", **LOAD)
+
+
+def test_mindies_unset_sizes_and_context_parallelism():
+    def layout(**sizes):
+        config = {"BackendConfig": {"ModelDeployConfig": {"ModelConfig": [{"worldSize": 16, **sizes}]}}}
+        return make_settings(mindie_config.interpret(config, "").values).layout_label()
+
+    assert [layout(tp=-1, dp=2, moe_ep=-1), layout(dp=1, cp=2, tp=8, moe_ep=16)] == ["tp8 dp2", "tp16 ep16"]
+
+
 def test_a_bad_value_names_its_key():
     with pytest.raises(InputError, match=r"f\.json: BackendConfig\.ScheduleConfig\.maxBatchSize"):
         mindie_config.interpret(json.loads(json.dumps(CONFIG).replace(": 32", ": -32")), "f.json")
@@ -140,11 +191,9 @@ def test_a_bad_value_names_its_key():
     ids=["mindie", "vllm"],
 )
 def test_damaged_settings_are_simulated_or_refused(tmp_path, option, text):
-    ran = 0
-    for path in mutated(tmp_path / "settings", text, 150):
-        with contextlib.suppress(InputError):
-            ran += simulate(QWEN, **{option: path}, input_len=9, output_len=2, requests=2)["num_prompts"] == 2
-    assert 0 < ran < 150
+    path = tmp_path / "settings"
+    path.write_text(text)
+    survives(path, lambda: simulate(QWEN, **{option: str(path)}, input_len=9, output_len=2, requests=2))
 
 
 @needs_shared

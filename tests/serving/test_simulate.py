@@ -7,6 +7,7 @@ import pytest
 
 from foothill._errors import InputError
 from foothill._serving.simulation import simulate
+from foothill._serving.workload import make_load, make_requests
 from serving.common import DEEPSEEK, QWEN, document, refusal
 
 LOAD = ["--input-len", 512, "--output-len", 64, "--requests", 100]
@@ -70,6 +71,21 @@ def test_chunks_shorten_the_stalls_of_decoding():
     assert 3 * small["p99_itl_ms"] < large["p99_itl_ms"]
 
 
+def test_vllm_v0_takes_in_a_whole_burst_before_its_first_step():
+    first = [
+        run(engine_version="0.9.1", input_len=8, output_len=2, concurrency=None, requests=count) for count in (100, 300)
+    ]
+    few, many = (each["distributions"]["ttft_ms"][0] for each in first)
+    assert many == pytest.approx(3 * few, rel=0.1)
+
+
+@pytest.mark.parametrize("spread", [0.1, 0.5, 1.1, 3])
+def test_sampled_lengths_have_their_mean_and_spread(spread):
+    load = make_load({"input_len": 5000, "output_len": 9, "length_spread": spread, "requests": 20_000})
+    lengths = make_requests(load).trace.inputs
+    assert (lengths.mean(), lengths.std()) == pytest.approx((5000, 5000 * spread), rel=0.03)
+
+
 def test_a_shared_prefix_is_computed_once():
     cached, plain = (run(input_len=4096, prefix_len=3968, prefix_cache=is_on) for is_on in (True, False))
     assert cached["pools"][0]["prefix_cache_tokens"] == 99 * 3968
@@ -127,6 +143,9 @@ def test_experts_across_ranks():
     found = simulate(DEEPSEEK, device="A3", tp=8, ep=16, quant="w8a8", input_len=512, output_len=16, requests=20)
     assert (found["cards"], found["settings"]["dp"], found["completed"]) == (16, 2, 20)
     assert "unmeasured" in warned(found)
+    # No rank has room for a copy of its own, and without expert parallelism it gets none either.
+    sliced = simulate(DEEPSEEK, device="A3", tp=8, dp=2, quant="w8a8", input_len=512, output_len=16, requests=20)
+    assert sliced["pools"] == found["pools"]
 
 
 @pytest.mark.parametrize(

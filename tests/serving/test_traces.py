@@ -1,6 +1,5 @@
 """Traces, as programs write them and as people save them."""
 
-import contextlib
 import datetime
 import json
 
@@ -10,7 +9,8 @@ from foothill._errors import InputError
 from foothill._serving import traces
 from foothill._serving.simulation import simulate
 from foothill._serving.traces import read_trace
-from serving.common import DATA, QWEN, mutated, needs_shared
+from mutation import survives
+from serving.common import DATA, QWEN, needs_shared
 
 START = datetime.datetime(2023, 11, 16, 23, 59, 58)
 ROWS = [(0, 374, 44), (1.25, 1396, 109), (1.25, 2000, 7), (4.5, 91, 1016)]
@@ -87,13 +87,8 @@ def test_a_file_beyond_the_limit_is_refused_unread(tmp_path):
 
 @pytest.mark.parametrize("text", [azure(), mooncake()], ids=["azure", "mooncake"])
 def test_a_damaged_trace_is_read_or_refused(tmp_path, text):
-    read = 0
-    for path in mutated(tmp_path / "trace", text, 300):
-        with contextlib.suppress(InputError):
-            trace = read_trace(path)
-            assert trace.inputs.min() > 0 and trace.outputs.min() > 0
-            read += 1
-    assert 0 < read < 300
+    (tmp_path / "trace").write_text(text)
+    survives(tmp_path / "trace", lambda: simulate(QWEN, tp=4, workload=str(tmp_path / "trace"), requests=2), 100)
 
 
 def test_a_trace_keeps_its_pace_unless_another_is_given(tmp_path):
@@ -105,9 +100,12 @@ def test_a_trace_keeps_its_pace_unless_another_is_given(tmp_path):
     assert closed["pools"][0]["prefix_cache_tokens"] == 256 + 512
 
 
-def test_a_trace_without_times_says_so(tmp_path):
-    (tmp_path / "trace").write_text("offset,input,output\n0,5,5\n9,5,5\n")
-    assert [each["name"] for each in simulate(QWEN, tp=4, workload=str(tmp_path / "trace"))["warnings"]] == ["no_times"]
+@pytest.mark.parametrize(
+    ("header", "name"), [("offset,input,output", "no_times"), ("timestamp,input_length,osl", "time_unit")]
+)
+def test_a_doubt_about_the_times_is_said(tmp_path, header, name):
+    (tmp_path / "trace").write_text(f"{header}\n0,5,5\n9,5,5\n")
+    assert [each["name"] for each in simulate(QWEN, tp=4, workload=str(tmp_path / "trace"))["warnings"]] == [name]
 
 
 @needs_shared

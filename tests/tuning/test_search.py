@@ -18,6 +18,7 @@ import pytest
 from foothill._serving.simulation import simulate
 from foothill._tuning import goal
 from foothill._tuning.tuning import tune
+from mutation import survives
 from serving.common import DEEPSEEK, QWEN, document, refusal
 from support import FOOTHILL, environment, execute
 from tuning import ray_nodes
@@ -127,6 +128,8 @@ def test_a_split_is_two_commands_and_experts_are_spread():
     commands = [line for line in found["command"].splitlines() if not line.startswith("#")]
     assert ["kv_producer" in each for each in commands] == [True, False]
     assert "--enable-expert-parallel" in commands[1] and found["best"]["cards"] == 32
+    again = simulate(serve_command=found["command"], device="A3", **found["best"]["load"])
+    assert again["output_throughput"] == found["best"]["output_throughput"]
 
 
 def kept_trials():
@@ -161,10 +164,23 @@ def test_a_study_that_is_newer_or_no_study_is_refused_and_kept(foothill):
     arguments = ["tune", QWEN, *flags(**GOAL, trials=1)]
     document(foothill, *arguments)
     optuna.load_study(study_name=None, storage="sqlite:///foothill-tune.db").set_user_attr("format", 2)
-    assert "format 2 is from a newer" in refusal(foothill, *arguments)
+    assert "format 2 is from a newer" in refusal(foothill, *arguments, "--seed", 1)
+    with contextlib.closing(sqlite3.connect("other.db")) as other:
+        other.execute("create table letters (text)")
+    before = Path("other.db").read_bytes()
+    assert "something else" in refusal(foothill, *arguments, "--study", "other.db")
+    assert Path("other.db").read_bytes() == before
     Path("notes").write_text("not a database, and long enough to show it")
     assert "--study notes" in refusal(foothill, *arguments, "--study", "notes")
     assert Path("notes").read_text().startswith("not a database")
+
+
+def test_a_damaged_study_is_used_or_refused():
+    def resume():
+        tune(QWEN, cards=4, input_len=9, output_len=2, requests=2, trials=1, study="study.db")
+
+    resume()
+    survives(Path("study.db"), resume, 40)
 
 
 def test_two_ray_nodes_give_the_same_answer(tuned):

@@ -1,6 +1,5 @@
 """`foothill tune --config`, with the vendor optimizer's file."""
 
-import contextlib
 import csv
 import json
 import math
@@ -12,7 +11,8 @@ from foothill._errors import InputError
 from foothill._serving.simulation import simulate
 from foothill._tuning.tuning import tune
 from foothill._tuning.vendor_fields import Field, resolve
-from serving.common import QWEN, document, mutated
+from mutation import survives
+from serving.common import QWEN, document
 
 SCHEDULE = "BackendConfig.ScheduleConfig"
 MODEL = "BackendConfig.ModelDeployConfig.ModelConfig.0"
@@ -25,7 +25,7 @@ model = "{QWEN}"
 port = 8123
 others = "--tensor-parallel-size 4 $EAGER"
 [vllm_benchmark.command]
-num_prompts = 40
+num_prompts = 48
 others = "--random-input-len 300 --random-output-len 16"
 [[vllm.target_field]]
 name = "MAX_NUM_SEQS"
@@ -167,6 +167,9 @@ def test_two_zero_penalties_mean_no_bounds():
         ({"dtype": "float", "min": 0.5, "max": 0.5}, [0.5]),
         ({"dtype": "int", "min": 1, "max": 9, "constant": 7}, [7]),
         ({"dtype": "enum", "min": 0, "max": 0, "dtype_param": [1, 2], "value": 2}, [2]),
+        ({"dtype": "enum", "dtype_param": [1, 2]}, [1, 2]),
+        ({"dtype": "bool"}, [False, True]),
+        ({"dtype": "str", "value": "AIV"}, ["AIV"]),
     ],
 )
 def test_choices(field, choices):
@@ -225,8 +228,6 @@ def test_a_bad_field_is_named(old, new, words):
 
 @pytest.mark.parametrize("text", [VLLM, MINDIE], ids=["vllm", "mindie"])
 def test_a_damaged_file_is_tuned_or_refused(text):
-    tuned = 0
-    for path in mutated(Path("config.toml"), text, 100):
-        with contextlib.suppress(InputError):
-            tuned += len(tune(QWEN, config=path, cards=4, input_len=9, output_len=2, requests=2, trials=1)["trials"])
-    assert 0 < tuned < 100
+    Path("config.toml").write_text(text)
+    options = {"cards": 4, "input_len": 9, "output_len": 2, "requests": 2, "trials": 1}
+    survives(Path("config.toml"), lambda: tune(QWEN, config="config.toml", **options), 60)

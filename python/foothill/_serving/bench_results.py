@@ -1,7 +1,6 @@
-"""Reads what `vllm bench serve --save-result` writes, and AISBench's results."""
+"""Reads what `vllm bench serve` saves or prints."""
 
 import json
-import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +11,10 @@ import pydantic
 
 from foothill import _files, _serving_core, _tables
 from foothill._errors import InputError
-from foothill._serving.runs import COLUMNS, Context, Figures, Run, in_columns, setup_of
+from foothill._serving.context import Context
+from foothill._serving.recognition import is_json
+from foothill._serving.runs import COLUMNS, MOST_RUNS, Figures, Run, in_columns, setup_of
+from foothill._serving.settings import Settings, scheme_in
 from foothill._serving.workload import Requests, Trace, make_load, make_requests
 
 MAX_BYTES = 512 << 20  # --save-detailed keeps every generated text
@@ -22,11 +24,25 @@ _Lengths = list[Annotated[int, pydantic.Field(ge=0, le=_serving_core.MOST_TOKENS
 _FIGURES = pydantic.RootModel[dict[str, Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)] | None]]
 _UNKNOWN_SPREAD = 0.5
 _METADATA = {
-    **{
-        _tables.key(name): name
-        for name in ("tp", "dp", "ep", "pp", "engine", "quant", "max_num_seqs", "max_num_batched_tokens")
-    },
+    **{_tables.key(name): name for name in Settings.model_fields if name != "prefill"},
     **{f"{kind}parallelsize": f"{kind[0]}p" for kind in ("tensor", "data", "pipeline")},
+}
+# The printed titles, and the names under which they are saved.
+_TITLES = {
+    _tables.key(title): name
+    for title, name in {
+        "Successful requests": "completed",
+        "Total input tokens": "total_input_tokens",
+        "Total generated tokens": "total_output_tokens",
+        "Benchmark duration (s)": "duration",
+        "Output token throughput (tok/s)": "output_throughput",
+        "Total token throughput (tok/s)": "total_token_throughput",
+        "Maximum request concurrency": "max_concurrency",
+        "Traffic request rate": "request_rate",
+        "Request rate configured (RPS)": "request_rate",
+        "Burstiness factor": "burstiness",
+        **{name: name for name in COLUMNS.values()},
+    }.items()
 }
 
 
@@ -63,9 +79,27 @@ class Result(pydantic.BaseModel, protected_namespaces=()):
         return make_requests(make_load({"requests": self.completed, **lengths, **pace}))
 
 
+def _printed(text: str) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each table ends with a rule, and the lines above it may say more of the load."""
+    first = 1
+    found: dict[str, str] = {}
+    for line, row in enumerate([*text.splitlines(), "="], 1):
+        title, _, rest = row[:200].partition(":")
+        name, words = _TITLES.get(_tables.key(title), ""), rest.split()
+        if "completed" in found and (set(row.strip()) == {"="} or name == "completed"):
+            yield first, found
+            found = {}
+        if name and words and words[0] != "None":
+            found[name] = words[0]
+            first = line if name == "completed" else first
+
+
 def documents(path: str) -> Iterator[tuple[int, Any]]:
     """Each result with its line: --append-result puts several in one file."""
     text = _files.read_text(path, MAX_BYTES)
+    if not is_json(path):
+        yield from _printed(text)
+        return
     position, line = 0, 1
     while start := re.compile(r"\S").search(text, position):
         line += text.count("\n", position, start.start())
@@ -85,49 +119,19 @@ def parse(document: Any, where: str) -> tuple[Result, Figures]:
 
 
 def read_runs(path: str, context: Context) -> Iterator[Run]:
-    for line, document in documents(path):
+    for index, (line, document) in enumerate(documents(path)):
+        if index == MOST_RUNS:
+            raise InputError(f"{path}: line {line}: a file may have at most {MOST_RUNS:,} runs")
         result, measured = parse(document, f"{path}: line {line}")
         try:
-            simulator = context.simulator(path, result.tokenizer_id or result.model_id or "")
+            model = result.tokenizer_id or result.model_id or ""
+            simulator = context.simulator(path, model)
             # Metadata, as `--metadata tp=4` saves it, describes the server where no option does.
             said = {
                 _METADATA[key]: value for name, value in document.items() if (key := _tables.key(name)) in _METADATA
             }
-            setup, reason = setup_of(simulator, said | context.given.values, result.requests()), None
+            values = {"quant": scheme_in(model.rstrip("/").rpartition("/")[2])} | said | context.given.values
+            setup, reason = setup_of(simulator, values, result.requests()), None
         except InputError as error:
             setup, reason = None, str(error)
-        yield Run(path, line, Path(path).name + f":{line}" * (line > 1), "all", in_columns(measured), setup, reason)
-
-
-def _leading_number(value: object, where: object) -> float:
-    found = re.match(r"\s*\d+(\.\d*)?([eE][+-]?\d+)?", str(value))
-    if found is None or not math.isfinite(float(found[0])):
-        raise InputError(f"{where}: {str(value)[:40]!r} is not a number")
-    return float(found[0])
-
-
-def read_ais_bench(table_path: Path) -> dict[str, Any]:
-    """Its CSV and the JSON file beside it, as the result that `vllm bench serve` would have written."""
-    statistics = {"average": "mean", "median": "median", "p90": "p90", "p99": "p99"}
-    found: dict[str, float] = {}
-    with _tables.read(table_path, ["Performance Parameters"], 1 << 20) as table:
-        for line, cells in table:
-            name = _tables.key(cells[table.require("Performance Parameters")])
-            for title, statistic in statistics.items():
-                if (column := table.find(title)) is not None:
-                    found[f"{statistic}_{name}_ms"] = _leading_number(cells[column], f"{table_path}: line {line}")
-    path = table_path.with_suffix(".json")
-    totals = _files.read_json(path, 1 << 20)
-
-    def total(name: str) -> float:
-        entry = totals.get(name) if isinstance(totals, dict) else None
-        return _leading_number(entry.get("total") if isinstance(entry, dict) else entry, f"{path}: {name}")
-
-    completed = round(total("Success Requests"))
-    return found | {
-        "completed": completed,
-        "num_prompts": round(total("Total Requests")),
-        "total_input_tokens": round(found.get("mean_inputtokens_ms", 0) * completed),
-        "total_output_tokens": round(found.get("mean_outputtokens_ms", 0) * completed),
-        "output_throughput": total("Output Token Throughput"),
-    }
+        yield Run(path, line, Path(path).name + f":{line}" * (index > 0), "all", in_columns(measured), setup, reason)

@@ -11,12 +11,13 @@ from foothill._report.text import table
 from foothill._report.units import counted
 from foothill._serving import comparison, static_files
 from foothill._serving.constants import BUILT_IN
+from foothill._serving.context import Context
 from foothill._serving.fits import Fit, Subject, nearest_fit, read_fits, write_fits
 from foothill._serving.fitting import Observation, fit_deployment
-from foothill._serving.runs import SCORED, Context, ratios
+from foothill._serving.runs import SCORED, ratios
 from foothill._serving.summary import paragraph
 
-MOST_RUNS = 40  # of one deployment; more add time and little else
+_MOST_FITTED = 40  # of one deployment; more add time and little else
 
 Json = dict[str, Any]
 
@@ -25,12 +26,14 @@ def fit_runs(subject: Subject, observations: Sequence[Observation], earlier: Seq
     """The fit, and its errors on those runs before and after."""
     nearest = nearest_fit(earlier, subject)
     start = nearest.constants if nearest else BUILT_IN[subject.family]
-    constants = fit_deployment(observations[:: -(-len(observations) // MOST_RUNS)], start)
+    constants = fit_deployment(observations[:: -(-len(observations) // _MOST_FITTED)], start)
     before, after = (
         comparison.score([{"predicted": each.setup.predict(used), "measured": each.measured} for each in observations])
         for used in (start, constants)
     )
-    return Fit(subject=subject, runs=len(observations), constants=constants), {"before": before, "after": after}
+    version = observations[0].setup.settings.engine_version
+    fit = Fit(subject=subject, engine_version=version, runs=len(observations), constants=constants)
+    return fit, {"before": before, "after": after}
 
 
 def calibrate(paths: Sequence[str], out: str, context: Context) -> Json:
@@ -48,6 +51,7 @@ def calibrate(paths: Sequence[str], out: str, context: Context) -> Json:
         row = comparison.row_of(run)
         if run.setup and row["predicted"] and ratios(row["predicted"], run.measured):
             deployments[run.setup.simulator.subject(run.setup.settings)].append(Observation(run.setup, run.measured))
+            notes += filter(None, [run.note()])
         else:
             notes.append(f"{run.file}: line {run.line}: {row.get('reason', 'has no TPOT, TTFT or throughput')}")
     if not deployments and not profiled:
@@ -61,7 +65,7 @@ def calibrate(paths: Sequence[str], out: str, context: Context) -> Json:
             {**dataclasses.asdict(fit.subject), "runs": fit.runs, "constants": fit.constants.model_dump(), **errors}
             for fit, errors in results.values()
         ],
-        "notes": notes,
+        "notes": list(dict.fromkeys(notes)),
     }
 
 

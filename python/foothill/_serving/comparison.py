@@ -12,10 +12,11 @@ from foothill._calibration.compare import errors
 from foothill._errors import InputError
 from foothill._report.text import table
 from foothill._serving import bench_results, run_table
+from foothill._serving.context import Context
 from foothill._serving.fits import read_fits
-from foothill._serving.recognition import is_json
-from foothill._serving.runs import SCORED, Context, Run, ratios
-from foothill._serving.summary import figure
+from foothill._serving.recognition import is_benchmark
+from foothill._serving.runs import SCORED, Run, ratios
+from foothill._serving.summary import figure, paragraph
 
 FORMAT = 1
 TITLES = {"tpot": "TPOT", "throughput": "throughput", "ttft": "TTFT"}
@@ -35,7 +36,7 @@ def read_runs(paths: Sequence[str], context: Context) -> list[Run]:
     for path in paths:
         if os.path.isdir(path):
             raise InputError(f"{path}: static files hold no run to compare with; give them to `foothill calibrate`")
-        reader = bench_results if is_json(path) else run_table
+        reader = bench_results if is_benchmark(path) else run_table
         found = list(reader.read_runs(path, context))
         if not found:
             raise InputError(f"{path}: there is no run in it")
@@ -50,6 +51,8 @@ def row_of(run: Run) -> Json:
     except InputError as error:
         reason = str(error)
     row = {"file": run.file, "line": run.line, "id": run.id, "group": run.group}
+    if run.setup:
+        row["deployment"] = str(run.setup.simulator.subject(run.setup.settings))
     return row | {"predicted": predicted, "measured": run.measured} | ({"reason": reason} if reason else {})
 
 
@@ -75,8 +78,10 @@ def score_by_group(rows: Sequence[Json]) -> Json:
 
 
 def compare(paths: Sequence[str], context: Context) -> Json:
-    rows = [row_of(run) for run in read_runs(paths, context)]
-    return {"format": FORMAT, "kind": "serving", "rows": rows, "summary": score_by_group(rows)}
+    runs = read_runs(paths, context)
+    rows = list(map(row_of, runs))
+    notes = list(dict.fromkeys(filter(None, [*context.given.notes, *map(Run.note, runs)])))
+    return {"format": FORMAT, "kind": "serving", "rows": rows, "summary": score_by_group(rows), "notes": notes}
 
 
 def percent(error: float | None) -> str:
@@ -104,5 +109,6 @@ def summary(document: Json) -> str:
         "",
         *table([["median error", "runs", *TITLES.values()], *groups]),
         *(f"Not predicted ({count}): {reason}" for reason, count in found["skipped"].items()),
+        *(paragraph(f"Note: {note}") for note in document["notes"]),
     ]
     return "\n".join(lines)

@@ -138,6 +138,8 @@ def _request_warnings(run: Simulated, timings: Timings) -> Iterator[dict[str, st
         yield note(
             "no_times", "The trace has no column `timestamp`, so all is sent at once; see --rate and --concurrency."
         )
+    if trace.doubt and trace.seconds is not None:
+        yield note("time_unit", trace.doubt)
     if growth := queue_growth(run, timings):
         text = "TTFT grows from {:.1f} s to {:.1f} s over the run: requests arrive faster than they end."
         yield note("overload", text.format(*growth))

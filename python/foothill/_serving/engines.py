@@ -6,6 +6,7 @@ from typing import Any
 
 from foothill._serving.settings import GraphMode, Settings
 
+VLLM_BLOCK_TOKENS = 128
 _MINDIE_SHORTEST_MODEL_LEN = 2560
 _LARGEST_GRAPH = 512
 _LARGE_DEVICE_BYTES = 70 << 30  # from which vLLM raises its limits
@@ -35,10 +36,14 @@ RELEASES = (
 )
 
 
+def releases_of(engine: str) -> list[Release]:
+    return [release for release in RELEASES if release.engine == engine]
+
+
 def release_of(settings: Settings) -> Release:
     """A version without a number, such as `nightly`, is the newest."""
     number = re.search(r"(\d{1,4})\.(\d{1,4})", settings.engine_version or "")
-    own = [release for release in RELEASES if release.engine == settings.engine]
+    own = releases_of(settings.engine)
     return next(release for release in own if not number or release.since <= (int(number[1]), int(number[2])))
 
 

@@ -39,6 +39,7 @@ class Subject:
 
 class Fit(pydantic.BaseModel, frozen=True, extra="forbid"):
     subject: Subject
+    engine_version: str | None = None
     runs: int
     constants: Constants
 
@@ -67,6 +68,8 @@ def write_fits(folder: str, fits: Sequence[Fit]) -> None:
     """Earlier fits of other deployments stay."""
     subjects = {fit.subject for fit in fits}
     kept = [fit for fit in read_fits(folder) if fit.subject not in subjects]
-    stored = _Stored(format=FORMAT, fits=[*kept, *fits])
+    # A file that could not be read back would take the earlier fits with it.
+    document = {"format": FORMAT, "fits": [fit.model_dump() for fit in (*kept, *fits)]}
+    stored = _files.validate(_Stored, document, "the measurements are out of all proportion")
     _files.make_folder(folder)
     _files.write_text(str(Path(folder, SERVING)), stored.model_dump_json(indent=2) + "\n")

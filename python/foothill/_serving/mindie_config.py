@@ -45,6 +45,13 @@ _NOT_SIMULATED = {
     SCHEDULE + "dynamicBatchSizeEnable": False,
     SCHEDULE + "maxNumPartialPrefills": 64,
     SCHEDULE + "maxLongPartialPrefills": 8,
+    SCHEDULE + "longPrefillTokenThreshold": 1024,
+    SCHEDULE + "prefillPolicyType": 0,
+    SCHEDULE + "decodePolicyType": 0,
+    SCHEDULE + "policyType": 0,
+    SCHEDULE + "enableSplit": False,
+    SCHEDULE + "bufferResponseEnabled": False,
+    DEPLOY + "LoraModules": [],
     MODEL + "cp": 1,
     MODEL + "sp": 1,
     "ServerConfig.inferMode": "standard",
@@ -113,7 +120,9 @@ def interpret(config: Any, where: str) -> Given:
         values["stage_policy"] = 1
     make_settings(values, where)
 
-    unread = [path.rpartition(".")[2] for path, idle in _NOT_SIMULATED.items() if get(config, path) not in (None, idle)]
+    unread = [
+        path.rpartition(".")[2] for path, idle in _NOT_SIMULATED.items() if get(config, path) not in (None, -1, idle)
+    ]
     unread += [f"the {kind} plugin" for kind in kinds if kind not in ("", "mtp", "prefix_cache", "splitfuse")]
     model = get(config, MODEL + "modelWeightPath")
     notes = [f"The simulation leaves out {', '.join(unread)}."] if unread else []
@@ -137,14 +146,14 @@ def _plugin(config: Any, where: str) -> dict[str, Any]:
 
 def _layout(config: Any, where: str) -> dict[str, int]:
     sizes = {}
-    for name in ("worldSize", "tp", "dp", "moe_ep"):
+    for name in ("worldSize", "tp", "dp", "cp", "moe_ep"):
         value = get(config, MODEL + name)
         whole = re.fullmatch(r"([1-9]\d{0,7})(\.0)?", str(value).strip())
-        if value is not None and not whole:
+        if value not in (None, -1) and not whole:
             raise InputError(f"{where}: {name} must be a positive whole number, and is {value!r}")
         sizes[name] = int(whole[1]) if whole else 0
-    # Across servers worldSize counts the cards of one, so tp and dp say more.
-    tp = sizes["tp"] or max(1, sizes["worldSize"] // (sizes["dp"] or 1))
+    # Across servers worldSize counts the cards of one, so tp and dp say more. Context parallelism counts as more tp.
+    tp = sizes["tp"] * (sizes["cp"] or 1) or max(1, sizes["worldSize"] // (sizes["dp"] or 1))
     return {"tp": tp, "dp": sizes["dp"] or max(1, sizes["worldSize"] // tp), "ep": sizes["moe_ep"] or 1}
 
 
@@ -177,6 +186,7 @@ def write_config(model: str, settings: Settings, template: dict[str, Any] | None
     }
     if settings.dp > 1 or settings.ep > 1 or cards > local or any(get(config, MODEL + key) for key in ("tp", "dp")):
         values |= {MODEL + "tp": settings.tp, MODEL + "dp": settings.dp}
+    values |= {MODEL + key: 1 for key in ("cp", "sp") if get(config, MODEL + key)}
     if settings.ep > 1 or get(config, MODEL + "moe_ep"):
         values |= {MODEL + "moe_ep": settings.ep, MODEL + "moe_tp": cards // settings.ep}
     wanted = {

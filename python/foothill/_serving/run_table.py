@@ -1,5 +1,7 @@
 """Reads a CSV table of measured runs, one to a row."""
 
+import dataclasses
+import itertools
 import math
 import re
 from collections.abc import Iterator
@@ -8,20 +10,42 @@ from typing import Any
 from foothill import _tables
 from foothill._errors import InputError
 from foothill._serving import engines
-from foothill._serving.runs import COLUMNS, Context, Run, Setup, setup_of
-from foothill._serving.settings import ONLY_FOR, PREFILL_PREFIX, Settings, make_settings
+from foothill._serving.context import Context
+from foothill._serving.runs import COLUMNS, MOST_RUNS, Run, Setup, setup_of
+from foothill._serving.settings import make_settings, scaled_count, scheme_in, unused_by, with_prefill
 from foothill._serving.workload import MOST_REQUESTS, Load, make_load, make_requests
 
 MAX_BYTES = 16 << 20
-MOST_RUNS = 10_000
 MARKS = (*COLUMNS, "input_len", "output_len")
 
 _COUNTS = {
-    **{name: name for name in ("tp", "dp", "ep", "pp", "replicas", "max_model_len", "max_num_seqs", "draft_tokens")},
+    **{name: name for name in ("tp", "dp", "pp", "replicas", "max_model_len", "max_num_seqs", "draft_tokens")},
     "max_batched_tokens": "max_num_batched_tokens",
     "max_prefill_batch": "max_prefill_batch_size",
 }
-_TEXTS = ("engine", "engine_version", "quant", "kv_quant")
+_UNSTATED = {"", "na", "null", "nan", "unknown", "unstated", "notstated", "default", "auto"}
+_OFF = {"no", "none", "off", "false", "disabled", "0", "colocated", "aggregated", "mixed"}
+_ON = {"yes", "on", "true", "enabled"}
+# Each by a part of how it is written; the first that is found counts.
+_GRAPH_MODES = {
+    **dict.fromkeys(("decodeonly", "torchair"), "full_decode_only"),
+    "fulland": "full_and_piecewise",
+    "piecewise": "piecewise",
+    **dict.fromkeys(("eager", "none"), "none"),
+    "full": "full",
+}
+_ARRIVALS = {
+    **dict.fromkeys(("closed", "concurren"), "closed"),
+    **dict.fromkeys(("burst", "offline", "inf"), "burst"),
+    **dict.fromkeys(("constant", "fixed", "uniform"), "constant"),
+    "poisson": "poisson",
+}
+_SIDE = re.compile(r"(?:^|[;,/+])\s*(p|d|prefill|decode)[\s:=]+([^;,/]*)", re.IGNORECASE)
+_SPLIT_PART = re.compile(
+    r"(?P<name>[tdep]p)\W?(?P<size>\d{1,4})|"
+    r"(?:(?P<count>\d{1,4}) ?x? ?|(?<![a-z]))(?P<role>prefill|decode|p|d)(?![a-z])"
+)
+_DRAFTS = re.compile(r"(?:mtp|eagle3?)\W*(?:k\W*)?(\d{0,2})")
 # A published run that names no version is taken to be from before full graphs became the default.
 _UNSTATED_VLLM = "0.13"
 # Where only the means are known: the standard deviation over the mean.
@@ -30,125 +54,164 @@ _CHAT_SPREAD = 1.1  # ShareGPT's lengths
 _FASTEST_TOKEN_SECONDS = 0.005  # to bound how many requests a closed loop can send in a window
 
 
+@dataclasses.dataclass
 class _Row:
-    def __init__(self, table: _tables.Table, line: int, cells: list[str]) -> None:
-        self._table, self._line, self._cells = table, line, cells
+    table: _tables.Table
+    line: int
+    cells: list[str]
 
     def text(self, name: str) -> str:
-        column = self._table.find(name)
-        text = "" if column is None else self._cells[column].strip()
-        return "" if text.lower() in ("-", "n/a", "na", "null", "nan") else text
+        column = self.table.find(name)
+        text = "" if column is None else self.cells[column].strip()
+        return "" if _tables.key(text) in _UNSTATED else text
+
+    def word(self, name: str) -> str:
+        return _tables.key(self.text(name))
+
+    def _figure(self, name: str) -> tuple[int, list[str], int]:
+        """As the table takes it. "~8k" is 8000."""
+        column = self.table.require(name)
+        plain = str(scaled_count(self.text(name).lstrip("~\N{ALMOST EQUAL TO} ")))
+        return self.line, [*self.cells[:column], plain], column
 
     def number(self, name: str) -> float | None:
-        return self._table.number(self._line, self._cells, self._table.require(name)) if self.text(name) else None
+        return self.table.number(*self._figure(name)) if self.text(name) else None
 
     def count(self, name: str) -> int | None:
-        return self._table.whole(self._line, self._cells, self._table.require(name)) if self.text(name) else None
+        """A zero, as in the benchmarks, sets no limit."""
+        return (self.table.whole(*self._figure(name)) or None) if self.word(name) not in ("", "inf", *_OFF) else None
+
+    def side(self, role: str) -> "_Row":
+        """With the part for `role` of each cell such as "P piecewise; D full_decode_only"."""
+        parts = [{side[0].lower(): part for side, part in _SIDE.findall(cell)} for cell in self.cells]
+        cells = [each[role] if len(each) == 2 else cell for each, cell in zip(parts, self.cells, strict=True)]
+        return dataclasses.replace(self, cells=cells)
 
 
 def read_runs(path: str, context: Context) -> Iterator[Run]:
     with _tables.read(path, MARKS, MAX_BYTES) as table:
         table.require("input_len")
         table.require("output_len")
-        for index, (line, cells) in enumerate(table):
-            if index == MOST_RUNS:
-                raise table.error(line, f"a table may have at most {MOST_RUNS:,} runs")
-            row = _Row(table, line, cells)
-            measured = {column: row.number(column) for column in COLUMNS}
-            if negative := [column for column, value in measured.items() if value is not None and value < 0]:
-                raise table.error(line, f"{negative[0]} is negative")
-            try:
-                setup, reason = _setup(path, row, context), None
-            except InputError as error:
-                setup, reason = None, str(error).removeprefix(f"{path}: line {line}: ")
-            yield Run(path, line, row.text("id") or f"line {line}", row.text("group") or "all", measured, setup, reason)
+        rows = [_Row(table, *each) for each in itertools.islice(table, MOST_RUNS + 1)]
+    if len(rows) > MOST_RUNS:
+        raise table.error(rows[-1].line, f"a table may have at most {MOST_RUNS:,} runs")
+    for row in rows:
+        measured = {column: row.number(column) for column in COLUMNS}
+        if negative := [column for column, value in measured.items() if value is not None and value < 0]:
+            raise table.error(row.line, f"{negative[0]} is negative")
+        try:
+            setup, reason = _setup(path, row, context), None
+        except InputError as error:
+            setup, reason = None, str(error).removeprefix(f"{path}: line {row.line}: ")
+        name = row.text("id") or f"line {row.line}"
+        yield Run(path, row.line, name, row.text("group") or "all", measured, setup, reason)
 
 
 def _setup(path: str, row: _Row, context: Context) -> Setup:
     simulator = context.simulator(path, row.text("model"), row.text("hardware"), row.number("npu_mem_gb"))
-    requests = make_requests(_load(row))
-    values = context.given.values | {name: value for name, value in _settings(row).items() if value is not None}
-    is_mindie = str(values.get("engine")).lower().startswith("mindie")
-    unused = set(ONLY_FOR["vllm" if is_mindie else "mindie"])
-    unused |= set() if simulator.model.architecture.moe_layers else {"ep"}
-    values = {name: value for name, value in values.items() if name.removeprefix(PREFILL_PREFIX) not in unused}
-    if row.text("engine") and not is_mindie:
-        values.setdefault("engine_version", _UNSTATED_VLLM)
-    # A table has no column for the captured sizes, and who publishes a run has seen to it that the batch has one.
-    if not is_mindie and not values.get("graph_sizes"):
-        limits = make_settings(values)
-        if limits.max_num_seqs:
-            values["graph_sizes"] = engines.sizes_with_a_full_batch(limits)
-    # The requests were served, so the real limit was no lower.
-    if requests.longest > (values.get("max_model_len") or simulator.model.architecture.max_positions):
-        values["max_model_len"] = requests.longest
-    return setup_of(simulator, values | _rest_of_the_cards(make_settings(values), row), requests)
+    architecture, requests = simulator.model.architecture, make_requests(_load(row))
+    split = _split(row.text("pd")) if row.word("pd") not in ("", *_OFF) else None
+
+    def pool(role: str) -> dict[str, Any]:
+        values = context.given.values | _settings(row.side(role), split[role] if split else {})
+        engine = make_settings({"engine": values.get("engine")}, "").engine
+        unused = {*unused_by(engine), *(() if architecture.moe_layers else ["ep"])}
+        values = {name: value for name, value in values.items() if name not in unused}
+        if engine == "vllm" and row.text("engine"):
+            values.setdefault("engine_version", _UNSTATED_VLLM)
+        # A table has no column for the captured sizes, and who publishes a run has seen to it that the batch has one.
+        if engine == "vllm" and values.get("max_num_seqs") and not values.get("graph_sizes"):
+            values["graph_sizes"] = engines.sizes_with_a_full_batch(make_settings(values, ""))
+        # The requests were served, so the real limit was no lower.
+        if requests.longest > (make_settings(values, "").max_model_len or architecture.max_positions):
+            values["max_model_len"] = requests.longest
+        return values
+
+    values = pool("d")
+    if split:
+        values = with_prefill(values, pool("p"))
+        values["kv_transfer"] = "push" if re.search("push|layerwise", row.word("pd")) else "pull"
+    return setup_of(simulator, values | _for_the_cards(values, row.count("cards")), requests)
 
 
-def _rest_of_the_cards(settings: Settings, row: _Row) -> dict[str, int]:
-    cards = row.count("cards")
-    if not cards or settings.prefill or cards % settings.cards:
-        return {}
-    if row.text("tp") or settings.tp > 1:
-        return {"replicas": cards // settings.instance_cards}
-    return {"tp": cards // settings.cards}
+def _for_the_cards(values: dict[str, Any], cards: int | None) -> dict[str, int]:
+    """The changes with which a layout takes as many cards as the run had."""
+    settings = make_settings(values, "")
+    if not cards or cards == settings.cards:
+        return {"tp": settings.tp} if cards else {}
+    prefixes = list(zip(["", "prefill."], reversed(settings.pools), strict=False))
+    if cards % settings.cards == 0:
+        name = "replicas" if "tp" in values else "tp"
+        return {prefix + name: getattr(pool, name) * cards // settings.cards for prefix, pool in prefixes}
+    # A split's counts may be of servers, several of which make one instance.
+    for counts in itertools.product(*({pool.replicas, 1} for _, pool in prefixes)):
+        if sum(count * pool.instance_cards for count, (_, pool) in zip(counts, prefixes, strict=True)) == cards:
+            return {prefix + "replicas": count for count, (prefix, _) in zip(counts, prefixes, strict=True)}
+    return {}
 
 
-def _graph_mode(text: str) -> str | None:
-    """None is the release's default."""
-    plain = _tables.key(text)
-    spellings = {"decodeonly": "full_decode_only", "fulland": "full_and_piecewise", "piecewise": "piecewise"}
-    spellings |= {"eager": "none", "none": "none", "torchair": "full_decode_only", "full": "full"}
-    return next((mode for spelling, mode in spellings.items() if spelling in plain), None)
-
-
-def _settings(row: _Row) -> dict[str, Any]:
-    values: dict[str, Any] = {name: row.count(column) for column, name in _COUNTS.items()}
-    values |= {name: row.text(name) or None for name in _TEXTS}
-    if scheme := re.match(r"w[48]a(8|16)", row.text("quant").lower()):
-        values["quant"] = scheme[0]
-    values["memory_fraction"] = row.number("mem_fraction")
-    values["prefix_cache"] = row.text("prefix_cache") or None
-    # As in "P piecewise; D full_decode_only".
-    modes = dict(re.findall(r"\b([PD])\b\W*([^;,]*)", row.text("exec_mode").upper()))
-    values["graph_mode"] = _graph_mode(modes.get("D", row.text("exec_mode")))
-    if row.text("pd").lower() not in ("", "no", "none", "off"):
-        prefill, decode = (_pool(row.text("pd"), role, values) for role in "PD")
-        prefill["graph_mode"] = _graph_mode(modes["P"]) if "P" in modes else values["graph_mode"]
-        values |= decode | {PREFILL_PREFIX + name: value for name, value in prefill.items()}
-    return values
-
-
-def _pool(text: str, role: str, row_values: dict[str, Any]) -> dict[str, Any]:
-    """From a split such as "2P(dp2 tp8)+1D(dp32 tp1)"."""
-    found = re.search(rf"(?<!\d)(\d{{1,4}}) ?{role}(?![a-z]) ?(?:\(([^)]*)\))?", text, re.IGNORECASE)
-    if found is None:
+def _split(text: str) -> dict[str, dict[str, int]]:
+    """The sizes of each side, from such as "2P(dp2 tp8)+1D(dp32 tp1)", "1P1D" or "P: tp8; D: dp4 tp2"."""
+    sides: dict[str, dict[str, int]] = {}
+    current: dict[str, int] = {}
+    for part in _SPLIT_PART.finditer(text.lower().replace("\N{MULTIPLICATION SIGN}", "x")):
+        if part["name"]:
+            current[part["name"]] = int(part["size"])
+        else:
+            current = sides.setdefault(part["role"][0], {"replicas": 1})
+            current |= {"replicas": int(part["count"])} if part["count"] else {}
+    if len(sides) < 2:
         raise InputError(f"pd: {text[:60]!r} is not a split such as 1P(tp4)+1D(tp4)")
-    sizes = {name: int(size) for name, size in re.findall(r"([tdep]p)\W?(\d{1,4})", (found[2] or "").lower())}
-    if not sizes:
-        return {name: row_values[name] for name in ("tp", "dp", "ep")} | {"replicas": int(found[1])}
-    sizes = {"tp": 1, "dp": 1} | sizes
-    sizes.setdefault("ep", sizes["tp"] * sizes["dp"] if (row_values["ep"] or 1) > 1 else 1)
-    return sizes | {"replicas": int(found[1])}
+    return sides
+
+
+def _settings(row: _Row, sizes: dict[str, int]) -> dict[str, Any]:
+    """Those that the row states. `sizes` are what its `pd` says of this side."""
+    values: dict[str, Any] = {name: row.count(column) for column, name in _COUNTS.items()}
+    values |= {name: row.text(name) or None for name in ("engine", "engine_version", "kv_quant", "prefix_cache")}
+    values["memory_fraction"] = row.number("mem_fraction")
+    values["quant"] = scheme_in(row.text("quant") or row.text("model")) or row.text("quant") or None
+    if "c8" in row.word("quant"):
+        values["kv_quant"] = "int8"
+    values["graph_mode"] = next((mode for part, mode in _GRAPH_MODES.items() if part in row.word("exec_mode")), None)
+    if drafts := _DRAFTS.search(row.text("exec_mode").lower()):
+        values["draft_tokens"] = values["draft_tokens"] or int(drafts[1] or 1)
+
+    is_on = row.word("ep") in _ON
+    values["ep"] = None if is_on else row.count("ep")
+    if sizes.keys() & {"tp", "dp"}:
+        is_on = is_on or (values["ep"] or 1) > 1
+        values |= {"tp": 1, "dp": 1, "ep": 1}
+    values |= sizes
+    if is_on and "ep" not in sizes:
+        values["ep"] = (values["tp"] or 1) * (values["dp"] or 1)
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _load(row: _Row) -> Load:
-    arrival = row.text("arrival").lower()
-    rate = None if arrival in ("burst", "closed") or row.text("rate_rps").lower() == "inf" else row.number("rate_rps")
-    if arrival not in ("", "constant", "poisson", "closed", "burst"):
-        raise InputError(f"arrival: {arrival[:40]!r} is not constant, poisson, closed or burst")
-    concurrency, window, requests = row.count("concurrency"), row.number("window_s"), row.count("num_requests")
+    arrival = next((kind for part, kind in _ARRIVALS.items() if part in row.word("arrival")), None)
+    if arrival is None and row.text("arrival"):
+        raise InputError(f"arrival: {row.text('arrival')[:40]!r} is not constant, poisson, closed or burst")
+    lengths = {name: row.number(name) for name in ("input_len", "output_len")}
+    if missing := [name for name, length in lengths.items() if length is None]:
+        raise InputError(f"{missing[0]} is empty")
+    is_unpaced = arrival in ("burst", "closed") or row.word("rate_rps") in ("inf", "infinity")
+    rate = None if is_unpaced else row.number("rate_rps") or None
+    concurrency, window, requests = row.count("concurrency"), row.number("window_s") or None, row.count("num_requests")
     if arrival == "closed" and not concurrency:
         raise InputError("a closed loop needs its concurrency")
+    if arrival in ("constant", "poisson") and not (row.text("rate_rps") or concurrency):
+        raise InputError(f"{arrival} arrivals need their rate_rps")
     if requests is None and concurrency and not rate:
-        turns = (window or 0) / (_FASTEST_TOKEN_SECONDS * max(row.number("output_len") or 1, 16))
-        requests = min(concurrency * max(math.ceil(turns), 4), MOST_REQUESTS)
-    kind = row.text("length_kind").lower()
-    is_chat = kind == "mean" and "sharegpt" in row.text("workload").lower()
+        turns = (window or 0) / (_FASTEST_TOKEN_SECONDS * max(lengths["output_len"] or 1, 16))
+        requests = min(concurrency * max(math.ceil(min(turns, MOST_REQUESTS)), 4), MOST_REQUESTS)
+    kind = next((kind for kind in _SPREADS if row.word("length_kind").startswith(kind)), None)
+    is_chat = kind in ("mean", None) and "sharegpt" in row.word("workload")
     values = {
-        "input_len": row.number("input_len"),
-        "output_len": row.number("output_len"),
-        "length_spread": _CHAT_SPREAD if is_chat else _SPREADS.get(kind, 0),
-        "arrival": arrival if rate and arrival else None,
+        "length_spread": _CHAT_SPREAD if is_chat else _SPREADS[kind or "fixed"],
+        "prefix_len": row.count("prefix_len"),
+        "arrival": arrival if rate else None,
     }
-    return make_load(values | {"rate": rate, "concurrency": concurrency, "window": window, "requests": requests})
+    return make_load(
+        lengths | values | {"rate": rate, "concurrency": concurrency, "window": window, "requests": requests}
+    )

@@ -1,6 +1,8 @@
 """How a server is set up. Settings of both engines have one name each; None is the engine's default."""
 
 import dataclasses
+import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
@@ -17,7 +19,7 @@ def _spelled_plainly(value: object) -> object:
 
 def _engine_name(value: object) -> object:
     name = _spelled_plainly(value)
-    return next((engine for engine in ("vllm", "mindie") if str(name).startswith(engine)), name)
+    return next((engine for engine in ("vllm", "mindie") if engine in str(name)), name)
 
 
 def _listed(value: object) -> object:
@@ -98,7 +100,7 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid"):
             raise ValueError("acceptance: each rate is the chance of reaching that draft, so none may rise")
         if self.prefill is not None and self.prefill.prefill is not None:
             raise ValueError("prefill: a prefill pool cannot have one of its own")
-        for name in ONLY_FOR["mindie" if self.engine == "vllm" else "vllm"]:
+        for name in unused_by(self.engine):
             if getattr(self, name) != Settings.model_fields[name].default:
                 raise ValueError(f"{name} is not a setting of {self.engine}; see --engine")
         if self.cards > MOST_CARDS:
@@ -122,7 +124,7 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid"):
 
     def document(self) -> dict[str, Any]:
         """As JSON, without what is unset or means nothing to this engine."""
-        unused = set(ONLY_FOR["mindie" if self.engine == "vllm" else "vllm"]) | {"prefill"}
+        unused = unused_by(self.engine) | {"prefill"}
         unused |= set() if self.draft_tokens else {"acceptance"}
         unused |= set() if self.prefill else {"kv_transfer"}
         values = self.model_dump(mode="json", exclude_none=True, exclude=unused)
@@ -136,11 +138,29 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid"):
 
 MOST_CARDS = 4096
 _NAMES = list(Settings.model_fields)
-ONLY_FOR = {
+_ONLY_FOR = {
     "vllm": ["graph_mode", "graph_sizes"],
     "mindie": _NAMES[_NAMES.index("max_prefill_batch_size") : _NAMES.index("kv_transfer")],
 }
 PREFILL_PREFIX = "prefill."
+_MULTIPLIERS = {"k": 10**3, "m": 10**6, "g": 10**9, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
+_SCHEMES = {"int4": "w4a16", "awq": "w4a16", "gptq": "w4a16", "int8": "w8a8", "fp8": "fp8", "bf16": "bf16"}
+
+
+def unused_by(engine: str) -> set[str]:
+    return {name for other, names in _ONLY_FOR.items() if other != engine for name in names}
+
+
+def scaled_count(text: str) -> str | int:
+    """As vLLM reads them, 32k is 32,000 and 32K is 32,768. Other text stays as it is."""
+    short = re.fullmatch(r"(\d{1,12}(?:\.\d+)?)([kmgKMG])", text)
+    return int(float(short[1]) * _MULTIPLIERS[short[2]]) if short else text
+
+
+def scheme_in(name: str) -> str | None:
+    """The quantisation that a name such as Qwen3-32B-W8A8 tells of."""
+    found = re.search(r"w\d{1,2}a(?:4|8|16)", name.lower())
+    return found[0] if found else next((each for part, each in _SCHEMES.items() if part in name.lower()), None)
 
 
 @dataclasses.dataclass
@@ -158,6 +178,8 @@ class Given:
         """The argument, where there is one."""
         if not (found := argument or self.model):
             raise InputError("give MODEL: a folder, a config.json or a Hugging Face id")
+        if not argument and found.startswith(("/", "$")) and not os.path.exists(found):
+            raise InputError(f"the settings' model {found} is not here; give MODEL: a config.json or a Hugging Face id")
         return found
 
 
@@ -172,15 +194,25 @@ def parse_assignments(assignments: Iterable[str], flag: str = "--set") -> dict[s
     return values
 
 
+def with_prefill(decode: Mapping[str, Any], prefill: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of a split, from those of its two pools."""
+    layout = {"tp": prefill.get("tp") or 1, "ep": prefill.get("ep"), "replicas": prefill.get("replicas")}
+    names = (name for name in {**decode, **prefill} if not name.startswith(PREFILL_PREFIX))
+    own = {name: prefill.get(name) for name in names if prefill.get(name) != decode.get(name)} | layout
+    return {**decode, **{PREFILL_PREFIX + name: value for name, value in own.items()}}
+
+
 def make_settings(values: Mapping[str, Any], where: str = "settings") -> Settings:
     """Names that start with `prefill.` make a prefill pool, which is otherwise set up as the decode pool is."""
-    own = {name: value for name, value in values.items() if value is not None}
-    prefill = {
-        name.removeprefix(PREFILL_PREFIX): own.pop(name) for name in list(own) if name.startswith(PREFILL_PREFIX)
-    }
-    if prefill:
+    own = {name: value for name, value in values.items() if not name.startswith(PREFILL_PREFIX)}
+    prefill = {name.removeprefix(PREFILL_PREFIX): value for name, value in values.items() if name not in own}
+    if _stated(prefill):
         inherited = own | {"replicas": 1}
         if "ep" not in prefill and prefill.keys() & {"tp", "dp"}:
             inherited.pop("ep", None)
-        own["prefill"] = inherited | prefill
-    return _files.validate(Settings, own, where)
+        own["prefill"] = _stated(inherited | prefill)
+    return _files.validate(Settings, _stated(own), where)
+
+
+def _stated(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -29,15 +29,18 @@ def simulate(
 ) -> Json:
     """Predicts a server's latency and throughput. `goodput` has bounds in milliseconds, such as `ttft:500`."""
     given, load = split(options)
-    server, offered, bounds = make_settings(given.values), make_load(load), metrics.parse_goodput(goodput or ())
-    simulator = Simulator.load(given.model_or(model), device, calibration)
-    run = simulator.run(server, make_requests(offered, trace_of(offered)))
+    offered, bounds, model = make_load(load), metrics.parse_goodput(goodput or ()), given.model_or(model)
+    simulator = Simulator.load(model, device, calibration)
+    run = simulator.run(make_settings(simulator.as_measured(given.values)), make_requests(offered, trace_of(offered)))
     timings = metrics.timings_of(run)
     return {
         **heading("simulation", simulator, run.settings),
         "settings": run.settings.document(),
         "workload": describe_requests(run.requests),
+        "model_id": model,
         "num_prompts": len(run.requests.trace),
+        "request_rate": offered.rate if offered.is_paced else run.requests.trace.rate or "inf",
+        "max_concurrency": offered.concurrency,
         **metrics.summarise(timings, bounds),
         "max_output_tokens_per_s": run.outcome.peak_tokens_in_a_second,
         "max_concurrent_requests": run.outcome.peak_in_flight,
@@ -70,10 +73,12 @@ def describe_requests(requests: Requests) -> Json:
     }
 
 
-def _unmeasured(settings: Settings) -> list[str]:
+def _unmeasured(simulator: Simulator, settings: Settings) -> list[str]:
     features = {
         "a pipeline": any(pool.pp > 1 for pool in settings.pools),
-        "experts across data-parallel ranks": any(pool.dp > 1 and pool.ep > 1 for pool in settings.pools),
+        "experts across data-parallel ranks": any(
+            pool.dp > 1 and simulator.expert_groups(pool) > 1 for pool in settings.pools
+        ),
         "speculation": settings.draft_tokens > 0,
     }
     return [feature for feature, is_used in features.items() if is_used]
@@ -89,8 +94,10 @@ def verdict(simulator: Simulator, run: Simulated, timings: metrics.Timings, note
         text = f"The constants were fitted to another deployment ({fit.subject}), so the wider error band holds."
         warnings.append(diagnosis.note("other_calibration", text))
     elif fit is None and simulator.fits:
-        warnings.append(diagnosis.note("other_calibration", "The calibration is of another engine, and is not used."))
-    if not is_calibrated and (features := _unmeasured(run.settings)):
+        warnings.append(
+            diagnosis.note("other_calibration", "The calibration is of another engine or release, and is not used.")
+        )
+    if not is_calibrated and (features := _unmeasured(simulator, run.settings)):
         text = f"None of the runs behind the error band has {' or '.join(features)}, so the error may be larger."
         warnings.append(diagnosis.note("unmeasured", text))
     return {"limit": diagnosis.limit_of(run, timings), "warnings": warnings, "error_band": error_band(is_calibrated)}

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from foothill import _core, _serving_core
@@ -14,7 +14,7 @@ from foothill._report.units import size
 from foothill._serving import engines
 from foothill._serving.constants import BUILT_IN, Constants
 from foothill._serving.fits import Fit, Subject, nearest_fit, read_fits
-from foothill._serving.settings import Settings
+from foothill._serving.settings import Settings, make_settings
 from foothill._serving.workload import Requests
 
 _GIB = 1 << 30
@@ -72,6 +72,14 @@ class Simulator:
         fit = nearest_fit(self.fits, subject)
         return fit.constants if fit else BUILT_IN[subject.family]
 
+    def as_measured(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Values of settings. If they name no version, it is the one that was calibrated."""
+        plain = make_settings({"engine": values.get("engine")})
+        subject, families = self.subject(plain), [each.family for each in engines.releases_of(plain.engine)]
+        fits = [fit for fit in self.fits if fit.subject.family in families]
+        fit = max(reversed(fits), key=lambda fit: fit.subject.model == subject.model, default=None)
+        return {"engine_version": fit.engine_version, **values} if fit else dict(values)
+
     def complete(self, settings: Settings, longest_request: int) -> Settings:
         return engines.with_defaults(
             settings,
@@ -95,11 +103,18 @@ class Simulator:
 
     def priced(self, settings: Settings) -> tuple[_core.Deployment, _serving_core.PriceTable]:
         layout = {name: getattr(settings, name) for name in ("tp", "dp", "ep", "pp", "quant", "kv_quant")}
+        layout["ep"] = self.expert_groups(settings)
         key = tuple(layout.values())
         if key not in self._priced:
             deployment = deploy(self.model, self.costs, **layout)
             self._priced[key] = deployment, _serving_core.PriceTable(deployment)
         return self._priced[key]
+
+    def expert_groups(self, settings: Settings) -> int:
+        """Without expert parallelism the engines slice each expert over all ranks, which is priced as if it were on."""
+        experts = self.model.architecture.experts
+        is_sliced = experts and settings.dp > 1 and settings.ep == 1
+        return math.gcd(experts, settings.tp * settings.dp) if is_sliced else settings.ep
 
     def _pool(self, settings: Settings, constants: Constants) -> _serving_core.Pool:
         deployment, prices = self.priced(settings)
@@ -108,8 +123,10 @@ class Simulator:
         rules.host_blocks = min(int(settings.swap_gib * _GIB / block_bytes), _MOST_BLOCKS)
         blocks = settings.kv_blocks or int(self._cache_bytes(settings, rules.max_step_tokens) / block_bytes)
         # vLLM's ranks wait for each other only to exchange tokens between experts.
-        in_step = settings.engine == "mindie" or settings.ep > 1
+        groups = self.expert_groups(settings)
+        in_step = settings.engine == "mindie" or groups > 1
         ranks = settings.dp if in_step else 1
+        swap_seconds = block_bytes / self.costs.chip.host_bytes_per_second
         return _fill(
             _serving_core.Pool(),
             # Each stage of a pipeline works on a batch of its own, with its share of the cache.
@@ -124,7 +141,7 @@ class Simulator:
                 prefix_cache=settings.prefix_cache,
             ),
             admission=_admission(settings),
-            overheads=_overheads(settings, constants, deployment, block_bytes / self.costs.chip.host_bytes_per_second),
+            overheads=_overheads(settings.replace(ep=groups), constants, deployment, swap_seconds),
             prices=prices,
             acceptance=list(settings.acceptance),
         )

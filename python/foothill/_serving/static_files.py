@@ -9,9 +9,10 @@ from typing import Any
 from foothill import _core, _files, _tables
 from foothill._errors import InputError
 from foothill._serving.constants import BUILT_IN
+from foothill._serving.context import Context
+from foothill._serving.engines import release_of
 from foothill._serving.fits import Fit, Subject
 from foothill._serving.recognition import OPERATOR_TABLES
-from foothill._serving.runs import Context
 from foothill._serving.settings import Settings, make_settings
 
 MAX_BYTES = 64 << 20
@@ -77,16 +78,26 @@ def fit_folder(folder: str, context: Context) -> tuple[Fit, list[str]]:
     if not calls:
         raise InputError(f"{folder}: there is no operator in {' or '.join(OPERATOR_TABLES.values())}")
     changes = {"launch_seconds": sum(step.host_seconds for step in every) / calls}
-    settings, built_in = _settings(folder, context), BUILT_IN["mindie"]
+    settings = _settings(folder, context)
+    family = release_of(settings).family
+    built_in = BUILT_IN[family]
     if context.model is None:
         note = f"{folder}: only the host's time was fitted; with --model, the device's is too."
-        return Fit(subject=Subject("mindie"), runs=0, constants=built_in.model_copy(update=changes)), [note]
+        return Fit(
+            subject=Subject(family),
+            engine_version=settings.engine_version,
+            runs=0,
+            constants=built_in.model_copy(update=changes),
+        ), [note]
 
     simulator = context.simulator(folder, "")
     deployment, _ = simulator.priced(settings)
     # A profile may be of a model cut down to a few layers.
-    layers = _read_record(Path(folder, "model_config.json")).get("num_hidden_layers")
-    depth = deployment.architecture.layers / layers if isinstance(layers, int) and layers > 0 else 1
+    path, all_layers = Path(folder, "model_config.json"), deployment.architecture.layers
+    layers = _read_record(path).get("num_hidden_layers", all_layers)
+    if not isinstance(layers, int) or not 0 < layers <= all_layers:
+        raise InputError(f"{path}: num_hidden_layers must be from 1 to the {all_layers} of {simulator.model.name}")
+    depth = all_layers / layers
     notes = []
     for phase, table in steps.items():
         ratios = []
@@ -105,4 +116,7 @@ def fit_folder(folder: str, context: Context) -> tuple[Fit, list[str]]:
     if whole := [step.calls for step in steps["decode"].values() if step.is_whole]:
         # The engine fuses other kernels than the cost model counts.
         changes["launch_seconds"] *= statistics.median(whole) * depth / deployment.launches_per_step()
-    return Fit(subject=simulator.subject(settings), runs=0, constants=built_in.model_copy(update=changes)), notes
+    constants = built_in.model_copy(update=changes)
+    return Fit(
+        subject=simulator.subject(settings), engine_version=settings.engine_version, runs=0, constants=constants
+    ), notes

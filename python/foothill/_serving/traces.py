@@ -74,6 +74,7 @@ class _Columns:
     path: str
     input_name: str = ""
     time_name: str | None = None
+    doubt: str | None = None
     lines: list[int] = dataclasses.field(default_factory=list)
     inputs: list[int] = dataclasses.field(default_factory=list)
     outputs: list[int] = dataclasses.field(default_factory=list)
@@ -181,6 +182,8 @@ def _unit_seconds(columns: _Columns, times: NDArray[np.float64], unit: str | Non
     if layout == ("timestamp", "contexttokens") and 30_000 < first <= times.max() < min(first + 31, 70_000):
         return _DAY  # Azure's dates, after a spreadsheet has made numbers of them
     is_mooncake = layout == ("timestamp", "inputlength") and (any(columns.prefixes) or not (times % 1).any())
+    if is_mooncake and not any(columns.prefixes):
+        columns.doubt = "The trace's times were taken for milliseconds, as Mooncake's are; see --time-unit."
     return _UNITS["ms" if is_mooncake else "s"]
 
 
@@ -210,7 +213,7 @@ def read_trace(path: str, time_unit: str | None = None) -> Trace:
         order = np.lexsort((np.array([ids[-1] if ids else 0 for ids in columns.prefixes]), outputs, inputs, seconds))
         seconds = seconds[order]
     if not any(columns.prefixes):
-        return Trace(inputs[order], outputs[order], seconds)
+        return Trace(inputs[order], outputs[order], seconds, doubt=columns.doubt)
     prefixes = [columns.prefixes[row] for row in order]
     ids = np.fromiter(itertools.chain.from_iterable(prefixes), np.int64)
     return Trace(inputs[order], outputs[order], seconds, ids, np.cumsum([0, *map(len, prefixes)]))

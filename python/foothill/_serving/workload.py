@@ -85,19 +85,20 @@ class Trace:
     prefix_ids: Integers = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
     prefix_starts: Integers = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
     prefix_unit: int = 512
+    doubt: str | None = None  # about how its file was read
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def first(self, count: int) -> "Trace":
         starts = self.prefix_starts[: count + 1]
-        return Trace(
-            self.inputs[:count],
-            self.outputs[:count],
-            None if self.seconds is None else self.seconds[:count],
-            self.prefix_ids[: starts[-1] if len(starts) else 0],
-            starts,
-            self.prefix_unit,
+        return dataclasses.replace(
+            self,
+            inputs=self.inputs[:count],
+            outputs=self.outputs[:count],
+            seconds=None if self.seconds is None else self.seconds[:count],
+            prefix_ids=self.prefix_ids[: starts[-1] if len(starts) else 0],
+            prefix_starts=starts,
         )
 
     def excerpt(self, count: int) -> "Trace":

@@ -68,7 +68,7 @@ class Layouts:
             name: value for name, value in self.given.values.items() if name.removeprefix(PREFILL_PREFIX) not in _LAYOUT
         }
         self._engine = make_settings(self._settled).engine
-        self._must_split = any(name.startswith(PREFILL_PREFIX) for name in (*self.given.flags, *self.vary))
+        self._must_split = any(name.startswith(PREFILL_PREFIX) for name in (*self.given.values, *self.vary))
 
     def _allowed(self, name: str) -> list[int] | None:
         """Of a part of the layout. None leaves it open."""

@@ -93,6 +93,7 @@ def read_question(
     simulator = Simulator.load(model, device, calibration)
     if Path(model).is_file():  # an engine takes the folder
         model = str(Path(model).parent)
+    given = dataclasses.replace(given, values=simulator.as_measured(given.values))
     given = with_room_for(given, goal.longest_request(), simulator)
     notes = [*given.notes, *(vendor.notes() if vendor else ())]
     space: Layouts | Space

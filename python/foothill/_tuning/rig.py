@@ -17,7 +17,7 @@ from foothill._errors import InputError
 from foothill._serving import bench_results, metrics
 from foothill._serving.settings import PREFILL_PREFIX, Settings
 from foothill._serving.workload import Requests
-from foothill._tuning import client
+from foothill._tuning import ais_bench, client
 from foothill._tuning.process import Process, TrialFailed, ending, running, tail
 from foothill._tuning.recipe import Recipe
 from foothill._tuning.space import Candidate
@@ -236,7 +236,7 @@ def _run_benchmark(command: Template, values: Json, log: Path, watch: Callable[[
     if status:
         raise TrialFailed(f"the benchmark {ending(status)}")
     if tables := sorted(results.glob("**/performances/*/*.csv")):
-        document = bench_results.read_ais_bench(tables[-1])
+        document = ais_bench.read_result(tables[-1])
     elif saved := [each for path in sorted(results.rglob("*.json")) for _, each in bench_results.documents(str(path))]:
         document = saved[-1]
     else:

@@ -3,13 +3,12 @@
 import contextlib
 import hashlib
 import json
-import sqlite3
+import os
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import optuna
-import pydantic
 import sqlalchemy
 
 from foothill import _files
@@ -18,6 +17,8 @@ from foothill._tuning.space import Candidate
 from foothill._tuning.trial import Trial
 
 FORMAT = 1
+MAX_BYTES = 1 << 30
+_PREFIX = "foothill-"
 
 
 def digest(question: object) -> str:
@@ -26,6 +27,14 @@ def digest(question: object) -> str:
         return hashlib.sha256(bytes(data.data if isinstance(data, np.ndarray) else data)).hexdigest()
 
     return hashlib.sha256(json.dumps(question, sort_keys=True, default=content).encode()).hexdigest()[:16]
+
+
+def _check_tables(url: str) -> None:
+    """Optuna would add its tables to any SQLite file."""
+    engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+    tables = set(sqlalchemy.inspect(engine).get_table_names()) if engine.name == "sqlite" else None
+    if tables and tables.isdisjoint({"studies", "version_info"}):
+        raise ValueError("it is a database of something else")
 
 
 class Study:
@@ -37,11 +46,20 @@ class Study:
         url = place
         if place is not None and "://" not in place:
             _files.check_writable(place, "--study")
+            if os.path.exists(place) and os.path.getsize(place) > MAX_BYTES:
+                raise _files.too_large(f"--study {place}", MAX_BYTES)
             url = sqlalchemy.URL.create("sqlite", database=place).render_as_string()
         with self._explained():
-            name = f"foothill-{digest(question)}"
-            self._study = optuna.create_study(storage=url, study_name=name, direction="maximize", load_if_exists=True)
-            _files.check_format(f"--study {place}", {"format": FORMAT} | self._study.user_attrs, FORMAT, "a study")
+            if url is not None:
+                _check_tables(url)
+            storage = optuna.storages.get_storage(url)
+            for other in storage.get_all_studies():
+                if other.study_name.startswith(_PREFIX):
+                    _files.check_format(f"--study {place}", {"format": FORMAT} | other.user_attrs, FORMAT, "a study")
+            name = _PREFIX + digest(question)
+            self._study = optuna.create_study(
+                storage=storage, study_name=name, direction="maximize", load_if_exists=True
+            )
             self._study.set_user_attr("format", FORMAT)
             kept = (trial.user_attrs for trial in self._study.get_trials(deepcopy=False))
             self.trials = {each["settings"]: Trial.model_validate(each["trial"]) for each in kept}
@@ -50,16 +68,10 @@ class Study:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (
-            sqlalchemy.exc.SQLAlchemyError,
-            sqlite3.Error,
-            optuna.exceptions.OptunaError,
-            pydantic.ValidationError,
-            KeyError,
-            ImportError,
-            RuntimeError,
-        ) as error:
-            reason = str(error.__cause__ or error).splitlines()[0]
+        except InputError:
+            raise
+        except Exception as error:  # Optuna, SQLAlchemy and each driver have their own, and a damaged file raises any
+            reason = (str(error.__cause__ or error).strip() or type(error).__name__).splitlines()[0]
             raise InputError(f"--study {self._place}: cannot keep trials there ({reason}); name another file") from None
 
     def keep(self, candidate: Candidate, trial: Trial) -> None:

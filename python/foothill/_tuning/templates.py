@@ -8,11 +8,10 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from foothill._errors import InputError
-from foothill._serving.vllm_command import split_words
+from foothill._serving.shell import ASSIGNMENT, split_words
 from foothill._tuning.process import TrialFailed
 
 _PLACE = re.compile(r"\$\{(?P<braced>\w+)\}|\$(?P<bare>\w+)|\{(?P<own>[A-Za-z_][\w.]*)\}")
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _SHELL_WORD = re.compile(r"\d?>.*|[<|&;]+")
 
 
@@ -32,7 +31,7 @@ class Template:
     def read(cls, text: str, flag: str, names: Collection[str]) -> "Template":
         """`names` are those that may stand in braces."""
         words = split_words(text, flag)
-        if all(map(_ASSIGNMENT.match, words)):
+        if all(map(ASSIGNMENT.match, words)):
             raise InputError(f"{flag}: there is no program in it")
         if operator := next(filter(_SHELL_WORD.fullmatch, words), None):
             raise InputError(f"{flag}: no shell runs the command, so {operator!r} cannot work; put it in a script")
@@ -60,6 +59,6 @@ class Template:
                 return list(map(_text, several))
             return [_PLACE.sub(lambda match: _text(value_of(match)), word)]
 
-        assignments = list(itertools.takewhile(_ASSIGNMENT.match, self.words))
+        assignments = list(itertools.takewhile(ASSIGNMENT.match, self.words))
         variables = {name: " ".join(filled(value)) for name, _, value in (each.partition("=") for each in assignments)}
         return [each for word in self.words[len(assignments) :] for each in filled(word)], variables

@@ -4,7 +4,6 @@ import copy
 import dataclasses
 import os
 import re
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +12,7 @@ import pydantic
 
 from foothill import _files
 from foothill._errors import InputError
-from foothill._serving import mindie_config, vllm_command
+from foothill._serving import mindie_config, shell, vllm_command
 from foothill._serving.settings import Given, make_settings
 from foothill._serving.simulator import Simulator
 from foothill._tuning import vendor_fields
@@ -23,7 +22,7 @@ from foothill._tuning.recipe import MINDIE_VARIABLES
 from foothill._tuning.space import Candidate, Dimension, Space
 from foothill._tuning.vendor_fields import Field, Table
 
-LOAD_FIELDS = {"CONCURRENCY": "concurrency", "REQUESTRATE": "rate"}
+_LOAD_FIELDS = {"CONCURRENCY": "concurrency", "REQUESTRATE": "rate"}
 _VLLM_FIELDS = {"MAX_NUM_BATCHED_TOKENS": "--max-num-batched-tokens", "MAX_NUM_SEQS": "--max-num-seqs"}
 # These steer the vendor's own search, or its files and clusters.
 _IGNORED = {
@@ -32,7 +31,6 @@ _IGNORED = {
     *("data_storage", "output", "service", "kubectl", "latency_model"),
 }
 _MOST_TRIALS = 1000
-_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
 
 Penalty = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
 
@@ -79,16 +77,6 @@ class _File(Table, extra="allow"):
     health_check: _HealthCheck = _HealthCheck()
 
 
-def _expand(words: list[str], values: Mapping[str, Any]) -> list[str]:
-    """Replaces $NAME. A value that stands alone may hold several options, or none."""
-    found = []
-    for word in words:
-        text = _VARIABLE.sub(lambda match: str(values.get(match[1] or match[2], match[0])), word)
-        is_options = text != word and _VARIABLE.fullmatch(word) and (not text or text.startswith("--"))
-        found += vllm_command.split_words(text, word) if is_options else [text]
-    return found
-
-
 class VendorConfig:
     def __init__(self, path: str, engine: str | None) -> None:
         """Without an engine it is the one that has target fields, and MindIE if both have."""
@@ -99,7 +87,7 @@ class VendorConfig:
         has_only_vllm = not file.mindie.target_field and (file.vllm.target_field or file.vllm.command.model)
         self.engine = make_settings({"engine": engine or ("vllm" if has_only_vllm else "mindie")}).engine
         self._tool: _Tool = getattr(file, self.engine)
-        self.fields = [field for field in self._tool.target_field if field.name not in LOAD_FIELDS]
+        self.fields = [field for field in self._tool.target_field if field.name.upper() not in _LOAD_FIELDS]
         self.fitness = Fitness(**{each.name: getattr(file, each.name) for each in dataclasses.fields(Fitness)})
         try:
             vendor_fields.in_order(self.fields)
@@ -144,12 +132,16 @@ class VendorConfig:
                 None,
             )
         dial = None
-        fields = {LOAD_FIELDS[field.name]: field for field in self._tool.target_field if field.name in LOAD_FIELDS}
+        fields = {
+            _LOAD_FIELDS[field.name.upper()]: field for field in self._tool.target_field if field not in self.fields
+        }
         if not flags.keys() & {"concurrency", "rate"}:
             for name, field in sorted(fields.items()):
-                lowest, highest = (field.min, field.max) if field.constant is None else (field.constant, field.constant)
-                if isinstance(lowest, str) or isinstance(highest, str):
-                    raise InputError(f"{self.path}: the constant of {field.name} must be a number")
+                choices = field.choices()
+                ends = [choices[0], choices[-1]] if isinstance(choices, range) else choices
+                if not all(isinstance(each, int | float) for each in ends):
+                    raise InputError(f"{self.path}: the values of {field.name} must be numbers")
+                lowest, highest = min(ends), max(ends)
                 if name == "rate":
                     values[name] = highest or None
                     dial = Dial("rate", max(lowest, 1e-3), highest) if max(lowest, 1e-3) < highest else dial
@@ -163,8 +155,8 @@ class VendorConfig:
         named = {"--host": command.host, "--port": command.port, "--served-model-name": command.served_model_name}
         named |= {flag: f"${name}" for name, flag in _VLLM_FIELDS.items() if name in values}
         words = [word for flag, value in named.items() if value for word in (flag, value)]
-        words = _expand(words + vllm_command.split_words(command.others, self.path), values)
-        return vllm_command.read_command(shlex.join(["vllm", "serve", command.model, *words]), self.path)
+        words = shell.expand(words + shell.split_words(command.others, self.path), values, self.path)
+        return vllm_command.read_arguments([command.model, *words], self.path)
 
     def base(self, given: Given) -> Given:
         """What the file says of the server, under what the user's options say."""
@@ -239,5 +231,5 @@ class VendorConfig:
         return Space(dimensions, build, [tuple(start)]), inert
 
     def _is_an_argument(self, name: str) -> bool:
-        used = {braced or bare for braced, bare in _VARIABLE.findall(self._tool.command.others)}
+        used = {braced or bare for braced, _, bare in shell.VARIABLE.findall(self._tool.command.others)}
         return self.engine == "vllm" and name in used | _VLLM_FIELDS.keys()

@@ -49,6 +49,7 @@ class Field(Table):
         "int",
         "float",
         "bool",
+        "str",
         "enum",
         "range",
         "ratio",
@@ -91,16 +92,23 @@ class Field(Table):
             return param.target_names or ([param.target_name] if param.target_name else [])
         return [param] if isinstance(param, str) and self.dtype in ("ratio", "share") else []
 
+    def _typed(self, value: Scalar) -> Scalar:
+        return int(value) if self.dtype == "int" and isinstance(value, float) else value
+
     def choices(self) -> Sequence[Any]:
         """Of a ratio, the factors. A field that only follows from others has one choice, None."""
         if self.constant is not None:
-            return [int(self.constant) if self.dtype == "int" and isinstance(self.constant, float) else self.constant]
+            return [self._typed(self.constant)]
         if self.dtype == "share" or self.dtype in _PRODUCTS:
             return [None]
+        has_limits = bool(self.model_fields_set & {"min", "max"})
         if isinstance(listed := self.dtype_param, list) and self.dtype == "enum":
-            return listed if self.min < self.max else [self.value if self.value in listed else listed[0]]
+            is_held = has_limits and self.min == self.max
+            return [self.value if self.value in listed else listed[0]] if is_held else listed
         if self.dtype == "bool":
-            return sorted({self.min > 0.5, self.max > 0.5})
+            return sorted({self.min > 0.5, self.max > 0.5}) if has_limits else [False, True]
+        if self.dtype == "str" or (not has_limits and self.value is not None):
+            return [self._typed("" if self.value is None else self.value)]
         if self.dtype in ("int", "range"):
             step = self.dtype_param if self.dtype == "range" and isinstance(self.dtype_param, float) else 1
             return range(int(self.min), int(self.max) + 1, int(step))
@@ -111,7 +119,7 @@ class Field(Table):
         choices = self.choices()
         if isinstance(choices, range) and isinstance(self.value, int | float):
             return min(max(round((self.value - choices.start) / choices.step), 0), len(choices) - 1)
-        if self.dtype == "float" and isinstance(value := self.value, int | float) and self.constant is None:
+        if self.dtype == "float" and isinstance(value := self.value, int | float) and len(choices) > 1:
             return min(range(len(choices)), key=lambda at: abs(choices[at] - value))
         is_listed = not isinstance(choices, range) and self.value in choices
         return choices.index(self.value) if is_listed else len(choices) // 2

@@ -1,0 +1,45 @@
+"""Reads AISBench's results."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+from foothill import _files, _tables
+from foothill._errors import InputError
+
+MAX_BYTES = 1 << 20
+
+
+def _leading_number(value: object, where: object) -> float:
+    found = re.match(r"\s*\d+(\.\d*)?([eE][+-]?\d+)?", str(value))
+    if found is None or not math.isfinite(float(found[0])):
+        raise InputError(f"{where}: {str(value)[:40]!r} is not a number")
+    return float(found[0])
+
+
+def read_result(table_path: Path) -> dict[str, Any]:
+    """Its CSV and the JSON file beside it, as the result that `vllm bench serve` would have written."""
+    statistics = {"average": "mean", "median": "median", "p90": "p90", "p99": "p99"}
+    found: dict[str, float] = {}
+    with _tables.read(table_path, ["Performance Parameters"], MAX_BYTES) as table:
+        for line, cells in table:
+            name = _tables.key(cells[table.require("Performance Parameters")])
+            for title, statistic in statistics.items():
+                if (column := table.find(title)) is not None:
+                    found[f"{statistic}_{name}_ms"] = _leading_number(cells[column], f"{table_path}: line {line}")
+    path = table_path.with_suffix(".json")
+    totals = _files.read_json(path, MAX_BYTES)
+
+    def total(name: str) -> float:
+        entry = totals.get(name) if isinstance(totals, dict) else None
+        return _leading_number(entry.get("total") if isinstance(entry, dict) else entry, f"{path}: {name}")
+
+    completed = round(total("Success Requests"))
+    return found | {
+        "completed": completed,
+        "num_prompts": round(total("Total Requests")),
+        "total_input_tokens": round(found.get("mean_inputtokens_ms", 0) * completed),
+        "total_output_tokens": round(found.get("mean_outputtokens_ms", 0) * completed),
+        "output_throughput": total("Output Token Throughput"),
+    }
