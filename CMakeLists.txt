@@ -51,6 +51,7 @@ add_layer(serving llm)
 add_layer(tile kernels cost)
 if(NOT FOOTHILL_SANITIZE)
   target_compile_options(kernels PRIVATE -O3 -ffp-contract=fast)
+  set_source_files_properties(src/tile/run/numbers.cpp PROPERTIES COMPILE_OPTIONS -O3) # its loops vectorise
 endif()
 
 if(FOOTHILL_TESTS)

@@ -44,7 +44,18 @@ def test_an_output_that_is_rebound_or_returned():
     def returns(x: Tensor()):
         return x  # here
 
+    def add_to(total, x):
+        total = total + x
+
+    @pypto.jit
+    def delegates(x: Tensor(), copy: Tensor(), out: Tensor()):
+        pypto.set_vec_tile_shapes(8, 64)
+        add_to(x, x)  # an input, whose new value is used
+        add_to(out, x)  # here
+        copy[:] = x
+
     assert "`out` is rebound here but never stored" in warning(rebinds, X, X)
+    assert "`out` is rebound here but never stored" in warning(delegates, X, X, X)
     assert re.search(r"SyntaxError.*`out\[:\] = ...`", rejection(returns, X))
 
 
@@ -154,6 +165,18 @@ def test_a_tail_without_a_valid_shape_warns_only_when_there_is_one():
     )
 
 
+def test_whole_blocks_may_be_copied_into_scratch_that_is_read_with_a_valid_shape():
+    @pypto.jit
+    def total(x: ROWS, length: Tensor(), out: Tensor()):
+        pypto.set_vec_tile_shapes(16, 64)
+        scratch = pypto.tensor([64, 64], DT_FP32)
+        for first in pypto.loop(0, length[0], 16):
+            scratch[first:, :] = x[first : first + 16]
+        out[:] = pypto.view(scratch, [64, 64], [0, 0], valid_shape=[length[0], 64]).sum(0, True)
+
+    assert launch(total, X, torch.tensor([37]), X[:1]).eq(37).all()
+
+
 def test_data_beyond_a_valid_shape():
     @pypto.jit
     def widens(x: Tensor(), out: Tensor()):
@@ -204,7 +227,7 @@ def applies(x: ROWS, function):
     [
         (lambda x: x + x.cast(DT_FP16), r"FC0001.*DT_FP32 and DT_FP16.*pypto.cast\(x, pypto.DT_FP32\)"),
         (lambda x: x.cast(DT_FP16).sum(-1), "does not take DT_FP16, only .*DT_BF16, DT_FP32"),
-        (lambda x: x.to(DT_FP16), r"no .to\(\); write pypto.cast"),
+        (lambda x: x.to(DT_FP16), "no .to; write pypto.cast"),
         (lambda x: x.cast(DT_INT8), "DT_FP32 -> DT_INT32 -> DT_FP16 -> DT_INT8"),
         (lambda x: x.cast(DT_INT32) * 0.5, "TypeError.*the float 0.5"),
         (lambda x: x[:4] + x[:5], r"\[4, 64\] and \[5, 64\] do not broadcast"),
@@ -215,6 +238,17 @@ def applies(x: ROWS, function):
         (lambda x: x[:4].reshape([2, 2, 8, 8]).transpose(0, 1), "cannot swap axes 0 and 1"),
         (lambda x: pypto.scaled_mm(x), "pypto.scaled_mm: it needs a 950"),
         (lambda x: pypto.distributed.shmem_put(x), "shmem_put: a kernel runs on one card"),
+        (lambda x: x.mean(-1), "no .mean; write pypto.sum"),
+        (lambda x: pypto.sofmax(x, -1), "did you mean 'softmax'"),
+        (lambda x: pypto.max(x, -1), "takes two integers.*pypto.amax"),
+        (lambda x: torch.exp(x), "torch's functions do not take"),
+        (lambda x: x + X, "but got torch.Tensor"),
+        (lambda x: x.view(-1, 8), "use reshape"),
+        (lambda x: x[:, None], "pypto.unsqueeze"),
+        (lambda x: x[0, 0], "run-time scalar is an integer"),
+        (lambda x: pypto.where(x, x, x), "a comparison, such as"),
+        (lambda x: pypto.loop(8 / 2), "divide with //"),
+        (lambda x: pypto.set_vec_tile_shapes([8, 64]), r"as in \(32, 128\)"),
         (lambda x: {}["key"], "F00006, KeyError"),
     ],
 )
@@ -222,6 +256,47 @@ def test_misused_operators(function, pattern):
     with pytest.raises(PyptoError, match=pattern) as caught:
         launch(applies, X, function=function)
     assert f"{__file__}:{function.__code__.co_firstlineno}: " in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("function", "pattern"),
+    [
+        (lambda x: x[:8].sum(-1, True), r"shape \[8, 1\] replaces `out`, which is \[8, 64\]"),
+        (lambda x: x[64:72], "index 64 is past the end"),
+        (lambda x: x[:8].cast(DT_FP16), r"does not convert it.*pypto.cast\(x, pypto.DT_FP32\)"),
+        (lambda x: x[:8].reshape([1, 1, 1, 8, 64]).exp(), "at most 4 axes"),
+    ],
+)
+def test_doubtful_results(function, pattern):
+    @pypto.jit
+    def kernel(x: Tensor(), out: Tensor()):
+        pypto.set_vec_tile_shapes(8, 64, 8, 8, 64)
+        out[:] = function(x)
+
+    with pytest.warns(KernelWarning, match=pattern):
+        launch(kernel, X, X[:8])
+
+
+def test_what_a_loop_cannot_carry():
+    @pypto.jit
+    def halves(x: Tensor()):
+        factor = 1.0
+        for _ in pypto.loop(4):
+            factor /= 2  # here
+
+    @pypto.jit
+    def undeclared(x: Tensor()):
+        for row in pypto.loop(4):
+            total = x[row] if pypto.is_loop_begin(row) else total + x[row]  # noqa: F821, F841 # here
+
+    @pypto.jit
+    def tests_a_tensor(x: Tensor()):
+        if x > 0:  # here
+            pass
+
+    assert "`factor` is a float" in warning(halves, X)
+    assert "make it before the loop" in rejection(undeclared, X)
+    assert "pypto.where" in rejection(tests_a_tensor, X)
 
 
 def test_an_argument_that_is_not_contiguous():
@@ -243,8 +318,9 @@ def test_python_that_a_kernel_cannot_have():
     @pypto.jit
     def grows(x: Tensor()):
         pypto.set_vec_tile_shapes(8, 64)
+        y = x + x
         for _ in pypto.loop(4):  # here
-            x = pypto.concat([x, x])
+            y = pypto.concat([y, y])
 
     @pypto.jit
     def disagrees(x: ROWS, out: Tensor()):
@@ -256,7 +332,7 @@ def test_python_that_a_kernel_cannot_have():
 
     assert "cannot be left" in rejection(breaks, X)
     assert "`import` is not allowed" in rejection(imports, X)
-    assert "enters this loop as DT_FP32[64, 64] and leaves it as DT_FP32[128, 64]" in warning(grows, X)
+    assert "enters the loop as DT_FP32[64, 64] and leaves it as DT_FP32[128, 64]" in warning(grows, X)
     assert "`y` is DT_FP32[4, 64] on one side" in rejection(disagrees, X, X)
 
 

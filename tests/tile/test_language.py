@@ -140,6 +140,35 @@ def test_loops_carry_tensors_and_counters_and_swap_them_at_once():
     assert torch.equal(launch(kernel, X, torch.zeros(2, 8)), torch.cat([a, b + 12]))
 
 
+class Total:
+    def __init__(self):
+        self.value, self.count = pypto.zeros(1, 8), 0
+
+    def add(self, row):
+        self.value, self.count = self.value + row, self.count + 1
+
+
+def test_loops_and_branches_carry_what_is_inside_containers():
+    @pypto.jit
+    def kernel(x: ROWS, out: Tensor()):
+        tile()
+        first = state = [pypto.ones(1, 8), (0, "constant")]
+        sides, total = {"even": pypto.zeros(1, 8), "odd": pypto.zeros(1, 8)}, Total()
+        for index, count in pypto.loop_unroll(x.shape[0], unroll_list=[4]):
+            row = x[index : index + count].sum(0, True)
+            state = [state[0] + row, (state[1][0] + count, "constant")]
+            if index % 8 == 0:
+                sides["even"] += row
+            else:
+                sides["odd"] += row
+                total.add(row)
+        out[:] = pypto.concat([first[0], state[0] / state[1][0], *sides.values(), total.value / total.count])
+
+    even, odd = X[:4].sum(0) + X[8:12].sum(0), X[4:8].sum(0) + X[12]
+    expected = torch.stack([torch.ones(8), (X.sum(0) + 1) / 13, even, odd, odd / 2])
+    assert torch.equal(launch(kernel, X, torch.zeros(5, 8)), expected)
+
+
 def test_unrolling_takes_whole_groups_and_knows_its_ends():
     @pypto.jit
     def kernel(x: ROWS, out: Tensor()):
@@ -198,10 +227,12 @@ def signed(x, index):
 
 
 def plain_python(x):
-    try:
-        return sum((x * each for each in (1, 2)), x)
-    finally:
-        pass
+    def quadruple():
+        nonlocal x
+        x = x + x * 3
+
+    quadruple()
+    return x
 
 
 def test_helpers_of_every_kind_are_inlined():
@@ -306,6 +337,31 @@ def test_a_view_is_a_value_and_an_inplace_reshape_is_an_alias():
     assert torch.equal(cache.cpu().view(13, 8), torch.cat([-torch.ones(1, 8), X[1:]]))
 
 
+@pytest.mark.parametrize("inplace", [False, True])
+def test_scratch_may_become_the_output_before_it_is_complete(inplace):
+    @pypto.jit
+    def kernel(x: ROWS, out: Tensor([DYNAMIC, 2, 4])):
+        tile()
+        flat = pypto.tensor([13, 8], DT_FP32)
+        for row in pypto.loop(0, x.shape[0], 4):
+            flat[row:, :] = x[row : row + 4] * 2
+            out[:] = pypto.reshape(flat, [13, 2, 4], inplace=inplace)
+
+    assert torch.equal(launch(kernel, X, torch.zeros(13, 2, 4)).flatten(1), X * 2)
+    assert ("move" in kernel.ir()) != inplace
+
+
+def test_traced_scratch_from_outside_the_function_outlives_its_loop():
+    out, scratch = torch.zeros(13 * 8), pypto.tensor([13, 8], DT_FP32)
+    x, result = pypto.from_torch(X), pypto.tensor([13, 8], DT_FP32)
+    with pypto.function("copy", x, result):
+        for row in pypto.loop(13):
+            scratch[row] = x[row if pypto.cond(row < 5) else 0]
+        result[:] = scratch
+    pypto.runtime._device_run_once_data_from_host(x, pypto.from_torch(out))
+    assert torch.equal(out.view(13, 8), X[[0, 1, 2, 3, 4] + [0] * 8])
+
+
 def test_valid_shapes_follow_views_reshapes_and_products():
     @pypto.jit
     def kernel(x: ROWS, out: Tensor()):
@@ -326,7 +382,7 @@ def test_valid_shapes_follow_views_reshapes_and_products():
 def test_iterations_that_store_to_one_place_keep_their_order_on_threads():
     @pypto.jit
     def kernel(x: ROWS, places: Tensor(), out: ROWS):
-        pypto.set_vec_tile_shapes(1, 4096)
+        pypto.set_vec_tile_shapes(4096)
         for row in pypto.loop(x.shape[0]):
             out[places[row]] = x[row] + 1
 

@@ -380,6 +380,30 @@ def test_cast_modes(mode):
     )
 
 
+@pytest.mark.parametrize("mode", list(CastMode)[1:-1])
+def test_cast_modes_from_integers_and_at_the_ends_of_a_range(mode):
+    x = torch.cat([whole(-60000, 60000, 99), torch.tensor([0, 2049, -2051, 4098]).int()])
+    for source, dtype, bits in ((x, DT_FP16, 11), (x * 4099, DT_FP32, 24)):
+        units = [2 ** max(0, value.bit_length() - bits) for value in source.tolist()]
+        exact = [
+            rounded(Fraction(value, unit), mode) * unit for value, unit in zip(source.tolist(), units, strict=True)
+        ]
+        expected = torch.tensor(exact).to(torch.half if bits == 11 else torch.float32)
+        check(lambda x, to=dtype: pypto.cast(x, to, mode), lambda _, e=expected: e, source, rtol=0, atol=0)
+
+    high = 65504 if mode in (CastMode.CAST_FLOOR, CastMode.CAST_TRUNC) else math.inf
+    low = -65504 if mode in (CastMode.CAST_CEIL, CastMode.CAST_TRUNC) else -math.inf
+    ends = torch.tensor([1e6, -1e6, math.inf, math.nan])
+    check(lambda x: pypto.cast(x, DT_FP16, mode), lambda _: torch.tensor([high, low, math.inf, math.nan]).half(), ends)
+
+
+def test_the_vector_functions_are_accurate_over_their_range():
+    x = torch.cat([torch.logspace(-44, 38, 999), torch.linspace(0.01, 3, 999)])
+    for name in ("log", "tanh", "floor", "ceil", "round"):
+        function = getattr(torch, name)
+        check(getattr(pypto, name), lambda x, f=function: f(x.double()).float(), torch.cat([x, -x]), rtol=3e-7, atol=0)
+
+
 def test_cast_saturates_or_keeps_the_low_bits():
     x = torch.tensor([-300, -129, -3.7, 127, 128, 300], dtype=torch.half)
     check(lambda x: pypto.cast(x, DT_INT8, satmode=SaturationMode.ON), lambda x: x.clamp(-128, 127).char(), x)

@@ -73,6 +73,17 @@ def test_tasks_wait_for_exactly_the_tiles_that_they_read():
     assert waits == [[]] * 8 + [[0, 1, 2, 3], [4, 5, 6, 7], [8], [8], [9], [9]]
 
 
+def test_a_tile_applies_from_its_first_entry_and_an_index_keeps_the_tiles_of_a_store():
+    @pypto.jit
+    def kernel(x: Tensor(), out: Tensor()):
+        pypto.set_vec_tile_shapes(32, 8)
+        for row in pypto.loop(2):
+            out[0] = x[row] + 1
+
+    launch(kernel, torch.ones(2, 64), torch.ones(1, 64))
+    assert [task["waits_for"] for task in kernel.schedule(9)["first_tasks"]] == [[], [], [0], [1]]
+
+
 def test_stores_wait_for_overlapping_reads_and_stores_unless_parallel():
     @pypto.jit
     def kernel(x: Tensor(), y: Tensor(), out: Tensor(), parallel):
@@ -196,7 +207,7 @@ def test_a_well_tiled_matmul_takes_about_what_the_cost_model_says(dtype, k, monk
 def test_equal_launches_reuse_their_schedule():
     @pypto.jit
     def kernel(x: Tensor(), count: Tensor(), out: Tensor()):
-        pypto.set_vec_tile_shapes(1, 64)
+        pypto.set_vec_tile_shapes(64)
         for row in pypto.loop(count[0]):
             out[row] = x[row] + 1
 

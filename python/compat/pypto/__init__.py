@@ -6,8 +6,20 @@ from typing import Any
 from foothill._tile.builder import Size
 from foothill._tile.scalars import Scalar as SymbolicScalar
 from pypto import _ops as _ops
-from pypto import _options, distributed, error, experimental, frontend, operation, platform, pypto_impl, runtime
+from pypto import (
+    _options,
+    _unsupported,
+    distributed,
+    error,
+    experimental,
+    frontend,
+    operation,
+    platform,
+    pypto_impl,
+    runtime,
+)
 from pypto._control import *
+from pypto._integers import *
 from pypto._ops.composites import *
 from pypto._ops.cube import *
 from pypto._ops.elementwise import *
@@ -34,15 +46,7 @@ set_debug_options, get_debug_options = _options.setter("debug"), _options.getter
 get_runtime_options = _options.getter("runtime")
 
 
-def min(a: Size, b: Size) -> SymbolicScalar:
-    return SymbolicScalar(a).min(b)
-
-
-def max(a: Size, b: Size) -> SymbolicScalar:
-    return SymbolicScalar(a).max(b)
-
-
 def __getattr__(name: str) -> Any:
     if name.startswith("shmem_"):
         return getattr(distributed, name)
-    raise AttributeError(f"foothill's pypto has no {name!r}; docs/tile.md lists what it has")
+    raise AttributeError(f"foothill's pypto has no {name!r}{_unsupported.instead_of(name, globals())}")

@@ -1,6 +1,7 @@
 """Loops, conditions, tile shapes, and the scopes of options."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -13,7 +14,6 @@ from pypto import _options
 from pypto._ops.arguments import known
 
 __all__ = [
-    "ceildiv",
     "cond",
     "get_cube_tile_shapes",
     "get_vec_tile_shapes",
@@ -31,10 +31,10 @@ __all__ = [
 
 _MOST_TILE_AXES = 5
 _LARGEST_TILE = 2**31 - 1
+_FORMS = {"set_vec_tile_shapes": "(32, 128)", "set_cube_tile_shapes": "([mL0, mL1], [kL0, kL1], [nL0, nL1])"}
 
 
-def _range(
-    grouped: bool,
+def loop(
     *bounds: Size,
     name: str | None = None,
     idx_name: str | None = None,
@@ -48,16 +48,12 @@ def _range(
     factors = sorted({1, *(known("loop", "an unroll factor", each) for each in unroll_list or ())}, reverse=True)
     if factors[-1] < 1 or not step.terms:
         raise mistake(ValueError, f"[loop] the step is {step} and the unroll factors {factors}; none may be 0")
-    title = idx_name or name or ""
-    return control.Range(start, stop, step, factors, grouped, title, bool(submit_before_loop), bool(parallel), here())
-
-
-def loop(*bounds: Size, **keywords: Any) -> control.Range:
-    return _range(False, *bounds, **keywords)
+    title = str(idx_name or name or "")
+    return control.Range(start, stop, step, factors, False, title, bool(submit_before_loop), bool(parallel), here())
 
 
 def loop_unroll(*bounds: Size, **keywords: Any) -> control.Range:
-    return _range(True, *bounds, **keywords)
+    return dataclasses.replace(loop(*bounds, **keywords), grouped=True)
 
 
 def is_loop_begin(index: Size) -> Scalar:
@@ -74,10 +70,6 @@ def cond(condition: Any) -> Any:
     return condition
 
 
-def ceildiv(a: Size, b: Size) -> Size:
-    return (a + b - 1) // b
-
-
 def _set(**changes: Any) -> None:
     scope = builder.scope()
     scope.setting = scope.setting._replace(**changes)
@@ -86,7 +78,9 @@ def _set(**changes: Any) -> None:
 def _tile_sizes(function: str, sizes: Any, counts: range) -> list[int]:
     if not isinstance(sizes, (list, tuple)) or len(sizes) not in counts:
         wanted = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
-        raise mistake(ValueError, f"[{function}] expected {wanted} sizes, but got {sizes!r}")
+        raise mistake(ValueError, f"[{function}] expected {wanted} sizes, as in {_FORMS[function]}, but got {sizes!r}")
+    if any(isinstance(size, (list, tuple)) for size in sizes):
+        raise mistake(TypeError, f"[{function}] expected ints, as in {_FORMS[function]}, but got {sizes!r}")
     found = [known(function, "a tile's size", size) for size in sizes]
     if not 1 <= min(found) <= max(found) <= _LARGEST_TILE:
         raise mistake(ValueError, f"[{function}] a tile's sizes must be positive ints of 32 bits, but are {found}")

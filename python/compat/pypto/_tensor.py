@@ -12,8 +12,7 @@ from foothill._tile.builder import DYNAMIC, Size, Value
 from foothill._tile.errors import mistake
 from foothill._tile.scalars import Scalar, is_integer, is_symbolic, plain, scalar
 from pypto._types import CachePolicy, DataType, StatusType, TileOpFormat
-
-_CASTS = {"to": "...", "type": "...", "float": "pypto.DT_FP32", "half": "pypto.DT_FP16", "bfloat16": "pypto.DT_BF16"}
+from pypto._unsupported import instead_of
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
@@ -123,9 +122,8 @@ class Tensor(Value):
     def __getattr__(self, name: str) -> Any:
         if name in pypto._ops.METHODS:
             return functools.partial(getattr(pypto, name), self)
-        if name in _CASTS:
-            raise mistake(TypeError, f"a pypto tensor has no .{name}(); write pypto.cast(x, {_CASTS[name]})")
-        raise AttributeError(f"a pypto tensor has no attribute {name!r}")
+        remedy = "" if name.startswith("_") else instead_of(name, pypto._ops.METHODS)
+        raise AttributeError(f"a pypto tensor has no .{name}{remedy}")
 
     def __getitem__(self, key: Any) -> Any:
         return pypto._ops.indexing.read(self, key)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -25,7 +26,7 @@ _NZ_ROWS = 16
 @dataclasses.dataclass
 class _Recording:
     executable: Executable
-    parameters: list[tuple[str, DataType]]
+    parameters: list[tuple[str, DataType, list[int]]]
 
 
 _recordings: list[_Recording] = []  # at most the last
@@ -52,7 +53,7 @@ def function(name: str, *tensors: Any) -> Iterator[None]:
                 recorded.name_sizes(parameter.declared or (), parameter)
             yield
         executable = Executable(recorded, name, [parameter.title for parameter in parameters])
-    _recordings[:] = [_Recording(executable, [(parameter.title, parameter.dtype) for parameter in parameters])]
+    _recordings[:] = [_Recording(executable, [(each.title, each.dtype, each.static) for each in parameters])]
 
 
 def from_torch(
@@ -99,7 +100,11 @@ def _device_run_once_data_from_host(*tensors: Any) -> None:
     if len(given) != len(recording.parameters) or any(each.data is None for each in given):
         problem = f"the function takes {len(recording.parameters)} tensors, each from pypto.from_torch"
         raise mistake(ValueError, problem, error=PyptoRtError)
-    for (name, dtype), each in zip(recording.parameters, given, strict=True):
+    arguments = []
+    for (name, dtype, shape), each in zip(recording.parameters, given, strict=True):
         if not carries(each.dtype, dtype):
             raise mistake(TypeError, f"`{name}` was recorded as {dtype.name}, not {each.item}", error=PyptoRtError)
-    recording.executable.run([each.data for each in given], from_host=True)
+        # The device is given only the bytes of a static tensor.
+        fits = DYNAMIC not in shape and math.prod(shape) == each.data.numel()
+        arguments.append(each.data.view(shape) if fits else each.data)
+    recording.executable.run(arguments, from_host=True)

@@ -66,6 +66,10 @@ class Value:
     def describe(self) -> str:
         return f"{self.item}{self.static}".replace(str(DYNAMIC), "?")
 
+    @property
+    def never_read(self) -> bool:
+        return self.read_at <= self.made_at and not self.stands_for
+
     def note_read(self, clock: int) -> None:
         pending = [self]
         while pending:
@@ -78,6 +82,14 @@ class Value:
         self.register, self.item, self.static, self.nz = described
 
 
+class BareView(NamedTuple):
+    value: Value
+    place: Place
+    axis: int
+    size: int
+    offset: Scalar
+
+
 @dataclasses.dataclass(eq=False)
 class Loop:
     start: Scalar
@@ -88,7 +100,7 @@ class Loop:
     repeats: bool
     # The variables that its tensors' offsets and sizes use, and its views without a valid shape.
     used: set[Atom] = dataclasses.field(default_factory=set)
-    bare_views: list[tuple[Place, int, int, Scalar]] = dataclasses.field(default_factory=list)  # axis, size, offset
+    bare_views: list[BareView] = dataclasses.field(default_factory=list)
 
 
 @dataclasses.dataclass
@@ -295,7 +307,10 @@ class Builder:
         if value.owner is not self:
             if value.owner is not None or DYNAMIC in value.static:
                 raise mistake(ValueError, f"`{value.title or value.describe()}` is no tensor of this kernel")
+            # It was made before the kernel, so it outlives every loop.
+            inner, self.scope = self.scope, Scope()
             self.declare(value, value.static or [1])
+            self.scope = inner
         return value.register
 
     def name(self, value: Value, title: str) -> None:

@@ -5,18 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from foothill._tile.builder import Builder, Loop, Value, current, not_carried
-from foothill._tile.errors import Place, PyptoError, mistake, warn
+from foothill._tile.containers import Names, Shell, Unsettled, flatten, unflatten
+from foothill._tile.errors import KernelSyntaxError, Place, PyptoError, mistake, warn
 from foothill._tile.paths import Paths
 from foothill._tile.scalars import Atom, Scalar, is_integer, is_symbolic, of_atom, scalar
-
-Names = dict[str, Any]
-
-
-@dataclasses.dataclass
-class Unsettled:
-    """What a name holds after the sides of a run-time branch gave it values that no register or variable can join."""
-
-    reason: str
 
 
 def _same(a: object, b: object) -> bool:
@@ -24,8 +16,8 @@ def _same(a: object, b: object) -> bool:
         return scalar(a).key == scalar(b).key
     if isinstance(a, (Value, Scalar)) or isinstance(b, (Value, Scalar)):
         return a is b
-    if isinstance(a, (list, tuple)) and isinstance(b, type(a)):
-        return len(a) == len(b) and all(map(_same, a, b))
+    if isinstance(a, Shell) and isinstance(b, Shell):
+        return a.container is b.container
     return a is b or (type(a) is type(b) and (a == b) is True)
 
 
@@ -43,10 +35,10 @@ def _rebind(builder: Builder, bound: Value, value: Value, block: int | None = No
 
 def _join(builder: Builder, name: str, sides: Sequence[Any], blocks: Sequence[int]) -> Any:
     first, second = sides
-    if _same(first, second) or isinstance(first, Unsettled):
-        return first
-    if isinstance(second, Unsettled):
+    if _same(first, second) or isinstance(second, Unsettled):
         return second
+    if isinstance(first, Unsettled):
+        return first
     if isinstance(first, Value) and isinstance(second, Value):
         if first.type == second.type:
             joined = _bind(builder, name, first, blocks[0])
@@ -59,9 +51,8 @@ def _join(builder: Builder, name: str, sides: Sequence[Any], blocks: Sequence[in
         for side, block in zip(sides, blocks, strict=True):
             builder.emit("set", scalars=[side], variable=atom, block=block)
         return of_atom(atom)
-    elif type(first) in (list, tuple) and type(second) is type(first) and len(first) == len(second):
-        parts = [_join(builder, name, pair, blocks) for pair in zip(first, second, strict=True)]
-        return next((part for part in parts if isinstance(part, Unsettled)), type(first)(parts))
+    elif isinstance(first, Shell) and isinstance(second, Shell) and first.is_like(second):
+        return first.copied()
     elif any(side is None for side in sides) and any(isinstance(side, Value) for side in sides):
         return second if first is None else first
     shown = [side.describe() if isinstance(side, Value) else repr(side) for side in sides]
@@ -75,12 +66,12 @@ def branch(condition: Scalar, sides: Sequence[Callable[[], Names]], place: Place
     ends = []
     for side, block in zip(sides, blocks, strict=True):
         outer = builder.enter(block)
-        ends.append(side())
+        ends.append(flatten(side()))
         builder.scope = outer
     first, second = ends
     joined = {name: _join(builder, name, (first[name], second[name]), blocks) for name in first if name in second}
     builder.emit("if", scalars=[condition], blocks=blocks, place=place)
-    return first | second | joined
+    return unflatten(first | second | joined)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -148,39 +139,46 @@ class Range:
                     break
             self._close(builder, stretch, loop, block)
 
-    def record(self, name: str, names: Names, body: Callable[[Any, Names], Names]) -> Names:
-        """`names` are those that the body assigns. It gets them as an iteration starts, and gives them as it ends."""
+    def record(self, name: str, given: Names, body: Callable[[Any, Names], Names]) -> Names:
+        """The body gets the names that it may change as an iteration starts, and gives them as it ends."""
         builder = current()
-        after = names
+        after = names = flatten(given)
+        # Integers and the items of containers count as constants, until the body turns out to change them.
+        moving = {key for key, value in given.items() if isinstance(value, Value) or is_symbolic(value)}
         for stretch in self._stretches():
-            # Integers count as constants until the body turns out to change them.
-            counters: set[str] = set()
             while True:
                 loop, block = self._open(builder, stretch, name)
-                carried = _carriers(builder, names, counters) if loop.repeats or stretch.at_most(0) else {}
+                carried = _carriers(builder, names, moving) if loop.repeats or stretch.at_most(0) else {}
                 outer = builder.enter(block, loop)
                 size = stretch.step.concrete() if stretch.step.is_concrete() else stretch.step
-                ends = body((loop.index, size) if self.grouped else loop.index, names | carried)
-                changed = {
-                    key
-                    for key in names.keys() & ends.keys() - carried.keys()
-                    if loop.repeats and is_integer(names[key]) and is_integer(ends[key])
-                    if not _same(names[key], ends[key])
-                }
-                if not changed:
+                ends = flatten(body((loop.index, size) if self.grouped else loop.index, unflatten(names | carried)))
+                changed = {key for key in names.keys() & ends.keys() - moving if _moves(names[key], ends[key])}
+                if not changed or not loop.repeats:
                     break
-                counters |= changed
+                moving |= changed
+                # The container that was replaced keeps its items.
+                names |= {
+                    key: names[key].copied()
+                    for key, end in ends.items()
+                    if isinstance(names.get(key), Shell) and not _same(names[key], end)
+                }
                 builder.scope = outer
             after = _carry(builder, carried, ends, self.place)
             # The next stretch, too, starts from what this one could not carry.
             names = names | {key: after[key] for key in names.keys() & after.keys() if _follows(names[key], after[key])}
             builder.scope = outer
             self._close(builder, stretch, loop, block)
-        return after
+        return unflatten(after)
 
 
 def left_early(place: Place) -> PyptoError:
-    return mistake(SyntaxError, "a pypto.loop takes no break, continue or return; put the rest under an `if`", place)
+    problem = "a pypto.loop takes no break, continue or return; put the rest under an `if`"
+    return mistake(SyntaxError, problem, place, KernelSyntaxError)
+
+
+def _moves(start: object, end: object) -> bool:
+    alike = (isinstance(start, Value) and isinstance(end, Value)) or (is_integer(start) and is_integer(end))
+    return alike and not _same(start, end)
 
 
 def _follows(start: object, end: object) -> bool:
@@ -189,11 +187,11 @@ def _follows(start: object, end: object) -> bool:
     return is_integer(start) and is_integer(end)
 
 
-def _carriers(builder: Builder, names: Names, counters: set[str]) -> Names:
+def _carriers(builder: Builder, names: Names, moving: set[str]) -> Names:
     return {
         name: _bind(builder, name, value) if isinstance(value, Value) else builder.snapshot(name, value)
         for name, value in names.items()
-        if isinstance(value, Value) or is_symbolic(value) or name in counters
+        if name in moving
     }
 
 
@@ -246,7 +244,7 @@ def _check_tail(builder: Builder, loop: Loop) -> None:
         return
     length, block = covered
     loads: set[Atom] = {atom for atom in length.sources if atom.form == "load"}
-    for place, axis, size, offset in loop.bare_views:
+    for _, place, axis, size, offset in loop.bare_views:
         own = loads - offset.sources - loop.start.sources
         if own and not own & loop.used and size == block and loop.index.atom in offset.sources:
             used = [set(outer.used) for outer in builder.scope.loops]

@@ -82,6 +82,11 @@ def mistake(
     return error(f"ErrCode: {code}, {kind.__name__}: {file}:{line}: {message}" + (f"\n    {source}" if source else ""))
 
 
+def kind_of(value: object) -> str:
+    """Two libraries have a `Tensor`."""
+    return ("torch." if type(value).__module__.startswith("torch") else "") + type(value).__name__
+
+
 def from_core(failure: Exception, error: type[PyptoError]) -> PyptoError | None:
     """The same mistake, if the compiler or the interpreter has found one."""
     if found := re.fullmatch(r"(F[0-9A-F]{5}) (.*?):(\d+): (.*)", str(failure), re.DOTALL):

@@ -7,6 +7,7 @@ from typing import Any
 
 from foothill._tile import control
 from foothill._tile.builder import current
+from foothill._tile.containers import Unsettled
 from foothill._tile.errors import here, mistake
 from foothill._tile.scalars import Scalar, is_symbolic, scalar
 
@@ -71,9 +72,21 @@ def choose(condition: Any, then: Later, otherwise: Later) -> Any:
     if not is_symbolic(condition):
         return then() if condition else otherwise()
     chosen = control.branch(condition, [lambda: {"": then()}, lambda: {"": otherwise()}], here())[""]
-    if isinstance(chosen, control.Unsettled):
+    if isinstance(chosen, Unsettled):
         raise mistake(TypeError, f"this expression {chosen.reason}")
     return chosen
+
+
+def tested(condition: Any) -> Any:
+    return condition if is_symbolic(condition) else bool(condition)
+
+
+def iterated(items: Any, unpacked: bool) -> Any:
+    if not isinstance(items, control.Range):
+        return iter(items)
+    if unpacked and not items.grouped:
+        raise mistake(TypeError, "pypto.loop gives only an index; it is pypto.loop_unroll that gives (index, count)")
+    return items
 
 
 def asserted(condition: Any) -> Any:

@@ -257,7 +257,8 @@ def scalar(value: Any) -> Scalar:
     if isinstance(value, Scalar):
         return value
     if not is_integer(value):
-        raise mistake(TypeError, f"expected an integer, but got {value!r}")
+        remedy = "; divide with // or pypto.ceildiv" if isinstance(value, float) else ""
+        raise mistake(TypeError, f"expected an integer, but got {value!r}{remedy}")
     return _of({(): int(value)})
 
 

@@ -37,7 +37,18 @@ class Facts:
     """Of a statement and all within it."""
 
     assigned: dict[str, int] = dataclasses.field(default_factory=dict)  # the first line for each name
+    updated: set[str] = dataclasses.field(default_factory=set)  # those assigned from their own value
     returns: int = 0  # the line of a `return`
+
+
+def _updated(statement: ast.stmt) -> str | None:
+    """The name in `n += 1` or `n = n + 1`."""
+    match statement:
+        case ast.AugAssign(target=ast.Name(id=name)):
+            return name
+        case ast.Assign(targets=[ast.Name(id=name)], value=ast.BinOp(left=left, right=right)):
+            return name if name in (getattr(left, "id", None), getattr(right, "id", None)) else None
+    return None
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -65,6 +76,9 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(node, (ast.For, ast.While)) and node.orelse:
             self._refuse("`else` after a loop", node)
         self._open.append(Facts())
+        if updated := _updated(node):
+            for facts in self._open:
+                facts.updated.add(updated)
         for facts in self._open if kind is ast.Return else ():
             facts.returns = facts.returns or node.lineno
         made = super().visit(node)
@@ -85,6 +99,8 @@ class _Rewriter(ast.NodeTransformer):
         )
 
     def _later(self, node: ast.expr) -> ast.expr:
+        if any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node)):
+            self._refuse("`:=` in a part that may be skipped", node)
         return ast.copy_location(ast.Lambda(ast.arguments([], [], None, [], [], None, []), self.visit(node)), node)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
@@ -92,6 +108,22 @@ class _Rewriter(ast.NodeTransformer):
             node.body = [self.visit(statement) for statement in node.body]
         else:  # it gets its own turn when it is called
             self._assign(node.name, node.lineno)
+            for inner in ast.walk(node):
+                if isinstance(inner, ast.Nonlocal):
+                    self._refuse(_UNSUPPORTED[ast.Nonlocal], inner)
+        return node
+
+    def visit_If(self, node: ast.If | ast.While) -> ast.AST:
+        self.generic_visit(node)
+        node.test = self._hook("tested", node.test, node.test)
+        return node
+
+    visit_While = visit_If
+
+    def visit_For(self, node: ast.For) -> ast.AST:
+        self.generic_visit(node)
+        unpacked = ast.copy_location(ast.Constant(isinstance(node.target, ast.Tuple)), node.iter)
+        node.iter = self._hook("iterated", node.iter, node.iter, unpacked)
         return node
 
     def visit_comprehension(self, node: ast.comprehension) -> ast.AST:

@@ -15,8 +15,8 @@ from typing import Any
 
 from foothill._tile import control, hooks
 from foothill._tile.builder import Value, current
-from foothill._tile.control import Names, Unsettled
-from foothill._tile.errors import KernelSyntaxError, ParserError, Place, PyptoError, is_ours, mistake, warn
+from foothill._tile.containers import Names, Unsettled, flatten, holds_run_time_values, unflatten
+from foothill._tile.errors import KernelSyntaxError, ParserError, Place, PyptoError, here, is_ours, mistake, warn
 from foothill._tile.scalars import is_symbolic
 from foothill._tile.source import HOOKS, ITEM, Source, source_of
 
@@ -37,6 +37,7 @@ class _Frame:
         self.names: Names = {name: value for name, value in function.__globals__.items() if name not in source.locals}
         self.names |= captured(function) | arguments
         self.names[HOOKS] = types.SimpleNamespace(**vars(hooks), callee=functools.partial(callee, caller=self))
+        self.rebound_by_helpers: dict[str, Place] = {}
         self._unsettled: Names = {}
         self._python_loops = 0
 
@@ -47,10 +48,13 @@ class _Frame:
         try:
             return eval(self.source.code(node), self.names)
         except NameError as error:
-            if error.name not in self._unsettled:
-                raise
-            problem = f"`{error.name}` {self._unsettled[error.name].reason}"
-            raise mistake(TypeError, f"{problem}; give it one type and shape", self._place(node)) from None
+            if error.name in self._unsettled:
+                problem = f"`{error.name}` {self._unsettled[error.name].reason}; give it one type and shape"
+                raise mistake(TypeError, problem, self._place(node)) from None
+            if error.name in self.source.locals and current().scope.loops:
+                problem = f"`{error.name}` has no value here. To carry it from an earlier iteration, make it before the"
+                raise mistake(NameError, f"{problem} loop, with pypto.tensor", self._place(node), ParserError) from None
+            raise
 
     def run(self, statements: Sequence[ast.stmt]) -> _Exit | None:
         for at, statement in enumerate(statements):
@@ -84,26 +88,26 @@ class _Frame:
         self._unsettled = {name: value for name, value in values.items() if isinstance(value, Unsettled)}
         self.names |= {name: value for name, value in values.items() if name not in self._unsettled}
 
-    def _assigned(self, statements: Sequence[ast.stmt]) -> Names:
-        """What the names that these statements assign hold now."""
+    def _changeable(self, statements: Sequence[ast.stmt]) -> Names:
+        """The names that these statements assign, and the containers whose items they might."""
         names = {name for statement in statements for name in self.source.facts[statement].assigned}
-        return {name: value for name, value in self._locals().items() if name in names}
+        return {name: value for name, value in self._locals().items() if name in names or holds_run_time_values(value)}
 
     def _if(self, statement: ast.If, rest: Sequence[ast.stmt]) -> _Exit | None:
         condition = self.evaluate(statement.test)
         if not is_symbolic(condition):
             return self.run([*(statement.body if condition else statement.orelse), *rest])
         before = self._locals()
-        exits = []
+        items, exits = flatten(before), []
 
         def side(body: Sequence[ast.stmt]) -> Names:
-            self._restore(before)
+            self._restore(unflatten(items))
             ended = self.run([*body, *rest])
             if ended and (self._python_loops or not isinstance(ended.statement, ast.Return)):
                 problem = f"a loop cannot be left under `{condition}`, which is known only at run time"
                 raise mistake(SyntaxError, problem, self._place(ended.statement), KernelSyntaxError)
             exits.extend([ended] if ended else [])
-            return {_RESULT: ended.value} if ended else self._assigned([statement, *rest])
+            return {_RESULT: ended.value} if ended else self._changeable([statement, *rest])
 
         sides = [functools.partial(side, body) for body in (statement.body, statement.orelse)]
         after = control.branch(condition, sides, self._place(statement))
@@ -148,11 +152,16 @@ class _Frame:
             self._assign(statement.target, item)
             if ended := self.run(statement.body):
                 raise control.left_early(self._place(ended.statement))
-            return {name: value for name, value in self._assigned([statement]).items() if name not in targets}
+            return {name: value for name, value in self._changeable([statement]).items() if name not in targets}
 
-        carried = {name: value for name, value in self._assigned([statement]).items() if name not in targets}
+        carried = {name: value for name, value in self._changeable([statement]).items() if name not in targets}
         after = over.record(targets[0] if targets else over.name, carried, body)
         self._restore(before | {name: self.names[name] for name in targets if name in self.names} | after)
+        for name in self.source.facts[statement].updated:
+            if isinstance(before.get(name), float) and isinstance(after.get(name), float):
+                problem = f"`{name}` is a float, and a loop carries only tensors and integers, so every iteration"
+                place = self.source.file, self.source.facts[statement].assigned[name]
+                warn(f"{problem} starts from {before[name]}; keep it in a tensor", place)
 
 
 def captured(function: types.FunctionType) -> Names:
@@ -181,7 +190,8 @@ def _inline(function: types.FunctionType, source: Source, caller: _Frame | None,
     for parameter, given in bound.arguments.items():
         now = frame.names.get(parameter)
         if caller and isinstance(given, Value) and isinstance(now, Value) and now is not given:
-            caller.names |= {name: now for name in caller.source.locals if caller.names.get(name) is given}
+            for name in [name for name in caller.source.locals if caller.names.get(name) is given]:
+                caller.names[name], caller.rebound_by_helpers[name] = now, here()
     return ended.value if ended else None
 
 
@@ -208,7 +218,10 @@ def _at_its_line(error: Exception, otherwise: Place) -> PyptoError:
         file = traceback.tb_frame.f_code.co_filename
         place = place if _is_library(file) else (file, traceback.tb_lineno)
         traceback = traceback.tb_next
-    return mistake(type(error), str(error), place, ParserError)
+    message = str(error)
+    if isinstance(error, TypeError) and message.endswith("must be Tensor, not Tensor"):
+        message = "torch's functions do not take a kernel's tensors; use pypto's"
+    return mistake(type(error), message, place, ParserError)
 
 
 def run_kernel(function: Callable[..., object], arguments: inspect.BoundArguments) -> None:
@@ -227,24 +240,26 @@ def run_kernel(function: Callable[..., object], arguments: inspect.BoundArgument
         raise mistake(SyntaxError, problem, (source.file, source.whole.returns), KernelSyntaxError)
     try:
         if source and isinstance(function, types.FunctionType):
-            _Frame(function, source, arguments.arguments).run(source.body)
+            frame = _Frame(function, source, arguments.arguments)
+            frame.run(source.body)
         else:
             callee(function)(*arguments.args, **arguments.kwargs)
+            return
     except PyptoError as error:
         raise error.with_traceback(None) from None  # its text has the user's line, and the rest is ours
     except Exception as error:
         raise _at_its_line(error, builder.place) from error
-    if source:
-        _warn_of_rebinding(source, arguments.arguments)
+    _warn_of_rebinding(frame, arguments.arguments)
 
 
-def _warn_of_rebinding(source: Source, arguments: Names) -> None:
-    stored = current().stored
+def _warn_of_rebinding(frame: _Frame, arguments: Names) -> None:
+    """An input may be rebound: it is read, and so is its new value."""
+    stored, source = current().stored, frame.source
     for name, value in arguments.items():
-        line = source.whole.assigned.get(name)
-        if line and isinstance(value, Value) and value.register not in stored and not (value.read_at and stored):
-            warn(
-                f"`{name}` is rebound here but never stored, so the caller's tensor stays as it was; "
-                f"write `{name}[:] = ...`",
-                (source.file, line),
-            )
+        line, last = source.whole.assigned.get(name), frame.names.get(name)
+        place = (source.file, line) if line else frame.rebound_by_helpers.get(name)
+        if not place or not isinstance(value, Value) or value.register in stored:
+            continue
+        if not value.read_at or not stored or (isinstance(last, Value) and last.never_read):
+            problem = f"`{name}` is rebound here but never stored, so the caller's tensor stays as it was"
+            warn(f"{problem}; write `{name}[:] = ...`", place)

@@ -76,13 +76,12 @@ constexpr Op map(std::string_view name, int inputs, Items accepts, Real real, In
   return {name, Kind::elementwise, inputs, accepts, &rules::kBroadcast, nullptr, cost, real, integer, simd};
 }
 
-constexpr Op test(std::string_view name, int inputs, Items accepts, Real real, Integer integer = nullptr) {
-  return {name, Kind::elementwise, inputs, accepts, &rules::kPredicate, nullptr, kOther, real, integer};
+constexpr Op test(std::string_view name, int inputs, Items accepts, Real real, Integer integer,
+                  Simd simd = Simd::none) {
+  return {name, Kind::elementwise, inputs, accepts, &rules::kPredicate, nullptr, kOther, real, integer, simd};
 }
 
-constexpr Op compare(std::string_view name, Simd simd) {
-  return {name, Kind::elementwise, 2, kCompared, &rules::kPredicate, nullptr, kOther, nullptr, nullptr, simd};
-}
+constexpr Op compare(std::string_view name, Simd simd) { return test(name, 2, kCompared, nullptr, nullptr, simd); }
 
 constexpr Op fold(std::string_view name, Items accepts, Real real, Integer integer, Cost cost, Simd simd) {
   return {name, Kind::reduce, 1, accepts, &rules::kReduce, compute::reduce, cost, real, integer, simd};
@@ -113,7 +112,7 @@ constexpr Op kOps[] = {
     map("maximum", 2, kF | kI, nullptr, larger, kOther, Simd::maximum),
     map("minimum", 2, kF | kI, nullptr, smaller, kOther, Simd::minimum),
     map("exp", 1, kF, nullptr, nullptr, kExp, Simd::exp),
-    map("log", 1, kF, REAL(std::log(a)), nullptr, kExp),
+    map("log", 1, kF, nullptr, nullptr, kExp, Simd::log),
     map("sqrt", 1, kF, nullptr, nullptr, kRoot, Simd::root),
     map("rsqrt", 1, kF, nullptr, nullptr, kRoot, Simd::inverse_root),
     map("reciprocal", 1, kF, nullptr, nullptr, {0.98673, 0.00989}, Simd::inverse),
@@ -121,10 +120,10 @@ constexpr Op kOps[] = {
     map("abs", 1, kNumbers, nullptr, INTEGER(times(a, a < 0 ? -1 : 1)), kOther, Simd::magnitude),
     map("relu", 1, kNumbers, nullptr, INTEGER(larger(a, 0)), kOther, Simd::rectify),
     map("sign", 1, kNumbers, REAL((a > 0) - (a < 0)), INTEGER((a > 0) - (a < 0))),
-    map("ceil", 1, kNumbers, REAL(std::ceil(a)), INTEGER(a)),
-    map("floor", 1, kNumbers, REAL(std::floor(a)), INTEGER(a)),
-    map("trunc", 1, kNumbers, REAL(std::trunc(a)), INTEGER(a)),
-    map("round", 1, kNumbers, REAL(std::nearbyint(a)), INTEGER(a)),
+    map("ceil", 1, kNumbers, nullptr, INTEGER(a), kOther, Simd::ceil),
+    map("floor", 1, kNumbers, nullptr, INTEGER(a), kOther, Simd::floor),
+    map("trunc", 1, kNumbers, nullptr, INTEGER(a), kOther, Simd::truncate),
+    map("round", 1, kNumbers, nullptr, INTEGER(a), kOther, Simd::nearest),
     map("exp2", 1, kF, REAL(std::exp2(a))),
     map("expm1", 1, kF, REAL(std::expm1(a))),
     map("log2", 1, kF, REAL(std::log2(a))),
@@ -141,7 +140,7 @@ constexpr Op kOps[] = {
     map("atan", 1, kF, REAL(std::atan(a))),
     map("sinh", 1, kF, REAL(std::sinh(a))),
     map("cosh", 1, kF, REAL(std::cosh(a))),
-    map("tanh", 1, kF, REAL(std::tanh(a))),
+    map("tanh", 1, kF, nullptr, nullptr, kOther, Simd::tanh),
     map("asinh", 1, kF, REAL(std::asinh(a))),
     map("acosh", 1, kF, REAL(std::acosh(a))),
     map("atanh", 1, kF, REAL(std::atanh(a))),
@@ -156,7 +155,7 @@ constexpr Op kOps[] = {
     map("ceil_div", 2, kNumbers, REAL(std::ceil(static_cast<float>(a / b))),
         INTEGER(times(floored_quotient(times(a, -1), b), -1))),
     map("gcd", 2, kIntegers, nullptr, INTEGER(std::gcd(a, b))),
-    map("bitwise_and", 2, kIntegers | items(Item::boolean), REAL(a != 0 && b != 0), INTEGER(a& b)),
+    map("bitwise_and", 2, kIntegers | items(Item::boolean), nullptr, INTEGER(a& b), kOther, Simd::both),
     map("bitwise_or", 2, kIntegers | items(Item::boolean), REAL(a != 0 || b != 0), INTEGER(a | b)),
     map("bitwise_xor", 2, kIntegers | items(Item::boolean), REAL(a != b), INTEGER(a ^ b)),
     map("bitwise_not", 1, kIntegers | items(Item::boolean), REAL(a == 0), INTEGER(~a)),
@@ -168,8 +167,8 @@ constexpr Op kOps[] = {
     compare("le", Simd::at_most),
     compare("gt", Simd::greater),
     compare("ge", Simd::at_least),
-    test("logical_not", 1, kTruths, REAL(a == 0), INTEGER(a == 0)),
-    test("logical_and", 2, kTruths, REAL(a != 0 && b != 0), INTEGER(a != 0 && b != 0)),
+    test("logical_not", 1, kTruths, nullptr, INTEGER(a == 0), Simd::is_zero),
+    test("logical_and", 2, kTruths, nullptr, INTEGER(a != 0 && b != 0), Simd::both),
     test("isnan", 1, kNumbers, REAL(std::isnan(a)), INTEGER(0)),
     test("isfinite", 1, kNumbers, REAL(std::isfinite(a)), INTEGER(1)),
     test("signbit", 1, kNumbers, REAL(std::signbit(a)), INTEGER(a < 0)),

@@ -85,6 +85,7 @@ enum class Simd : std::uint8_t {
   at_most,
   greater,
   at_least,
+  both,
   // Of one.
   exp,
   root,
@@ -93,6 +94,13 @@ enum class Simd : std::uint8_t {
   negate,
   magnitude,
   rectify,
+  log,
+  tanh,
+  is_zero,
+  nearest,
+  floor,
+  ceil,
+  truncate,
   // Of three.
   select,
   convert,  // which has no kernel of this kind

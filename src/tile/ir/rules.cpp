@@ -4,24 +4,22 @@
 namespace foothill::tile {
 namespace {
 
-constexpr int kMostComputedAxes = 4;
-
 void check_inputs(const Checked& c) {
   const Op& op = *c.instruction.op;
   if (std::ssize(c.instruction.inputs) < op.inputs) c.fail(kBadProgram, text("takes ", op.inputs, " tensors"));
   if (c.instruction.inputs.empty()) return;
   const bool computable = c.instruction.author != Author::user && among(c[0].item, kFloats) && (op.accepts & kFloats);
   if (!among(c[0].item, op.accepts) && !computable) {
+    const std::string remedy = op.accepts == items(Item::boolean)
+                                   ? "make a condition with a comparison, such as x > 0"
+                                   : text("convert with pypto.cast(x, pypto.",
+                                          among(Item::fp32, op.accepts) ? Item::fp32 : Item::int32, ") first");
     c.fail(is_cube(op.kind) ? kBadMatmul : kBadItem,
-           text("does not take ", c[0].item, ", only ", names(op.accepts), "; convert with pypto.cast(x, pypto.",
-                among(Item::fp32, op.accepts) ? Item::fp32 : Item::int32, ") first"));
+           text("does not take ", c[0].item, ", only ", names(op.accepts), "; ", remedy));
   }
   if (op.kind < Kind::elementwise || op.kind > Kind::rearrange || c.instruction.author != Author::user) return;
   for (Index input = 0; input < std::ssize(c.instruction.inputs); ++input) {
     if (c[input].nz) c.fail(kBadValue, title(c[input]) + " is in TILEOP_NZ format, which only matmul reads");
-    if (op.kind <= Kind::along && c[input].shape.rank > kMostComputedAxes) {
-      c.fail(kBadValue, text("takes 1 to 4 axes, but got shape ", c[input].shape, "; reshape it first"));
-    }
   }
 }
 

@@ -4,6 +4,7 @@ namespace foothill::tile {
 
 void lower(Program& program, Wanted wanted) {
   verify(program);
+  place_outputs(program);
   find_aliases(program);
   check_scratch(program);
   remove_dead_code(program, wanted);

@@ -16,6 +16,14 @@ void lower(Program& program, Wanted wanted);
 // Every number in the program names something that exists.
 void verify(const Program& program);
 
+// Scratch that becomes an output by a reshape in place lives in that output from the start:
+//
+//   s = tensor                       s = reshape_inplace out
+//   loop                             loop
+//     assemble s v             ->      assemble s v
+//     move out (reshape_inplace s)
+void place_outputs(Program& program);
+
 // Finds which registers may share memory, and which memory is stored into.
 void find_aliases(Program& program);
 

@@ -17,6 +17,7 @@ constexpr Index kL0Product = 128 * kKiB;
 constexpr Index kBiasBuffer = kKiB;
 constexpr Index kScaleBuffer = 2 * kKiB;
 constexpr Index kBlockBytes = 32;
+constexpr int kMostComputedAxes = 4;
 constexpr Index kMostTileOperands = 18000;  // beyond this, a core's 32 KB stack overflows
 
 std::string vector_call(const Dims& tile) {
@@ -79,13 +80,15 @@ void check_count(Program& program, const Instruction& instruction, const Dims& t
   if (count * (1 + std::ssize(instruction.inputs)) < kMostTileOperands) return;
   const double dispatch = kDispatchCycles + kCompletionCycles;
   const double compute = op_cycles(instruction.op->cost, Item::fp32, tile.elements() * bytes, 1);
-  add_warning(program.warnings, instruction.line,
-              text("the tile is far too small: ", tile, " cuts this ", instruction.op->name, " of ", domain, " into ",
-                   count, " tiles. From ", kMostTileOperands,
-                   " tiles and inputs on, the device compiles slowly and may overflow its 32 KB stack, and dispatch is "
-                   "a predicted ",
-                   static_cast<int>(100 * dispatch / (dispatch + compute)), "% of each tile's time. Use ",
-                   vector_call(suggested(domain, bytes)), ", or a pypto.loop over blocks"));
+  const bool cut_short = std::ssize(program.settings[instruction.setting].vector) > tile.rank;
+  add_warning(
+      program.warnings, instruction.line,
+      text("the tile is far too small: ", tile, cut_short ? ", which is as many of its first entries as apply," : "",
+           " cuts this ", instruction.op->name, " of ", domain, " into ", count, " tiles. From ", kMostTileOperands,
+           " tiles and inputs on, the device compiles slowly and may overflow its 32 KB stack, and dispatch is "
+           "a predicted ",
+           static_cast<int>(100 * dispatch / (dispatch + compute)), "% of each tile's time. Use ",
+           vector_call(suggested(domain, bytes)), ", or a pypto.loop over blocks"));
 }
 
 std::string cube_call(const std::vector<Index>& t) {
@@ -178,6 +181,11 @@ void check_vector_tile(Program& program, const Instruction& instruction, const D
                 text(message, " (for the ", instruction.op->name, " at ", place(program, instruction.line), ")"));
   }
   if (!is_work(instruction.op->kind)) return;
+  if (instruction.op->kind <= Kind::along && domain.rank > kMostComputedAxes) {
+    add_warning(program.warnings, instruction.line,
+                text("the device computes on at most ", kMostComputedAxes, " axes, but this ", instruction.op->name,
+                     " is of ", domain, "; reshape it first"));
+  }
   const std::vector<Index> each = operand_bytes(program, instruction, tile);
   if (total(each) > kUnifiedBuffer) {
     std::string terms;

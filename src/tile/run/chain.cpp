@@ -1,7 +1,6 @@
 #include "tile/run/chain.h"
 
 #include "tile/run/numbers.h"
-#include "tile/simd/lanes.h"
 
 namespace foothill::tile {
 namespace {

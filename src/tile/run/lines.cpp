@@ -5,7 +5,6 @@
 
 #include "tile/run/numbers.h"
 #include "tile/run/undefined.h"
-#include "tile/simd/lanes.h"
 
 namespace foothill::tile::compute {
 namespace {

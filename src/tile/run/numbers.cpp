@@ -1,10 +1,9 @@
 #include "tile/run/numbers.h"
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
-
-#include "tile/simd/lanes.h"
 
 namespace foothill::tile {
 namespace {
@@ -26,70 +25,52 @@ void with_storage(Item item, Visit visit) {
   }
 }
 
-Index wrapped(Index value, Item item) {
-  const int spare = 64 - bits_of(item);
-  const std::uint64_t high = static_cast<std::uint64_t>(value) << spare;
-  return is_signed(item) ? static_cast<Index>(high) >> spare : static_cast<Index>(high >> spare);
+// The bits that a type of fewer than 64 keeps, and that of its sign.
+std::pair<Index, Index> wrapping(Item item) {
+  return {(Index{1} << bits_of(item)) - 1, is_signed(item) ? Index{1} << (bits_of(item) - 1) : 0};
 }
 
-Index saturated(Index value, Item item) {
-  if (bits_of(item) == 64) return is_signed(item) ? value : std::max<Index>(value, 0);
-  const Index most = (Index{1} << (bits_of(item) - (is_signed(item) ? 1 : 0))) - 1;
-  return std::clamp(value, is_signed(item) ? -most - 1 : 0, most);
+void saturate_integers(Index* values, Index count, Item item) {
+  const int bits = std::min(63, bits_of(item) - (is_signed(item) ? 1 : 0));
+  const auto most = static_cast<Index>((std::uint64_t{1} << bits) - 1);
+  const Index least = is_signed(item) ? -most - 1 : 0;
+  for (Index at = 0; at < count; ++at) values[at] = std::clamp(values[at], least, most);
 }
 
-Index truncated(double value) {
-  if (std::fabs(value) < 0x1p63) return static_cast<Index>(value);
+template <typename Real>
+Index truncated(Real value) {
+  if (std::fabs(value) < Real{0x1p63}) return static_cast<Index>(value);
   return value > 0 ? std::numeric_limits<Index>::max() : value < 0 ? std::numeric_limits<Index>::min() : 0;
 }
 
-double whole(double value, Rounding rounding) {
-  constexpr double kRounder = 0x1.8p52;
-  switch (rounding) {
-    case Rounding::nearest_away:
-      return std::round(value);
-    case Rounding::floor:
-      return std::floor(value);
-    case Rounding::ceil:
-      return std::ceil(value);
-    case Rounding::truncate:
-      return std::trunc(value);
-    case Rounding::odd:
-      return std::fmod(std::floor(value), 2) != 0 ? std::floor(value) : std::ceil(value);
-    default:
-      return std::fabs(value) < 0x1p51 ? std::copysign(value + kRounder - kRounder, value) : std::nearbyint(value);
+// An integer as a float of so many significant bits. The rounding is not to the nearest even value.
+float rounded(Index value, int bits, Rounding rounding) {
+  const std::uint64_t size = value < 0 ? 0 - static_cast<std::uint64_t>(value) : value;
+  if (size >> bits == 0) return static_cast<float>(value);
+  const std::uint64_t unit = std::bit_floor(size) >> (bits - 1);
+  const bool outwards = rounding == (value < 0 ? Rounding::floor : Rounding::ceil);
+  const std::uint64_t added = rounding == Rounding::nearest_away ? unit / 2 : outwards ? unit - 1 : 0;
+  return std::copysign(static_cast<float>((size + added) & ~(unit - 1)), static_cast<float>(value));
+}
+
+void reals_to_integers(const float* from, Index* to, Index count, Rounding rounding) {
+  constexpr Index kRun = 256;
+  std::array<float, kRun> whole;
+  for (Index first = 0; first < count; first += kRun) {
+    const Index run = std::min(kRun, count - first);
+    simd().round(from + first, run, whole.data(), Item::int64, rounding);
+    for (Index at = 0; at < run; ++at) to[first + at] = truncated(whole[at]);
   }
 }
 
-double largest(Item item) { return item == Item::fp16 ? 65504 : item == Item::bf16 ? 0x1.fep127 : 0x1.fffffep127; }
-
-// The nearest value of a floating type, in the given direction.
-float rounded(double value, Item item, Rounding rounding) {
-  if (value == 0 || !std::isfinite(value)) return static_cast<float>(value);
-  const int fraction_bits = item == Item::fp16 ? 10 : item == Item::bf16 ? 7 : 23;
-  const int unit = std::max(std::ilogb(value), item == Item::fp16 ? -14 : -126) - fraction_bits;
-  const double result = std::ldexp(whole(std::ldexp(value, -unit), rounding), unit);
-  if (std::fabs(result) <= largest(item)) return static_cast<float>(result);
-  const bool inwards = rounding == Rounding::truncate || rounding == Rounding::odd ||
-                       rounding == (value > 0 ? Rounding::floor : Rounding::ceil);
-  return static_cast<float>(std::copysign(inwards ? largest(item) : HUGE_VAL, value));
-}
-
-template <typename From>
-void convert_to_real(const From* from, float* to, Item item, Index count, Rounding rounding, bool saturate) {
-  if (item == Item::boolean) {
-    for (Index at = 0; at < count; ++at) to[at] = from[at] != 0 ? 1 : 0;
+void integers_to_reals(const Index* from, float* to, Item item, Index count, Rounding rounding) {
+  if (rounding == Rounding::nearest_even) {
+    for (Index at = 0; at < count; ++at) to[at] = static_cast<float>(from[at]);
     return;
   }
-  if (rounding != Rounding::nearest_even) {
-    for (Index at = 0; at < count; ++at) to[at] = rounded(static_cast<double>(from[at]), item, rounding);
-  } else if (std::is_same_v<From, float>) {
-    std::memcpy(to, from, count * sizeof(float));
-  } else {
-    for (Index at = 0; at < count; ++at) to[at] = static_cast<float>(from[at]);
-  }
-  const auto most = static_cast<float>(largest(item));
-  for (Index at = 0; saturate && item != Item::fp32 && at < count; ++at) to[at] = std::clamp(to[at], -most, most);
+  const int bits = item == Item::fp16 ? 11 : item == Item::bf16 ? 8 : 24;
+  for (Index at = 0; at < count; ++at) to[at] = rounded(from[at], bits, rounding);
+  if (item == Item::fp16) simd().round(to, count, to, item, rounding);  // which minds its range
 }
 
 }  // namespace
@@ -137,10 +118,12 @@ void narrow(const void* lanes, Index count, char* to, Item item) {
 }
 
 void settle(void* lanes, Index count, Item item) {
-  if (item == Item::fp16 || item == Item::bf16) return simd().round(static_cast<float*>(lanes), count, item);
-  if (!is_integer(item)) return;
+  auto* reals = static_cast<float*>(lanes);
+  if (item == Item::fp16 || item == Item::bf16) return simd().round(reals, count, reals, item, Rounding::nearest_even);
+  if (!is_integer(item) || bits_of(item) == 64) return;
   auto* integers = static_cast<Index*>(lanes);
-  for (Index at = 0; at < count; ++at) integers[at] = wrapped(integers[at], item);
+  const auto [mask, sign] = wrapping(item);
+  for (Index at = 0; at < count; ++at) integers[at] = ((integers[at] & mask) ^ sign) - sign;
 }
 
 void convert(const void* from, Item from_item, void* to, Item to_item, Index count, Rounding rounding, bool saturate) {
@@ -152,18 +135,24 @@ void convert(const void* from, Item from_item, void* to, Item to_item, Index cou
   }
   if (is_integer(to_item)) {
     auto* results = static_cast<Index*>(to);
-    for (Index at = 0; at < count; ++at) {
-      const Index value = is_integer(from_item)            ? integers[at]
-                          : rounding == Rounding::truncate ? truncated(reals[at])
-                                                           : truncated(whole(reals[at], rounding));
-      results[at] = saturate ? saturated(value, to_item) : value;
-    }
-  } else if (is_integer(from_item)) {
-    convert_to_real(integers, static_cast<float*>(to), to_item, count, rounding, saturate);
-  } else if (from_item == Item::fp32 && to_item == Item::fp32 && rounding != Rounding::nearest_even) {
-    for (Index at = 0; at < count; ++at) static_cast<float*>(to)[at] = static_cast<float>(whole(reals[at], rounding));
+    is_integer(from_item) ? void(std::copy_n(integers, count, results))
+                          : reals_to_integers(reals, results, count, rounding);
+    if (saturate) saturate_integers(results, count, to_item);
+    return;
+  }
+  auto* results = static_cast<float*>(to);
+  if (is_integer(from_item)) {
+    integers_to_reals(integers, results, to_item, count, rounding);
+  } else if (rounding == Rounding::nearest_even || (to_item == Item::fp32 && from_item != Item::fp32)) {
+    std::copy_n(reals, count, results);
   } else {
-    convert_to_real(reals, static_cast<float*>(to), to_item, count, rounding, saturate);
+    simd().round(reals, count, results, to_item, rounding);
+  }
+  if (to_item == Item::boolean) {
+    for (Index at = 0; at < count; ++at) results[at] = results[at] != 0 ? 1 : 0;
+  } else if (saturate && to_item != Item::fp32) {
+    const float most = to_item == Item::fp16 ? kLargestHalf : 0x1.fep127F;
+    for (Index at = 0; at < count; ++at) results[at] = std::clamp(results[at], -most, most);
   }
 }
 
@@ -178,8 +167,8 @@ Index read_integer(const char* from, Item item) {
 
 void write_integer(char* to, Item item, Index value) {
   if (!is_integer(item)) return write_real(to, item, static_cast<double>(value));
-  const Index kept = wrapped(value, item);
-  narrow(&kept, 1, to, item);
+  settle(&value, 1, item);
+  narrow(&value, 1, to, item);
 }
 
 double read_real(const char* from, Item item) {

@@ -2,14 +2,10 @@
 
 #include <cstdint>
 
-#include "tile/ir/dims.h"
-#include "tile/ir/item.h"
+#include "tile/simd/lanes.h"
 
 // Elements in memory, and the two forms that arithmetic sees: int64 for integers, and fp32 for the rest.
 namespace foothill::tile {
-
-// As the language numbers them.
-enum class Rounding : std::uint8_t { natural, nearest_even, nearest_away, floor, ceil, truncate, odd };
 
 constexpr bool is_integer(Item item) { return among(item, kIntegers); }
 constexpr Index lane_bytes(Item item) { return is_integer(item) ? 8 : 4; }

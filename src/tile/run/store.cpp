@@ -2,7 +2,6 @@
 #include "tile/ir/rules.h"
 #include "tile/run/numbers.h"
 #include "tile/run/undefined.h"
-#include "tile/simd/lanes.h"
 
 namespace foothill::tile {
 namespace {
@@ -69,6 +68,7 @@ void compute::replace(Call& call) {
     call.fail(kBadValue, text("a value of shape ", call[1].sizes, " cannot replace ",
                               title(call.program.registers[call.instruction.inputs[0]]), ", of shape ", call[0].sizes));
   }
+  if (call[1].marks != nullptr && box.sizes() == call[0].sizes) call.findings.retract(call.instruction.line);
   store(call, box.sizes() == call[1].sizes ? call[1] : reshaped(call[1], box.sizes()), box);
 }
 

@@ -5,8 +5,11 @@
 namespace foothill::tile {
 namespace {
 
+constexpr std::string_view kReaches = "undefined data reaches ";
+
+bool all_alike(const std::uint8_t* bytes, Index count) { return std::memcmp(bytes, bytes + 1, count - 1) == 0; }
 bool all_zero(const std::uint8_t* bytes, Index count) {
-  return count == 0 || (bytes[0] == 0 && std::memcmp(bytes, bytes + 1, count - 1) == 0);
+  return count == 0 || (bytes[0] == 0 && all_alike(bytes, count));
 }
 
 std::uint8_t& mark_at(const Array& marks, const Dims& index) {
@@ -20,11 +23,18 @@ struct Region {
 
 Region undefined_region(const Array& array) {
   Region region;
-  each_index(array.sizes, [&](const Dims& index) {
-    const std::uint8_t mark = array.marks[array.offset(index)];
-    if (mark == 0) return;
-    const Box cell = Box::at(index, Dims::filled(index.rank, 1));
-    region = {region.mark == 0 ? cell : region.box.joined(cell), std::max(region.mark, mark)};
+  const int last = array.sizes.rank - 1;
+  const Index step = array.last_stride();
+  each_line(array.sizes, last, [&](const Dims& row) {
+    const std::uint8_t* marks = array.marks + array.offset(row);
+    Index low = 0;
+    Index high = array.sizes[last];
+    if (step == 1 && all_zero(marks, high)) return;
+    while (low < high && marks[low * step] == 0) ++low;
+    while (low < high && marks[(high - 1) * step] == 0) --high;
+    if (low == high) return;
+    const Box run = Box::at(row.with(last, low), Dims::filled(row.rank, 1).with(last, high - low));
+    region = {region.mark == 0 ? run : region.box.joined(run), std::max(region.mark, marks[low * step])};
   });
   return region;
 }
@@ -38,12 +48,17 @@ void merge(const Array& from, const Array& to) {
   }
   const Array source = stretched(from, sizes);
   const Array target = stretched(to, sizes);
+  const Index count = sizes.last();
+  const Index in_step = source.last_stride();
+  const Index out_step = target.last_stride();
   each_line(sizes, sizes.rank - 1, [&](const Dims& row) {
     const std::uint8_t* in = &mark_at(source, row);
     std::uint8_t* out = &mark_at(target, row);
-    for (Index at = 0; at < sizes.last(); ++at, in += source.last_stride(), out += target.last_stride()) {
-      *out = std::max(*out, *in);
-    }
+    if (in_step <= 1 && all_zero(in, in_step == 0 ? 1 : count)) return;
+    // Any one origin will do, so a whole row of one mark is simply written.
+    if (out_step == 1 && (in_step == 0 || (in_step == 1 && all_alike(in, count))))
+      return void(std::memset(out, *in, count));
+    for (Index at = 0; at < count; ++at, in += in_step, out += out_step) *out = std::max(*out, *in);
   });
 }
 
@@ -128,9 +143,15 @@ void Findings::report(const Array& array, const Dims& origin, int line, const st
   const std::lock_guard lock(mutex_);
   const Origin& source = origins_[region.mark - 1];
   add_warning(warnings_, line,
-              text("undefined data reaches ", what, ", within ", region.box.shifted(origin, 1),
+              text(kReaches, what, ", within ", region.box.shifted(origin, 1),
                    ". The device would use garbage; here it is zeros. It comes from ", source.description, '.',
                    source.first_use));
+}
+
+void Findings::retract(int line) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(warnings_,
+                [&](const Warning& each) { return each.line == line && each.message.starts_with(kReaches); });
 }
 
 bool has_undefined(const Array& array) {

@@ -23,6 +23,9 @@ class Findings {
   // Warns that marked data ends up in `what`, of which `array` lies at `origin`.
   void report(const Array& array, const Dims& origin, int line, const std::string& what);
 
+  // What this line stored is replaced.
+  void retract(int line);
+
   std::vector<Warning> take() { return std::move(warnings_); }
 
  private:

@@ -18,16 +18,28 @@ constexpr Index kDefaultTile = 8192;
 struct Held {
   Region region;
   Dims sizes;
-  // It is this result of the subgraph with that serial number, maybe under another shape.
+  // The serial number of the subgraph that makes it, and how that one's tasks cut it, unless a reshape hides this.
   Index maker = -1;
-  std::size_t result = 0;
-  bool reshaped = false;
+  std::optional<Dims> axes;
 };
 
 Dims identity(int rank) {
   Dims axes;
   while (axes.rank < rank) axes.push(axes.rank);
   return axes;
+}
+
+// The axes under another shape, if that only gains or loses sizes of 1.
+std::optional<Dims> axes_after_reshape(const Dims& axes, const Dims& from, const Dims& to) {
+  Dims result = Dims::filled(to.rank, kWhole);
+  int in = 0;
+  for (int out = 0; out < to.rank; ++out) {
+    if (to[out] == 1) continue;
+    while (in < from.rank && from[in] == 1) ++in;
+    if (in == from.rank || from[in] != to[out]) return std::nullopt;
+    result[out] = axes[in++];
+  }
+  return result;
 }
 
 class Follower {
@@ -121,6 +133,7 @@ class Follower {
       region.buffer->parent = std::move(result.region);
       region.buffer->from = resolved(sizes.shape(0), result.sizes);
       region.buffer->to = rule == &rules::kReshape ? reshape_target(sizes) : resolved(sizes.result_shape(), extents);
+      if (result.axes) result.axes = axes_after_reshape(*result.axes, region.buffer->from, region.buffer->to);
       // A chain that a loop carries would otherwise grow without end.
       if (const Buffer& parent = *region.buffer->parent.buffer;
           parent.parent.buffer && parent.parent.buffer->parent.buffer) {
@@ -129,7 +142,6 @@ class Follower {
         region.buffer->parent = Region(parent.parent);
       }
       result.region = std::move(region);
-      result.reshaped = true;
     }
     return result;
   }
@@ -138,8 +150,8 @@ class Follower {
 
   // Whether each task of the open subgraph has in its own buffer what it would read of this value.
   bool at_hand(const Held& value, const Dims& axes) const {
-    if (value.maker != serial_ || value.reshaped) return false;
-    return open_.cuts(open_.results[value.result].axes, value.sizes) == open_.cuts(axes, value.sizes);
+    return value.maker == serial_ && value.axes &&
+           open_.cuts(*value.axes, value.sizes) == open_.cuts(axes, value.sizes);
   }
 
   Operation operation_of(const Instruction& instruction, const Dims& domain) const {
@@ -191,7 +203,7 @@ class Follower {
     Region region = fresh_region(sizes.rank);
     region.buffer->writer = serial_;
     region.buffer->stored_into = program_.written[id];
-    registers_[id] = {region, sizes, serial_, open_.results.size()};
+    registers_[id] = {region, sizes, serial_, axes};
     open_.results.push_back({std::move(region), sizes, axes, program_.registers[id].item, true});
   }
 
@@ -253,12 +265,10 @@ class Follower {
                    true};
     store.unordered = !instruction.options.empty() && instruction.options[0] != 0;
     for (int axis = 0; axis < box.low.rank; ++axis) store.region.origin[axis] += box.low[axis];
-    if (value.maker == serial_) {
-      store.axes = open_.results[value.result].axes;
-    } else {
-      begin(operation_of(instruction, value.sizes), 1);
-    }
-    if ((value.maker == serial_ && value.reshaped) || store.sizes != value.sizes) {
+    const bool made_here = value.maker == serial_;
+    if (made_here && value.axes) store.axes = *value.axes;
+    if (!made_here) begin(operation_of(instruction, value.sizes), 1);
+    if ((made_here && !value.axes) || store.sizes != value.sizes) {
       store.axes = Dims::filled(box.low.rank, kWhole);
       store.scattered = store.sizes.elements();
     }

@@ -3,6 +3,54 @@
 
 #include "kernels/simd/vector-inl.h"
 
+inline Floats magnitude(Floats x) { return Floats(Words(x) & 0x7fffffffU); }
+inline Floats with_sign(Floats size, Floats x) { return Floats(Words(size) | (Words(x) & 0x80000000U)); }
+
+template <Rounding kRounding>
+inline Floats whole(Floats x) {
+  constexpr float kWholeFrom = 0x1p23F;
+  const Floats size = magnitude(x);
+  const Floats nearest = size < kWholeFrom ? size + kWholeFrom - kWholeFrom : size;
+  const Floats down = nearest > size ? nearest - 1 : nearest;
+  const Floats up = nearest < size ? nearest + 1 : nearest;
+  if constexpr (kRounding == Rounding::nearest_even) return with_sign(nearest, x);
+  if constexpr (kRounding == Rounding::nearest_away) return with_sign(size - down < 0.5F ? down : up, x);
+  if constexpr (kRounding == Rounding::floor) return with_sign(x < 0 ? up : down, x);
+  if constexpr (kRounding == Rounding::ceil) return with_sign(x < 0 ? down : up, x);
+  if constexpr (kRounding == Rounding::truncate) return with_sign(down, x);
+  if constexpr (kRounding == Rounding::odd) return with_sign((Words(down + kWholeFrom) & 1U) != 0 ? down : up, x);
+}
+
+// exp() over the whole range. Near its top one factor of e is left out, so that the product overflows when it should.
+inline Floats full_exp(Floats x) {
+  const Floats capped = x > 89.0F ? splat(89) : x;
+  const Floats power = exp(x > 88.0F ? capped - 1 : x);
+  return x > 88.0F ? power * 2.71828183F : power;
+}
+
+// log((1 + s) / (1 - s)) is 2 (s + s^3 / 3 + ...), and s is small once the mantissa lies around 1.
+inline Floats log(Floats x) {
+  constexpr int kRootOfHalf = 0x3f3504f3;
+  const Ints bits = Ints(Words(x < 0x1p-126F ? x * 0x1p24F : x) - std::uint32_t{kRootOfHalf});
+  const Floats exponent = __builtin_convertvector(bits >> 23, Floats) - (x < 0x1p-126F ? splat(24) : Floats{});
+  const Floats f = Floats((bits & 0x7fffff) + kRootOfHalf) - 1;
+  const Floats s = f / (f + 2);
+  const Floats z = s * s;
+  const Floats rest = z * (2.0F / 3 + z * (2.0F / 5 + z * (2.0F / 7 + z * (2.0F / 9))));
+  const Floats result = exponent * 0.693359375F + (f - s * (f - rest) - exponent * 2.12194440e-4F);
+  const Floats unusual = x == 0 ? splat(-kInfinity) : x < 0 ? splat(std::numeric_limits<float>::quiet_NaN()) : x;
+  return x > 0 ? (x < kInfinity ? result : x) : unusual;
+}
+
+// Near 0 the difference would cancel, so there it is Lambert's continued fraction.
+inline Floats tanh(Floats x) {
+  const Floats size = magnitude(x);
+  const Floats z = x * x;
+  const Floats power = exp(-2 * size);
+  const Floats above = size < 1 ? size * (10395 + z * (1260 + z * 21)) : 1 - power;
+  return with_sign(above / (size < 1 ? 10395 + z * (4725 + z * (210 + z)) : 1 + power), x);
+}
+
 template <Simd kOp>
 [[gnu::always_inline]] inline Floats apply(Floats a, Floats b, Floats c = Floats{}) {
   if constexpr (kOp == Simd::add) return a + b;
@@ -15,22 +63,25 @@ template <Simd kOp>
   if constexpr (kOp == Simd::at_most) return a <= b ? splat(1) : Floats{};
   if constexpr (kOp == Simd::greater) return a > b ? splat(1) : Floats{};
   if constexpr (kOp == Simd::at_least) return a >= b ? splat(1) : Floats{};
+  if constexpr (kOp == Simd::both) return a != 0 ? (b != 0 ? splat(1) : Floats{}) : Floats{};
+  if constexpr (kOp == Simd::is_zero) return a == 0 ? splat(1) : Floats{};
+  if constexpr (kOp == Simd::exp) return full_exp(a);
+  if constexpr (kOp == Simd::log) return log(a);
+  if constexpr (kOp == Simd::tanh) return tanh(a);
+  if constexpr (kOp == Simd::nearest) return whole<Rounding::nearest_even>(a);
+  if constexpr (kOp == Simd::floor) return whole<Rounding::floor>(a);
+  if constexpr (kOp == Simd::ceil) return whole<Rounding::ceil>(a);
+  if constexpr (kOp == Simd::truncate) return whole<Rounding::truncate>(a);
   if constexpr (kOp == Simd::root) return square_root(a);
   if constexpr (kOp == Simd::inverse_root) return 1.0F / square_root(a);
   if constexpr (kOp == Simd::inverse) return 1.0F / a;
   if constexpr (kOp == Simd::negate) return -a;
-  if constexpr (kOp == Simd::magnitude) return Floats(Words(a) & 0x7fffffffU);
+  if constexpr (kOp == Simd::magnitude) return magnitude(a);
   if constexpr (kOp == Simd::rectify) return a < 0 ? Floats{} : a;
   if constexpr (kOp == Simd::select) return a != 0 ? b : c;
   if constexpr (kOp == Simd::maximum || kOp == Simd::minimum) {
     const Floats chosen = kOp == Simd::maximum ? (a > b ? a : b) : (a < b ? a : b);
     return a != a ? a : chosen;  // NOLINT(misc-redundant-expression): a NaN on either side wins
-  }
-  if constexpr (kOp == Simd::exp) {
-    // Past the range of exp(), one factor of e is left out, so that the product overflows when it should.
-    const Floats capped = a > 89.0F ? splat(89) : a;
-    const Floats power = exp(a > 88.0F ? capped - 1 : a);
-    return a > 88.0F ? power * 2.71828183F : power;
   }
 }
 
@@ -131,11 +182,45 @@ inline void narrow_row(const float* from, Index count, char* to, Item item) {
   store_row(from, count, to, dtype_of(item));
 }
 
-inline void round_row(float* values, Index count, Item item) {
-  for (Index at = 0; at < count; at += kLanes) {
-    const Floats exact = load(values + at);
-    store(values + at, item == Item::fp16 ? from_fp16(to_fp16(exact)) : Floats(round_to_bf16(exact) & 0xffff0000U));
+// To a whole number of the type's last place.
+template <Rounding kRounding, Item kItem>
+inline Floats round_to(Floats x) {
+  constexpr bool kHalf = kItem == Item::fp16;
+  if constexpr (!among(kItem, kFloats)) return whole<kRounding>(x);
+  if constexpr (kRounding == Rounding::nearest_even) {
+    return kHalf ? from_fp16(to_fp16(x)) : Floats(round_to_bf16(x) & 0xffff0000U);
   }
+  const float places = kHalf ? 0x1p10F : 0x1p7F;
+  const Floats power = larger(Floats(Words(x) & 0x7f800000U), splat(kHalf ? 0x1p-14F : 0x1p-126F));
+  Floats result = whole<kRounding>(x / power * places) * (1 / places) * power;
+  constexpr bool kInwards = kRounding == Rounding::truncate || kRounding == Rounding::odd;
+  if (kHalf && (kInwards || kRounding == Rounding::floor))
+    result = result > kLargestHalf ? splat(kLargestHalf) : result;
+  if (kHalf && (kInwards || kRounding == Rounding::ceil))
+    result = result < -kLargestHalf ? splat(-kLargestHalf) : result;
+  return power < kInfinity ? result : x;
+}
+
+template <Rounding kRounding, Item kItem>
+inline void round_row_to(const float* from, Index count, float* to) {
+  Index at = 0;
+  for (; at + kLanes <= count; at += kLanes) store(to + at, round_to<kRounding, kItem>(load(from + at)));
+  if (at < count)
+    store_leading(to + at, count - at, round_to<kRounding, kItem>(load_leading(from + at, count - at, 0)));
+}
+
+template <Rounding kRounding>
+inline void round_row_as(const float* from, Index count, float* to, Item item) {
+  (item == Item::fp16   ? round_row_to<kRounding, Item::fp16>
+   : item == Item::bf16 ? round_row_to<kRounding, Item::bf16>
+                        : round_row_to<kRounding, Item::int64>)(from, count, to);
+}
+
+inline void round_row(const float* from, Index count, float* to, Item item, Rounding rounding) {
+  using enum Rounding;
+  static constexpr std::array kRows{round_row_as<nearest_even>, round_row_as<nearest_away>, round_row_as<floor>,
+                                    round_row_as<ceil>,         round_row_as<truncate>,     round_row_as<odd>};
+  kRows[static_cast<int>(rounding) - 1](from, count, to, item);
 }
 
 const LaneKernels kLaneKernels{map, fold, widen_row, narrow_row, round_row};

@@ -6,6 +6,11 @@ namespace foothill::tile {
 
 inline constexpr Index kWidestVector = 16;  // fp32 lanes
 
+inline constexpr float kLargestHalf = 65504;
+
+// As the language numbers them.
+enum class Rounding : std::uint8_t { natural, nearest_even, nearest_away, floor, ceil, truncate, odd };
+
 // Rows of an operand, as arithmetic sees them. Strides count elements; either may be 0 to repeat, and `step` is at
 // most 1.
 struct Lane {
@@ -28,7 +33,9 @@ struct LaneKernels {
   void (*fold)(Simd, const Rowwise&);
   void (*widen)(const char* from, Item, Index count, float* to);
   void (*narrow)(const float* from, Index count, char* to, Item);
-  void (*round)(float* values, Index count, Item);
+  // To values of FP16 or BF16, or for any other item to whole numbers.
+  // A rounding away from zero may give a value just too large for FP16.
+  void (*round)(const float* from, Index count, float* to, Item, Rounding);
 };
 
 // For the instruction set that kernels() chose.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from foothill._tile.builder import Author, Size, current
-from foothill._tile.errors import mistake
+from foothill._tile.errors import kind_of, mistake
 from foothill._tile.scalars import Scalar, is_integer, is_symbolic, plain
 from pypto._tensor import Tensor
 from pypto._types import CastMode, DataType, Element, is_integral
@@ -17,7 +17,7 @@ COMPOSITE = Author.COMPOSITE
 
 def tensor(op: str, value: object) -> Tensor:
     if not isinstance(value, Tensor):
-        raise mistake(TypeError, f"[{op}] expected a pypto tensor, but got {type(value).__name__}")
+        raise mistake(TypeError, f"[{op}] expected a pypto tensor, but got {kind_of(value)}")
     return value
 
 
@@ -74,7 +74,7 @@ def constant(op: str, value: object, dtype: DataType, exact: bool = True) -> Ten
     if isinstance(value, Scalar):
         return emit("constant", [], [value], item=dtype.name)
     if not isinstance(value, numbers.Real):
-        raise mistake(TypeError, f"[{op}] expected a pypto tensor or a number, but got {type(value).__name__}")
+        raise mistake(TypeError, f"[{op}] expected a pypto tensor or a number, but got {kind_of(value)}")
     if isinstance(value, numbers.Integral) and (is_integral(dtype) or abs(int(value)) < 2**63):
         return emit("constant", [], options=[(int(value) + 2**63) % 2**64 - 2**63], item=dtype.name)
     if exact and is_integral(dtype):

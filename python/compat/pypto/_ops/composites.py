@@ -48,9 +48,7 @@ def rms_norm(input: Tensor, gamma: Tensor | None = None, epsilon: float = 1e-6) 
     return convert(result if gamma is None else step("mul", result, _wide("rms_norm", gamma)), input.dtype)
 
 
-def var(
-    input: Tensor, dim: int | Sequence[int] | None = None, *, correction: float = 1, keepdim: bool = False
-) -> Tensor:
+def var(input: Tensor, dim: int | Sequence[int] | None = None, correction: float = 1, keepdim: bool = False) -> Tensor:
     wide = _wide("var", input)
     dims = [dim] if isinstance(dim, int) else dim or range(wide.dim)
     axes = sorted({axis_of("var", wide, each) for each in dims}, reverse=True)

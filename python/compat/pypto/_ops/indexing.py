@@ -9,6 +9,7 @@ from foothill._tile.scalars import Scalar, is_integer, is_symbolic, plain
 from pypto._ops import movement
 from pypto._ops.arguments import COMPOSITE, Operand, axis_of, constant, emit, known, reshaped, step, tensor
 from pypto._tensor import Tensor
+from pypto._types import DT_BOOL, is_integral
 
 __all__ = [
     "gather",
@@ -47,6 +48,8 @@ def _entries(value: Tensor, key: Any) -> list[Any]:
         parts = (
             [part for part in (entry.start, entry.stop) if part is not None] if isinstance(entry, slice) else [entry]
         )
+        if entry is None:
+            raise mistake(TypeError, "None is no index; add an axis with pypto.unsqueeze")
         if not all(map(is_integer, parts)):
             raise mistake(TypeError, f"an index is an integer, a slice of integers or one `...`, but not {entry!r}")
         if isinstance(entry, slice) and entry.step is not None and known("a slice", "the step", entry.step) != 1:
@@ -72,6 +75,9 @@ def read(value: Tensor, key: Any) -> Tensor | Scalar:
         for entry, size in zip(entries, shape, strict=True)
     ]
     if not any(isinstance(entry, slice) for entry in entries):
+        if not is_integral(value.dtype) and value.dtype is not DT_BOOL:
+            problem = f"a run-time scalar is an integer, so it cannot be an element of {value.describe()}"
+            raise mistake(TypeError, f"{problem}; slice it to keep a tensor, as in x[i : i + 1]")
         return current().load(value, starts)
     sizes: list[Size] = []
     for entry, start, size in zip(entries, starts, shape, strict=True):
@@ -80,6 +86,8 @@ def read(value: Tensor, key: Any) -> Tensor | Scalar:
             length.refuse("the length of a slice")
         if isinstance(length, int) and length < 1:
             raise mistake(ValueError, f"the slice {start}:{start + length} of {value.describe()} is empty")
+        if isinstance(start, int) and isinstance(size, int) and start >= size:
+            warn(f"index {start} is past the end of an axis of {value.describe()}, so nothing of this view is valid")
         sizes.append(length)
     taken = movement.block(value, sizes, starts)
     kept = [size for size, entry in zip(sizes, entries, strict=True) if isinstance(entry, slice)]
@@ -110,6 +118,8 @@ def write(target: Tensor, key: Any, value: Any) -> None:
     sliced = [isinstance(entry, slice) for entry in entries]
     if not any(sliced) and not isinstance(value, Tensor):
         value = emit("expand", [constant("a store", value, target.dtype)], shape=[1] * target.dim, author=COMPOSITE)
+    elif isinstance(value, (int, float)):
+        raise mistake(TypeError, f"a number cannot fill a slice; store pypto.full(shape, {value}, pypto.{target.item})")
     elif tensor("a store", value).dim == sum(sliced) < target.dim:
         sizes = iter(value.shape)
         value = reshaped(value, [next(sizes) if kept else 1 for kept in sliced])

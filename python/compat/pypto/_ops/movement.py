@@ -6,7 +6,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from foothill._tile.builder import DYNAMIC, Size, current
+from foothill._tile.builder import DYNAMIC, BareView, Size, current
 from foothill._tile.errors import here, mistake, warn
 from foothill._tile.scalars import Scalar, is_integer, is_symbolic, plain
 from pypto._ops.arguments import (
@@ -64,7 +64,7 @@ def block(source: Tensor, sizes: Sequence[Size], offsets: Sequence[Size], valid:
     for axis, (size, offset) in enumerate(zip(sizes, offsets, strict=True)):
         if isinstance(offset, Scalar) and isinstance(size, int) and not valid:
             for loop in current().scope.loops:
-                loop.bare_views.append((here(), axis, size, offset))
+                loop.bare_views.append(BareView(result, here(), axis, size, offset))
     return result
 
 
@@ -78,6 +78,8 @@ def view(
 ) -> Tensor:
     if dtype is not None or isinstance(shape, DataType):
         return emit("view_dtype", [input], item=dtype_of("view", dtype or shape).name)
+    if offsets is None or is_integer(shape):
+        raise mistake(TypeError, "[view] takes a block, as in view(x, shape, offsets); for another shape, use reshape")
     rank = tensor("view", input).dim
     sizes = static_shape("view", integers("view", "the shape", shape, rank))
     return block(input, sizes, integers("view", "the offsets", offsets, rank), valid_sizes("view", valid_shape, rank))
@@ -120,6 +122,9 @@ def clone(input: Tensor) -> Tensor:
 def _store(op: str, source: Tensor, offsets: Any, target: Tensor, unordered: bool = False) -> None:
     at = integers(op, "the offsets", offsets, tensor(op, target).dim)
     current().store(op, [target, tensor(op, source)], at, [unordered])
+    # Scratch may be filled in whole blocks, and get its valid shape when it is read.
+    for loop in () if target.pinned else current().scope.loops:
+        loop.bare_views = [view for view in loop.bare_views if view.value is not source]
 
 
 def assemble(*args: Any, parallel: bool = False, **kwargs: Any) -> None:
@@ -150,6 +155,9 @@ def move(target: Tensor, source: Tensor) -> None:
             f"a {source.item} value replaces `{target.title}`, which is {target.item}. The device does not convert it, "
             f"as is done here; write pypto.cast(x, pypto.{target.item})"
         )
+    if DYNAMIC not in (*source.static, *target.static) and math.prod(source.static) < math.prod(target.static):
+        problem = f"a value of shape {source.static} replaces `{target.title}`, which is {target.static}"
+        warn(f"{problem}, so the rest stays as it was; broadcast it with pypto.expand_clone, or store it at offsets")
     current().store("move", [target, convert(source, target.dtype)])
 
 
