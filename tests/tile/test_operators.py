@@ -404,6 +404,19 @@ def test_the_vector_functions_are_accurate_over_their_range():
         check(getattr(pypto, name), lambda x, f=function: f(x.double()).float(), torch.cat([x, -x]), rtol=3e-7, atol=0)
 
 
+def test_peaks_and_ranks_of_unusual_values():
+    x = normal(6, 101)
+    x[0, 3], x[1, 100], x[2, :2], x[3], x[4, 7:9] = math.nan, math.nan, math.inf, -math.inf, torch.tensor([0, -0.0])
+    x[2, 33] = -math.inf
+    check(lambda x: x.amax(-1), lambda x: x.amax(-1), x)
+    for largest in (False, True):
+        for k in (2, 101):
+            values, order = x.sort(descending=largest, stable=True)
+            expected = values[:, :k], order[:, :k].int()
+            check(lambda x, k=k, top=largest: x.topk(k, largest=top), lambda _, e=expected: e, x)
+    check(lambda x: x.argsort(-1, True), lambda x: x.argsort(descending=True, stable=True).int(), INTS)
+
+
 def test_cast_saturates_or_keeps_the_low_bits():
     x = torch.tensor([-300, -129, -3.7, 127, 128, 300], dtype=torch.half)
     check(lambda x: pypto.cast(x, DT_INT8, satmode=SaturationMode.ON), lambda x: x.clamp(-128, 127).char(), x)

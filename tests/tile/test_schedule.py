@@ -241,7 +241,7 @@ def test_the_swimlane_is_a_chrome_trace_of_the_schedule(output, monkeypatch):
     )
     assert tasks[3]["args"]["event-hint"].startswith("Task:[0-1-1]")
     assert [sum(event["ph"] == phase for event in events) for phase in "sf"] == [10, 10]
-    assert {"ReadyCount_AIV", "DEV_TASK_BUILD"} <= {event["name"] for event in events}
+    assert {"ReadyCount_AIV", "DEV_TASK_BUILD", "CORE_HAND_SHAKE"} <= {event["name"] for event in events}
     assert json.loads((folder / "schedule_summary.json").read_text())["tasks"] == 20
     assert "limited by dispatch" in (folder / "bubble_analysis.log").read_text()
     assert "concat" in (folder / "program.ir").read_text()
@@ -251,9 +251,11 @@ def test_the_simulated_mode_computes_on_the_cpu_and_always_draws(output):
     options = {"run_mode": pypto.RunMode.NPU}
     kernel, x, out = pypto.jit(runtime_options=options)(flat), torch.ones(5, 64), torch.zeros(5, 64)
     options["run_mode"] = pypto.RunMode.SIM
-    kernel(x, out)
+    for _ in range(2):
+        kernel(x, out)
+        (drawn,) = output.glob("*/CostModelSimulationOutput/merged_swimlane.json")
+        drawn.unlink()
     assert out.eq(2).all()
-    assert len(list(output.glob("*/CostModelSimulationOutput/merged_swimlane.json"))) == 1
 
 
 def test_a_folder_that_cannot_be_written_costs_no_values(output):

@@ -83,6 +83,6 @@ class Executable:
                 problem = "run_mode is NPU, but the tensors are on the CPU; move them with .npu(), or use RunMode.SIM"
                 raise mistake(RuntimeError, problem, error=PyptoRtError)
             simulated = True
-        if not self._stage and self.compiled.launch(tensors):
-            folders = self._folders + (_SIMULATION_FOLDER,) * simulated
+        folders = self._folders + (_SIMULATION_FOLDER,) * simulated
+        if not self._stage and (self.compiled.launch(tensors) or folders):
             self.compiled.report(folders, bool(folders) and os.environ.get("DUMP_DEVICE_PERF") == "true")

@@ -98,7 +98,7 @@ class Tensor(Value):
 
     @property
     def id(self) -> int:
-        return self.register
+        return id(self)
 
     def __repr__(self) -> str:
         return f"Tensor({f'{self.title}: ' if self.title else ''}{self.describe()})"

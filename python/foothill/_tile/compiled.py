@@ -21,6 +21,7 @@ from foothill._tile.errors import PassError, from_core, warn
 
 FORMAT = 1
 _MOST_REPORTED_TASKS = 20_000
+_SWIMLANE = "merged_swimlane.json"
 
 _numbers = itertools.count()
 
@@ -62,7 +63,7 @@ class Compiled:
     def __init__(self, builder: Builder, name: str, runtime: Runtime, costs: _core.CostModel) -> None:
         self.name = name
         self._place = builder.place
-        self._folder: Path | None = None
+        self._folder = f"output_{datetime.datetime.now():%Y%m%d_%H%M%S_%f}_{os.getpid()}_{socket.gethostname()}"
         self._record: Path | None = None
         for view, moved_at, place in builder.moved_views:
             if view.read_at <= moved_at:
@@ -74,7 +75,7 @@ class Compiled:
         except RuntimeError as failure:
             raise from_core(failure, PassError) or failure from None
         Compiled.latest_compile_seconds = time.perf_counter() - builder.started
-        self.report(())
+        self.report()
 
     def summary(self, replay: _tile_core.Replay) -> dict[str, Any]:
         found = self.kernel.summary(replay)
@@ -92,14 +93,15 @@ class Compiled:
         listed = [dict(zip(keys, task, strict=True)) for task in self.kernel.tasks(replay, tasks)]
         return self.summary(replay) | ({"first_tasks": listed} if tasks else {})
 
-    def report(self, folders: tuple[str, ...], phases: bool = False) -> None:
-        """Passes on the kernel's news. A new schedule is drawn in each of these folders of its output folder."""
+    def report(self, folders: tuple[str, ...] = (), phases: bool = False) -> None:
+        """Passes on the kernel's news, and sees that each of these folders of its output shows the latest schedule."""
         warnings, rescheduled = self.kernel.take_news()
-        if rescheduled and folders:
+        stale = [each for each in folders if rescheduled or not os.path.exists(f"{self._output()}/{each}/{_SWIMLANE}")]
+        if stale:
             replay = self.kernel.replay(False)
             summary, swimlane = self.summary(replay), self.kernel.swimlane(replay, phases)
-            for folder in folders:
-                self.write(Path(folder, "merged_swimlane.json"), swimlane)
+            for folder in stale:
+                self.write(Path(folder, _SWIMLANE), swimlane)
                 self.write(Path(folder, "schedule_summary.json"), json.dumps(summary, indent=2) + "\n")
                 self.write(Path(folder, "bubble_analysis.log"), _bubbles(self.name, summary))
         if rescheduled and self._record is None and (recording := Recording.requested()):
@@ -109,15 +111,15 @@ class Compiled:
         for file, line, message in warnings:
             warn(message, (file, line))
 
+    def _output(self) -> str:
+        return f"{os.environ.get('TILE_FWK_OUTPUT_DIR') or 'output'}/{self._folder}"
+
     def write(self, name: Path, text: str) -> None:
         """The values are right even if this fails, so that is only a warning."""
-        if self._folder is None:
-            stamp = datetime.datetime.now().strftime("%Y%m%d_%H%M%S_%f")
-            root = Path(os.environ.get("TILE_FWK_OUTPUT_DIR") or "output").absolute()
-            self._folder = root / f"output_{stamp}_{os.getpid()}_{socket.gethostname()}"
+        path = self._output() / name
         try:
-            _files.make_folder(str((self._folder / name).parent))
-            _files.write_text(str(self._folder / name), text)
+            _files.make_folder(str(path.parent))
+            _files.write_text(str(path), text)
         except InputError as error:
             warn(f"could not write {name.name}: {error}; set TILE_FWK_OUTPUT_DIR to another folder", self._place)
 

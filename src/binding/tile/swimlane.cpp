@@ -162,6 +162,7 @@ class Writer {
   }
 
   void cpus() {
+    constexpr std::array kStarting{"ALLOC_THREAD_ID", "INIT", "CORE_HAND_SHAKE"};
     const int control = static_cast<int>(schedule_.cores.size());
     name("thread_name", control, "AICPU-CTRL");
     for (std::size_t at = 0; at < std::min(schedule_.stitched.size(), kMostDrawnTasks); ++at) {
@@ -169,7 +170,8 @@ class Writer {
     }
     for (int lane = control + 1; lane <= control + schedule_.summary.schedulers; ++lane) {
       name("thread_name", lane, "AICPU-SCHED_" + std::to_string(lane - control - 1));
-      phase("INIT", lane, -startup_, 0);
+      // Only their sum is predicted.
+      for (int at = 0; at < 3; ++at) phase(kStarting[at], lane, startup_ * (at - 3) / 3, startup_ * (at - 2) / 3);
       if (!schedule_.stitched.empty()) phase("DEV_TASK_RCV", lane, 0, schedule_.stitched[0]);
     }
   }

@@ -7,6 +7,7 @@
 
 #include "tile/ir/rules.h"
 #include "tile/run/compute.h"
+#include "tile/run/numbers.h"
 
 namespace foothill::tile {
 namespace {
@@ -29,12 +30,6 @@ constexpr Cost kSum{14.58731, 0.07288};
 constexpr Cost kPeak{15.58731, 0.00888};
 constexpr Cost kCube{3.91153, 0.0107};
 
-using Bits = std::uint64_t;  // for arithmetic that wraps
-
-Index plus(Index a, Index b) { return static_cast<Index>(static_cast<Bits>(a) + static_cast<Bits>(b)); }
-Index times(Index a, Index b) { return static_cast<Index>(static_cast<Bits>(a) * static_cast<Bits>(b)); }
-Index larger(Index a, Index b) { return std::max(a, b); }
-Index smaller(Index a, Index b) { return std::min(a, b); }
 Index truncated_modulo(Index a, Index b) { return b == 0 || b == -1 ? 0 : a % b; }
 
 Index floored_modulo(Index a, Index b) {
@@ -106,7 +101,7 @@ constexpr Op kOps[] = {
     {"view_dtype", Kind::view, 1, kAnyItem, &rules::kReinterpret, compute::reinterpret, kFree},
 
     map("add", 2, kF | kI, nullptr, plus, kAdd, Simd::add),
-    map("sub", 2, kF | kI, nullptr, INTEGER(plus(a, times(b, -1))), kSubtract, Simd::subtract),
+    map("sub", 2, kF | kI, nullptr, minus, kSubtract, Simd::subtract),
     map("mul", 2, kF | kI, nullptr, times, kMultiply, Simd::multiply),
     map("div", 2, kF, nullptr, nullptr, kDivide, Simd::divide),
     map("maximum", 2, kF | kI, nullptr, larger, kOther, Simd::maximum),
@@ -148,7 +143,11 @@ constexpr Op kOps[] = {
     map("hypot", 2, kF, REAL(std::hypot(a, b))),
     map("copysign", 2, kF, REAL(std::copysign(a, b))),
     map("prelu", 2, kF, REAL(a < 0 ? a * b : a)),
-    map("pow", 2, kNumbers, REAL(b == 2 ? a * a : std::pow(a, b)), integer_power),
+    map("pow", 2, kNumbers,
+        REAL(b == 2   ? a * a
+             : b == 3 ? a * a * a
+                      : std::pow(a, b)),
+        integer_power),
     map("fmod", 2, kNumbers, REAL(std::fmod(a, b)), truncated_modulo),
     map("remainder", 2, kNumbers, real_modulo, floored_modulo),
     map("floor_div", 2, kNumbers, REAL(std::floor(static_cast<float>(a / b))), floored_quotient),
@@ -159,7 +158,7 @@ constexpr Op kOps[] = {
     map("bitwise_or", 2, kIntegers | items(Item::boolean), REAL(a != 0 || b != 0), INTEGER(a | b)),
     map("bitwise_xor", 2, kIntegers | items(Item::boolean), REAL(a != b), INTEGER(a ^ b)),
     map("bitwise_not", 1, kIntegers | items(Item::boolean), REAL(a == 0), INTEGER(~a)),
-    map("bitwise_left_shift", 2, kIntegers, nullptr, INTEGER(b<0 || b> 63 ? 0 : static_cast<Bits>(a) << b)),
+    map("bitwise_left_shift", 2, kIntegers, nullptr, INTEGER(b<0 || b> 63 ? 0 : static_cast<std::uint64_t>(a) << b)),
     map("bitwise_right_shift", 2, kIntegers, nullptr, INTEGER(a >> (b < 0 || b > 63 ? 63 : b))),
     compare("eq", Simd::equal),
     compare("ne", Simd::unequal),

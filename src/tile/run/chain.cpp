@@ -38,31 +38,6 @@ struct Chunk {
   }
 };
 
-template <typename In, typename Out, typename Function>
-void map_each(const Rowwise& p, Function function) {
-  const auto at = [&](int input, Index row, Index column) {
-    const Lane& lane = p.inputs[input];
-    return static_cast<const In*>(lane.data)[row * lane.row + column * lane.step];
-  };
-  for (Index row = 0; row < p.rows; ++row) {
-    Out* to = static_cast<Out*>(p.result.data) + row * p.result.row;
-    for (Index column = 0; column < p.columns; ++column)
-      to[column] = static_cast<Out>(function(at(0, row, column), at(1, row, column)));
-  }
-}
-
-void select_integers(const Rowwise& p) {
-  for (Index row = 0; row < p.rows; ++row) {
-    for (Index column = 0; column < p.columns; ++column) {
-      const Lane& test = p.inputs[0];
-      const Lane& side =
-          p.inputs[static_cast<const float*>(test.data)[row * test.row + column * test.step] != 0 ? 1 : 2];
-      static_cast<Index*>(p.result.data)[row * p.result.row + column] =
-          static_cast<const Index*>(side.data)[row * side.row + column * side.step];
-    }
-  }
-}
-
 // Rows that follow one another in every operand are one row.
 void flatten(Rowwise& p) {
   const auto follows = [&](const Lane& lane) {
@@ -93,9 +68,10 @@ class Chain {
     const Index tasks = std::max<Index>(1, chunks / kTaskChunks);
     const auto task = [&](Index index) {
       const auto memory = allocate(slots_ * slot_bytes);
+      std::array<Lane, kMostValues> lanes;
       for (Index at = chunks * index / tasks; at < chunks * (index + 1) / tasks; ++at) {
         const Index row = at / across * height;
-        run({row, std::min(height, rows - row), at % across * columns, columns}, memory.get(), slot_bytes);
+        run({row, std::min(height, rows - row), at % across * columns, columns}, lanes, memory.get(), slot_bytes);
       }
     };
     tasks == 1 ? task(0) : parallel(tasks, task);
@@ -196,8 +172,19 @@ class Chain {
     }
   }
 
-  void run(const Chunk& chunk, char* slots, Index slot_bytes) const {
-    std::array<Lane, kMostValues> lanes;
+  // The steps take turns, so without this the memory would idle while a slow one computes.
+  std::array<Ahead, 2> ahead_of(const Chunk& chunk) const {
+    const auto at = [&](const Value& value, Index chunks) {
+      const Array& array = *value.array;
+      const bool streams = value.regular && value.row == width_ && array.data != nullptr && array.last_stride() == 1;
+      const Index first = chunk.row * width_ + chunk.column + chunks * chunk.rows * chunk.columns;
+      if (!streams || first + chunk.rows * chunk.columns > array.sizes.elements()) return Ahead();
+      return Ahead{array.data + first * bytes_of(array.item), bytes_of(array.item)};
+    };
+    return {at(values_[0], 1), at(values_[value_count_ - 1], 0)};
+  }
+
+  void run(const Chunk& chunk, std::span<Lane> lanes, char* slots, Index slot_bytes) const {
     int ready = 0;
     for (const Step& step : std::span(steps_.data(), step_count_)) {
       for (; ready <= step.result; ++ready) {
@@ -220,7 +207,8 @@ class Chain {
       apply(step, {lanes[step.result],
                    {lanes[step.inputs[0]], lanes[step.inputs[1]], lanes[step.inputs[2]]},
                    chunk.rows,
-                   chunk.width(result)});
+                   chunk.width(result),
+                   is_slow(step.instruction->op->simd) ? ahead_of(chunk) : std::array<Ahead, 2>()});
       if (result.in_place) continue;
       if (!only_stored) settle(lanes[step.result].data, chunk.rows * chunk.width(result), result.array->item);
       if (result.array->data != nullptr) transfer(result, lanes[step.result], chunk, true);
@@ -236,23 +224,16 @@ class Chain {
       return simd().fold(op.simd, p);
     }
     flatten(p);
-    if (op.simd == Simd::convert) {
-      const auto& options = step.instruction->options;
-      // A value that repeats down the rows has no step once they are flat.
-      const Index run = p.inputs[0].step == 0 ? 1 : p.columns;
-      for (Index row = 0; row < p.rows; ++row) {
-        for (Index column = 0; column < p.columns; column += run) {
-          convert(static_cast<char*>(p.inputs[0].data) + row * p.inputs[0].row * lane_bytes(from), from,
-                  static_cast<char*>(p.result.data) + (row * p.result.row + column) * lane_bytes(to), to, run,
-                  static_cast<Rounding>(options[0]), options[1] != 0);
-        }
+    if (op.simd != Simd::convert) return map_lanes(op, from, to, p);
+    const auto& options = step.instruction->options;
+    // A value that repeats down the rows has no step once they are flat.
+    const Index run = p.inputs[0].step == 0 ? 1 : p.columns;
+    for (Index row = 0; row < p.rows; ++row) {
+      for (Index column = 0; column < p.columns; column += run) {
+        convert(static_cast<char*>(p.inputs[0].data) + row * p.inputs[0].row * lane_bytes(from), from,
+                static_cast<char*>(p.result.data) + (row * p.result.row + column) * lane_bytes(to), to, run,
+                static_cast<Rounding>(options[0]), options[1] != 0);
       }
-    } else if (op.simd == Simd::select && is_integer(to)) {
-      select_integers(p);
-    } else if (is_integer(from)) {
-      is_integer(to) ? map_each<Index, Index>(p, op.integer) : map_each<Index, float>(p, op.integer);
-    } else {
-      op.simd != Simd::none ? simd().map(op.simd, p) : map_each<float, float>(p, op.real);
     }
   }
 

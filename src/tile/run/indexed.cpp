@@ -50,9 +50,20 @@ void gather(Call& call) {
   const Array& source = call[0];
   const Array& result = call.results[0] = empty_array(source.item, call.extents);
   const Index axis = call.option(0);
-  each_index(result.sizes, [&](const Dims& index) {
-    const Index chosen = index_at(call, 1, index, source.sizes[axis]);
-    std::memcpy(result.at(index), source.at(index.with(axis, chosen)), bytes_of(result.item));
+  const int last = result.sizes.rank - 1;
+  const Index bytes = bytes_of(result.item);
+  const Index step = axis == last ? 0 : source.last_stride();
+  std::vector<Index> chosen(result.sizes[last]);
+  each_line(result.sizes, last, [&](const Dims& row) {
+    widen(call[1].at(row), call[1].item, call[1].last_stride(), std::ssize(chosen), chosen.data());
+    const char* from = source.at(row.with(axis, 0));
+    char* to = result.at(row);
+    for (Index at = 0; at < std::ssize(chosen); ++at) {
+      if (chosen[at] < 0 || chosen[at] >= source.sizes[axis])
+        checked(call, chosen[at], source.sizes[axis], row.with(last, at));
+      const char* element = from + (at * step + chosen[at] * source.strides[axis]) * bytes;
+      bytes == 4 ? std::memcpy(to + at * 4, element, 4) : std::memcpy(to + at * bytes, element, bytes);
+    }
   });
 }
 

@@ -1,4 +1,5 @@
 // Kernels that work on whole lines along one axis.
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -45,30 +46,63 @@ void reduce_integers(const Op& op, const Array& input, Index axis, const Array& 
   });
 }
 
-// Equal values keep their order, and NaN counts as the largest.
-template <typename Value>
+// Sorts as the value does, with NaN as the largest and the two zeros alike.
+std::int32_t sort_key(float value) {
+  const auto bits = std::bit_cast<std::int32_t>(value) & 0x7fffffff;
+  return std::isnan(value) ? std::numeric_limits<std::int32_t>::max() : value < 0 ? -bits : bits;
+}
+
+// Equal values keep their order. A Key is a value's sort key and its index, in one word if they fit.
+template <typename Value, typename Key>
 void rank_lines(Call& call) {
   const Array& input = call[0];
   const Index axis = call.option(0);
+  const Index size = input.sizes[axis];
   const Index kept = call.extents[axis];
-  auto line = lanes_for<Value>(input.sizes[axis]);
-  std::vector<Index> order(input.sizes[axis]);
-  const bool descending = call.option(2) != 0;
-  const auto before = [&](Index a, Index b) {
-    const Value low = line[descending ? b : a];
-    const Value high = line[descending ? a : b];
-    if (std::isnan(low) != std::isnan(high)) return std::isnan(high);
-    return low < high || (!(high < low) && a < b);
-  };
+  const Index bytes = bytes_of(input.item);
+  const Index flip = call.option(2) != 0 ? -1 : 0;
+  auto line = lanes_for<Value>(size);
+  std::vector<Key> keys(size);
   each_line(call.extents, axis, [&](const Dims& first) {
-    widen(input.at(first), input.item, input.strides[axis], input.sizes[axis], line.data());
-    std::iota(order.begin(), order.end(), 0);
-    std::partial_sort(order.begin(), order.begin() + kept, order.end(), before);
-    for (Index at = 0; at < kept; ++at) {
-      std::copy_n(input.at(first.with(axis, order[at])), bytes_of(input.item),
-                  call.results[0].at(first.with(axis, at)));
-      write_integer(call.results[1].at(first.with(axis, at)), Item::int32, order[at]);
+    const char* from = input.at(first);
+    widen(from, input.item, input.strides[axis], size, line.data());
+    for (Index at = 0; at < size; ++at) {
+      if constexpr (std::is_same_v<Value, float>) keys[at] = (sort_key(line[at]) ^ flip) * (Key{1} << 32) + at;
+      if constexpr (std::is_same_v<Value, Index>) keys[at] = {line[at] ^ flip, at};
     }
+    // A heap is quickest while few values ever enter it.
+    if (kept * 32 < size) {
+      std::partial_sort(keys.begin(), keys.begin() + kept, keys.end());
+    } else {
+      std::nth_element(keys.begin(), keys.begin() + kept, keys.end());
+      std::sort(keys.begin(), keys.begin() + kept);
+    }
+    const Index step = call.results[0].strides[axis];
+    char* values = call.results[0].at(first);
+    auto* indices = reinterpret_cast<std::int32_t*>(call.results[1].at(first));
+    for (Index at = 0; at < kept; ++at) {
+      if constexpr (std::is_same_v<Value, float>) indices[at * step] = static_cast<std::int32_t>(keys[at]);
+      if constexpr (std::is_same_v<Value, Index>) indices[at * step] = static_cast<std::int32_t>(keys[at].second);
+      std::copy_n(from + indices[at * step] * input.strides[axis] * bytes, bytes, values + at * step * bytes);
+    }
+  });
+}
+
+// Floats are accumulated in double precision, as PyTorch does.
+template <typename Value, typename Total>
+void scan_lines(const Array& input, Index axis, const Array& result, Total (*step)(Total, Total)) {
+  const Index size = input.sizes[axis];
+  auto line = lanes_for<Value>(size);
+  const Array packed = empty_array(input.item, Dims::filled(1, size));
+  each_line(input.sizes, axis, [&](const Dims& first) {
+    widen(input.at(first), input.item, input.strides[axis], size, line.data());
+    Total total = line[0];
+    for (Index at = 1; at < size; ++at) line[at] = static_cast<Value>(total = step(total, line[at]));
+    narrow(line.data(), size, packed.data, input.item);
+    copy_values(packed, {.data = result.at(first),
+                         .sizes = packed.sizes,
+                         .strides = Dims::filled(1, result.strides[axis]),
+                         .item = input.item});
   });
 }
 
@@ -86,26 +120,14 @@ void scan(Call& call) {
   const Op& op = *call.instruction.op;
   const Array& input = call[0];
   const Array& result = call.results[0] = empty_array(input.item, call.extents);
-  const Index axis = call.option(0);
-  each_line(input.sizes, axis, [&](Dims index) {
-    Index integer = 0;
-    double real = 0;
-    for (; index[axis] < input.sizes[axis]; ++index[axis]) {
-      if (is_integer(input.item)) {
-        const Index value = read_integer(input.at(index), input.item);
-        write_integer(result.at(index), result.item, integer = index[axis] == 0 ? value : op.integer(integer, value));
-      } else {
-        const double value = read_real(input.at(index), input.item);
-        write_real(result.at(index), result.item, real = index[axis] == 0 ? value : op.real(real, value));
-      }
-    }
-  });
+  is_integer(input.item) ? scan_lines<Index>(input, call.option(0), result, op.integer)
+                         : scan_lines<float>(input, call.option(0), result, op.real);
 }
 
 void rank(Call& call) {
   check_overrun(call[0], call.option(0), call.instruction.line, call.program, call.findings);
   call.results = {empty_array(call[0].item, call.extents), empty_array(Item::int32, call.extents)};
-  is_integer(call[0].item) ? rank_lines<Index>(call) : rank_lines<float>(call);
+  is_integer(call[0].item) ? rank_lines<Index, std::pair<Index, Index>>(call) : rank_lines<float, Index>(call);
 }
 
 }  // namespace foothill::tile::compute

@@ -73,7 +73,46 @@ void integers_to_reals(const Index* from, float* to, Item item, Index count, Rou
   if (item == Item::fp16) simd().round(to, count, to, item, rounding);  // which minds its range
 }
 
+template <typename In, typename Out, typename Function>
+void map_each(const Rowwise& p, Function function) {
+  const auto [left, right, unused] = p.inputs;
+  const Index columns = p.columns;
+  for (Index row = 0; row < p.rows; ++row) {
+    const In* a = static_cast<const In*>(left.data) + row * left.row;
+    const In* b = static_cast<const In*>(right.data) + row * right.row;
+    Out* to = static_cast<Out*>(p.result.data) + row * p.result.row;
+    for (Index at = 0; at < columns; ++at) to[at] = static_cast<Out>(function(a[at * left.step], b[at * right.step]));
+  }
+}
+
+// Each of these functions gets a loop of its own, without a call in it.
+template <auto kFirst, auto... kOthers>
+void map_integers(const Rowwise& p, Index (*function)(Index, Index)) {
+  if (function == kFirst) return map_each<Index, Index>(p, [](Index a, Index b) { return kFirst(a, b); });
+  if constexpr (sizeof...(kOthers) > 0) return map_integers<kOthers...>(p, function);
+  map_each<Index, Index>(p, function);
+}
+
+void select_integers(const Rowwise& p) {
+  for (Index row = 0; row < p.rows; ++row) {
+    for (Index column = 0; column < p.columns; ++column) {
+      const Lane& test = p.inputs[0];
+      const Lane& side =
+          p.inputs[static_cast<const float*>(test.data)[row * test.row + column * test.step] != 0 ? 1 : 2];
+      static_cast<Index*>(p.result.data)[row * p.result.row + column] =
+          static_cast<const Index*>(side.data)[row * side.row + column * side.step];
+    }
+  }
+}
+
 }  // namespace
+
+void map_lanes(const Op& op, Item from, Item to, const Rowwise& p) {
+  if (op.simd == Simd::select && is_integer(to)) return select_integers(p);
+  if (!is_integer(from)) return op.simd != Simd::none ? simd().map(op.simd, p) : map_each<float, float>(p, op.real);
+  is_integer(to) ? map_integers<plus, minus, times, larger, smaller>(p, op.integer)
+                 : map_each<Index, float>(p, op.integer);
+}
 
 void widen(const char* from, Item item, Index stride, Index count, void* lanes) {
   auto* reals = static_cast<float*>(lanes);

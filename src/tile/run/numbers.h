@@ -10,6 +10,16 @@ namespace foothill::tile {
 constexpr bool is_integer(Item item) { return among(item, kIntegers); }
 constexpr Index lane_bytes(Item item) { return is_integer(item) ? 8 : 4; }
 
+// Integer arithmetic wraps.
+constexpr Index plus(Index a, Index b) { return static_cast<Index>(static_cast<std::uint64_t>(a) + b); }
+constexpr Index minus(Index a, Index b) { return static_cast<Index>(static_cast<std::uint64_t>(a) - b); }
+constexpr Index times(Index a, Index b) { return static_cast<Index>(static_cast<std::uint64_t>(a) * b); }
+constexpr Index larger(Index a, Index b) { return std::max(a, b); }
+constexpr Index smaller(Index a, Index b) { return std::min(a, b); }
+
+// An elementwise operator other than a cast, from lanes of one type to those of another.
+void map_lanes(const Op& op, Item from, Item to, const Rowwise& p);
+
 // Both may touch the lanes up to the end of the last vector.
 void widen(const char* from, Item item, Index stride, Index count, void* lanes);
 void narrow(const void* lanes, Index count, char* to, Item item);

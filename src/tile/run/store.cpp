@@ -41,7 +41,8 @@ void accumulate(const Array& from, const Array& to, bool multiply) {
   constexpr Index kRun = 256;
   std::array<std::array<Index, kRun>, 2> integers;
   std::array<std::array<float, kRun>, 2> reals;
-  const Op& op = op_named(multiply ? "mul" : "add");
+  static const std::array kOps{&op_named("add"), &op_named("mul")};
+  const Op& op = *kOps[multiply ? 1 : 0];
   const bool whole = is_integer(to.item);
   void* total = whole ? static_cast<void*>(integers[0].data()) : reals[0].data();
   void* term = whole ? static_cast<void*>(integers[1].data()) : reals[1].data();
@@ -53,8 +54,7 @@ void accumulate(const Array& from, const Array& to, bool multiply) {
       char* place = to.at(row) + first * to.last_stride() * bytes;
       widen(place, to.item, 1, count, total);
       widen(from.at(row) + first * from.last_stride() * bytes, from.item, from.last_stride(), count, term);
-      if (!whole) simd().map(op.simd, {{total}, {{{total}, {term}}}, 1, count});
-      for (Index at = 0; whole && at < count; ++at) integers[0][at] = op.integer(integers[0][at], integers[1][at]);
+      map_lanes(op, to.item, to.item, {{total}, {{{total}, {term}}}, 1, count});
       narrow(total, count, place, to.item);
     }
   });

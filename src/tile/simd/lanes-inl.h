@@ -1,5 +1,6 @@
 // LaneKernels, written once. An instruction set includes this inside its own namespace, after its vector types,
-// their conversions, square_root(), load_leading() and store_leading().
+// their conversions, square_root(), load_leading(), store_leading(), quick_max(), which may lose a NaN, and
+// all_within(), which a NaN is not.
 
 #include "kernels/simd/vector-inl.h"
 
@@ -23,6 +24,8 @@ inline Floats whole(Floats x) {
 
 // exp() over the whole range. Near its top one factor of e is left out, so that the product overflows when it should.
 inline Floats full_exp(Floats x) {
+  if (all_within(x, 88)) [[likely]]
+    return exp(x);
   const Floats capped = x > 89.0F ? splat(89) : x;
   const Floats power = exp(x > 88.0F ? capped - 1 : x);
   return x > 88.0F ? power * 2.71828183F : power;
@@ -89,6 +92,7 @@ template <Simd kOp>
 inline void map_rows(const Rowwise& p) {
   constexpr int kInputs = kOp == Simd::select ? 3 : kOp >= Simd::exp ? 1 : 2;
   const Index columns = p.columns;
+  auto [read, written] = p.ahead;
   for (Index row = 0; row < p.rows; ++row) {
     // An input that repeats is read, again and again, from a vector of its own.
     std::array<Floats, kInputs> repeated;
@@ -113,6 +117,10 @@ inline void map_rows(const Rowwise& p) {
         from[input] += step[input];
       }
       store(to + at, apply<kOp>(values[0], values[1], values[2]));
+      if constexpr (is_slow(kOp)) {
+        __builtin_prefetch(std::exchange(read.data, read.data + read.bytes * kLanes));
+        __builtin_prefetch(std::exchange(written.data, written.data + written.bytes * kLanes));
+      }
     }
     if (at == columns) continue;
 #pragma GCC unroll 3
@@ -129,6 +137,34 @@ template <Simd kOp, int kHalf = kLanes / 2, int... kLane>
   return values[0];
 }
 
+template <int kHalf = kLanes / 2, int... kLane>
+[[gnu::always_inline]] inline float quick_max_of_lanes(Floats values, std::integer_sequence<int, kLane...> lanes) {
+  values = quick_max(values, __builtin_shufflevector(values, values, (kLane ^ kHalf)...));
+  if constexpr (kHalf > 1) return quick_max_of_lanes<kHalf / 2>(values, lanes);
+  return values[0];
+}
+
+// Minding NaN at each step takes three times as long, so a sum watches for one. False if it may have met one.
+inline bool quick_peak(const float* from, Index columns, float* to) {
+  std::array peaks{splat(-kInfinity), splat(-kInfinity)};
+  std::array<Floats, 2> sums{};
+  Index at = 0;
+  for (; at + 2 * kLanes <= columns; at += 2 * kLanes) {
+#pragma GCC unroll 2
+    for (int part = 0; part < 2; ++part) {
+      peaks[part] = quick_max(peaks[part], load(from + at + part * kLanes));
+      sums[part] += load(from + at + part * kLanes);
+    }
+  }
+  for (; at < columns; at += kLanes) {
+    const Floats values = at + kLanes <= columns ? load(from + at) : load_leading(from + at, columns - at, -kInfinity);
+    peaks[0] = quick_max(peaks[0], values);
+    sums[0] += values;
+  }
+  *to = quick_max_of_lanes(quick_max(peaks[0], peaks[1]), std::make_integer_sequence<int, kLanes>());
+  return all_within(sums[0] + sums[1], kInfinity);
+}
+
 template <Simd kOp>
 inline void fold_rows(const Rowwise& p) {
   constexpr float kNeutral = kOp == Simd::add        ? 0
@@ -138,6 +174,8 @@ inline void fold_rows(const Rowwise& p) {
   const Index columns = p.columns;
   for (Index row = 0; row < p.rows; ++row) {
     const float* from = static_cast<const float*>(p.inputs[0].data) + row * p.inputs[0].row;
+    float* to = static_cast<float*>(p.result.data) + row * p.result.row;
+    if (kOp == Simd::maximum && quick_peak(from, columns, to)) continue;
     std::array<Floats, 4> parts{splat(kNeutral), splat(kNeutral), splat(kNeutral), splat(kNeutral)};
     Index at = 0;
     for (; at + 4 * kLanes <= columns; at += 4 * kLanes) {
@@ -147,8 +185,7 @@ inline void fold_rows(const Rowwise& p) {
     for (; at + kLanes <= columns; at += kLanes) parts[0] = apply<kOp>(parts[0], load(from + at));
     if (at < columns) parts[1] = apply<kOp>(parts[1], load_leading(from + at, columns - at, kNeutral));
     const Floats all = apply<kOp>(apply<kOp>(parts[0], parts[1]), apply<kOp>(parts[2], parts[3]));
-    static_cast<float*>(p.result.data)[row * p.result.row] =
-        fold_lanes<kOp>(all, std::make_integer_sequence<int, kLanes>());
+    *to = fold_lanes<kOp>(all, std::make_integer_sequence<int, kLanes>());
   }
 }
 

@@ -12,6 +12,10 @@ inline Floats square_root(Floats values) {
   for (int lane = 0; lane < kLanes; ++lane) values[lane] = std::sqrt(values[lane]);
   return values;
 }
+inline Floats quick_max(Floats a, Floats b) { return a > b ? a : b; }
+inline bool all_within(Floats values, float most) {
+  return values[0] <= most && values[1] <= most && values[2] <= most && values[3] <= most;
+}
 inline Floats load_leading(const float* from, Index count, float rest) {
   Floats values = rest - Floats{};
   std::memcpy(&values, from, count * sizeof(float));
@@ -35,6 +39,10 @@ inline Words widen_bits(Halves bits) { return Words(_mm256_cvtepu16_epi32(__m128
 inline Floats from_fp16(Halves bits) { return _mm256_cvtph_ps(__m128i(bits)); }
 inline Halves to_fp16(Floats values) { return Halves(_mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)); }
 inline Floats square_root(Floats values) { return _mm256_sqrt_ps(values); }
+inline Floats quick_max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+inline bool all_within(Floats values, float most) {
+  return _mm256_movemask_ps(_mm256_cmp_ps(values, _mm256_set1_ps(most), _CMP_NLE_UQ)) == 0;
+}
 inline Ints leading(Index count) { return Ints{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int>(count); }
 inline Floats load_leading(const float* from, Index count, float rest) {
   return leading(count) ? Floats(_mm256_maskload_ps(from, __m256i(leading(count)))) : rest - Floats{};
@@ -62,6 +70,10 @@ inline Words widen_bits(Halves bits) { return Words(_mm512_maskz_cvtepu16_epi32(
 inline Floats from_fp16(Halves bits) { return _mm512_maskz_cvtph_ps(kAll, __m256i(bits)); }
 inline Halves to_fp16(Floats values) { return Halves(_mm512_maskz_cvtps_ph(kAll, values, _MM_FROUND_TO_NEAREST_INT)); }
 inline Floats square_root(Floats values) { return _mm512_maskz_sqrt_ps(kAll, values); }
+inline Floats quick_max(Floats a, Floats b) { return _mm512_maskz_max_ps(kAll, a, b); }
+inline bool all_within(Floats values, float most) {
+  return _mm512_cmp_ps_mask(values, _mm512_set1_ps(most), _CMP_NLE_UQ) == 0;
+}
 inline __mmask16 leading(Index count) { return static_cast<__mmask16>((1U << count) - 1); }
 inline Floats load_leading(const float* from, Index count, float rest) {
   return _mm512_mask_loadu_ps(_mm512_set1_ps(rest), leading(count), from);

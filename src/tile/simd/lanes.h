@@ -19,11 +19,21 @@ struct Lane {
   Index step = 1;
 };
 
+// Memory that later steps will need: so many bytes for each element that this one computes.
+struct Ahead {
+  const char* data = nullptr;
+  Index bytes = 0;
+};
+
+// These take long enough to hide a prefetch behind.
+constexpr bool is_slow(Simd op) { return op == Simd::exp || op == Simd::log || op == Simd::tanh; }
+
 struct Rowwise {
   Lane result;
   std::array<Lane, 3> inputs;
   Index rows = 0;
   Index columns = 0;
+  std::array<Ahead, 2> ahead;
 };
 
 // The interpreter's fp32 kernels, compiled for one instruction set.
