@@ -99,7 +99,16 @@ def test_compare_predicts_each_row_as_simulate_does(foothill, table):
         ({"model": "org/Qwen3-32B-W8A8", "cards": "4"}, {"tp": 4, "quant": "w8a8"}),
         ({"quant": "W8A8C8", "max_model_len": "32K"}, {"quant": "w8a8", "kv_quant": "int8", "max_model_len": 32768}),
         ({"exec_mode": "FULL_DECODE_ONLY + MTP 2"}, {"graph_mode": "full_decode_only", "draft_tokens": 2}),
-        ({"arrival": "Closed loop", "rate_rps": "0", "input_len": "~0.2k", "max_num_seqs": "default"}, {}),
+        (
+            {
+                "arrival": "Closed loop",
+                "rate_rps": "0",
+                "input_len": "~0.2k",
+                "max_num_seqs": "default",
+                "npu_mem_gb": "64G",
+            },
+            {},
+        ),
         ({"pd": "2P1D", "tp": "2"}, {"tp": 2, "prefill.replicas": 2}),
         ({"pd": "P: tp4; D: tp2", "cards": "12"}, {"tp": 2, "replicas": 2, "prefill.tp": 4, "prefill.replicas": 2}),
         ({"pd": "2P(tp8)+1D(tp4)", "cards": "12"}, {"tp": 4, "prefill.tp": 8}),

@@ -28,6 +28,7 @@ CONFIG = {
         "ModelDeployConfig": {
             "maxSeqLen": 4096,
             "maxInputTokenLen": 3000,
+            "truncation": 0.0,
             "ModelConfig": [
                 {
                     "modelWeightPath": QWEN,
@@ -148,6 +149,7 @@ def test_mindies_config(tmp_path, data):
         "max_num_seqs": 32,
         "max_model_len": 4096,
         "stage_policy": 1,
+        "truncate_input": False,
         "prefix_cache": True,
     }
     assert expected.items() <= found["settings"].items()

@@ -77,6 +77,12 @@ def test_an_error_names_the_cause(tmp_path, text, words):
         read_trace(str(tmp_path / "trace"))
 
 
+def test_prefix_ids_are_the_same_however_they_are_written(tmp_path):
+    (tmp_path / "trace").write_text('input,output,hash_ids\n5,5,"[7, 8.0]"\n5,5,7 a-b\n5,5,a-b\n')
+    seven, eight, again, name, same = read_trace(str(tmp_path / "trace")).prefix_ids
+    assert (seven, eight, again, name) == (7, 8, 7, same)
+
+
 def test_a_file_beyond_the_limit_is_refused_unread(tmp_path):
     with open(tmp_path / "trace", "w") as file:
         file.write(azure())

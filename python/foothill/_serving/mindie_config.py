@@ -130,7 +130,7 @@ def interpret(config: Any, where: str) -> Given:
 
 
 def _is_on(value: object) -> bool:
-    return str(value).lower() not in ("none", "false", "0", "")
+    return str(value).lower() not in ("none", "false", "0", "0.0", "")
 
 
 def _plugin(config: Any, where: str) -> dict[str, Any]:

@@ -24,6 +24,7 @@ _COUNTS = {
     "max_prefill_batch": "max_prefill_batch_size",
 }
 _UNSTATED = {"", "na", "null", "nan", "unknown", "unstated", "notstated", "default", "auto"}
+_UNITS = {"ms": "ms", "s": "s", "gb": "gi?b?"}
 _OFF = {"no", "none", "off", "false", "disabled", "0", "colocated", "aggregated", "mixed"}
 _ON = {"yes", "on", "true", "enabled"}
 # Each by a part of how it is written; the first that is found counts.
@@ -69,10 +70,11 @@ class _Row:
         return _tables.key(self.text(name))
 
     def _figure(self, name: str) -> tuple[int, list[str], int]:
-        """As the table takes it. "~8k" is 8000."""
+        """As the table takes it. "~8k" is 8000, and the column's unit may be repeated."""
         column = self.table.require(name)
-        plain = str(scaled_count(self.text(name).lstrip("~\N{ALMOST EQUAL TO} ")))
-        return self.line, [*self.cells[:column], plain], column
+        unit = _UNITS.get(name.rpartition("_")[2], "")
+        bare = re.sub(rf"(?i)^[~\N{{ALMOST EQUAL TO}}] ?|(?<=\d) ?{unit}$", "", self.text(name))
+        return self.line, [*self.cells[:column], str(scaled_count(bare))], column
 
     def number(self, name: str) -> float | None:
         return self.table.number(*self._figure(name)) if self.text(name) else None

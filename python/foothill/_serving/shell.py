@@ -19,8 +19,8 @@ def _plain(text: str, where: str) -> str:
     """Without comments and continuations."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{where}: a command may have at most {MAX_CHARACTERS:,} characters")
-    bare = _QUOTED_OR_COMMENT.sub(lambda match: match[1] or "", text.replace("\N{NO-BREAK SPACE}", " "))
-    return re.sub(r"\\[ \t]*\r?\n", " ", bare)
+    lines = re.sub(r"\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")
+    return re.sub(r"\\[ \t]*\n", " ", _QUOTED_OR_COMMENT.sub(lambda match: match[1] or "", lines))
 
 
 def split_words(text: str, where: str) -> list[str]:
@@ -56,7 +56,7 @@ def commands(text: str, where: str) -> Iterator[tuple[list[str], dict[str, str]]
     # A line of options goes on with the command above it, even where the backslash was lost.
     joined = re.sub(r"\s+(-)?", lambda match: " -" if match[1] else match[0], _plain(text, where))
     lexer = shlex.shlex(re.sub(r" \d(?=>)", " ", joined), posix=True, punctuation_chars=_OPERATORS)
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
     try:
         tokens = list(lexer)
     except ValueError as error:

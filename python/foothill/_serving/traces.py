@@ -95,10 +95,13 @@ class _Columns:
         self.inputs.append(inputs)
         self.outputs.append(outputs)
         self.times.append(time)
-        self.prefixes.append([each if type(each) is int and abs(each) < 1 << 63 else _hashed(each) for each in prefix])
+        self.prefixes.append([each if type(each) is int and abs(each) < 1 << 63 else _id_of(each) for each in prefix])
 
 
-def _hashed(name: object) -> int:
+def _id_of(name: object) -> int:
+    """A number is itself however it is written, and any other name is hashed."""
+    if whole := re.fullmatch(r"(-?\d{1,18})(\.0*)?", str(name)):
+        return int(whole[1])
     return int.from_bytes(hashlib.sha256(ascii(name).encode()).digest()[:7], "big")
 
 
@@ -111,7 +114,7 @@ def _read_csv(path: str) -> _Columns:
             if times is None and not columns.lines and (times := timestamps.first_among(cells)) is not None:
                 columns.time_name = table.names[times]
             time = None if times is None else cells[times] if ":" in cells[times] else table.number(line, cells, times)
-            ids = [] if prefixes is None else re.findall(r"-?\w+", cells[prefixes])
+            ids = [] if prefixes is None else re.findall(r"[-\w.]+", cells[prefixes])
             columns.add(line, table.whole(line, cells, inputs), table.whole(line, cells, outputs), time, ids)
     return columns
 

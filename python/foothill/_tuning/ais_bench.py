@@ -11,11 +11,11 @@ from foothill._errors import InputError
 MAX_BYTES = 1 << 20
 
 
-def _leading_number(value: object, where: object) -> float:
-    found = re.match(r"\s*\d+(\.\d*)?([eE][+-]?\d+)?", str(value))
-    if found is None or not math.isfinite(float(found[0])):
+def _without_unit(value: object, where: object) -> float:
+    found = re.fullmatch(r"(\d+(\.\d*)?([eE][+-]?\d+)?) ?(ms|[a-z]+/s)?", str(value).strip())
+    if found is None or not math.isfinite(float(found[1])):
         raise InputError(f"{where}: {str(value)[:40]!r} is not a number")
-    return float(found[0])
+    return float(found[1])
 
 
 def read_result(table_path: Path) -> dict[str, Any]:
@@ -27,13 +27,13 @@ def read_result(table_path: Path) -> dict[str, Any]:
             name = _tables.key(cells[table.require("Performance Parameters")])
             for title, statistic in statistics.items():
                 if (column := table.find(title)) is not None:
-                    found[f"{statistic}_{name}_ms"] = _leading_number(cells[column], f"{table_path}: line {line}")
+                    found[f"{statistic}_{name}_ms"] = _without_unit(cells[column], f"{table_path}: line {line}")
     path = table_path.with_suffix(".json")
     totals = _files.read_json(path, MAX_BYTES)
 
     def total(name: str) -> float:
         entry = totals.get(name) if isinstance(totals, dict) else None
-        return _leading_number(entry.get("total") if isinstance(entry, dict) else entry, f"{path}: {name}")
+        return _without_unit(entry.get("total") if isinstance(entry, dict) else entry, f"{path}: {name}")
 
     completed = round(total("Success Requests"))
     return found | {

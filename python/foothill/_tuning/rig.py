@@ -73,6 +73,13 @@ class Rig:
         patterns = vendor.fatal_patterns() if vendor else []
         return cls(start, drive, url, start_seconds or _START_SECONDS, load_seconds or _LOAD_SECONDS, patterns)
 
+    @property
+    def starts_one_server(self) -> bool:
+        """Whether the command is that of one pool's instance, and is told of no other."""
+        names = self.server.names() if self.server else {"arguments"}
+        knows_of_others = any(name == "replicas" or name.startswith(PREFILL_PREFIX) for name in names)
+        return bool(names & {"arguments", "config"}) and not knows_of_others
+
     def applies(self, candidate: Candidate) -> bool:
         """Whether any of a candidate's settings reach the server."""
         names = _OF_THE_SERVER | candidate.values.keys()
@@ -151,12 +158,13 @@ class Rig:
             config.chmod(0o640)  # MindIE refuses a file that others may read
             values = values | {"config": str(config)}
             environment["MIES_CONFIG_JSON_PATH"] = str(config)
-        if self.server is not None:
-            words, variables = self.server.fill(values)
-            return words, environment | variables
-        if len(recipes) > 1 or recipe.copies > 1:
-            raise TrialFailed("this layout takes several servers and a proxy; give a --server-command that starts them")
-        return words, environment
+        if (len(recipes) > 1 or recipe.copies > 1) and self.starts_one_server:
+            raise TrialFailed(
+                "this layout takes several servers and a proxy; give a --server-command that starts them, "
+                "from {replicas}, {prefill.tp} and the like"
+            )
+        words, variables = self.server.fill(values) if self.server else (words, {})
+        return words, environment | variables
 
     def _watch(self, server: Process, when: str, seconds: float) -> Callable[[], None]:
         deadline = time.monotonic() + seconds

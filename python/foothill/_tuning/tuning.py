@@ -109,6 +109,9 @@ def tune(
         read_fits(save_calibration)
     rig = Rig.of(server_command, benchmark_command, server_url, start_timeout, load_timeout, vendor)
 
+    if verify and rig.starts_one_server and isinstance(question.space, Layouts):
+        question = dataclasses.replace(question, space=dataclasses.replace(question.space, may_split=False))
+
     means = _Means(trials or max(DEFAULT_TRIALS, vendor.trials() if vendor else 0), study, jobs, ray, progress)
     found, document = _search(question, means, verify)
     document |= {"verification": [], "recalibration": None}
