@@ -8,7 +8,6 @@ model changes.
 
 import argparse
 import collections
-import dataclasses
 import json
 
 from foothill._serving import comparison
@@ -16,7 +15,6 @@ from foothill._serving.constants import FITTED_FILE, Constants
 from foothill._serving.context import Context
 from foothill._serving.fitting import Knob, Observation, fit, fit_deployment
 from foothill._serving.runs import SCORED
-from foothill._serving.workload import make_requests
 
 # Where each fit starts, and what it is drawn back to. The times to issue a pass are round figures from reports on
 # vllm-ascend's tracker (an eager MoE layer 3.4 ms, a piecewise layer 0.83 ms) and from ATB's operator profiles. The
@@ -61,15 +59,10 @@ KNOBS = [
 ]
 NOISE = 0.1
 GROUP_WEIGHT = 12  # every group counts as so many runs, however many it has
-TURNS = 3
 
 
 def observation(run, weight=1.0):
-    """A lone client's requests do not meet, so a few say as much as hundreds."""
-    setup, load = run.setup, run.setup.requests.load
-    if load.concurrency == 1:
-        setup = dataclasses.replace(setup, requests=make_requests(load.replace(requests=TURNS)))
-    return Observation(setup, run.measured, weight)
+    return Observation(run.setup, run.measured, weight)
 
 
 def fit_all(runs):

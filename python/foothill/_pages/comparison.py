@@ -61,7 +61,10 @@ def _parity(pairs: Sequence[_Pair], unit: str, colours: Mapping[str, str]) -> Js
         x, y = [pair.measured for pair in shown], [pair.predicted for pair in shown]
         traces.append(charts.points(group, x, y, labels, colours[group], size=5 if len(pairs) > 300 else 9))
     limits = [math.log10(end) for end in ends]
-    across, up = (charts.axis(f"{what} {unit}", log=True, range=limits) for what in ("measured", "predicted"))
+    ticks = "D2" if 1 < limits[1] - limits[0] < 3 else None  # at 1, 2 and 5, where Plotly would label every digit
+    across, up = (
+        charts.axis(f"{what} {unit}", log=True, range=limits, dtick=ticks) for what in ("measured", "predicted")
+    )
     return charts.chart(traces, across, up, legend={"itemsizing": "constant"})
 
 
@@ -118,7 +121,7 @@ def serving(document: Json) -> Json:
     from foothill._serving.runs import SCORED  # the simulator is slow to import, and other pages need none of it
 
     def pair(row: Json, name: str) -> _Pair | None:
-        sides = ((row["measured"][column], (row["predicted"] or {}).get(column)) for column in SCORED[name])
+        sides = ((row["measured"][column], row["predicted"] and row["predicted"][column]) for column in SCORED[name])
         return next((_Pair(row["group"], row["id"], *both) for both in sides if all(both)), None)
 
     pairs = {name: [pair(row, name) for row in document["rows"]] for name in SCORED}

@@ -1,5 +1,6 @@
 """The pages of `simulate` and `tune`."""
 
+import re
 from collections.abc import Sequence
 
 from foothill._pages import charts
@@ -13,6 +14,16 @@ _LATENCIES = {
     "itl": "Time between tokens",
     "e2el": "Whole request",
 }
+
+
+def _workload(document: Json) -> Json:
+    """Without what only repeats the user's own figures, or is nothing."""
+    facts = document["workload"]
+    return {
+        name: value
+        for name, value in facts.items()
+        if value and name.removeprefix("mean_") not in facts.keys() - {name}
+    }
 
 
 def simulate(document: Json) -> Json:
@@ -34,6 +45,7 @@ def simulate(document: Json) -> Json:
 
     return {
         "latencies": _LATENCIES,
+        "workload": _workload(document),
         "distributions": {title: distribution(key) for key, title in _LATENCIES.items() if spread[f"{key}_ms"]},
         "series": {
             "Queue": over_time(
@@ -70,10 +82,11 @@ def _frontier(document: Json, latency: str) -> Json:
     taken = {*best, *map(spot, leading)}
     ran = [trial for trial in document["trials"] if trial["output_throughput"] is not None and spot(trial) not in taken]
     frontier = _trials("frontier", leading, latency, charts.BLUE, size=9, opacity=1)
+    steps = {"color": charts.BLUE, "shape": "hv"}  # nothing was found between two points
     traces = [
         _trials("out of bounds", [t for t in ran if not t["meets_bounds"]], latency, charts.GREY, size=6, opacity=0.45),
         _trials("within bounds", [t for t in ran if t["meets_bounds"]], latency, charts.TEAL, size=6),
-        {**frontier, "mode": "lines+markers" if latency == "tpot_ms" else "markers", "line": {"color": charts.BLUE}},
+        {**frontier, "mode": "lines+markers" if latency == "tpot_ms" else "markers", "line": steps},
     ]
     if document["best"]:
         traces.append(_trials("best", [document["best"]], latency, charts.AMBER, size=17, symbol="star", opacity=1))
@@ -91,4 +104,6 @@ def tune(document: Json) -> Json:
     return {
         "frontiers": {f"Against {key.upper()}": _frontier(document, f"{key}_ms") for key in ("tpot", "ttft")},
         "ranked": ranked,
+        "workload": _workload(document),
+        "command": re.sub(r"('[^']*')| (?=--)", lambda match: match[1] or " \\\n  ", document["command"]),
     }

@@ -1,6 +1,7 @@
 """Fits constants to measured runs, by robust least squares on the logarithms, drawn towards where they started."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -11,6 +12,7 @@ from foothill._errors import InputError
 from foothill._serving.constants import Constants
 from foothill._serving.engines import release_of
 from foothill._serving.runs import SCORED, Figures, Setup, ratios
+from foothill._serving.workload import make_requests
 
 Vector = NDArray[np.float64]
 
@@ -19,6 +21,7 @@ _FIGURES = SCORED | {"itl": ("itl_p50_ms",)}
 _WEIGHTS = {"tpot": 1.0, "throughput": 0.7, "ttft": 0.6, "itl": 0.5}
 _PROBE = 0.04  # wide enough to see past the jitter of a discrete simulation
 _MOST_ROUNDS = 10
+_TURNS = 3
 _WIDEST = 9.0  # of a factor's logarithm
 
 
@@ -44,9 +47,17 @@ class Observation:
     def family(self) -> str:
         return release_of(self.setup.settings).family
 
+    @functools.cached_property
+    def _brief(self) -> Setup:
+        """A lone client's requests do not meet, so a few say as much as hundreds."""
+        load = self.setup.requests.load
+        if load.concurrency != 1 or load.workload or load.is_paced or load.window:
+            return self.setup
+        return dataclasses.replace(self.setup, requests=make_requests(load.replace(requests=_TURNS)))
+
     def misses(self, constants: Constants) -> Vector:
         try:
-            found = ratios(self.setup.predict(constants), self.measured, _FIGURES)
+            found = ratios(self._brief.predict(constants), self.measured, _FIGURES)
         except InputError:  # so slow that nothing ends within the run's window
             return np.full(len(_WEIGHTS), _WIDEST)
         return np.array([weight * math.log(found.get(name, 1)) for name, weight in _WEIGHTS.items()])
@@ -116,6 +127,7 @@ _DEPLOYMENT_KNOBS = (
     Knob(("delay_seconds", "prompt_token_seconds"), 0.8),
 )
 _DEPLOYMENT_NOISE = 0.03
+_SCOUTS = 5  # runs on which every first guess is followed
 
 
 def fit_deployment(observations: Sequence[Observation], start: Constants) -> Constants:
@@ -123,4 +135,8 @@ def fit_deployment(observations: Sequence[Observation], start: Constants) -> Con
     family = observations[0].family
     # A step takes the longer of the host's and the device's time, so the shorter has no slope to follow.
     guesses = [{}, {_ISSUE: 1.7}, {_ISSUE: 0.6}]
-    return fit(observations, {family: start}, _DEPLOYMENT_KNOBS, _DEPLOYMENT_NOISE, guesses)[family]
+    some = observations[:: math.ceil(len(observations) / _SCOUTS)]
+    found = fit(some, {family: start}, _DEPLOYMENT_KNOBS, _DEPLOYMENT_NOISE, guesses)
+    if len(some) < len(observations):
+        found = fit(observations, found, _DEPLOYMENT_KNOBS, _DEPLOYMENT_NOISE)
+    return found[family]
