@@ -5,8 +5,9 @@ import shlex
 
 import pytest
 
+from foothill._cli import serving_options
 from foothill._errors import InputError
-from foothill._serving import mindie_config, vllm_command
+from foothill._serving import mindie_config, options, vllm_command
 from foothill._serving.settings import make_settings
 from foothill._serving.simulation import simulate
 from mutation import survives
@@ -47,6 +48,11 @@ CONFIG = {
     },
 }
 LOAD = {"input_len": 100, "output_len": 50, "requests": 10}
+
+
+def test_the_flags_are_the_keywords_of_the_api():
+    assert serving_options.LOAD.keys() == options.LoadOptions.__annotations__.keys()
+    assert serving_options.SERVER.keys() ^ options.ServerOptions.__annotations__.keys() == {"assignments", "settings"}
 
 
 def test_a_pasted_command():

@@ -23,9 +23,8 @@ def warned(found):
 
 @pytest.mark.parametrize("engine", ["vllm", "mindie"])
 def test_the_figures_are_those_of_vllm_bench_serve(foothill, engine):
-    found = document(
-        foothill, "simulate", QWEN, "--tp", 4, "--engine", engine, *LOAD, "--concurrency", 10, "--goodput", "tpot:1"
-    )
+    bounds = ["--goodput", "ttft:1e6", "tpot:1"]
+    found = document(foothill, "simulate", QWEN, "--tp", 4, "--engine", engine, *LOAD, "--concurrency", 10, *bounds)
     assert (found["format"], found["completed"], found["failed"], found["request_goodput"]) == (1, 100, 0, 0)
     assert (found["total_input_tokens"], found["total_output_tokens"]) == (51_200, 6400)
     assert found["output_throughput"] == pytest.approx(6400 / found["duration"])
@@ -154,6 +153,7 @@ def test_experts_across_ranks():
         (LOAD, "does not fit"),
         (["--tp", 3, *LOAD], "does not divide"),
         (["--tp", 4], "--input-len"),
+        (["--tp", 4, *LOAD, "stray"], "unexpected argument 'stray'"),
         (["--tp", 4, *LOAD, "--rate", -1], "--rate"),
         (["--tp", 4, *LOAD, "--rate", "nan"], "--rate"),
         (["--tp", 4, *LOAD, "--concurrency", 0], "--concurrency"),

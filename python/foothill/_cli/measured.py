@@ -4,16 +4,8 @@ from typing import Annotated
 
 import typer
 
-from foothill._cli.app import Calibration, Device, Dp, Ep, HtmlFile, JsonFile, Pp, Quant, Tp, app
-from foothill._cli.serving import (
-    Assignments,
-    Engine,
-    GraphMode,
-    MindieConfig,
-    Replicas,
-    ServeCommand,
-    arguments_and_outputs,
-)
+from foothill._cli.app import Calibration, Device, HtmlFile, JsonFile, app
+from foothill._cli.serving_options import SERVER, arguments_and_outputs, taking
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files of measurements, or folders of them.")]
 ServedModel = Annotated[str | None, typer.Option("--model", metavar="MODEL", help="The model that was served.")]
@@ -21,6 +13,7 @@ Models = Annotated[str | None, typer.Option("--models", metavar="DIR", help="Has
 
 
 @app.command()
+@taking(SERVER)
 def calibrate(
     context: typer.Context,
     paths: Files,
@@ -28,22 +21,12 @@ def calibrate(
     device: Device = None,
     model: ServedModel = None,
     models: Models = None,
-    engine: Engine = None,
-    tp: Tp = None,
-    dp: Dp = None,
-    ep: Ep = None,
-    pp: Pp = None,
-    replicas: Replicas = None,
-    quant: Quant = None,
-    graph_mode: GraphMode = None,
-    serve_command: ServeCommand = None,
-    mindie_config: MindieConfig = None,
-    assignments: Assignments = None,
     json: JsonFile = None,
+    **_: object,
 ) -> None:
     """Learn from real measurements: the Ascend profiler's tables, TensorCast databases and serving benchmarks.
 
-    The options after --device describe a server, where its measurements do not.
+    The options from --engine on describe a server, where its measurements do not.
     """
     from foothill import _measured
     from foothill._calibration.summary import calibrated
@@ -59,6 +42,7 @@ def calibrate(
 
 
 @app.command()
+@taking(SERVER)
 def compare(
     context: typer.Context,
     paths: Files,
@@ -66,23 +50,13 @@ def compare(
     calibration: Calibration = None,
     model: ServedModel = None,
     models: Models = None,
-    engine: Engine = None,
-    tp: Tp = None,
-    dp: Dp = None,
-    ep: Ep = None,
-    pp: Pp = None,
-    replicas: Replicas = None,
-    quant: Quant = None,
-    graph_mode: GraphMode = None,
-    serve_command: ServeCommand = None,
-    mindie_config: MindieConfig = None,
-    assignments: Assignments = None,
     json: JsonFile = None,
     html: HtmlFile = None,
+    **_: object,
 ) -> None:
     """Show predictions beside measured kernels or serving runs.
 
-    The options after --calibration describe a server, where its measurements do not.
+    The options from --engine on describe a server, where its measurements do not.
     """
     from foothill import _measured
 
