@@ -1,12 +1,12 @@
 """Device files: a built-in chip with some figures changed."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import pydantic
 from pydantic import Field
 
-from foothill import _chips, _core, _files
+from foothill import _core, _files
 from foothill._errors import InputError
 
 FORMAT = 1
@@ -22,7 +22,7 @@ _Seconds = Annotated[float, Field(ge=0, le=1)]
 
 
 class _ChipFile(pydantic.BaseModel, extra="forbid"):
-    base: str = _chips.DEFAULT
+    base: str | None = None
     name: Annotated[str, Field(min_length=1, max_length=100)] | None = None
     series: Literal["A2", "A3"] | None = None
     soc_version: _Count | None = None
@@ -53,18 +53,16 @@ class _ChipFile(pydantic.BaseModel, extra="forbid"):
     host_bytes_per_second: _Rate | None = None
 
 
-def read_chip(path: str) -> _core.Chip:
+def read_changes(path: str) -> dict[str, Any]:
     data = _files.read_toml(Path(path))
     version = data.pop("format", None)
     if version not in (FORMAT, str(FORMAT)):
         found = "there is no format key" if version is None else f"format {version!r} is not known to this foothill"
         raise InputError(f"{path}: {found}; a device file starts with `format = {FORMAT}`")
-    changes = _files.validate(_ChipFile, data, path).model_dump(exclude_none=True)
-    base = changes.pop("base")
-    chip = _chips.built_in(base)
-    if chip is None:
-        raise InputError(f"{path}: base: unknown device {base!r}; use one of {_chips.known_names()}")
+    return _files.validate(_ChipFile, data, path).model_dump(exclude_none=True)
 
+
+def apply(changes: dict[str, Any], chip: _core.Chip) -> _core.Chip:
     # Peaks follow the cores and the clock, unless the file gives them.
     speed = changes.get("clock_hz", chip.clock_hz) / chip.clock_hz
     cube = speed * changes.get("cube_cores", chip.cube_cores) / chip.cube_cores

@@ -46,13 +46,22 @@ def environment(device: str | None = None) -> dict[str, str]:
     return {VARIABLE: os.path.abspath(device) if is_file(device) else device}
 
 
+def _from_file(path: str) -> _core.Chip:
+    from foothill import _chip_file  # pydantic is slow to import
+
+    changes = _chip_file.read_changes(path)
+    base = changes.pop("base", DEFAULT)
+    chip = built_in(base)
+    if chip is None:
+        raise InputError(f"{path}: base: unknown device {base!r}; use one of {known_names()}")
+    return _chip_file.apply(changes, chip)
+
+
 def resolve(device: str | None = None) -> _core.Chip:
     """`device` is a built-in name in any usual spelling, or a TOML file. None asks the environment."""
     device = chosen(device)
     if is_file(device):
-        from foothill._chip_file import read_chip  # pydantic is slow to import
-
-        return read_chip(device)
+        return _from_file(device)
     chip = built_in(device)
     if chip is None:
         raise InputError(f"unknown device {device!r}; use a TOML file or one of {known_names()}")

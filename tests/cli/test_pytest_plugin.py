@@ -5,7 +5,6 @@ import pytest
 
 from foothill._errors import InputError
 from foothill._report.suppression import Suppressions
-from foothill._report.suppression import Suppressions
 from mutation import survives
 from support import execute, run_source, write
 

@@ -5,6 +5,7 @@ import inspect
 import os
 import sys
 import types
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -68,6 +69,8 @@ class JitKernel:
         self._launched: dict[object, Executable] = {}  # a short cut, by whole shapes
         self._latest: Executable | None = None
         self._numbers: dict[str, int] = {}
+        self._handle = str(id(self))  # torch 2.9's compiler passes only plain values to _number
+        _kernels[self._handle] = self
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
         tensors, constants = args[: self._count], args[self._count :]
@@ -98,7 +101,7 @@ class JitKernel:
         )
 
     def _call_as_operator(self, tensors: Sequence[Any], constants: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-        torch.ops.foothill_tile.call(_number(self, *constants, **keywords), list(tensors))
+        torch.ops.foothill_tile.call(_number(self._handle, *constants, **keywords), list(tensors))
 
     def _prepare(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Executable:
         if len(args) < self._count:
@@ -154,7 +157,11 @@ class JitKernel:
         return self._last().compiled.latest(tasks)
 
 
-def _number(kernel: JitKernel, /, *constants: Any, **keywords: Any) -> int:
+_kernels: weakref.WeakValueDictionary[str, JitKernel] = weakref.WeakValueDictionary()
+
+
+def _number(handle: str, /, *constants: Any, **keywords: Any) -> int:
+    kernel = _kernels[handle]
     key = repr([*keywords, *map(str, (*constants, *keywords.values()))])
     if key not in kernel._numbers:
         kernel._numbers[key] = tile.number_call(lambda *tensors: kernel(*tensors, *constants, **keywords))

@@ -1,8 +1,8 @@
 """A diff, in words."""
 
 from foothill._report.record import Json
-from foothill._report.text import table
-from foothill._report.units import duration, figure, size
+from foothill._text import table
+from foothill._units import duration, figure, size
 
 _MOST_ROWS = 5
 _LONGEST_NAME = 120

@@ -3,8 +3,8 @@
 from foothill._calibration.summary import rests_on
 from foothill._llm.deployment import flags
 from foothill._llm.estimate import Json
-from foothill._report.text import table
-from foothill._report.units import counted, duration, size
+from foothill._text import table
+from foothill._units import counted, duration, size
 
 _MEMORY = {
     "weight_bytes": "weights",

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from foothill._pages import charts
 from foothill._report.record import Json
-from foothill._report.units import figure
+from foothill._units import figure
 
 _MOST_POINTS = 4000  # of a chart, shared evenly among its groups
 _MOST_ROWS = 1000

@@ -10,9 +10,10 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from foothill import _units
 from foothill._calibration.summary import rests_on
 from foothill._pages import charts
-from foothill._report import advice, units
+from foothill._report import advice
 from foothill._report.record import where
 
 _HERE = Path(__file__).parent
@@ -48,15 +49,15 @@ def render(template: str, **values: object) -> str:
     )
     environment.globals.update(static=_static, plotly=_plotly, advice=advice, palette=charts.PALETTE)
     environment.filters.update(
-        counted=units.counted,
-        duration=lambda seconds: units.duration(seconds).replace("us", "\N{MICRO SIGN}s"),
-        figure=units.figure,
+        counted=_units.counted,
+        duration=lambda seconds: _units.duration(seconds).replace("us", "\N{MICRO SIGN}s"),
+        figure=_units.figure,
         pack=pack,
-        percent=units.percent,
+        percent=_units.percent,
         rests_on=rests_on,
-        scaled=units.scaled,
+        scaled=_units.scaled,
         sentence=lambda text: text[:1].upper() + text[1:],
-        size=units.size,
+        size=_units.size,
         where=where,
     )
     return environment.get_template(template).render(**values)

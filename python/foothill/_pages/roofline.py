@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from foothill._report.record import Json
-from foothill._report.units import counted, duration, scaled
+from foothill._units import counted, duration, scaled
 
 _MOST_POINTS = 200
 _MOST_NAMED = 8

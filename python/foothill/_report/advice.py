@@ -5,7 +5,7 @@ import re
 
 from foothill import _core
 from foothill._report.record import Frame, Json, Record, seconds, where
-from foothill._report.units import counted, duration
+from foothill._units import counted, duration
 
 # Weights are uploaded once, and pinning them would cost more than it saves.
 _LOADERS = ("_apply", "load_state_dict", "from_pretrained")

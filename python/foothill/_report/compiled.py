@@ -9,7 +9,7 @@ from pathlib import Path
 
 from foothill._recording import Recording
 from foothill._report.record import Json, where
-from foothill._report.units import counted, duration
+from foothill._units import counted, duration
 
 FORMAT = 1
 

@@ -9,7 +9,7 @@ from foothill._calibration.summary import rests_on
 from foothill._report import advice, compiled, tiles
 from foothill._report.findings import explain
 from foothill._report.record import Json, where
-from foothill._report.units import counted, duration, size
+from foothill._units import counted, duration, size
 
 # Lines that each part may take.
 _RACE_LINES = 16

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from foothill._report.record import Json, where
-from foothill._report.units import counted, duration
+from foothill._units import counted, duration
 
 
 def read_schedules(folder: Path) -> list[Json]:

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from foothill._errors import InputError
-from foothill._report.text import table
-from foothill._report.units import counted
 from foothill._serving import comparison, static_files
 from foothill._serving.constants import BUILT_IN
 from foothill._serving.context import Context
@@ -16,6 +14,8 @@ from foothill._serving.fits import Fit, Subject, nearest_fit, read_fits, write_f
 from foothill._serving.fitting import Observation, fit_deployment
 from foothill._serving.runs import SCORED, ratios
 from foothill._serving.summary import paragraph
+from foothill._text import table
+from foothill._units import counted
 
 _MOST_FITTED = 40  # of one deployment; more add time and little else
 

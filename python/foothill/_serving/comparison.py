@@ -10,13 +10,13 @@ from foothill import _chips
 from foothill._calibration import store
 from foothill._calibration.compare import errors
 from foothill._errors import InputError
-from foothill._report.text import table
 from foothill._serving import bench_results, run_table
 from foothill._serving.context import Context
 from foothill._serving.fits import read_fits
 from foothill._serving.recognition import is_benchmark
 from foothill._serving.runs import SCORED, Run, ratios
 from foothill._serving.summary import figure, paragraph
+from foothill._text import table
 
 FORMAT = 1
 TITLES = {"tpot": "TPOT", "throughput": "throughput", "ttft": "TTFT"}

@@ -15,9 +15,9 @@ from typing import Any
 from foothill import _core, _environment, _files, _tile_core
 from foothill._errors import InputError
 from foothill._recording import Recording
-from foothill._report.units import counted, duration
 from foothill._tile.builder import Builder
 from foothill._tile.errors import PassError, from_core, warn
+from foothill._units import counted, duration
 
 FORMAT = 1
 _MOST_REPORTED_TASKS = 20_000

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from foothill._report.units import counted
 from foothill._serving import metrics
 from foothill._serving.simulation import describe_requests, heading, verdict
 from foothill._tuning.entries import entry, frontier, trial_entries
@@ -11,6 +10,7 @@ from foothill._tuning.question import Question
 from foothill._tuning.recipe import recipes
 from foothill._tuning.search import Result
 from foothill._tuning.trial import Judge, Point, Trial
+from foothill._units import counted
 
 # Times the best load: the far ones fill the frontier, and the near ones may find a peak that the trial passed over.
 _SWEEP = (1 / 32, 1 / 8, 0.25, 0.375, 0.5, 0.65, 0.8, 0.9, 0.95, 1.03, 1.06, 1.12, 1.25, 1.5, 2)

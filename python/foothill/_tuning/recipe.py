@@ -4,11 +4,11 @@ import dataclasses
 import shlex
 from typing import Any
 
-from foothill._report.units import counted
 from foothill._serving import mindie_config, vllm_command
 from foothill._serving.settings import Settings
 from foothill._serving.simulator import Simulator
 from foothill._tuning.space import Candidate
+from foothill._units import counted
 
 # Settings that MindIE takes from its environment.
 MINDIE_VARIABLES = {"NPU_MEMORY_FRACTION": "memory_fraction", "MINDIE_ASYNC_SCHEDULING_ENABLE": "async_scheduling"}

@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from foothill._report.text import table
-from foothill._report.units import counted
 from foothill._serving.summary import figure, paragraph, verdict_lines
+from foothill._text import table
+from foothill._units import counted
 
 _FRONTIER_ROWS = 10
 _LOG_LINES = 5
