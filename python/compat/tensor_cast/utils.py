@@ -1,7 +1,7 @@
 import torch
 
 DTYPE_FP8 = torch.float8_e5m2
-DTYPE_FP4 = torch.int4
+DTYPE_FP4 = torch.int4  # type: ignore[attr-defined]
 
 
 def _fold(dtype: torch.dtype) -> torch.dtype:

@@ -39,10 +39,11 @@ def _serve_plugin() -> None:
 
     @functools.wraps(original)
     def load_library(path: str) -> None:
-        if os.path.basename(path) != "libPTAExtensionOPS.so":
-            return original(path)
-        importlib.import_module("mindiesd")
-        torch.ops.loaded_libraries.add(path)
+        if os.path.basename(path) == "libPTAExtensionOPS.so":
+            importlib.import_module("mindiesd")
+            torch.ops.loaded_libraries.add(path)
+        else:
+            original(path)
 
     vars(torch.ops)["load_library"] = load_library
 

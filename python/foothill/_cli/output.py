@@ -24,4 +24,4 @@ class Outputs:
         if self._html is not None:
             from foothill._pages import page
 
-            _files.write_text(self._html, page(kind, document))
+            _files.write_text(self._html, page(kind, dict(document)))

@@ -34,7 +34,8 @@ def simulate(
     arguments, outputs = arguments_and_outputs(context)
     if context.args and not goodput:  # which, as the benchmark's, takes several words
         raise InputError(f"unexpected argument {context.args[0]!r}")
-    document = simulate(**arguments | {"goodput": [*(goodput or ()), *context.args]})
+    arguments["goodput"] = [*(goodput or ()), *context.args]
+    document = simulate(**arguments)
     outputs.deliver("simulate", document, summary(document))
 
 

@@ -42,4 +42,4 @@ def peek(tensor: torch.Tensor) -> torch.Tensor | None:
     storage = tensor.untyped_storage()
     shared = torch._C._construct_storage_from_data_pointer(storage.data_ptr(), torch.device("cpu"), storage.nbytes())
     view = torch.empty(0, dtype=tensor.dtype, device="cpu")
-    return view.set_(shared, tensor.storage_offset(), tensor.shape, tensor.stride())  # type: ignore[call-overload, no-any-return]
+    return view.set_(shared, tensor.storage_offset(), tensor.shape, tensor.stride())

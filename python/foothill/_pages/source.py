@@ -23,10 +23,11 @@ def _around(file: str, lines: Iterable[int]) -> list[int]:
 
 def excerpt(place: Json) -> list[Json]:
     """The place's lines, marked, among their neighbours."""
-    marked = range(place["line"], min(place.get("last_line", place["line"]), place["line"] + 10) + 1)
+    first: int = place["line"]
+    marked = range(first, min(place.get("last_line", first), first + 10) + 1)
     numbers = _around(place["file"], marked)
     if not numbers:
-        return [{"number": place["line"], "text": place["source"], "marked": True}] if place["source"] else []
+        return [{"number": first, "text": place["source"], "marked": True}] if place["source"] else []
     texts = textwrap.dedent("\n".join(_text(place["file"], number) for number in numbers)).split("\n")
     return [{"number": at, "text": text, "marked": at in marked} for at, text in zip(numbers, texts, strict=True)]
 

@@ -43,7 +43,7 @@ def unpack_int4(packed: Tensor, dim: int = -1) -> Tensor:
 def pack_int4(values: Tensor) -> Tensor:
     """Along the last dimension."""
     shifts = torch.arange(0, 32, 4, dtype=torch.int32, device=values.device)
-    return ((values.int() & 0xF).unflatten(-1, (-1, INT4_PER_WORD)) << shifts).sum(-1, dtype=torch.int32)
+    return torch.sum((values.int() & 0xF).unflatten(-1, (-1, INT4_PER_WORD)) << shifts, -1, dtype=torch.int32)
 
 
 def _quantize_int4(x: Tensor) -> tuple[Tensor, Tensor]:

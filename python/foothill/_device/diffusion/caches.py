@@ -42,7 +42,7 @@ def _with_version(tensor: Tensor) -> Tensor:
         return tensor
     with torch.inference_mode(False):
         twin = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
-        return twin.set_(tensor.untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride())  # type: ignore[call-overload, no-any-return]
+        return twin.set_(tensor.untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride())
 
 
 def _tensors(value: object) -> list[Tensor]:

@@ -24,7 +24,7 @@ def _tensors(module: nn.Module) -> list[Tensor]:
 
 
 def _storage_id(tensor: Tensor) -> int:
-    return tensor.untyped_storage()._cdata
+    return int(tensor.untyped_storage()._cdata)
 
 
 def _bytes_of(storage: torch.UntypedStorage) -> Tensor:
@@ -44,7 +44,7 @@ class _Weight:
             self.storage = torch.empty_like(self._host, device="npu").untyped_storage()
             for tensor in tensors:
                 view = torch.empty(0, dtype=tensor.dtype, device="npu")
-                tensor.data = view.set_(self.storage, tensor.storage_offset(), tensor.shape, tensor.stride())  # type: ignore[call-overload]
+                tensor.data = view.set_(self.storage, tensor.storage_offset(), tensor.shape, tensor.stride())
         self.storage.resize_(0)
         self._versions = self._count()
 

@@ -69,7 +69,7 @@ def block_scores(query: Tensor, key: Tensor, stride: int, size: int, scale: floa
     """The share of attention that each block gets, sampled along anti-diagonals. For one head's [sequence, size]."""
 
     def groups(rows: Tensor, step: int) -> Tensor:
-        return functional.pad(rows, (0, 0, 0, -rows.shape[0] % step)).unflatten(0, (-1, step))
+        return torch.unflatten(functional.pad(rows, (0, 0, 0, -rows.shape[0] % step)), 0, (-1, step))
 
     long_queries, long_keys = groups(query, stride).flip(1).flatten(1), groups(key, stride).flatten(1)
     scores = kernels.matmul(long_queries, long_keys.T, None, torch.float32).mul_(scale)

@@ -101,9 +101,8 @@ def sparse_attention(
     if ignored := [*(name for name, is_given in unused.items() if is_given), *kwargs]:
         pitfalls.note("ignored-argument", _CALL, f"with sparse_type={sparse_type!r} it ignores {', '.join(ignored)}")
 
-    output: Tensor
     if sparse_type is None:
-        output = torch.ops.npu.npu_fusion_attention(q, k, v, heads, input_layout, scale=scale)[0]
+        output: Tensor = torch.ops.npu.npu_fusion_attention(q, k, v, heads, input_layout, scale=scale)[0]
         return output
     if sparse_type == "ada_bsa":
         shared = {"input_layout": input_layout, "sparse_size": block_size, "causal": is_causal}
