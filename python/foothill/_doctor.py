@@ -10,7 +10,7 @@ from typing import Literal
 
 from foothill import _build, _core, _environment, _layout, _switch
 from foothill._errors import BuildError, InputError
-from foothill._report.record import Json
+from foothill._files import Json
 from foothill._units import size
 
 FORMAT = 1

@@ -23,6 +23,8 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+Json = dict[str, Any]
+
 STANDARD_OUTPUT = "-"
 LFS_POINTER = "version https://git-lfs"
 MAX_TOML_BYTES = 1 << 20

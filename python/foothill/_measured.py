@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
 from typing_extensions import Unpack
 
@@ -11,12 +10,11 @@ from foothill._calibration import calibrate as kernel_calibration
 from foothill._calibration import compare as kernel_comparison
 from foothill._calibration import profiles, store
 from foothill._errors import InputError
+from foothill._files import Json
 from foothill._serving import recognition
 from foothill._serving.options import ServerOptions, given_by
 
 FORMAT = 1
-
-Json = dict[str, Any]
 
 
 def _by_kind(paths: Sequence[str], has_serving_options: bool) -> tuple[list[str], list[str]]:

@@ -12,10 +12,11 @@ import pytest
 from foothill import _build, _environment, _files, _switch
 from foothill._calibration import store
 from foothill._errors import BuildError, InputError
+from foothill._files import Json
 from foothill._recording import Recording
 from foothill._report.findings import Findings, explain
 from foothill._report.news import News
-from foothill._report.record import Json, Record
+from foothill._report.record import Record
 from foothill._report.sarif import sarif
 from foothill._report.suppression import Suppressions
 

@@ -14,11 +14,12 @@ from pathlib import Path
 from foothill import _build, _child, _environment, _files, _switch
 from foothill._calibration import store
 from foothill._errors import BAD_INPUT, GATE_FAILED, InputError
+from foothill._files import Json
 from foothill._recording import Recording
 from foothill._report import compiled, tiles
 from foothill._report.document import document
 from foothill._report.findings import Findings
-from foothill._report.record import Json, Record
+from foothill._report.record import Record
 from foothill._report.sarif import sarif
 from foothill._report.summary import print_summary
 from foothill._report.suppression import Suppressions

@@ -155,7 +155,10 @@ class A5:
     STATIC_COST = StaticCost(5 * _MICRO, 2 * _MICRO, 5 * _MICRO)
 
     class Chip:
-        C425T = dict[str, Any](_peaks(189e12, 378e12, 378e12, 47e12, 24e12, fp8=True), compute_efficiency=0.9)
+        C425T: ClassVar[dict[str, Any]] = {
+            **_peaks(189e12, 378e12, 378e12, 47e12, 24e12, fp8=True),
+            "compute_efficiency": 0.9,
+        }
 
     class Mem:
         M112G_1_4T = _memory(112, 1.4, 0.8)

@@ -3,16 +3,14 @@
 import collections
 import statistics
 from collections.abc import Sequence
-from typing import Any
 
 from foothill import _chips, _core
 from foothill._calibration import profiles
 from foothill._calibration.kernels import Kernel, Unusable, work_of
 from foothill._errors import InputError
+from foothill._files import Json
 
 FORMAT = 1
-
-Json = dict[str, Any]
 
 
 def errors(ratios: Sequence[float]) -> Json:

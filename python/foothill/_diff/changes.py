@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from foothill._diff.reports import Breakdown, Figure, Report, Source, name_of, read_report
 from foothill._errors import InputError
-from foothill._report.record import Json
+from foothill._files import Json
 
 FORMAT = 1
 

@@ -1,6 +1,6 @@
 """A diff, in words."""
 
-from foothill._report.record import Json
+from foothill._files import Json
 from foothill._text import table
 from foothill._units import duration, figure, size
 

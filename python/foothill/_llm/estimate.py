@@ -5,11 +5,11 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
 
 from foothill import _chips, _core
 from foothill._calibration import store
 from foothill._errors import InputError
+from foothill._files import Json
 from foothill._llm import deployment
 from foothill._llm.config import Model, read_model
 
@@ -20,8 +20,6 @@ MAX_LENGTH = 1 << 24
 PREFILL_TOKENS = 16_384  # in one step; an engine cuts a larger prefill up likewise
 _RUNTIME_BYTES = 3 << 30  # what the driver, CANN and HCCL keep for themselves
 _MOST_DEVICES_SUGGESTED = 1024
-
-Json = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """An estimate, for the terminal."""
 
 from foothill._calibration.summary import rests_on
+from foothill._files import Json
 from foothill._llm.deployment import flags
-from foothill._llm.estimate import Json
 from foothill._text import table
 from foothill._units import counted, duration, size
 

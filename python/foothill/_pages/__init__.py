@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from foothill._files import Json
 from foothill._pages import comparison, diff, estimate, render, run, serving
-from foothill._report.record import Json
 
 # Each page has a template of its name, and a function that works out what that needs besides the document.
 _PAGES: dict[str, Callable[[Json], Json]] = {

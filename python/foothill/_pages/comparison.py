@@ -9,8 +9,8 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from foothill._files import Json
 from foothill._pages import charts
-from foothill._report.record import Json
 from foothill._units import figure
 
 _MOST_POINTS = 4000  # of a chart, shared evenly among its groups

@@ -1,7 +1,7 @@
 """The page of `estimate`."""
 
+from foothill._files import Json
 from foothill._llm.deployment import flags
-from foothill._report.record import Json
 
 _MEMORY = {
     "weights": "weight_bytes",

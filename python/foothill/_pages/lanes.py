@@ -4,8 +4,9 @@ import collections
 import functools
 from collections.abc import Iterable, Sequence
 
+from foothill._files import Json
 from foothill._pages.render import pack
-from foothill._report.record import HOST, Json, Record, where
+from foothill._report.record import HOST, Record, where
 
 Span = tuple[int, int, int, int]  # start, end, label, line
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from foothill._report.record import Json
+from foothill._files import Json
 from foothill._units import counted, duration, scaled
 
 _MOST_POINTS = 200

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from foothill._files import Json
 from foothill._pages import lanes, source
 from foothill._pages.roofline import roofline
 from foothill._report import compiled, summary
-from foothill._report.record import Json, Record, where
+from foothill._report.record import Record, where
 
 
 def _timelines(report: Json, records: Sequence[Record], budget: lanes.Budget) -> list[Json]:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from foothill._files import Json
 from foothill._pages import charts
-from foothill._report.record import Json
 from foothill._units import figure
 
 _ALIGNED = {"l": 70, "r": 10, "t": 10, "b": 10}  # so that charts above each other share their times

@@ -5,7 +5,8 @@ import linecache
 import textwrap
 from collections.abc import Iterable
 
-from foothill._report.record import Json, where
+from foothill._files import Json
+from foothill._report.record import where
 
 _CONTEXT = 2
 _LONGEST_LINE = 300

@@ -4,7 +4,8 @@ import os
 import re
 
 from foothill import _core
-from foothill._report.record import Frame, Json, Record, seconds, where
+from foothill._files import Json
+from foothill._report.record import Frame, Record, seconds, where
 from foothill._units import counted, duration
 
 # Weights are uploaded once, and pinning them would cost more than it saves.

@@ -7,8 +7,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from foothill._files import Json
 from foothill._recording import Recording
-from foothill._report.record import Json, where
+from foothill._report.record import where
 from foothill._units import counted, duration
 
 FORMAT = 1

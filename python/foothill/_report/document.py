@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from foothill import _chips, _core
+from foothill._files import Json
 from foothill._report.advice import advice
 from foothill._report.findings import Findings
 from foothill._report.memory import live_at_peak
-from foothill._report.record import Json, Record
+from foothill._report.record import Record
 from foothill._report.timing import slowest, timing
 
 FORMAT = 1

@@ -3,8 +3,9 @@
 import dataclasses
 from collections.abc import Sequence
 
+from foothill._files import Json
 from foothill._report import races
-from foothill._report.record import Json, Record, where
+from foothill._report.record import Record, where
 from foothill._report.suppression import Suppressions
 
 _EFFECTS = ("refused", "changed", "suspect", "slow", "unverified")  # gravest first

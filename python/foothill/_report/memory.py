@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from foothill._report.record import Json, Record, seconds
+from foothill._files import Json
+from foothill._report.record import Record, seconds
 
 
 def live_at_peak(records: Sequence[Record]) -> Json | None:

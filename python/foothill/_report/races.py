@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from foothill._report.record import HOST, Frame, Json, Record, seconds, where
+from foothill._files import Json
+from foothill._report.record import HOST, Frame, Record, seconds, where
 
 MISSING_RECORD_STREAM = "missing-record-stream"
 MEMORY_REUSE = "memory-reuse"

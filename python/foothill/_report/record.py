@@ -8,11 +8,9 @@ import os
 import re
 import sysconfig
 from pathlib import Path
-from typing import Any
 
 from foothill import _core, _layout
-
-Json = dict[str, Any]
+from foothill._files import Json
 
 HOST = (-1, 0)
 

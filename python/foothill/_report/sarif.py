@@ -6,8 +6,8 @@ import os
 import urllib.parse
 from pathlib import Path
 
+from foothill._files import Json
 from foothill._report.findings import Findings, explain
-from foothill._report.record import Json
 
 FORMAT = 1
 

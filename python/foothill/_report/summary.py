@@ -6,9 +6,10 @@ from rich.console import Console
 from rich.text import Text
 
 from foothill._calibration.summary import rests_on
+from foothill._files import Json
 from foothill._report import advice, compiled, tiles
 from foothill._report.findings import explain
-from foothill._report.record import Json, where
+from foothill._report.record import where
 from foothill._units import counted, duration, size
 
 # Lines that each part may take.

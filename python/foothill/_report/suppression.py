@@ -10,8 +10,8 @@ from pathlib import Path
 import pydantic
 
 from foothill import _core, _files
+from foothill._files import Json
 from foothill._report import races
-from foothill._report.record import Json
 
 _ANY_RACE = "race"
 

@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-from foothill._report.record import Json, where
+from foothill._files import Json
+from foothill._report.record import where
 from foothill._units import counted, duration
 
 

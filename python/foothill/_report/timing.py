@@ -5,7 +5,8 @@ import statistics
 from collections.abc import Sequence
 
 from foothill._calibration.store import shares
-from foothill._report.record import Json, Record, seconds
+from foothill._files import Json
+from foothill._report.record import Record, seconds
 
 _FIGURES = ("launches", "time", "cube_flops", "vector_ops", "bytes")
 _BASIS = ("measured_seconds", "corrected_seconds", "error_seconds")

@@ -4,7 +4,8 @@ import functools
 import json
 from collections.abc import Iterator, Sequence
 
-from foothill._report.record import Json, Record, where
+from foothill._files import Json
+from foothill._report.record import Record, where
 
 FORMAT = 1
 

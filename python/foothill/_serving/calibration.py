@@ -4,9 +4,9 @@ import collections
 import dataclasses
 import os
 from collections.abc import Sequence
-from typing import Any
 
 from foothill._errors import InputError
+from foothill._files import Json
 from foothill._serving import comparison, static_files
 from foothill._serving.constants import BUILT_IN
 from foothill._serving.context import Context
@@ -18,8 +18,6 @@ from foothill._text import table
 from foothill._units import counted
 
 _MOST_FITTED = 40  # of one deployment; more add time and little else
-
-Json = dict[str, Any]
 
 
 def fit_runs(subject: Subject, observations: Sequence[Observation], earlier: Sequence[Fit] = ()) -> tuple[Fit, Json]:

@@ -4,12 +4,12 @@ import collections
 import os
 import statistics
 from collections.abc import Sequence
-from typing import Any
 
 from foothill import _chips
 from foothill._calibration import store
 from foothill._calibration.compare import errors
 from foothill._errors import InputError
+from foothill._files import Json
 from foothill._serving import bench_results, run_table
 from foothill._serving.context import Context
 from foothill._serving.fits import read_fits
@@ -20,8 +20,6 @@ from foothill._text import table
 
 FORMAT = 1
 TITLES = {"tpot": "TPOT", "throughput": "throughput", "ttft": "TTFT"}
-
-Json = dict[str, Any]
 
 
 def read_runs(paths: Sequence[str], context: Context) -> list[Run]:

@@ -1,10 +1,10 @@
 """`foothill simulate`: one run, as a JSON document."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from typing_extensions import Unpack
 
+from foothill._files import Json
 from foothill._serving import diagnosis, metrics
 from foothill._serving.constants import error_band
 from foothill._serving.fits import nearest_fit
@@ -15,8 +15,6 @@ from foothill._serving.traces import trace_of
 from foothill._serving.workload import Requests, make_load, make_requests
 
 FORMAT = 1
-
-Json = dict[str, Any]
 
 
 def simulate(

@@ -1,8 +1,8 @@
 """The JSON document of `tune`: the best settings, ready to use, and why no more is to be had."""
 
 from collections.abc import Sequence
-from typing import Any
 
+from foothill._files import Json
 from foothill._serving import metrics
 from foothill._serving.simulation import describe_requests, heading, verdict
 from foothill._tuning.entries import entry, frontier, trial_entries
@@ -15,8 +15,6 @@ from foothill._units import counted
 # Times the best load: the far ones fill the frontier, and the near ones may find a peak that the trial passed over.
 _SWEEP = (1 / 32, 1 / 8, 0.25, 0.375, 0.5, 0.65, 0.8, 0.9, 0.95, 1.03, 1.06, 1.12, 1.25, 1.5, 2)
 _NEARBY = 1.5
-
-Json = dict[str, Any]
 
 
 def _swept(result: Result, judge: Judge) -> Result:

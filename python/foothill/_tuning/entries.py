@@ -1,16 +1,14 @@
 """Trials as entries of the JSON document, and the frontier among them."""
 
 from collections.abc import Sequence
-from typing import Any
 
+from foothill._files import Json
 from foothill._tuning.goal import Goal
 from foothill._tuning.search import Result
 from foothill._tuning.space import Candidate
 from foothill._tuning.trial import Point
 
 _FIGURES = ("output_throughput", "request_throughput", "ttft_ms", "tpot_ms", "success_rate")
-
-Json = dict[str, Any]
 
 
 def entry(candidate: Candidate, point: Point | None, goal: Goal) -> Json:

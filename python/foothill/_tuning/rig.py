@@ -9,11 +9,11 @@ import time
 import urllib.parse
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import httpx
 
 from foothill._errors import InputError
+from foothill._files import Json
 from foothill._serving import bench_results, metrics
 from foothill._serving.settings import PREFILL_PREFIX, Settings
 from foothill._serving.workload import Requests
@@ -32,8 +32,6 @@ _PROBE_SECONDS = 10
 _SETTINGS = {prefix + name for prefix in ("", PREFILL_PREFIX) for name in Settings.model_fields if name != "prefill"}
 _OF_THE_SERVER = {"arguments", "config", *_SETTINGS}
 _PLACES = {"model", "host", "port", "url", "result_dir", "requests", "concurrency", "rate", "input_len", "output_len"}
-
-Json = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import json
 import textwrap
 from collections.abc import Sequence
-from typing import Any
 
+from foothill._files import Json
 from foothill._serving.summary import figure, paragraph, verdict_lines
 from foothill._text import table
 from foothill._units import counted
@@ -12,8 +12,6 @@ from foothill._units import counted
 _FRONTIER_ROWS = 10
 _LOG_LINES = 5
 _FIGURES = {"output_throughput": "tokens/s", "ttft_ms": "TTFT, ms", "tpot_ms": "TPOT, ms"}
-
-Json = dict[str, Any]
 
 
 def _figures(point: Json) -> list[str]:

@@ -11,6 +11,7 @@ from typing_extensions import Unpack
 from foothill import _files
 from foothill._calibration import store
 from foothill._errors import InputError
+from foothill._files import Json
 from foothill._serving.diagnosis import note
 from foothill._serving.fits import Fit, read_fits, write_fits
 from foothill._serving.options import Options
@@ -31,8 +32,6 @@ from foothill._tuning.workers import on_threads
 DEFAULT_TRIALS = 120
 MOST_TRIALS = 10_000
 _FINALISTS = 6
-
-Json = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import dataclasses
 import json
 from collections.abc import Callable, Sequence
-from typing import Any
 
+from foothill._files import Json
 from foothill._serving import metrics
 from foothill._serving.calibration import fit_runs
 from foothill._serving.fits import Fit
@@ -20,8 +20,6 @@ from foothill._tuning.search import Result, distinct_best
 from foothill._tuning.study import Study
 
 _SAME_LENGTHS = 0.1
-
-Json = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
