@@ -101,7 +101,8 @@ class Backend:
         launches, seconds = _cost(graph)
 
         cleanup.clean(graph)
-        patterns = dict(PATTERNS, gelu=functools.partial(pointwise.gelu, fast=self.fast_gelu))
+        patterns = PATTERNS.copy()
+        patterns["gelu"] = functools.partial(pointwise.gelu, fast=self.fast_gelu)
         fused, missed = rewrite.fuse(
             graph, {name: patterns[name] for name in patterns if name in self.patterns}, training
         )

@@ -102,8 +102,8 @@ def sparse_attention(
         pitfalls.note("ignored-argument", _CALL, f"with sparse_type={sparse_type!r} it ignores {', '.join(ignored)}")
 
     if sparse_type is None:
-        output: Tensor = torch.ops.npu.npu_fusion_attention(q, k, v, heads, input_layout, scale=scale)[0]
-        return output
+        dense: Tensor = torch.ops.npu.npu_fusion_attention(q, k, v, heads, input_layout, scale=scale)[0]
+        return dense
     if sparse_type == "ada_bsa":
         shared = {"input_layout": input_layout, "sparse_size": block_size, "causal": is_causal}
         shared |= {"num_heads": heads, "num_key_value_heads": key_heads}
@@ -111,8 +111,8 @@ def sparse_attention(
         estimate = ops.sparse_block_estimate(
             q, k, stride=_STRIDE, scale_value=scale / _STRIDE, keep_recent=keep_recent, **choice, **shared
         )
-        output = ops.ada_block_sparse_attention(q, k, v, *estimate, scale_value=scale, **shared)
-        return output
+        sparse: Tensor = ops.ada_block_sparse_attention(q, k, v, *estimate, scale_value=scale, **shared)
+        return sparse
     videos = [
         _video("latent_shape_q", latent_shape_q, txt_len, tensors[0].shape[2]),
         _video("latent_shape_k", latent_shape_k or latent_shape_q, txt_len, tensors[1].shape[2]),
