@@ -31,7 +31,7 @@ def run_snippet(language, text, folder):
     return execute(command, cwd=folder, PATH=os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]))
 
 
-@pytest.mark.parametrize("page", filter(snippets, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name)
 def test_snippets_run(page, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     for language, text in snippets(page):

@@ -157,7 +157,8 @@ def test_tune(visit, foothill, model, tmp_path):
     check = {"label": "tp4", "predicted": report["best"], "measured": report["best"], "error": None}
     report["verification"] = [check, check | {"measured": None, "error": "it ended", "log_tail": MARKUP}]
     page = visit(write(tmp_path / "t.html", page_of("tune", report)))
-    assert page.locator(".command").inner_text() == report["command"] and MARKUP in report["command"]
+    shown = page.locator(".command").inner_text()
+    assert shown.replace(" \\\n  ", " ") == report["command"] and MARKUP in report["command"]
     assert column(page.locator("#trials"), 4)[0] == report["best"]["label"]
     page.get_by_role("tab", name="Against TTFT").click()
     assert report["best"]["label"] in hover_text(page, "#frontier", -1)
@@ -171,7 +172,8 @@ def test_compare_serving(visit, foothill, model, tmp_path):
     runs = write(tmp_path / "runs.csv", "\n".join([header, *rows]))
     foothill("compare", runs, "--model", model, "--html", "page.html")
     page = visit(tmp_path / "page.html")
-    assert column(page.locator("#runs"), 0) == [MARKUP, "odd"]
+    predicted, skipped = column(page.locator("#runs"), 0)
+    assert predicted == MARKUP and skipped.startswith("odd unknown hardware 'abacus'")
     page.get_by_text("1 run not predicted").click()
     expect(page.locator("header .note p")).to_contain_text("abacus")
     assert re.search(f"{re.escape(MARKUP)}.*measured 31.5", hover_text(page, "#parity", 0))

@@ -105,5 +105,5 @@ def tune(document: Json) -> Json:
         "frontiers": {f"Against {key.upper()}": _frontier(document, f"{key}_ms") for key in ("tpot", "ttft")},
         "ranked": ranked,
         "workload": _workload(document),
-        "command": re.sub(r"('[^']*')| (?=--)", lambda match: match[1] or " \\\n  ", document["command"]),
+        "wrapped_command": re.sub(r"('[^']*')| (?=--)", lambda match: match[1] or " \\\n  ", document["command"]),
     }
