@@ -62,7 +62,7 @@ lint: .venv/core
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	clang-format --dry-run -Werror $(CPP_FILES)
+	@clang-format --dry-run -Werror $(CPP_FILES)
 	$(BIN)/python tools/tidy.py
 
 format:

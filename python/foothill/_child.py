@@ -1,5 +1,6 @@
 """Runs the user's program as a process of its own, so that it is exactly `python ARGS`."""
 
+import contextlib
 import ctypes
 import os
 import resource
@@ -17,16 +18,19 @@ class _Witness:
     """An idle process in our group. A signal that kills it too was sent to the whole group, as Ctrl-C is."""
 
     def __init__(self) -> None:
-        self._process = subprocess.Popen(["/bin/sh", "-c", "ulimit -c 0; read _"], stdin=subprocess.PIPE)
+        def heed_signals() -> None:  # a background job starts with some of them ignored
+            for number in _FORWARDED:
+                signal.signal(number, signal.SIG_DFL)
 
-    def dismiss(self, patience: float = 0) -> int | None:
-        """Returns the signal that killed it, if one did."""
-        try:
-            return -self._process.wait(patience)
-        except subprocess.TimeoutExpired:
-            return None
-        finally:
-            self._process.communicate()
+        command = ["/bin/sh", "-c", "ulimit -c 0; read _; exit 0"]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, preexec_fn=heed_signals)
+
+    def dismiss(self, patience: float = 0) -> int:
+        """Returns the signal that killed it, or 0."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(patience)
+        self._process.communicate()  # on a busy machine, it may only now take a signal that it was sent
+        return -self._process.returncode
 
 
 def run(command: Sequence[str], environment: Mapping[str, str], stdout: IO[str] | None) -> int:

@@ -151,8 +151,8 @@ def test_summary_survives_any_ending(tmp_path, ending, status):
     assert (run.status, run.stdout, len(run.report["races"])) == (status, "", 1)
 
 
-@pytest.mark.parametrize("send", [os.kill, os.killpg])
-def test_signal_reaches_the_program_once(tmp_path, send):
+@pytest.mark.parametrize(("send", "at_start"), [(os.kill, "-"), (os.killpg, "-"), (os.killpg, "''")])
+def test_signal_reaches_the_program_once(tmp_path, send, at_start):
     source = """
         import signal, time
         seen = []
@@ -163,7 +163,8 @@ def test_signal_reaches_the_program_once(tmp_path, send):
         time.sleep(0.5)
         print(len(seen))
     """
-    command = [*FOOTHILL, "run", write(tmp_path / "program.py", source)]
+    shell = ["sh", "-c", f'trap {at_start} INT; exec "$@"', "sh"]  # a background job starts with it ignored
+    command = [*shell, *FOOTHILL, "run", write(tmp_path / "program.py", source)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as process:
         assert process.stdout.readline() == "ready\n"
         send(process.pid, signal.SIGINT)
