@@ -26,7 +26,7 @@ MODEL = "examples/models/qwen3-32b"
 
 RACY = """
 import torch, torch_npu
-x = torch.ones(4, 4).npu()
+x = torch.ones(4, 4, device="npu")
 with torch.npu.stream(torch.npu.Stream()):
     print((x @ x).sum().item())
 """
