@@ -7,16 +7,19 @@
 constexpr Index kDecodeTile = 32;  // keys
 
 // Prefetches the next tile a line at a time, so that it has gone as far as the arithmetic on this one.
-// Requests in bursts, or out of the order of memory, get half of the bandwidth. Non-temporal ones get a
-// third on Intel's CPUs, which keep those lines only in L1, where a tile does not fit.
+// Requests in bursts, or out of the order of memory, get half of the bandwidth. They go to L2, since a
+// tile does not fit in L1. Asking for each line twice is a fifth quicker on Zen 4, where memory is the limit.
 struct Pace {
+  static constexpr Index kLead = 24;  // lines from the one request to the other
+
   const char* start = nullptr;
-  const Index* lines = nullptr;  // in bytes from there
+  const Index* lines = nullptr;  // in bytes from there, and then kLead zeros
   Index position = 0;            // in lines, with 32 bits of fraction
   Index rate = 0;                // for each multiply-add
 
   void keep(Index multiply_adds) {
-    __builtin_prefetch(start + lines[position >> 32]);
+    __builtin_prefetch(start + lines[position >> 32], 0, 2);
+    __builtin_prefetch(start + lines[(position >> 32) + kLead], 0, 2);
     position += multiply_adds * rate;
   }
 };
@@ -32,6 +35,7 @@ class Tile {
         offsets_.push_back(head * head_bytes_ + byte);
     }
     for (Index key = 0; key < kDecodeTile; ++key) lines_.insert(lines_.end(), offsets_.begin(), offsets_.end());
+    lines_.resize(lines_.size() + Pace::kLead);
     pace = {nullptr, lines_.data(), 0, (std::ssize(offsets_) << 32) / (task.key_heads * task.rows * size)};
   }
 
