@@ -1,5 +1,6 @@
 """A kernel as one launch of the device."""
 
+import collections
 import dataclasses
 import runpy
 
@@ -86,6 +87,41 @@ def test_it_stays_whole_under_torch_compile(wrapped, backend):
     compiled = torch.compile(lambda x: function(x * 1), fullgraph=True, backend=backend)
     for value in (1.0, 2.0):
         assert compiled(torch.full((16, 64), value).npu()).eq(3 * value + 4).all()
+
+
+@dataclasses.dataclass
+class Factor:
+    value: float = 1
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class FrozenFactor:
+    value: float = 1
+
+
+class PlainFactor:
+    def __init__(self, value):
+        self.value = value
+
+
+@pypto.jit
+def scale_by(x: Tensor(), out: Tensor(), factors, dtype):
+    pypto.set_vec_tile_shapes(8, 64)
+    out[:] = pypto.cast(x, dtype) * factors["all"][0].value
+
+
+@pytest.mark.parametrize("kind", [Factor, FrozenFactor, PlainFactor, collections.namedtuple("Named", "value")])
+@pytest.mark.parametrize("made_inside", [False, True])
+def test_constants_keep_their_values_under_torch_compile(kind, made_inside):
+    def function(x, given):
+        out = torch.empty_like(x)
+        scale_by(x, out, {"all": [kind(given) if made_inside else given]}, dtype=pypto.DT_FP32)
+        return out
+
+    torch.compiler.reset()
+    compiled = torch.compile(function, fullgraph=kind is not PlainFactor or torch.__version__ >= "2.13")
+    for value in (2, 3, 4, 0.5, 1.5):  # a number that changes would become symbolic
+        assert compiled(torch.ones(8, 64).npu(), value if made_inside else kind(value)).eq(value).all()
 
 
 PROGRAM = """

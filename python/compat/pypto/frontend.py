@@ -16,6 +16,7 @@ from foothill._tile import builder, walker
 from foothill._tile.errors import is_ours, mistake
 from foothill._tile.scalars import Scalar
 from pypto import _options
+from pypto._constants import Parts, computed_once, put_together, take_apart
 from pypto._launch import SAME_CLUSTER, Executable
 from pypto._signature import Type, tensor_parameters, type_of
 from pypto._tensor import Tensor
@@ -69,19 +70,21 @@ class JitKernel:
         self._launched: dict[object, Executable] = {}  # a short cut, by whole shapes
         self._latest: Executable | None = None
         self._numbers: dict[str, int] = {}
-        self._handle = str(id(self))  # torch 2.9's compiler passes only plain values to _number
+        self._handle = str(id(self))  # a plain value, for _traced_number
         _kernels[self._handle] = self
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
         tensors, constants = args[: self._count], args[self._count :]
         if torch.compiler.is_dynamo_compiling():
-            return self._call_as_operator(tensors, constants, kwargs)
+            if (parts := take_apart((constants, kwargs))) is None:
+                return _call_outside_graph(self, args, kwargs)
+            return _call_as_operator(_traced_number(self._handle, parts), tensors)
         described = [(each.dtype, each.shape, tile.is_nz(each)) for each in tensors if type(each) in _REAL_TENSORS]
         if len(described) != self._count:
             if builder.active():  # one kernel calls another
                 return walker.callee(self._function)(*args, **kwargs)  # type: ignore[no-any-return]
             if len(tensors) == self._count and any(map(tile.is_abstract, tensors)):
-                return self._call_as_operator(tensors, constants, kwargs)
+                return _call_as_operator(self._number(constants, kwargs), tensors)
             return self._prepare(args, kwargs).run(tensors)
         key = (self._circumstances(constants, kwargs), *described)
         if (executable := self._launched.get(key)) is None:
@@ -100,8 +103,12 @@ class JitKernel:
             self._plain.__closure__ and tuple(map(_text, walker.captured(self._plain).values())),
         )
 
-    def _call_as_operator(self, tensors: Sequence[Any], constants: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-        torch.ops.foothill_tile.call(_number(self._handle, *constants, **keywords), list(tensors))
+    def _number(self, constants: Sequence[Any], keywords: Mapping[str, Any]) -> int:
+        """What stands for the kernel with these constants in a graph."""
+        key = repr([*keywords, *map(str, (*constants, *keywords.values()))])
+        if key not in self._numbers:
+            self._numbers[key] = tile.number_call(lambda *tensors: self(*tensors, *constants, **keywords))
+        return self._numbers[key]
 
     def _prepare(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Executable:
         if len(args) < self._count:
@@ -160,16 +167,18 @@ class JitKernel:
 _kernels: weakref.WeakValueDictionary[str, JitKernel] = weakref.WeakValueDictionary()
 
 
-def _number(handle: str, /, *constants: Any, **keywords: Any) -> int:
-    kernel = _kernels[handle]
-    key = repr([*keywords, *map(str, (*constants, *keywords.values()))])
-    if key not in kernel._numbers:
-        kernel._numbers[key] = tile.number_call(lambda *tensors: kernel(*tensors, *constants, **keywords))
-    return kernel._numbers[key]
+def _call_as_operator(number: int, tensors: Sequence[Any]) -> None:
+    torch.ops.foothill_tile.call(number, list(tensors))
 
 
-# What torch.compiler.assume_constant_result does, without importing the compiler.
-_number._dynamo_marked_constant = True  # type: ignore[attr-defined]
+@torch._disable_dynamo
+def _call_outside_graph(kernel: JitKernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    kernel(*args, **kwargs)
+
+
+@computed_once
+def _traced_number(handle: str, arguments: Parts) -> int:
+    return _kernels[handle]._number(*put_together(arguments))
 
 
 def jit(
