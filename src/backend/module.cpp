@@ -10,6 +10,7 @@
 #include "backend/hccl/group.h"
 #include "backend/ops/tile.h"
 #include "backend/runtime/allocator.h"
+#include "backend/runtime/autograd_threads.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/generator.h"
 #include "backend/runtime/guard.h"
@@ -65,6 +66,7 @@ PYBIND11_MODULE(_backend, module) {
   module.def("initialize", initialize);
   module.def("initialized", initialized);
   module.def("in_bad_fork", in_bad_fork);
+  module.def("wait_for_autograd_threads", wait_for_autograd_threads, NoGil());
   module.def("current_device", current_device);
   module.def("set_device", set_current_device);
   module.def("synchronize", synchronize_device, NoGil());

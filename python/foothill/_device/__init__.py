@@ -1,5 +1,6 @@
 """The npu device in this process. Importing this package loads it into PyTorch."""
 
+import atexit
 import ctypes
 import importlib.util
 from typing import Any
@@ -34,6 +35,7 @@ ctypes.pythonapi.Py_IncRef(ctypes.py_object(machine))
 backend = _load_backend()
 backend.attach(machine.capsule())
 torch.utils.rename_privateuse1_backend(_NAME)
+atexit.register(backend.wait_for_autograd_threads)  # registered first, so that it runs after the record is saved
 
 observer = observation.Observer(machine, backend)
 if _request:

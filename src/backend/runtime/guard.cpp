@@ -4,6 +4,7 @@
 #include <torch/version.h>
 
 #include "backend/runtime/allocator.h"
+#include "backend/runtime/autograd_threads.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/site.h"
 
@@ -49,6 +50,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   c10::Stream exchangeStream(c10::Stream stream) const override {
     const c10::Stream before = getStream(stream.device());
     set_current_stream(from_torch(stream));
+    if (in_backward()) note_backward_on(before.device_index());  // the engine sets each node's stream
     return before;
   }
   bool queryStream(const c10::Stream& stream) const override {

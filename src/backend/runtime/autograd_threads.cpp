@@ -1,0 +1,40 @@
+#include "backend/runtime/autograd_threads.h"
+
+#include <torch/csrc/autograd/autograd.h>
+
+#include <atomic>
+#include <future>
+#include <thread>
+
+#include "backend/runtime/device.h"
+
+namespace foothill {
+namespace {
+
+constexpr std::chrono::seconds kPatience{5};  // a daemon thread's pass may never end
+
+std::atomic<std::uint32_t> devices_used;  // a bit for each
+
+// A thread takes its passes in turn, and these hold nothing of Python's.
+void run_empty_passes() {
+  for (std::uint32_t device = 0, rest = devices_used; rest != 0; ++device, rest >>= 1U) {
+    if ((rest & 1U) == 0) continue;
+    const at::Tensor leaf = at::empty({0}, at::device(npu(static_cast<int>(device)))).set_requires_grad(true);
+    torch::autograd::grad({leaf}, {leaf}, {at::empty_like(leaf)});
+  }
+}
+
+}  // namespace
+
+void note_backward_on(int device) { devices_used |= 1U << device; }
+
+void wait_for_autograd_threads() {
+  if (devices_used == 0 || in_bad_fork()) return;
+  std::packaged_task<void()> passes(run_empty_passes);
+  const std::future<void> done = passes.get_future();
+  // A new thread has none of the caller's modes and hooks.
+  std::thread thread(std::move(passes));
+  done.wait_for(kPatience) == std::future_status::ready ? thread.join() : thread.detach();
+}
+
+}  // namespace foothill
