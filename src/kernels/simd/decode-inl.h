@@ -18,8 +18,8 @@ struct Pace {
   Index rate = 0;                // for each multiply-add
 
   void keep(Index multiply_adds) {
-    __builtin_prefetch(start + lines[position >> 32], 0, 2);
-    __builtin_prefetch(start + lines[(position >> 32) + kLead], 0, 2);
+    prefetch_to_l2(start + lines[position >> 32]);
+    prefetch_to_l2(start + lines[(position >> 32) + kLead]);
     position += multiply_adds * rate;
   }
 };

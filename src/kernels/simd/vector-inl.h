@@ -78,9 +78,11 @@ inline char* advance(void* data, DType dtype, Index elements) {
 
 constexpr Index kCacheLine = 64;
 
-// Into L2, for rows that are too short and too far apart for the CPU to foresee.
+[[gnu::always_inline]] inline void prefetch_to_l2(const char* line) { __builtin_prefetch(line, 0, 2); }
+
+// For rows that are too short and too far apart for the CPU to foresee.
 inline void prefetch_row(const char* from, DType dtype, Index count) {
-  for (Index byte = 0; byte < count * bytes_of(dtype); byte += kCacheLine) __builtin_prefetch(from + byte, 0, 2);
+  for (Index byte = 0; byte < count * bytes_of(dtype); byte += kCacheLine) prefetch_to_l2(from + byte);
 }
 
 template <DType kType>

@@ -117,9 +117,9 @@ inline void map_rows(const Rowwise& p) {
         from[input] += step[input];
       }
       store(to + at, apply<kOp>(values[0], values[1], values[2]));
-      if constexpr (is_slow(kOp)) {  // into L2: the chunk fills L1
-        __builtin_prefetch(std::exchange(read.data, read.data + read.bytes * kLanes), 0, 2);
-        __builtin_prefetch(std::exchange(written.data, written.data + written.bytes * kLanes), 0, 2);
+      if constexpr (is_slow(kOp)) {  // the chunk fills L1
+        prefetch_to_l2(std::exchange(read.data, read.data + read.bytes * kLanes));
+        prefetch_to_l2(std::exchange(written.data, written.data + written.bytes * kLanes));
       }
     }
     if (at == columns) continue;
