@@ -27,7 +27,7 @@ function(expose_folder target folder)
 endfunction()
 
 add_library(foothill SHARED)
-target_link_libraries(foothill PRIVATE Threads::Threads)
+target_link_libraries(foothill PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(foothill PRIVATE -Wl,-Bsymbolic-functions)
 
 function(add_layer name)
@@ -79,7 +79,14 @@ add_extension(_core binding)
 add_extension(_serving_core binding/serving)
 add_extension(_tile_core binding/tile)
 
-install(TARGETS foothill LIBRARY DESTINATION foothill)
+# It is preloaded into programs that may bring a C++ library of their own, so it must not load one.
+add_library(foothill_keep MODULE src/keep/keep.cpp)
+set_target_properties(foothill_keep PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_compile_options(foothill_keep PRIVATE -fno-exceptions -fno-threadsafe-statics -U_FORTIFY_SOURCE)
+target_link_options(foothill_keep PRIVATE -Wl,--as-needed)
+target_link_libraries(foothill_keep PRIVATE ${CMAKE_DL_LIBS})
+
+install(TARGETS foothill foothill_keep LIBRARY DESTINATION foothill)
 install(FILES python/foothill.pth DESTINATION .)
 if(NOT SKBUILD_STATE STREQUAL "editable")
   # The vendor import names stay off sys.path, and the backend ships as source.

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import threading
 
@@ -9,7 +10,7 @@ import pytest
 
 from foothill import _files
 from foothill._errors import InputError
-from support import execute, write
+from support import FOOTHILL, ROOT, execute, write
 
 EARLIER = "the earlier result"
 
@@ -89,11 +90,35 @@ def test_open_descriptor_is_added_to(result):
     assert result.read_text() == f"{EARLIER} and more"
 
 
-def test_run_without_room_for_its_record_keeps_the_earlier_report(foothill, result):
-    source = """
-        import resource, torch
-        torch.ones(4, device="npu")
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-    """
-    done = foothill("run", "--json", result, write(result.with_name("program.py"), source))
-    assert (done.status, result.read_text()) == (2, EARLIER) and "TMPDIR" in done.err
+@pytest.mark.parametrize("option", ["--json", "--html", "--trace", "--sarif"])
+def test_an_output_replaces_only_an_earlier_one_of_its_kind(foothill, tmp_path, option):
+    write(tmp_path / "program.py", "print('ran')")
+    others = {"--json": "--trace", "--html": "--json", "--trace": "--sarif", "--sarif": "--json"}
+    for _ in range(2):
+        assert foothill("run", option, "ours", others[option], "other", "program.py").status == 0
+    for name in ("other", write(tmp_path / "notes", '{"format": 1, "fits": []}').name):
+        before = (tmp_path / name).read_bytes()
+        done = foothill("run", option, name, "program.py")
+        assert (done.status, (tmp_path / name).read_bytes()) == (2, before) and "no earlier" in done.err
+
+
+def test_any_report_may_replace_another(foothill, tmp_path):
+    write(tmp_path / "k.csv", 'Type,Duration(us),Input Shapes,Input Data Types,Output Shapes\nAdd,9,"8;8",FLOAT,8')
+    model, load = ROOT / "examples/models/qwen3-32b", ["--tp", 4, "--input-len", 9, "--output-len", 9]
+    commands = [["estimate", model], ["simulate", model, *load], ["compare", "k.csv"], ["devices"]]
+    commands += [["calibrate", "k.csv", "--out", "fit"], ["doctor", "--no-load"], ["devices"]]
+    assert [foothill(*command, "--json", "out").status for command in commands] == [0] * len(commands)
+    assert foothill("devices", "--json", "fit/kernels.json").status == 2
+
+
+def test_a_file_that_the_program_writes_meanwhile_is_kept(foothill, tmp_path):
+    done = foothill("run", "--json", "out", write(tmp_path / "program.py", "open('out', 'w').write('mine')"))
+    assert (done.status, (tmp_path / "out").read_text()) == (2, "mine")
+
+
+def test_files_are_written_though_no_one_reads_the_summary(tmp_path):
+    reading, closed = os.pipe()
+    os.close(reading)
+    command = [*FOOTHILL, "estimate", ROOT / "examples/models/qwen3-32b", "--json", tmp_path / "out"]
+    assert subprocess.call(command, stdout=closed, stderr=closed) == 0 and (tmp_path / "out").exists()
+    os.close(closed)

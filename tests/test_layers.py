@@ -35,11 +35,11 @@ def test_no_two_parts_lean_on_each_other():
 
 
 def test_only_the_device_sees_torch():
-    assert users_of({"torch"}) == {"_device", "compile.py"}
+    assert users_of({"torch"}) == {"_device"}
 
 
 def test_the_core_does_not_lean_on_the_vendor_names():
-    assert users_of(VENDOR_NAMES) == {"_pytest_checker.py"}  # which loads the device as a program would
+    assert users_of(VENDOR_NAMES) == set()
 
 
 def test_only_the_backend_includes_pytorch():

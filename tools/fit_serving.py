@@ -2,8 +2,8 @@
 
     python tools/fit_serving.py measured.csv --models DIR [--write]
 
-Prints the tables of docs/serving.md. --write stores the constants and the error bands. Run it again whenever the cost
-model changes.
+Prints the tables of docs/serving.md. --write stores the constants and the error after calibration. Run it
+again whenever the cost model changes.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from foothill._serving.constants import FITTED_FILE, Constants
 from foothill._serving.context import Context
 from foothill._serving.fitting import Knob, Observation, fit, fit_deployment
 from foothill._serving.runs import SCORED
+from foothill._serving.settings import Given
 
 # Where each fit starts, and what it is drawn back to. The times to issue a pass are round figures from reports on
 # vllm-ascend's tracker (an eager MoE layer 3.4 ms, a piecewise layer 0.83 ms) and from ATB's operator profiles. The
@@ -111,7 +112,9 @@ def main():
     parser.add_argument("--models")
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
-    runs = comparison.read_runs([options.table], Context(models=options.models))
+    # The published runs that name no release are vLLM's, from before full graphs became its default.
+    given = Given({"engine_version": "0.13"})
+    runs = comparison.read_runs([options.table], Context(models=options.models, given=given))
     if unusable := [f"{run.id}: {run.reason}" for run in runs if run.setup is None]:
         parser.error("\n".join(unusable))
 
@@ -119,13 +122,11 @@ def main():
     report("fitted to all groups", [row(run, constants, run.group) for run in runs])
     groups = dict.fromkeys(run.group for run in runs)
     left_out = {group: fit_all([run for run in runs if run.group != group]) for group in groups}
-    bands = {
-        "uncalibrated": report("group left out", [row(run, left_out[run.group], run.group) for run in runs]),
-        "calibrated": report("calibrated on three runs", after_three_runs(runs, left_out)),
-    }
+    report("group left out", [row(run, left_out[run.group], run.group) for run in runs])
+    band = report("calibrated on three runs", after_three_runs(runs, left_out))
     if options.write:
         rounded = {family: {name: float(f"{value:.3g}") for name, value in each} for family, each in constants.items()}
-        FITTED_FILE.write_text(json.dumps({"constants": rounded, "error_bands": bands}, indent=2) + "\n")
+        FITTED_FILE.write_text(json.dumps({"constants": rounded, "calibrated_error": band}, indent=2) + "\n")
 
 
 if __name__ == "__main__":

@@ -122,6 +122,18 @@ def last_failure() -> str | None:
     return None if reason is None else f"{reason} (`foothill run` tries again)"
 
 
+def obstacle() -> str | None:
+    """What is known to stand in the way of a build, without trying one."""
+    try:
+        if is_built():
+            return None
+        torch_version()
+        check_tools()
+    except BuildError as error:
+        return str(error)
+    return last_failure()
+
+
 def backend(retry: bool = False) -> Path:
     """The compiled module. A build that failed is tried again only on request, not at every import."""
     build = folder()

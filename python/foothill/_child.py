@@ -9,6 +9,8 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from typing import IO
 
+from foothill import _lineage
+
 _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _PR_SET_PDEATHSIG = 1
 _WITNESS_SECONDS = 0.1
@@ -33,16 +35,21 @@ class _Witness:
         return -self._process.returncode
 
 
-def run(command: Sequence[str], environment: Mapping[str, str], stdout: IO[str] | None) -> int:
+def run(command: Sequence[str], environment: Mapping[str, str], tag: int, stdout: IO[str] | None) -> int:
     """The exit status, negative for a signal. Each signal sent to this process reaches the program once."""
     prctl = ctypes.CDLL(None).prctl
+
+    def prepare() -> None:
+        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        _lineage.carry(tag)
+
     witness = _Witness()
     child = subprocess.Popen(
         command,
         env=environment,
         stdout=stdout,
         close_fds=False,  # a shell may have opened some for the program
-        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+        preexec_fn=prepare,
     )
 
     def forward(number: int, _frame: object) -> None:

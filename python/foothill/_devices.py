@@ -1,6 +1,5 @@
 """`foothill devices`: the chips and their figures."""
 
-import json
 from typing import Any
 
 from rich import box
@@ -8,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from foothill import _chips, _core, _files
+from foothill import _chips, _core
 
 FORMAT = 1
 
@@ -22,21 +21,14 @@ def devices(device: str | None = None) -> dict[str, Any]:
     return {"format": FORMAT, "default": _chips.DEFAULT, "devices": list(map(_chips.describe, _chosen(device)))}
 
 
-def show_devices(device: str | None, json_destination: str | None) -> None:
-    chips = _chosen(device)
-    if json_destination is not None:
-        _files.check_writable(json_destination, "--json")
-        _files.write_text(json_destination, json.dumps(devices(device), indent=2) + "\n")
-    if json_destination == _files.STANDARD_OUTPUT:
-        return
-
+def summary(device: str | None) -> str:
     table = Table(
         box=box.SIMPLE_HEAD, caption=f"The default is {_chips.DEFAULT}. An A3 device is one die.", pad_edge=False
     )
     table.add_column("device", no_wrap=True)
     for title in ("series", "cube\ncores", "MHz", "bf16\nTFLOP/s", "memory\nGiB", "memory\nGB/s"):
         table.add_column(title, justify="right")
-    for chip in chips:
+    for chip in _chosen(device):
         figures = (
             chip.clock_hz / 1e6,
             chip.cube_bf16_flops / 1e12,
@@ -44,4 +36,7 @@ def show_devices(device: str | None, json_destination: str | None) -> None:
             chip.memory_bytes_per_second / 1e9,
         )
         table.add_row(Text(chip.name), chip.series, str(chip.cube_cores), *(f"{figure:.0f}" for figure in figures))
-    Console().print(table)
+    console = Console(color_system=None)
+    with console.capture() as text:
+        console.print(table)
+    return text.get().rstrip("\n")

@@ -74,9 +74,11 @@ def _switch_state() -> _Finding:
         return "problem", "foothill.pth was not run as Python started; install foothill with pip, not by PYTHONPATH"
     if reason := _switch.why_no_device():
         return "ok", f"off, since {reason}; `foothill run` and `pytest --foothill` turn it on"
+    if not os.environ.get(_switch.VARIABLE):
+        return "ok", "on: a program sees an npu once it, or a library, imports torch_npu; FOOTHILL=0 turns that off"
     if os.environ.get("TORCH_DEVICE_BACKEND_AUTOLOAD", "1") != "1":
         return "warning", "on, but with TORCH_DEVICE_BACKEND_AUTOLOAD off a program must import torch_npu itself"
-    return "ok", "on: every program in this environment sees an npu; FOOTHILL=0 turns that off"
+    return "ok", "on: every program that imports torch sees an npu, as FOOTHILL asks"
 
 
 def _vendor_packages() -> list[Json]:

@@ -1,3 +1,5 @@
+from foothill import _secrets
+
 # Exit statuses.
 BAD_INPUT = 2
 GATE_FAILED = 3
@@ -5,6 +7,9 @@ GATE_FAILED = 3
 
 class InputError(ValueError):
     """Something that the user gave is wrong. The message is one line, and names it."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(_secrets.in_text(message))
 
 
 class BuildError(ImportError):

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import fcntl
 import json
 import os
 import re
+import signal
 import stat
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
+from foothill import _terminal
 from foothill._errors import InputError
 
 if TYPE_CHECKING:
@@ -26,35 +29,64 @@ else:
 Json = dict[str, Any]
 
 STANDARD_OUTPUT = "-"
-LFS_POINTER = "version https://git-lfs"
 MAX_TOML_BYTES = 1 << 20
 
+_LFS_POINTER = "version https://git-lfs"
+_CHUNK_BYTES = 1 << 16
+# To explain a file that is no text, by its first bytes.
+_BINARY_KINDS = {
+    **dict.fromkeys(
+        (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh"),
+        "it is compressed; unpack it, or give it through a pipe, as in <(zcat FILE)",
+    ),
+    **dict.fromkeys((b"PK\3\4", b"\xd0\xcf\x11\xe0"), "it is a workbook or an archive; save the table as CSV"),
+    **dict.fromkeys((b"PAR1", b"SQLite", b"ARROW1"), "it is a database or a binary table; export the table as CSV"),
+}
+
 Model = TypeVar("Model", bound="pydantic.BaseModel")
-
-
-def encoding_of(start: bytes) -> str:
-    """Windows editors add a byte-order mark, and PowerShell writes UTF-16."""
-    return "utf-16" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
 
 
 def too_large(path: str | Path, limit_bytes: int) -> InputError:
     return InputError(f"{path}: a file of this kind may have at most {limit_bytes >> 20:,} MiB")
 
 
-def read_text(path: str | Path, limit_bytes: int) -> str:
+def _not_text(path: str | Path, start: bytes, line: int) -> InputError:
+    advice = next((advice for magic, advice in _BINARY_KINDS.items() if start.startswith(magic)), None)
+    return InputError(f"{path}: {advice or f'line {line} is not UTF-8 text; save the file as UTF-8'}")
+
+
+def text_in(path: str | Path, limit_bytes: int) -> Generator[str, None, None]:
+    """Piece by piece. It is UTF-8, unless a byte-order mark says UTF-16."""
+    import webencodings
+
+    start, line = b"", 1
+
+    def chunks(file: BinaryIO) -> Iterator[bytes]:
+        nonlocal start
+        size = 0
+        while chunk := file.read(_CHUNK_BYTES):
+            start, size = start or chunk, size + len(chunk)
+            if max(size, os.fstat(file.fileno()).st_size) > limit_bytes:
+                raise too_large(path, limit_bytes)
+            yield chunk
+
     try:
         with open(path, "rb") as file:
-            if os.fstat(file.fileno()).st_size > limit_bytes or len(data := file.read(limit_bytes + 1)) > limit_bytes:
-                raise too_large(path, limit_bytes)
+            for text in webencodings.iter_decode(chunks(file), "utf-8", errors="strict")[0]:
+                if line == 1 and text.startswith(_LFS_POINTER):
+                    raise InputError(f"{path}: line 1: this is a Git LFS pointer, not the data; run `git lfs pull`")
+                if "\0" in text:
+                    raise _not_text(path, start, line + text.count("\n", 0, text.index("\0")))
+                line += text.count("\n")
+                yield text
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    try:
-        text = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
-        raise InputError(f"{path}: line {data.count(10, 0, error.start) + 1} is not UTF-8 text") from None
-    if text.startswith(LFS_POINTER):
-        raise InputError(f"{path}: line 1: this is a Git LFS pointer, not the data; run `git lfs pull`")
-    return text
+        raise _not_text(path, start, line + error.object.count(b"\n", 0, error.start)) from None
+
+
+def read_text(path: str | Path, limit_bytes: int) -> str:
+    return "".join(text_in(path, limit_bytes))
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -65,7 +97,10 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_json(path: str | Path, limit_bytes: int) -> Any:
-    text = read_text(path, limit_bytes)
+    return parse_json(read_text(path, limit_bytes), path)
+
+
+def parse_json(text: str, path: str | Path) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -100,6 +135,11 @@ def _is_stream(destination: str) -> bool:
     if re.fullmatch(r"/dev/(stdout|stderr|fd/\d+)|/proc/self/fd/\d+", destination):
         return True
     return os.path.exists(destination) and not os.path.isfile(destination) and not os.path.isdir(destination)
+
+
+def is_replaced(destination: str) -> bool:
+    """Whether to write there is to replace a file."""
+    return destination != STANDARD_OUTPUT and not _is_stream(destination) and os.path.isfile(destination)
 
 
 @contextlib.contextmanager
@@ -169,19 +209,64 @@ def make_folder(folder: str) -> None:
         raise InputError(f"{folder}: {error.strerror}") from None
 
 
-def write_text(destination: str, text: str) -> None:
-    data = text.encode(errors="backslashreplace")
+@contextlib.contextmanager
+def locked(folder: str | Path) -> Iterator[None]:
+    """Against other processes that change what is in it."""
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        if destination == STANDARD_OUTPUT:
-            print(data.decode(), end="", flush=True)
-        elif _is_stream(destination):
-            with open(destination, "ab") as stream:
-                stream.write(data)
-        else:
-            with _draft(destination) as (file, target):
-                file.write(data)
+        with contextlib.suppress(OSError):  # some network file systems lock no folder
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def changing(folder: str) -> Iterator[None]:
+    """Makes the folder and locks it. If it is new and the change fails, it goes again."""
+    is_new = not os.path.exists(folder)
+    make_folder(folder)
+    with locked(folder):
+        try:
+            make_folder(folder)  # another process may have removed it meanwhile
+            yield
+        except BaseException:
+            if is_new and not os.listdir(folder):
+                os.rmdir(folder)
+            raise
+
+
+def replace_together(texts: Mapping[str, str]) -> None:
+    """Either all of the files are written, or none is."""
+    with contextlib.ExitStack() as stack:
+        moves = []
+        try:
+            for destination, text in texts.items():
+                file, target = stack.enter_context(_draft(destination))
+                file.write(text.encode(errors="backslashreplace"))
                 file.flush()
                 os.fsync(file.fileno())
-                os.replace(file.name, target)
+                moves.append((file.name, target))
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
+            try:
+                for draft, target in moves:
+                    os.replace(draft, target)
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        except OSError as error:
+            with contextlib.suppress(OSError):  # to close a draft is to try its write again
+                stack.close()
+            raise InputError(f"{destination}: {error.strerror}") from None
+
+
+def write_text(destination: str, text: str) -> None:
+    try:
+        if destination == STANDARD_OUTPUT:
+            _terminal.write(text, sys.stdout)
+        elif _is_stream(destination):
+            with open(destination, "ab") as stream:
+                stream.write(text.encode(errors="backslashreplace"))
+        else:
+            replace_together({destination: text})
     except OSError as error:
         raise InputError(f"{destination}: {error.strerror}") from None

@@ -1,35 +1,59 @@
 """`foothill calibrate` and `foothill compare`: hands each file of measurements to the reader of its kind."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from typing_extensions import Unpack
 
-from foothill import _chips, _files
+from foothill import _chips, _files, _measurement_files
 from foothill._calibration import calibrate as kernel_calibration
 from foothill._calibration import compare as kernel_comparison
-from foothill._calibration import profiles, store
+from foothill._calibration import store
 from foothill._errors import InputError
 from foothill._files import Json
-from foothill._serving import recognition
 from foothill._serving.options import ServerOptions, given_by
+
+if TYPE_CHECKING:
+    from foothill._serving.context import Context
 
 FORMAT = 1
 
 
-def _by_kind(paths: Sequence[str], has_serving_options: bool) -> tuple[list[str], list[str]]:
-    """Profiles of kernels, and measurements of serving."""
-    if not paths:
-        raise InputError("give at least one file of measurements")
-    paths = [paths] if isinstance(paths, str) else paths
-    kernels, serving = [], []
-    for path in paths:
-        found = recognition.serving_files(path)
-        serving += found
-        kernels += [] if found else profiles.files_under(path)
-    if has_serving_options and not serving:
-        raise InputError(f"{paths[0]}: is no measurement of serving, so options that describe a server do not apply")
-    return kernels, serving
+@contextlib.contextmanager
+def _sorted(paths: Sequence[str], has_serving_options: bool) -> Iterator[_measurement_files.Sorted]:
+    with _measurement_files.sort(paths) as files:
+        if has_serving_options and not files.serving:
+            first = files.kernels[0]
+            raise InputError(f"{first}: is no measurement of serving, so options that describe a server do not apply")
+        yield files
+
+
+def _add(files: _measurement_files.Sorted, out: str, context: "Context") -> Json:
+    """To what the folder holds. It changes only once all has been worked out."""
+    from foothill._serving import calibration as serving_calibration
+    from foothill._serving import fits
+
+    report: Json = {"format": FORMAT, "out": out, "kernels": None, "serving": None, "left_out": files.left_out}
+    kernels, earlier, texts = store.load_if_there(out), fits.read_fits(out), {}
+    if files.kernels:
+        chip = kernels.chip if kernels and not _chips.is_given(context.device) else _chips.resolve(context.device)
+        kernels, report["kernels"] = kernel_calibration.measure(files.kernels, chip, kernels, out)
+        texts[os.path.join(out, store.KERNELS)] = store.text_of(kernels)
+    if files.serving or earlier:
+        # The engine's constants are fitted on top of the kernel times that they will be used with.
+        with tempfile.TemporaryDirectory(prefix="foothill-") as scratch:
+            if kernels:
+                _files.write_text(os.path.join(scratch, store.KERNELS), store.text_of(kernels))
+                context.calibration = scratch
+            fitted, report["serving"] = serving_calibration.calibrate(
+                files.serving, context, earlier, out, has_new_kernels=bool(files.kernels)
+            )
+        texts[os.path.join(out, store.SERVING)] = fits.text_of(fitted)
+    _files.replace_together(texts)
+    return report
 
 
 def calibrate(
@@ -39,29 +63,20 @@ def calibrate(
     device: str | None = None,
     model: str | None = None,
     models: str | None = None,
+    concurrency: int | None = None,
+    rate: float | None = None,
     **server: Unpack[ServerOptions],
 ) -> Json:
-    """Writes a calibration into the folder `out`, and says what went into it.
+    """Adds to the calibration in the folder `out`, and says what went into it.
 
-    The options after `device` describe the server, where its measurements do not.
+    The options after `device` describe the server and its load, where its measurements do not.
     """
-    _files.check_folder(out, "--out")
-    given = given_by(server)
-    kernels, serving = _by_kind(paths, bool(given.values))
-    report: Json = {"format": FORMAT, "out": out, "kernels": None, "serving": None}
-    stored = os.path.join(out, store.KERNELS)
-    if kernels:
-        store.check_replaceable(stored)
-        calibration, report["kernels"] = kernel_calibration.measure(kernels, _chips.resolve(device))
-        store.save(calibration, out)
-    if serving:
-        from foothill._serving import calibration as serving_calibration
-        from foothill._serving.context import Context
+    from foothill._serving.context import Context
 
-        # The engine's constants are fitted on top of the kernel times that they will be used with.
-        context = Context(device, model, models, given, out if os.path.exists(stored) else None)
-        report["serving"] = serving_calibration.calibrate(serving, out, context)
-    return report
+    _files.check_folder(out, "--out")
+    context = Context(device, model, models, given_by(server), None, concurrency, rate)
+    with _sorted(paths, bool(context.given.values)) as files, _files.changing(out):
+        return _add(files, out, context) | {"remarks": files.remarks()}
 
 
 def compare(
@@ -71,16 +86,23 @@ def compare(
     calibration: str | None = None,
     model: str | None = None,
     models: str | None = None,
+    concurrency: int | None = None,
+    rate: float | None = None,
     **server: Unpack[ServerOptions],
 ) -> Json:
     """Predicts each measured row. The options after `calibration` describe the server, where the rows do not."""
     given = given_by(server)
-    kernels, serving = _by_kind(paths, bool(given.values))
-    if not serving:
-        return kernel_comparison.compare(kernels, store.cost_model(device, calibration))
-    if kernels:
-        raise InputError(f"{serving[0]} has serving runs and {kernels[0]} has not; compare one kind at a time")
-    from foothill._serving import comparison
-    from foothill._serving.context import Context
+    with _sorted(paths, bool(given.values)) as files:
+        if not files.serving:
+            report = kernel_comparison.compare(files.kernels, store.cost_model(device, calibration))
+        elif files.kernels:
+            raise InputError(
+                f"{files.serving[0]} has serving runs and {files.kernels[0]} has not; compare one kind at a time"
+            )
+        else:
+            from foothill._serving import comparison
+            from foothill._serving.context import Context
 
-    return comparison.compare(serving, Context(device, model, models, given, calibration))
+            context = Context(device, model, models, given, calibration, concurrency, rate)
+            report = comparison.compare(files.serving, context)
+    return report | {"left_out": files.left_out, "remarks": files.remarks()}

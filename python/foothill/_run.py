@@ -1,5 +1,6 @@
 """`foothill run`: runs a program on the virtual device, and reports."""
 
+import contextlib
 import dataclasses
 import importlib.machinery
 import importlib.util
@@ -7,18 +8,19 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from foothill import _build, _child, _environment, _files, _switch
+from foothill import _build, _child, _environment, _keeping, _lineage, _secrets, _switch, _terminal
 from foothill._calibration import store
 from foothill._errors import BAD_INPUT, GATE_FAILED, InputError
-from foothill._files import Json
-from foothill._recording import Recording
+from foothill._files import STANDARD_OUTPUT, Json
+from foothill._outputs import Destinations
 from foothill._report import compiled, tiles
 from foothill._report.document import document
 from foothill._report.findings import Findings
+from foothill._report.processes import Family
 from foothill._report.record import Record
 from foothill._report.sarif import sarif
 from foothill._report.summary import print_summary
@@ -36,7 +38,7 @@ class Job:
     check: bool
     values: bool
     strict: bool
-    outputs: dict[str, str]  # destinations, by option
+    outputs: dict[str, str | None]  # by option
 
 
 def _check_target(job: Job) -> None:
@@ -54,90 +56,80 @@ def _check_target(job: Job) -> None:
 class _Outcome:
     report: Json
     findings: Findings
-    records: list[Record]  # of the processes that used the device
-    schedules: list[Json]  # of tile kernels
-    complete: bool  # whether every process that began its record could finish it
+    problems: list[str]  # with writing its files
 
 
-# Runs a command in an environment, and gives its exit status.
-_Spawn = Callable[[list[str], dict[str, str]], int]
+# Runs a command with an environment and a tag, and gives its exit status.
+_Spawn = Callable[[list[str], dict[str, str], int], int]
 
 
 def _execute(job: Job, spawn: _Spawn) -> _Outcome:
     costs = _environment.machine_settings(job.device, job.calibration).costs
+    destinations = Destinations.checked(job.outputs, {} if job.is_module else {job.target: "the script"})
     _check_target(job)
-    _files.check_apart(job.outputs, {} if job.is_module else {job.target: "the script"})
     suppressions = Suppressions.find([Path.cwd()] if job.is_module else [Path(job.target).parent, Path.cwd()])
     _build.backend(retry=True)
 
     command = ["-m"] * job.is_module + [job.target, *job.arguments]
-    with tempfile.TemporaryDirectory(prefix="foothill-", ignore_cleanup_errors=True) as name:
-        environment = {
-            "TILE_FWK_DEVICE_ID": "0",  # tile programs refuse to start without it
-            **os.environ,
-            **Recording(name, job.check, trace=True).environment(),
-            _switch.VARIABLE: _switch.FORCE,
-            **store.environment(job.device, job.calibration),
-            **({} if job.values else {_environment.NO_VALUES: "1"}),
-        }
-        status, folder = spawn([sys.executable, *command], environment), Path(name)
-        every = [Record.read(path) for path in sorted(folder.glob("*.json"))]
-        complete = not any(folder.glob("*.json.draft"))
-        schedules, graphs = tiles.read_schedules(folder), compiled.read(folder)
+    has_values = job.values and not _environment.skips_values()
+    variables = {
+        "TILE_FWK_DEVICE_ID": os.environ.get("TILE_FWK_DEVICE_ID", "0"),  # tile programs refuse to start without it
+        _switch.VARIABLE: _switch.FORCE,
+        **store.environment(job.device, job.calibration),
+        **({} if has_values else {_environment.NO_VALUES: "1", **_keeping.environment(time.time_ns())}),
+    }
+    with contextlib.closing(Family(job.check, True, variables)) as family:
+        status = spawn([sys.executable, *command], {**os.environ, **family.variables}, family.tag)
+        family.wait()
+        # Not in the order of starting, which for processes side by side differs from run to run.
+        records = sorted(family.records(), key=Record.order)
+        gaps, remarks = family.account(records)
+        schedules, graphs = tiles.read_schedules(family.folder), compiled.read(family.folder)
 
-    # Not in the order of starting, which for processes side by side differs from run to run.
-    records = sorted((record for record in every if record.data["used"]), key=Record.order)
     findings = Findings.of(records, suppressions)
     about = {
-        "command": command,
+        "command": _secrets.in_words(command),
         "calibration": store.chosen(job.calibration),
         "exit_status": status,
         "checked": job.check,
-        "values": job.values and not _environment.skips_values(),
+        "complete": not gaps,
+        "unchecked": gaps,
+        "remarks": remarks,
+        "values": has_values,
         "tile_kernels": [tiles.figures(schedule) for schedule in schedules],
         "compiled": graphs,
     }
-    return _Outcome(document(records, findings, costs, about), findings, records, schedules, complete)
+    report = document(records, findings, costs, about)
+    writers = {
+        "--json": lambda: json.dumps(report, indent=2) + "\n",
+        "--html": lambda: _page({**report, "records": records, "schedules": schedules}),
+        "--trace": lambda: chrome_trace(records, report["device"]["name"]),
+        "--sarif": lambda: sarif(findings, gaps),
+    }
+    return _Outcome(report, findings, destinations.write(writers))
 
 
-def _page(outcome: _Outcome) -> str:
+def _page(report: Json) -> str:
     from foothill._pages import page  # slow to import
 
-    return page("run", {**outcome.report, "records": outcome.records, "schedules": outcome.schedules})
-
-
-_WRITERS: dict[str, Callable[[_Outcome], str]] = {
-    "--json": lambda outcome: json.dumps(outcome.report, indent=2) + "\n",
-    "--html": _page,
-    "--trace": lambda outcome: chrome_trace(outcome.records, outcome.report["device"]["name"]),
-    "--sarif": lambda outcome: sarif(outcome.findings),
-}
-
-
-def _write(job: Job, outcome: _Outcome) -> Iterator[str]:
-    """Yields what went wrong. After one file fails the others may still succeed, and the run was long."""
-    if not outcome.complete:  # a report that lacks a process would pass for a clean and quick one
-        advice = f"make room in {tempfile.gettempdir()}, or set TMPDIR"
-        yield f"a process could not save its record, so no file is written; {advice}"
-        return
-    for option, destination in job.outputs.items():
-        try:
-            _files.write_text(destination, _WRITERS[option](outcome))
-        except InputError as error:
-            yield f"{option} {error}"
+    return page("run", report)
 
 
 def run_command(job: Job) -> int:
     """Returns the exit status, negative where a signal ended the program."""
     # Where a document goes to standard output, the program's own output must not mix with it.
-    stdout = sys.stderr if _files.STANDARD_OUTPUT in job.outputs.values() else None
-    outcome = _execute(job, lambda command, environment: _child.run(command, environment, stdout))
-    print_summary(outcome.report, traced="--trace" in job.outputs)
-    problems = list(_write(job, outcome))
-    for problem in problems:
-        print(f"foothill: {problem}", file=sys.stderr)
+    stdout = sys.stderr if STANDARD_OUTPUT in job.outputs.values() else None
+    outcome = _execute(job, lambda command, environment, tag: _child.run(command, environment, tag, stdout))
+    print_summary(outcome.report, traced=job.outputs.get("--trace") is not None)
+    for problem in outcome.problems:
+        _terminal.tell(problem)
+    is_whole = outcome.report["complete"] and not outcome.problems
     failed = outcome.findings.failing(job.strict)
-    return int(outcome.report["exit_status"]) or (GATE_FAILED if failed else BAD_INPUT if problems else 0)
+    return int(outcome.report["exit_status"]) or (GATE_FAILED if failed else 0 if is_whole else BAD_INPUT)
+
+
+def _call(command: list[str], environment: dict[str, str], tag: int) -> int:
+    return subprocess.call(command, env=environment, preexec_fn=lambda: _lineage.carry(tag))
 
 
 def run(
@@ -156,10 +148,9 @@ def run(
     """Runs a program on virtual NPUs, in a process of its own. If it fails, the report's `exit_status` says so."""
     if isinstance(arguments, str):
         raise InputError("arguments must be a list, such as ['--epochs', '1']")
-    given = {"--html": html, "--trace": trace, "--sarif": sarif}
-    outputs = {option: destination for option, destination in given.items() if destination is not None}
+    outputs = {"--html": html, "--trace": trace, "--sarif": sarif}
     job = Job(script, module, list(map(str, arguments)), device, calibration, check, values, False, outputs)
-    outcome = _execute(job, lambda command, environment: subprocess.call(command, env=environment))
-    if problems := list(_write(job, outcome)):
-        raise InputError("; ".join(problems))
+    outcome = _execute(job, _call)
+    if outcome.problems:
+        raise InputError("; ".join(outcome.problems))
     return outcome.report

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 
 from foothill import _layout
 
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 
 VARIABLE = "FOOTHILL"
 FORCE = "force"  # what `foothill run` and `pytest --foothill` set: on, even over the vendor's own packages
+
+RECORDING = "_FOOTHILL_RECORDING"
+STARTED = time.monotonic_ns()
 
 _NEED_THE_DEVICE = ("torch_npu", "torchair", "pypto", "mindiesd")
 _NEED_NO_DEVICE = ("tensor_cast", "ms_serviceparam_optimizer")
@@ -34,7 +38,9 @@ _ACCELERATOR_FILES = (
     "/dev/neuron0",
 )
 
-_settled: bool | None = None  # once torch has loaded the device, or not
+_settled: bool | None = None  # once the device has been asked for
+_has_joined = False
+loads_with_torch = False  # and so before the program has seeded anything or run a backward pass
 
 
 def installed(name: str) -> ModuleSpec | None:
@@ -78,10 +84,6 @@ def _why_off() -> str | None:
     return "the vendor's torch_npu is installed" if installed("torch_npu") else None
 
 
-def is_on() -> bool:
-    return _why_off() is None if _settled is None else _settled
-
-
 def rivals() -> set[str]:
     """The other packages that torch loads by itself. It has one slot for a device from outside."""
     from importlib.metadata import entry_points
@@ -89,16 +91,57 @@ def rivals() -> set[str]:
     return {entry.name for entry in entry_points(group="torch.backends")} - {"foothill"}
 
 
+def _is_asked_for() -> bool:
+    return _setting() in ("1", FORCE)
+
+
 def why_no_device() -> str | None:
-    """Why `import torch` would not load the device. It is too slow to ask at every start-up."""
-    if (reason := _why_off()) or _setting() in ("1", FORCE):
+    """Why `import torch_npu` would not load the device. It is too slow to ask at every start-up."""
+    if (reason := _why_off()) or _is_asked_for():
         return reason
     return "another PyTorch backend is installed" if rivals() else None
 
 
-def settle(on: bool) -> None:
+def _can_be_built() -> bool:
+    """Libraries import torch_npu wherever they find it, and a CPU program must not fail for that."""
+    from foothill import _build
+
+    if reason := _build.obstacle():
+        print(f"foothill: there is no npu device: {reason}", file=sys.stderr)
+    return reason is None
+
+
+def is_on() -> bool:
     global _settled
-    _settled = on
+    _join_run()
+    if _settled is None and why_no_device() is None:
+        _settled = _is_asked_for() or _can_be_built()
+    return bool(_settled)
+
+
+def _join_run() -> None:
+    """A process that was given an environment of its own gets the run's variables from the run itself."""
+    global _has_joined
+    if _has_joined or RECORDING in os.environ:
+        return
+    _has_joined = True
+    from foothill import _lineage
+
+    if origin := _lineage.inherited():
+        import contextlib
+        import json
+
+        path = "/proc/{}/fd/{}".format(*origin)
+        with contextlib.suppress(OSError):  # the run has ended, or the tag is not a run's
+            if os.path.basename(os.readlink(path)) == "variables":
+                with open(path) as file:
+                    os.environ.update(json.load(file) | dict(os.environ))
+
+
+def leave_run() -> None:
+    global _has_joined
+    _has_joined = True
+    os.environ.pop(RECORDING, None)
 
 
 class _VendorNames:
@@ -123,11 +166,11 @@ class _VendorNames:
         return [TorchNpu()]
 
 
-def _offer_programs() -> None:
-    """Puts npu-smi on PATH, for this process and its children, exactly while the switch is on."""
+def offer_programs(on: bool = True) -> None:
+    """Puts npu-smi on PATH for this process and its children, or takes it off."""
     before = os.environ.get("PATH", os.defpath)
     folders = [folder for folder in before.split(os.pathsep) if folder != _layout.PROGRAMS]
-    if is_on():
+    if on:
         folders.insert(0 if _setting() == FORCE else len(folders), _layout.PROGRAMS)
         os.environ["_FOOTHILL_PYTHON"] = sys.executable
     if os.pathsep.join(folders) != before:
@@ -141,7 +184,8 @@ def is_installed() -> bool:
 def install() -> None:
     if not is_installed():
         sys.meta_path.insert(0, _VendorNames())
-    _offer_programs()
+    if _setting():
+        offer_programs(_is_asked_for() and _why_off() is None)
 
 
 def force() -> None:
@@ -152,14 +196,33 @@ def force() -> None:
     install()
 
 
+def load() -> None:
+    """Loads the device as a program would."""
+    if not is_on():
+        raise ImportError(f"the npu device is off; `foothill doctor` says why, and {VARIABLE}={FORCE} turns it on")
+    __import__("torch_npu")
+
+
+def report_failure(error: BaseException) -> None:
+    """The program may well go on without the device, and must not pass for checked."""
+    from foothill._recording import Recording
+
+    if request := Recording.requested():
+        request.report_failure(error)
+
+
 def autoload() -> None:
-    """What `import torch` calls. It never fails: without the device, torch is as it was."""
-    settle(why_no_device() is None)
-    if _settled:
-        try:
-            install()
-            __import__("torch_npu")
-        except Exception as error:
-            settle(False)
-            print(f"foothill: going on without the npu device: {error}", file=sys.stderr)
-    _offer_programs()
+    """What `import torch` calls. It loads the device only if that was asked for, and never fails."""
+    global _settled, loads_with_torch
+    _join_run()
+    if not (_is_asked_for() and is_on()):
+        return
+    loads_with_torch = True
+    try:
+        install()
+        load()
+    except Exception as error:
+        _settled = False
+        offer_programs(False)
+        report_failure(error)
+        print(f"foothill: going on without the npu device: {error}", file=sys.stderr)

@@ -35,13 +35,12 @@ class Table:
     def __init__(self, path: str, lines: Iterator[str], marks: Iterable[str]) -> None:
         self.path = path
         head = list(itertools.islice(lines, _HEAD_LINES))
-        if head and head[0].startswith(_files.LFS_POINTER):
-            raise InputError(f"{path}: line 1: this is a Git LFS pointer, not the data; run `git lfs pull`")
         self.header_line, self._separator, self.names = self._find_header(head, list(marks))
         self._head = head[self.header_line :]
         self._lines = itertools.chain(self._head, lines)
         self._keys = [key(name) for name in self.names]
-        self._marks: dict[int, str] = {}
+        self._marks: dict[int, str | None] = {}
+        self._found: set[int] = set()
 
     def _find_header(self, head: list[str], marks: list[str]) -> tuple[int, str, list[str]]:
         wanted = {key(mark) for mark in marks}
@@ -53,9 +52,11 @@ class Table:
                 if (found := len(wanted.intersection(map(key.__wrapped__, names[:500])))) > most:
                     best, most = (line, separator, names), found
         if best is None:
-            what = (
-                "no header names any of " + ", ".join(marks[:6]) if any(map(str.strip, head)) else "the file is empty"
-            )
+            what = "no header names any of " + ", ".join(marks[:6])
+            if not any(map(str.strip, head)):
+                what = "the file is empty"
+            elif any(re.match(r'\s*(\[\s*)?\{\s*("|$)', text) for text in head[:_TITLE_LINES]):
+                what = "there is other text before the JSON, such as a comment or a fence; remove it"
             raise InputError(f"{self.path}: line 1: {what}")
         while not best[2][-1]:
             best[2].pop()
@@ -70,8 +71,13 @@ class Table:
             if self._keys.count(key(name)) > 1:
                 raise self.error(self.header_line, f"there are two columns named {name!r}")
             if key(name) in self._keys:
-                return self._keys.index(key(name))
+                self._found.add(column := self._keys.index(key(name)))
+                return column
         return None
+
+    def unasked(self) -> list[int]:
+        """The columns that `find` has not given."""
+        return [column for column, name in enumerate(self.names) if name and column not in self._found]
 
     def require(self, *names: str) -> int:
         column = self.find(*names)
@@ -96,35 +102,43 @@ class Table:
         except csv.Error as error:
             raise self.error(self.header_line + reader.line_num, str(error)) from None
 
-    def _decimal_mark(self, column: int) -> str:
-        """As the column's other numbers show it, else the other columns'. With no sign, a point is a point."""
+    def _decimal_mark(self, column: int) -> str | None:
+        """As the column's other numbers show it, else the other columns', else the way that the file is written."""
         if column not in self._marks:
             own: collections.Counter[str] = collections.Counter()
             others: collections.Counter[str] = collections.Counter()
+            has_whole = False
             with contextlib.suppress(csv.Error):
                 for cells in csv.reader(self._head, delimiter=self._separator):
+                    has_whole |= "".join(cells[column : column + 1]).strip().isdecimal()
                     for place, (name, cell) in enumerate(zip(self._keys, cells, strict=False)):
                         if "shape" not in name:  # which are lists, with commas
                             (own if place == column else others).update(_sure_mark(cell.strip()))
-            usual = "," if self._separator == ";" and not any("." in line for line in self._head) else "."
+            has_points = any("." in line for line in self._head)
+            # Beside whole numbers 1.250 may well be one too; in a column of nothing else, it is a fraction.
+            usual = "." if self._separator == "," else None if has_whole else "." if has_points else ","
             self._marks[column] = next((mark for mark, _ in (own or others).most_common(1)), usual)
         return self._marks[column]
 
-    def number(self, line: int, cells: list[str], column: int) -> float:
+    def number(self, line: int, cells: list[str], column: int, is_count: bool = False) -> float:
         text = cells[column]
         try:
-            if self._separator != ";" or "." not in text:
-                value = float(text)
-                if math.isfinite(value):
-                    return value
+            value = float(text)
+            if math.isfinite(value) and (text.rstrip()[-4:-3] != "." or self._decimal_mark(column) == "."):
+                return value
         except ValueError:
             pass
         text = re.sub(r"(?<=\d)[\s'](?=\d{3})", "", text.strip())
-        if _AMBIGUOUS.fullmatch(text):
-            mark = self._decimal_mark(column)
-        else:
+        if not _AMBIGUOUS.fullmatch(text):
             last = text[max(text.rfind("."), text.rfind(",")) :][:1]
             mark = "," if (last == ",") == (text.count(last) == 1) and last in ".," else "."
+        elif known := self._decimal_mark(column):
+            mark = known
+        elif is_count and not text.endswith("000"):
+            mark = "," if "." in text else "."
+        else:
+            problem = f"{text!r} could be a fraction or thousands; save the numbers without separators of thousands"
+            raise self.error(line, f"{self.names[column]}: {problem}")
         if _GROUPED[mark].fullmatch(text):
             text = text.replace("." if mark == "," else ",", "")
         with contextlib.suppress(ValueError):
@@ -134,7 +148,7 @@ class Table:
 
     def whole(self, line: int, cells: list[str], column: int) -> int:
         text = cells[column].strip()
-        value = float(re.sub("[.,]", "", text)) if _is_thousands(text) else self.number(line, cells, column)
+        value = self.number(line, cells, column, is_count=True)
         if not value.is_integer():
             raise self.error(line, f"{self.names[column]}: {text[:40]!r} is not a whole number")
         return int(value)
@@ -146,36 +160,25 @@ def _sure_mark(text: str) -> str:
     return found[1] if found and not _AMBIGUOUS.fullmatch(text) and text.count(found[1]) == 1 else ""
 
 
-def _is_thousands(text: str) -> bool:
-    """In a count, 1,234 and 1.234 can mean only one thing; 1.000 could also be a one."""
-    return _AMBIGUOUS.fullmatch(text) is not None and not text.endswith(".000")
+def _lines_of(path: str, pieces: Iterable[str]) -> Iterator[str]:
+    line, rest = 0, ""
+    for piece in pieces:
+        *whole, rest = io.StringIO(rest + piece, newline="").readlines() or [""]
+        line += len(whole)
+        yield from whole
+        if len(rest) > _MAX_LINE:
+            raise InputError(f"{path}: line {line + 1}: a row may have at most {_MAX_LINE:,} characters")
+    if rest[-1:] not in "\r\n" and rest.count('"') % 2:
+        raise InputError(f"{path}: line {line + 1}: the row is cut off inside a quoted cell")
+    yield rest
 
 
-def _lines_of(path: str, file: io.TextIOWrapper, limit_bytes: int) -> Iterator[str]:
-    size = 0
-    for line, text in enumerate(iter(functools.partial(file.readline, _MAX_LINE), ""), 1):
-        size += len(text)
-        if size > limit_bytes:
-            raise _files.too_large(path, limit_bytes)
-        if len(text) == _MAX_LINE or "\0" in text:
-            raise InputError(f"{path}: line {line}: this is not CSV text; a workbook must be saved as CSV first")
-        if text[-1] not in "\r\n" and text.count('"') % 2:
-            raise InputError(f"{path}: line {line}: the row is cut off inside a quoted cell")
-        yield text
+def parse(path: str, pieces: Iterable[str], marks: Iterable[str]) -> Table:
+    """`marks` are names of columns to tell the header and the separator by."""
+    return Table(path, _lines_of(path, pieces), marks)
 
 
 @contextlib.contextmanager
 def read(path: str | os.PathLike[str], marks: Iterable[str], limit_bytes: int = MAX_BYTES) -> Iterator[Table]:
-    """`marks` are names of columns to tell the header and the separator by."""
-    name = os.fspath(path)
-    try:
-        with open(name, "rb") as raw:
-            if os.fstat(raw.fileno()).st_size > limit_bytes:
-                raise _files.too_large(name, limit_bytes)
-            # Only names can be outside ASCII, so a file in a legacy encoding still gives the right figures.
-            file = io.TextIOWrapper(raw, _files.encoding_of(raw.peek(2)), errors="replace", newline="")
-            yield Table(name, _lines_of(name, file, limit_bytes), marks)
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror}") from None
-    except UnicodeError:
-        raise InputError(f"{name}: line 1: this is not CSV text") from None
+    with contextlib.closing(_files.text_in(os.fspath(path), limit_bytes)) as pieces:
+        yield parse(os.fspath(path), pieces, marks)

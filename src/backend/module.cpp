@@ -21,8 +21,9 @@
 namespace foothill {
 namespace {
 
-void start(const py::capsule& shared) {
+void start(const py::capsule& shared, bool is_late) {
   attach(*shared.get_pointer<SharedMachine>());
+  if (is_late) before_first_use(add_autograd_threads);
   register_guard();
   register_hooks();
   register_allocator();

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "binding/bindings.h"
+#include "machine/imports.h"
 #include "machine/record.h"
 #include "machine/shared_machine.h"
 
@@ -78,8 +79,7 @@ void listen(SharedMachine& machine, py::function listener) {
 // A number that grows with every finding, repeated ones included.
 std::uint64_t finding_count(SharedMachine& shared) {
   const auto machine = shared.lock();
-  machine->pinned.verify_all();
-  std::uint64_t total = 0;
+  std::uint64_t total = machine->pinned.has_lapsed() ? 1 : 0;
   for (const Race& race : machine->streams.detector.races()) total += race.count;
   for (const UnrecordedUse& use : machine->streams.detector.unrecorded()) total += use.count;
   for (const auto& [concern, count] : machine->concerns) total += count;
@@ -107,6 +107,13 @@ void bind_settings(py::module_& module) {
 void bind_machine(py::module_& module) {
   bind_settings(module);
   module.def("claim_faults", claim_faults);
+  py::class_<Redirection>(module, "Redirection")
+      .def(py::init([](const std::map<std::string, Address>& addresses) {
+        std::map<std::string, void*, std::less<>> functions;
+        for (const auto& [name, address] : addresses) functions[name] = pointer_to(address);
+        return std::make_unique<Redirection>(std::move(functions));
+      }))
+      .def("apply", &Redirection::apply);
   module.def("rule_ids", [] {
     std::vector<std::string_view> ids;
     for (const Rule& each : rules()) ids.push_back(each.id);
@@ -125,7 +132,7 @@ void bind_machine(py::module_& module) {
              self->waived.erase(&rule(id));
              if (waived) self->waived.insert(&rule(id));
            })
-      .def("launches", [](SharedMachine& self) { return self->streams.timeline.progress().launches; })
+      .def("launches", [](SharedMachine& self) { return self->streams.timeline.launches(); })
       .def("end_step",
            [](SharedMachine& self) {
              const auto machine = self.lock();
@@ -136,6 +143,7 @@ void bind_machine(py::module_& module) {
              const Progress progress = self->streams.timeline.progress();
              return progress.elapsed == Time{} ? 0.0 : to_seconds(progress.device) / to_seconds(progress.elapsed);
            })
+      .def("version_of", [](SharedMachine& self, Address address) { return self->version_of(address); })
       .def("memory_stats", stats_of)
       .def("segments", segments_of)
       .def("reset_peaks", [](SharedMachine& self, int device) { self->memory.heap(device).stats.reset_peaks(); })
@@ -163,11 +171,11 @@ void bind_machine(py::module_& module) {
       .def("stack", stack_of)
       .def("finding_count", finding_count)
       .def("record", [](SharedMachine& self) { return record_of(*self.lock(), false); })
-      .def("save_record", [](SharedMachine& self, const std::string& path,
-                             bool with_trace) { return save_record(*self.lock(), path, with_trace); })
-      .def("save_record_before_death", [](SharedMachine& self, const std::string& path, bool with_trace) {
-        before_death([&self, path, with_trace] { save_record(*self.lock(), path, with_trace); });
-      });
+      .def("start_record",
+           [](SharedMachine& self, std::string stem, std::string first_line, std::string token, bool with_trace) {
+             self.start_record({std::move(stem), std::move(first_line), std::move(token), with_trace});
+           })
+      .def("end_record", &SharedMachine::end_record);
 }
 
 }  // namespace foothill

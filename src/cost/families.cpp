@@ -155,7 +155,8 @@ void attention(const Launch& launch, Work& work) {
 // With scales, offsets or groups, on the rows that the groups really hold.
 void fused_matmul(const Launch& launch, Work& work) {
   work.cube_flops = 2 * launch.measure("multiply_adds");
-  work.vector_ops = elements(launch.output());
+  const auto result = std::ranges::find(launch.operands, kResult, &Operand::position);  // an input may be written too
+  work.vector_ops = elements(result == launch.operands.end() ? launch.output() : &*result);
   const Operand* weight = any_of(launch, {"weight", "x2"});
   if (work.cube_flops > 0) work.kind = Kind::cube;
   if (work.cube_flops == 0 || weight == nullptr || launch.measure("weights") == 0) return;

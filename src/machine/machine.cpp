@@ -39,10 +39,17 @@ bool Machine::falls_back(const Launch& launch) const {
 void Machine::run(const Launch& launch, Interval dispatched, bool on_cpu) {
   const std::int64_t allocated = memory.heap(launch.stream.device).stats[MemoryStats::allocated_bytes];
   const Tick tick = streams.run(launch, dispatched, allocated, on_cpu);
-  if (!streams.checking) return;
   for (const Operand& operand : launch.operands) {
-    if (operand.place == Place::pinned && !operand.footprint.empty()) pinned.watch(operand, tick);
+    if (operand.place == Place::pinned && streams.checking && !operand.footprint.empty()) pinned.watch(operand, tick);
+    if (writes_.empty() || operand.place != Place::device || !operand.writes()) continue;
+    if (const auto known = writes_.find(operand.allocation.id); known != writes_.end()) ++known->second;
   }
+}
+
+std::pair<std::uint64_t, std::uint64_t> Machine::version_of(Address address) {
+  const Block* block = memory.find(address);
+  const std::uint64_t id = block != nullptr ? block->allocation.id : 0;
+  return {id, writes_[id]};
 }
 
 Mark Machine::record(Stream stream) {
@@ -58,9 +65,8 @@ void Machine::wait(Stream stream, const Mark& mark, Site site) {
 void Machine::synchronize(const Mark& mark, Site site) {
   forbid_in_capture(capture_of(mark));
   if (mark.capture != 0) return;
-  pinned.settle(mark.clock, site);
   streams.synchronize(mark, site);
-  pinned.rearm();
+  pinned.settle();
 }
 
 void Machine::synchronize(Stream stream, Site site) {
@@ -96,6 +102,7 @@ void Machine::free(Block& block, Site site) {
   for (const Stream stream : block.recorded) {
     if (Capture* capture = capture_of(stream)) return capture->held.push_back(&block);
   }
+  writes_.erase(block.allocation.id);
   memory.free(block, site);
 }
 

@@ -53,6 +53,9 @@ class Machine {
   Block& allocate(Request request);
   void free(Block& block, Site site);
 
+  // Changes whenever a launch writes to the allocation that holds this address, through whichever view.
+  std::pair<std::uint64_t, std::uint64_t> version_of(Address address);
+
   // Notes that the program does what the rule is about. Throws Refused if the device would.
   void note(const Rule& rule, std::string_view op, Site site);
 
@@ -87,6 +90,7 @@ class Machine {
   std::vector<int> pooled_;                                    // streams handed out, by device
   std::vector<int> private_;                                   // likewise
   std::map<std::string, const Rule*, std::less<>> fallbacks_;  // that operators have met, by name
+  std::map<std::uint64_t, std::uint64_t> writes_;  // by allocation, of those whose version has been asked for
   std::list<Capture> captures_;
   std::uint64_t capture_count_ = 0;
   std::map<std::int64_t, Stream> branches_;

@@ -1,84 +1,81 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <map>
+#include <memory>
 #include <optional>
+#include <set>
+#include <tuple>
 #include <vector>
 
+#include "machine/pages.h"
 #include "machine/streams.h"
 
 namespace foothill {
 
-// Pinned host memory, and a watch on it while copies are in flight.
+// Pinned host memory, and the copies to and from it that are in flight.
 //
-// The backend reports what PyTorch's operators touch. The watch is for everything else, NumPy above
-// all. Pages that lie wholly inside a copy are protected, so that a touch faults and gives its line.
-// A page shared with other data never is: a system call on the neighbour would fail, and break a
-// correct program. There an upload is watched by checksum, and a download not at all.
+// The backend reports what PyTorch's operators touch. For everything else, NumPy above all, each page
+// that such a copy reaches is protected, and raw_access.h reports what faults on it.
 class Pinned {
  public:
   Pinned(Catalog& catalog, Streams& streams);
-  ~Pinned();
-  Pinned(const Pinned&) = delete;
-  Pinned& operator=(const Pinned&) = delete;
 
   Address allocate(std::int64_t bytes, Site site);
   void free(Address start);
   // The allocation that holds the address, if it is pinned.
   std::optional<Allocation> find(Address address) const;
 
-  // Brackets the backend's own copy to or from these bytes.
-  void hold(const Footprint& footprint, Site site);
-  void unhold(const Footprint& footprint);
   // The launch with this tick uses the pinned operand.
   void watch(const Operand& operand, Tick tick);
-  // Call before the host learns that `over` has happened, and rearm() after.
-  void settle(const Clock& over, Site site);
-  void rearm();
-  // Checks the checksums of copies still in flight, as the program ends.
-  void verify_all();
+  // Ends the watch on the copies that the host now knows to be over.
+  void settle();
+  bool in_flight() const { return !transfers_.empty(); }
 
-  // The host is about to touch the launch's operands.
+  // Between the two, these bytes can be touched without a fault.
+  void hold(const Footprint& bytes);
+  void unhold(const Footprint& bytes);
+  // Whether touching these bytes would race.
+  bool is_busy(const Footprint& bytes, bool writes);
+  // The host is about to touch the launch's operands, or these bytes.
   void touch(const Launch& host_access);
-  // The host has faulted on pinned memory. Lifts the protection so that it can go on.
-  void fault(Address address, bool writes, Site site);
+  void touch(const Footprint& bytes, bool writes, Site site);
+
+  // Gives up the watch on the pages that the span reaches.
+  void unwatch(const Footprint& span);
+  // Whether some copy has gone unwatched, so that a race with it may have been missed.
+  bool has_lapsed() const { return has_lapsed_; }
   // For the child of a fork, which shares no copy with its parent.
   void abandon();
 
-  bool in_flight() const { return !armed_.empty() || !waiting_.empty(); }
-
  private:
+  using Key = std::tuple<std::uint32_t, std::uint64_t, Address>;  // the tick's lane and count, and the first byte
   struct Buffer {
-    std::int64_t bytes = 0;
+    std::unique_ptr<Pages> pages;
     Allocation allocation;
+    std::set<std::pair<Address, Key>> transfers;  // by their first bytes
+    std::int64_t longest = 0;                     // extent of any of them
   };
   struct Transfer {
-    Operand operand;
-    Tick tick;
-    Footprint pages;  // protected
-    std::size_t checksum = 0;
+    Footprint bytes;
+    bool is_download = false;
   };
-  using Armed = std::map<Address, Transfer>;
 
-  Armed::iterator first_reaching(Address address);
-  bool arm(Transfer& transfer);
-  Transfer disarm(Armed::iterator& at);
-  bool verify(const Transfer& transfer, Site site);
-  void report(const Transfer& transfer, const Op& op, Use use, Site site);
-  static std::size_t checksum(const Transfer& transfer);
+  Buffer* buffer_at(Address address);
+  static std::vector<Key> starting_in(const Buffer& buffer, Address from, Address to);
+  std::vector<Key> racing_with(const Footprint& bytes, bool writes);
+  void drop(const Key& key);
+  void count(Buffer& buffer, const Footprint& span, Pages::User user, int change);
 
   Streams& streams_;
   const Op& host_read_;
   const Op& host_write_;
-  const Op& earlier_host_write_;
   std::map<Address, Buffer> buffers_;
   std::uint64_t buffer_count_ = 0;
-  // No two armed transfers overlap, so each is guarded without regard to the others. One that a
-  // later copy overlaps waits until that copy is over.
-  Armed armed_;
-  std::deque<Transfer> waiting_;
-  std::vector<Footprint> held_;
+  std::map<Key, Transfer> transfers_;
+  std::size_t changes_ = 0;  // of protection, while many copies are in flight
+  bool is_blanketed_ = false;
+  bool has_lapsed_ = false;
 };
 
 }  // namespace foothill

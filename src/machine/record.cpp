@@ -1,7 +1,6 @@
 #include "machine/record.h"
 
-#include <cstdio>
-#include <fstream>
+#include <utility>
 
 #include "machine/json.h"
 
@@ -57,11 +56,20 @@ void write(Json& json, const Progress& progress) {
   });
 }
 
-void write_findings(Json& json, const Machine& machine) {
-  auto time = machine.streams.race_times.begin();
-  json.key("races").each(machine.streams.detector.races(), [&](const Race& race) { write(json, race, *time++); });
-  json.key("skipped_reads").each(machine.skipped_reads, [&](const auto& item) { json.tuple(item.first, item.second); });
-  json.key("unrecorded").each(machine.streams.detector.unrecorded(), [&](const UnrecordedUse& unrecorded) {
+// Calls write(index) for those from `first` on, and notes that all are written.
+template <typename Write>
+void each_from(Json& json, std::size_t& first, std::size_t size, Write write) {
+  json.array([&] {
+    for (; first < size; ++first) write(first);
+  });
+}
+
+void write_findings(Json& json, Findings& written, const Machine& machine) {
+  const Detector& detector = machine.streams.detector;
+  each_from(json.key("races"), written.races, detector.races().size(),
+            [&](std::size_t at) { write(json, detector.races()[at], machine.streams.race_times[at]); });
+  each_from(json.key("unrecorded"), written.unrecorded, detector.unrecorded().size(), [&](std::size_t at) {
+    const UnrecordedUse& unrecorded = detector.unrecorded()[at];
     json.object([&] {
       write(json.key("use"), unrecorded.use);
       json.key("free_site").value(unrecorded.free_site);
@@ -69,6 +77,7 @@ void write_findings(Json& json, const Machine& machine) {
     });
   });
   json.key("concerns").each(machine.concerns, [&](const auto& item) {
+    if (!written.concerns.insert(item.first).second) return;
     const Rule& rule = *std::get<const Rule*>(item.first);
     json.object([&] {
       json.key("rule").value(rule.id);
@@ -80,6 +89,11 @@ void write_findings(Json& json, const Machine& machine) {
       json.key("count").value(item.second);
     });
   });
+  each_from(json.key("frames"), written.frames, machine.catalog.frames().size(), [&](std::size_t at) {
+    const Frame& frame = machine.catalog.frames()[at];
+    json.tuple(frame.caller, frame.file, frame.line, frame.function);
+  });
+  json.key("has_lapsed").value(written.has_lapsed = machine.pinned.has_lapsed());
 }
 
 void write_ledger(Json& json, const Machine& machine) {
@@ -118,7 +132,7 @@ void write_ledger(Json& json, const Machine& machine) {
   });
 }
 
-void write_devices(Json& json, const Machine& machine) {
+void write_streams(Json& json, const Machine& machine) {
   json.key("streams").array([&] {
     machine.streams.timeline.lanes().each([&](Stream stream, const Timeline::Lane& lane) {
       if (lane.launches == 0) return;
@@ -132,9 +146,6 @@ void write_devices(Json& json, const Machine& machine) {
       json.value(item.first);
       json.each(item.second, [&](Site site) { json.value(site); });
     });
-  });
-  json.key("memory").each(machine.memory.heaps(), [&](const Heap& heap) {
-    json.tuple(heap.stats.highest_allocated_bytes, heap.stats.highest_reserved_bytes);
   });
 }
 
@@ -172,15 +183,6 @@ void write_trace(Json& json, const Machine& machine) {
   });
 }
 
-template <typename Fill>
-bool save(const std::string& path, Fill fill) {
-  const std::string draft = path + ".draft";
-  std::ofstream file(draft, std::ios::binary);
-  fill(file);
-  file.close();
-  return file.good() && std::rename(draft.c_str(), path.c_str()) == 0;
-}
-
 void write(Json& json, const Tape& tape) {
   json.object([&] {
     json.key("dropped").value(tape.dropped);
@@ -203,13 +205,6 @@ void write(Json& json, const Tape& tape) {
   });
 }
 
-bool used(const Machine& machine) {
-  const auto& heaps = machine.memory.heaps();
-  return machine.streams.timeline.progress().launches > 0 || !machine.concerns.empty() ||
-         std::any_of(heaps.begin(), heaps.end(),
-                     [](const Heap& heap) { return heap.stats.highest_allocated_bytes > 0; });
-}
-
 template <typename Item>
 std::string alone(const Item& item) {
   Json json;
@@ -219,17 +214,26 @@ std::string alone(const Item& item) {
 
 }  // namespace
 
-std::string record_of(Machine& machine, bool with_trace) {
-  machine.pinned.verify_all();
+bool is_used(const Machine& machine) {
+  const auto& heaps = machine.memory.heaps();
+  return machine.streams.timeline.launches() > 0 || !machine.concerns.empty() ||
+         std::any_of(heaps.begin(), heaps.end(),
+                     [](const Heap& heap) { return heap.stats.highest_allocated_bytes > 0; });
+}
+
+std::string record_of(const Machine& machine, bool with_trace) {
   Json json;
   json.object([&] {
-    json.key("used").value(used(machine));
+    Findings none;
     write(json.key("progress"), machine.streams.timeline.progress());
-    write_findings(json, machine);
+    write_findings(json, none, machine);
     write_ledger(json, machine);
-    write_devices(json, machine);
-    json.key("frames").each(machine.catalog.frames(), [&](const Frame& frame) {
-      json.tuple(frame.caller, frame.file, frame.line, frame.function);
+    write_streams(json, machine);
+    json.key("skipped_reads").each(machine.skipped_reads, [&](const auto& item) {
+      json.tuple(item.first, item.second);
+    });
+    json.key("memory").each(machine.memory.heaps(), [&](const Heap& heap) {
+      json.tuple(heap.stats.highest_allocated_bytes, heap.stats.highest_reserved_bytes);
     });
     json.key("traced_launches").value(machine.streams.trace.launches());
     json.key("trace_cut_short").value(machine.streams.trace.cut_short());
@@ -238,10 +242,14 @@ std::string record_of(Machine& machine, bool with_trace) {
   return json.take();
 }
 
-bool save_record(Machine& machine, const std::string& path, bool with_trace) {
-  // The record matters more, and is of use without the journal.
-  if (with_trace) save(path + ".journal", [&](std::ostream& file) { write(file, machine.streams.trace.journal()); });
-  return save(path, [&](std::ostream& file) { file << record_of(machine, with_trace); });
+std::string findings_since(Findings& written, const Machine& machine) {
+  Json json;
+  json.object([&] {
+    json.key("event").value("found");
+    write_findings(json, written, machine);
+    write_streams(json, machine);
+  });
+  return json.take();
 }
 
 std::string to_json(const Tape& tape) { return alone(tape); }

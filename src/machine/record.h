@@ -9,11 +9,26 @@
 // it can still be written when a signal kills the program.
 namespace foothill {
 
-std::string record_of(Machine& machine, bool with_trace);
+std::string record_of(const Machine& machine, bool with_trace);
+bool is_used(const Machine& machine);
 
-// Writes the record atomically, and with the trace its journal too, at `path` + ".journal". Returns false if it could
-// not.
-bool save_record(Machine& machine, const std::string& path, bool with_trace);
+// The findings that have been written so far, and the frames that they refer to.
+struct Findings {
+  std::size_t races = 0;
+  std::size_t unrecorded = 0;
+  std::size_t frames = 0;
+  std::set<Concern> concerns;
+  bool has_lapsed = false;
+
+  bool are_all_of(const Machine& machine) const {
+    const Detector& detector = machine.streams.detector;
+    return races == detector.races().size() && unrecorded == detector.unrecorded().size() &&
+           concerns.size() == machine.concerns.size() && has_lapsed == machine.pinned.has_lapsed();
+  }
+};
+
+// The parts of the record that tell of the other findings, which it adds to those written.
+std::string findings_since(Findings& written, const Machine& machine);
 
 std::string to_json(const Tape& tape);
 std::string to_json(const Race& race);

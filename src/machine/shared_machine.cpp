@@ -5,6 +5,8 @@ namespace foothill {
 SharedMachine::Lock::Lock(SharedMachine& shared) : shared_(shared) { shared_.mutex_.lock(); }
 
 SharedMachine::Lock::~Lock() {
+  if (shared_.recorder_) shared_.recorder_->update(shared_.machine_);
+  shared_.has_copies_in_flight_.store(shared_.machine_.pinned.in_flight(), std::memory_order_relaxed);
   std::vector<Notice> notices;
   notices.swap(shared_.machine_.outbox.notices);
   shared_.mutex_.unlock();
@@ -24,8 +26,29 @@ void SharedMachine::listen(Listener listener) {
   machine->outbox.open = true;
 }
 
+void SharedMachine::start_record(Recorder::Files files) {
+  {
+    const Lock machine = lock();
+    recorder_.emplace(std::move(files));
+  }
+  stand_by([this](bool is_dying) {
+    if (is_dying) return end_record();
+    const Lock machine = lock();
+    recorder_->tick(*machine);
+  });
+}
+
+void SharedMachine::end_record() {
+  const Lock machine = lock();
+  if (recorder_) recorder_->end(*machine);
+}
+
 void SharedMachine::after_fork(bool child) {
-  if (child) machine_.pinned.abandon();
+  if (child) {
+    machine_.pinned.abandon();
+    recorder_.reset();
+    has_copies_in_flight_ = false;
+  }
   mutex_.unlock();
 }
 
@@ -56,7 +79,7 @@ void replay(SharedMachine& machine, const Graph& graph, Stream stream, Site site
 PinnedHold::PinnedHold(SharedMachine& machine, const Launch& launch) : machine_(machine) {
   for (const Operand& operand : launch.operands) {
     if (operand.place != Place::pinned || !machine.checking()) continue;
-    machine->pinned.hold(operand.footprint, launch.site);
+    machine->pinned.hold(operand.footprint);
     held_.push_back(operand.footprint);
   }
 }

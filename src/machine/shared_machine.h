@@ -4,7 +4,7 @@
 #include <functional>
 #include <mutex>
 
-#include "machine/machine.h"
+#include "machine/recorder.h"
 #include "machine/signals.h"
 
 namespace foothill {
@@ -46,6 +46,13 @@ class SharedMachine {
   // At most once. The listener runs without the lock, on the thread that caused the notice, and must not throw.
   void listen(Listener listener);
 
+  // Without the lock, and so as of when it was last held.
+  bool has_copies_in_flight() const { return has_copies_in_flight_.load(std::memory_order_relaxed); }
+
+  // From now on the record is kept on disk, however the process ends. The child of a fork must ask anew.
+  void start_record(Recorder::Files files);
+  void end_record();
+
   // For pthread_atfork.
   void before_fork() { mutex_.lock(); }
   void after_fork(bool child);
@@ -54,6 +61,8 @@ class SharedMachine {
   std::mutex mutex_;
   Machine machine_;
   Listener listener_;
+  std::optional<Recorder> recorder_;
+  std::atomic<bool> has_copies_in_flight_{false};
   std::atomic<bool> wants_sites_{false};
   std::atomic<bool> checking_{false};
 };
@@ -61,7 +70,7 @@ class SharedMachine {
 // Runs a graph's kernels and queues their launches on the stream, for the price of one dispatch.
 void replay(SharedMachine& machine, const Graph& graph, Stream stream, Site site);
 
-// Lets the backend's own copy touch pinned memory that may be under watch.
+// Lets a launch's kernel touch pinned memory that may be under watch.
 class PinnedHold {
  public:
   PinnedHold(SharedMachine& machine, const Launch& launch);

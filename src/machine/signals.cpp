@@ -1,12 +1,12 @@
 #include "machine/signals.h"
 
 #include <semaphore.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <ctime>
 #include <thread>
@@ -14,9 +14,12 @@
 namespace foothill {
 namespace {
 
+using namespace std::chrono_literals;
+
 constexpr std::array kCrashes{SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
 constexpr std::array kRequests{SIGTERM, SIGHUP, SIGQUIT, SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU};
-constexpr int kLastWordsSeconds = 5;
+constexpr auto kLastWords = 5s;
+constexpr auto kRound = 200ms;
 
 std::atomic<FaultHandler> fault_handler{nullptr};
 std::array<struct sigaction, NSIG> displaced{};
@@ -29,22 +32,20 @@ sem_t spoken;
 thread_local volatile std::sig_atomic_t critical = 0;
 thread_local volatile std::sig_atomic_t postponed = 0;
 
-bool is_write([[maybe_unused]] void* context) {
-#ifdef __x86_64__
-  return (static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_ERR] & 2) != 0;
-#else
-  return false;
-#endif
+// Whether the semaphore was posted in time.
+bool wait(sem_t& semaphore, std::chrono::nanoseconds patience) {
+  const auto end = std::chrono::system_clock::now().time_since_epoch() + patience;
+  const timespec deadline{end / 1s, end % 1s / 1ns};
+  while (sem_timedwait(&semaphore, &deadline) != 0) {
+    if (errno != EINTR) return false;
+  }
+  return true;
 }
 
 void wait_for_last_words() {
   if (speaker_pid != getpid()) return;
   sem_post(&speak);
-  timespec deadline{};
-  clock_gettime(CLOCK_REALTIME, &deadline);
-  deadline.tv_sec += kLastWordsSeconds;
-  while (sem_timedwait(&spoken, &deadline) != 0 && errno == EINTR) {
-  }
+  wait(spoken, kLastWords);
 }
 
 void handle(int number, siginfo_t* info, void* context) {
@@ -52,10 +53,10 @@ void handle(int number, siginfo_t* info, void* context) {
   const bool fault =
       info->si_code > 0 && (number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL);
   const FaultHandler handler = fault_handler;
+  const bool may_be_ours = info->si_code > 0 && (number == SIGSEGV || number == SIGTRAP) && handler != nullptr;
   if (critical != 0 && !fault && number != SIGABRT) {
     postponed = number;
-  } else if (critical != 0 || number != SIGSEGV || !fault || handler == nullptr ||
-             !handler(address_of(info->si_addr), is_write(context))) {
+  } else if (critical != 0 || !may_be_ours || !handler(number, address_of(info->si_addr), context)) {
     if (critical == 0) wait_for_last_words();
     // The handler that we displaced may have displaced us earlier, and pass the signal back.
     if (passed_on.exchange(true)) {
@@ -82,13 +83,17 @@ void claim(int number, bool only_from_default) {
 
 void on_fault(FaultHandler handler) { fault_handler = handler; }
 
-bool claim_faults() {
-  if (fault_handler == nullptr) return false;
+bool heeds_faults() { return fault_handler != nullptr; }
+
+void claim_faults() {
+  if (!heeds_faults()) return;
   claim(SIGSEGV, false);
-  return true;
+  claim(SIGTRAP, false);
 }
 
-void before_death(std::function<void()> last_words) {
+bool in_critical_section() { return critical != 0; }
+
+void stand_by(std::function<void(bool is_dying)> duty) {
   sem_init(&speak, 0, 0);
   sem_init(&spoken, 0, 0);
   // The thread inherits this mask, and so is never the one to handle a signal.
@@ -96,11 +101,11 @@ void before_death(std::function<void()> last_words) {
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::thread([last_words = std::move(last_words)] {
+  std::thread([duty = std::move(duty)] {
     for (;;) {
-      if (sem_wait(&speak) != 0) continue;
-      last_words();
-      sem_post(&spoken);
+      const bool is_dying = wait(speak, kRound);
+      duty(is_dying);
+      if (is_dying) sem_post(&spoken);
     }
   }).detach();
   pthread_sigmask(SIG_SETMASK, &before, nullptr);

@@ -33,6 +33,7 @@ class Timeline {
   // Likewise for all streams of a device.
   Time device_ready(int device) const;
   Progress progress() const;
+  std::int64_t launches() const { return totals_.launches; }
 
   // The host pays for handing something to the device.
   Interval dispatch(Time cost);

@@ -1,6 +1,7 @@
 """The host as a party to races, through torch, NumPy and tolist; and correct programs left alone."""
 
 import faulthandler
+import random
 
 import numpy as np
 import pytest
@@ -25,15 +26,57 @@ def test_numpy_refill_is_found_at_its_line(size, watch):
     assert [marks(race) for race in watch.findings().races] == [("first", "second")]
 
 
-def test_numpy_refill_of_part_of_a_page_is_found_at_the_sync(watch):
+def test_numpy_refill_of_part_of_a_page_is_found_at_its_line(watch):
     staging = pinned(64)
     array = staging.numpy()
     staging[8:16].to("npu", non_blocking=True)  # first
-    array[9] = 1
-    torch.npu.synchronize()  # second
-    (race,) = watch.findings().races
-    assert marks(race) == ("first", "second")
-    assert "noticed" in race["note"]
+    array[:8] = array[16:24] = 1
+    array[9] = 0  # second
+    assert [marks(race) for race in watch.findings().races] == [("first", "second")]
+
+
+READS = [np.sum, np.max, np.copy, np.ndarray.tolist, np.ndarray.tobytes, lambda x: x + 1, lambda x: x.astype("f8")]
+WRITES = [lambda x: x.fill(0), lambda x: np.add(x, 1, out=x), lambda x: np.copyto(x, np.ones_like(x))]
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.float32, torch.int64, torch.float64])
+def test_raw_accesses_race_exactly_where_they_meet_a_copy(dtype, watch):
+    draw, size = random.Random(0), 3 * 4096 // dtype.itemsize
+    buffer = torch.zeros(size, dtype=dtype).pin_memory()
+    array = buffer.numpy()
+    for _ in range(150):
+        start = draw.choice([0, size // 3, draw.randrange(size - 300)]) + draw.randrange(8)
+        copied = slice(start, start + draw.choice([1, 1, 3, 40, 200]), draw.choice([1, 1, 7]))
+        first = max(0, start + draw.randrange(-70, 70))
+        touched = slice(first, first + draw.choice([1, 5, 33, 100, 5000]), draw.choice([1, 1, 1, 2]))
+        downloads, use = draw.random() < 0.7, draw.choice(READS + WRITES)
+        on_device = torch.empty(buffer[copied].shape, dtype=dtype, device="npu")
+        (buffer[copied] if downloads else on_device).copy_(on_device if downloads else buffer[copied], True)
+        use(array[touched])
+        torch.npu.synchronize()
+        meets = not set(range(size)[copied]).isdisjoint(range(size)[touched])
+        expected = meets and (downloads or use in WRITES)
+        assert bool(watch.findings().races) == expected, (copied, touched, downloads, (READS + WRITES).index(use))
+
+
+def test_more_copies_in_flight_than_a_process_may_have_mappings(watch):
+    x, kept = torch.ones(2, device="npu"), []
+    for _ in range(36_000):
+        kept += [x.to("cpu", non_blocking=True), torch.empty(2, pin_memory=True)]
+    kept[1].numpy().fill(1)
+    assert watch.findings().races == []
+    for index in (0, 36_000, -2):
+        assert kept[index].numpy().sum() == 2
+        assert len(watch.findings().races) == 1
+    torch.npu.synchronize()
+    assert kept[2].numpy().sum() == 2 and watch.findings().races == []
+
+
+def test_a_system_call_that_races_is_a_finding_and_no_failure(watch, tmp_path):
+    result = torch.ones(5000, device="npu").to("cpu", non_blocking=True)  # first
+    with open(tmp_path / "result", "wb", buffering=0) as file:
+        assert file.write(result.numpy()) == 20_000  # second
+    assert [marks(race) for race in watch.findings().races] == [("first", "second")]
 
 
 @pytest.mark.parametrize("size", SIZES)

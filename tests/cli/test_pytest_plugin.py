@@ -62,6 +62,43 @@ def test_the_test_that_races_fails_with_the_finding(tmp_path):
     ]
 
 
+CHILDREN = """
+    import multiprocessing, os, signal, subprocess, sys, time, pytest, torch
+    from test_it import racy
+
+    def test_forked():
+        child = multiprocessing.get_context("fork").Process(target=racy)
+        child.start(), child.join()
+
+    @pytest.fixture(scope="session")
+    def server():
+        source = "import test_it; print(flush=True); input(); test_it.racy(); print(flush=True); input()"
+        with subprocess.Popen([sys.executable, "-c", source], stdin=-1, stdout=-1, env={}) as child:
+            child.stdout.readline()
+            yield child
+            child.kill()
+
+    def test_before(server):
+        pass
+
+    def test_server(server):
+        server.stdin.write(b"\\n"), server.stdin.flush(), server.stdout.readline()
+
+    def test_no_device():
+        subprocess.run([sys.executable, "-c", "import torch"], env={**os.environ, "FOOTHILL_DEVICE": "none"})
+
+    def test_after(server):
+        pass
+"""
+
+
+def test_no_child_of_a_test_goes_unchecked(tmp_path):
+    write(tmp_path / "test_children.py", CHILDREN)
+    failed, output = outcomes(tmp_path, "test_children.py")
+    assert failed == ["test_forked", "test_server", "test_no_device"], output
+    assert "the device did not load" in output and "was killed" in output
+
+
 def test_suppressions_and_strict(tmp_path):
     write(tmp_path / "pyproject.toml", '[[tool.foothill.suppress]]\nkind = "race"\nfile = "test_*.py"\nline = 6')
     assert outcomes(tmp_path, "--strict", "-k", "not child")[0] == ["test_racy_and_wrong", "test_numpy", "test_warned"]

@@ -1,6 +1,9 @@
 """Living beside other software."""
 
+import os
 import sys
+
+import pytest
 
 from support import execute, python, run_source, write
 
@@ -25,6 +28,47 @@ def test_on_every_probe_sees_an_npu():
 
 def test_off_torch_is_as_without_foothill():
     assert python(PROBES, FOOTHILL="0") == "{False} False"
+
+
+def test_unasked_a_cpu_program_is_as_without_foothill(tmp_path):
+    source = f"""
+        import os, sys
+        before = dict(os.environ)
+        import torch, torch.distributed as dist
+        torch.nn.DataParallel(torch.nn.Linear(2, 2))(torch.ones(4, 2))
+        dist.init_process_group(init_method="file://{tmp_path}/store", rank=0, world_size=1)
+        dist.all_reduce(torch.ones(2))
+        backward = lambda: torch.ones(2, requires_grad=True).sum().backward()
+        backward()
+        if os.fork() == 0:
+            os._exit(backward() or 7)
+        print(os.wait()[1] >> 8, hasattr(torch, "npu"), "foothill._core" in sys.modules, "_bin" in before["PATH"])
+    """
+    assert python(source, FOOTHILL=None, PATH=os.defpath) == "7 False False False"
+
+
+@pytest.mark.parametrize("package", ["torch_npu", "pypto", "mindiesd", "torchair", "foothill.compile"])
+def test_the_device_loads_late_as_it_would_have_early(package):
+    source = f"""
+        import concurrent.futures, shutil, torch
+        torch.manual_seed(5)
+        torch.ones(2, requires_grad=True).sum().backward()
+        import {package}
+        def work():
+            x = torch.randn(3, device="npu:1", requires_grad=True)
+            (x * x).sum().backward()
+            return x.grad.tolist()
+        print(work(), concurrent.futures.ThreadPoolExecutor().submit(work).result(), bool(shutil.which("npu-smi")))
+    """
+    expected = python(source) if package == "torch_npu" else ""
+    found = python(source, FOOTHILL=None, PATH=os.defpath)
+    assert found.endswith("True") and expected in found
+
+
+def test_libraries_find_no_torch_npu_where_it_cannot_be_built(tmp_path):
+    source = "import importlib.util; print(importlib.util.find_spec('torch_npu'))"
+    done = execute([sys.executable, "-c", source], FOOTHILL=None, FOOTHILL_CACHE_DIR=tmp_path, PATH="", CXX=None)
+    assert done.stdout == "None\n" and "needs a C++20 compiler" in done.stderr
 
 
 def test_what_libraries_and_build_scripts_ask():

@@ -60,6 +60,24 @@ def test_what_follows_from_the_weights_is_computed_once_for_each_version(watch):
     assert (report.frozen_tensors, report.launches_after) == (1, 2)
 
 
+@pytest.mark.parametrize("capture", [False, True])
+def test_no_way_to_change_a_weight_leaves_a_frozen_result_stale(capture):
+    block, given = Block().npu(), inputs()
+    compiled, graph = torch.compile(block, backend=Backend(capture=capture)), torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        block.weight.data.add_(1)
+
+    def replace():
+        values = block.weight.cpu() * 3
+        block.weight.data = block.weight.new_empty(0)
+        block.weight.data = values.npu()  # where the old one was
+
+    for change in (graph.replay, lambda: block.weight.data.mul_(2), lambda: block.weight.data[3:].zero_(), replace):
+        compiled(*given)
+        change()
+        assert_close(compiled(*given), block(*given))
+
+
 def test_the_report_has_the_times_that_the_device_predicts(watch):
     block, given, backend = Block().npu(), inputs(), Backend(freeze=False)
     measured = []

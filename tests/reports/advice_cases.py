@@ -273,7 +273,7 @@ ALONE = (
 
 
 def in_fork(name, program, *arguments):
-    os.environ["RANK"] = name  # which ends up in the name of its record
+    sys.orig_argv = [name]  # which its record keeps
     if (child := os.fork()) == 0:
         try:
             with torch.no_grad():

@@ -20,7 +20,7 @@ def records(tmp_path_factory):
     request = Recording(str(folder), check=True, trace=True)
     done = execute([sys.executable, CASES_FILE], OMP_NUM_THREADS="1", **request.environment())
     assert done.returncode == 0, done.stderr
-    return {path.stem.split("-", 2)[2]: Record.read(path) for path in folder.glob("*.json")}
+    return {record.life.command[0]: record for record in map(Record.read, folder.glob("*.log"))}
 
 
 def advised(record, kind, checked=True):

@@ -50,6 +50,26 @@ def test_gate(foothill, tmp_path, changes, limit, failures):
     assert foothill("diff", *files).status == 0
 
 
+PLACE = {"file": "a.py", "line": 1}
+SERVED = {"format": 1, "output_throughput": 100, "mean_ttft_ms": 5, "mean_tpot_ms": None, "completed": 9}
+
+
+@pytest.mark.parametrize(
+    ("report", "words"),
+    [
+        (BASE | {"exit_status": 1}, "failed"),
+        (BASE | {"races": [{"kind": "read-after-write", "first": PLACE, "second": PLACE}]}, "race"),
+        (BASE | {"complete": False}, "not checked"),
+        (BASE | {"processes": [{"times_cut_short": True}]}, "cut short"),
+        (SERVED | {"warnings": [{"name": "will_not_start"}]}, "will not start"),
+        (SERVED | {"completed": 0}, "no request"),
+    ],
+)
+def test_what_is_broken_fails_though_the_baseline_was_too(report, words):
+    (failure,) = diff(report, report, fail_above=5)["failures"]
+    assert words in failure
+
+
 def test_growth_from_nothing_fails_any_limit():
     report = diff(BASE | {"peak_memory_bytes": 0}, BASE, fail_above=1e9)
     assert (report["failures"], report["figures"][1]["change_percent"]) == (["peak memory"], None)
@@ -61,10 +81,9 @@ def test_loading_does_not_hide_a_slower_step():
 
 
 def test_less_throughput_is_worse():
-    served = {"format": 1, "output_throughput": 100, "mean_ttft_ms": 5, "mean_tpot_ms": None, "completed": 9}
-    slower = served | {"output_throughput": 80}
-    assert diff(served, slower, fail_above=10)["failures"] == ["predicted output"]
-    assert diff(slower, served, fail_above=10)["passed"]
+    slower = SERVED | {"output_throughput": 80}
+    assert diff(SERVED, slower, fail_above=10)["failures"] == ["predicted output"]
+    assert diff(slower, SERVED, fail_above=10)["passed"]
 
 
 def test_estimates(foothill):

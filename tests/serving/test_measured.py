@@ -80,7 +80,6 @@ def test_compare_predicts_each_row_as_simulate_does(foothill, table):
         {
             "tp": 4,
             "prefill_tp": 4,
-            "engine_version": "0.13",
             "graph_mode": "full_decode_only",
             "settings": {"prefill.graph_mode": "piecewise"},
         },

@@ -8,6 +8,7 @@ import pytest
 from foothill._cli import serving_options
 from foothill._errors import InputError
 from foothill._serving import mindie_config, options, vllm_command
+from foothill._serving.launch_script import read_command
 from foothill._serving.settings import make_settings
 from foothill._serving.simulation import simulate
 from mutation import survives
@@ -56,7 +57,7 @@ def test_the_flags_are_the_keywords_of_the_api():
 
 
 def test_a_pasted_command():
-    given = vllm_command.read_command(COMMAND)
+    given = read_command(COMMAND)
     expected = {
         "tp": 4,
         "dp": 2,
@@ -68,14 +69,17 @@ def test_a_pasted_command():
     }
     expected |= {"prefix_cache": False, "graph_mode": "full_decode_only", "graph_sizes": (3, 48)}
     assert make_settings(given.values) == make_settings(expected)
-    assert (given.model, given.notes) == ("/weights/Some-W8A8", ["The simulation leaves out --additional-config."])
+    assert (given.model, given.notes) == (
+        "/weights/Some-W8A8",
+        ["The simulation leaves out --additional-config, level of --compilation-config."],
+    )
 
 
 def test_a_written_command_reads_back_and_keeps_the_users_options():
-    given = vllm_command.read_command(COMMAND)
+    given = read_command(COMMAND)
     settings = make_settings(given.values | {"max_num_seqs": 96, "draft_tokens": 1})
     written = shlex.join(vllm_command.write_command(given.model, settings, given.other_arguments))
-    assert make_settings(vllm_command.read_command(written).values) == settings
+    assert make_settings(read_command(written).values) == settings
     assert all(part in written for part in ("--port 8004", '{"x": 1}', '"level": 3'))
 
 
@@ -99,7 +103,7 @@ def test_a_written_command_reads_back_and_keeps_the_users_options():
     ],
 )
 def test_a_pasted_script(script, values):
-    given = vllm_command.read_command(script)
+    given = read_command(script)
     assert (given.model, make_settings(given.values)) == ("m", make_settings(values))
 
 
@@ -109,10 +113,10 @@ def test_the_two_commands_of_a_split():
     vllm serve m -tp 2 --max-num-seqs 24 --kv-transfer-config '{"kv_role":
         "kv_consumer"}'
     """
-    prefill, decode = make_settings(vllm_command.read_command(script).values).pools
+    prefill, decode = make_settings(read_command(script).values).pools
     assert prefill == make_settings({"tp": 8, "graph_mode": "none"})
     assert decode.replace(prefill=None) == make_settings({"tp": 2, "max_num_seqs": 24})
-    assert "prefill side of a split" in vllm_command.read_command(script.splitlines()[1]).notes[0]
+    assert "prefill side of a split" in read_command(script.splitlines()[1]).notes[0]
 
 
 def test_flags_win_over_the_command_and_the_command_names_the_model(foothill):

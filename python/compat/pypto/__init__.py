@@ -3,6 +3,7 @@
 # ruff: noqa: F401, F403, F405
 from typing import Any
 
+import torch_npu
 from foothill._tile.builder import Size
 from foothill._tile.scalars import Scalar as SymbolicScalar
 from pypto import _ops as _ops

@@ -2,7 +2,7 @@
 
 import collections
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from foothill import _core
@@ -14,8 +14,23 @@ from foothill._errors import InputError
 MAX_SHAPES = 100_000
 
 
-def measure(files: Sequence[str], chip: _core.Chip) -> tuple[store.Calibration, dict[str, Any]]:
-    """The calibration, and a report of what went into it."""
+def _pooled(earlier: Mapping[Kernel, store.Timing], new: Mapping[Kernel, store.Timing]) -> dict[Kernel, store.Timing]:
+    pooled = {**earlier, **new}
+    for kernel in earlier.keys() & new.keys():
+        if (one := earlier[kernel]) != (other := new[kernel]):  # or it is the same file again
+            rows = one.rows + other.rows
+            pooled[kernel] = store.Timing((one.microseconds * one.rows + other.microseconds * other.rows) / rows, rows)
+    return dict(sorted(pooled.items()))
+
+
+def measure(
+    files: Sequence[str], chip: _core.Chip, earlier: store.Calibration | None = None, out: str = ""
+) -> tuple[store.Calibration, dict[str, Any]]:
+    """The `earlier` calibration, of the folder `out`, with these files added; and a report of what they had."""
+    earlier = earlier or store.Calibration(chip, [], {})
+    if not store.is_alike(chip, earlier.chip):
+        raise InputError(f"--out {out}: it has timings of {earlier.chip.name}; give {chip.name} a folder of its own")
+    room = MAX_SHAPES - len(earlier.timings)
     seen: dict[Kernel, list[float]] = collections.defaultdict(list)
     skipped: collections.Counter[str] = collections.Counter()
     for path in files:
@@ -30,12 +45,13 @@ def measure(files: Sequence[str], chip: _core.Chip) -> tuple[store.Calibration, 
     ratios: dict[str, list[float]] = collections.defaultdict(list)
     for kernel, times in sorted(seen.items(), key=lambda item: -sum(item[1])):
         try:
-            if len(timings) == MAX_SHAPES:
+            if room <= 0 and kernel not in earlier.timings:
                 raise Unusable(f"beyond the {MAX_SHAPES:,} shapes that took most time")
             work = work_of(kernel)
         except Unusable as reason:
             skipped[str(reason)] += len(times)
             continue
+        room -= kernel not in earlier.timings
         timings[kernel] = store.Timing(statistics.median(times), len(times))
         ratios[work.kind].append(timings[kernel].microseconds / 1e6 / analytic.call_seconds([work])[0])
     if not timings:
@@ -45,10 +61,12 @@ def measure(files: Sequence[str], chip: _core.Chip) -> tuple[store.Calibration, 
         "device": chip.name,
         "rows": sum(timing.rows for timing in timings.values()),
         "shapes": len(timings),
+        "earlier_shapes": len(earlier.timings),
         "families": {
             name: {"shapes": len(each), "median_ratio": statistics.median(each)}
             for name, each in sorted(ratios.items())
         },
         "skipped": dict(sorted(skipped.items())),
     }
-    return store.Calibration(chip, [file.rpartition("/")[2] for file in files], dict(sorted(timings.items()))), report
+    names = list(dict.fromkeys([*earlier.files, *(file.rpartition("/")[2] for file in files)]))
+    return store.Calibration(chip, names, _pooled(earlier.timings, timings)), report

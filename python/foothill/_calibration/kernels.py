@@ -27,6 +27,7 @@ _DTYPES = {
     **{f"{sign}int{bits}": (f"int{bits}", bits // 8) for sign in ("", "u") for bits in (16, 32, 64)},
     "int8": ("int8", 1),
 }
+_PLAIN = ("add", "sub", "mul", "div", "exp", "gelu", "relu", "sigmoid", "tanh", "sqrt", "rsqrt", "neg", "abs")
 _COLLECTIVES = {
     "allreduce": _core.Collective.all_reduce,
     "allgather": _core.Collective.all_gather,
@@ -252,6 +253,15 @@ _READERS: tuple[tuple[tuple[str, ...], Callable[[Kernel], _core.Work]], ...] = (
     (("flashattentionscore",), _training_attention),
     (("attention",), _inference_attention),
 )
+
+
+def is_known(kernel_type: str) -> bool:
+    """Whether the name is that of a kernel, and not one that a file has been given."""
+    name = kernel_type.lower()
+    is_cube = any(part in name for parts, _ in _READERS for part in parts)
+    return (
+        kernel_type[:1].isupper() and kernel_type.isalnum() and (is_cube or name in VECTOR_OPERATORS or name in _PLAIN)
+    )
 
 
 def work_of(kernel: Kernel) -> _core.Work:

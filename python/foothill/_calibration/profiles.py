@@ -1,5 +1,6 @@
 """Reads the Ascend profiler's kernel_details.csv and op_summary, and TensorCast databases."""
 
+import itertools
 import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from foothill import _tables
-from foothill._calibration.kernels import Kernel, Unusable, shapes_of
+from foothill._calibration.kernels import Kernel, Unusable, is_known, shapes_of
 from foothill._errors import InputError
 
 MAX_FILES = 10_000
@@ -68,7 +69,8 @@ def _describer(table: _tables.Table) -> tuple[list[int], Callable[[int, list[str
     layer = any(table.find(name) is not None for name in ("Quant Type", "Num Heads", "Num Experts"))
     # A benchmark's "Op Type" is its author's label.
     kind = None if layer else table.find("Type", "OP Type")
-    if kind is None and table.find("Name", "Op Name", "Task ID") is not None:
+    is_database = table.find(*_DURATIONS[:2], "message_bytes") is not None or is_known(Path(table.path).stem)
+    if kind is None and not layer and (table.find("Name", "Op Name", "Task ID") is not None or not is_database):
         table.require("Type", "OP Type")
     if "message_bytes" in sizes or "ranks" in sizes:
         table.require("message_bytes"), table.require("num_devices")
@@ -109,6 +111,8 @@ def _describer(table: _tables.Table) -> tuple[list[int], Callable[[int, list[str
                 raise table.error(line, f"{name}: {text[:60]!r} is not a list of shapes") from None
             except Unusable as reason:
                 return kernel, str(reason)
+        if not kernel.type:
+            return kernel, "no kernel type"
         elsewhere = core is not None and _text(cells[core]).upper() in _OTHER_CORES
         return kernel, "kernels outside the AI cores" if elsewhere else None
 
@@ -133,17 +137,33 @@ def rows_of(path: str) -> Iterator[Row]:
             yield Row(path, line, kernel, microseconds, problem if microseconds >= 1e-3 else "no duration")
 
 
+def is_profile(start: str) -> bool:
+    """By the start of its text."""
+    plain = _tables.key.__wrapped__(start)
+    return any(_tables.key(name) in plain for name in _DURATIONS) and ("datatypes" in plain or "messagebytes" in plain)
+
+
+def is_named_as_one(path: Path) -> bool:
+    return path.name.lower().startswith(("kernel_details", "op_summary")) and path.suffix.lower() == ".csv"
+
+
+def repeated(files: Sequence[Path]) -> set[Path]:
+    """Each op_summary that belongs to the same profile as a kernel_details.csv, and so has the same kernels."""
+    homes = {file.parent for file in files if file.name.lower().startswith("kernel_details")}
+    roots = {home.parent for home in homes if home.name == "ASCEND_PROFILER_OUTPUT"}
+    return {
+        file
+        for file in files
+        if file.name.lower().startswith("op_summary")
+        and (file.parent in homes or any(up.name.startswith("PROF_") and up.parent in roots for up in file.parents))
+    }
+
+
 def files_under(path: str) -> list[str]:
     """The path itself; or in a profiler's folder its kernel tables; or in a database's, every CSV file."""
     if not os.path.isdir(path):
         return [path]
-    found = []
-    for count, (folder, _, names) in enumerate(os.walk(path)):
-        found += [Path(folder, name) for name in names if name.lower().endswith(".csv")]
-        if max(count, len(found)) > MAX_FILES:
-            raise InputError(f"{path}: there are more than {MAX_FILES:,} files or folders under it")
-    # The two tables of one profile hold the same kernels.
-    for prefix in ("kernel_details", "op_summary", ""):
-        if chosen := sorted(str(file) for file in found if file.name.lower().startswith(prefix)):
-            return chosen
-    raise InputError(f"{path}: there is no CSV file under this folder")
+    found = sorted(itertools.islice(Path(path).rglob("*.[cC][sS][vV]"), MAX_FILES + 1))
+    if not 0 < len(found) <= MAX_FILES:
+        raise InputError(f"{path}: there must be from 1 to {MAX_FILES:,} CSV files under this folder")
+    return sorted(map(str, set(filter(is_named_as_one, found)) - repeated(found) or found))

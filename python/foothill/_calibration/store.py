@@ -7,12 +7,11 @@ import contextlib
 import dataclasses
 import json
 import os
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from foothill import _chips, _core, _files
+from foothill import _chips, _core, _files, _terminal
 from foothill._calibration.kernels import Kernel, Unusable, work_of
 from foothill._errors import InputError
 
@@ -52,13 +51,7 @@ def is_alike(one: _core.Chip, other: _core.Chip) -> bool:
     return all(getattr(one, field) == getattr(other, field) for field in _chips.FIELDS if field not in _NO_MATTER)
 
 
-def check_replaceable(path: str) -> None:
-    """Refuses to write over a newer foothill's calibration, or a file that is none."""
-    if os.path.exists(path):
-        _files.check_format(path, _files.read_json(path, MAX_BYTES), FORMAT, "a calibration")
-
-
-def save(calibration: Calibration, folder: str) -> None:
+def text_of(calibration: Calibration) -> str:
     head = {"format": FORMAT, "device": _chips.describe(calibration.chip), "files": calibration.files}
     lines = (
         json.dumps(
@@ -67,9 +60,7 @@ def save(calibration: Calibration, folder: str) -> None:
         for kernel, timing in calibration.timings.items()
     )
     # One kernel to a line, so that two calibrations can be compared with diff.
-    text = json.dumps(head)[:-1] + ', "kernels": [\n' + ",\n".join(lines) + "\n]}\n"
-    _files.make_folder(folder)
-    _files.write_text(os.path.join(folder, KERNELS), text)
+    return json.dumps(head)[:-1] + ', "kernels": [\n' + ",\n".join(lines) + "\n]}\n"
 
 
 def _timing(entry: dict[str, Any]) -> tuple[Kernel, Timing]:
@@ -83,11 +74,14 @@ def _timing(entry: dict[str, Any]) -> tuple[Kernel, Timing]:
 
 def load(folder: str) -> Calibration | None:
     """None where the folder holds only a serving calibration."""
-    path = Path(folder, KERNELS)
-    if not os.path.exists(path):
-        if os.path.exists(Path(folder, SERVING)):
-            return None
+    if not any(os.path.exists(Path(folder, name)) for name in (KERNELS, SERVING)):
         raise InputError(f"--calibration {folder}: not a folder that `foothill calibrate` wrote")
+    return load_if_there(folder)
+
+
+def load_if_there(folder: str) -> Calibration | None:
+    if not os.path.exists(path := Path(folder, KERNELS)):
+        return None
     document = _files.read_json(path, MAX_BYTES)
     _files.check_format(path, document, FORMAT, "a calibration")
     try:
@@ -111,18 +105,20 @@ def environment(device: str | None, folder: str | None) -> dict[str, str]:
     return {VARIABLE: os.path.abspath(folder), **(_chips.environment(device) if _chips.is_given(device) else {})}
 
 
-def cost_model(device: str | None, folder: str | None, warn: bool = True) -> _core.CostModel:
+def cost_model(device: _core.Chip | str | None, folder: str | None, warn: bool = True) -> _core.CostModel:
     """Without a device, it is the one that was calibrated. None for either also asks the environment."""
     folder = chosen(folder)
     calibration = None if folder is None else load(folder)
+    if isinstance(device, _core.Chip):
+        chip = device
+    else:
+        chip = calibration.chip if calibration and not _chips.is_given(device) else _chips.resolve(device)
     if calibration is None:
-        return _core.CostModel(_chips.resolve(device))
-    chip = _chips.resolve(device) if _chips.is_given(device) else calibration.chip
+        return _core.CostModel(chip)
     if warn and not is_alike(chip, calibration.chip):
-        print(
-            f"foothill: warning: {folder} was measured on {calibration.chip.name}, and this {chip.name} differs; "
-            "its ratios are applied, but no time counts as measured",
-            file=sys.stderr,
+        _terminal.tell(
+            f"warning: {folder} was measured on {calibration.chip.name}, and this {chip.name} differs; "
+            "its ratios are applied, but no time counts as measured"
         )
     try:
         return calibration.cost_model(chip)

@@ -23,8 +23,9 @@ def _skipped(skipped: Mapping[str, int]) -> Iterator[str]:
 def calibrated(report: Mapping[str, Any]) -> str:
     rows = [[name, f"{each['shapes']:,}", f"{each['median_ratio']:.2f}"] for name, each in report["families"].items()]
     used = f"{counted(report['rows'], 'row')} of {counted(report['shapes'], 'kernel shape')}"
+    earlier = f", beside {counted(count, 'shape')} from before" if (count := report["earlier_shapes"]) else ""
     lines = [
-        f"Calibrated {report['device']} on {used}",
+        f"Calibrated {report['device']} on {used}{earlier}",
         *table([["family", "shapes", "measured / built-in"], *rows]),
         *_skipped(report["skipped"]),
     ]

@@ -2,6 +2,7 @@
 
 import sys
 
+from foothill import _terminal
 from foothill._cli import costs, measured, reports, run, serving  # noqa: F401  (they add their commands)
 from foothill._cli.app import app
 from foothill._errors import BAD_INPUT, BuildError, InputError
@@ -11,5 +12,5 @@ def main() -> None:
     try:
         app(prog_name="foothill")
     except (InputError, BuildError) as error:
-        print(f"foothill: {error}", file=sys.stderr)
+        _terminal.tell(error)
         sys.exit(BAD_INPUT)

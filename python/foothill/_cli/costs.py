@@ -29,7 +29,7 @@ def estimate(
     from foothill._llm.estimate import estimate
     from foothill._llm.summary import summary
 
-    outputs = Outputs(json, html, [model, f"{model}/config.json"])
+    outputs = Outputs("estimate", json, html, [model, f"{model}/config.json"])
     report = estimate(
         model,
         device=device,
@@ -44,12 +44,13 @@ def estimate(
         quant=quant,
         kv_quant=kv_quant,
     )
-    outputs.deliver("estimate", report, summary(report))
+    outputs.deliver(report, summary(report))
 
 
 @app.command()
 def devices(device: Device = None, json: JsonFile = None) -> None:
     """List the built-in chips, or show one."""
-    from foothill._devices import show_devices
+    from foothill._devices import devices, summary
 
-    show_devices(device, json)
+    outputs = Outputs("devices", json)
+    outputs.deliver(devices(device), summary(device))

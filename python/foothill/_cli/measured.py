@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from foothill._cli.app import Calibration, Device, HtmlFile, JsonFile, app
-from foothill._cli.serving_options import SERVER, arguments_and_outputs, taking
+from foothill._cli.serving_options import PACE, SERVER, arguments_and_outputs, taking
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files of measurements, or folders of them.")]
 ServedModel = Annotated[str | None, typer.Option("--model", metavar="MODEL", help="The model that was served.")]
@@ -13,11 +13,11 @@ Models = Annotated[str | None, typer.Option("--models", metavar="DIR", help="Has
 
 
 @app.command()
-@taking(SERVER)
+@taking(PACE | SERVER)
 def calibrate(
     context: typer.Context,
     paths: Files,
-    out: Annotated[str, typer.Option(metavar="DIR", help="The folder to write, for --calibration.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The folder to add to, for --calibration.")],
     device: Device = None,
     model: ServedModel = None,
     models: Models = None,
@@ -26,7 +26,7 @@ def calibrate(
 ) -> None:
     """Learn from real measurements: the Ascend profiler's tables, TensorCast databases and serving benchmarks.
 
-    The options from --engine on describe a server, where its measurements do not.
+    The options from --concurrency on describe a load and a server, where the measurements do not.
     """
     from foothill import _measured
     from foothill._calibration.summary import calibrated
@@ -38,11 +38,11 @@ def calibrate(
         from foothill._serving.calibration import summary
 
         parts.append(summary(report["serving"]))
-    outputs.deliver("calibrate", report, "\n".join([*parts, f"Use it with --calibration {out}"]))
+    outputs.deliver(report, "\n".join([*parts, *report["remarks"], f"Use it with --calibration {out}"]))
 
 
 @app.command()
-@taking(SERVER)
+@taking(PACE | SERVER)
 def compare(
     context: typer.Context,
     paths: Files,
@@ -56,7 +56,7 @@ def compare(
 ) -> None:
     """Show predictions beside measured kernels or serving runs.
 
-    The options from --engine on describe a server, where its measurements do not.
+    The options from --concurrency on describe a load and a server, where the measurements do not.
     """
     from foothill import _measured
 
@@ -66,4 +66,4 @@ def compare(
         from foothill._serving.comparison import summary as compared
     else:
         from foothill._calibration.summary import compared  # type: ignore[assignment]
-    outputs.deliver("compare", report, compared(report))
+    outputs.deliver(report, "\n".join([compared(report), *report["remarks"]]))

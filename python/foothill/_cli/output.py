@@ -1,27 +1,28 @@
-"""Where a command's result goes: the terminal, --json and --html."""
+"""Where a command's result goes: --json and --html, and then the terminal."""
 
 import json
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from foothill import _files
+from foothill import _terminal
+from foothill._errors import InputError
+from foothill._outputs import Destinations
 
 
 class Outputs:
-    """Made before the work, so that a bad path is refused before any time is spent."""
+    def __init__(self, command: str, json: str | None, html: str | None = None, inputs: Iterable[str] = ()) -> None:
+        self._command = command
+        self._destinations = Destinations.checked({"--json": json, "--html": html}, inputs)
 
-    def __init__(self, json: str | None, html: str | None = None, inputs: Iterable[str] = ()) -> None:
-        self._json, self._html = json, html
-        given = {option: path for option, path in (("--json", json), ("--html", html)) if path is not None}
-        _files.check_apart(given, dict.fromkeys(inputs, "an input"))
+    def _page(self, document: Mapping[str, Any]) -> str:
+        from foothill._pages import page
 
-    def deliver(self, kind: str, document: Mapping[str, Any], summary: str) -> None:
-        piped = _files.STANDARD_OUTPUT in (self._json, self._html)
-        print(summary, file=sys.stderr if piped else sys.stdout)
-        if self._json is not None:
-            _files.write_text(self._json, json.dumps(document, indent=2) + "\n")
-        if self._html is not None:
-            from foothill._pages import page
+        return page(self._command, dict(document))
 
-            _files.write_text(self._html, page(kind, dict(document)))
+    def deliver(self, document: Mapping[str, Any], summary: str) -> None:
+        makers = {"--json": lambda: json.dumps(document, indent=2) + "\n", "--html": lambda: self._page(document)}
+        problems = self._destinations.write(makers)
+        _terminal.show(summary, sys.stderr if self._destinations.takes_standard_output else sys.stdout)
+        if problems:
+            raise InputError("; ".join(problems))

@@ -26,14 +26,14 @@ def diff(
 ) -> None:
     """Show what changed between two JSON reports of run, estimate or simulate.
 
-    Exit status: 3 if --fail-above is exceeded, 2 for bad input, else 0.
+    Exit status: with --fail-above, 3 if it is exceeded or the later report is broken; 2 for bad input, else 0.
     """
     from foothill._diff.changes import diff
     from foothill._diff.summary import summary
 
-    outputs = Outputs(json, html, [before, after])
+    outputs = Outputs("diff", json, html, [before, after])
     report = diff(before, after, fail_above=fail_above)
-    outputs.deliver("diff", report, summary(report))
+    outputs.deliver(report, summary(report))
     raise typer.Exit(0 if report["passed"] else GATE_FAILED)
 
 
@@ -48,7 +48,7 @@ def doctor(
     """
     from foothill._doctor import doctor, summary
 
-    outputs = Outputs(json)
+    outputs = Outputs("doctor", json)
     report = doctor(load=not no_load)
-    outputs.deliver("doctor", report, summary(report))
+    outputs.deliver(report, summary(report))
     raise typer.Exit(0 if report["healthy"] else GATE_FAILED)

@@ -28,12 +28,12 @@ def run(
 ) -> None:
     """Run a Python program on virtual NPUs: find its races, and predict its time and memory.
 
-    Exit status: the program's own if it fails, 3 if a race is found, 2 for bad input, else 0.
+    Exit status: the program's own if it fails, 3 if a race is found, 2 for bad input or if a part went
+    unchecked, else 0.
     """
     from foothill import _child, _run
 
-    given = {"--json": json, "--html": html, "--trace": trace, "--sarif": sarif}
-    outputs = {option: destination for option, destination in given.items() if destination is not None}
+    outputs = {"--json": json, "--html": html, "--trace": trace, "--sarif": sarif}
     job = _run.Job(
         target, is_module, arguments or [], device, calibration, not no_check, not no_values, strict, outputs
     )

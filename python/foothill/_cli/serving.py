@@ -1,10 +1,10 @@
 """The commands about serving a language model."""
 
-import sys
 from typing import Annotated
 
 import typer
 
+from foothill import _secrets, _terminal
 from foothill._cli.app import Calibration, Device, HtmlFile, JsonFile, app
 from foothill._cli.serving_options import LOAD, SERVER, arguments_and_outputs, option, taking
 from foothill._errors import GATE_FAILED, InputError
@@ -36,7 +36,7 @@ def simulate(
         raise InputError(f"unexpected argument {context.args[0]!r}")
     arguments["goodput"] = [*(goodput or ()), *context.args]
     document = simulate(**arguments)
-    outputs.deliver("simulate", document, summary(document))
+    outputs.deliver(document, summary(document))
 
 
 @app.command()
@@ -93,8 +93,8 @@ def tune(
     try:
         document = tune(**arguments, progress=True)
     except KeyboardInterrupt:
-        print(f"foothill: finished trials are in {study}; the same command goes on from there", file=sys.stderr)
+        _terminal.tell(f"finished trials are in {_secrets.in_text(study)}; the same command goes on from there")
         raise typer.Exit(130) from None
-    outputs.deliver("tune", document, summary(document))
+    outputs.deliver(document, summary(document))
     if document["verification"] and not any(check["measured"] for check in document["verification"]):
         raise typer.Exit(GATE_FAILED)

@@ -47,7 +47,9 @@ SERVER: dict[str, object] = {
 }
 LOAD: dict[str, object] = {
     "workload": _optional(str, "--workload", "FILE", "A trace: Azure's, Mooncake's, CSV or JSON Lines."),
-    "time_unit": _optional(str, "--time-unit", "s|ms|us|ns", "Of a trace's times, if they are numbers."),
+    "time_unit": _optional(str, "--time-unit", "s|ms|us|ns|d", "Of a trace's times, if they are numbers."),
+    "column": _optional(list[str], "--column", "ROLE=NAME", "A trace's input, output or time; may be repeated."),
+    "hash_tokens": _optional(int, "--hash-tokens", "N", "Prompt tokens for each of a trace's hash_ids."),
     "input_len": _optional(float, "--input-len", "N", "Tokens of a prompt."),
     "output_len": _optional(float, "--output-len", "N", "Tokens of an answer."),
     "length_spread": _optional(float, "--length-spread", "X", "Sample lengths: deviation over mean."),
@@ -60,6 +62,8 @@ LOAD: dict[str, object] = {
     "window": _optional(float, "--window", "SECONDS", "The client stops after this time."),
     "seed": _optional(int, "--seed", "N", "Default: 0."),
 }
+
+PACE = {name: LOAD[name] for name in ("concurrency", "rate")}
 
 
 def taking(options: dict[str, object]) -> Callable[[_Command], _Command]:
@@ -87,4 +91,4 @@ def arguments_and_outputs(context: typer.Context, files: Sequence[str] = ()) -> 
     others = {f"--{name}": path for name in ("study", "csv") if (path := arguments.get(name)) and "://" not in path}
     others = {flag: path for flag, path in others.items() if not os.path.isdir(path)}
     _files.check_apart(others, dict.fromkeys(inputs, "an input") | {json or "": "--json", html or "": "--html"})
-    return arguments, Outputs(json, html, inputs)
+    return arguments, Outputs(context.command.name or "", json, html, inputs)

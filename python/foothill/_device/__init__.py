@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from foothill import _build, _core, _environment, _recording
-from foothill._device import hccl, observation
+from foothill import _build, _core, _environment, _recording, _switch
+from foothill._device import hccl, keeping, observation
 
 _NAME = "npu"
 
@@ -24,20 +24,28 @@ def _load_backend() -> Any:
     return module
 
 
-_request = _recording.Recording.requested()
-_settings = _environment.machine_settings()
-_settings.trace_limit = _recording.TRACE_LIMIT if _request else 0
+try:
+    _settings = _environment.machine_settings()
+    backend = _load_backend()
+except Exception as _error:
+    _switch.report_failure(_error)
+    raise
+_settings.trace_limit = _recording.TRACE_LIMIT if _recording.Recording.requested() else 0
 
 machine = _core.Machine(_settings)
 # Never freed: tensors outlive the interpreter's modules.
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(machine))
 
-backend = _load_backend()
-backend.attach(machine.capsule())
+backend.attach(machine.capsule(), not _switch.loads_with_torch)
 torch.utils.rename_privateuse1_backend(_NAME)
 atexit.register(backend.wait_for_autograd_threads)  # registered first, so that it runs after the record is saved
+if not _switch.loads_with_torch:  # torch.manual_seed may have come first
+    for _index in range(_settings.devices):
+        backend.default_generator(_index).manual_seed(torch.initial_seed())
+if _environment.skips_values():
+    keeping.install()
+_switch.offer_programs()
 
 observer = observation.Observer(machine, backend)
-if _request:
-    observer.record(_request)
+observer.record_where_asked()
 hccl.install(backend)

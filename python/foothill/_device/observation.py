@@ -4,7 +4,6 @@ import atexit
 import faulthandler
 import functools
 import os
-import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from foothill import _core
+from foothill import _core, _switch, _terminal
 from foothill._recording import Recording
 
 
@@ -37,7 +36,7 @@ class Observer:
     def __init__(self, machine: _core.Machine, backend: Any) -> None:
         self._machine = machine
         self._backend = backend
-        self._path: bytes | None = None
+        self._has_hooks = False
 
     def check(self) -> None:
         """Looks for races from now on."""
@@ -50,34 +49,30 @@ class Observer:
         _wrap(faulthandler, "enable", after=_core.claim_faults)
         _wrap(faulthandler, "disable", after=_core.claim_faults)
 
-    def record(self, request: Recording) -> None:
-        """Leaves a record of this process in the request's folder, however it ends."""
-        self._machine.observe(sites=True, check=False)
+    def record_where_asked(self) -> None:
+        """Leaves a record of this process and of each fork of it, however they end."""
+        self._record(_switch.STARTED)
+        os.register_at_fork(after_in_child=lambda: self._record(time.monotonic_ns()))
+
+    def _record(self, started: int) -> None:
+        request = Recording.requested()
+        if request is None or self._backend.in_bad_fork():
+            return
+        if not os.path.isdir(request.folder):
+            return _terminal.tell(f"process {os.getpid()} is not checked: the run that started it is over")
+        from foothill._report.processes import about_this_process
+
+        self._machine.observe(sites=True, check=self._machine.checking)
         if request.check:
             self.check()
-        register_optimizer_step_post_hook(self._end_step)
-
-        def start() -> None:
-            self._path = None
-            if self._machine.launches() == 0:  # or this is a fork, and they are the parent's
-                name = f"{time.monotonic_ns():020}-{os.getpid()}-{os.environ.get('RANK', '')}"
-                self._path = os.fsencode(os.path.join(request.folder, name.replace(os.sep, "") + ".json"))
-                self._machine.save_record_before_death(self._path, request.trace)
-
-        def save(*_: object, **__: object) -> None:
-            # A process that outlives `foothill run` finds the folder gone.
-            if (
-                self._path
-                and not self._machine.save_record(self._path, request.trace)
-                and os.path.isdir(request.folder)
-            ):
-                print(f"foothill: could not write this process's record in {request.folder}", file=sys.stderr)
-
-        start()
-        os.register_at_fork(after_in_child=start)
-        atexit.register(save)
-        for name in ("_exit", "execv", "execve"):
-            _wrap(os, name, before=save)
+        stem, token = map(os.fsencode, (os.path.join(request.folder, f"{started:020}-{os.getpid()}"), request.token))
+        self._machine.start_record(stem, about_this_process(started), token, request.trace)
+        if not self._has_hooks:
+            self._has_hooks = True
+            register_optimizer_step_post_hook(self._end_step)
+            atexit.register(self._machine.end_record)
+            for name in ("_exit", "execv", "execve"):
+                _wrap(os, name, before=lambda *_, **__: self._machine.end_record())
 
     def _end_step(self, *_: object) -> None:
         if not torch.compiler.is_compiling():

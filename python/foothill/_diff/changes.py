@@ -69,7 +69,8 @@ def _unlike(before: Report, after: Report) -> Iterator[str]:
 def diff(before: Source, after: Source, *, fail_above: float | None = None) -> Json:
     """Compares two reports of `run`, `estimate` or `simulate`, each a JSON file or its document.
 
-    With `fail_above`, `passed` is false where predicted time or memory is worse by more than that percentage.
+    With `fail_above`, `passed` is false where predicted time or memory is worse by more than that percentage,
+    or where the second report is of something broken.
     """
     if fail_above is not None and not 0 <= fail_above < math.inf:
         raise InputError(f"--fail-above {fail_above:g}: must be a percentage, from 0 up")
@@ -80,10 +81,9 @@ def diff(before: Source, after: Source, *, fail_above: float | None = None) -> J
     figures = list(_figures(old.figures, new.figures, fail_above))
     shared = [name for name in new.breakdowns if name in old.breakdowns]
     breakdowns = [_breakdown(name, old.breakdowns[name], new.breakdowns[name]) for name in shared]
-    flaws = [f"{name}: {report.flaw}" for name, report in zip(names, (old, new), strict=True) if report.flaw]
-    # A program that stops early is quick and small, and must not pass for that.
-    broke = fail_above is not None and new.flaw is not None and new.flaw != old.flaw
-    failures = [figure["title"] for figure in figures if figure["failed"]] + [new.flaw] * broke
+    flaws = [f"{name}: {flaw}" for name, report in zip(names, (old, new), strict=True) for flaw in report.flaws]
+    # What is broken may well be quick and small, and must not pass for that, whatever the baseline is.
+    failures = [figure["title"] for figure in figures if figure["failed"]] + new.flaws * (fail_above is not None)
     return {
         "format": FORMAT,
         "kind": "diff",

@@ -41,7 +41,11 @@ class Report:
     breakdowns: dict[str, Breakdown] = dataclasses.field(default_factory=dict)
     findings: dict[object, str] = dataclasses.field(default_factory=dict)
     setup: dict[str, object] = dataclasses.field(default_factory=dict)  # what should be alike for a fair comparison
-    flaw: str | None = None  # why its figures, however good, are not to be trusted
+    flaws: list[str] = dataclasses.field(default_factory=list)  # why its figures, however good, are not to be trusted
+
+
+def _those_that_hold(flaws: Mapping[str, object]) -> list[str]:
+    return [flaw for flaw, holds in flaws.items() if holds]
 
 
 class _Place(pydantic.BaseModel):
@@ -81,6 +85,14 @@ class _Steps(pydantic.BaseModel):
     steady: _Stretch | None = None
 
 
+class _Process(pydantic.BaseModel):
+    times_cut_short: bool = False
+
+
+class _Warning(pydantic.BaseModel):
+    name: str
+
+
 class _Peak(pydantic.BaseModel):
     lines: list[_Line] = []
 
@@ -112,6 +124,8 @@ class _Run(_Document):
     portability: list[_Concern] = []
     command: list[Any] = []
     exit_status: int = 0
+    complete: bool = True
+    processes: list[_Process] = []
 
     def _key(self, place: _Place) -> object:
         """An edit moves lines, a second checkout moves files, and the script itself may be a renamed copy."""
@@ -153,9 +167,15 @@ class _Run(_Document):
             "ranges": _named("Time by range", self.ranges),
             "live_at_peak": self._by_line("Peak memory by line", "bytes", live, "bytes"),
         }
-        flaw = f"the program failed with exit status {self.exit_status}" if self.exit_status else None
-        flaw = flaw or ("nothing ran on the npu device" if self.launches == 0 else None)
-        return Report("run", figures, breakdowns, self._findings(), {"optimizer steps": self.steps.count}, flaw)
+        flaws = {
+            f"the program failed with exit status {self.exit_status}": self.exit_status,
+            "the program has a race": self.races,
+            "a part of the run was not checked": not self.complete,
+            "the times of a killed process are cut short": any(each.times_cut_short for each in self.processes),
+            "nothing ran on the npu device": self.launches == 0 and not self.exit_status,
+        }
+        setup: dict[str, object] = {"optimizer steps": self.steps.count}
+        return Report("run", figures, breakdowns, self._findings(), setup, _those_that_hold(flaws))
 
 
 class _Estimate(_Document):
@@ -180,7 +200,9 @@ class _Estimate(_Document):
         }
         phases = {"prefill": self.prefill, "decode": self.decode}
         breakdowns = {key: _named(f"{key.title()} by part", phase.parts) for key, phase in phases.items() if phase}
-        return Report("estimate", figures, breakdowns, flaw=None if self.fits else "the model does not fit")
+        return Report(
+            "estimate", figures, breakdowns, flaws=_those_that_hold({"the model does not fit": not self.fits})
+        )
 
 
 class _Simulation(_Document):
@@ -191,6 +213,7 @@ class _Simulation(_Document):
     p99_tpot_ms: _Amount | None = None
     completed: _Amount
     failed: _Amount = 0
+    warnings: list[_Warning] = []
 
     def report(self) -> Report:
         figures = {
@@ -202,7 +225,11 @@ class _Simulation(_Document):
             "completed": Figure("completed requests", "count", self.completed),
             "failed": Figure("rejected requests", "count", self.failed, worse=1),
         }
-        return Report("simulate", figures)
+        flaws = {
+            "the server will not start": any(warning.name == "will_not_start" for warning in self.warnings),
+            "no request completes": not self.completed,
+        }
+        return Report("simulate", figures, flaws=_those_that_hold(flaws))
 
 
 # Each kind of document, by a key that no other has at its top.
@@ -228,5 +255,9 @@ def read_report(source: Source, name: str) -> Report:
     chip = (
         {"device": device.get("name"), "device's figures": device} if isinstance(device, dict) else {"device": device}
     )
-    given = {**chip, **{key: document.get(key) for key in ("model", "calibration", "values")}, **report.setup}
+    given = {
+        **chip,
+        **{key: document.get(key) for key in ("model", "calibration", "values", "checked", "workload")},
+        **report.setup,
+    }
     return dataclasses.replace(report, setup={key: json.dumps(value, sort_keys=True) for key, value in given.items()})

@@ -54,4 +54,4 @@ def summary(document: Json) -> str:
             lines.append(f"  and {len(rows) - _MOST_ROWS:,} more; --json and --html list all")
     remarks = {"new": "new_findings", "gone": "gone_findings", "note": "notes"}
     lines += ["", *(f"{word}: {text}" for word, key in remarks.items() for text in document[key]), headline(document)]
-    return "\n".join(lines).encode(errors="backslashreplace").decode()
+    return "\n".join(lines)

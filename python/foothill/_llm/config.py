@@ -27,6 +27,7 @@ class Model:
     architecture: _core.Architecture
     quant: str  # the checkpoint's own scheme
     multimodal: bool  # if so, the architecture is the language part alone
+    config: dict[str, Any] = dataclasses.field(compare=False)
 
 
 def _download(model: str) -> Path:
@@ -77,7 +78,10 @@ def _checkpoint_scheme(config: dict[str, Any], text: dict[str, Any]) -> str:
 def read_model(model: str) -> Model:
     """`model` is a folder, a config.json or a Hugging Face id."""
     path, name = _locate(model)
-    config = _files.read_json(path, MAX_BYTES)
+    return model_from(name, path, _files.read_json(path, MAX_BYTES))
+
+
+def model_from(name: str, path: Path, config: Any) -> Model:
     if not isinstance(config, dict):
         raise InputError(f"{path}: a model's config is a JSON object")
     text = next((config[part] for part in _TEXT_PARTS if isinstance(config.get(part), dict)), config)
@@ -85,4 +89,4 @@ def read_model(model: str) -> Model:
     outer = {key: config[key] for key in ("tie_word_embeddings",) if key in config}
     architecture = architecture_of(Keys(path, {**outer, **text}, traits.defaults), traits)
     multimodal = text is not config or any(config.get(part) for part in _OTHER_PARTS)
-    return Model(name, path, family, architecture, _checkpoint_scheme(config, text), multimodal)
+    return Model(name, path, family, architecture, _checkpoint_scheme(config, text), multimodal, config)

@@ -41,6 +41,7 @@ def run(report: Json) -> Json:
     ]
     return {
         "verdict": summary.verdict(report),
+        "is_clean": summary.is_clean(report),
         "notes": summary.notes(report),
         "excerpt": source.excerpt,
         "listings": source.listings(report),

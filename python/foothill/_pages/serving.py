@@ -105,5 +105,7 @@ def tune(document: Json) -> Json:
         "frontiers": {f"Against {key.upper()}": _frontier(document, f"{key}_ms") for key in ("tpot", "ttft")},
         "ranked": ranked,
         "workload": _workload(document),
-        "wrapped_command": re.sub(r"('[^']*')| (?=--)", lambda match: match[1] or " \\\n  ", document["command"]),
+        "wrapped_command": re.sub(
+            r"""(^#.*|'[^']*'|"[^"]*")| (?=--)""", lambda match: match[1] or " \\\n  ", document["command"], flags=re.M
+        ),
     }

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable
 
 from foothill._files import Json
-from foothill._report.record import where
+from foothill._report.record import source_line, where
 
 _CONTEXT = 2
 _LONGEST_LINE = 300
@@ -14,7 +14,7 @@ _MOST_LINES = 300  # that have a figure beside them
 
 
 def _text(file: str, line: int) -> str:
-    return linecache.getline(file, line).rstrip().expandtabs(4)[:_LONGEST_LINE]
+    return source_line(file, line).rstrip().expandtabs(4)[:_LONGEST_LINE]
 
 
 def _around(file: str, lines: Iterable[int]) -> list[int]:

@@ -97,6 +97,4 @@ def explain(finding: Json) -> list[str]:
         if "reuse" in finding:
             lines += _quote("reused", finding["reuse"], "gets the freed block")
         lines += _quote_access(finding["second"])
-    if "note" in finding:
-        lines.append(f"  {'note':<9} {finding['note']}")
     return [*lines, f"  {'fix':<9} {finding['fix']}"]

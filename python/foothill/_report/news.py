@@ -1,27 +1,42 @@
-"""The findings of a machine in this process, a stretch at a time."""
+"""The findings of a process that is still at work, a stretch at a time."""
 
+import copy
 import json
 
 from foothill import _core
-from foothill._report.record import Record
+from foothill._report.record import FINDING_TABLES, Record, finding_key
+
+
+class Tally:
+    """Remembers how often each finding of one process has been seen."""
+
+    def __init__(self) -> None:
+        self._counts: dict[object, int] = {}
+
+    def new_in(self, record: Record) -> Record:
+        """The record, with only the findings since the last call."""
+        fresh = copy.copy(record)
+        fresh.data = record.data | {table: [] for table in FINDING_TABLES}
+        for table in FINDING_TABLES:
+            for index, raw in enumerate(record.data[table]):
+                key = finding_key(table, index, raw)
+                if (more := raw["count"] - self._counts.get(key, 0)) > 0:
+                    self._counts[key] = raw["count"]
+                    fresh.data[table].append(raw | {"count": more})
+        return fresh
 
 
 class News:
+    """Of a machine in this process."""
+
     def __init__(self, machine: _core.Machine) -> None:
         self._machine = machine
         self._total = 0
-        self._counts: dict[object, int] = {}
+        self._tally = Tally()
 
     def take(self) -> list[Record]:
-        """The machine's record, with only the findings since the last call; nothing if there are none."""
+        """Nothing if there is no new finding."""
         if (total := self._machine.finding_count()) == self._total:
             return []
         self._total = total
-        data = json.loads(self._machine.record())
-        for table in ("races", "unrecorded", "concerns"):
-            for index, raw in enumerate(data[table]):
-                # Concerns come sorted; the other two tables only grow at the end.
-                key = (raw["rule"], raw["op"], raw["site"]) if table == "concerns" else (table, index)
-                raw["count"], self._counts[key] = raw["count"] - self._counts.get(key, 0), raw["count"]
-            data[table] = [raw for raw in data[table] if raw["count"]]
-        return [Record(data)]
+        return [self._tally.new_in(Record(json.loads(self._machine.record())))]

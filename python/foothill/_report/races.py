@@ -9,8 +9,6 @@ MISSING_RECORD_STREAM = "missing-record-stream"
 MEMORY_REUSE = "memory-reuse"
 KINDS = ("read-after-write", "write-after-read", "write-after-write", MEMORY_REUSE, MISSING_RECORD_STREAM)
 
-_NOTICED_LATER = "host::earlier_write"
-
 
 def _access(record: Record, raw: Json, site: int, frame: Frame) -> Json:
     return {
@@ -52,7 +50,6 @@ def _fix(record: Record, raw: Json, first: Json, second: Json) -> str:
     if record.is_collective(earlier["stream"]):
         return f"call wait() on the work from {where(first)} {before}, on the stream that runs that line"
     if tuple(later["stream"]) == HOST:
-        before = "before the host writes to the buffer again" if later["op"] == _NOTICED_LATER else before
         return f"call {_variable(record, earlier)}.synchronize(), or that of an event after the copy, {before}"
     waiter = "torch.npu.current_stream()" if record.is_collective(later["stream"]) else _variable(record, later)
     return f"call {waiter}.wait_stream({_variable(record, earlier)}) {before}"
@@ -80,8 +77,6 @@ def _race(record: Record, raw: Json) -> Json:
     if raw["kind"] == MEMORY_REUSE:
         race["allocation"] = race["tensor"]["allocated"]
         race["reuse"] = record.line(sides[1]["allocation"]["site"]).place()
-    if sides[1]["op"] == _NOTICED_LATER:
-        race["note"] = "the write was found by its effect; its line is where it was noticed, not where it happened"
     return race
 
 

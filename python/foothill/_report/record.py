@@ -9,16 +9,44 @@ import re
 import sysconfig
 from pathlib import Path
 
-from foothill import _core, _layout
+from foothill import _core, _layout, _secrets
 from foothill._files import Json
+from foothill._report.life import Life
 
 HOST = (-1, 0)
+FINDING_TABLES = ("races", "unrecorded", "concerns")
 
 _USER, _LIBRARY, _PLUMBING = range(3)
 
 
 def seconds(picoseconds: int) -> float:
     return picoseconds / 1e12
+
+
+def source_line(file: str, line: int) -> str:
+    return _masked(linecache.getline(file, line))
+
+
+_masked = functools.lru_cache(maxsize=1 << 16)(_secrets.in_code)
+
+
+def finding_key(table: str, index: int, raw: Json) -> object:
+    """Concerns come sorted; the other two tables only grow at the end."""
+    return (raw["rule"], raw["op"], raw["site"]) if table == "concerns" else (table, index)
+
+
+def _add_findings(data: Json, events: list[Json]) -> None:
+    """Those that were logged after the record was saved."""
+    data["frames"] += [frame for event in events for frame in event["frames"]][len(data["frames"]) :]
+    for table in FINDING_TABLES:
+        saved = {finding_key(table, *item) for item in enumerate(data[table])}
+        logged = enumerate(raw for event in events for raw in event[table])
+        data[table] += [raw for index, raw in logged if finding_key(table, index, raw) not in saved]
+    for event in events[-1:]:
+        known = {tuple(stream[:2]) for stream in data["streams"]}
+        data["streams"] += [stream for stream in event["streams"] if tuple(stream[:2]) not in known]
+        data["stream_sites"] = event["stream_sites"] + data["stream_sites"]
+        data["has_lapsed"] |= event["has_lapsed"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +58,7 @@ class Frame:
 
     @property
     def source(self) -> str:
-        return linecache.getline(self.file, self.line).strip()
+        return source_line(self.file, self.line).strip()
 
     def place(self) -> Json:
         return {"file": self.file, "line": self.line, "source": self.source}
@@ -64,19 +92,41 @@ class Record:
         self.data = data
         self.journal = journal
         self.rank = rank
+        self.life = Life()
+        self._is_torn = False
         self._labels = {(device, index): label for device, index, label, *_ in self.data["streams"] if label}
         self._births = dict(self.data["stream_sites"])
         self._lines: dict[tuple[int, bool], Frame] = {}
 
     @staticmethod
-    def read(path: Path) -> "Record":
-        rank = path.stem.split("-", 2)[2]
-        journal = path.with_name(f"{path.name}.journal")
-        return Record(
-            json.loads(path.read_text(encoding="utf-8", errors="replace")),
-            int(rank) if rank.isdecimal() else None,
-            _core.Journal(os.fsencode(journal)) if journal.exists() else None,
-        )
+    def read(log: Path) -> "Record | None":
+        """Its process may be at work still. None if it has saved nothing yet, or had no room."""
+        try:
+            *lines, rest = log.read_bytes().split(b"\n")
+            events = list(map(json.loads, lines))
+            life, data = Life.of(events), json.loads(log.with_suffix(".json").read_bytes())
+        except (OSError, ValueError, KeyError):
+            return None
+        _add_findings(data, [event for event in events if event["event"] == "found"])
+        path = log.with_suffix(".journal")
+        journal = _core.Journal(os.fsencode(path)) if life.is_saved and path.exists() else None
+        if journal is None:
+            data |= {"traced_launches": 0, "trace_cut_short": data["progress"]["launches"] > 0}
+        record = Record(data, events[0]["rank"], journal)
+        record.life, record._is_torn = life, bool(rest)
+        return record
+
+    @property
+    def has_findings(self) -> bool:
+        return any(self.data[table] for table in FINDING_TABLES)
+
+    def gaps(self, name: str) -> list[str]:
+        """Why a finding of this process may have been lost."""
+        causes = {
+            f"{name} was stopped while it wrote to its record": self._is_torn,
+            f"in {name}, a page of pinned memory could not be watched while a copy used it": self.data["has_lapsed"],
+        }
+        return [cause for cause, holds in causes.items() if holds]
 
     def order(self) -> tuple[int, int, str]:
         """By rank, and then by what the process did."""

@@ -3,11 +3,14 @@
 import importlib.metadata
 import json
 import os
+import re
 import urllib.parse
+from collections.abc import Sequence
 from pathlib import Path
 
 from foothill._files import Json
 from foothill._report.findings import Findings, explain
+from foothill._terminal import inert
 
 FORMAT = 1
 
@@ -20,12 +23,17 @@ def _location(place: Json) -> Json:
     return {"physicalLocation": {"artifactLocation": {"uri": uri}, **region}}
 
 
+def _message(text: str) -> Json:
+    """In SARIF, [text](target) is a link and {0} a placeholder."""
+    return {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", text).replace("{", "{{").replace("}", "}}")}
+
+
 def _result(finding: Json, suppressed: bool) -> Json:
     is_race = "first" in finding
     result = {
         "ruleId": finding["kind"],
         "level": "error" if is_race or finding.get("effect") == "refused" else "warning",
-        "message": {"text": "\n".join(explain(finding))},
+        "message": _message("\n".join(map(inert, explain(finding)))),
         "locations": [_location(finding["second"] if is_race else finding)],
         "occurrenceCount": finding["count"],
     }
@@ -38,7 +46,8 @@ def _result(finding: Json, suppressed: bool) -> Json:
     return result
 
 
-def sarif(findings: Findings) -> str:
+def sarif(findings: Findings, gaps: Sequence[str]) -> str:
+    """`gaps` say why findings may be missing."""
     results = [_result(finding, False) for finding in findings.failing(strict=True)]
     results += [_result(finding, True) for finding in findings.suppressed]
     driver = {
@@ -46,10 +55,14 @@ def sarif(findings: Findings) -> str:
         "version": importlib.metadata.version("foothill"),
         "rules": [{"id": kind} for kind in sorted({result["ruleId"] for result in results})],
     }
+    invocation = {
+        "executionSuccessful": not gaps,
+        "toolExecutionNotifications": [{"level": "error", "message": _message(inert(gap))} for gap in gaps],
+    }
     document = {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
         "properties": {"format": FORMAT},
-        "runs": [{"tool": {"driver": driver}, "results": results}],
+        "runs": [{"tool": {"driver": driver}, "invocations": [invocation], "results": results}],
     }
     return json.dumps(document, indent=2) + "\n"

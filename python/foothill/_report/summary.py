@@ -1,10 +1,12 @@
 """The closing summary of `foothill run`: one screen, on standard error."""
 
 import signal
+import sys
 
 from rich.console import Console
 from rich.text import Text
 
+from foothill import _terminal
 from foothill._calibration.summary import rests_on
 from foothill._files import Json
 from foothill._report import advice, compiled, tiles
@@ -24,19 +26,27 @@ _SKIPPED_READS = 3
 def verdict(report: Json) -> str:
     if not report["checked"]:
         return "races not checked"
-    return counted(len(report["races"]), "race") if report["races"] else "no races"
+    if report["races"]:
+        return counted(len(report["races"]), "race") + ("" if report["complete"] else " in the part that was checked")
+    if not report["complete"]:
+        return "no verdict, as a part was not checked"
+    if not report["launches"]:
+        return "nothing to check"
+    return "no races up to its failure" if report["exit_status"] else "no races"
+
+
+def is_clean(report: Json) -> bool:
+    return verdict(report) == "no races"
 
 
 def notes(report: Json) -> list[str]:
-    found = []
+    found = [*(f"not checked: {gap}" for gap in report["unchecked"]), *report["remarks"]]
     status = report["exit_status"]
     if status < 0:
         found.append(f"the program was ended by signal {-status} ({signal.strsignal(-status)})")
     elif status > 0:
         found.append(f"the program failed with exit status {status}; the figures are up to there")
-    if status == -signal.SIGKILL:
-        found.append("a process that is killed outright leaves no record of what it ran")
-    elif report["launches"] == 0 and not report["tile_kernels"]:
+    if report["complete"] and not (report["launches"] or report["tile_kernels"] or report["remarks"]):
         found.append('warning: nothing ran on the npu device; move the model and its inputs there with .to("npu")')
     if not report["values"]:
         found.append("values were skipped (--no-values): what the program computed or printed means nothing")
@@ -109,28 +119,31 @@ def _advice(report: Json) -> list[Text]:
     return lines
 
 
-def print_summary(report: Json, traced: bool) -> None:
-    console = Console(stderr=True, soft_wrap=True, highlight=False)
+def _lines(report: Json, traced: bool) -> list[Text]:
     processes = f" in {len(report['processes'])} processes" if len(report["processes"]) > 1 else ""
-    launches = counted(report["launches"], "launch", "launches")
-    style = "bold red" if report["races"] else "bold green" if report["checked"] else "bold"
-    console.print(
-        Text.assemble(
-            "\nfoothill: ", (verdict(report), style), f", {launches}{processes} on {report['device']['name']}"
-        )
-    )
-    for line in _findings(report):
-        console.print(line)
+    extent = f", {counted(report['launches'], 'launch', 'launches')}{processes} on {report['device']['name']}"
+    style = "bold red" if report["races"] or not report["complete"] else "bold green" if is_clean(report) else "bold"
     rows = _figures(report) if report["launches"] else []
     kernels = report["tile_kernels"][:_COSTLIEST]
     rows += [("" if rank else "tile kernels", tiles.describe(kernel)) for rank, kernel in enumerate(kernels)]
     rows += compiled.rows(report["compiled"], limit=2)
-    for label, figure in rows:
-        console.print(Text.assemble((f"{label:<16}", "bold"), figure))
-    for line in _advice(report):
-        console.print(line)
     extra = notes(report)
     if traced and report["trace"]["truncated"]:
-        extra.append(f"the trace was cut short after {report['trace']['launches']:,} launches; the totals count all")
-    for note in extra:
-        console.print(Text(note, "yellow"))
+        extra.append(f"the trace was cut short after {report['trace']['launches']:,} launches")
+    return [
+        Text(),
+        Text.assemble("foothill: ", (verdict(report), style), extent),
+        *_findings(report),
+        *(Text.assemble((f"{label:<16}", "bold"), figure) for label, figure in rows),
+        *_advice(report),
+        *(Text(note, "yellow") for note in extra),
+    ]
+
+
+def print_summary(report: Json, traced: bool) -> None:
+    console = Console(stderr=True, soft_wrap=True, highlight=False)
+    with console.capture() as styled:
+        for line in _lines(report, traced):
+            line.plain = _terminal.inert(line.plain)
+            console.print(line)
+    _terminal.write(styled.get(), sys.stderr)

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from foothill._calibration.store import shares
 from foothill._files import Json
+from foothill._report.life import longest_chain
 from foothill._report.record import Record, seconds
 
 _FIGURES = ("launches", "time", "cube_flops", "vector_ops", "bytes")
 _BASIS = ("measured_seconds", "corrected_seconds", "error_seconds")
-_IDLE = {"elapsed": 0, "host": 0, "device": 0, "stalled": 0, "launches": 0}
+_PROGRESS = ("elapsed", "host", "device", "stalled", "launches")
 
 
 def _stretch(progress: Json) -> Json:
@@ -92,6 +93,8 @@ def _peak(records: Sequence[Record], column: int) -> int:
 def _process(record: Record) -> Json:
     return {
         "rank": record.rank,
+        "ended": record.life.has_ended,
+        "times_cut_short": not record.life.is_saved,
         **_stretch(record.data["progress"]),
         "peak_memory_bytes": _peak([record], 0),
         "streams": [
@@ -106,10 +109,12 @@ def slowest(records: Sequence[Record]) -> Record | None:
 
 
 def timing(records: Sequence[Record]) -> Json:
-    """Processes are taken to run side by side: times are the slowest one's, and counts are sums."""
+    """Counts are sums. Times add up over processes that ran one after another, and are otherwise the slowest's."""
     last = slowest(records)
+    progress = [record.data["progress"] for record in records]
+    chain = longest_chain([record.life for record in records], [each["elapsed"] for each in progress])
     return {
-        **_stretch(last.data["progress"] if last else _IDLE),
+        **_stretch({figure: sum(progress[at][figure] for at in chain) for figure in _PROGRESS}),
         "launches": sum(record.data["progress"]["launches"] for record in records),
         "peak_memory_bytes": _peak(records, 0),
         "peak_reserved_bytes": _peak(records, 1),

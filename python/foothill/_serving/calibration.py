@@ -3,14 +3,15 @@
 import collections
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from foothill._calibration.store import SERVING
 from foothill._errors import InputError
 from foothill._files import Json
-from foothill._serving import comparison, static_files
+from foothill._serving import comparison, kept_runs, static_files
 from foothill._serving.constants import BUILT_IN
 from foothill._serving.context import Context
-from foothill._serving.fits import Fit, Subject, nearest_fit, read_fits, write_fits
+from foothill._serving.fits import Fit, Subject, nearest_fit
 from foothill._serving.fitting import Observation, fit_deployment
 from foothill._serving.runs import SCORED, ratios
 from foothill._serving.summary import paragraph
@@ -29,42 +30,77 @@ def fit_runs(subject: Subject, observations: Sequence[Observation], earlier: Seq
         comparison.score([{"predicted": each.setup.predict(used), "measured": each.measured} for each in observations])
         for used in (start, constants)
     )
-    version = observations[0].setup.settings.engine_version
-    fit = Fit(subject=subject, engine_version=version, runs=len(observations), constants=constants)
+    fit = Fit(
+        subject=subject,
+        engine_version=observations[0].setup.settings.engine_version,
+        runs=len(observations),
+        constants=constants,
+        errors={name: after[name]["median_error"] for name in SCORED if after[name]["predicted_rows"]},
+        evidence=kept_runs.evidence_of(observations),
+    )
     return fit, {"before": before, "after": after}
 
 
-def calibrate(paths: Sequence[str], out: str, context: Context) -> Json:
-    """Writes serving.json in the folder `out`."""
-    read_fits(out)  # so that a file that must not be replaced is refused before the work
-    notes = list(context.given.notes)
-    profiled = []
-    for folder in filter(os.path.isdir, paths):
-        fit, remarks = static_files.fit_folder(folder, context)
-        profiled.append(fit)
-        notes += remarks
+def fit_with_earlier(
+    new: Mapping[Subject, Sequence[Observation]], earlier: Sequence[Fit], kernels: str | None, folder: str
+) -> dict[Subject, tuple[Fit, Json]]:
+    """Each deployment's, on its new runs and those that were kept. Where none were, its fit is the starting point."""
+    known, results = {fit.subject: fit for fit in earlier}, {}
+    for subject, runs in new.items():
+        evidence = known[subject].evidence if subject in known else None
+        kept = kept_runs.observations_of(evidence, kernels, os.path.join(folder, SERVING)) if evidence else []
+        starts = [fit for fit in earlier if not fit.runs or (fit.subject == subject and not fit.evidence)]
+        results[subject] = fit_runs(subject, kept_runs.without_repeats([*kept, *runs]), starts)
+    return results
 
+
+def _observe(paths: Sequence[str], context: Context, notes: list[str]) -> dict[Subject, list[Observation]]:
     deployments = collections.defaultdict(list)
-    for run in comparison.read_runs([path for path in paths if not os.path.isdir(path)], context):
+    for run in comparison.read_runs(paths, context):
         row = comparison.row_of(run)
+        notes += run.notes()
         if run.setup and row["predicted"] and ratios(row["predicted"], run.measured):
             deployments[run.setup.simulator.subject(run.setup.settings)].append(Observation(run.setup, run.measured))
-            notes += filter(None, [run.note()])
         else:
             notes.append(f"{run.file}: line {run.line}: {row.get('reason', 'has no TPOT, TTFT or throughput')}")
-    if not deployments and not profiled:
+    return deployments
+
+
+def calibrate(
+    paths: Sequence[str], context: Context, earlier: Sequence[Fit], out: str, has_new_kernels: bool
+) -> tuple[list[Fit], Json]:
+    """All the fits that the folder `out` is then to have, and a report of those that are new."""
+    notes = list(context.given.notes)
+    profiled: dict[Subject, tuple[Fit, Json]] = {}
+    for folder in filter(os.path.isdir, paths):
+        fit, remarks = static_files.fit_folder(folder, context)
+        profiled[fit.subject] = fit, {}
+        notes += remarks
+    deployments = _observe([path for path in paths if not os.path.isdir(path)], context, notes)
+    if paths and not deployments and not profiled:
         raise InputError(f"no run can be used: {notes[-1]}")
 
-    results: dict[Subject, tuple[Fit, Json]] = {fit.subject: (fit, {}) for fit in profiled}
-    results |= {subject: fit_runs(subject, runs, profiled) for subject, runs in deployments.items()}
-    write_fits(out, [fit for fit, _ in results.values()])
-    return {
+    for fit in earlier:
+        if fit.evidence and (has_new_kernels or fit.subject in profiled):
+            deployments.setdefault(fit.subject, [])
+        elif has_new_kernels and fit.subject.model and fit.subject not in {*deployments, *profiled}:
+            raise InputError(
+                f"--out {out}: its fit of {fit.subject} rests on the kernel times as they are; "
+                "give that deployment's measurements again with the profile, or name another folder"
+            )
+    starts = [
+        *(fit for fit, _ in profiled.values()),
+        *(fit for fit in earlier if fit.runs or fit.subject not in profiled),
+    ]
+    results = profiled | fit_with_earlier(deployments, starts, context.calibration, out)
+    report = {
         "deployments": [
             {**dataclasses.asdict(fit.subject), "runs": fit.runs, "constants": fit.constants.model_dump(), **errors}
             for fit, errors in results.values()
         ],
         "notes": list(dict.fromkeys(notes)),
     }
+    return [*(fit for fit in earlier if fit.subject not in results), *(fit for fit, _ in results.values())], report
 
 
 def summary(document: Json) -> str:

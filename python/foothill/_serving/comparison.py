@@ -9,11 +9,11 @@ from foothill import _chips
 from foothill._calibration import store
 from foothill._calibration.compare import errors
 from foothill._errors import InputError
-from foothill._files import Json
+from foothill._files import Json, text_in
 from foothill._serving import bench_results, run_table
 from foothill._serving.context import Context
 from foothill._serving.fits import read_fits
-from foothill._serving.recognition import is_benchmark
+from foothill._serving.recognition import MAX_BYTES, is_benchmark, is_json
 from foothill._serving.runs import SCORED, Run, ratios
 from foothill._serving.summary import figure, paragraph
 from foothill._text import table
@@ -34,7 +34,7 @@ def read_runs(paths: Sequence[str], context: Context) -> list[Run]:
     for path in paths:
         if os.path.isdir(path):
             raise InputError(f"{path}: static files hold no run to compare with; give them to `foothill calibrate`")
-        reader = bench_results if is_benchmark(path) else run_table
+        reader = bench_results if is_json(next(text_in(path, MAX_BYTES), "")) or is_benchmark(path) else run_table
         found = list(reader.read_runs(path, context))
         if not found:
             raise InputError(f"{path}: there is no run in it")
@@ -78,7 +78,7 @@ def score_by_group(rows: Sequence[Json]) -> Json:
 def compare(paths: Sequence[str], context: Context) -> Json:
     runs = read_runs(paths, context)
     rows = list(map(row_of, runs))
-    notes = list(dict.fromkeys(filter(None, [*context.given.notes, *map(Run.note, runs)])))
+    notes = list(dict.fromkeys([*context.given.notes, *(note for run in runs for note in run.notes())]))
     return {"format": FORMAT, "kind": "serving", "rows": rows, "summary": score_by_group(rows), "notes": notes}
 
 

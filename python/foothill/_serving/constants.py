@@ -1,7 +1,7 @@
 """What an engine adds to the kernels' time. tools/fit_serving.py fits the built-in values, and scores them."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,13 +43,24 @@ class Constants(pydantic.BaseModel, frozen=True, extra="forbid"):
 FITTED_FILE = Path(__file__).with_name("fitted.json")
 _FITTED = json.loads(FITTED_FILE.read_text())
 BUILT_IN = {family: Constants(**values) for family, values in _FITTED["constants"].items()}
+FEWEST_RUNS = 3  # of a deployment, to earn the narrower band
+
+# The medians on 53 published runs of other deployments than the fit's. Their ninth deciles are not known: these are
+# as many times the medians as they are for the fit's own groups, each left out in turn.
+_UNSEEN = {"tpot": 0.47, "throughput": 0.2, "ttft": 0.19, "p90": {"tpot": 1.07, "throughput": 0.8, "ttft": 0.48}}
 _BASES = {
-    "uncalibrated": "published runs, each group left out of the fit in turn",
-    "calibrated": "published runs, after calibration on three others of the same deployment",
+    False: "53 published runs that the fit never saw, with the deciles scaled from other runs",
+    True: "published runs, after calibration on three others of the same deployment",
 }
 
 
-def error_band(calibrated: bool) -> dict[str, Any]:
-    """The median relative errors, and under `p90` those that nine runs in ten stay within."""
-    kind = "calibrated" if calibrated else "uncalibrated"
-    return {**_FITTED["error_bands"][kind], "basis": _BASES[kind]}
+def error_band(calibrated: bool, own: Mapping[str, float]) -> dict[str, Any]:
+    """The median relative errors, and under `p90` those that nine runs in ten stay within.
+
+    A fit's `own` errors, on the runs that it was fitted to, widen the band where they are larger.
+    """
+    band: dict[str, Any] = _FITTED["calibrated_error"] if calibrated else _UNSEEN
+    scales = {name: max(1, own.get(name, 0) / band[name]) for name in band["p90"]}
+    medians, p90 = ({name: round(each[name] * scales[name], 2) for name in scales} for each in (band, band["p90"]))
+    basis = _BASES[calibrated] + ", widened by the calibration's own misses" * (max(scales.values()) > 1)
+    return {**medians, "p90": p90, "basis": basis}

@@ -11,6 +11,11 @@ from foothill._serving.settings import Given
 from foothill._serving.simulator import Simulator
 
 _GIB = 1 << 30
+# Words in a checkpoint's name that tell how it was trained or stored, and not how large it is.
+_SAME_SHAPE = (
+    r"instruct|chat|base|it|thinking|hf|terminus|[012]\d{3}|w\d+a\d+(c8)?|c8|(b?f|fp|int|mxfp|nvfp)\d+|awq|gptq|"
+    r"quarot|quantized|dynamic|pdmix|mtp|ascend|npu"
+)
 
 
 def _named_chip(hardware: str) -> str | None:
@@ -29,10 +34,10 @@ def _memory_gib(hardware: str) -> float | None:
     return float(found[1]) if found else None
 
 
-def _is_part_of(folder: str, name: str) -> bool:
-    """As Qwen3-32B is of vendor/Qwen3-32B-W8A8, and DeepSeek-V3 is not of DeepSeek-V3.1."""
-    folder, name = (re.sub(r"[-_/\\ ]+", "-", f"-{each}-".lower()) for each in (folder, name))
-    return folder in name
+def _is_checkpoint_of(folder: str, name: str) -> bool:
+    """As vendor/Qwen3-32B-W8A8 is of Qwen3-32B, and DeepSeek-R1-Distill-Qwen-32B is not of DeepSeek-R1."""
+    wanted, *parts = (re.sub(r"[-_ ]+", "-", each.lower()) for each in (folder, *re.split(r"[/\\]|--", name)))
+    return any(re.fullmatch(rf"(meta-)?{re.escape(wanted)}(-({_SAME_SHAPE}))*", part) for part in parts)
 
 
 @dataclasses.dataclass
@@ -44,6 +49,8 @@ class Context:
     models: str | None = None
     given: Given = dataclasses.field(default_factory=Given)
     calibration: str | None = None
+    concurrency: int | None = None
+    rate: float | None = None
     _simulators: dict[object, Simulator] = dataclasses.field(default_factory=dict, init=False)
 
     def simulator(self, file: str, model: str, hardware: str = "", memory_gib: float | None = None) -> Simulator:
@@ -69,7 +76,9 @@ class Context:
         here = Path(file).resolve().parent
         folders = [Path(self.models)] if self.models else [here / "models", here.parent / "models"]
         entries = sorted(entry for folder in filter(Path.is_dir, folders) for entry in folder.iterdir())
-        if alike := [entry for entry in entries if _is_part_of(entry.name, name) and (entry / "config.json").exists()]:
+        if alike := [
+            entry for entry in entries if _is_checkpoint_of(entry.name, name) and (entry / "config.json").exists()
+        ]:
             return str(max(alike, key=lambda entry: len(entry.name)))
         if os.path.exists(name) or (name.count("/") == 1 and not name.startswith("/") and not self.models):
             return name

@@ -135,11 +135,11 @@ def _request_warnings(run: Simulated, timings: Timings) -> Iterator[dict[str, st
         yield note("truncated", f"Cut {counted(int(cut.sum()), 'request')} short; see maxIterTimes and maxSeqLen.")
     load = run.requests.load
     if load.workload and trace.seconds is None and not (load.concurrency or load.rate or load.arrival):
-        yield note(
-            "no_times", "The trace has no column `timestamp`, so all is sent at once; see --rate and --concurrency."
-        )
-    if trace.doubt and trace.seconds is not None:
-        yield note("time_unit", trace.doubt)
+        yield note("no_times", "The trace has no arrival times, so all is sent at once; see --rate and --concurrency.")
+    for text in trace.notes:
+        yield note("trace", text)
+    if load.window and 0 < timings.duration < load.window and not load.is_paced:
+        yield note("short_run", f"The requests ran out after {timings.duration:,.1f} s of the window; send more.")
     if growth := queue_growth(run, timings):
         text = "TTFT grows from {:.1f} s to {:.1f} s over the run: requests arrive faster than they end."
         yield note("overload", text.format(*growth))

@@ -3,17 +3,18 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated, Any
 
 import pydantic
 
 from foothill import _files
 from foothill._calibration.store import SERVING
-from foothill._serving.constants import Constants
+from foothill._serving.constants import Constants, Positive
 from foothill._serving.engines import release_of
 from foothill._serving.settings import Settings
 
 FORMAT = 1
-_MAX_BYTES = 4 << 20
+_MAX_BYTES = 64 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,11 +38,34 @@ class Subject:
         return ", ".join(filter(None, dataclasses.astuple(self)))
 
 
+class KeptRun(pydantic.BaseModel, frozen=True):
+    settings: dict[str, Any]
+    load: dict[str, Any]
+    requests: str | None = None  # as JSON, where they came from a file
+    measured: dict[str, Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]]
+
+
+class Evidence(pydantic.BaseModel, frozen=True):
+    """All that it takes to make a fit again."""
+
+    model: str
+    config: str  # the model's, as JSON
+    device: dict[str, Any]
+    memory_bytes: float | None = None
+    runs: list[KeptRun] = pydantic.Field(min_length=1)
+
+
 class Fit(pydantic.BaseModel, frozen=True, extra="forbid"):
     subject: Subject
     engine_version: str | None = None
     runs: int
     constants: Constants
+    errors: dict[str, Positive] = {}  # the medians on its own runs
+    evidence: Evidence | None = None
+
+    def identity(self) -> dict[str, Any]:
+        """What a prediction depends on."""
+        return self.model_dump(exclude={"errors", "evidence"})
 
 
 class _Stored(pydantic.BaseModel, extra="forbid"):
@@ -64,12 +88,10 @@ def read_fits(folder: str | None) -> list[Fit]:
     return _files.validate(_Stored, data, str(path)).fits
 
 
-def write_fits(folder: str, fits: Sequence[Fit]) -> None:
-    """Earlier fits of other deployments stay."""
-    subjects = {fit.subject for fit in fits}
-    kept = [fit for fit in read_fits(folder) if fit.subject not in subjects]
+def text_of(fits: Sequence[Fit]) -> str:
     # A file that could not be read back would take the earlier fits with it.
-    document = {"format": FORMAT, "fits": [fit.model_dump() for fit in (*kept, *fits)]}
-    stored = _files.validate(_Stored, document, "the measurements are out of all proportion")
-    _files.make_folder(folder)
-    _files.write_text(str(Path(folder, SERVING)), stored.model_dump_json(indent=2) + "\n")
+    document = {"format": FORMAT, "fits": [fit.model_dump() for fit in fits]}
+    text = _files.validate(_Stored, document, "the measurements are out of all proportion").model_dump_json(indent=2)
+    if len(text) >= _MAX_BYTES:
+        raise _files.too_large(SERVING, _MAX_BYTES)
+    return text + "\n"

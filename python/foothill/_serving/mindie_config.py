@@ -58,6 +58,24 @@ _NOT_SIMULATED = {
 }
 
 
+# The others, in the parts that bear on time or memory. They are read apart, or change nothing that is simulated.
+_OTHER_KEYS = {
+    SCHEDULE: "templateType templateName supportSelectBatch enablePrefixCache splitType splitStartType "
+    "splitChunkTokens splitStartBatchSize",
+    DEPLOY: "truncation ModelConfig",
+    MODEL: "modelInstanceType modelName modelWeightPath worldSize npuMemSize backendType trustRemoteCode tp dp "
+    "moe_ep moe_tp plugin_params async_scheduler_wait_time kv_trans_timeout kv_link_timeout",
+}
+
+
+def _unknown_keys(config: Any) -> list[str]:
+    known = {path.lower() for path in (*KEYS.values(), *_NOT_SIMULATED)}
+    known |= {(part + name).lower() for part, names in _OTHER_KEYS.items() for name in names.split()}
+    tables = {part: table for part in _OTHER_KEYS if isinstance(table := get(config, part.rstrip(".")), dict)}
+    found = [key for part, table in tables.items() for key in table if (part + key).lower() not in known]
+    return found + ["all but the first of ModelConfig"] * bool(get(config, DEPLOY + "ModelConfig.1"))
+
+
 def _key_in(node: dict[str, Any], name: str) -> str:
     return next((key for key in node if key.lower() == name.lower()), name)
 
@@ -124,6 +142,7 @@ def interpret(config: Any, where: str) -> Given:
         path.rpartition(".")[2] for path, idle in _NOT_SIMULATED.items() if get(config, path) not in (None, -1, idle)
     ]
     unread += [f"the {kind} plugin" for kind in kinds if kind not in ("", "mtp", "prefix_cache", "splitfuse")]
+    unread += _unknown_keys(config)
     model = get(config, MODEL + "modelWeightPath")
     notes = [f"The simulation leaves out {', '.join(unread)}."] if unread else []
     return Given(values, model if isinstance(model, str) else None, notes, config=config)

@@ -7,13 +7,15 @@ from typing import Any, TypedDict
 
 from foothill import _files
 from foothill._errors import InputError
-from foothill._serving import mindie_config, vllm_command
+from foothill._serving import mindie_config
 from foothill._serving.settings import PREFILL_PREFIX, Given, make_settings
 
 
 class LoadOptions(TypedDict, total=False):
     workload: str | None
     time_unit: str | None
+    column: Mapping[str, str] | list[str] | None
+    hash_tokens: int | None
     input_len: float | None
     output_len: float | None
     length_spread: float | None
@@ -58,14 +60,18 @@ class Options(LoadOptions, ServerOptions):
 _OF_THE_PREFILL_POOL = {"prefill_tp": PREFILL_PREFIX + "tp", "prefill_replicas": PREFILL_PREFIX + "replicas"}
 
 
-def _engines_own(command: str | None, config: str | None) -> Given:
+def _engines_own(command: str | None, config: str | None, flags: Mapping[str, Any]) -> Given:
     if command is not None and config is not None:
         raise InputError("give --serve-command or --mindie-config, not both")
     if config is not None:
         return mindie_config.read_config(config)
-    if command is not None and os.path.isfile(command):
-        return vllm_command.read_command(_files.read_text(command, 1 << 20), command)
-    return Given() if command is None else vllm_command.read_command(command)
+    if command is None:
+        return Given()
+    from foothill._serving.launch_script import read_command  # slow to import
+
+    if os.path.exists(command) and not os.path.isdir(command):
+        return read_command(_files.read_text(command, 1 << 20), command, flags)
+    return read_command(command, flags=flags)
 
 
 def given_by(options: Mapping[str, Any]) -> Given:
@@ -73,8 +79,8 @@ def given_by(options: Mapping[str, Any]) -> Given:
     if unknown := options.keys() - ServerOptions.__annotations__.keys():
         raise InputError(f"there is no option {min(unknown)!r}; further settings go in `settings`")
     flags = {_OF_THE_PREFILL_POOL.get(name, name): value for name, value in options.items() if value is not None}
-    given = _engines_own(flags.pop("serve_command", None), flags.pop("mindie_config", None))
     flags.update(flags.pop("settings", {}))
+    given = _engines_own(flags.pop("serve_command", None), flags.pop("mindie_config", None), flags)
     if (
         "engine" in flags
         and given.values

@@ -1,46 +1,44 @@
-"""Tells the kinds of serving file apart, from each other and from profiles of kernels."""
+"""Tells the kinds of serving file apart."""
 
-import os
 import re
 from pathlib import Path
 
 from foothill import _files, _tables
 
+MAX_BYTES = 512 << 20  # of a benchmark's result: --save-detailed keeps every generated text
 OPERATOR_TABLES = {"decode": "model_decode_op.csv", "prefill": "model_prefill_op.csv"}
+
 _RUN_COLUMN = re.compile(r"(ttft|tpot|itl|e2e)(mean|p\d\d)ms|(output|total)toks|inputlen")
-_PRINTED_RESULT = "Successful requests:"
-_START_BYTES = 1 << 16
+_RESULT = re.compile(r'"total_output_tokens"|Successful requests:', re.IGNORECASE)
 
 
-def _start_of(path: str) -> str:
-    """Empty if the file cannot be read, which its reader will report."""
-    try:
-        with open(path, "rb") as file:
-            start = file.read(_START_BYTES)
-    except OSError:
-        return ""
-    return start.decode(_files.encoding_of(start), errors="ignore")
-
-
-def is_json(path: str) -> bool:
+def is_json(start: str) -> bool:
     """An object, a line of them, or an array of them."""
-    return re.match(r"\s*(\{|\[\s*[{\]])", _start_of(path)) is not None
+    return re.match(r"\s*(\{|\[\s*[{\]])", start) is not None
+
+
+def is_prediction(start: str) -> bool:
+    """The JSON of `simulate` and of `tune` has the keys of a benchmark's."""
+    return re.search(r'"kind":\s*"(simulation|tuning)"|"error_band":', start) is not None
 
 
 def is_benchmark(path: str) -> bool:
-    """What `vllm bench serve` saves, or what it prints."""
-    return is_json(path) or _PRINTED_RESULT in _start_of(path)
+    """What `vllm bench serve` saves, or what it prints, anywhere in a log."""
+    tail = ""
+    for piece in _files.text_in(path, MAX_BYTES):
+        if _RESULT.search(tail + piece):
+            return True
+        tail = piece[-32:]
+    return False
 
 
-def serving_files(path: str) -> list[str]:
-    """A table of runs, benchmark results or a folder of them, or the vendor's folder of static files."""
-    if not os.path.isdir(path):
-        return [path] if is_benchmark(path) or _RUN_COLUMN.search(_tables.key.__wrapped__(_start_of(path))) else []
-    if any(Path(path, name).exists() for name in (*OPERATOR_TABLES.values(), "mindie_config.json")):
-        return [path]
-    files = (str(file) for file in sorted(Path(path).glob("*")) if file.suffix in (".json", ".log", ".txt"))
-    return [
-        file
-        for file in files
-        if os.path.isfile(file) and re.search(f'"total_output_tokens"|{_PRINTED_RESULT}', _start_of(file))
-    ]
+def is_table_of_runs(start: str) -> bool:
+    return not is_json(start) and _RUN_COLUMN.search(_tables.key.__wrapped__(start)) is not None
+
+
+def holds_static_files(folder: Path) -> bool:
+    return any((folder / name).exists() for name in OPERATOR_TABLES.values())
+
+
+def is_static_file(name: str) -> bool:
+    return name in (*OPERATOR_TABLES.values(), "mindie_config.json", "model_config.json")

@@ -13,6 +13,7 @@ from foothill._serving.simulator import Simulator
 from foothill._serving.workload import Requests
 
 MOST_RUNS = 10_000  # of a file
+_LEAST_SHARE_IN_FLIGHT = 0.4
 
 # The columns of a table of runs, and what `vllm bench serve` calls them.
 COLUMNS = {
@@ -61,12 +62,34 @@ class Run:
     measured: Figures
     setup: Setup | None
     reason: str | None = None  # why there is no setup
+    remarks: Sequence[str] = ()  # on how it was read
 
-    def note(self) -> str | None:
+    def notes(self) -> list[str]:
         if self.setup is None or not self.setup.is_layout_assumed:
-            return None
+            return list(self.remarks)
         tp = self.setup.settings.tp
-        return f"Runs that give no layout were taken for tp {tp}, the least that holds the model; give --tp."
+        assumed = f"Runs that give no layout were taken for tp {tp}, the least that holds the model; give --tp."
+        return [*self.remarks, assumed]
+
+
+def share_in_flight(measured: Figures, requests: Requests) -> float | None:
+    """Of a run's requests, on average. By Little's law it is a request's time over the run's."""
+    outputs = requests.trace.outputs
+    ttft, tpot, whole = (measured[f"{name}_mean_ms"] or measured[f"{name}_p50_ms"] for name in ("ttft", "tpot", "e2e"))
+    whole = whole or (ttft and tpot and ttft + tpot * (float(outputs.mean()) - 1))
+    seconds = measured["duration_s"] or (measured["output_tok_s"] and float(outputs.sum()) / measured["output_tok_s"])
+    return whole / 1e3 / seconds if whole and seconds else None
+
+
+def check_all_at_once(measured: Figures, requests: Requests, remedy: str, needs_proof: bool) -> None:
+    """For a run that names no load. Requests that are sent together are in flight for much of the run."""
+    share = share_in_flight(measured, requests)
+    if share is None and needs_proof:
+        raise InputError(f"it names no rate or concurrency; {remedy}")
+    if share is not None and share < _LEAST_SHARE_IN_FLIGHT:
+        count = len(requests.trace)
+        shown = f"its figures show about {share * count:.0f} of its {count:,} requests in flight"
+        raise InputError(f"it names no rate or concurrency, and {shown}; {remedy}")
 
 
 def setup_of(simulator: Simulator, values: Mapping[str, Any], requests: Requests) -> Setup:

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from foothill import _files
 from foothill._errors import InputError
+from foothill._serving.open_words import as_written
 
 
 def _spelled_plainly(value: object) -> object:
@@ -171,6 +172,9 @@ class Given:
     model: str | None = None
     notes: list[str] = dataclasses.field(default_factory=list)  # about what the simulation leaves out
     other_arguments: list[str] = dataclasses.field(default_factory=list)  # of a vLLM command
+    exports: dict[str, str] = dataclasses.field(default_factory=dict)  # of its script
+    prefill_exports: dict[str, str] | None = None  # where the prefill side has a command of its own
+    sourced: list[str] = dataclasses.field(default_factory=list)  # files
     config: dict[str, Any] | None = None  # MindIE's, whole
     flags: frozenset[str] = frozenset()  # the values that the user set apart from that
 
@@ -178,7 +182,7 @@ class Given:
         """The argument, where there is one."""
         if not (found := argument or self.model):
             raise InputError("give MODEL: a folder, a config.json or a Hugging Face id")
-        if not argument and found.startswith(("/", "$")) and not os.path.exists(found):
+        if not argument and not os.path.exists(found := as_written(found)) and found.startswith(("/", "$", "<", "~")):
             raise InputError(f"the settings' model {found} is not here; give MODEL: a config.json or a Hugging Face id")
         return found
 

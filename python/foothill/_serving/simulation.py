@@ -6,7 +6,7 @@ from typing_extensions import Unpack
 
 from foothill._files import Json
 from foothill._serving import diagnosis, metrics
-from foothill._serving.constants import error_band
+from foothill._serving.constants import FEWEST_RUNS, error_band
 from foothill._serving.fits import nearest_fit
 from foothill._serving.options import Options, split
 from foothill._serving.settings import Settings, make_settings
@@ -31,19 +31,22 @@ def simulate(
     simulator = Simulator.load(model, device, calibration)
     run = simulator.run(make_settings(simulator.as_measured(given.values)), make_requests(offered, trace_of(offered)))
     timings = metrics.timings_of(run)
+    # A closed loop is given more requests than its window can take, and those that it never sent are none.
+    spare = int((run.outcome.fates == metrics.UNSENT).sum()) if not (offered.requests or offered.workload) else 0
+    workload = describe_requests(run.requests) | {"requests": len(run.requests.trace) - spare}
     return {
         **heading("simulation", simulator, run.settings),
         "settings": run.settings.document(),
-        "workload": describe_requests(run.requests),
+        "workload": workload,
         "model_id": model,
-        "num_prompts": len(run.requests.trace),
+        "num_prompts": workload["requests"],
         "request_rate": offered.rate if offered.is_paced else run.requests.trace.rate or "inf",
         "max_concurrency": offered.concurrency,
         **metrics.summarise(timings, bounds),
         "max_output_tokens_per_s": run.outcome.peak_tokens_in_a_second,
         "max_concurrent_requests": run.outcome.peak_in_flight,
         "rejected": metrics.refusals(run),
-        "unfinished": int((run.outcome.fates < metrics.COMPLETED).sum()),
+        "unfinished": int((run.outcome.fates < metrics.COMPLETED).sum()) - spare,
         **verdict(simulator, run, timings, given.notes),
         "pools": diagnosis.pool_figures(run, timings),
         "distributions": metrics.distributions(timings),
@@ -87,8 +90,11 @@ def verdict(simulator: Simulator, run: Simulated, timings: metrics.Timings, note
     warnings = diagnosis.warnings_of(run, timings) + [diagnosis.note("not_simulated", text) for text in notes]
     subject = simulator.subject(run.settings)
     fit = nearest_fit(simulator.fits, subject)
-    is_calibrated = fit is not None and fit.subject == subject and fit.runs > 0
-    if fit is not None and fit.subject != subject:
+    is_calibrated = fit is not None and fit.subject == subject and fit.runs >= FEWEST_RUNS
+    if fit is not None and fit.subject == subject and not is_calibrated:
+        text = f"The calibration has fewer than {FEWEST_RUNS} runs of this deployment, so the wider error band holds."
+        warnings.append(diagnosis.note("few_runs", text))
+    elif fit is not None and fit.subject != subject:
         text = f"The constants were fitted to another deployment ({fit.subject}), so the wider error band holds."
         warnings.append(diagnosis.note("other_calibration", text))
     elif fit is None and simulator.fits:
@@ -96,6 +102,7 @@ def verdict(simulator: Simulator, run: Simulated, timings: metrics.Timings, note
             diagnosis.note("other_calibration", "The calibration is of another engine or release, and is not used.")
         )
     if not is_calibrated and (features := _unmeasured(simulator, run.settings)):
-        text = f"None of the runs behind the error band has {' or '.join(features)}, so the error may be larger."
+        text = f"No run behind the constants has {' or '.join(features)}, so the error may be larger."
         warnings.append(diagnosis.note("unmeasured", text))
-    return {"limit": diagnosis.limit_of(run, timings), "warnings": warnings, "error_band": error_band(is_calibrated)}
+    band = error_band(is_calibrated, fit.errors if fit and fit.subject == subject else {})
+    return {"limit": diagnosis.limit_of(run, timings), "warnings": warnings, "error_band": band}

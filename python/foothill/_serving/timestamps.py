@@ -21,6 +21,8 @@ _DATE_ORDERS = (
     *(f"{order} {year}" for month in ("%b", "%B") for order in (f"%d {month}", f"{month} %d") for year in ("%Y", "%y")),
 )
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b", re.IGNORECASE)
+_WRITTEN_AS_A_DATE = re.compile(r"\d\D+\d+\D+\d|[A-Za-z]")
+_DIGITS = re.compile(r"(20\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))([01]\d|2[0-3])([0-5]\d)([0-5]\d)?(\.\d+)")
 _LONGEST = 80
 _DAY = 86_400
 
@@ -42,13 +44,25 @@ def _split(text: str) -> tuple[str, float] | None:
     return found["date"], 3600 * hour + 60 * minute + second
 
 
-def first_among(cells: Sequence[str]) -> int | None:
-    """The first that is a time, whatever its column is called."""
-    for index, cell in enumerate(cells):
-        moment = _split(cell.strip())
-        if moment and (not moment[0] or any(_day(moment[0], order) for order in _DATE_ORDERS)):
-            return index
-    return None
+def kind_of(text: str) -> str | None:
+    """A `date`, a `clock` for a time of day, or a `moment` for both."""
+    date, seconds = _split(text) or (text, None)
+    if not date:
+        return None if seconds is None else "clock"
+    if len(date) > _LONGEST or not any(_day(date, order) for order in _DATE_ORDERS):
+        return None
+    return "moment" if seconds is not None else "date" if _WRITTEN_AS_A_DATE.search(date) else None
+
+
+def from_digits(numbers: NDArray[np.float64]) -> list[str]:
+    """Such as 20240517090000, with or without its seconds. Nothing unless all of them are that."""
+    texts = []
+    for number in numbers:
+        found = _DIGITS.fullmatch(f"{number:.3f}")
+        if found is None:
+            return []
+        texts.append("{} {}:{}:{}{}".format(*found.groups("00")))
+    return texts
 
 
 def _day(date: str, order: str) -> int | None:
@@ -89,4 +103,7 @@ def seconds_of(texts: Sequence[str], blame: Blame) -> NDArray[np.float64]:
         moments.append(moment)
         first_rows.setdefault(moment[0], row)
     days = _days_apart(first_rows, blame)
+    if list(days) == [""]:
+        for row in (np.flatnonzero(np.diff([seconds for _, seconds in moments]) < -_DAY / 2) + 1).tolist():
+            raise blame(row, f"{texts[row].strip()!r} may be on the next day; give the times their dates")
     return np.array([days[date] * _DAY + seconds for date, seconds in moments])

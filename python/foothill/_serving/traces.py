@@ -1,4 +1,4 @@
-"""Reads a trace: Azure's, Mooncake's, or any CSV or JSON Lines file with a request in each row."""
+"""Reads a trace: Azure's, Mooncake's, BurstGPT's, or any CSV or JSON Lines file with a request in each row."""
 
 import dataclasses
 import hashlib
@@ -7,7 +7,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,76 +15,48 @@ from numpy.typing import NDArray
 
 from foothill import _files, _serving_core, _tables
 from foothill._errors import InputError
-from foothill._serving import timestamps
+from foothill._serving import timestamps, trace_columns
 from foothill._serving.recognition import is_json
+from foothill._serving.trace_columns import UNITS, Roles
 from foothill._serving.workload import MOST_REQUESTS, Load, Trace
+from foothill._units import counted
 
 MAX_BYTES = 512 << 20
 
-_INPUTS = (
-    "input_length",
-    "ContextTokens",
-    "input_len",
-    "input_tokens",
-    "prompt_tokens",
-    "prompt_len",
-    "prompt_length",
-    "num_prefill_tokens",
-    "request_tokens",
-    "input",
-    "isl",
-)
-_OUTPUTS = (
-    "output_length",
-    "GeneratedTokens",
-    "output_len",
-    "output_tokens",
-    "completion_tokens",
-    "max_tokens",
-    "num_decode_tokens",
-    "response_tokens",
-    "output",
-    "osl",
-)
-_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-_SUFFIXES = {"": None, "sec": "s", "seconds": "s", **{unit: unit for unit in _UNITS}}
-_TIMES = {
-    _tables.key(name + suffix): unit
-    for name in (
-        "timestamp",
-        "arrival_time",
-        "arrival",
-        "arrived_at",
-        "time",
-        "start_time",
-        "datetime",
-        "created_at",
-        "ts",
-        "t",
-    )
-    for suffix, unit in _SUFFIXES.items()
-}
-_PREFIXES = "hash_ids"
-_DAY = 86_400
+_HEAD_ROWS = 1000  # that tell what the columns are
 _LONGEST_SECONDS = 1e9
+_MOONCAKE_TOKENS = 512  # of a hash id
+_EPOCH_SECONDS = 1e9, 4e9  # from 2001 to 2096
+# With a longer gap than this between requests, a bare number is more likely to be milliseconds than seconds.
+_LONGEST_BARE_GAP = 10
 
 
 @dataclasses.dataclass
 class _Columns:
     path: str
-    input_name: str = ""
-    time_name: str | None = None
-    doubt: str | None = None
+    names: list[str]
+    roles: Roles
+    failures: int = 0
     lines: list[int] = dataclasses.field(default_factory=list)
     inputs: list[int] = dataclasses.field(default_factory=list)
     outputs: list[int] = dataclasses.field(default_factory=list)
     times: list[Any] = dataclasses.field(default_factory=list)
     prefixes: list[list[int]] = dataclasses.field(default_factory=list)
 
+    @property
+    def time_name(self) -> str:
+        return self.names[self.roles.time[-1]]
+
+    def has(self, *names: str) -> bool:
+        return set(map(_tables.key, names)) <= set(map(_tables.key, self.names))
+
     def error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.path}: line {line}: {problem}")
 
     def add(self, line: int, inputs: int, outputs: int, time: float | str | None, prefix: list[Any]) -> None:
+        if outputs == 0 <= inputs:
+            self.failures += 1
+            return
         if not (0 < inputs <= _serving_core.MOST_TOKENS and 0 < outputs <= _serving_core.MOST_TOKENS):
             raise self.error(line, f"lengths must be from 1 to {_serving_core.MOST_TOKENS:,} tokens")
         if len(self.lines) == MOST_REQUESTS:
@@ -105,98 +77,162 @@ def _id_of(name: object) -> int:
     return int.from_bytes(hashlib.sha256(ascii(name).encode()).digest()[:7], "big")
 
 
-def _read_csv(path: str) -> _Columns:
-    with _tables.read(path, (*_INPUTS, *_OUTPUTS), MAX_BYTES) as table:
-        inputs, outputs = table.require(*_INPUTS), table.require(*_OUTPUTS)
-        times, prefixes = table.find(*_TIMES), table.find(_PREFIXES)
-        columns = _Columns(path, table.names[inputs], None if times is None else table.names[times])
-        for line, cells in table:
-            if times is None and not columns.lines and (times := timestamps.first_among(cells)) is not None:
-                columns.time_name = table.names[times]
-            time = None if times is None else cells[times] if ":" in cells[times] else table.number(line, cells, times)
-            ids = [] if prefixes is None else re.findall(r"[-\w.]+", cells[prefixes])
-            columns.add(line, table.whole(line, cells, inputs), table.whole(line, cells, outputs), time, ids)
+def _start(path: str, line: int, names: list[str], rows: list[list[str]], load: Load) -> _Columns:
+    if not rows:
+        raise InputError(f"{path}: there is no request in it")
+    roles = trace_columns.roles_of(f"{path}: line {line}", names, rows, load.column or {}, load.takes_the_traces_times)
+    return _Columns(path, names, roles)
+
+
+def _read_csv(path: str, pieces: Iterator[str], load: Load) -> _Columns:
+    chosen = [name for text in (load.column or {}).values() for name in text.split("+")]
+    table = _tables.parse(path, pieces, (*trace_columns.INPUTS, *trace_columns.OUTPUTS, *trace_columns.CAPS, *chosen))
+    rows = iter(table)
+    head = list(itertools.islice(rows, _HEAD_ROWS))
+    columns = _start(path, table.header_line, table.names, [cells for _, cells in head], load)
+    roles = columns.roles
+    for line, cells in itertools.chain(head, rows):
+        time: float | str | None = " ".join(cells[at].strip() for at in roles.time) if roles.time else None
+        if isinstance(time, str) and ":" not in time:
+            time = table.number(line, cells, roles.time[-1])
+        ids = [] if roles.prefixes is None else re.findall(r"[-\w.]+", cells[roles.prefixes])
+        columns.add(line, table.whole(line, cells, roles.input), table.whole(line, cells, roles.output), time, ids)
     return columns
 
 
-def _records(path: str) -> Iterator[tuple[int, Any]]:
+def _records(path: str, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """JSON Lines, or one JSON array, whose items are then counted as lines."""
-    text = _files.read_text(path, MAX_BYTES)
-    if text.lstrip().startswith("["):
-        yield from enumerate(_files.read_json(path, MAX_BYTES), 1)
-        return
-    for line, record in enumerate(io.StringIO(text, newline=None), 1):
+    is_array = text.lstrip().startswith("[")
+    for line, record in enumerate(_files.parse_json(text, path) if is_array else io.StringIO(text, newline=None), 1):
+        if not is_array and not record.strip():
+            continue
         try:
-            if record.strip():
-                yield line, json.loads(record)
+            record = record if is_array else json.loads(record)
         except (ValueError, RecursionError):
             raise InputError(f"{path}: line {line}: not a JSON object on one line") from None
-
-
-def _read_json(path: str) -> _Columns:
-    columns = _Columns(path)
-    for line, record in _records(path):
         if not isinstance(record, dict):
-            raise columns.error(line, "a request is a JSON object")
-        fields = {_tables.key(name): value for name, value in record.items()}
-        if not columns.lines:
-            columns.input_name, output_name = (_first_of(fields, names, columns, line) for names in (_INPUTS, _OUTPUTS))
-            dated = timestamps.first_among(list(map(str, fields.values())))
-            columns.time_name = next(
-                (name for name in _TIMES if name in fields), None if dated is None else list(fields)[dated]
-            )
-        inputs, outputs = (_number(fields, name, columns, line) for name in (columns.input_name, output_name))
+            raise InputError(f"{path}: line {line}: a request is a JSON object")
+        yield line, record
+
+
+def _by_key(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {_tables.key(name): value for name, value in record.items()}
+
+
+def _read_json(path: str, text: str, load: Load) -> _Columns:
+    records = _records(path, text)
+    head = list(itertools.islice(records, _HEAD_ROWS))
+    spellings = {_tables.key(name): name for _, record in head for name in record}
+    keys, rows = list(spellings), [_by_key(record) for _, record in head]
+    cells = [["" if (value := row.get(key)) is None else str(value)[:80] for key in keys] for row in rows]
+    columns = _start(path, 1, list(spellings.values()), cells, load)
+    roles, late = columns.roles, set[str]()
+
+    def number(line: int, fields: Mapping[str, Any], at: int) -> float:
+        name, value = columns.names[at], fields.get(keys[at])
+        try:
+            if value is not None and not isinstance(value, bool) and math.isfinite(found := float(value)):
+                return found
+        except (TypeError, ValueError, OverflowError):
+            pass
+        raise columns.error(
+            line, f"{name} is missing" if value is None else f"{name}: {str(value)[:40]!r} is not a number"
+        )
+
+    for line, record in itertools.chain(head, records):
+        fields = _by_key(record)
+        late |= fields.keys() - spellings.keys()
+        inputs, outputs = number(line, fields, roles.input), number(line, fields, roles.output)
         if not (inputs.is_integer() and outputs.is_integer()):
             raise columns.error(line, "lengths are whole numbers of tokens")
-        time = fields.get(columns.time_name or "")
-        if columns.time_name and not (isinstance(time, str) and ":" in time):
-            time = _number(fields, columns.time_name, columns, line)
-        ids = fields.get(_tables.key(_PREFIXES)) or []
+        time: float | str | None = " ".join(str(fields.get(keys[at])) for at in roles.time) if roles.time else None
+        if isinstance(time, str) and ":" not in time:
+            time = number(line, fields, roles.time[-1])
+        ids = fields.get(_tables.key(trace_columns.PREFIXES)) or []
         if not isinstance(ids, list):
-            raise columns.error(line, f"{_PREFIXES} must be a list")
+            raise columns.error(line, f"{trace_columns.PREFIXES} must be a list")
         columns.add(line, int(inputs), int(outputs), time, ids)
+    if late := late - {_tables.key(trace_columns.PREFIXES)}:
+        roles.notes.append(f"These keys, which only later requests have, are not used: {', '.join(sorted(late)[:20])}.")
     return columns
 
 
-def _first_of(fields: dict[str, Any], names: tuple[str, ...], columns: _Columns, line: int) -> str:
-    for name in names:
-        if _tables.key(name) in fields:
-            return name
-    raise columns.error(line, f"there is no key {' or '.join(map(repr, names))}")
+def _tokens_of_an_id(columns: _Columns) -> int:
+    """A prompt has an id for each block, with or without a last one that is not full."""
+    counts = np.array([len(ids) for ids in columns.prefixes])
+    lengths, counts = np.array(columns.inputs)[counts > 0], counts[counts > 0]
+    for rounded in (np.ceil, np.floor):
+        sizes = [1 << power for power in range(17) if (rounded(lengths / (1 << power)) == counts).all()]
+        if _MOONCAKE_TOKENS in sizes or len(sizes) == 1:
+            return _MOONCAKE_TOKENS if _MOONCAKE_TOKENS in sizes else sizes[0]
+    if (counts > np.ceil(lengths / _MOONCAKE_TOKENS) + 1).any():
+        raise InputError(f"{columns.path}: the lengths do not tell the tokens of a hash id; give --hash-tokens")
+    columns.roles.notes.append(
+        f"Hash ids cover only a part of each prompt, and are taken for {_MOONCAKE_TOKENS} tokens; see --hash-tokens."
+    )
+    return _MOONCAKE_TOKENS
 
 
-def _number(fields: dict[str, Any], name: str, columns: _Columns, line: int) -> float:
-    value = fields.get(_tables.key(name))
-    try:
-        if value is not None and not isinstance(value, bool) and math.isfinite(number := float(value)):
-            return number
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise columns.error(line, f"{name} is missing" if value is None else f"{name}: {str(value)[:40]!r} is not a number")
+def _chained(prefixes: list[list[int]]) -> NDArray[np.int64]:
+    """Some traces hash each block by itself. After another prefix, the same id is another block."""
+    parents: dict[int, int | None] = {}
+    ids = []
+    for prefix in prefixes:
+        parent = None
+        for each in prefix:
+            parent = each if parents.setdefault(each, parent) == parent else _id_of((parent, each))
+            ids.append(parent)
+    return np.array(ids, np.int64)
 
 
-def _unit_seconds(columns: _Columns, times: NDArray[np.float64], unit: str | None) -> float:
+def _unit_of(columns: _Columns, times: NDArray[np.float64], id_tokens: int | None) -> str:
     """Of times that are plain numbers."""
-    if unit := unit or _TIMES[_tables.key(columns.time_name or "")]:
-        return _UNITS[unit]
-    first, layout = times.min(), (_tables.key(columns.time_name or ""), _tables.key(columns.input_name))
-    if first > 1e9:  # since 1970
-        return next((seconds for seconds in _UNITS.values() if first * seconds < 1e11), 1)
-    if layout == ("timestamp", "contexttokens") and 30_000 < first <= times.max() < min(first + 31, 70_000):
-        return _DAY  # Azure's dates, after a spreadsheet has made numbers of them
-    is_mooncake = layout == ("timestamp", "inputlength") and (any(columns.prefixes) or not (times % 1).any())
-    if is_mooncake and not any(columns.prefixes):
-        columns.doubt = "The trace's times were taken for milliseconds, as Mooncake's are; see --time-unit."
-    return _UNITS["ms" if is_mooncake else "s"]
+    name, first, span = columns.time_name, float(times.min()), float(times.max() - times.min())
+    gap, is_whole = span / max(len(times) - 1, 1), not (times % 1).any()
+
+    def refusal(readings: str) -> InputError:
+        return InputError(f"{columns.path}: the numbers in {name!r} could be {readings}; give --time-unit")
+
+    if unit := trace_columns.unit_in(name):
+        return unit
+    if not span:
+        return "s"
+    if first > _EPOCH_SECONDS[0]:
+        units = [unit for unit, seconds in UNITS.items() if _EPOCH_SECONDS[0] < first * seconds < _EPOCH_SECONDS[1]]
+        if not units or timestamps.from_digits(times * 100):
+            raise refusal("in any unit, or dates")
+        return units[0]
+    if 30_000 < first < 70_000 and span < 31 and not is_whole:
+        if columns.has("TIMESTAMP", "ContextTokens"):  # Azure's are dates, until a spreadsheet makes numbers of them
+            return "d"
+        raise refusal("seconds, or a spreadsheet's days")
+    is_bailians = id_tokens not in (None, _MOONCAKE_TOKENS) and (columns.has("turn") or not is_whole)
+    if is_bailians or columns.has("Timestamp", "Request tokens", "Response tokens"):  # or BurstGPT's
+        return "s"
+    if columns.has("timestamp", "input_length") and id_tokens == _MOONCAKE_TOKENS and is_whole:
+        if gap > _LONGEST_BARE_GAP:
+            return "ms"
+    elif gap <= _LONGEST_BARE_GAP * (10 if span < 1000 else 1):  # as milliseconds, all would be within a second
+        columns.roles.notes.append(f"{name} names no unit, and is taken for seconds; see --time-unit.")
+        return "s"
+    raise refusal("seconds or milliseconds")
 
 
-def _seconds(columns: _Columns, unit: str | None) -> NDArray[np.float64]:
-    if isinstance(columns.times[0], str):
-        times = timestamps.seconds_of(columns.times, lambda row, problem: columns.error(columns.lines[row], problem))
-        scale = 1.0
-    else:
-        times = np.array(columns.times)
-        scale = _unit_seconds(columns, times, unit)
+def _seconds(columns: _Columns, load: Load, id_tokens: int | None) -> NDArray[np.float64]:
+    moments, scale = columns.times, 1.0
+    if not isinstance(moments[0], str):
+        times = np.array(moments)
+        steps, is_chosen = np.diff(times), "time" in (load.column or {})
+        if trace_columns.is_vague(columns.time_name) and not is_chosen and (steps < 0).any() and (steps > 0).any():
+            problem = f"{columns.time_name!r} is in no order, so it may be how long the requests took"
+            raise InputError(
+                f"{columns.path}: {problem}; give --column time={columns.time_name}, or --column time=none"
+            )
+        moments = [] if load.time_unit else timestamps.from_digits(times)
+        if not moments:
+            scale = UNITS[load.time_unit or _unit_of(columns, times, id_tokens)]
+    if moments:
+        times = timestamps.seconds_of(moments, lambda row, problem: columns.error(columns.lines[row], problem))
     if (float(times.max()) - float(times.min())) * scale > _LONGEST_SECONDS:
         raise columns.error(columns.lines[int(times.argmax())], "this is over 30 years after the first request")
     # To a microsecond, so that every spelling of the same times gives the same run.
@@ -204,23 +240,33 @@ def _seconds(columns: _Columns, unit: str | None) -> NDArray[np.float64]:
     return rounded
 
 
-def read_trace(path: str, time_unit: str | None = None) -> Trace:
-    columns = _read_json(path) if is_json(path) else _read_csv(path)
-    if not columns.lines:
-        raise InputError(f"{path}: there is no request in it")
-    inputs, outputs = np.array(columns.inputs), np.array(columns.outputs)
-    seconds, order = None, np.arange(len(inputs))
-    if columns.time_name is not None:
-        seconds = _seconds(columns, time_unit)
-        # Ties are broken by content, so that the order of the rows does not matter.
-        order = np.lexsort((np.array([ids[-1] if ids else 0 for ids in columns.prefixes]), outputs, inputs, seconds))
-        seconds = seconds[order]
-    if not any(columns.prefixes):
-        return Trace(inputs[order], outputs[order], seconds, doubt=columns.doubt)
-    prefixes = [columns.prefixes[row] for row in order]
-    ids = np.fromiter(itertools.chain.from_iterable(prefixes), np.int64)
-    return Trace(inputs[order], outputs[order], seconds, ids, np.cumsum([0, *map(len, prefixes)]))
+def _read(path: str, load: Load) -> _Columns:
+    pieces = _files.text_in(path, MAX_BYTES)  # once, as it may be a pipe
+    first = next(pieces, "")
+    whole = itertools.chain([first], pieces)
+    return _read_json(path, "".join(whole), load) if is_json(first) else _read_csv(path, whole, load)
 
 
 def trace_of(load: Load) -> Trace | None:
-    return None if load.workload is None else read_trace(load.workload, load.time_unit)
+    if load.workload is None:
+        return None
+    columns = _read(load.workload, load)
+    if not columns.lines:
+        raise InputError(f"{load.workload}: there is no request in it that has an answer")
+    notes = columns.roles.notes
+    if columns.failures:
+        notes.append(f"Left out {counted(columns.failures, 'request')} of the trace with no output token, as failed.")
+    id_tokens = (load.hash_tokens or _tokens_of_an_id(columns)) if any(columns.prefixes) else None
+    inputs, outputs = np.array(columns.inputs), np.array(columns.outputs)
+    seconds, order = None, np.arange(len(inputs))
+    if columns.roles.time:
+        seconds = _seconds(columns, load, id_tokens)
+        # Ties are broken by content, so that the order of the rows does not matter.
+        order = np.lexsort((np.array([ids[-1] if ids else 0 for ids in columns.prefixes]), outputs, inputs, seconds))
+        seconds = seconds[order]
+    trace = Trace(inputs[order], outputs[order], seconds, notes=tuple(notes))
+    if id_tokens is None:
+        return trace
+    prefixes = [columns.prefixes[row] for row in order]
+    starts = np.cumsum([0, *map(len, prefixes)])
+    return dataclasses.replace(trace, prefix_ids=_chained(prefixes), prefix_starts=starts, prefix_unit=id_tokens)

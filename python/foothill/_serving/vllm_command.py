@@ -1,14 +1,17 @@
-"""Reads a pasted `vllm serve` command, and writes one."""
+"""Reads the arguments of `vllm serve`, and writes them."""
 
 import dataclasses
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from foothill import _files
 from foothill._errors import InputError
-from foothill._serving import engines, shell
-from foothill._serving.settings import Given, Settings, make_settings, scaled_count, scheme_in, with_prefill
+from foothill._serving import engines
+from foothill._serving.open_words import as_written, parts_of
+from foothill._serving.settings import Given, Settings, make_settings, scaled_count, scheme_in
 
 _VALUES = {
     "tensor-parallel-size": "tp",
@@ -45,10 +48,13 @@ _HARMLESS = re.compile(
     r"distributed-executor-backend|data-parallel-(address|rpc-port|size-local|start-rank|rank)|generation-config|"
     r"headless|nnodes|node-rank|master-(addr|port)|safetensors-.*|model-loader-.*"
 )
+_TAKES_NO_VALUE = re.compile(r"(no|enable|disable|trust|enforce|skip|use|allow)-.*|headless|async-scheduling|.*-only")
+_TAKES_SEVERAL = re.compile(r"served-model-name|api-key|lora-modules|allowed-.*|cudagraph-capture-sizes|middleware")
+_GRAPH_LEVELS = {"0": "none", "1": "piecewise"}  # of -O; the others are the default
 _TELLING_VARIABLES = ("VLLM_ASCEND_", "VLLM_USE_V1")
 _GRAPH_KEYS = ("cudagraph_mode", "cudagraph_capture_sizes", "max_cudagraph_capture_size")
 _RANKS = ("data-parallel-start-rank", "data-parallel-rank", "node-rank")
-_ROLES = {"kv_producer": "prefill", "kv_consumer": "decode"}
+ROLES = {"kv_producer": "prefill", "kv_consumer": "decode"}
 _DRAFT_HEAD = re.compile(r"mtp|eagle")
 
 
@@ -62,7 +68,7 @@ class _Option(NamedTuple):
 
 
 @dataclasses.dataclass
-class _Server:
+class Server:
     """What one command says."""
 
     given: Given
@@ -80,14 +86,20 @@ def _options(arguments: Sequence[str]) -> Iterator[_Option]:
         spelled, equals, attached = first.lstrip("-").partition("=")
         name, dot, key = spelled.replace("_", "-").partition(".")
         value = attached if equals else rest[0] if rest else None
+        if level := re.fullmatch(r"O(\d)", name):
+            name, value = "O", level[1]
         if name == "cudagraph-capture-sizes":
             name, value = _COMPILATION, json.dumps({"cudagraph_capture_sizes": rest or [value]})
         elif name == "max-cudagraph-capture-size":
             name, value = _COMPILATION, json.dumps({"max_cudagraph_capture_size": _loosely(value)})
         elif dot:
-            value = json.dumps({key.replace("-", "_"): _loosely(value)})
+            value = _as_json({key.replace("-", "_"): _loosely(value)})
         longer = [known for known in _KNOWN if known.startswith(name) and len(name) >= _SHORTEST_ABBREVIATION]
         yield _Option(longer[0] if len(longer) == 1 else _SHORT.get(name, name), value, [first, *rest])
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)  # which would hide the parts that are left open
 
 
 def _loosely(text: str | None) -> Any:
@@ -97,58 +109,74 @@ def _loosely(text: str | None) -> Any:
         return text
 
 
-def _arguments(words: list[str]) -> list[str] | None:
-    for index, word in enumerate(words):
-        if word.endswith("entrypoints.openai.api_server") or (word == "serve" and words[index - 1].endswith("vllm")):
-            return words[index + 1 :]
-    return None
+def simulated_among(words: Sequence[str]) -> str | None:
+    return next((option.words[0] for option in _options(words) if option.name in _KNOWN), None)
 
 
-def read_command(text: str, where: str = "--serve-command") -> Given:
-    """`text` may be a script, with variables, and with a command for each node, replica or side of a split."""
-    servers = [
-        _read_server(arguments, variables, where)
-        for words, variables in shell.commands(text, where)
-        if (arguments := _arguments(words)) is not None
-    ]
-    if not servers:
-        raise InputError(f"{where}: found no `vllm serve` in it")
-    pools: dict[str, Given] = {}
-    for server in [server for server in servers if not server.is_follower] or servers[:1]:
-        role = _ROLES.get(str(server.transfer.get("kv_role")), "")
-        first = pools.setdefault(role, server.given)
-        if first is not server.given:
-            if first.values | {"replicas": 1} != server.given.values | {"replicas": 1}:
-                raise InputError(f"{where}: it starts servers with different settings; give one of them")
-            first.values["replicas"] = first.values.get("replicas", 1) + 1
-    if pools.keys() == set(_ROLES.values()):
-        prefill, decode = pools["prefill"], pools["decode"]
-        is_layerwise = "layerwise" in str(servers[0].transfer.get("kv_connector")).lower()
-        values = with_prefill(decode.values, prefill.values) | {"kv_transfer": "push" if is_layerwise else "pull"}
-        return dataclasses.replace(decode, values=values, notes=list(dict.fromkeys(prefill.notes + decode.notes)))
-    if len(pools) > 1:
-        raise InputError(f"{where}: it starts servers with different roles; give one, or the two sides of a split")
-    ((role, given),) = pools.items()
-    if role:
-        given.notes.append(
-            f"The command is the {role} side of a split, and is simulated as a whole server; give both sides' commands."
-        )
-    return given
+def _from_file(path: str, where: str) -> list[str]:
+    """Of --config: a YAML file of long options."""
+    import yaml
+
+    if not os.path.isfile(path):
+        raise InputError(f"{where}: its options are in {as_written(path)}, which is not here; paste them in its place")
+    try:
+        options = yaml.safe_load(_files.read_text(path, 1 << 16)).items()
+        words = []
+        for name, value in options:
+            items = [] if isinstance(value, bool) else value if isinstance(value, list) else [value]
+            texts = [item if isinstance(item, str) else json.dumps(item) for item in items]
+            words += [] if value is False else [f"--{name}", *texts]
+    except (yaml.YAMLError, AttributeError, TypeError, RecursionError) as error:
+        raise InputError(f"{path}: not a YAML file of options ({str(error).splitlines()[0]})") from None
+    return words
 
 
-def read_arguments(arguments: Sequence[str], where: str) -> Given:
-    """Those after `vllm serve`."""
-    return _read_server(arguments, {}, where).given
+def _sorted_out(arguments: Sequence[str], where: str, unread: Sequence[str], given: Given) -> list[str]:
+    """The options alone, each with the values that it takes. Any other word is the model, or stands for nothing."""
+    from_file, kept = list[str](), list[str]()
+    for option in _options(arguments):
+        first, *rest = option.words
+        is_switch = _TAKES_NO_VALUE.fullmatch(option.name) and "".join(rest[:1]).lower() not in ("true", "false")
+        count = 0 if not first or "=" in first or is_switch or re.fullmatch(r"-O\d", first) else 1
+        if count and (option.name not in _KNOWN or "sizes" in first) and _TAKES_SEVERAL.fullmatch(first.lstrip("-")):
+            count = len(rest)
+        for word in rest[count:]:
+            names = parts_of(word)
+            if (given.model is None and not first) or (given.model is None and not names and option.name != "model"):
+                given.model = word
+            elif not names and option.name not in _KNOWN and first:
+                count += 1  # of an option that is not read, and is named for that
+            elif names and not unread and re.fullmatch(r"\$\{?([A-Za-z_]\w*(\[@\])?|[@*])\}?", as_written(word)):
+                given.notes.append(f"The script does not set {as_written(word)}, so it is taken to hold no option.")
+            elif word:
+                cause = f"may hold options, and {unread[0]} is not here" if names and unread else "is not understood"
+                raise InputError(f"{where}: {as_written(word)[:80]!r} {cause}; write its options out, or remove it")
+        if option.name == "config":
+            from_file = _from_file(option.value or "", where)
+        elif first:
+            kept += [first, *rest[:count]]
+    return from_file + kept
 
 
-def _read_server(arguments: Sequence[str], variables: Mapping[str, str], where: str) -> _Server:
-    given = Given({"engine": "vllm"})
-    values = given.values
+def read_server(
+    arguments: Sequence[str],
+    where: str,
+    exports: Mapping[str, str] | None = None,
+    unread: Sequence[str] = (),
+    flags: Mapping[str, Any] | None = None,
+    sourced: Sequence[str] = (),
+) -> Server:
+    """From the words after `vllm serve`. `unread` are files that its script sources, and `flags` the user's own."""
+    given = Given({"engine": "vllm"}, exports=dict(exports or {}), sourced=list(sourced))
+    given.notes += [f"{file} is not here, so whatever it sets is left out." for file in unread]
+    values, flags = given.values, flags or {}
     found: dict[str, Any] = {name: {} for name in _OBJECTS}
     others: dict[str, str | None] = {}
-    for option in _options(arguments):
+    for option in _options(_sorted_out(arguments, where, unread, given)):
         name, value = option.name, option.value
         switch = name.removeprefix("no-")
+        if value is not None and name in (*_VALUES, _CACHE_BYTES, _CACHE_TYPE, _QUANTIZATION):
+            value = as_written(value)
         if name in ("", "model"):
             given.model = value or given.model
         elif switch in _SWITCHES:
@@ -156,15 +184,23 @@ def _read_server(arguments: Sequence[str], variables: Mapping[str, str], where: 
         elif switch in (_EAGER, _EXPERTS):
             found[switch] = option.is_on()
         elif name in _VALUES:
-            if value is None or "$" in value:
-                raise InputError(f"{where}: --{name} needs a number, and has {value or 'nothing'}")
+            if value is None or re.search("[$<]", value):
+                if (setting := _VALUES[name]) not in flags:
+                    problem = f"--{name} needs a number, and has {value or 'nothing'}"
+                    raise InputError(f"{where}: {problem}; write it in, or give --set {setting}=N")
+                value = str(flags[setting])
             unset = (name, value) in (("long-prefill-token-threshold", "0"), ("max-model-len", "-1"))
             values[_VALUES[name]] = None if unset or value == "auto" else scaled_count(value)
         elif name in _OBJECTS:
-            if not isinstance(config := _loosely(value), dict | int):
-                raise InputError(f"{where}: --{name} needs a JSON object, and has {value}")
-            found[name] |= config if isinstance(config, dict) else {}
+            config = _loosely(value)
+            if name == _COMPILATION and type(config) is int:
+                config = {"cudagraph_mode": _GRAPH_LEVELS[str(config)]} if str(config) in _GRAPH_LEVELS else {}
+            if not isinstance(config, dict):
+                raise InputError(f"{where}: --{name} needs a JSON object, and has {as_written(value or 'nothing')}")
+            found[name] |= config
         elif name in _KNOWN:
+            if value is None or re.search("[$<]", value):
+                raise InputError(f"{where}: --{name} needs a value, and has {value or 'nothing'}; write it in")
             found[name] = value
         else:
             others[name] = value
@@ -181,15 +217,19 @@ def _read_server(arguments: Sequence[str], variables: Mapping[str, str], where: 
         given.notes.append(
             f"With a prefix cache or chunks, vllm-ascend's blocks have {engines.VLLM_BLOCK_TOKENS} tokens."
         )
-    if found[_TRANSFER] and str(found[_TRANSFER].get("kv_role")) not in _ROLES:
+    if found[_TRANSFER] and str(found[_TRANSFER].get("kv_role")) not in ROLES:
         others[_TRANSFER] = None
-        given.other_arguments += [f"--{_TRANSFER}", json.dumps(found[_TRANSFER])]
+        given.other_arguments += [f"--{_TRANSFER}", _as_json(found[_TRANSFER])]
 
-    unread = [f"--{name}" for name in others if not _HARMLESS.fullmatch(name)]
-    if unread := unread + [name for name in variables if name.startswith(_TELLING_VARIABLES)]:
-        given.notes.append(f"The simulation leaves out {', '.join(unread)}.")
+    left = [f"--{name}" for name in others if not _HARMLESS.fullmatch(name)]
+    left += ["--dtype"] * (others.get("dtype") in ("float", "float32"))
+    left += [f"{key} of --{_COMPILATION}" for key in found[_COMPILATION] if key not in _GRAPH_KEYS]
+    if left := left + [name for name in given.exports if name.startswith(_TELLING_VARIABLES)]:
+        given.notes.append(f"The simulation leaves out {', '.join(left)}.")
+    if unknown := [name for name in _RANKS if parts_of(others.get(name) or "")]:
+        given.notes.append(f"--{unknown[0]} is not known, and is taken for 0.")
     is_follower = "headless" in others or any(re.fullmatch(r"[1-9]\d*", others.get(name) or "") for name in _RANKS)
-    return _Server(given, found[_TRANSFER], is_follower)
+    return Server(given, found[_TRANSFER], is_follower)
 
 
 def _read_graphs(found: Mapping[str, Any], given: Given) -> None:
@@ -199,7 +239,7 @@ def _read_graphs(found: Mapping[str, Any], given: Given) -> None:
     if isinstance(largest := compilation.get("max_cudagraph_capture_size"), int) and not values["graph_sizes"]:
         values["graph_sizes"] = engines.captured_sizes(min(largest, 1 << 16))
     if rest := {key: value for key, value in compilation.items() if key not in _GRAPH_KEYS}:
-        given.other_arguments += [f"--{_COMPILATION}", json.dumps(rest)]
+        given.other_arguments += [f"--{_COMPILATION}", _as_json(rest)]
 
 
 def _read_memory(found: Mapping[str, Any], given: Given, where: str) -> None:
@@ -222,7 +262,7 @@ def _read_speculation(config: Mapping[str, Any], given: Given) -> None:
     if not config:
         return
     given.values["draft_tokens"] = config.get("num_speculative_tokens", 1)
-    given.other_arguments += [f"--{_SPECULATION}", json.dumps(config)]
+    given.other_arguments += [f"--{_SPECULATION}", _as_json(config)]
     if not _DRAFT_HEAD.search(method := str(config.get("method", "a draft model"))):
         given.notes.append(f"Drafts from {method} are priced as those of a one-layer head; set their --acceptance.")
 
@@ -258,7 +298,7 @@ def write_command(
     }
     for flag, value in decided.items():
         if value:
-            words += [f"--{flag}", json.dumps(value) if isinstance(value, dict) else str(value)]
+            words += [f"--{flag}", _as_json(value) if isinstance(value, dict) else str(value)]
     return words + [word for option in others if option.name not in decided for word in option.words if word]
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import pydantic
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from foothill import _files, _serving_core
 from foothill._errors import InputError
@@ -16,6 +16,8 @@ from foothill._errors import InputError
 MOST_REQUESTS = 10_000_000
 MOST_OUTPUT_TOKENS = 1 << 32  # about a minute of simulation
 DEFAULT_REQUESTS = 1000
+TURNS = 4  # of a closed loop whose length is not given
+_FASTEST_TOKEN_SECONDS = 0.005  # to bound how many requests a closed loop can send in a window
 _STRETCHES = 4
 _SHORTEST_SAMPLED = 4  # as `vllm bench serve` drops shorter ones
 
@@ -23,11 +25,19 @@ Length = Annotated[float, Field(ge=1, le=_serving_core.MOST_TOKENS)]
 Integers = NDArray[np.int64]
 
 
+def _by_role(value: object) -> object:
+    """From words such as `time=created_at`."""
+    words = [value] if isinstance(value, str) else value
+    return dict(str(word).partition("=")[::2] for word in words) or None if isinstance(words, list | tuple) else value
+
+
 class Load(pydantic.BaseModel, frozen=True, extra="forbid"):
     """A workload as the user describes it."""
 
     workload: str | None = None  # a trace, instead of the lengths
-    time_unit: Literal["s", "ms", "us", "ns"] | None = None  # of the trace, where its times are numbers
+    time_unit: Literal["s", "ms", "us", "ns", "d"] | None = None  # of the trace, where its times are numbers
+    column: Annotated[dict[Literal["input", "output", "time"], str] | None, BeforeValidator(_by_role)] = None
+    hash_tokens: Annotated[int, Field(ge=1, le=_serving_core.MOST_TOKENS)] | None = None
     input_len: Length | None = None
     output_len: Length | None = None
     length_spread: Annotated[float, Field(ge=0, le=10)] = 0  # standard deviation over mean
@@ -47,6 +57,8 @@ class Load(pydantic.BaseModel, frozen=True, extra="forbid"):
             raise ValueError("give --workload FILE, or both --input-len and --output-len")
         if self.workload is not None and (any(lengths) or self.length_spread or self.prefix_len):
             raise ValueError("--workload has lengths of its own; leave out --input-len, --output-len and the like")
+        if self.workload is None and (self.time_unit or self.column or self.hash_tokens):
+            raise ValueError("--time-unit, --column and --hash-tokens are about the file of --workload")
         if self.arrival == "burst" and self.is_paced:
             raise ValueError("--arrival burst sends everything at once, so it takes no --rate")
         if self.input_len is not None and self.prefix_len > self.input_len:
@@ -56,6 +68,10 @@ class Load(pydantic.BaseModel, frozen=True, extra="forbid"):
     @property
     def is_paced(self) -> bool:
         return self.rate is not None and math.isfinite(self.rate)
+
+    @property
+    def takes_the_traces_times(self) -> bool:
+        return self.arrival is None and (self.is_paced or (self.rate is None and self.concurrency is None))
 
     def replace(self, **changes: Any) -> "Load":
         return self.model_copy(update=changes)
@@ -85,7 +101,7 @@ class Trace:
     prefix_ids: Integers = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
     prefix_starts: Integers = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
     prefix_unit: int = 512
-    doubt: str | None = None  # about how its file was read
+    notes: tuple[str, ...] = ()  # about how its file was read
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -150,11 +166,20 @@ def make_requests(load: Load, trace: Trace | None = None) -> Requests:
     return Requests(load, dataclasses.replace(trace, seconds=_arrivals(load, trace, generator)))
 
 
+def _enough_requests(load: Load, output_len: float) -> int:
+    """To fill the window, and every slot of the client."""
+    if load.window and load.rate and load.is_paced:
+        return min(math.ceil(load.rate * load.window), MOST_REQUESTS)
+    if load.window and load.concurrency:
+        turns = max(math.ceil(load.window / (_FASTEST_TOKEN_SECONDS * max(output_len, 16))), TURNS)
+        return max(1, min(load.concurrency * turns, MOST_REQUESTS, int(0.9 * MOST_OUTPUT_TOKENS / output_len)))
+    is_crowded = load.concurrency is not None and load.concurrency > DEFAULT_REQUESTS
+    return min(TURNS * (load.concurrency or 0), MOST_REQUESTS) if is_crowded else DEFAULT_REQUESTS
+
+
 def _synthetic(load: Load, generator: np.random.Generator) -> Trace:
     assert load.input_len and load.output_len
-    count = load.requests or DEFAULT_REQUESTS
-    if load.requests is None and load.window and load.rate and load.is_paced:
-        count = min(math.ceil(load.rate * load.window), MOST_REQUESTS)
+    count = load.requests or _enough_requests(load, load.output_len)
     inputs = _lengths(load.input_len, load.length_spread, max(load.prefix_len, _SHORTEST_SAMPLED), count, generator)
     outputs = _lengths(load.output_len, load.length_spread, _SHORTEST_SAMPLED, count, generator)
     if not load.prefix_len:

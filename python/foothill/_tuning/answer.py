@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from foothill import _secrets
 from foothill._files import Json
 from foothill._serving import metrics
 from foothill._serving.simulation import describe_requests, heading, verdict
@@ -70,7 +71,8 @@ def answer(question: Question, results: Sequence[Result], on_fewer_cards: Sequen
         assert miss.trial.best is not None
         why += f" On {counted(miss.candidate.settings.cards, 'card')}, at best {_breach(miss.trial.best, question)}."
     made = recipes(question.model, candidate, simulator, run.requests.longest)
-    chosen = {**metrics.summarise(timings), **entry(candidate, point, goal), "values": dict(candidate.values)}
+    values, configs = map(_secrets.in_data, (dict(candidate.values), [recipe.config for recipe in made]))
+    chosen = {**metrics.summarise(timings), **entry(candidate, point, goal), "values": values}
     return {
         **heading("tuning", simulator, run.settings),
         "fewest_cards": candidate.settings.cards if question.wants_fewest_cards and point.meets_bounds else None,
@@ -79,8 +81,8 @@ def answer(question: Question, results: Sequence[Result], on_fewer_cards: Sequen
         "best": chosen if point.meets_bounds else None,
         "nearest_miss": None if point.meets_bounds else chosen,
         "command": "\n".join(recipe.text() for recipe in made),
-        "mindie_config": made[-1].config,
-        "prefill_mindie_config": made[0].config if len(made) > 1 else None,
+        "mindie_config": configs[-1],
+        "prefill_mindie_config": configs[0] if len(made) > 1 else None,
         **found,
         "limit": found["limit"] | {"text": f"{why} {found['limit']['text']}"},
         "frontier": frontier(results, goal),

@@ -74,7 +74,7 @@ class Goal:
 
     def requests(self, level: float | None) -> Requests:
         load = self.at(level)
-        if load.requests is None and load.output_len is not None and not (load.window and load.is_paced):
+        if load.requests is None and load.output_len is not None and not load.window:
             seconds = max(_SHORTEST_SECONDS, _TURNS * load.output_len * (self.bounds.tpot_ms or _USUAL_TPOT_MS) / 1e3)
             counts = [max(math.ceil(load.rate * seconds), _FEWEST_REQUESTS)] if load.rate and load.is_paced else []
             if load.concurrency:  # in whole turns, as a last one that is half empty would count against it
@@ -102,5 +102,7 @@ class Goal:
         return self.requests(self.dial.highest if self.dial else None).longest
 
     def identity(self) -> list[Any]:
-        trace = self.trace and [*dataclasses.astuple(self.trace)]
-        return [self.bounds.model_dump(), self.load.replace(workload=None).model_dump(), trace, repr(self.dial)]
+        """How the trace was read shows in the trace."""
+        trace = self.trace and [*dataclasses.astuple(self.trace)[:-1], None]
+        load = self.load.replace(workload=None).model_dump(exclude={"column", "hash_tokens"})
+        return [self.bounds.model_dump(), load, trace, repr(self.dial)]

@@ -1,17 +1,21 @@
-"""A program in a process group of its own, which ends with the block that started it."""
+"""A program that ends, with all that it has started, when the block that started it does; or foothill itself."""
 
 import contextlib
+import itertools
 import os
 import signal
 import subprocess
+import sys
 import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-_GRACE_SECONDS = 30  # between asking a group to end and killing it
+from foothill import _lineage
+
 _TAIL_BYTES = 4000
+
+_numbers = itertools.count(1 << 29)  # no descriptor has these, as the number of a run's tag does
 
 
 class TrialFailed(Exception):
@@ -22,6 +26,11 @@ class Process:
     def __init__(self, words: Sequence[str], environment: Mapping[str, str], log: Path) -> None:
         self._log = log
         self._searched_bytes = 0
+        tag = _lineage.new_tag(next(_numbers))
+        reaper = [sys.executable, "-m", "foothill._tuning.reaper", str(tag)]
+        self._reaper = subprocess.Popen(
+            reaper, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, cwd="/", start_new_session=True
+        )
         with log.open("ab") as output:
             try:
                 self._child = subprocess.Popen(
@@ -31,8 +40,10 @@ class Process:
                     stdout=output,
                     stderr=subprocess.STDOUT,
                     start_new_session=True,
+                    preexec_fn=lambda: _lineage.carry(tag),
                 )
             except (OSError, ValueError) as error:
+                self._reaper.communicate()
                 raise TrialFailed(f"could not start {words[0]}: {getattr(error, 'strerror', error)}") from None
 
     def status(self) -> int | None:
@@ -51,11 +62,8 @@ class Process:
         return next((pattern for pattern in patterns if pattern.encode() in text), None)
 
     def stop(self) -> None:
-        deadline = time.monotonic() + _GRACE_SECONDS
         try:
-            os.killpg(self._child.pid, signal.SIGTERM)
-            while self.status() is None and time.monotonic() < deadline:
-                time.sleep(0.02)
+            self._reaper.communicate()
         finally:  # also after a second Ctrl-C
             os.killpg(self._child.pid, signal.SIGKILL)
             self._child.wait()
@@ -68,7 +76,7 @@ def ending(status: int) -> str:
 def tail(log: Path) -> str:
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
-        return file.read().decode(errors="replace").strip()
+        return file.read().decode(errors="backslashreplace").strip()
 
 
 @contextlib.contextmanager

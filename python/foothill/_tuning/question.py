@@ -45,7 +45,7 @@ class Question:
             simulator.model.path.read_bytes(),
             kernels.read_bytes() if kernels and kernels.exists() else None,
             _chips.describe(simulator.costs.chip),
-            [fit.model_dump() for fit in simulator.fits],
+            [fit.identity() for fit in simulator.fits],
             {family: constants.model_dump() for family, constants in BUILT_IN.items()},
             self.goal.identity(),
         ]

@@ -1,17 +1,21 @@
 """Settings as the engine takes them: a command for vLLM, a config.json for MindIE."""
 
 import dataclasses
-import shlex
+import re
+from collections.abc import Sequence
 from typing import Any
 
+from foothill import _secrets
 from foothill._serving import mindie_config, vllm_command
-from foothill._serving.settings import Settings
+from foothill._serving.open_words import as_written, left_open, parts_of, quoted
+from foothill._serving.settings import Given, Settings
 from foothill._serving.simulator import Simulator
 from foothill._tuning.space import Candidate
 from foothill._units import counted
 
 # Settings that MindIE takes from its environment.
 MINDIE_VARIABLES = {"NPU_MEMORY_FRACTION": "memory_fraction", "MINDIE_ASYNC_SCHEDULING_ENABLE": "async_scheduling"}
+_VISIBLE = "ASCEND_RT_VISIBLE_DEVICES"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,15 +28,51 @@ class Recipe:
     words: list[str]
     environment: dict[str, str]
     config: dict[str, Any] | None = None
+    sourced: Sequence[str] = ()
+    remarks: Sequence[str] = ()
+
+    def _words_to_show(self) -> list[str]:
+        secret = _secrets.positions(self.words)
+
+        def shown(at: int, word: str) -> str:
+            name, equals, value = word.partition("=")
+            if at in secret:
+                return _without_secret(secret[at], word)
+            return name + equals + _without_secret(name, value) if word.startswith("-") else _without_secret("", word)
+
+        return [shown(at, word) for at, word in enumerate(self.words)]
 
     def text(self) -> str:
-        variables = [f"{name}={shlex.quote(value)}" for name, value in self.environment.items()]
-        command = " ".join([*variables, shlex.join(self.words)])
-        if not self.role and self.copies == 1:
-            return command
-        instances = counted(self.copies, f"{self.role} instance".strip())
-        remark = f"{instances} of {counted(self.cards, 'card')}, behind a proxy; each needs its own cards and ports"
-        return f"# {remark}\n{command}"
+        """To paste into a shell. A secret has a variable in its place."""
+        variables = [f"{name}={quoted(_without_secret(name, value))}" for name, value in self.environment.items()]
+        command = " ".join([*variables, *map(quoted, self._words_to_show())])
+        remarks = list(self.remarks)
+        if self.role or self.copies > 1:
+            instances = counted(self.copies, f"{self.role} instance".strip())
+            remarks += [
+                f"{instances} of {counted(self.cards, 'card')}, behind a proxy; each needs its own cards and ports"
+            ]
+        sources = [f"source {quoted(file)}" for file in self.sourced]
+        return "\n".join([*(f"# {remark}" for remark in remarks), *sources, command])
+
+
+def _without_secret(name: str, value: str) -> str:
+    """The shell refuses to start the command while the variable is not set."""
+    variable = left_open("${" + (re.sub(r"\W", "_", name.lstrip("-")).upper() or "SECRET") + ":?}")
+    if _secrets.is_secret(name) and value and [as_written(value)] != parts_of(value):
+        return variable
+    masked = _secrets.in_word(value)
+    return value if masked == value else masked.replace(_secrets.MASK, left_open("${SECRET:?}"))
+
+
+def _exports(given: Given, role: str, copies: int, cards: int) -> tuple[dict[str, str], list[str]]:
+    """The script's that hold for this layout, and remarks on the others."""
+    exports = dict(given.prefill_exports or given.exports if role == "prefill" else given.exports)
+    visible = exports.get(_VISIBLE, "")
+    if visible and not parts_of(visible) and (copies > 1 or visible.count(",") + 1 < cards):
+        del exports[_VISIBLE]
+        return exports, [f"the script's {_VISIBLE} is left out: it does not fit this layout"]
+    return exports, []
 
 
 def recipes(model: str, candidate: Candidate, simulator: Simulator, longest_request: int) -> list[Recipe]:
@@ -47,7 +87,9 @@ def recipes(model: str, candidate: Candidate, simulator: Simulator, longest_requ
         if not role and not simulator.model.architecture.experts:  # then data-parallel ranks are replicas
             pool = pool.replace(dp=pool.dp * pool.replicas, replicas=1)
         words = vllm_command.write_command(model, pool, candidate.given.other_arguments, transfer)
-        found.append(Recipe(role, pool.replicas, pool.instance_cards, words, dict(candidate.environment)))
+        size, given = (pool.replicas, pool.instance_cards), candidate.given
+        exports, remarks = _exports(given, role, *size)
+        found.append(Recipe(role, *size, words, {**exports, **candidate.environment}, None, given.sourced, remarks))
     return found
 
 

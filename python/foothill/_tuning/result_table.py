@@ -7,7 +7,8 @@ import math
 import os
 from collections.abc import Sequence
 
-from foothill import _files
+from foothill import _files, _secrets
+from foothill._outputs import Destinations
 from foothill._tuning.fitness import Fitness
 from foothill._tuning.goal import Goal
 from foothill._tuning.search import Result
@@ -30,7 +31,7 @@ def destination(path: str) -> str:
     """In a folder, the file is named as the vendor names it."""
     if os.path.isdir(path):
         path = os.path.join(path, f"data_storage_{datetime.datetime.now():%Y%m%d%H%M%S}.csv")
-    _files.check_writable(path, "--csv")
+    Destinations.checked({"--csv": path})
     return path
 
 
@@ -52,7 +53,7 @@ def _row(result: Result, goal: Goal, fitness: Fitness | None, has_layout: bool) 
     return {
         **dict(zip(_FIGURES, figures, strict=True)),
         **({"layout": result.candidate.settings.layout_label()} if has_layout else {}),
-        **result.candidate.values,
+        **_secrets.in_data(dict(result.candidate.values)),
         "CONCURRENCY": load.concurrency,
         "REQUESTRATE": load.rate if load.is_paced else 0,
         "error": result.trial.error,

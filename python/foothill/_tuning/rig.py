@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import os
 import socket
 import tempfile
 import time
@@ -12,9 +13,11 @@ from pathlib import Path
 
 import httpx
 
+from foothill import _secrets
 from foothill._errors import InputError
 from foothill._files import Json
 from foothill._serving import bench_results, metrics
+from foothill._serving.open_words import as_written, filled_in, parts_of
 from foothill._serving.settings import PREFILL_PREFIX, Settings
 from foothill._serving.workload import Requests
 from foothill._tuning import ais_bench, client
@@ -78,6 +81,12 @@ class Rig:
         knows_of_others = any(name == "replicas" or name.startswith(PREFILL_PREFIX) for name in names)
         return bool(names & {"arguments", "config"}) and not knows_of_others
 
+    def scripts(self) -> list[bytes]:
+        """What the commands' own small files hold: to edit one is to measure something else."""
+        words = [word for command in (self.server, self.benchmark) if command for word in command.words]
+        files = (Path(word) for word in words if os.path.isfile(word) and os.access(word, os.R_OK))
+        return [file.read_bytes() for file in files if file.suffix in (".sh", ".py", ".yaml", ".yml")]
+
     def applies(self, candidate: Candidate) -> bool:
         """Whether any of a candidate's settings reach the server."""
         names = _OF_THE_SERVER | candidate.values.keys()
@@ -96,6 +105,7 @@ class Rig:
         with tempfile.TemporaryDirectory(prefix="foothill-") as folder:
             log = Path(folder, "log")
             log.touch()
+            environment: dict[str, str] = {}
             try:
                 url = self._address(recipes[-1])
                 values = _values(model, settings, candidate, requests, url, folder)
@@ -114,13 +124,19 @@ class Rig:
                     watch()
             except (TrialFailed, InputError) as error:
                 record |= {"measured": None, "error": str(error)}
-            return record | {"log_tail": tail(log) if record["error"] else None}
+            given = [*(record["command"] or ()), *(self.benchmark.words if self.benchmark else ())]
+            secrets = _secrets.values_in([*given, *map("=".join, environment.items())])
+            return record | {
+                "command": record["command"] and _secrets.in_words(record["command"]),
+                "error": record["error"] and _secrets.in_text(record["error"], secrets),
+                "log_tail": _secrets.in_text(tail(log), secrets) if record["error"] else None,
+            }
 
     def _address(self, recipe: Recipe) -> str:
         """The user's if they name one, and otherwise a free port on loopback."""
         words = self.server.words if self.server and "arguments" not in self.server.names() else recipe.words
         host = _option(words, "--host")
-        if host is None or host in ("0.0.0.0", "::") or "{" in host:
+        if host is None or host in ("0.0.0.0", "::") or "{" in host or parts_of(host):
             host = _LOOPBACK
         port = _option(words, "--port") or ""
         if self.url is None and not port.isdecimal():
@@ -134,7 +150,15 @@ class Rig:
 
     def _start_command(self, recipes: Sequence[Recipe], values: Json, folder: Path) -> tuple[list[str], dict[str, str]]:
         recipe = recipes[-1]
-        words, environment = list(recipe.words), dict(recipe.environment)
+        words = list(recipe.words)
+        environment = {name: filled_in(value, os.environ, True) for name, value in recipe.environment.items()}
+        if self.server is None or "arguments" in self.server.names():
+            # An address that the script leaves open is ours to choose.
+            ours = {f"--{name}": str(values[name]) for name in ("host", "port")}
+            words = [
+                ours[before] if before in ours and parts_of(word) else filled_in(word, os.environ)
+                for before, word in zip(["", *words], words, strict=False)
+            ]
         if recipe.config is None:
             words += [
                 word
@@ -223,7 +247,7 @@ def _values(model: str, settings: Settings, candidate: Candidate, requests: Requ
         "requests": len(trace),
         "input_len": round(trace.inputs.mean()),
         "output_len": round(trace.outputs.mean()),
-        "model": model,
+        "model": as_written(model),
         "host": host,
         "port": port,
         "url": url,
@@ -250,9 +274,8 @@ def _run_benchmark(command: Template, values: Json, log: Path, watch: Callable[[
     result, figures = bench_results.parse(document, "the benchmark's result")
     if not result.completed:
         raise TrialFailed("no request of the benchmark completed")
-    failed = max((result.num_prompts or 0) - result.completed, 0)
     return {
         **figures,
         **result.model_dump(include={"completed", "total_input_tokens", "total_output_tokens"}),
-        "failed": failed,
+        "failed": result.failures,
     }

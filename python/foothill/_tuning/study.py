@@ -19,6 +19,7 @@ from foothill._tuning.trial import Trial
 FORMAT = 1
 MAX_BYTES = 1 << 30
 _PREFIX = "foothill-"
+_MEASUREMENT = "measurement "
 
 
 def digest(question: object) -> str:
@@ -49,7 +50,10 @@ class Study:
             if os.path.exists(place) and os.path.getsize(place) > MAX_BYTES:
                 raise _files.too_large(f"--study {place}", MAX_BYTES)
             url = sqlalchemy.URL.create("sqlite", database=place).render_as_string()
-        with self._explained():
+        # Two processes that make the tables at once would both fail.
+        is_file = place is not None and "://" not in place
+        lock = _files.locked(os.path.dirname(os.path.realpath(place or ""))) if is_file else contextlib.nullcontext()
+        with self._explained(), lock:
             if url is not None:
                 _check_tables(url)
             storage = optuna.storages.get_storage(url)
@@ -82,11 +86,13 @@ class Study:
         with self._explained():
             self._study.add_trial(optuna.trial.create_trial(state=state, value=value, user_attrs=attributes))
 
-    def measurements(self) -> dict[str, Any]:
-        """The real trials of a verification that was cut short."""
+    def measurement(self, key: str) -> dict[str, Any] | None:
+        """A real trial. The key may hold secrets, so only its digest is kept."""
         with self._explained():
-            return dict(self._study.user_attrs.get("measurements", {}))
+            kept = self._study.user_attrs
+            found: dict[str, Any] | None = kept.get(_MEASUREMENT + digest(key)) or kept.get("measurements", {}).get(key)
+            return found
 
-    def keep_measurements(self, measurements: dict[str, Any]) -> None:
+    def keep_measurement(self, key: str, record: dict[str, Any]) -> None:
         with self._explained():
-            self._study.set_user_attr("measurements", measurements)
+            self._study.set_user_attr(_MEASUREMENT + digest(key), record)

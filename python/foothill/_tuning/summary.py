@@ -1,7 +1,6 @@
 """A tuning as text."""
 
 import json
-import textwrap
 from collections.abc import Sequence
 
 from foothill._files import Json
@@ -36,11 +35,17 @@ def _verification(document: Json) -> list[str]:
     for check in document["verification"]:
         measured = check["measured"]
         verdict = "failed" if not measured else "within the bounds" if measured["meets_bounds"] else "out of bounds"
+        age = "; measured earlier, and kept in the study" * check["from_study"]
         rows = [[kind, *_figures(check[kind])] for kind in ("predicted", "measured", "recalibrated") if check[kind]]
-        lines += [f"  {check['label']}: {verdict}", *(f"  {line}" for line in table([["", *_FIGURES.values()], *rows]))]
+        lines += [
+            f"  {check['label']}: {verdict}{age}",
+            *(f"  {line}" for line in table([["", *_FIGURES.values()], *rows])),
+        ]
         if check["error"]:
-            log = "".join(each if each.isprintable() or each == "\n" else " " for each in check["log_tail"])
-            lines += [f"    {check['error']}", *(f"    | {line}" for line in log.splitlines()[-_LOG_LINES:])]
+            lines += [
+                f"    {check['error']}",
+                *(f"    | {line}" for line in check["log_tail"].splitlines()[-_LOG_LINES:]),
+            ]
     if document["recalibration"]:
         lines.append("What follows was searched again with the simulator fitted to them.")
     return [*lines, ""]
@@ -70,7 +75,7 @@ def summary(document: Json) -> str:
         f"Predicted: {throughput} output tokens/s, TTFT {ttft} ms, TPOT {tpot} ms",
         "",
         *(f"{name}\n{json.dumps(config, indent=2)}" for name, config in configs.items() if config),
-        textwrap.indent(document["command"], "  "),
+        document["command"],
         "",
         *_frontier(document, chosen),
         "",

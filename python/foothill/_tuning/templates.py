@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from foothill._errors import InputError
-from foothill._serving.shell import ASSIGNMENT, split_words
 from foothill._tuning.process import TrialFailed
+from foothill._tuning.words import ASSIGNMENT, split_words
 
 _PLACE = re.compile(r"\$\{(?P<braced>\w+)\}|\$(?P<bare>\w+)|\{(?P<own>[A-Za-z_][\w.]*)\}")
 _SHELL_WORD = re.compile(r"\d?>.*|[<|&;]+")

@@ -8,12 +8,14 @@ from typing import Any
 
 from typing_extensions import Unpack
 
-from foothill import _files
+from foothill import _files, _terminal
 from foothill._calibration import store
 from foothill._errors import InputError
 from foothill._files import Json
+from foothill._serving.calibration import fit_with_earlier
 from foothill._serving.diagnosis import note
-from foothill._serving.fits import Fit, read_fits, write_fits
+from foothill._serving.fits import read_fits, text_of
+from foothill._serving.kept_runs import evidence_of
 from foothill._serving.options import Options
 from foothill._tuning import result_table, verification
 from foothill._tuning.answer import answer
@@ -44,7 +46,7 @@ class _Means:
 
     def announce(self, text: str) -> None:
         if self.progress:
-            print(text, file=sys.stderr)
+            _terminal.show(text, sys.stderr)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,6 +108,7 @@ def tune(
     if save_calibration is not None:
         _files.check_folder(save_calibration, "--save-calibration")
         read_fits(save_calibration)
+        _kernels_for(save_calibration, question.calibration)
     rig = Rig.of(server_command, benchmark_command, server_url, start_timeout, load_timeout, vendor)
 
     if verify and rig.starts_one_server and isinstance(question.space, Layouts):
@@ -118,7 +121,7 @@ def tune(
         outcome = verification.verify(found.results, verify, rig, question, found.study, means.announce)
         if outcome.fits:
             if save_calibration is not None:
-                _save(save_calibration, outcome.fits, question.calibration)
+                _save(save_calibration, outcome, question.calibration)
             # These are now the only fits, so every layout is ranked with the same constants.
             simulator = dataclasses.replace(question.simulator, fits=outcome.fits)
             found, document = _search(dataclasses.replace(question, simulator=simulator), means)
@@ -167,8 +170,25 @@ def _search(question: Question, means: _Means, least_finalists: int = 0) -> tupl
     return found, document | {"screened": screened, "resumed_trials": resumed + found.resumed}
 
 
-def _save(folder: str, fits: Sequence[Fit], calibration: str | None) -> None:
-    """With the kernel times that the fits rest on."""
-    write_fits(folder, fits)
-    if calibration is not None and (kernels := store.load(calibration)) and not Path(folder, store.KERNELS).exists():
-        store.save(kernels, folder)
+def _kernels_for(folder: str, calibration: str | None) -> str | None:
+    """The text of the kernel times that new fits rest on, if the folder lacks them."""
+    ours, theirs = calibration and store.load(calibration), store.load_if_there(folder)
+    texts = [store.text_of(each) if each else None for each in (ours, theirs)]
+    if texts[0] != texts[1] and (theirs or read_fits(folder)):
+        raise InputError(f"--save-calibration {folder}: it has other kernel times; give it as --calibration too")
+    return None if theirs else texts[0]
+
+
+def _save(folder: str, outcome: verification.Verification, calibration: str | None) -> None:
+    """A deployment that the folder has runs of is fitted to those as well."""
+    with _files.changing(folder):
+        kernels, earlier = _kernels_for(folder, calibration), read_fits(folder)
+        known = {fit.subject: fit for fit in earlier}
+        fits = {
+            fit.subject: fit.model_copy(update={"evidence": evidence_of(outcome.runs[fit.subject])})
+            for fit in outcome.fits
+        }
+        again = {subject: runs for subject, runs in outcome.runs.items() if subject in known}
+        fits |= {subject: fit for subject, (fit, _) in fit_with_earlier(again, earlier, calibration, folder).items()}
+        texts = {store.KERNELS: kernels, store.SERVING: text_of(list((known | fits).values()))}
+        _files.replace_together({str(Path(folder, name)): text for name, text in texts.items() if text})

@@ -12,7 +12,7 @@ import pydantic
 
 from foothill import _files
 from foothill._errors import InputError
-from foothill._serving import mindie_config, shell, vllm_command
+from foothill._serving import mindie_config, vllm_command
 from foothill._serving.settings import Given, make_settings
 from foothill._serving.simulator import Simulator
 from foothill._tuning import vendor_fields
@@ -21,6 +21,7 @@ from foothill._tuning.goal import MOST_CONCURRENCY, Bound, Dial
 from foothill._tuning.recipe import MINDIE_VARIABLES
 from foothill._tuning.space import Candidate, Dimension, Space
 from foothill._tuning.vendor_fields import Field, Table
+from foothill._tuning.words import VARIABLE, expand, split_words
 
 _LOAD_FIELDS = {"CONCURRENCY": "concurrency", "REQUESTRATE": "rate"}
 _VLLM_FIELDS = {"MAX_NUM_BATCHED_TOKENS": "--max-num-batched-tokens", "MAX_NUM_SEQS": "--max-num-seqs"}
@@ -30,6 +31,7 @@ _IGNORED = {
     *("theory_guided_enable", "scaling_coefficient", "mem_coefficient"),
     *("data_storage", "output", "service", "kubectl", "latency_model"),
 }
+_PLACES = re.compile(r"(path|dir|name)$")  # of the vendor's own files and processes
 _MOST_TRIALS = 1000
 
 Penalty = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
@@ -58,7 +60,7 @@ class _HealthCheck(Table):
     service_errors: _Errors = _Errors()
 
 
-class _File(Table, extra="allow"):
+class _File(Table):
     n_particles: Annotated[int, pydantic.Field(ge=1, le=999)] = 5
     iters: Annotated[int, pydantic.Field(ge=1, le=999)] = 10
     ttft_slo: Bound = 0.5
@@ -105,6 +107,10 @@ class VendorConfig:
 
     def notes(self) -> list[str]:
         unknown = sorted((self.file.model_extra or {}).keys() - _IGNORED)
+        tables: dict[str, Table] = {self.engine: self._tool, f"{self.engine}.command": self._tool.command}
+        tables |= {f"the field {field.name}": field for field in self._tool.target_field}
+        for where, table in tables.items():
+            unknown += [f"{key} in {where}" for key in table.model_extra or {} if not _PLACES.search(key)]
         return [f"{self.path} has keys that foothill does not know: {', '.join(unknown)}."] if unknown else []
 
     def trials(self) -> int:
@@ -155,8 +161,8 @@ class VendorConfig:
         named = {"--host": command.host, "--port": command.port, "--served-model-name": command.served_model_name}
         named |= {flag: f"${name}" for name, flag in _VLLM_FIELDS.items() if name in values}
         words = [word for flag, value in named.items() if value for word in (flag, value)]
-        words = shell.expand(words + shell.split_words(command.others, self.path), values, self.path)
-        return vllm_command.read_arguments([command.model, *words], self.path)
+        words = expand(words + split_words(command.others, self.path), values, self.path)
+        return vllm_command.read_server([command.model, *words], self.path).given
 
     def base(self, given: Given) -> Given:
         """What the file says of the server, under what the user's options say."""
@@ -166,7 +172,9 @@ class VendorConfig:
         if self.engine == "vllm":
             own = self._command(self._start_values)
         else:
-            own = mindie_config.read_config(str(path)) if os.path.isfile(path) else Given({"engine": "mindie"})
+            notes = [f"{path} is not here, so MindIE's defaults are taken; see --mindie-config."]
+            missing = Given({"engine": "mindie"}, notes=notes if self._tool.config_path else [])
+            own = mindie_config.read_config(str(path)) if os.path.isfile(path) else missing
         return dataclasses.replace(own, values=own.values | given.values, flags=given.flags)
 
     def space(self, model: str, base: Given, simulator: Simulator, cards: int | None) -> tuple[Space, list[str]]:
@@ -195,7 +203,7 @@ class VendorConfig:
 
         def build(choice: dict[str, Any]) -> Candidate:
             values = vendor_fields.resolve(self.fields, choice)
-            given = read(values)
+            given = dataclasses.replace(read(values), exports=base.exports, sourced=base.sourced)
             changed = {
                 name: given.values.get(name)
                 for name in before.keys() | given.values.keys()
@@ -231,5 +239,5 @@ class VendorConfig:
         return Space(dimensions, build, [tuple(start)]), inert
 
     def _is_an_argument(self, name: str) -> bool:
-        used = {braced or bare for braced, _, bare in shell.VARIABLE.findall(self._tool.command.others)}
+        used = {braced or bare for braced, _, bare in VARIABLE.findall(self._tool.command.others)}
         return self.engine == "vllm" and name in used | _VLLM_FIELDS.keys()

@@ -18,7 +18,7 @@ _MOST_PAIRS = 1 << 16
 _PRODUCTS = {"factories": 1, "times": 1, "ternary_factories": 2, "ternary_times": 2}  # with how many sources
 
 
-class Table(pydantic.BaseModel, coerce_numbers_to_str=True):
+class Table(pydantic.BaseModel, coerce_numbers_to_str=True, extra="allow"):
     """Of the vendor's file. Keys, and the names of types, may be in any letter case."""
 
     @pydantic.model_validator(mode="before")

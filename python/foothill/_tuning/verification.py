@@ -4,10 +4,11 @@ import dataclasses
 import json
 from collections.abc import Callable, Sequence
 
+from foothill import _secrets
 from foothill._files import Json
 from foothill._serving import metrics
 from foothill._serving.calibration import fit_runs
-from foothill._serving.fits import Fit
+from foothill._serving.fits import Fit, Subject
 from foothill._serving.fitting import Observation
 from foothill._serving.runs import Setup, in_columns
 from foothill._serving.workload import Requests, make_load, make_requests
@@ -17,7 +18,7 @@ from foothill._tuning.question import Question
 from foothill._tuning.recipe import recipes
 from foothill._tuning.rig import Rig
 from foothill._tuning.search import Result, distinct_best
-from foothill._tuning.study import Study
+from foothill._tuning.study import Study, digest
 
 _SAME_LENGTHS = 0.1
 
@@ -27,6 +28,7 @@ class Verification:
     checks: list[Json]  # the best as measured first
     fits: list[Fit]  # the same constants, for each deployment that was measured
     errors: Json | None  # of the simulator on these runs, before the fit and after
+    runs: dict[Subject, list[Observation]]
 
 
 def _brief(figures: Json, bounds: Bounds) -> Json:
@@ -57,7 +59,6 @@ def verify(
     announce: Callable[[str], None],
 ) -> Verification:
     model, simulator, goal = question.model, question.simulator, question.goal
-    kept = study.measurements()
     chosen = distinct_best(results, count)
     checks, observed = [], []
     for number, result in enumerate(chosen, 1):
@@ -65,20 +66,22 @@ def verify(
         assert point is not None
         requests = goal.requests(point.level)
         key = json.dumps([candidate.key, point.level, repr(rig)])
-        record = kept.get(key)
-        if record is None:
+        made = recipes(model, candidate, simulator, requests.longest)
+        commands = digest([repr(made), rig.scripts()])
+        record = dict(study.measurement(key) or {})
+        if not (is_kept := bool(record) and record.pop("commands", commands) == commands):
             announce(f"Real trial {number} of {len(chosen)}: {candidate.label}")
             settings = simulator.complete(candidate.settings, requests.longest)
-            record = rig.measure(
-                model, settings, candidate, recipes(model, candidate, simulator, requests.longest), requests
-            )
+            record = rig.measure(model, settings, candidate, made, requests)
             if record["error"] is None:
-                study.keep_measurements(kept := kept | {key: record})
+                study.keep_measurement(key, record | {"commands": commands})
         measured, predicted = record["measured"], entry(candidate, point, goal)
         checks.append(
             {
                 **{name: predicted.pop(name) for name in ("label", "settings", "load")},
                 **record,
+                "command": record["command"] and _secrets.in_words(record["command"]),
+                "from_study": is_kept,
                 "predicted": predicted,
                 "measured": measured and _brief(measured, goal.bounds),
                 "recalibrated": None,
@@ -87,7 +90,6 @@ def verify(
         if measured and not measured["failed"]:
             setup = Setup(simulator, candidate.settings, _as_served(requests, measured))
             observed.append((checks[-1], Observation(setup, in_columns(measured))))
-    study.keep_measurements({})
 
     def rank(check: Json) -> tuple[bool, float]:
         measured = check["measured"] or {"meets_bounds": False, "output_throughput": 0}
@@ -95,11 +97,15 @@ def verify(
 
     checks.sort(key=rank, reverse=True)
     if not observed:
-        return Verification(checks, [], None)
+        return Verification(checks, [], None, {})
     announce("Fitting the simulator to the real trials")
     subjects = list(dict.fromkeys(simulator.subject(each.setup.settings) for _, each in observed))
     fit, errors = fit_runs(subjects[0], [each for _, each in observed], simulator.fits)
+    runs = {
+        subject: [each for _, each in observed if simulator.subject(each.setup.settings) == subject]
+        for subject in subjects
+    }
     for check, each in observed:
         run = simulator.run(each.setup.settings, each.setup.requests, fit.constants)
         check["recalibrated"] = _brief(metrics.summarise(metrics.timings_of(run)), goal.bounds)
-    return Verification(checks, [fit.model_copy(update={"subject": subject}) for subject in subjects], errors)
+    return Verification(checks, [fit.model_copy(update={"subject": subject}) for subject in subjects], errors, runs)

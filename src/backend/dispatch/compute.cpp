@@ -2,6 +2,7 @@
 
 #include "backend/dispatch/describe.h"
 #include "backend/dispatch/skip.h"
+#include "backend/dispatch/widen.h"
 #include "backend/runtime/contents.h"
 #include "backend/runtime/generator.h"
 
@@ -18,70 +19,21 @@ void call(const Plan& plan, Stack& stack) {
       .redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
 }
 
-// fp16 or bf16, if every floating tensor has that type. Mixtures are left for the kernel to judge.
-std::optional<at::ScalarType> half_type(const Stack& stack) {
-  std::optional<at::ScalarType> common;
-  bool mixed = false;
-  for (const c10::IValue& value : stack) {
-    each_tensor(value, [&](const at::Tensor& tensor) {
-      if (!tensor.is_floating_point() || tensor.unsafeGetTensorImpl()->is_wrapped_number()) return;
-      mixed |= common && *common != tensor.scalar_type();
-      common = tensor.scalar_type();
-    });
-  }
-  return !mixed && (common == at::kHalf || common == at::kBFloat16) ? common : std::nullopt;
-}
-
-// Below this, the conversions would cost more than the slow kernel does.
-bool worth_widening(const Stack& stack) {
-  constexpr std::int64_t kElements = 1024;
-  return std::any_of(stack.begin(), stack.end(), [](const c10::IValue& value) {
-    return value.isTensor() && value.toTensor().numel() >= kElements;
-  });
-}
-
-// Computes in fp32 and rounds once, which is also what the device's units do.
-void call_widened(const Plan& plan, Stack& stack, at::ScalarType half) {
-  std::vector<std::pair<at::Tensor, at::Tensor>> written;
-  for (std::size_t position = 0; position < stack.size(); ++position) {
-    map_tensors(stack[position], [&](const at::Tensor& tensor) {
-      if (tensor.scalar_type() != half) return tensor;
-      at::Tensor wide = tensor.to(at::kFloat);
-      if (plan.arguments[position].use != Use::read) written.emplace_back(tensor, wide);
-      return wide;
-    });
-  }
-  call(plan, stack);
-  for (const auto& [narrow, wide] : written) narrow.resize_(wide.sizes()).copy_(wide);
-  for (c10::IValue& result : stack) {
-    map_tensors(result, [&](const at::Tensor& tensor) {
-      for (const auto& [narrow, wide] : written) {
-        if (wide.is_same(tensor)) return narrow;
-      }
-      return tensor.scalar_type() == at::kFloat ? tensor.to(half) : tensor;
-    });
-  }
-}
-
 void call_suitably(const Plan& plan, Stack& stack) {
-  const auto half = plan.native && !plan.substitute ? half_type(stack) : std::nullopt;
-  if (!half) return call(plan, stack);
-  if (plan.slow_in_half && worth_widening(stack)) return call_widened(plan, stack, *half);
-  // The device is made for half precision; some CPU kernels are not.
-  Stack arguments = stack;
-  try {
-    call(plan, stack);
-  } catch (const c10::Error& error) {
-    if (error.msg().find("not implemented for '") == std::string::npos) throw;
-    stack = std::move(arguments);
-    call_widened(plan, stack, *half);
-  }
+  (plan.native || plan.sums_in_half) && !plan.substitute ? call_rounding_once(plan, stack, call) : call(plan, stack);
 }
 
 void narrow_footprint(const at::Tensor& pattern, const at::Tensor& offsets) {
   const at::Tensor flat = offsets.to(at::kLong).contiguous();
   if (skips_values() && is_absent(content_of(flat))) return;
   touches_only(pattern, {flat.const_data_ptr<std::int64_t>(), static_cast<std::size_t>(flat.numel())});
+}
+
+void note_write(const at::Tensor& argument) {
+  if (running_launch == nullptr) return;
+  for (Operand& operand : running_launch->operands) {
+    if (operand.footprint == footprint_of(argument)) operand.use = Use::update;
+  }
 }
 
 }  // namespace
@@ -139,6 +91,7 @@ void compute(const Plan& plan, Stack& stack) {
 
 TORCH_LIBRARY_FRAGMENT(foothill, library) {
   library.def("touches_only", torch::dispatch(c10::DispatchKey::CPU, TORCH_FN(narrow_footprint)));
+  library.def("overwrites", torch::dispatch(c10::DispatchKey::CPU, TORCH_FN(note_write)));
 }
 
 }  // namespace foothill

@@ -9,6 +9,7 @@
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/site.h"
+#include "machine/raw_access.h"
 
 namespace foothill {
 namespace {
@@ -62,7 +63,12 @@ bool has_pinned_tensor(Arguments arguments) {
   return found;
 }
 
-void inspect(const c10::OperatorHandle& handle, Arguments arguments) {
+// An operator that has been checked as a whole. While it runs, its pinned operands do not fault.
+struct Inspected final : at::ObserverContext {
+  std::optional<PinnedHold> hold;
+};
+
+void inspect(const c10::OperatorHandle& handle, Arguments arguments, Inspected& inspected) {
   bool device = false;
   bool ordinary = true;
   for (const c10::IValue& value : arguments) {
@@ -79,6 +85,7 @@ void inspect(const c10::OperatorHandle& handle, Arguments arguments) {
   if (arguments.size() != plan.arguments.size()) return;
   Launch access{.op = plan.op, .stream = kHost, .site = here().site};
   add_arguments(access, plan, arguments);
+  inspected.hold.emplace(machine(), access);
   if (!device && !access.operands.empty() && access.operands[0].place == Place::pinned) {
     const KernelScope scope(current_device());
     add_picks(access, plan, arguments);
@@ -102,25 +109,21 @@ std::unique_ptr<at::ObserverContext> before_operator(const at::RecordFunction& f
   const auto name = function.operator_name();
   const auto handle = name ? c10::Dispatcher::singleton().findSchema(*name) : std::nullopt;
   if (!handle) return nullptr;
+  auto inspected = std::make_unique<Inspected>();
   try {
-    inspect(*handle, arguments);
+    inspect(*handle, arguments, *inspected);
   } catch (const c10::Error&) {
     return nullptr;  // bad arguments, which the operator itself is about to report
   }
   if (!is_launch(*handle)) return nullptr;
   ++inspected_depth;
-  return std::make_unique<OpenRange>();
+  return inspected;
 }
 
 void after_operator(const at::RecordFunction& /*function*/, at::ObserverContext* context) {
-  if (context != nullptr) --inspected_depth;
-}
-
-bool handle_fault(Address address, bool writes) {
-  if (!machine()->pinned.find(address)) return false;
-  const Site site = here().site;
-  machine()->pinned.fault(address, writes, site);
-  return true;
+  if (context == nullptr) return;
+  static_cast<Inspected*>(context)->hold.reset();
+  --inspected_depth;
 }
 
 }  // namespace
@@ -131,11 +134,11 @@ void register_observers() {
                                             .needsInputs(true)
                                             .scopes({at::RecordScope::FUNCTION}));
   at::disableCallback(host_observer);
-  on_fault(handle_fault);
+  watch_raw_accesses(machine(), [] { return here().site; });
 }
 
 void observe_host_accesses() {
-  if (machine().checking()) still_in_flight();
+  if (machine().checking() && still_in_flight()) watch_system_calls();
 }
 
 }  // namespace foothill

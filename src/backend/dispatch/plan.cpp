@@ -31,8 +31,19 @@ constexpr std::string_view kUpdatesStatistics =
     "native_batch_norm _native_batch_norm_legit batch_norm_update_stats batch_norm_gather_stats*";
 constexpr std::string_view kSlowInHalf =
     "mm addmm bmm baddbmm addbmm mv addmv _addmm_activation _grouped_mm _trilinear _euclidean_dist "
-    "convolution _convolution convolution_backward conv_tbc slow_conv* _slow_conv* pow "
+    "convolution _convolution convolution_backward "
     "_native_multi_head_attention _transformer_encoder_layer_fwd";
+// These keep a sum, a coordinate or a step of their formula in half precision, as most backward kernels do too.
+// tests/backend/test_half_precision.py finds them.
+constexpr std::string_view kSumsInHalf =
+    "index_add index_reduce index_put _index_put_impl _unsafe_index_put put _unsafe_masked_index_put_accumulate "
+    "scatter_add scatter_reduce segment_reduce prod cumprod histogram* _histogram* _trilinear linalg_matrix_exp "
+    "_embedding_bag _embedding_bag_forward_only grid_sampler* affine_grid_generator upsample_linear* upsample_bi* "
+    "upsample_tri* _upsample_bi* avg_pool* _adaptive_avg_pool* adaptive_avg_pool* fractional_max_pool* col2im "
+    "slow_conv* _slow_conv* conv_tbc nll_loss* _ctc_loss binary_cross_entropy* soft_margin_loss multi_margin_loss "
+    "multilabel_margin_loss* mse_loss smooth_l1_loss huber_loss polygamma pow _foreach_addc* _foreach_lerp";
+// These backward kernels are right, and large enough to be worth leaving alone.
+constexpr std::string_view kRightBackwards = "_softmax* _log_softmax* _scaled_dot* _flash* _efficient* select* slice*";
 // Arguments that the device takes from the host.
 constexpr std::string_view kHostArguments = "input_lengths target_lengths lengths";
 
@@ -113,6 +124,9 @@ Plan make_plan(const c10::OperatorHandle& handle) {
                                          : std::vector{&rule("cpu-fallback")};
   plan.runnable = plan.substitute || handle.hasComputedKernelForDispatchKey(DispatchKey::CPU);
   plan.slow_in_half = listed(kSlowInHalf, base);
+  const bool is_backward = base.find("_backward") != std::string_view::npos && !listed(kRightBackwards, base);
+  plan.sums_in_half = listed(kSumsInHalf, base) || (is_backward && !handle.hasTag(at::Tag::pointwise)) ||
+                      has_argument(schema, "rounding_mode") || name.starts_with("torch_nn::");
   plan.mutates = schema.is_mutable();
   plan.bumps_versions = plan.fused || base.starts_with("_foreach");
   plan.formats = name == "aten::clone";

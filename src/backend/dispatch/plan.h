@@ -43,6 +43,7 @@ struct Plan {
   bool fused = false;         // one of the vendor's own
   bool runnable = false;      // on the CPU
   bool slow_in_half = false;  // on the CPU
+  bool sums_in_half = false;  // likewise, or rounds to half between its steps
   bool mutates = false;
   bool bumps_versions = false;
   bool formats = false;  // its arguments are a tensor and a memory format

@@ -18,8 +18,8 @@ std::tuple<Tensor, Tensor> dropout(const Tensor& input, double probability, std:
 }
 
 Tensor histogram(const Tensor& input, std::int64_t bins, const Scalar& low, const Scalar& high) {
-  if (input.is_floating_point()) return at::histc(input, bins, low, high);
-  return at::histc(input.to(at::kDouble), bins, low, high).to(input.scalar_type());
+  return at::histc(input.is_floating_point() ? widen(input) : input.to(at::kDouble), bins, low, high)
+      .to(input.scalar_type());
 }
 
 Tensor mm_as(const Tensor& left, const Tensor& right, ScalarType type) {

@@ -1,6 +1,7 @@
 #include "backend/runtime/autograd_threads.h"
 
 #include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/engine.h>
 
 #include <atomic>
 #include <future>
@@ -24,7 +25,27 @@ void run_empty_passes() {
   }
 }
 
+using torch::autograd::Engine;
+
+struct EngineQueues : Engine {
+  static auto& of(Engine& engine) { return engine.*&EngineQueues::device_ready_queues_; }
+};
+
 }  // namespace
+
+void add_autograd_threads() {
+  Engine& engine = Engine::get_default_engine();
+  try {
+    engine.initialize_device_threads_pool();
+  } catch (const c10::Error&) {
+    return;  // after a fork; backward() will say so itself
+  }
+  auto& queues = EngineQueues::of(engine);
+  for (int device = static_cast<int>(queues.size()); device < machine().settings().devices; ++device) {
+    const auto queue = queues.emplace_back(std::make_shared<torch::autograd::ReadyQueue>());
+    std::thread(&Engine::thread_init, &engine, device, queue, true).detach();
+  }
+}
 
 void note_backward_on(int device) { devices_used |= 1U << device; }
 

@@ -5,6 +5,9 @@
 
 namespace foothill {
 
+// PyTorch makes a thread for each device at the process's first backward(), which may have come before the device did.
+void add_autograd_threads();
+
 void note_backward_on(int device);
 
 // Waits until those threads have let go of every earlier pass. Call it without the GIL.

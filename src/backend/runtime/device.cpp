@@ -17,6 +17,7 @@ std::atomic<bool> in_use{false};
 bool bad_fork = false;
 std::atomic<SyncDebug> sync_debug_mode{SyncDebug::allow};
 void (*device_sync_hook)() = nullptr;
+void (*first_use_hook)() = nullptr;
 
 thread_local int device_index = 0;
 thread_local std::array<int, kMaxDevices> stream_indices{};
@@ -41,8 +42,10 @@ void initialize() {
               "Cannot re-initialize NPU in forked subprocess. To use NPU with multiprocessing, you must use the "
               "'spawn' start method");
   TORCH_CHECK(machine().settings().devices > 0, "No NPU is visible; see ASCEND_RT_VISIBLE_DEVICES");
-  in_use.store(true, std::memory_order_relaxed);
+  if (!in_use.load(std::memory_order_relaxed) && !in_use.exchange(true) && first_use_hook != nullptr) first_use_hook();
 }
+
+void before_first_use(void (*hook)()) { first_use_hook = hook; }
 
 bool initialized() { return in_use && !bad_fork; }
 

@@ -16,6 +16,8 @@ void attach(SharedMachine& machine);
 
 // Marks the device as in use. Throws in a child forked after that.
 void initialize();
+// Runs at the first initialize().
+void before_first_use(void (*hook)());
 bool initialized();
 bool in_bad_fork();
 

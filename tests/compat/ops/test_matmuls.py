@@ -145,3 +145,48 @@ def test_bad_group_list_raises(ends):
         torch_npu.npu_grouped_matmul(
             [torch.ones(4, 2).npu()], [torch.ones(2, 2, 2).npu()], group_list=torch.tensor(ends).npu(), group_type=0
         )
+
+
+def w4a8_layer(experts, groups):
+    """The packed weight and scale, and what they stand for."""
+    weight, scale = int8(experts, 64, 16, limit=8), torch.rand(experts, groups, 16) + 0.5
+    return pack(weight), scale.view(torch.int32).long(), weight.double() * scale.repeat_interleave(64 // groups, 1)
+
+
+@given(m=SIZES, dtype=HALVES, groups=st.sampled_from([1, 2, 4]), column=FLAG, cancelled=FLAG)
+def test_int8_by_int4(m, dtype, groups, column, cancelled):
+    x, per_token = int8(2 * m, 64), torch.rand(2 * m) / 100
+    weight, scale, real = w4a8_layer(2, groups)
+    shift = 8 * real.sum(1).float() if cancelled else None
+    exact = ((x.double() - (0 if cancelled else 8)).view(2, m, 64) @ real).flatten(0, 1) * per_token[:, None]
+    (grouped,) = torch_npu.npu_grouped_matmul(
+        [x.npu()],
+        [weight.npu()],
+        scale=[scale.npu()],
+        bias=[shift.npu()] if cancelled else None,
+        per_token_scale=[(per_token[:, None] if column else per_token).npu()],
+        group_list=torch.tensor([m, 2 * m]).npu(),
+        group_type=0,
+        split_item=2,
+        output_dtype=dtype,
+    )
+    single = torch_npu.npu_quant_matmul(
+        *map(device, (x[:m], weight[0], scale[0])),
+        offset=shift[0].npu() if cancelled else None,
+        pertoken_scale=per_token[:m, None].npu(),
+        output_dtype=dtype,
+        group_sizes=[0, 0, 64 // groups] if column else None,
+    )
+    assert_accurate(grouped, exact)
+    assert_accurate(single, exact[:m])
+
+
+def test_int8_by_int4_overwrites_its_input(watch):
+    x, (weight, scale, _) = int8(4, 64).npu(), w4a8_layer(1, 1)
+    weight, scale, side = weight[0].npu(), scale[0].npu(), torch.npu.Stream()
+    side.wait_stream(torch.npu.current_stream())
+    with torch.npu.stream(side):
+        x.sum()
+    torch_npu.npu_quant_matmul(x, weight, scale, output_dtype=torch.float16)
+    torch.npu.synchronize()
+    assert [race["kind"] for race in watch.findings().races] == ["write-after-read"]

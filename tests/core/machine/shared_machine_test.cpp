@@ -42,26 +42,32 @@ TEST(SharedMachine, ThreadsRaceOnlyWhereTheyShareBytes) {
   EXPECT_NE(record_of(*machine.lock(), true).find("\"kind\":\"read-after-write\""), std::string::npos);
 }
 
-TEST(SharedMachine, RefilledUploadIsFoundByItsChecksum) {
+TEST(SharedMachine, OnlyTheBytesOfACopyInFlightAreBusy) {
   SharedMachine machine(settings_for_tests());
   machine.observe(true, true);
   const Address start = machine->pinned.allocate(64, kNoSite);
-  std::fill_n(pointer_to(start), 64, 0);
   Operand source;
   source.place = Place::pinned;
   source.footprint = {start + 8, 16};
   source.allocation = machine->pinned.find(start).value_or(Allocation{});
   const Launch upload = launch_of(*machine.lock(), {0, 1}, {source});
 
-  for (const int offset : {0, 8}) {
-    {
-      const PinnedHold hold(machine, upload);
-      machine->submit(upload);
-    }
-    *pointer_to(start + offset) = 1;
-    machine->synchronize_device(0, kNoSite);
-    EXPECT_EQ(race_count(*machine.lock()), offset / 8);
-  }
+  machine->submit(upload);
+  EXPECT_FALSE(machine->pinned.is_busy({start, 8}, true));
+  EXPECT_FALSE(machine->pinned.is_busy({start, 64}, false));
+  EXPECT_TRUE(machine->pinned.is_busy({start, 9}, true));
+  machine->synchronize(Stream{0, 2}, kNoSite);
+  EXPECT_TRUE(machine.has_copies_in_flight());
+  machine->synchronize_device(0, kNoSite);
+  EXPECT_FALSE(machine.has_copies_in_flight());
+
+  machine->submit(upload);
+  machine->pinned.touch({start + 23, 4}, true, kNoSite);
+  EXPECT_EQ(race_count(*machine.lock()), 1);
+  EXPECT_FALSE(machine->pinned.has_lapsed());
+  machine->submit(upload);
+  machine->pinned.unwatch({start, 1});
+  EXPECT_TRUE(machine->pinned.has_lapsed());
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from foothill._device.operators import kernels
 from foothill._device.operators.registry import dtype_of, has_values, is_known, require, unbuilt
-from torch_npu._ops.matmuls import QUANTISED_OUTPUTS, dequantised, integer_product, sized
+from torch_npu._ops.matmuls import QUANTISED_OUTPUTS, dequantised, integer_product, is_w4a8, sized, w4a8_product
 from torch_npu._ops.namespace import operator
 
 
@@ -89,6 +89,11 @@ def npu_grouped_matmul(
         scale=scale and not integers, per_token_scale=per_token_scale and not integers, offset=offset and not integers
     )
 
+    for rows in x if is_w4a8(x[0], weight[0]) else ():
+        kernels.overwrites(rows)
+    if per_token_scale and is_w4a8(x[0], weight[0]):  # it may be a column
+        per_token_scale = [each.flatten() for each in per_token_scale]
+
     def pick(tensors: list[Tensor] | None, group: int) -> Any:
         if not tensors:
             return None
@@ -98,6 +103,9 @@ def npu_grouped_matmul(
 
     def product(rows: Tensor, group: int, per_token: Tensor | None) -> Tensor:
         matrix = pick(weight, group)
+        if is_w4a8(rows, matrix):
+            unbuilt(offset=offset)
+            return w4a8_product(rows, matrix, dtype, pick(scale, group), pick(bias, group), per_token)
         if integers:
             return integer_product(
                 rows, matrix, dtype, pick(scale, group), pick(offset, group), per_token, pick(bias, group)

@@ -66,6 +66,29 @@ def integer_product(
     return saturate(values, dtype)
 
 
+def is_w4a8(x: Tensor, weight: Tensor) -> bool:
+    return x.dtype == torch.int8 and weight.dtype == torch.int32
+
+
+def w4a8_product(
+    x: Tensor, weight: Tensor, dtype: torch.dtype, scale: Tensor | None, shift: Tensor | None, per_token: Tensor | None
+) -> Tensor:
+    """The kernel splits x into nibbles, and so multiplies x - 8. Callers cancel that with `shift`."""
+    require(dtype in (torch.float16, torch.bfloat16), "int8 by int4 gives float16 or bfloat16, but not {}", dtype)
+    require(scale is not None and scale.element_size() == 8, "int8 by int4 needs an int64 scale, with fp32 bits in it")
+    assert scale is not None
+    factors, depth = torch.atleast_2d(unpack_scale(scale)[0]), x.shape[-1]
+    require(depth % factors.shape[0] == 0, "{} groups of scales do not divide a depth of {}", factors.shape[0], depth)
+    matrix = dequantised(weight, depth, factors, None, depth // factors.shape[0])
+    values = kernels.matmul(x.float() - 8, matrix, None, torch.float32)
+    if shift is not None:
+        require(shift.dtype == torch.float32, "with int4 weights the bias is float32, but it is {}", shift.dtype)
+        values += sized(shift, "the bias", values.shape[-1])
+    if per_token is not None:
+        values *= sized(per_token.flatten(), "the per-token scale", x.shape[:-1].numel()).view(*x.shape[:-1], 1)
+    return values.to(dtype)
+
+
 def dequantised(weight: Tensor, depth: int, scale: Tensor, offset: Tensor | None, group_size: int = 0) -> Tensor:
     weight = _unpacked_weight(weight, depth)
 
@@ -92,7 +115,8 @@ def dequantised(weight: Tensor, depth: int, scale: Tensor, offset: Tensor | None
 
 @operator(
     unbuilt_keywords="int? x1_dtype=None, int? x2_dtype=None, int? pertoken_scale_dtype=None, int? scale_dtype=None, "
-    "int[]? group_sizes=None, Tensor? y_scale=None"
+    "Tensor? y_scale=None",
+    retyped={"group_sizes": "int[]?"},
 )
 def npu_quant_matmul(
     x1: Tensor,
@@ -103,9 +127,19 @@ def npu_quant_matmul(
     pertoken_scale: Tensor | None = None,
     bias: Tensor | None = None,
     output_dtype: int | None = None,
+    group_sizes: Sequence[int] | None = None,
 ) -> Tensor:
     dtype = dtype_of(output_dtype, torch.int8, QUANTISED_OUTPUTS, "output_dtype")
-    return integer_product(x1, x2, dtype, scale, offset, pertoken_scale, bias)
+    if not is_w4a8(x1, x2):
+        unbuilt(group_sizes=group_sizes is not None)
+        return integer_product(x1, x2, dtype, scale, offset, pertoken_scale, bias)
+    unbuilt(bias=bias is not None)
+    require(scale.dim() == 2, "int8 by int4 needs a scale of [groups, columns], but it has shape {}", scale.shape)
+    size = x1.shape[-1] // scale.shape[0]
+    fits = group_sizes is None or (len(group_sizes) == 3 and max(group_sizes[:2]) <= 1 and group_sizes[2] in (0, size))
+    require(fits, "group_sizes must be [0, 0, {}] for this scale, but is {}", size, group_sizes)
+    kernels.overwrites(x1)
+    return w4a8_product(x1, x2, dtype, scale, offset, pertoken_scale)
 
 
 @operator()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, GraphModule, Node
 
-from foothill._device import backend
+from foothill._device import backend, machine
 from foothill._device.fusion.nodes import escapes, is_view, value
 
 
@@ -66,11 +66,12 @@ class Frozen:
         module.graph.eliminate_dead_code()
 
     def _results(self, weights: Sequence[Tensor]) -> list[Tensor]:
-        if backend.capturing() or any(weight.is_inference() for weight in weights):  # no values yet, or no versions
+        # A capture has no values yet, and only the device sees every write: `weight.data += 1` bumps no version.
+        if backend.capturing() or any(weight.device.type != "npu" for weight in weights):
             return list(self._compute(*weights))
         # One graph serves every block of a kind. Results are not shared between streams, which nothing orders.
         key = *map(id, weights), torch.accelerator.current_stream().stream_id
-        stamp = [(weight._version, weight.data_ptr()) for weight in weights]
+        stamp = [(machine.version_of(weight.data_ptr()), weight.data_ptr()) for weight in weights]
         if key not in self._known:
             for weight in weights:
                 weakref.finalize(weight, self._known.pop, key, None)

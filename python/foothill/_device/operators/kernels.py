@@ -13,6 +13,12 @@ native: Any = torch.ops.foothill
 FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 
 
+def overwrites(argument: Tensor) -> None:
+    """The device's kernel uses it as scratch space, whatever its schema says. The race check is told."""
+    if has_values(argument):
+        native.overwrites(argument)
+
+
 def matmul(left: Tensor, right: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Tensor:
     """Batch dimensions broadcast."""
     require(
