@@ -1,4 +1,4 @@
-"""Where the parts of foothill that are not on sys.path live, in a wheel and in a checkout.
+"""Where the parts of foothill that are not on sys.path are found, in a wheel and in a checkout.
 
 PYTEST_DONT_REWRITE
 """
@@ -10,3 +10,4 @@ _BUNDLED = os.path.join(PACKAGE, "_bundled")
 ROOT = _BUNDLED if os.path.isdir(os.path.join(_BUNDLED, "src")) else os.path.dirname(os.path.dirname(PACKAGE))
 COMPAT = os.path.join(ROOT, "python", "compat")
 PROGRAMS = os.path.join(PACKAGE, "_bin")
+RECORDING = "_FOOTHILL_RECORDING"  # the variable that says where a run collects its records

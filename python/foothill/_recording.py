@@ -6,7 +6,7 @@ import json
 import os
 import sys
 
-from foothill._switch import RECORDING
+from foothill._layout import RECORDING
 
 TRACE_LIMIT = 250_000  # launches of one process
 

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 VARIABLE = "FOOTHILL"
 FORCE = "force"  # what `foothill run` and `pytest --foothill` set: on, even over the vendor's own packages
 
-RECORDING = "_FOOTHILL_RECORDING"
 STARTED = time.monotonic_ns()
 
 _NEED_THE_DEVICE = ("torch_npu", "torchair", "pypto", "mindiesd")
@@ -122,7 +121,7 @@ def is_on() -> bool:
 def _join_run() -> None:
     """A process that was given an environment of its own gets the run's variables from the run itself."""
     global _has_joined
-    if _has_joined or RECORDING in os.environ:
+    if _has_joined or _layout.RECORDING in os.environ:
         return
     _has_joined = True
     from foothill import _lineage
@@ -141,7 +140,7 @@ def _join_run() -> None:
 def leave_run() -> None:
     global _has_joined
     _has_joined = True
-    os.environ.pop(RECORDING, None)
+    os.environ.pop(_layout.RECORDING, None)
 
 
 class _VendorNames:

@@ -106,7 +106,6 @@ void bind_settings(py::module_& module) {
 
 void bind_machine(py::module_& module) {
   bind_settings(module);
-  module.def("claim_faults", claim_faults);
   py::class_<Redirection>(module, "Redirection")
       .def(py::init([](const std::map<std::string, Address>& addresses) {
         std::map<std::string, void*, std::less<>> functions;

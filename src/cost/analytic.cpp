@@ -28,8 +28,8 @@ constexpr double kBankStride = 32 << 10;    // bytes
 constexpr double kQueryTile = 128;          // rows that an attention task takes
 constexpr double kElementsPerCore = 1024;   // fewer are reduced by one core
 
-// Median errors on held-out measurements, by kind; a half where there are none.
-constexpr std::array kTypicalError{0.15, 0.25, 0.3, 0.15, 0.06, 0.08, 0.5, 0.04, 0.07, 0.5, 0.05, 0.08};
+// By kind: median errors on machines that the fit never saw, rounded up. See docs/accuracy.md.
+constexpr std::array kTypicalError{0.7, 0.5, 0.9, 0.7, 0.25, 0.25, 0.8, 0.2, 0.2, 0.5, 0.25, 0.25};
 constexpr double kUnbackedError = 0.5;
 
 // The longer of two things that run side by side, and a part of the shorter as it comes close.
@@ -268,7 +268,7 @@ class Fitted {
 
 Price kernel(const Work& work, const Chip& chip, const Constants& constants) {
   Price price = chip.flat ? flat(work, chip) : Fitted(work, chip, constants).price();
-  price.error = chip.flat ? kUnbackedError : kTypicalError[static_cast<std::size_t>(work.kind)];
+  price.error = std::max(chip.flat ? kUnbackedError : 0, kTypicalError[static_cast<std::size_t>(work.kind)]);
   if (work.host_bytes == 0 && work.traffic.ranks == 0) return price;
 
   const double busy = price.seconds - price.startup;

@@ -82,6 +82,14 @@ std::size_t on_items(Buffer buffer, std::size_t size, std::size_t count, FILE* f
   return kCall(buffer, size, count, file);
 }
 
+// Another handler of faults would take a harmless touch of a protected page for a crash.
+template <auto kCall, typename Result, typename... Rest>
+Result on_new_handler(int number, Rest... rest) {
+  const Result result = kCall(number, rest...);
+  if (number == SIGSEGV || number == SIGTRAP) claim_faults();
+  return result;
+}
+
 template <typename Function>
 void* erased(Function* function) {
   return reinterpret_cast<void*>(function);
@@ -108,6 +116,8 @@ std::map<std::string, void*, std::less<>> system_calls() {
       {"sendmsg", erased(on_message<sendmsg, false, const msghdr*>)},
       {"fread", erased(on_items<fread, true, void*>)},
       {"fwrite", erased(on_items<fwrite, false, const void*>)},
+      {"sigaction", erased(on_new_handler<sigaction, int, const struct sigaction*, struct sigaction*>)},
+      {"signal", erased(on_new_handler<signal, sighandler_t, sighandler_t>)},
   };
   for (const std::string name : {"pread", "pwrite", "preadv", "pwritev"}) calls[name + "64"] = calls[name];
   for (const std::string name : {"preadv", "pwritev"}) calls[name + "64v2"] = calls[name + "2"];

@@ -16,6 +16,8 @@ SAMPLES = 12
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 5e-2}
 
 UNINITIALISED = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
+# The CPU rounds the quotient to half precision before it truncates. The device computes in fp32.
+ROUNDED_ONCE = {"div.trunc_rounding"}
 EXCEPTIONS = {
     "double": "the real device gives float32 too",
     "to": "the real device gives float32 for float64 too",
@@ -69,6 +71,10 @@ def run(op, sample, device, backward):
     return [x.detach().cpu() if isinstance(x, torch.Tensor) else x for x in results]
 
 
+def widened(value):
+    return value.float() if isinstance(value, torch.Tensor) and value.is_floating_point() else value
+
+
 def compare(op, dtype):
     """Returns how many samples ran on the CPU."""
     backward = dtype == torch.float32 and op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
@@ -84,8 +90,10 @@ def compare(op, dtype):
         if op.name in UNINITIALISED:
             assert [(x.shape, x.dtype) for x in actual] == [(x.shape, x.dtype) for x in expected]
         else:
-            tolerance = TOLERANCE[dtype]
-            torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
+            close = {"rtol": TOLERANCE[dtype], "atol": TOLERANCE[dtype], "equal_nan": True}
+            if full_name(op) in ROUNDED_ONCE:
+                expected = [x.to(dtype) for x in run(op, sample.transform(widened), "cpu", backward)]
+            torch.testing.assert_close(actual, expected, **close)
     return ran
 
 

@@ -2,6 +2,7 @@
 
 import faulthandler
 import random
+import signal
 
 import numpy as np
 import pytest
@@ -129,8 +130,12 @@ def test_system_calls_on_the_other_half_of_a_double_buffer_work(watch, tmp_path)
     assert watch.findings().races == []
 
 
-def test_faulthandler_does_not_make_the_finding_fatal(watch):
-    for toggle in (faulthandler.disable, lambda: faulthandler.enable(2)):
+def test_another_handler_of_faults_does_not_make_the_finding_fatal(watch):
+    for toggle in (
+        faulthandler.disable,
+        lambda: signal.signal(signal.SIGSEGV, signal.SIG_DFL),
+        lambda: faulthandler.enable(2),
+    ):
         result = torch.ones(8, device="npu").to("cpu", non_blocking=True)
         toggle()
         assert result.numpy().sum() == 8

@@ -52,7 +52,8 @@ def test_a_worker_that_leaves_everything_behind_is_checked(tmp_path):
     write(tmp_path / "worker.py", program("work(True); print(torch.npu.get_device_name())"))
     source = """
         import subprocess, sys
-        subprocess.run(["/bin/sh", "-c", f"(/bin/sleep 0.3; {sys.executable} worker.py) &"], env={}, start_new_session=True)
+        later = f"(/bin/sleep 0.3; {sys.executable} worker.py) &"
+        subprocess.run(["/bin/sh", "-c", later], env={}, start_new_session=True)
     """
     run = run_source(tmp_path, source, "--device", "910B4")
     # On a slow machine it is not over in time, and that is said instead.

@@ -61,7 +61,8 @@ def test_published_models():
     folder = SHARED / "data/models"
     counted = dict(re.findall(r"^\|([\w.-]+)\|.*\|([\d,]{9,})\|$", (folder / "SOURCES.md").read_text(), re.MULTILINE))
     counted["Qwen3-VL-8B-Instruct"] = counted["Qwen3-8B"]
-    decoders = [name for name in counted if "model_type" in json.loads((folder / name / "config.json").read_text())]
+    configs = {path.parent.name: json.loads(path.read_text()) for path in folder.glob("*/config.json")}
+    decoders = [name for name in counted if "model_type" in configs.get(name, {})]
     assert len(decoders) >= 10
     for name in decoders:
         expected = int(counted[name].replace(",", ""))

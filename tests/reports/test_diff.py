@@ -26,7 +26,8 @@ def test_only_what_changed_is_listed_though_every_line_moved(foothill, racy, lon
     rows = {breakdown["name"]: [row["name"] for row in breakdown["rows"]] for breakdown in report["breakdowns"]}
     assert (done.status, rows["ops"]) == (0, ["aten::zero_"])
     assert [name.rpartition("  ")[2] for name in rows["lines"]] == ["row.zero_()"]
-    assert (len(report["gone_findings"]), report["new_findings"], report["notes"]) == (1, [], [])
+    assert (len(report["gone_findings"]), report["new_findings"]) == (1, [])
+    assert report["notes"] == [f"{racy / 'report.json'}: the program has a race"]
     assert "row.zero_()" in done.err
 
 

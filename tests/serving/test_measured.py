@@ -253,3 +253,46 @@ def test_three_published_runs_predict_the_others_of_their_deployment(foothill, t
     document(foothill, "calibrate", tmp_path / "seen.csv", "--out", tmp_path / "fit")
     summary = document(foothill, "compare", tmp_path / "unseen.csv", "--calibration", tmp_path / "fit")["summary"]
     assert summary["tpot"]["median_error"] < 0.1 and summary["ttft"]["median_error"] < 0.2
+
+
+def only_row(foothill, table, **cells):
+    cells = {
+        "model": "qwen3-32b",
+        "tp": 4,
+        "input_len": 99,
+        "output_len": 9,
+        "concurrency": 2,
+        "tpot_mean_ms": 40,
+    } | cells
+    table.write_text(f"{','.join(cells)}\n{','.join(map(str, cells.values()))}\n")
+    found = document(foothill, "compare", table, "--models", MODELS)
+    return found["rows"][0], found["notes"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "named"),
+    [
+        ({"cards": 2}, "cards is 2"),
+        ({"exec_mode": "warp"}, "warp"),
+        ({"model": "Qwen3-32B-Distill-Llama-1B"}, "Distill"),
+    ],
+)
+def test_a_row_that_would_be_guessed_at_is_not_predicted(foothill, table, cells, named):
+    row, _ = only_row(foothill, table, **cells)
+    assert row["predicted"] is None and named in row["reason"]
+
+
+def test_a_column_that_says_nothing_new_changes_nothing_and_an_unknown_one_is_named(foothill, table):
+    (plain, _), (more, notes) = only_row(foothill, table), only_row(foothill, table, engine="vllm", owner="team")
+    assert more["predicted"] == plain["predicted"] and "owner" in str(notes)
+
+
+def test_a_result_without_its_load_needs_to_be_told(foothill, tmp_path):
+    (tmp_path / "whole").write_text(PRINTED)
+    (tmp_path / "part").write_text(PRINTED.split("\n", 2)[2])
+    assert "--concurrency" in refusal(foothill, "calibrate", "part", "--model", QWEN, "--out", "fit")
+    whole, told = (
+        document(foothill, "compare", *more, "--model", QWEN)["rows"][0]["predicted"]
+        for more in (["whole"], ["part", "--concurrency", 4])
+    )
+    assert told == whole

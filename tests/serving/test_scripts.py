@@ -13,7 +13,7 @@ from foothill._serving.settings import make_settings
 from mutation import survives
 
 # bash itself says what each of these starts.
-SCRIPTS = r"""
+TEXT = r"""
 O=(-tp "$((1 + 1))"  # a remark
    --x 'a b')
 O+=(--max-num-seqs 4); vllm serve m "${O[@]}" ${O[1]} "${#O[@]}"
@@ -74,7 +74,8 @@ vllm serve m \
   }' $'a\tb'
 exit 0
 vllm serve late
-""".split("---\n")
+"""
+SCRIPTS = TEXT.split("---\n")
 
 
 def started(script):

@@ -102,7 +102,7 @@ def test_by_default_the_printed_command_is_run(foothill, llama, monkeypatch):
     assert check["measured"]["completed"] == 12
 
 
-def test_real_trials_outlive_an_interruption_and_no_longer(foothill, monkeypatch):
+def test_real_trials_are_kept_through_an_interruption_and_after_it(foothill, monkeypatch):
     measured = {
         "completed": 12,
         "failed": 0,
@@ -115,9 +115,9 @@ def test_real_trials_outlive_an_interruption_and_no_longer(foothill, monkeypatch
     monkeypatch.setattr(Rig, "measure", measure)
     done = foothill(*TUNE, "--verify", 2)
     assert done.status == 130 and "same command" in done.err
-    for calls in (3, 5):
-        assert len(document(foothill, *TUNE, "--verify", 2)["verification"]) == 2
-        assert measure.call_count == calls
+    for kept in ([True, False], [True, True]):
+        assert [check["from_study"] for check in document(foothill, *TUNE, "--verify", 2)["verification"]] == kept
+        assert measure.call_count == 3
 
 
 def test_a_server_that_fails_to_start(foothill, llama):
@@ -273,3 +273,39 @@ def test_prompts_share_what_the_trace_says():
     trace = Trace(np.full(2, 20), np.ones(2), None, np.array([5, 6, 5, 7]), np.array([0, 2, 4]), prefix_unit=8)
     first, second = (prompt_ids(trace, index) for index in range(2))
     assert first[:8] == second[:8] and first[8:16] != second[8:16] and len(first) == 20
+
+
+def test_a_server_ends_with_a_tuner_that_is_killed():
+    write(
+        Path("server.py"),
+        """
+        import os, time
+        if worker := os.fork():
+            open("draft", "w").write(f"{os.getpid()} {worker}")
+            os.rename("draft", "pids")
+        else:
+            os.setsid()
+        time.sleep(60)
+        """,
+    )
+    command = [*FOOTHILL, *map(str, TUNE), "--verify", "1", "--server-command", f"{PYTHON} server.py {{port}}"]
+    with subprocess.Popen(command) as tuner:
+        while not Path("pids").exists() and tuner.poll() is None:
+            time.sleep(0.05)
+        tuner.kill()
+    assert all(has_ended(int(pid)) for pid in Path("pids").read_text().split())
+
+
+def test_a_scripts_exports_are_kept_and_its_secrets_are_stored_nowhere(foothill):
+    Path("serve.sh").write_text(
+        "export HCCL_BUFFSIZE=512 HF_TOKEN=first-secret\n"
+        f'vllm serve {QWEN} --port "$PORT" --api-key second-secret --otlp-traces-endpoint http://me:third-secret@db/\n'
+    )
+    server = f"{PYTHON} -c 'import sys; sys.exit(str(sys.argv))' {{port}} --password fourth-secret"
+    more = ["--verify", 1, "--server-command", server, "--json", "out.json", "--html", "out.html", "--csv", "out.csv"]
+    done = foothill(*TUNE, "--serve-command", "serve.sh", *more)
+    command = json.loads(Path("out.json").read_text())["command"]
+    assert "HCCL_BUFFSIZE=512" in command and '"$PORT"' in command and "--api-key" in command
+    stored = [path.read_bytes() for pattern in ("out.*", "*.db") for path in Path().glob(pattern)]
+    assert len(stored) == 4
+    assert not any(b"-secret" in data for data in (*stored, done.out.encode(), done.err.encode()))

@@ -1,5 +1,6 @@
 """The commands that read real measurements."""
 
+import shlex
 from typing import Annotated
 
 import typer
@@ -38,7 +39,7 @@ def calibrate(
         from foothill._serving.calibration import summary
 
         parts.append(summary(report["serving"]))
-    outputs.deliver(report, "\n".join([*parts, *report["remarks"], f"Use it with --calibration {out}"]))
+    outputs.deliver(report, "\n".join([*parts, *report["remarks"], f"Use it with --calibration {shlex.quote(out)}"]))
 
 
 @app.command()

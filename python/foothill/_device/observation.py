@@ -1,7 +1,6 @@
 """Turning on the race check and the record, and the few hooks in Python that they need."""
 
 import atexit
-import faulthandler
 import functools
 import os
 import time
@@ -15,19 +14,13 @@ from foothill import _core, _switch, _terminal
 from foothill._recording import Recording
 
 
-def _wrap(
-    owner: Any, name: str, before: Callable[..., object] | None = None, after: Callable[[], object] | None = None
-) -> None:
+def _wrap(owner: Any, name: str, before: Callable[..., object]) -> None:
     original = getattr(owner, name)
 
     @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if before:
-            before(*args, **kwargs)
-        result = original(*args, **kwargs)
-        if after:
-            after()
-        return result
+        before(*args, **kwargs)
+        return original(*args, **kwargs)
 
     setattr(owner, name, wrapper)
 
@@ -45,9 +38,6 @@ class Observer:
         self._machine.observe(sites=True, check=True)
         # tolist() reads memory without calling an operator.
         _wrap(torch.Tensor, "tolist", before=lambda tensor: self._backend.host_reads(tensor, "Tensor.tolist"))
-        # Both replace the handler that lets a program go on after touching a protected page.
-        _wrap(faulthandler, "enable", after=_core.claim_faults)
-        _wrap(faulthandler, "disable", after=_core.claim_faults)
 
     def record_where_asked(self) -> None:
         """Leaves a record of this process and of each fork of it, however they end."""

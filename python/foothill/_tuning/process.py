@@ -16,6 +16,7 @@ from foothill import _lineage
 _TAIL_BYTES = 4000
 
 _numbers = itertools.count(1 << 29)  # no descriptor has these, as the number of a run's tag does
+_signals: list[int] = []  # one that came; Python drops its exception if that is raised inside a finalizer
 
 
 class TrialFailed(Exception):
@@ -45,9 +46,13 @@ class Process:
             except (OSError, ValueError) as error:
                 self._reaper.communicate()
                 raise TrialFailed(f"could not start {words[0]}: {getattr(error, 'strerror', error)}") from None
+        assert self._reaper.stdin
+        os.write(self._reaper.stdin.fileno(), b"%d" % self._child.pid)
 
     def status(self) -> int | None:
         """The process stays unreaped, so that its group's id cannot pass to another before stop()."""
+        if _signals:
+            _leave(_signals[0])
         ended = os.waitid(os.P_PID, self._child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         return None if ended is None else ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
 
@@ -89,19 +94,22 @@ def running(words: Sequence[str], environment: Mapping[str, str], log: Path) -> 
             process.stop()
 
 
+def _leave(number: int, _: object = None) -> NoReturn:
+    _signals[:] = [number]
+    raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
+
 @contextlib.contextmanager
 def _signals_as_exits() -> Iterator[None]:
-    """By default these would end Python at once, and leave the server behind."""
-
-    def leave(number: int, _: object) -> NoReturn:
-        raise SystemExit(128 + number)
-
-    numbers = (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
-    taken = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    """So that the block's processes have ended when foothill does."""
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main}
+    taken = [number for number, handler in before.items() if handler in (signal.SIG_DFL, signal.default_int_handler)]
     for number in taken:
-        signal.signal(number, leave)
+        signal.signal(number, _leave)
     try:
         yield
     finally:
+        _signals.clear()
         for number in taken:
-            signal.signal(number, signal.SIG_DFL)
+            signal.signal(number, before[number])

@@ -1,27 +1,37 @@
 """A program that waits for the end of its input, and then ends the processes that carry a tag.
 
-Its input ends when the process that started it closes it, or dies in whatever way.
+Its input is the id of the first of them. It ends when the writer closes it, or dies in whatever way.
 """
 
 import contextlib
 import signal
 import sys
+import time
 
 import psutil
 
 from foothill import _lineage
 
-_GRACE_SECONDS = 30  # between asking them to end and killing them
+# Between asking processes to end and killing them: for the one that was started, and then for those that it leaves.
+_GRACE_SECONDS = 30
+_LEFTOVER_SECONDS = 3
+
+
+def _send(tag: int, number: signal.Signals) -> None:
+    for process in _lineage.living(tag):
+        with contextlib.suppress(psutil.Error):
+            process.send_signal(number)
 
 
 def main(tag: int) -> None:
-    sys.stdin.buffer.read()
-    for number, seconds in ((signal.SIGTERM, _GRACE_SECONDS), (signal.SIGKILL, 1), (signal.SIGKILL, 1)):
-        for process in _lineage.living(tag):
-            with contextlib.suppress(psutil.Error):
-                process.send_signal(number)
-        if not _lineage.wait_for(tag, seconds):
-            return
+    started = int(sys.stdin.read() or 0)
+    _send(tag, signal.SIGTERM)
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while started in {process.pid for process in _lineage.living(tag)} and time.monotonic() < deadline:
+        time.sleep(0.05)
+    for seconds in (_LEFTOVER_SECONDS, 1, 1):  # one may fork as it is killed
+        if _lineage.wait_for(tag, seconds):
+            _send(tag, signal.SIGKILL)
 
 
 if __name__ == "__main__":

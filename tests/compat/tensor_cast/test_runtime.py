@@ -159,8 +159,9 @@ def test_a_database_answers_exactly_then_between_rows_and_never_beyond(tmp_path)
     rows = [f'"{m},4096;1024,4096",DT_BF16;DT_BF16,"{m},1024",{time}\n' for m, time in ((1, 17), (16, 10), (64, 12))]
     (tmp_path / "MatMulV2.csv").write_text(header + "".join(rows))
     (tmp_path / "Odd.csv").write_text(header + '"100,100",FLOAT,"100,100",42\n')
-    (tmp_path / "op_mapping.yaml").write_text("operator_mappings: {aten.cos.default: {kernel_type: Odd}}")
-    model = EmpiricalPerformanceModel(TEST_DEVICE, InterpolatingDataSource(ProfilingDataSource(tmp_path)))
+    (tmp_path / "op_mapping.yaml").write_text("operator_mappings: {aten.cos.default: {kernel_type: Odd, composite: 1}}")
+    with pytest.warns(UserWarning, match="not used: composite"):
+        model = EmpiricalPerformanceModel(TEST_DEVICE, InterpolatingDataSource(ProfilingDataSource(tmp_path)))
     weight, inputs = meta(4096, 1024), [meta(rows, 4096) for rows in (16, 32, 128)]
     runtime = record(lambda: ([x @ weight for x in inputs], SMALL.cos(), SMALL.sin()), model=model)
     results = [event.perf_results["empirical"] for event in runtime.event_list]

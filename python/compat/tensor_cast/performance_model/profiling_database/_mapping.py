@@ -1,5 +1,6 @@
-"""A database's op_mapping.yaml. Only the keys that decide a lookup are read."""
+"""A database's op_mapping.yaml. Only the keys that decide a lookup are used, and a warning names the others."""
 
+import warnings
 from pathlib import Path
 
 import pydantic
@@ -11,7 +12,7 @@ from foothill._errors import InputError
 MAX_BYTES = 1 << 20
 
 
-class Entry(pydantic.BaseModel):
+class Entry(pydantic.BaseModel, extra="allow"):
     kernel_type: str | None = None
     alternate_kernel_types: list[str] = []
     tc_input_count: pydantic.NonNegativeInt | None = None
@@ -21,7 +22,7 @@ class Entry(pydantic.BaseModel):
         return [self.kernel_type, *self.alternate_kernel_types] if self.kernel_type else []
 
 
-class Mapping(pydantic.BaseModel):
+class Mapping(pydantic.BaseModel, extra="allow"):
     communication_data_ref: str | None = None
     operator_mappings: dict[str, Entry] = {}
 
@@ -34,4 +35,7 @@ def read_mapping(folder: Path) -> Mapping:
         data = yaml.safe_load(_files.read_text(path, MAX_BYTES))
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path}: {' '.join(str(error).split())}") from None
-    return _files.validate(Mapping, data or {}, str(path))
+    mapping = _files.validate(Mapping, data or {}, str(path))
+    if unused := {key for part in (mapping, *mapping.operator_mappings.values()) for key in part.model_extra or ()}:
+        warnings.warn(f"{path}: these keys are not used: {', '.join(sorted(unused))}", stacklevel=2)
+    return mapping
