@@ -13,7 +13,7 @@ CORE_SOURCES := CMakeLists.txt $(wildcard cmake/*) $(filter-out src/backend/%,$(
 CPP_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h')
 EDITABLE := $(INSTALL) --no-build-isolation --config-settings=build-dir=build/core --editable
 
-.PHONY: demo test build core-test python-test sanitize lint format bench
+.PHONY: demo test test-stacks build core-test python-test sanitize lint format bench
 
 demo: build
 	@echo; echo '$$ foothill run examples/generate.py'
@@ -55,7 +55,11 @@ sanitize: .venv/tools
 comma := ,
 
 python-test: build
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/stacks
+
+# Real frameworks on the device. It downloads a few small models.
+test-stacks: build
+	$(BIN)/pytest -q tests/stacks
 
 lint: .venv/core
 	@tools/need clang-format

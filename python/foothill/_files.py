@@ -104,7 +104,9 @@ def parse_json(text: str, path: str | Path) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}: line {error.lineno}: not JSON: {error.msg}") from None
+        is_remark = text.startswith(("#", "//", "/*", "```"), error.pos)
+        problem = "it cannot hold a comment or a fence" if is_remark else error.msg
+        raise InputError(f"{path}: line {error.lineno}: not JSON: {problem}") from None
     except (ValueError, RecursionError):
         raise InputError(f"{path}: not JSON that can be read: it is nested too deep, or a number is too long") from None
 

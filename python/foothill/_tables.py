@@ -9,6 +9,7 @@ import itertools
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 from foothill import _files
@@ -95,6 +96,8 @@ class Table:
                 if not any(map(str.strip, cells)):
                     continue
                 if len(cells) < width:
+                    if cells == ["```"]:  # the table was pasted from Markdown
+                        continue
                     raise self.error(line, f"the row is cut off: it has {len(cells)} of the header's {width} cells")
                 if len(cells) > width and any(map(str.strip, cells[width:])):
                     raise self.error(line, f"the row has {len(cells)} cells, but the header has {width}")
@@ -128,7 +131,7 @@ class Table:
                 return value
         except ValueError:
             pass
-        text = re.sub(r"(?<=\d)[\s'](?=\d{3})", "", text.strip())
+        text = re.sub(r"(?<=\d)[\s'](?=\d{3})", "", unicodedata.normalize("NFKC", text).strip())
         if not _AMBIGUOUS.fullmatch(text):
             last = text[max(text.rfind("."), text.rfind(",")) :][:1]
             mark = "," if (last == ",") == (text.count(last) == 1) and last in ".," else "."

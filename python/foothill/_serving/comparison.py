@@ -37,7 +37,8 @@ def read_runs(paths: Sequence[str], context: Context) -> list[Run]:
         reader = bench_results if is_json(next(text_in(path, MAX_BYTES), "")) or is_benchmark(path) else run_table
         found = list(reader.read_runs(path, context))
         if not found:
-            raise InputError(f"{path}: there is no run in it")
+            hint = "; a saved result is JSON alone, with no comment or fence before it" * (reader is bench_results)
+            raise InputError(f"{path}: there is no run in it{hint}")
         runs += found
     return runs
 

@@ -111,7 +111,9 @@ class VendorConfig:
         tables |= {f"the field {field.name}": field for field in self._tool.target_field}
         for where, table in tables.items():
             unknown += [f"{key} in {where}" for key in table.model_extra or {} if not _PLACES.search(key)]
-        return [f"{self.path} has keys that foothill does not know: {', '.join(unknown)}."] if unknown else []
+        unused = sorted((self.file.model_extra or {}).keys() & _IGNORED)
+        lists = {"that foothill does not know": unknown, "that steer only the vendor's own search": unused}
+        return [f"{self.path} has keys {what}: {', '.join(keys)}." for what, keys in lists.items() if keys]
 
     def trials(self) -> int:
         return min(self.file.n_particles * self.file.iters, _MOST_TRIALS)
