@@ -473,3 +473,24 @@ def test_the_ir_prints_with_its_lines_and_chains():
     assert re.search(rf"= exp %\d+  ; line {line}, tile \[4, 16\], chain of 2", kernel.ir())
     assert "independent" in kernel.ir()
     assert "mul" not in kernel.ir()
+
+
+@pytest.mark.parametrize("change", ["total = total + x[row]", "count += 1", "part = x[row] * 2"])
+def test_a_kernel_without_source_is_right_or_refused(change):
+    names = {"pypto": pypto, "ROWS": ROWS, "tile": tile}
+    exec(
+        "def kernel(x: ROWS, out: ROWS):\n"
+        "    tile()\n"
+        "    total = part = x[0] * 0\n"
+        "    count = 0\n"
+        "    for row in pypto.loop(x.shape[0]):\n"
+        f"        {change}\n"
+        "        out[row] = total + part + count\n",
+        names,
+    )
+    kernel, name = pypto.jit(names["kernel"]), change.split()[0]
+    if name == "part":
+        assert torch.equal(launch(kernel, X, X * 0), X * 2)
+    else:
+        with pytest.raises(PyptoError, match=f"cannot carry `{name}`"):
+            launch(kernel, X, X * 0)

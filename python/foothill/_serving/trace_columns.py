@@ -22,6 +22,7 @@ PREFIXES = "hash_ids"
 UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "d": 86_400.0}
 ROLES = ("input", "output", "time")
 
+_TEXTS = ("conversations", "conversation", "messages")
 _SUFFIXES = {"": None, "sec": "s", "secs": "s", "seconds": "s", **{unit: unit for unit in ("s", "ms", "us", "ns")}}
 _ARRIVALS = ("timestamp", "arrival_time", "arrival", "arrived_at", "start_time", "datetime", "created_at", "ts")
 _TIMES = ("time", "t")  # or of how long a request took
@@ -138,6 +139,9 @@ def roles_of(
             raise header.refusal(f"{names[outputs]!r} is only a cap, and {header.listed(others)} may be more", "output")
         notes.append(f"The trace has only the cap {names[outputs]}, so every answer is taken to reach it.")
     if inputs is None or outputs is None:
+        if header.named(_TEXTS) and inputs is None:
+            advice = "count them with the model's tokenizer, or give --input-len, --output-len and --length-spread"
+            raise InputError(f"{where}: it has text, and no column such as 'input_length' with its tokens; {advice}")
         role, known = ("input", INPUTS) if inputs is None else ("output", OUTPUTS)
         problem = f"there is no column {known[0]!r} or the like, with a request's {role} tokens as a number"
         raise header.refusal(problem, role)

@@ -1,12 +1,15 @@
 """Run-time loops and branches, and the values that they carry."""
 
 import dataclasses
+import dis
+import sys
+import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from foothill._tile.builder import Builder, Loop, Value, current, not_carried
 from foothill._tile.containers import Names, Shell, Unsettled, flatten, unflatten
-from foothill._tile.errors import KernelSyntaxError, Place, PyptoError, mistake, warn
+from foothill._tile.errors import KernelSyntaxError, Place, PyptoError, is_ours, mistake, warn
 from foothill._tile.paths import Paths
 from foothill._tile.scalars import Atom, Scalar, is_integer, is_symbolic, of_atom, scalar
 
@@ -125,13 +128,15 @@ class Range:
 
     def __iter__(self) -> Iterator[Any]:
         """For plain Python, which can carry a value only by storing it in a tensor."""
-        builder = current()
+        builder, caller = current(), sys._getframe(1)
         for stretch in self._stretches():
             loop, block = self._open(builder, stretch, self.name or "index")
             paths = Paths()
             while True:
                 outer = builder.enter(block, loop, paths)
+                before = dict(caller.f_locals)
                 yield (loop.index, stretch.factor) if self.grouped else loop.index
+                _refuse_to_carry(caller, before, self.place)
                 if builder.scope.loops[-1] is not loop:
                     raise left_early(self.place)
                 builder.scope = outer
@@ -169,6 +174,21 @@ class Range:
             builder.scope = outer
             self._close(builder, stretch, loop, block)
         return unflatten(after)
+
+
+def _refuse_to_carry(frame: types.FrameType, before: Names, place: Place) -> None:
+    """Plain Python runs a loop's body once. A name that it reads and then rebinds would never advance."""
+    after = {} if is_ours(frame.f_code.co_filename) else frame.f_locals
+    for name, value in before.items():
+        if (isinstance(value, Value) or is_integer(value)) and not _same(value, after.get(name, value)):
+            body = (each for each in dis.get_instructions(frame.f_code) if each.offset > frame.f_lasti)
+            uses = (each.opname for each in body if each.argval == name and each.opname.endswith(("FAST", "DEREF")))
+            if next(uses, "").startswith("LOAD"):
+                problem = (
+                    f"this loop cannot carry `{name}`, as its function runs as plain Python: its source is not in a "
+                    f"file, or uses what a kernel may not. Change that, or store into a tensor with `{name}[:] = ...`"
+                )
+                raise mistake(SyntaxError, problem, place, KernelSyntaxError)
 
 
 def left_early(place: Place) -> PyptoError:

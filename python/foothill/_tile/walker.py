@@ -230,8 +230,6 @@ def run_kernel(function: Callable[..., object], arguments: inspect.BoundArgument
     source = None
     if isinstance(function, types.FunctionType) and not hasattr(function, "__wrapped__"):
         source = source_of(function.__code__, function.__code__.co_filename)
-        if source is None:
-            warn("the kernel's source is not in a file, so only what it stores is carried round a loop", builder.place)
     if source and source.unsupported:
         what, line = source.unsupported
         raise mistake(SyntaxError, f"{what} is not allowed in a kernel", (source.file, line), KernelSyntaxError)
