@@ -27,6 +27,7 @@ STARTED = time.monotonic_ns()
 _NEED_THE_DEVICE = ("torch_npu", "torchair", "pypto", "mindiesd")
 _NEED_NO_DEVICE = ("tensor_cast", "ms_serviceparam_optimizer")
 VENDOR_NAMES = _NEED_THE_DEVICE + _NEED_NO_DEVICE
+_TEST_HARNESS = "torch.testing._internal.common_utils"  # settles as it is imported which devices there are
 _ACCELERATOR_FILES = (
     "/dev/davinci_manager",  # Ascend
     "/dev/nvidiactl",
@@ -143,12 +144,22 @@ def leave_run() -> None:
     os.environ.pop(_layout.RECORDING, None)
 
 
+def _load_if_bound_to() -> None:
+    """The vendor's tests import torch_npu after PyTorch's harness, and would all be skipped."""
+    from foothill import _lookahead
+
+    if _lookahead.packages().intersection(_NEED_THE_DEVICE) and is_on():
+        load()
+
+
 class _VendorNames:
     """Serves the vendor's import names and package metadata, so that the wheel owns none of its files."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if name == _TEST_HARNESS and "torch_npu" not in sys.modules:
+            _load_if_bound_to()
         served = name in _NEED_NO_DEVICE or (name in _NEED_THE_DEVICE and is_on())
         if not served or (_setting() != FORCE and installed(name)):
             return None

@@ -108,3 +108,17 @@ def test_a_device_that_cannot_be_built_never_breaks_torch(tmp_path):
 def test_the_command_line_does_not_import_torch():
     source = "import sys, foothill._cli, foothill._run, foothill._devices; print('torch' in sys.modules)"
     assert python(source) == "False"
+
+
+@pytest.mark.parametrize(
+    ("later", "found"), [("from torch_npu.npu import Stream", True), ("if False: import torch_npu", False)]
+)
+def test_pytorchs_harness_sees_the_device_that_a_file_goes_on_to_import(tmp_path, later, found):
+    source = f"""
+        import torch
+        from torch.testing._internal.common_utils import TEST_PRIVATEUSE1
+        {later}
+        print(TEST_PRIVATEUSE1, hasattr(torch, "npu"))
+    """
+    done = execute([sys.executable, write(tmp_path / "suite.py", source)], FOOTHILL=None)
+    assert done.stdout.split() == [str(found)] * 2, done.stderr

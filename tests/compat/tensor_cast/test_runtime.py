@@ -175,6 +175,7 @@ def test_a_database_answers_exactly_then_between_rows_and_never_beyond(tmp_path)
         ProfilingDataSource(tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:.*these keys are not used")
 @pytest.mark.parametrize("victim", ["MatMulV2.csv", "op_mapping.yaml"])
 def test_a_mutated_database_gives_a_time_or_a_clear_error(tmp_path, victim):
     (tmp_path / "MatMulV2.csv").write_text(
