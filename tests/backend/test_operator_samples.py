@@ -16,8 +16,11 @@ SAMPLES = 12
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 5e-2}
 
 UNINITIALISED = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
-# The CPU rounds the quotient to half precision before it truncates. The device computes in fp32.
-ROUNDED_ONCE = {"div.trunc_rounding"}
+# In half precision the CPU rounds on the way. The device gives the fp32 result, rounded once.
+ROUNDED_ONCE = {
+    *("div.trunc_rounding", "matrix_exp", "_unsafe_masked_index_put_accumulate", "grid_sampler_2d", "grid_sampler_3d"),
+    *("nn.functional.binary_cross_entropy_with_logits", "nn.functional.soft_margin_loss", "nn.functional.grid_sample"),
+}
 EXCEPTIONS = {
     "double": "the real device gives float32 too",
     "to": "the real device gives float32 for float64 too",
@@ -91,7 +94,7 @@ def compare(op, dtype):
             assert [(x.shape, x.dtype) for x in actual] == [(x.shape, x.dtype) for x in expected]
         else:
             close = {"rtol": TOLERANCE[dtype], "atol": TOLERANCE[dtype], "equal_nan": True}
-            if full_name(op) in ROUNDED_ONCE:
+            if full_name(op) in ROUNDED_ONCE and dtype != torch.float32:
                 expected = [x.to(dtype) for x in run(op, sample.transform(widened), "cpu", backward)]
             torch.testing.assert_close(actual, expected, **close)
     return ran

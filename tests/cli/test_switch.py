@@ -118,7 +118,7 @@ def test_pytorchs_harness_sees_the_device_that_a_file_goes_on_to_import(tmp_path
         import torch
         from torch.testing._internal.common_utils import TEST_PRIVATEUSE1
         {later}
-        print(TEST_PRIVATEUSE1, hasattr(torch, "npu"))
+        print(bool(TEST_PRIVATEUSE1), hasattr(torch, "npu"))
     """
     done = execute([sys.executable, write(tmp_path / "suite.py", source)], FOOTHILL=None)
     assert done.stdout.split() == [str(found)] * 2, done.stderr
