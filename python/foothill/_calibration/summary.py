@@ -11,7 +11,7 @@ _SOURCES = {"measured_share": "measured", "corrected_share": "corrected by nearb
 
 def rests_on(basis: Mapping[str, float]) -> str:
     shares = ", ".join(f"{percent(basis[key])} {words}" for key, words in _SOURCES.items() if basis[key])
-    return f"{shares}; expect an error of about {basis['expected_error']:.0%}, and more half of the time"
+    return f"{shares}; expect an error of about {basis['expected_error']:.0%} at the median"
 
 
 def _skipped(skipped: Mapping[str, int]) -> Iterator[str]:
