@@ -93,7 +93,7 @@ def check_beside_torch(place, torch, foothill):
     check_run(place, "on its first use")
     place.run("python", "racy.py")
     place.run("foothill", "run", "examples/moe_decoder.py")
-    place.run("foothill", "diff", "run.json", "run.json", "--fail-above", "0")
+    place.run("foothill", "diff", "run.json", "run.json", "--fail-above", "0", status=3)
     place.run("foothill", "estimate", MODEL, "--tp", "4", "--html", "estimate.html")
     load = ["--input-len", "512", "--output-len", "64", "--requests", "32", "--concurrency", "8"]
     place.run("foothill", "simulate", MODEL, "--tp", "4", *load, "--html", "simulate.html")
