@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from typing_extensions import Unpack
 
-from foothill import _chips, _files, _measurement_files
+from foothill import _files, _measurement_files
 from foothill._calibration import calibrate as kernel_calibration
 from foothill._calibration import compare as kernel_comparison
 from foothill._calibration import store
@@ -39,7 +39,7 @@ def _add(files: _measurement_files.Sorted, out: str, context: "Context") -> Json
     report: Json = {"format": FORMAT, "out": out, "kernels": None, "serving": None, "left_out": files.left_out}
     kernels, earlier, texts = store.load_if_there(out), fits.read_fits(out), {}
     if files.kernels:
-        chip = kernels.chip if kernels and not _chips.is_given(context.device) else _chips.resolve(context.device)
+        chip = store.chip_for(context.device, kernels)
         kernels, report["kernels"] = kernel_calibration.measure(files.kernels, chip, kernels, out)
         texts[os.path.join(out, store.KERNELS)] = store.text_of(kernels)
     if files.serving or earlier:

@@ -105,14 +105,15 @@ def environment(device: str | None, folder: str | None) -> dict[str, str]:
     return {VARIABLE: os.path.abspath(folder), **(_chips.environment(device) if _chips.is_given(device) else {})}
 
 
+def chip_for(device: str | None, calibration: Calibration | None) -> _core.Chip:
+    return calibration.chip if calibration and not _chips.is_given(device) else _chips.resolve(device)
+
+
 def cost_model(device: _core.Chip | str | None, folder: str | None, warn: bool = True) -> _core.CostModel:
     """Without a device, it is the one that was calibrated. None for either also asks the environment."""
     folder = chosen(folder)
     calibration = None if folder is None else load(folder)
-    if isinstance(device, _core.Chip):
-        chip = device
-    else:
-        chip = calibration.chip if calibration and not _chips.is_given(device) else _chips.resolve(device)
+    chip = device if isinstance(device, _core.Chip) else chip_for(device, calibration)
     if calibration is None:
         return _core.CostModel(chip)
     if warn and not is_alike(chip, calibration.chip):

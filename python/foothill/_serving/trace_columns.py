@@ -20,7 +20,6 @@ OUTPUTS = (
 CAPS = ("max_tokens", "max_new_tokens", "max_completion_tokens", "max_output_tokens")
 PREFIXES = "hash_ids"
 UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "d": 86_400.0}
-ROLES = ("input", "output", "time")
 
 _TEXTS = ("conversations", "conversation", "messages")
 _SUFFIXES = {"": None, "sec": "s", "secs": "s", "seconds": "s", **{unit: unit for unit in ("s", "ms", "us", "ns")}}

@@ -99,13 +99,11 @@ def verify(
     if not observed:
         return Verification(checks, [], None, {})
     announce("Fitting the simulator to the real trials")
-    subjects = list(dict.fromkeys(simulator.subject(each.setup.settings) for _, each in observed))
-    fit, errors = fit_runs(subjects[0], [each for _, each in observed], simulator.fits)
-    runs = {
-        subject: [each for _, each in observed if simulator.subject(each.setup.settings) == subject]
-        for subject in subjects
-    }
+    runs: dict[Subject, list[Observation]] = {}
+    for _, each in observed:
+        runs.setdefault(simulator.subject(each.setup.settings), []).append(each)
+    fit, errors = fit_runs(next(iter(runs)), [each for _, each in observed], simulator.fits)
     for check, each in observed:
         run = simulator.run(each.setup.settings, each.setup.requests, fit.constants)
         check["recalibrated"] = _brief(metrics.summarise(metrics.timings_of(run)), goal.bounds)
-    return Verification(checks, [fit.model_copy(update={"subject": subject}) for subject in subjects], errors, runs)
+    return Verification(checks, [fit.model_copy(update={"subject": subject}) for subject in runs], errors, runs)

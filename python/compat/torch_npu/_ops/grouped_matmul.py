@@ -89,10 +89,11 @@ def npu_grouped_matmul(
         scale=scale and not integers, per_token_scale=per_token_scale and not integers, offset=offset and not integers
     )
 
-    for rows in x if is_w4a8(x[0], weight[0]) else ():
-        kernels.overwrites(rows)
-    if per_token_scale and is_w4a8(x[0], weight[0]):  # it may be a column
-        per_token_scale = [each.flatten() for each in per_token_scale]
+    if is_w4a8(x[0], weight[0]):
+        for rows in x:
+            kernels.overwrites(rows)
+        if per_token_scale:  # it may be a column
+            per_token_scale = [each.flatten() for each in per_token_scale]
 
     def pick(tensors: list[Tensor] | None, group: int) -> Any:
         if not tensors:
