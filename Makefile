@@ -24,7 +24,7 @@ demo: build
 test: core-test python-test
 
 build: .venv/core
-	@$(BIN)/python -m foothill._build > /dev/null
+	@$(BIN)/python -m foothill._install.build > /dev/null
 
 .venv/tools: pyproject.toml
 	@PYTHON=$(PYTHON) tools/need c++ python-headers venv

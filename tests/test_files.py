@@ -8,8 +8,8 @@ import threading
 
 import pytest
 
-from foothill import _files
-from foothill._errors import InputError
+from foothill._io import writing
+from foothill._io.errors import InputError
 from support import FOOTHILL, ROOT, execute, write
 
 EARLIER = "the earlier result"
@@ -26,11 +26,11 @@ def write_with_little_room(path, on_overflow):
     """Past its limit on a file's size, a process gets an error as on a full disk, or is killed in mid-write."""
     source = f"""if True:
         import resource, signal
-        from foothill import _files
+        from foothill._io import writing
         signal.signal(signal.SIGXFSZ, signal.{on_overflow})
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
-        _files.write_text({str(path)!r}, "x" * 100_000)
+        writing.write_text({str(path)!r}, "x" * 100_000)
     """
     return execute([sys.executable, "-c", source])
 
@@ -48,16 +48,16 @@ def test_kill(result):
 def test_read_only_file_is_refused(result):
     result.chmod(0o444)
     with pytest.raises(InputError, match=r"--json .*result\.json: .*read-only"):
-        _files.check_writable(str(result), "--json")
+        writing.check_writable(str(result), "--json")
     with pytest.raises(InputError, match="read-only"):
-        _files.write_text(str(result), "new")
+        writing.write_text(str(result), "new")
     assert result.read_text() == EARLIER
 
 
 def test_link_and_permissions_stay(result):
     result.chmod(0o640)
     (link := result.with_name("link")).symlink_to(result)
-    _files.write_text(str(link), "new")
+    writing.write_text(str(link), "new")
     assert link.is_symlink() and (result.read_text(), result.stat().st_mode & 0o777) == ("new", 0o640)
 
 
@@ -66,19 +66,19 @@ def test_bad_path_is_refused_beforehand(result, monkeypatch, name):
     monkeypatch.chdir(result.parent)
     os.symlink("loop", "loop")
     with pytest.raises(InputError, match=r"^--html "):
-        _files.check_writable(name, "--html")
+        writing.check_writable(name, "--html")
     assert sorted(os.listdir()) == ["loop", result.name]
 
 
 def test_checking_leaves_nothing(tmp_path):
-    _files.check_writable(str(tmp_path / "new.json"), "--json")
+    writing.check_writable(str(tmp_path / "new.json"), "--json")
     assert os.listdir(tmp_path) == []
 
 
 def test_pipe_is_written_to_and_not_replaced(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
-    _files.check_writable(str(pipe), "--json")
-    writer = threading.Thread(target=_files.write_text, args=(str(pipe), "through"))
+    writing.check_writable(str(pipe), "--json")
+    writer = threading.Thread(target=writing.write_text, args=(str(pipe), "through"))
     writer.start()
     assert pipe.read_text() == "through" and pipe.is_fifo()
     writer.join()
@@ -86,7 +86,7 @@ def test_pipe_is_written_to_and_not_replaced(tmp_path):
 
 def test_open_descriptor_is_added_to(result):
     with result.open("a") as log:
-        _files.write_text(f"/dev/fd/{log.fileno()}", " and more")
+        writing.write_text(f"/dev/fd/{log.fileno()}", " and more")
     assert result.read_text() == f"{EARLIER} and more"
 
 

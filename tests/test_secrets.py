@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from foothill import _secrets
+from foothill._io import secrets
 from support import ROOT, run_source, write
 
 SECRET = "s3cr3t-Value"
@@ -29,21 +29,21 @@ SECRET = "s3cr3t-Value"
     ],
 )
 def test_a_secret_among_the_words_is_masked(words):
-    masked = " ".join(_secrets.in_words(words))
+    masked = " ".join(secrets.in_words(words))
     assert SECRET not in masked and "***" in masked
 
 
 def test_other_words_stay():
     words = ["--max-tokens", "9", "--pad_token", "<pad>", "--tokenizer", "a/b", "--token-file", "f", "--sort-key", "x"]
     words += ["--ssl-keyfile", "k.pem", "http://host:80/a?b=c", "me@host", "--token", "--fast"]
-    assert _secrets.in_words(words) == words
+    assert secrets.in_words(words) == words
     for line in ('token = next_token(x, key="query")', 'tokenizer.eos_token = "</s>"', "x = {'key': 'value'}"):
-        assert _secrets.in_code(line) == line
+        assert secrets.in_code(line) == line
 
 
 def test_a_known_secret_is_masked_wherever_it_stands(monkeypatch):
     monkeypatch.setenv("HF_TOKEN", SECRET)
-    assert _secrets.in_text(f"401 for [{SECRET}] and abcdefg", ["abcdefg"]) == "401 for [***] and ***"
+    assert secrets.in_text(f"401 for [{SECRET}] and abcdefg", ["abcdefg"]) == "401 for [***] and ***"
 
 
 def test_no_output_of_a_run_has_a_secret_or_active_text(tmp_path):

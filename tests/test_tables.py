@@ -1,6 +1,7 @@
 import pytest
 
-from foothill import InputError, _tables
+from foothill import InputError
+from foothill._io import tables
 
 
 @pytest.mark.parametrize(
@@ -18,12 +19,12 @@ from foothill import InputError, _tables
 )
 def test_the_decimal_mark_is_told_from_the_other_numbers(tmp_path, rows, first):
     (tmp_path / "a.csv").write_text("\n".join(["time;other;shapes", *rows]))
-    with _tables.read(tmp_path / "a.csv", ["time"]) as table:
+    with tables.read(tmp_path / "a.csv", ["time"]) as table:
         assert table.number(*next(iter(table)), 0) == first
 
 
 def numbers(text):
-    table = _tables.parse("t.csv", [text], ["time"])
+    table = tables.parse("t.csv", [text], ["time"])
     return [table.number(line, cells, table.require("time")) for line, cells in table]
 
 

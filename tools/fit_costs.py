@@ -17,7 +17,7 @@ from scipy.optimize import least_squares
 
 from foothill import _chips, _core
 from foothill._calibration import calibrate, compare, kernels, profiles
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 
 HEADER = Path(__file__).parent.parent / "src/cost/constants.h"
 OUTLIER = 0.05  # an error beyond this counts linearly, not squared

@@ -12,8 +12,8 @@ import json
 
 from foothill._serving import comparison
 from foothill._serving.constants import FITTED_FILE, Constants
-from foothill._serving.context import Context
 from foothill._serving.fitting import Knob, Observation, fit, fit_deployment
+from foothill._serving.readers.context import Context
 from foothill._serving.runs import SCORED
 from foothill._serving.settings import Given
 

@@ -16,7 +16,7 @@ from fit_costs import Sample
 
 from foothill import _chips
 from foothill._calibration import compare, kernels, store
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 
 PARTS = 3
 _SIZES = {"tokens": "tokens", "length": "tokens", "hidden": "K", "expert_size": "N", "batch": "batch", "heads": "heads"}

@@ -6,13 +6,13 @@ also before pytest could rewrite its asserts, of which it would warn without the
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from foothill._devices import devices
+    from foothill._chips.listing import devices
     from foothill._diff.changes import diff
-    from foothill._doctor import doctor
-    from foothill._errors import BuildError, InputError
+    from foothill._install.doctor import doctor
+    from foothill._io.errors import BuildError, InputError
     from foothill._llm.estimate import estimate
-    from foothill._measured import calibrate, compare
-    from foothill._run import run
+    from foothill._measured.commands import calibrate, compare
+    from foothill._run.job import run
     from foothill._serving.simulation import simulate
     from foothill._tuning.tuning import tune
 

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 _HOMES = {
-    "BuildError": "_errors",
-    "InputError": "_errors",
-    "calibrate": "_measured",
-    "compare": "_measured",
-    "devices": "_devices",
+    "BuildError": "_io.errors",
+    "InputError": "_io.errors",
+    "calibrate": "_measured.commands",
+    "compare": "_measured.commands",
+    "devices": "_chips.listing",
     "diff": "_diff.changes",
-    "doctor": "_doctor",
+    "doctor": "_install.doctor",
     "estimate": "_llm.estimate",
-    "run": "_run",
+    "run": "_run.job",
     "simulate": "_serving.simulation",
     "tune": "_tuning.tuning",
 }

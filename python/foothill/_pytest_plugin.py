@@ -15,7 +15,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
     options = early_config.known_args_namespace
     if options.foothill:
-        from foothill._pytest_checker import Checker
+        from foothill._run.pytest_checker import Checker
 
         strict = options.foothill_strict or "--strict" in args
         checker = Checker(early_config.rootpath, options.foothill_device, strict, options.foothill_sarif)

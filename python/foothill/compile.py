@@ -5,7 +5,7 @@ from foothill import _switch
 _switch.load()
 
 # ruff: noqa: E402
-from foothill._device.fusion.backend import Backend
+from foothill._compile.fusion.backend import Backend
 from foothill._report.compiled import Report
 
 __all__ = ["Backend", "Report"]

@@ -9,7 +9,7 @@
 
 namespace foothill::serving {
 
-enum class Fate : std::uint8_t { unsent, cut_off, completed, too_long, exceeds_memory, queue_full };
+enum class Fate : std::uint8_t { unsent, cut_off, completed, too_long, exceeds_kv_cache, queue_full };
 
 // Sums over the instances of one pool.
 struct Totals {

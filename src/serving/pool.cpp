@@ -35,7 +35,7 @@ std::optional<Fate> admit(const std::vector<Pool>& pools, int& input_tokens, int
     // Without chunks, a preempted sequence must be computed again in one step.
     const bool chunked = rules.chunked_prefill && !rules.phased;
     if (tokens > rules.max_sequence_tokens || (!chunked && tokens - 1 > rules.max_step_tokens)) return Fate::too_long;
-    if (!pool.cache.holds(slots_for(tokens - 1 + rules.draft_tokens, rules))) return Fate::exceeds_memory;
+    if (!pool.cache.holds(slots_for(tokens - 1 + rules.draft_tokens, rules))) return Fate::exceeds_kv_cache;
   }
   return std::nullopt;
 }

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from foothill import InputError, _tables, calibrate, compare, estimate
+from foothill import InputError, calibrate, compare, estimate
+from foothill._io import tables
 from mutation import survives
 from support import ROOT, SHARED, run_source
 
@@ -135,7 +136,7 @@ def test_a_bad_file_is_named_and_the_calibration_kept(tmp_path, calibration, tex
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with profile(tmp_path).open("a") as file:
-        file.truncate(_tables.MAX_BYTES + 1)
+        file.truncate(tables.MAX_BYTES + 1)
     with pytest.raises(InputError, match="at most 2,048 MiB"):
         compare(tmp_path / "kernel_details.csv")
 

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 from foothill._report.suppression import Suppressions
 from mutation import survives
 from support import execute, run_source, write

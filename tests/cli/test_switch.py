@@ -106,7 +106,7 @@ def test_a_device_that_cannot_be_built_never_breaks_torch(tmp_path):
 
 
 def test_the_command_line_does_not_import_torch():
-    source = "import sys, foothill._cli, foothill._run, foothill._devices; print('torch' in sys.modules)"
+    source = "import sys, foothill._cli, foothill._run.job, foothill._chips.listing; print('torch' in sys.modules)"
     assert python(source) == "False"
 
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from foothill import _chips, _core
-from foothill._recording import Recording
+from foothill._processes.recording import Recording
 from foothill._report.advice import advice
 from foothill._report.record import Record
 from support import ROOT, execute

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from foothill._diff.changes import diff
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 from mutation import survives
 from support import ROOT
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from foothill import _build
+from foothill._install import build
 from support import FOOTHILL, execute, write
 
 
@@ -13,7 +13,7 @@ def checks(text):
 
 
 def test_beside_a_vendor_package_that_cannot_load(tmp_path):
-    _build.backend()
+    build.backend()
     write(tmp_path / "torch_npu/__init__.py", "raise ImportError('libhccl.so: no such file')")
     write(tmp_path / "torch_npu-2.9.0.dist-info/METADATA", "Name: torch_npu\nVersion: 2.9.0")
     write(tmp_path / "torch_npu-2.9.0.dist-info/entry_points.txt", "[torch.backends]\ntorch_npu = torch_npu:_autoload")

@@ -6,12 +6,13 @@ import shutil
 
 import pytest
 
-from foothill import _core, _measured
+from foothill import _core
+from foothill._measured import commands
 from foothill._serving.constants import BUILT_IN
-from foothill._serving.context import Context
 from foothill._serving.fits import read_fits
 from foothill._serving.metrics import summarise, timings_of
-from foothill._serving.run_table import read_runs
+from foothill._serving.readers.context import Context
+from foothill._serving.readers.run_table import read_runs
 from foothill._serving.settings import make_settings
 from foothill._serving.simulation import simulate
 from foothill._serving.simulator import Simulator
@@ -217,7 +218,7 @@ def test_damaged_runs_are_compared_or_refused(tmp_path, kind):
     saved = json.dumps({key: value for key, value in real_run(1, 9).items() if "_ms" not in key})
     path = tmp_path / "runs"
     path.write_text({"table": TABLE, "saved": saved, "printed": PRINTED}[kind])
-    survives(path, lambda: _measured.compare([str(path)], model=QWEN), 60)
+    survives(path, lambda: commands.compare([str(path)], model=QWEN), 60)
 
 
 @pytest.mark.parametrize("name", ["model_decode_op.csv", "mindie_config.json", "model_config.json", "fit/serving.json"])
@@ -228,7 +229,7 @@ def test_damaged_static_files_and_fits_are_used_or_refused(tmp_path, name):
 
     def use(fit=str(tmp_path / "fit")):
         if not (name.startswith("fit") and (tmp_path / name).exists()):
-            _measured.calibrate([str(tmp_path)], model=QWEN, out=fit)
+            commands.calibrate([str(tmp_path)], model=QWEN, out=fit)
         simulate(QWEN, engine="mindie", tp=4, input_len=9, output_len=2, requests=2, calibration=fit)
 
     use()

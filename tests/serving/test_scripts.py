@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from foothill._errors import InputError
-from foothill._serving import open_words, shell
-from foothill._serving.launch_script import read_command
+from foothill._io import open_words, shell
+from foothill._io.errors import InputError
+from foothill._serving.readers.launch_script import read_command
 from foothill._serving.settings import make_settings
 from mutation import survives
 

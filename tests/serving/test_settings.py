@@ -6,9 +6,10 @@ import shlex
 import pytest
 
 from foothill._cli import serving_options
-from foothill._errors import InputError
-from foothill._serving import mindie_config, options, vllm_command
-from foothill._serving.launch_script import read_command
+from foothill._io.errors import InputError
+from foothill._serving import options
+from foothill._serving.readers import mindie_config, vllm_command
+from foothill._serving.readers.launch_script import read_command
 from foothill._serving.settings import make_settings
 from foothill._serving.simulation import simulate
 from mutation import survives
@@ -51,9 +52,12 @@ CONFIG = {
 LOAD = {"input_len": 100, "output_len": 50, "requests": 10}
 
 
-def test_the_flags_are_the_keywords_of_the_api():
-    assert serving_options.LOAD.keys() == options.LoadOptions.__annotations__.keys()
-    assert serving_options.SERVER.keys() ^ options.ServerOptions.__annotations__.keys() == {"assignments", "settings"}
+def test_a_setting_with_a_flag_is_a_keyword_and_an_option():
+    assert {"max_num_seqs", "prefill_tp"} <= serving_options.SERVER.keys() and "swap_gib" not in serving_options.SERVER
+    given = options.given_by({"max_num_seqs": 8, "prefill_tp": 2})
+    assert given.values == {"max_num_seqs": 8, "prefill.tp": 2}
+    with pytest.raises(InputError, match="no option 'swap_gib'"):
+        options.given_by({"swap_gib": 1})
 
 
 def test_a_pasted_command():

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 from foothill._serving.simulation import simulate
 from foothill._serving.workload import make_load, make_requests
 from serving.common import DEEPSEEK, QWEN, document, refusal

@@ -7,8 +7,8 @@ import os
 
 import pytest
 
-from foothill._errors import InputError
-from foothill._serving import traces
+from foothill._io.errors import InputError
+from foothill._serving.readers import traces
 from foothill._serving.simulation import simulate
 from foothill._serving.workload import make_load
 from mutation import survives
@@ -186,7 +186,7 @@ def test_what_is_not_used_is_named(tmp_path, text, outputs, words):
         (b"input_len,output_len\n1.250,7", "not a whole number"),
         (b"time,input_len,output_len\n23:59:00,5,7\n00:01:00,5,7", "next day"),
         ("input_len,output_len,note\n5,7,ok\n5,7,好".encode("gbk"), "line 3 is not UTF-8"),
-        (gzip.compress(b"input_len,output_len\n5,7"), "compressed"),
+        (gzip.compress(b"input_len,output_len\n5,7", mtime=0), "compressed"),
         (b'```json\n{"input_len": 5, "output_len": 7}\n```', "text before the JSON"),
     ],
 )

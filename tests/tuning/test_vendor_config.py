@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 from foothill._serving.simulation import simulate
 from foothill._tuning.tuning import tune
 from foothill._tuning.vendor_fields import Field, resolve

@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 import pytest
 
-from foothill._serving import bench_results
+from foothill._serving.readers import bench_results
 from foothill._serving.workload import Trace
 from foothill._tuning import ais_bench
 from foothill._tuning.client import prompt_ids

@@ -1,7 +1,6 @@
 """MindIE-SD, on foothill's virtual device."""
 
 import torch_npu  # noqa: F401
-from mindiesd import _plugin
 from mindiesd.cache_agent import CacheAgent, CacheConfig
 from mindiesd.layers import (
     RMSNorm,
@@ -31,5 +30,3 @@ __all__ = [
     "sparse_attention",
 ]
 __version__ = "3.0.0"
-
-_plugin.announce()

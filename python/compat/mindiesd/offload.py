@@ -1,6 +1,6 @@
 from torch import nn
 
-from foothill._device.diffusion.offload import Offload
+from foothill._diffusion.offload import Offload
 
 _MARK = "_is_offloaded"
 

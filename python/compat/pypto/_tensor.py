@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-import pypto
 from foothill._tile import builder
 from foothill._tile.builder import DYNAMIC, Size, Value
 from foothill._tile.errors import mistake
@@ -14,10 +13,14 @@ from foothill._tile.scalars import Scalar, is_integer, is_symbolic, plain, scala
 from pypto._types import CachePolicy, DataType, StatusType, TileOpFormat
 from pypto._unsupported import instead_of
 
+# The operators are written in terms of tensors, so it is pypto._ops that fills these in.
+OPERATORS: dict[str, Callable[..., Any]] = {}
+METHODS: set[str] = set()
+
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
     def apply(self: Tensor, other: Any) -> Any:
-        return getattr(pypto, name)(*((other, self) if reflected else (self, other)))
+        return OPERATORS[name](*((other, self) if reflected else (self, other)))
 
     return apply
 
@@ -114,22 +117,22 @@ class Tensor(Value):
         return bool(vars(self).get("_policies", {}).get(policy))
 
     def move(self, source: Tensor) -> None:
-        pypto._ops.movement.move(self, source)
+        OPERATORS["move"](self, source)
 
     def assemble(self, source: Tensor, offsets: Sequence[Size]) -> None:
-        pypto.assemble(source, offsets, self)
+        OPERATORS["assemble"](source, offsets, self)
 
     def __getattr__(self, name: str) -> Any:
-        if name in pypto._ops.METHODS:
-            return functools.partial(getattr(pypto, name), self)
-        remedy = "" if name.startswith("_") else instead_of(name, pypto._ops.METHODS)
+        if name in METHODS:
+            return functools.partial(OPERATORS[name], self)
+        remedy = "" if name.startswith("_") else instead_of(name, METHODS)
         raise AttributeError(f"a pypto tensor has no .{name}{remedy}")
 
     def __getitem__(self, key: Any) -> Any:
-        return pypto._ops.indexing.read(self, key)
+        return OPERATORS["read"](self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        pypto._ops.indexing.write(self, key, value)
+        OPERATORS["write"](self, key, value)
 
     def __iter__(self) -> NoReturn:
         raise mistake(TypeError, "a tensor cannot be iterated or unpacked; index it in a pypto.loop")
@@ -139,20 +142,20 @@ class Tensor(Value):
             raise mistake(TypeError, "a tensor of comparisons is no condition; choose elements with pypto.where")
         return True
 
-    def __neg__(self) -> Tensor:
-        return pypto.neg(self)
+    def __neg__(self) -> Any:
+        return OPERATORS["neg"](self)
 
-    def __abs__(self) -> Tensor:
-        return pypto.abs(self)
+    def __abs__(self) -> Any:
+        return OPERATORS["abs"](self)
 
-    def __invert__(self) -> Tensor:
-        return pypto.bitwise_not(self)
+    def __invert__(self) -> Any:
+        return OPERATORS["bitwise_not"](self)
 
-    def __rtruediv__(self, other: Any) -> Tensor:
-        return pypto.mul(pypto.reciprocal(self), other)
+    def __rtruediv__(self, other: Any) -> Any:
+        return OPERATORS["mul"](OPERATORS["reciprocal"](self), other)
 
-    def __matmul__(self, other: Tensor) -> Tensor:
-        return pypto.matmul(self, other, DataType.DT_INT32 if self.dtype is DataType.DT_INT8 else self.dtype)
+    def __matmul__(self, other: Tensor) -> Any:
+        return OPERATORS["matmul"](self, other, DataType.DT_INT32 if self.dtype is DataType.DT_INT8 else self.dtype)
 
     __add__ = __radd__ = _operator("add")
     __mul__ = __rmul__ = _operator("mul")
@@ -166,9 +169,9 @@ class Tensor(Value):
     __lt__, __le__, __gt__, __ge__ = _operator("lt"), _operator("le"), _operator("gt"), _operator("ge")
 
     def __eq__(self, other: object) -> Any:
-        return NotImplemented if other is None else pypto.eq(self, other)
+        return NotImplemented if other is None else OPERATORS["eq"](self, other)
 
     def __ne__(self, other: object) -> Any:
-        return NotImplemented if other is None else pypto.ne(self, other)
+        return NotImplemented if other is None else OPERATORS["ne"](self, other)
 
     __hash__ = Value.__hash__

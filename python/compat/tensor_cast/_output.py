@@ -5,7 +5,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from foothill import _calls
+from foothill._io import chrome_trace
+from foothill._ops import calls
 from tensor_cast.performance_model.base import PerformanceModel
 from tensor_cast.performance_model.bound_analyzer import BoundAnalyzer
 from tensor_cast.performance_model.op_invoke_info import OpInvokeInfo
@@ -64,21 +65,24 @@ def table(events: Sequence[RuntimeEvent], models: Sequence[str], by_shapes: bool
 
 
 def _described(value: Any) -> str:
-    return ", ".join(f"{_calls.dtype_name(tensor.dtype)}{list(tensor.shape)}" for tensor in _calls.tensors_in(value))
+    return ", ".join(f"{calls.dtype_name(tensor.dtype)}{list(tensor.shape)}" for tensor in calls.tensors_in(value))
+
+
+TRACE_FORMAT = 1
 
 
 def trace(events: Sequence[RuntimeEvent], models: Sequence[str]) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = []
     for pid, model in enumerate(models):
-        found.append({"name": "process_name", "ph": "M", "pid": pid, "args": {"name": f"{model} (PID: {pid})"}})
-        found.append({"name": "thread_name", "ph": "M", "pid": pid, "tid": 0, "args": {"name": "Stream 0"}})
+        found.append(chrome_trace.process_name(pid, f"{model} (PID: {pid})"))
+        found.append(chrome_trace.thread_name(pid, 0, "Stream 0"))
         now = 0.0
         for event in events:
             info, result = event.op_invoke_info, event.perf_results[model]
             args = {"Inputs": _described(info._inputs()), "Output": _described(info.out)}
             args["simulation_shapes"] = str(info._input_shapes())
             args |= {str(key): str(value) for key, value in result.statistics.items()}
-            span = {"ts": now, "dur": result.execution_time_s * 1e6, "pid": pid, "tid": event.stream_id}
-            found.append({"name": str(info.func), "cat": model, "ph": "X", **span, "args": args})
-            now += span["dur"]
+            length = result.execution_time_s * 1e6
+            found.append(chrome_trace.span(pid, event.stream_id, str(info.func), model, now, length, args))
+            now += length
     return found

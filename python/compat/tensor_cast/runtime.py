@@ -1,6 +1,5 @@
 """Records the operators that a PyTorch program dispatches, and prices each."""
 
-import json
 import os
 import threading
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from typing import IO, Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from foothill import _files
+from foothill._io import chrome_trace, writing
 from tensor_cast import _ops, _output  # noqa: F401  (_ops defines torch.ops.tensor_cast)
 from tensor_cast._output import RuntimeEvent
 from tensor_cast.device import DeviceProfile
@@ -122,8 +121,8 @@ class Runtime(TorchDispatchMode):
         return _output.trace(self.event_list, self._names)
 
     def export_chrome_trace(self, trace_file: str | os.PathLike[str] | IO[str]) -> None:
-        text = json.dumps({"traceEvents": self.get_trace_events()})
+        text = chrome_trace.text_of(self.get_trace_events(), _output.TRACE_FORMAT)
         if isinstance(trace_file, str | os.PathLike):
-            _files.write_text(os.fspath(trace_file), text)
+            writing.write_text(os.fspath(trace_file), text)
         else:
             trace_file.write(text)

@@ -7,18 +7,22 @@ def _autoload() -> None:
     """Where the vendor's package is installed too, `import torch` calls this, even from the line below."""
 
 
+import importlib
 import os
 from typing import Any
 
 import torch  # first: its autoload comes back here, and must find nothing half done below
 
-from foothill import _device, _metadata
-from foothill._device import compiler
-from torch_npu import _C, _ops, _patches, npu, op_plugin, optim, profiler, utils
-from torch_npu._ops.formats import Format, get_npu_format
+from foothill import _device
+from foothill._compile import backends
+from foothill._hooks import additions
+from foothill._install import metadata
+from foothill._ops.npu import OPERATORS
+from foothill._ops.npu.formats import Format, get_npu_format
+from torch_npu import _C, npu, op_plugin, optim, profiler, utils
 
 __all__ = ["_C", "Format", "erase_stream", "get_npu_format", "npu", "op_plugin", "optim", "profiler", "utils"]
-__version__ = _metadata.torch_release()
+__version__ = metadata.torch_release()
 
 # Dtypes that PyTorch lacks, as the vendor's operators number them.
 hifloat8 = 290
@@ -26,7 +30,7 @@ float8_e8m0fnu = 293
 float4_e2m1fn_x2 = 296
 
 
-globals().update(_ops.OPERATORS)
+globals().update(OPERATORS)
 
 
 def erase_stream(tensor: torch.Tensor, stream: torch.Stream) -> None:
@@ -39,8 +43,8 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module 'torch_npu' has no attribute {name!r}{reason}")
 
 
-_patches.install()
-compiler.install()
+additions.install(npu, _device.backend, lambda: importlib.import_module("foothill._ops.mindiesd"))
+backends.install()
 
 if "TORCH_NPU_SANITIZER" in os.environ:
     npu._sanitizer.enable_npu_sanitizer()

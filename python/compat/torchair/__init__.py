@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch_npu  # noqa: F401
-from foothill._device.compiler import compile_graph
+from foothill._compile.plain import compile_graph
 from torchair.configs.compiler_config import CompilerConfig
 
 __all__ = ["CompilerConfig", "get_npu_backend"]

@@ -8,7 +8,7 @@ from typing import Any
 from foothill import _core
 from foothill._calibration import profiles, store
 from foothill._calibration.kernels import Kernel, Unusable, work_of
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 
 # Every command that uses a calibration reads all of it, at about 50,000 shapes a second.
 MAX_SHAPES = 100_000

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from foothill import _chips, _core
 from foothill._calibration import profiles
 from foothill._calibration.kernels import Kernel, Unusable, work_of
-from foothill._errors import InputError
-from foothill._files import Json
+from foothill._io.errors import InputError
+from foothill._io.reading import Json
 
 FORMAT = 1
 

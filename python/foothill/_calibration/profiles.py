@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from foothill import _tables
 from foothill._calibration.kernels import Kernel, Unusable, is_known, shapes_of
-from foothill._errors import InputError
+from foothill._io import tables
+from foothill._io.errors import InputError
 
 MAX_FILES = 10_000
 
@@ -52,7 +52,7 @@ def _text(cell: str) -> str:
     return "" if text.upper() in _MISSING else text
 
 
-def _type_by_content(table: _tables.Table, tensors: Sequence[str]) -> str:
+def _type_by_content(table: tables.Table, tensors: Sequence[str]) -> str:
     """For a database's file, whose name is the type of its kernels; people rename the benchmarks' files."""
     if table.find("Num Experts") is not None:
         return "GroupedMatmul"
@@ -63,7 +63,7 @@ def _type_by_content(table: _tables.Table, tensors: Sequence[str]) -> str:
     return Path(table.path).stem
 
 
-def _describer(table: _tables.Table) -> tuple[list[int], Callable[[int, list[str]], tuple[Kernel, str | None]]]:
+def _describer(table: tables.Table) -> tuple[list[int], Callable[[int, list[str]], tuple[Kernel, str | None]]]:
     """The columns that tell kernels apart, and what makes a kernel of a row."""
     sizes = {name: column for name, names in _SIZES.items() if (column := table.find(*names)) is not None}
     layer = any(table.find(name) is not None for name in ("Quant Type", "Num Heads", "Num Experts"))
@@ -120,7 +120,7 @@ def _describer(table: _tables.Table) -> tuple[list[int], Callable[[int, list[str
 
 
 def rows_of(path: str) -> Iterator[Row]:
-    with _tables.read(path, _MARKS) as table:
+    with tables.read(path, _MARKS) as table:
         duration = table.require(*_DURATIONS)
         columns, describe = _describer(table)
         identity = operator.itemgetter(*columns)
@@ -139,8 +139,8 @@ def rows_of(path: str) -> Iterator[Row]:
 
 def is_profile(start: str) -> bool:
     """By the start of its text."""
-    plain = _tables.key.__wrapped__(start)
-    return any(_tables.key(name) in plain for name in _DURATIONS) and ("datatypes" in plain or "messagebytes" in plain)
+    plain = tables.key.__wrapped__(start)
+    return any(tables.key(name) in plain for name in _DURATIONS) and ("datatypes" in plain or "messagebytes" in plain)
 
 
 def is_named_as_one(path: Path) -> bool:

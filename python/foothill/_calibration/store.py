@@ -11,9 +11,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from foothill import _chips, _core, _files, _terminal
+from foothill import _chips, _core
 from foothill._calibration.kernels import Kernel, Unusable, work_of
-from foothill._errors import InputError
+from foothill._io import reading, terminal
+from foothill._io.errors import InputError
 
 FORMAT = 1
 VARIABLE = "FOOTHILL_CALIBRATION"
@@ -82,8 +83,8 @@ def load(folder: str) -> Calibration | None:
 def load_if_there(folder: str) -> Calibration | None:
     if not os.path.exists(path := Path(folder, KERNELS)):
         return None
-    document = _files.read_json(path, MAX_BYTES)
-    _files.check_format(path, document, FORMAT, "a calibration")
+    document = reading.read_json(path, MAX_BYTES)
+    reading.check_format(path, document, FORMAT, "a calibration")
     try:
         chip = _chips.from_description(document["device"])
         return Calibration(chip, list(map(str, document["files"])), dict(map(_timing, document["kernels"])))
@@ -117,7 +118,7 @@ def cost_model(device: _core.Chip | str | None, folder: str | None, warn: bool =
     if calibration is None:
         return _core.CostModel(chip)
     if warn and not is_alike(chip, calibration.chip):
-        _terminal.tell(
+        terminal.tell(
             f"warning: {folder} was measured on {calibration.chip.name}, and this {chip.name} differs; "
             "its ratios are applied, but no time counts as measured"
         )

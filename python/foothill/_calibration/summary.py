@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from foothill._text import table
-from foothill._units import counted, percent
+from foothill._io.text import table
+from foothill._io.units import counted, percent
 
 _SOURCES = {"measured_share": "measured", "corrected_share": "corrected by nearby shapes", "analytic_share": "analytic"}
 

@@ -2,15 +2,15 @@
 
 import sys
 
-from foothill import _terminal
 from foothill._cli import costs, measured, reports, run, serving  # noqa: F401  (they add their commands)
 from foothill._cli.app import app
-from foothill._errors import BAD_INPUT, BuildError, InputError
+from foothill._io import terminal
+from foothill._io.errors import BAD_INPUT, BuildError, InputError
 
 
 def main() -> None:
     try:
         app(prog_name="foothill")
     except (InputError, BuildError) as error:
-        _terminal.tell(error)
+        terminal.tell(error)
         sys.exit(BAD_INPUT)

@@ -16,14 +16,6 @@ JsonFile = Annotated[str | None, typer.Option("--json", metavar="FILE", help="Wr
 HtmlFile = Annotated[str | None, typer.Option("--html", metavar="FILE", help="Write the report as a web page.")]
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A folder, a config.json or a Hugging Face id.")]
-Tp = Annotated[int | None, typer.Option("--tp", min=1, metavar="N", help="Tensor-parallel size.")]
-Dp = Annotated[int | None, typer.Option("--dp", min=1, metavar="N", help="Data-parallel size.")]
-Ep = Annotated[int | None, typer.Option("--ep", min=1, metavar="N", help="Devices that the experts are spread over.")]
-Pp = Annotated[int | None, typer.Option("--pp", min=1, metavar="N", help="Pipeline stages.")]
-Quant = Annotated[
-    str | None, typer.Option("--quant", metavar="Q", help="Weights: bf16, fp16, w8a8, w8a16, w4a8, w4a16 or fp8.")
-]
-KvQuant = Annotated[str | None, typer.Option("--kv-quant", metavar="Q", help="The KV cache: bf16, int8 or fp8.")]
 
 
 def _print_version(wanted: bool) -> None:

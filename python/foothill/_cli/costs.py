@@ -1,29 +1,26 @@
 """The commands about chips and what things cost on them."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from foothill._cli.app import Calibration, Device, Dp, Ep, HtmlFile, JsonFile, KvQuant, Model, Pp, Quant, Tp, app
+from foothill._cli.app import Calibration, Device, HtmlFile, JsonFile, Model, app
 from foothill._cli.output import Outputs
+from foothill._cli.serving_options import LAYOUT, taking
 
 
 @app.command()
+@taking(LAYOUT)
 def estimate(
     model: Model,
     device: Device = None,
     batch: Annotated[int, typer.Option(metavar="N", help="Sequences, over all data-parallel ranks.")] = 1,
     input_len: Annotated[int, typer.Option(metavar="N", help="Tokens of each prompt.")] = 1024,
     output_len: Annotated[int, typer.Option(metavar="N", help="Tokens that each generates.")] = 128,
-    tp: Tp = None,
-    dp: Dp = None,
-    ep: Ep = None,
-    pp: Pp = None,
-    quant: Quant = None,
-    kv_quant: KvQuant = None,
     calibration: Calibration = None,
     json: JsonFile = None,
     html: HtmlFile = None,
+    **layout: Any,
 ) -> None:
     """Predict a language model's prefill time, decode time and memory from its config.json."""
     from foothill._llm.estimate import estimate
@@ -37,12 +34,7 @@ def estimate(
         batch=batch,
         input_len=input_len,
         output_len=output_len,
-        tp=tp,
-        dp=dp,
-        ep=ep,
-        pp=pp,
-        quant=quant,
-        kv_quant=kv_quant,
+        **layout,
     )
     outputs.deliver(report, summary(report))
 
@@ -50,7 +42,7 @@ def estimate(
 @app.command()
 def devices(device: Device = None, json: JsonFile = None) -> None:
     """List the built-in chips, or show one."""
-    from foothill._devices import devices, summary
+    from foothill._chips.listing import devices, summary
 
     outputs = Outputs("devices", json)
     outputs.deliver(devices(device), summary(device))

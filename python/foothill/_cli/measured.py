@@ -29,11 +29,11 @@ def calibrate(
 
     The options from --concurrency on describe a load and a server, where the measurements do not.
     """
-    from foothill import _measured
     from foothill._calibration.summary import calibrated
+    from foothill._measured import commands
 
     arguments, outputs = arguments_and_outputs(context, paths)
-    report = _measured.calibrate(**arguments)
+    report = commands.calibrate(**arguments)
     parts = [calibrated(report["kernels"])] if report["kernels"] else []
     if report["serving"]:
         from foothill._serving.calibration import summary
@@ -59,10 +59,10 @@ def compare(
 
     The options from --concurrency on describe a load and a server, where the measurements do not.
     """
-    from foothill import _measured
+    from foothill._measured import commands
 
     arguments, outputs = arguments_and_outputs(context, paths)
-    report = _measured.compare(**arguments)
+    report = commands.compare(**arguments)
     if report["kind"] == "serving":
         from foothill._serving.comparison import summary as compared
     else:

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from foothill import _terminal
-from foothill._errors import InputError
-from foothill._outputs import Destinations
+from foothill._io import terminal
+from foothill._io.errors import InputError
+from foothill._io.outputs import Destinations
 
 
 class Outputs:
@@ -23,6 +23,6 @@ class Outputs:
     def deliver(self, document: Mapping[str, Any], summary: str) -> None:
         makers = {"--json": lambda: json.dumps(document, indent=2) + "\n", "--html": lambda: self._page(document)}
         problems = self._destinations.write(makers)
-        _terminal.show(summary, sys.stderr if self._destinations.takes_standard_output else sys.stdout)
+        terminal.show(summary, sys.stderr if self._destinations.takes_standard_output else sys.stdout)
         if problems:
             raise InputError("; ".join(problems))

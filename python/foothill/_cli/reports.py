@@ -6,7 +6,7 @@ import typer
 
 from foothill._cli.app import HtmlFile, JsonFile, app
 from foothill._cli.output import Outputs
-from foothill._errors import GATE_FAILED
+from foothill._io.errors import GATE_FAILED
 
 
 def _percentage(text: str) -> float:
@@ -46,7 +46,7 @@ def doctor(
 
     Exit status: 3 if something would stop `foothill run`, else 0.
     """
-    from foothill._doctor import doctor, summary
+    from foothill._install.doctor import doctor, summary
 
     outputs = Outputs("doctor", json)
     report = doctor(load=not no_load)

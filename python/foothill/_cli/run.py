@@ -31,13 +31,12 @@ def run(
     Exit status: the program's own if it fails, 3 if a race is found, 2 for bad input or if a part went
     unchecked, else 0.
     """
-    from foothill import _child, _run
+    from foothill._processes import child
+    from foothill._run.job import Job, run_command
 
     outputs = {"--json": json, "--html": html, "--trace": trace, "--sarif": sarif}
-    job = _run.Job(
-        target, is_module, arguments or [], device, calibration, not no_check, not no_values, strict, outputs
-    )
-    status = _run.run_command(job)
+    job = Job(target, is_module, arguments or [], device, calibration, not no_check, not no_values, strict, outputs)
+    status = run_command(job)
     if status < 0:
-        _child.die_of(-status)
+        child.die_of(-status)
     raise typer.Exit(status)

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from foothill import _secrets, _terminal
 from foothill._cli.app import Calibration, Device, HtmlFile, JsonFile, app
 from foothill._cli.serving_options import LOAD, SERVER, arguments_and_outputs, option, taking
-from foothill._errors import GATE_FAILED, InputError
+from foothill._io import secrets, terminal
+from foothill._io.errors import GATE_FAILED, InputError
 
 ServedModel = Annotated[
     str | None,
@@ -93,7 +93,7 @@ def tune(
     try:
         document = tune(**arguments, progress=True)
     except KeyboardInterrupt:
-        _terminal.tell(f"finished trials are in {_secrets.in_text(study)}; the same command goes on from there")
+        terminal.tell(f"finished trials are in {secrets.in_text(study)}; the same command goes on from there")
         raise typer.Exit(130) from None
     outputs.deliver(document, summary(document))
     if document["verification"] and not any(check["measured"] for check in document["verification"]):

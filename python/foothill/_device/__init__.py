@@ -7,8 +7,10 @@ from typing import Any
 
 import torch
 
-from foothill import _build, _core, _environment, _recording, _switch
-from foothill._device import hccl, keeping, observation
+from foothill import _core
+from foothill._hooks import files, hccl, observation
+from foothill._install import build, decision, environment
+from foothill._processes import recording
 
 _NAME = "npu"
 
@@ -17,7 +19,7 @@ def _load_backend() -> Any:
     taken = torch._C._get_privateuse1_backend_name()
     if taken != "privateuseone":
         raise ImportError(f"PyTorch's slot for an outside device is taken by {taken!r}")
-    spec = importlib.util.spec_from_file_location("foothill._backend", _build.backend())
+    spec = importlib.util.spec_from_file_location("foothill._backend", build.backend())
     assert spec is not None and spec.loader is not None
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
@@ -25,26 +27,26 @@ def _load_backend() -> Any:
 
 
 try:
-    _settings = _environment.machine_settings()
+    _settings = environment.machine_settings()
     backend = _load_backend()
 except Exception as _error:
-    _switch.report_failure(_error)
+    decision.report_failure(_error)
     raise
-_settings.trace_limit = _recording.TRACE_LIMIT if _recording.Recording.requested() else 0
+_settings.trace_limit = recording.TRACE_LIMIT if recording.Recording.requested() else 0
 
 machine = _core.Machine(_settings)
 # Never freed: tensors outlive the interpreter's modules.
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(machine))
 
-backend.attach(machine.capsule(), not _switch.loads_with_torch)
+backend.attach(machine.capsule(), not decision.loads_with_torch)
 torch.utils.rename_privateuse1_backend(_NAME)
 atexit.register(backend.wait_for_autograd_threads)  # registered first, so that it runs after the record is saved
-if not _switch.loads_with_torch:  # torch.manual_seed may have come first
+if not decision.loads_with_torch:  # torch.manual_seed may have come first
     for _index in range(_settings.devices):
         backend.default_generator(_index).manual_seed(torch.initial_seed())
-if _environment.skips_values():
-    keeping.install()
-_switch.offer_programs()
+if environment.skips_values():
+    files.install()
+decision.offer_programs()
 
 observer = observation.Observer(machine, backend)
 observer.record_where_asked()

@@ -6,10 +6,11 @@ import warnings
 
 import torch
 
-from foothill import _layout, _recording
 from foothill._device import backend, machine
+from foothill._install import layout
+from foothill._processes import recording
 
-_PLUMBING = tuple(folder + os.sep for folder in (_layout.PACKAGE, _layout.COMPAT, *torch.__path__))
+_PLUMBING = tuple(folder + os.sep for folder in (layout.PACKAGE, layout.COMPAT, *torch.__path__))
 
 
 def is_program(file: str) -> bool:
@@ -26,7 +27,7 @@ def _depth_of_program() -> int:
 def note(rule: str, call: str, detail: str) -> None:
     """Where no report will show the finding, it is a warning too."""
     backend.note_rule(rule, f"{call}: {detail}")
-    if not machine.checking and _recording.Recording.requested() is None:
+    if not machine.checking and recording.Recording.requested() is None:
         warnings.warn(f"foothill: {call}: {detail} [{rule}]", stacklevel=_depth_of_program())
 
 

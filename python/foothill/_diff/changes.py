@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterator, Mapping
 
 from foothill._diff.reports import Breakdown, Figure, Report, Source, name_of, read_report
-from foothill._errors import InputError
-from foothill._files import Json
+from foothill._io.errors import InputError
+from foothill._io.reading import Json
 
 FORMAT = 1
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import pydantic
 
-from foothill import _files
-from foothill._errors import InputError
+from foothill._io import reading
+from foothill._io.errors import InputError
 from foothill._report.record import where
 
 NEWEST_FORMAT = 1
@@ -245,12 +245,12 @@ def name_of(source: Source, otherwise: str) -> str:
 
 
 def read_report(source: Source, name: str) -> Report:
-    document = dict(source) if isinstance(source, Mapping) else _files.read_json(name, MAX_BYTES)
-    _files.check_format(name, document, NEWEST_FORMAT, "a report of foothill's")
+    document = dict(source) if isinstance(source, Mapping) else reading.read_json(name, MAX_BYTES)
+    reading.check_format(name, document, NEWEST_FORMAT, "a report of foothill's")
     model = next((model for key, model in _KINDS.items() if key in document), None)
     if model is None:
         raise InputError(f"{name}: not what --json writes for run, estimate or simulate")
-    report = _files.validate(model, document, name).report()
+    report = reading.validate(model, document, name).report()
     device = document.get("device")
     chip = (
         {"device": device.get("name"), "device's figures": device} if isinstance(device, dict) else {"device": device}

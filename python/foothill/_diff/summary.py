@@ -1,8 +1,8 @@
 """A diff, in words."""
 
-from foothill._files import Json
-from foothill._text import table
-from foothill._units import duration, figure, size
+from foothill._io.reading import Json
+from foothill._io.text import table
+from foothill._io.units import duration, figure, size
 
 _MOST_ROWS = 5
 _LONGEST_NAME = 120

@@ -6,8 +6,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from foothill import _core, _files
-from foothill._errors import InputError
+from foothill import _core
+from foothill._io import reading
+from foothill._io.errors import InputError
 from foothill._llm import families
 from foothill._llm.keys import Keys
 from foothill._llm.layers import architecture_of
@@ -78,7 +79,7 @@ def _checkpoint_scheme(config: dict[str, Any], text: dict[str, Any]) -> str:
 def read_model(model: str) -> Model:
     """`model` is a folder, a config.json or a Hugging Face id."""
     path, name = _locate(model)
-    return model_from(name, path, _files.read_json(path, MAX_BYTES))
+    return model_from(name, path, reading.read_json(path, MAX_BYTES))
 
 
 def model_from(name: str, path: Path, config: Any) -> Model:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from foothill import _core
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 from foothill._llm.config import Model
 
 MAX_DEVICES = 1 << 16

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from foothill import _chips, _core
 from foothill._calibration import store
-from foothill._errors import InputError
-from foothill._files import Json
+from foothill._io.errors import InputError
+from foothill._io.reading import Json
 from foothill._llm import deployment
 from foothill._llm.config import Model, read_model
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 
 
 @dataclasses.dataclass(frozen=True)

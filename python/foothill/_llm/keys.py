@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 
 MAX_SIZE = 1 << 20
 

@@ -1,10 +1,10 @@
 """An estimate, for the terminal."""
 
 from foothill._calibration.summary import rests_on
-from foothill._files import Json
+from foothill._io.reading import Json
+from foothill._io.text import table
+from foothill._io.units import counted, duration, size
 from foothill._llm.deployment import flags
-from foothill._text import table
-from foothill._units import counted, duration, size
 
 _MEMORY = {
     "weight_bytes": "weights",

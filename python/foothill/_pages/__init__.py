@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from foothill._files import Json
+from foothill._io.reading import Json
 from foothill._pages import comparison, diff, estimate, render, run, serving
 
 # Each page has a template of its name, and a function that works out what that needs besides the document.

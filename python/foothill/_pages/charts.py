@@ -4,7 +4,7 @@ import html
 import textwrap
 from collections.abc import Sequence
 
-from foothill._files import Json
+from foothill._io.reading import Json
 
 BLUE, TEAL, AMBER, PURPLE, RED, GREY = "#3b82f6", "#14a394", "#e8960c", "#9061f9", "#e5484d", "#8b93a1"
 PALETTE = (BLUE, TEAL, AMBER, PURPLE, RED, "#d6409f", "#65a30d", "#0ea5e9", "#a16207", "#f97316", "#4f46e5", GREY)

@@ -9,9 +9,9 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from foothill._files import Json
+from foothill._io.reading import Json
+from foothill._io.units import figure
 from foothill._pages import charts
-from foothill._units import figure
 
 _MOST_POINTS = 4000  # of a chart, shared evenly among its groups
 _MOST_ROWS = 1000

@@ -1,7 +1,7 @@
 """The page of `diff`."""
 
 from foothill._diff import summary
-from foothill._files import Json
+from foothill._io.reading import Json
 
 
 def diff(document: Json) -> Json:

@@ -1,6 +1,6 @@
 """The page of `estimate`."""
 
-from foothill._files import Json
+from foothill._io.reading import Json
 from foothill._llm.deployment import flags
 
 _MEMORY = {

@@ -4,7 +4,7 @@ import collections
 import functools
 from collections.abc import Iterable, Sequence
 
-from foothill._files import Json
+from foothill._io.reading import Json
 from foothill._pages.render import pack
 from foothill._report.record import HOST, Record, where
 

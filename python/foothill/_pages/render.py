@@ -10,8 +10,8 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from foothill import _units
 from foothill._calibration.summary import rests_on
+from foothill._io import units
 from foothill._pages import charts
 from foothill._report import advice
 from foothill._report.record import where
@@ -49,15 +49,15 @@ def render(template: str, **values: object) -> str:
     )
     environment.globals.update(static=_static, plotly=_plotly, advice=advice, palette=charts.PALETTE)
     environment.filters.update(
-        counted=_units.counted,
-        duration=lambda seconds: _units.duration(seconds).replace("us", "\N{MICRO SIGN}s"),
-        figure=_units.figure,
+        counted=units.counted,
+        duration=lambda seconds: units.duration(seconds).replace("us", "\N{MICRO SIGN}s"),
+        figure=units.figure,
         pack=pack,
-        percent=_units.percent,
+        percent=units.percent,
         rests_on=rests_on,
-        scaled=_units.scaled,
+        scaled=units.scaled,
         sentence=lambda text: text[:1].upper() + text[1:],
-        size=_units.size,
+        size=units.size,
         where=where,
     )
     return environment.get_template(template).render(**values)

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from foothill._files import Json
-from foothill._units import counted, duration, scaled
+from foothill._io.reading import Json
+from foothill._io.units import counted, duration, scaled
 
 _MOST_POINTS = 200
 _MOST_NAMED = 8

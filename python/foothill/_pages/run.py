@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from foothill._files import Json
+from foothill._io.reading import Json
 from foothill._pages import lanes, source
 from foothill._pages.roofline import roofline
 from foothill._report import compiled, summary

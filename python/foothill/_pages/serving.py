@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from foothill._files import Json
+from foothill._io.reading import Json
+from foothill._io.units import figure
 from foothill._pages import charts
-from foothill._units import figure
 
 _ALIGNED = {"l": 70, "r": 10, "t": 10, "b": 10}  # so that charts above each other share their times
 _LATENCIES = {

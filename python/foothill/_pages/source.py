@@ -5,7 +5,7 @@ import linecache
 import textwrap
 from collections.abc import Iterable
 
-from foothill._files import Json
+from foothill._io.reading import Json
 from foothill._report.record import source_line, where
 
 _CONTEXT = 2

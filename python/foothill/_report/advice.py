@@ -4,9 +4,9 @@ import os
 import re
 
 from foothill import _core
-from foothill._files import Json
+from foothill._io.reading import Json
+from foothill._io.units import counted, duration
 from foothill._report.record import Frame, Record, seconds, where
-from foothill._units import counted, duration
 
 # Weights are uploaded once, and pinning them would cost more than it saves.
 _LOADERS = ("_apply", "load_state_dict", "from_pretrained")

@@ -7,10 +7,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from foothill._files import Json
-from foothill._recording import Recording
+from foothill._io.reading import Json
+from foothill._io.units import counted, duration
+from foothill._processes.recording import Recording
 from foothill._report.record import where
-from foothill._units import counted, duration
 
 FORMAT = 1
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from foothill import _chips, _core
-from foothill._files import Json
+from foothill._io.reading import Json
 from foothill._report.advice import advice
 from foothill._report.findings import Findings
 from foothill._report.memory import live_at_peak

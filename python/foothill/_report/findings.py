@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from foothill._files import Json
+from foothill._io.reading import Json
 from foothill._report import races
 from foothill._report.record import Record, where
 from foothill._report.suppression import Suppressions

@@ -5,7 +5,7 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
-from foothill._files import Json
+from foothill._io.reading import Json
 
 
 @dataclasses.dataclass(frozen=True)

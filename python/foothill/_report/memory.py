@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from foothill._files import Json
+from foothill._io.reading import Json
 from foothill._report.record import Record, seconds
 
 

@@ -12,18 +12,19 @@ from pathlib import Path
 
 import psutil
 
-from foothill import _lineage, _secrets, _terminal
-from foothill._errors import InputError
-from foothill._recording import Recording
+from foothill._io import secrets, terminal
+from foothill._io.errors import InputError
+from foothill._io.units import counted
+from foothill._processes import lineage
+from foothill._processes.recording import Recording
 from foothill._report.record import Record
-from foothill._units import counted
 
 _PATIENCE_SECONDS = 10  # with processes that outlive the program
 _LONGEST_COMMAND = 100
 
 
 def name_of(pid: int, command: Sequence[str], rank: int | None = None) -> str:
-    text = shlex.join(_secrets.in_words([*map(os.path.basename, command[:1]), *command[1:]])).replace("\n", " ")
+    text = shlex.join(secrets.in_words([*map(os.path.basename, command[:1]), *command[1:]])).replace("\n", " ")
     shown = text if len(text) <= _LONGEST_COMMAND else text[: _LONGEST_COMMAND - 3] + "..."
     return f"process {pid} ({shown})" if rank is None else f"rank {rank} (process {pid}, {shown})"
 
@@ -53,7 +54,7 @@ class Family:
             self._descriptor = os.open(self.folder / "variables", os.O_RDONLY)
         except OSError as error:
             raise InputError(f"there is no room for the run's records ({error}); set TMPDIR") from None
-        self.tag = _lineage.new_tag(self._descriptor)
+        self.tag = lineage.new_tag(self._descriptor)
         self._stragglers: list[psutil.Process] = []
 
     def close(self) -> None:
@@ -69,11 +70,11 @@ class Family:
     def wait(self) -> None:
         """For those that are left, a little."""
         with contextlib.suppress(KeyboardInterrupt):
-            self._stragglers = _lineage.wait_for(self.tag, 1)
+            self._stragglers = lineage.wait_for(self.tag, 1)
             if self._stragglers:
                 left = counted(len(self._stragglers), "process", "processes")
-                _terminal.tell(f"waiting up to {_PATIENCE_SECONDS} s for {left} that the program has left running")
-                self._stragglers = _lineage.wait_for(self.tag, _PATIENCE_SECONDS)
+                terminal.tell(f"waiting up to {_PATIENCE_SECONDS} s for {left} that the program has left running")
+                self._stragglers = lineage.wait_for(self.tag, _PATIENCE_SECONDS)
 
     def failures(self) -> list[str]:
         """Why findings may have been lost so far."""
@@ -84,7 +85,7 @@ class Family:
             with contextlib.suppress(ValueError):  # then the token is gone
                 about = json.loads(path.read_text())
                 name = name_of(int(path.stem), about["command"])
-                found.append(f"the device did not load in {name}: {_secrets.in_text(about['reason'])}")
+                found.append(f"the device did not load in {name}: {secrets.in_text(about['reason'])}")
         return found
 
     def _left_running(self) -> Iterator[tuple[int, str, bool]]:

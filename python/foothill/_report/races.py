@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from foothill._files import Json
+from foothill._io.reading import Json
 from foothill._report.record import HOST, Frame, Record, seconds, where
 
 MISSING_RECORD_STREAM = "missing-record-stream"

@@ -9,8 +9,10 @@ import re
 import sysconfig
 from pathlib import Path
 
-from foothill import _core, _layout, _secrets
-from foothill._files import Json
+from foothill import _core
+from foothill._install import layout
+from foothill._io import secrets
+from foothill._io.reading import Json
 from foothill._report.life import Life
 
 HOST = (-1, 0)
@@ -27,7 +29,7 @@ def source_line(file: str, line: int) -> str:
     return _masked(linecache.getline(file, line))
 
 
-_masked = functools.lru_cache(maxsize=1 << 16)(_secrets.in_code)
+_masked = functools.lru_cache(maxsize=1 << 16)(secrets.in_code)
 
 
 def finding_key(table: str, index: int, raw: Json) -> object:
@@ -79,7 +81,7 @@ def where(place: Json) -> str:
 def _owner(file: str) -> int:
     if file.startswith("<"):
         return _USER if file in ("<string>", "<stdin>") else _PLUMBING
-    if file.startswith((_layout.PACKAGE + os.sep, _layout.COMPAT + os.sep)):
+    if file.startswith((layout.PACKAGE + os.sep, layout.COMPAT + os.sep)):
         return _PLUMBING
     if installed := re.search(r"/(?:site|dist)-packages/([^/]+)", file):
         return _PLUMBING if installed[1] in ("torch", "numpy") else _LIBRARY
@@ -156,7 +158,7 @@ class Record:
 
     def is_pytorchs_own(self, site: int) -> bool:
         """Whether the call is one that DDP, FSDP or GradScaler makes for itself, which no user can change."""
-        files = (frame.file for frame in self.stack(site) if not frame.file.startswith(_layout.COMPAT))
+        files = (frame.file for frame in self.stack(site) if not frame.file.startswith(layout.COMPAT))
         return re.search(r"-packages/torch/(distributed|amp|nn/parallel)/", next(files, "")) is not None
 
     def is_collective(self, stream: list[int]) -> bool:

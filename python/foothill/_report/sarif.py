@@ -8,9 +8,9 @@ import urllib.parse
 from collections.abc import Sequence
 from pathlib import Path
 
-from foothill._files import Json
+from foothill._io.reading import Json
+from foothill._io.terminal import inert
 from foothill._report.findings import Findings, explain
-from foothill._terminal import inert
 
 FORMAT = 1
 

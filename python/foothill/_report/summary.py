@@ -6,13 +6,13 @@ import sys
 from rich.console import Console
 from rich.text import Text
 
-from foothill import _terminal
 from foothill._calibration.summary import rests_on
-from foothill._files import Json
+from foothill._io import terminal
+from foothill._io.reading import Json
+from foothill._io.units import counted, duration, size
 from foothill._report import advice, compiled, tiles
 from foothill._report.findings import explain
 from foothill._report.record import where
-from foothill._units import counted, duration, size
 
 # Lines that each part may take.
 _RACE_LINES = 16
@@ -144,6 +144,6 @@ def print_summary(report: Json, traced: bool) -> None:
     console = Console(stderr=True, soft_wrap=True, highlight=False)
     with console.capture() as styled:
         for line in _lines(report, traced):
-            line.plain = _terminal.inert(line.plain)
+            line.plain = terminal.inert(line.plain)
             console.print(line)
-    _terminal.write(styled.get(), sys.stderr)
+    terminal.write(styled.get(), sys.stderr)

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pydantic
 
-from foothill import _core, _files
-from foothill._files import Json
+from foothill import _core
+from foothill._io import reading
+from foothill._io.reading import Json
 from foothill._report import races
 
 _ANY_RACE = "race"
@@ -47,9 +48,9 @@ class Suppressions:
         """From the nearest pyproject.toml above the first of these folders that has one."""
         for folder in (folder for start in starts for folder in (start.resolve(), *start.resolve().parents)):
             if (path := folder / "pyproject.toml").is_file():
-                tools = _files.read_toml(path).get("tool")
+                tools = reading.read_toml(path).get("tool")
                 table = tools.get("foothill", {}) if isinstance(tools, dict) else {}
-                return Suppressions(folder, tuple(_files.validate(_Table, table, f"{path}: tool.foothill").suppress))
+                return Suppressions(folder, tuple(reading.validate(_Table, table, f"{path}: tool.foothill").suppress))
         return Suppressions()
 
     def covers(self, finding: Json) -> bool:

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from foothill._files import Json
+from foothill._io.reading import Json
+from foothill._io.units import counted, duration
 from foothill._report.record import where
-from foothill._units import counted, duration
 
 
 def read_schedules(folder: Path) -> list[Json]:

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 from foothill._calibration.store import shares
-from foothill._files import Json
+from foothill._io.reading import Json
 from foothill._report.life import longest_chain
 from foothill._report.record import Record, seconds
 

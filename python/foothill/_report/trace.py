@@ -4,7 +4,7 @@ import functools
 import json
 from collections.abc import Iterator, Sequence
 
-from foothill._files import Json
+from foothill._io.reading import Json
 from foothill._report.record import Record, where
 
 FORMAT = 1

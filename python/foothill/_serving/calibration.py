@@ -6,17 +6,18 @@ import os
 from collections.abc import Mapping, Sequence
 
 from foothill._calibration.store import SERVING
-from foothill._errors import InputError
-from foothill._files import Json
-from foothill._serving import comparison, kept_runs, static_files
+from foothill._io.errors import InputError
+from foothill._io.reading import Json
+from foothill._io.text import table
+from foothill._io.units import counted
+from foothill._serving import comparison, kept_runs
 from foothill._serving.constants import BUILT_IN
-from foothill._serving.context import Context
 from foothill._serving.fits import Fit, Subject, nearest_fit
 from foothill._serving.fitting import Observation, fit_deployment
+from foothill._serving.readers import static_files
+from foothill._serving.readers.context import Context
 from foothill._serving.runs import SCORED, ratios
 from foothill._serving.summary import paragraph
-from foothill._text import table
-from foothill._units import counted
 
 _MOST_FITTED = 40  # of one deployment; more add time and little else
 

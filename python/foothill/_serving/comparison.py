@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from foothill import _chips
 from foothill._calibration import store
 from foothill._calibration.compare import errors
-from foothill._errors import InputError
-from foothill._files import Json, text_in
-from foothill._serving import bench_results, run_table
-from foothill._serving.context import Context
+from foothill._io.errors import InputError
+from foothill._io.reading import Json, text_in
+from foothill._io.text import table
 from foothill._serving.fits import read_fits
-from foothill._serving.recognition import MAX_BYTES, is_benchmark, is_json
+from foothill._serving.readers import bench_results, run_table
+from foothill._serving.readers.context import Context
+from foothill._serving.readers.recognition import MAX_BYTES, is_benchmark, is_json
 from foothill._serving.runs import SCORED, Run, ratios
 from foothill._serving.summary import figure, paragraph
-from foothill._text import table
 
 FORMAT = 1
 TITLES = {"tpot": "TPOT", "throughput": "throughput", "ttft": "TTFT"}

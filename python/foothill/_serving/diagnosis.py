@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from foothill._io.units import counted
 from foothill._serving import engines
 from foothill._serving.metrics import COMPLETED, Timings, queue_growth, refusals
 from foothill._serving.settings import Settings
 from foothill._serving.simulator import Simulated
 from foothill._serving_core import Totals
-from foothill._units import counted
 
 _SEQUENCES, _TOKENS, _MEMORY = 1, 2, 3  # Shortage, in src/serving/scheduler.h
 _OFTEN = 0.3

@@ -4,7 +4,8 @@ import dataclasses
 import re
 from typing import Any
 
-from foothill._serving.settings import GraphMode, Settings
+from foothill._serving.fields import GraphMode
+from foothill._serving.settings import Settings
 
 VLLM_BLOCK_TOKENS = 128
 _MINDIE_SHORTEST_MODEL_LEN = 2560

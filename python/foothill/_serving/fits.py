@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import pydantic
 
-from foothill import _files
 from foothill._calibration.store import SERVING
+from foothill._io import reading
 from foothill._serving.constants import Constants, Positive
 from foothill._serving.engines import release_of
 from foothill._serving.settings import Settings
@@ -83,15 +83,15 @@ def nearest_fit(fits: Sequence[Fit], wanted: Subject) -> Fit | None:
 def read_fits(folder: str | None) -> list[Fit]:
     if folder is None or not (path := Path(folder, SERVING)).exists():
         return []
-    data = _files.read_json(path, _MAX_BYTES)
-    _files.check_format(path, data, FORMAT, "a serving calibration")
-    return _files.validate(_Stored, data, str(path)).fits
+    data = reading.read_json(path, _MAX_BYTES)
+    reading.check_format(path, data, FORMAT, "a serving calibration")
+    return reading.validate(_Stored, data, str(path)).fits
 
 
 def text_of(fits: Sequence[Fit]) -> str:
     # A file that could not be read back would take the earlier fits with it.
     document = {"format": FORMAT, "fits": [fit.model_dump() for fit in fits]}
-    text = _files.validate(_Stored, document, "the measurements are out of all proportion").model_dump_json(indent=2)
+    text = reading.validate(_Stored, document, "the measurements are out of all proportion").model_dump_json(indent=2)
     if len(text) >= _MAX_BYTES:
-        raise _files.too_large(SERVING, _MAX_BYTES)
+        raise reading.too_large(SERVING, _MAX_BYTES)
     return text + "\n"

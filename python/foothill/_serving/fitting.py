@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 from foothill._serving.constants import Constants
 from foothill._serving.engines import release_of
 from foothill._serving.runs import SCORED, Figures, Setup, ratios

@@ -8,8 +8,8 @@ import numpy as np
 
 from foothill import _chips
 from foothill._calibration import store
-from foothill._errors import InputError
-from foothill._files import Json
+from foothill._io.errors import InputError
+from foothill._io.reading import Json
 from foothill._llm.config import model_from
 from foothill._serving.fits import Evidence, KeptRun
 from foothill._serving.fitting import Observation

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 from foothill._serving.simulator import Simulated
+from foothill._serving_core import Fate
 
-# The values of Fate, in src/serving/outcome.h.
-UNSENT, CUT_OFF, COMPLETED = range(3)
-REFUSALS = {3: "too_long", 4: "exceeds_kv_cache", 5: "queue_full"}
+UNSENT, COMPLETED = int(Fate.unsent), int(Fate.completed)
+UNFINISHED = (UNSENT, int(Fate.cut_off))
+REFUSALS = {int(fate): fate.name for fate in (Fate.too_long, Fate.exceeds_kv_cache, Fate.queue_full)}
 
 STATISTICS = ("mean", "median", "p90", "p99")
 _BOUNDED = ("ttft", "tpot", "e2el")
@@ -50,7 +51,7 @@ def timings_of(run: Simulated) -> Timings:
     outcome = run.outcome
     done = outcome.fates == COMPLETED
     sent, ended = outcome.sent_seconds[done], outcome.end_seconds[done]
-    was_stopped = bool((outcome.fates < COMPLETED).any())
+    was_stopped = bool(np.isin(outcome.fates, UNFINISHED).any())
     return Timings(
         ttft=outcome.first_token_seconds[done] - sent,
         e2el=ended - sent,
@@ -58,7 +59,7 @@ def timings_of(run: Simulated) -> Timings:
         outputs=outcome.output_tokens[done],
         gaps=outcome.gaps,
         duration=float((was_stopped and run.requests.load.window) or ended.max(initial=0)),
-        failed=int((outcome.fates > COMPLETED).sum()),
+        failed=int(np.isin(outcome.fates, list(REFUSALS)).sum()),
     )
 
 

@@ -3,60 +3,15 @@
 import dataclasses
 import os
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any
 
-from foothill import _files
-from foothill._errors import InputError
-from foothill._serving import mindie_config
+from foothill._io import reading
+from foothill._io.errors import InputError
+from foothill._serving.fields import Flag, LoadFields, ServerFields, ServerSources, marked
+from foothill._serving.readers import mindie_config
 from foothill._serving.settings import PREFILL_PREFIX, Given, make_settings
 
-
-class LoadOptions(TypedDict, total=False):
-    workload: str | None
-    time_unit: str | None
-    column: Mapping[str, str] | list[str] | None
-    hash_tokens: int | None
-    input_len: float | None
-    output_len: float | None
-    length_spread: float | None
-    prefix_len: int | None
-    requests: int | None
-    concurrency: int | None
-    rate: float | None
-    arrival: str | None
-    burstiness: float | None
-    window: float | None
-    seed: int | None
-
-
-class ServerOptions(TypedDict, total=False):
-    serve_command: str | None  # the text, or a file that holds it
-    mindie_config: str | None
-    settings: Mapping[str, Any] | None  # any setting by its name, as with --set
-    engine: str | None
-    engine_version: str | None
-    tp: int | None
-    dp: int | None
-    ep: int | None
-    pp: int | None
-    replicas: int | None
-    prefill_tp: int | None
-    prefill_replicas: int | None
-    quant: str | None
-    kv_quant: str | None
-    max_model_len: int | None
-    max_num_seqs: int | None
-    max_num_batched_tokens: int | None
-    graph_mode: str | None
-    prefix_cache: bool | None
-    draft_tokens: int | None
-    acceptance: str | list[float] | None
-
-
-class Options(LoadOptions, ServerOptions):
-    pass
-
-
+_OF_THE_SERVER = {*marked(ServerFields, Flag), *marked(ServerSources, Flag), "settings"}
 _OF_THE_PREFILL_POOL = {"prefill_tp": PREFILL_PREFIX + "tp", "prefill_replicas": PREFILL_PREFIX + "replicas"}
 
 
@@ -67,16 +22,16 @@ def _engines_own(command: str | None, config: str | None, flags: Mapping[str, An
         return mindie_config.read_config(config)
     if command is None:
         return Given()
-    from foothill._serving.launch_script import read_command  # slow to import
+    from foothill._serving.readers.launch_script import read_command  # slow to import
 
     if os.path.exists(command) and not os.path.isdir(command):
-        return read_command(_files.read_text(command, 1 << 20), command, flags)
+        return read_command(reading.read_text(command, 1 << 20), command, flags)
     return read_command(command, flags=flags)
 
 
 def given_by(options: Mapping[str, Any]) -> Given:
-    """From ServerOptions. Flags win over the engine's own command or file."""
-    if unknown := options.keys() - ServerOptions.__annotations__.keys():
+    """Flags win over the engine's own command or file."""
+    if unknown := options.keys() - _OF_THE_SERVER:
         raise InputError(f"there is no option {min(unknown)!r}; further settings go in `settings`")
     flags = {_OF_THE_PREFILL_POOL.get(name, name): value for name, value in options.items() if value is not None}
     flags.update(flags.pop("settings", {}))
@@ -90,8 +45,8 @@ def given_by(options: Mapping[str, Any]) -> Given:
     return dataclasses.replace(given, values=given.values | flags, flags=frozenset(flags))
 
 
-def split(options: Options) -> tuple[Given, dict[str, Any]]:
+def split(options: Mapping[str, Any]) -> tuple[Given, dict[str, Any]]:
     """What they say of the server, and of the load."""
     server = dict(options)
-    load = {name: value for name in LoadOptions.__annotations__ if (value := server.pop(name, None)) is not None}
+    load = {name: value for name in marked(LoadFields, Flag) if (value := server.pop(name, None)) is not None}
     return given_by(server), load

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 from foothill._serving import metrics
 from foothill._serving.constants import Constants
 from foothill._serving.settings import Settings, make_settings

@@ -1,89 +1,21 @@
-"""How a server is set up. Settings of both engines have one name each; None is the engine's default."""
+"""How a server is set up."""
 
 import dataclasses
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import pydantic
-from pydantic import BeforeValidator, Field
 
-from foothill import _files
-from foothill._errors import InputError
-from foothill._serving.open_words import as_written
-
-
-def _spelled_plainly(value: object) -> object:
-    return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+from foothill._io import reading
+from foothill._io.errors import InputError
+from foothill._io.open_words import as_written
+from foothill._serving.fields import Only, ServerFields, marked
 
 
-def _engine_name(value: object) -> object:
-    name = _spelled_plainly(value)
-    return next((engine for engine in ("vllm", "mindie") if engine in str(name)), name)
-
-
-def _listed(value: object) -> object:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
-
-
-Devices = Annotated[int, Field(ge=1, le=4096)]
-Count = Annotated[int, Field(ge=1, le=1 << 24)]
-Amount = Annotated[float, Field(ge=0, le=1e9)]
-Share = Annotated[float, Field(ge=0, le=1)]
-GraphMode = Literal["none", "piecewise", "full_decode_only", "full_and_piecewise", "full"]
-
-
-class Settings(pydantic.BaseModel, frozen=True, extra="forbid"):
-    engine: Annotated[Literal["vllm", "mindie"], BeforeValidator(_engine_name)] = "vllm"
-    engine_version: str | None = None
-
-    tp: Devices = 1
-    dp: Devices = 1
-    ep: Devices = 1
-    pp: Devices = 1
-    replicas: Devices = 1
-    quant: str | None = None
-    kv_quant: str | None = None
-
-    max_model_len: Count | None = None
-    max_num_seqs: Count | None = None
-    max_num_batched_tokens: Count | None = None
-    chunked_prefill: bool | None = None
-    max_chunk_tokens: Count | None = None
-    async_scheduling: bool | None = None
-
-    memory_fraction: Annotated[float, Field(gt=0, le=1)] | None = None
-    kv_cache_gib: Annotated[float, Field(gt=0, le=1e6)] | None = None
-    kv_blocks: Count | None = None
-    block_size: Annotated[int, Field(ge=1, le=1 << 16)] = 128
-    prefix_cache: bool | None = None
-
-    draft_tokens: Annotated[int, Field(ge=0, le=64)] = 0
-    acceptance: Annotated[tuple[Share, ...], BeforeValidator(_listed)] = (0.9, 0.6, 0.4, 0.2)
-
-    # vLLM only.
-    graph_mode: Annotated[GraphMode, BeforeValidator(_spelled_plainly)] | None = None
-    graph_sizes: Annotated[tuple[Count, ...], BeforeValidator(_listed)] | None = None
-
-    # MindIE only.
-    max_prefill_batch_size: Count | None = None
-    max_input_len: Count | None = None
-    max_output_len: Count | None = None
-    truncate_input: bool = False
-    max_links: Count = 1000
-    stage_policy: Annotated[int, Field(ge=0, le=2)] = 0
-    prefill_ms_per_request: Amount = 150
-    decode_ms_per_request: Amount = 50
-    prefill_expected_ms: Annotated[Amount, Field(gt=0)] = 1500
-    decode_expected_ms: Annotated[Amount, Field(gt=0)] = 50
-    max_queue_delay_us: Amount = 5000
-    max_first_token_wait_ms: Amount = 2500
-    max_preempt_count: Annotated[int, Field(ge=0, le=1 << 24)] = 0
-    swap_gib: Annotated[float, Field(ge=0, le=1e6)] = 0
-
-    # With a prefill pool, the settings above are those of the instances that decode.
-    kv_transfer: Literal["pull", "push"] = "pull"
+class Settings(ServerFields, pydantic.BaseModel, frozen=True, extra="forbid"):
+    # With a prefill pool, the other settings are those of the instances that decode.
     prefill: "Settings | None" = None
 
     @pydantic.model_validator(mode="before")
@@ -139,17 +71,14 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid"):
 
 MOST_CARDS = 4096
 _NAMES = list(Settings.model_fields)
-_ONLY_FOR = {
-    "vllm": ["graph_mode", "graph_sizes"],
-    "mindie": _NAMES[_NAMES.index("max_prefill_batch_size") : _NAMES.index("kv_transfer")],
-}
+_ONLY_FOR = marked(ServerFields, Only)
 PREFILL_PREFIX = "prefill."
 _MULTIPLIERS = {"k": 10**3, "m": 10**6, "g": 10**9, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 _SCHEMES = {"int4": "w4a16", "awq": "w4a16", "gptq": "w4a16", "int8": "w8a8", "fp8": "fp8", "bf16": "bf16"}
 
 
 def unused_by(engine: str) -> set[str]:
-    return {name for other, names in _ONLY_FOR.items() if other != engine for name in names}
+    return {name for name, only in _ONLY_FOR.items() if only.engine != engine}
 
 
 def scaled_count(text: str) -> str | int:
@@ -215,7 +144,7 @@ def make_settings(values: Mapping[str, Any], where: str = "settings") -> Setting
         if "ep" not in prefill and prefill.keys() & {"tp", "dp"}:
             inherited.pop("ep", None)
         own["prefill"] = _stated(inherited | prefill)
-    return _files.validate(Settings, _stated(own), where)
+    return reading.validate(Settings, _stated(own), where)
 
 
 def _stated(values: Mapping[str, Any]) -> dict[str, Any]:

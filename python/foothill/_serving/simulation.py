@@ -1,17 +1,16 @@
 """`foothill simulate`: one run, as a JSON document."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from typing_extensions import Unpack
-
-from foothill._files import Json
+from foothill._io.reading import Json
 from foothill._serving import diagnosis, metrics
 from foothill._serving.constants import FEWEST_RUNS, error_band
 from foothill._serving.fits import nearest_fit
-from foothill._serving.options import Options, split
+from foothill._serving.options import split
+from foothill._serving.readers.traces import trace_of
 from foothill._serving.settings import Settings, make_settings
 from foothill._serving.simulator import Simulated, Simulator
-from foothill._serving.traces import trace_of
 from foothill._serving.workload import Requests, make_load, make_requests
 
 FORMAT = 1
@@ -23,7 +22,7 @@ def simulate(
     device: str | None = None,
     calibration: str | None = None,
     goodput: Sequence[str] | None = None,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> Json:
     """Predicts a server's latency and throughput. `goodput` has bounds in milliseconds, such as `ttft:500`."""
     given, load = split(options)
@@ -46,7 +45,7 @@ def simulate(
         "max_output_tokens_per_s": run.outcome.peak_tokens_in_a_second,
         "max_concurrent_requests": run.outcome.peak_in_flight,
         "rejected": metrics.refusals(run),
-        "unfinished": int((run.outcome.fates < metrics.COMPLETED).sum()) - spare,
+        "unfinished": sum(int((run.outcome.fates == fate).sum()) for fate in metrics.UNFINISHED) - spare,
         **verdict(simulator, run, timings, given.notes),
         "pools": diagnosis.pool_figures(run, timings),
         "distributions": metrics.distributions(timings),

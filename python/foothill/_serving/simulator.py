@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 from foothill import _core, _serving_core
 from foothill._calibration import store
-from foothill._errors import InputError
+from foothill._io.errors import InputError
+from foothill._io.units import size
 from foothill._llm.config import Model, read_model
 from foothill._llm.deployment import deploy, scheme
 from foothill._serving import engines
@@ -15,10 +16,9 @@ from foothill._serving.constants import BUILT_IN, Constants
 from foothill._serving.fits import Fit, Subject, nearest_fit, read_fits
 from foothill._serving.settings import Settings, make_settings
 from foothill._serving.workload import Requests
-from foothill._units import size
 
 _GIB = 1 << 30
-_USABLE_MEMORY = 0.95  # the driver keeps the rest: a 64 GiB card reports 60.8
+_USABLE_MEMORY = 0.95
 _MOST_BLOCKS = 1 << 24
 _LONGEST_WINDOW_BLOCKS = 4096
 _UNLIMITED = _serving_core.UNLIMITED

@@ -3,10 +3,10 @@
 import textwrap
 from typing import Any
 
+from foothill._io.text import table
+from foothill._io.units import counted
 from foothill._serving.metrics import STATISTICS
 from foothill._serving.settings import Settings
-from foothill._text import table
-from foothill._units import counted
 
 _WIDTH = 110
 

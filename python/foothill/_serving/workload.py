@@ -3,17 +3,17 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import numpy as np
 import pydantic
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field
 
-from foothill import _files, _serving_core
-from foothill._errors import InputError
+from foothill import _serving_core
+from foothill._io import reading
+from foothill._io.errors import InputError
+from foothill._serving.fields import MOST_REQUESTS, LoadFields
 
-MOST_REQUESTS = 10_000_000
 MOST_OUTPUT_TOKENS = 1 << 32  # about a minute of simulation
 DEFAULT_REQUESTS = 1000
 TURNS = 4  # of a closed loop whose length is not given
@@ -21,34 +21,11 @@ _FASTEST_TOKEN_SECONDS = 0.005  # to bound how many requests a closed loop can s
 _STRETCHES = 4
 _SHORTEST_SAMPLED = 4  # as `vllm bench serve` drops shorter ones
 
-Length = Annotated[float, Field(ge=1, le=_serving_core.MOST_TOKENS)]
 Integers = NDArray[np.int64]
 
 
-def _by_role(value: object) -> object:
-    """From words such as `time=created_at`."""
-    words = [value] if isinstance(value, str) else value
-    return dict(str(word).partition("=")[::2] for word in words) or None if isinstance(words, list | tuple) else value
-
-
-class Load(pydantic.BaseModel, frozen=True, extra="forbid"):
+class Load(LoadFields, pydantic.BaseModel, frozen=True, extra="forbid"):
     """A workload as the user describes it."""
-
-    workload: str | None = None  # a trace, instead of the lengths
-    time_unit: Literal["s", "ms", "us", "ns", "d"] | None = None  # of the trace, where its times are numbers
-    column: Annotated[dict[Literal["input", "output", "time"], str] | None, BeforeValidator(_by_role)] = None
-    hash_tokens: Annotated[int, Field(ge=1, le=_serving_core.MOST_TOKENS)] | None = None
-    input_len: Length | None = None
-    output_len: Length | None = None
-    length_spread: Annotated[float, Field(ge=0, le=10)] = 0  # standard deviation over mean
-    prefix_len: Annotated[int, Field(ge=0, le=_serving_core.MOST_TOKENS)] = 0
-    requests: Annotated[int, Field(ge=1, le=MOST_REQUESTS)] | None = None
-    concurrency: Annotated[int, Field(ge=1, le=MOST_REQUESTS)] | None = None
-    rate: Annotated[float, Field(ge=1e-6)] | None = None
-    arrival: Literal["poisson", "constant", "burst"] | None = None
-    burstiness: Annotated[float, Field(ge=1e-3)] = 1
-    window: Annotated[float, Field(gt=0, le=1e9)] | None = None
-    seed: Annotated[int, Field(ge=0, lt=1 << 32)] = 0
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> "Load":
@@ -83,7 +60,7 @@ class Load(pydantic.BaseModel, frozen=True, extra="forbid"):
 
 def make_load(values: Mapping[str, Any]) -> Load:
     try:
-        return _files.validate(Load, {name: value for name, value in values.items() if value is not None}, "")
+        return reading.validate(Load, {name: value for name, value in values.items() if value is not None}, "")
     except InputError as error:
         name, _, problem = str(error).partition(": ")
         if name not in values:

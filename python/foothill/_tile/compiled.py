@@ -12,12 +12,14 @@ import time
 from pathlib import Path
 from typing import Any
 
-from foothill import _core, _environment, _files, _tile_core
-from foothill._errors import InputError
-from foothill._recording import Recording
+from foothill import _core, _tile_core
+from foothill._install import environment
+from foothill._io import writing
+from foothill._io.errors import InputError
+from foothill._io.units import counted, duration
+from foothill._processes.recording import Recording
 from foothill._tile.builder import Builder
 from foothill._tile.errors import PassError, from_core, warn
-from foothill._units import counted, duration
 
 FORMAT = 1
 _MOST_REPORTED_TASKS = 20_000
@@ -70,7 +72,7 @@ class Compiled:
                 problem = f"this replaces a view of `{view.view_of}`, which is a value of its own and is never read"
                 warn(f"{problem}; store into the tensor itself, at offsets", place)
         try:
-            values = not _environment.skips_values()
+            values = not environment.skips_values()
             self.kernel = _tile_core.Kernel(builder.program, costs, values, *dataclasses.astuple(runtime))
         except RuntimeError as failure:
             raise from_core(failure, PassError) or failure from None
@@ -118,8 +120,8 @@ class Compiled:
         """The values are right even if this fails, so that is only a warning."""
         path = self._output() / name
         try:
-            _files.make_folder(str(path.parent))
-            _files.write_text(str(path), text)
+            writing.make_folder(str(path.parent))
+            writing.write_text(str(path), text)
         except InputError as error:
             warn(f"could not write {name.name}: {error}; set TILE_FWK_OUTPUT_DIR to another folder", self._place)
 
@@ -131,4 +133,4 @@ class Compiled:
         summary["lanes"] = [task[:4] for task in self.kernel.tasks(replay, _MOST_REPORTED_TASKS)]
         with contextlib.suppress(OSError, InputError):  # a process that outlives the run finds the folder gone
             self._record.parent.mkdir(exist_ok=True)
-            _files.write_text(str(self._record), json.dumps(summary))
+            writing.write_text(str(self._record), json.dumps(summary))

@@ -8,7 +8,7 @@ import sys
 import warnings
 from types import FrameType
 
-from foothill import _layout
+from foothill._install import layout
 
 Place = tuple[str, int]
 
@@ -58,7 +58,7 @@ class KernelWarning(UserWarning):
 
 @functools.cache
 def is_ours(file: str) -> bool:
-    return file.startswith((_layout.PACKAGE + os.sep, _layout.COMPAT + os.sep)) or file.endswith("contextlib.py")
+    return file.startswith((layout.PACKAGE + os.sep, layout.COMPAT + os.sep)) or file.endswith("contextlib.py")
 
 
 def here() -> Place:

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from foothill import _files, _tables
-from foothill._errors import InputError
+from foothill._io import reading, tables
+from foothill._io.errors import InputError
 
 MAX_BYTES = 1 << 20
 
@@ -22,14 +22,14 @@ def read_result(table_path: Path) -> dict[str, Any]:
     """Its CSV and the JSON file beside it, as the result that `vllm bench serve` would have written."""
     statistics = {"average": "mean", "median": "median", "p90": "p90", "p99": "p99"}
     found: dict[str, float] = {}
-    with _tables.read(table_path, ["Performance Parameters"], MAX_BYTES) as table:
+    with tables.read(table_path, ["Performance Parameters"], MAX_BYTES) as table:
         for line, cells in table:
-            name = _tables.key(cells[table.require("Performance Parameters")])
+            name = tables.key(cells[table.require("Performance Parameters")])
             for title, statistic in statistics.items():
                 if (column := table.find(title)) is not None:
                     found[f"{statistic}_{name}_ms"] = _without_unit(cells[column], f"{table_path}: line {line}")
     path = table_path.with_suffix(".json")
-    totals = _files.read_json(path, MAX_BYTES)
+    totals = reading.read_json(path, MAX_BYTES)
 
     def total(name: str) -> float:
         entry = totals.get(name) if isinstance(totals, dict) else None

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from foothill import _secrets
-from foothill._files import Json
+from foothill._io import secrets
+from foothill._io.reading import Json
+from foothill._io.units import counted
 from foothill._serving import metrics
 from foothill._serving.simulation import describe_requests, heading, verdict
 from foothill._tuning.entries import entry, frontier, trial_entries
@@ -11,7 +12,6 @@ from foothill._tuning.question import Question
 from foothill._tuning.recipe import recipes
 from foothill._tuning.search import Result
 from foothill._tuning.trial import Judge, Point, Trial
-from foothill._units import counted
 
 # Times the best load: the far ones fill the frontier, and the near ones may find a peak that the trial passed over.
 _SWEEP = (1 / 32, 1 / 8, 0.25, 0.375, 0.5, 0.65, 0.8, 0.9, 0.95, 1.03, 1.06, 1.12, 1.25, 1.5, 2)
@@ -71,7 +71,7 @@ def answer(question: Question, results: Sequence[Result], on_fewer_cards: Sequen
         assert miss.trial.best is not None
         why += f" On {counted(miss.candidate.settings.cards, 'card')}, at best {_breach(miss.trial.best, question)}."
     made = recipes(question.model, candidate, simulator, run.requests.longest)
-    values, configs = map(_secrets.in_data, (dict(candidate.values), [recipe.config for recipe in made]))
+    values, configs = map(secrets.in_data, (dict(candidate.values), [recipe.config for recipe in made]))
     chosen = {**metrics.summarise(timings), **entry(candidate, point, goal), "values": values}
     return {
         **heading("tuning", simulator, run.settings),

@@ -14,7 +14,7 @@ from typing import Any
 
 from foothill import _chips, _core
 from foothill._calibration import store
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 from foothill._llm.config import read_model
 from foothill._serving.fits import Fit
 from foothill._serving.settings import Settings

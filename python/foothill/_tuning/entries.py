@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from foothill._files import Json
+from foothill._io.reading import Json
 from foothill._tuning.goal import Goal
 from foothill._tuning.search import Result
 from foothill._tuning.space import Candidate

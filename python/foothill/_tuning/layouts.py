@@ -6,12 +6,12 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from foothill._errors import InputError
+from foothill._io.errors import InputError
+from foothill._io.units import counted
 from foothill._llm.deployment import layouts
 from foothill._serving.settings import PREFILL_PREFIX, Given, make_settings
 from foothill._serving.simulator import Simulator
 from foothill._tuning.space import Candidate, Dimension, Position, Space
-from foothill._units import counted
 
 Shape = dict[str, int]  # of one instance
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from foothill import _lineage
+from foothill._processes import lineage
 
 _TAIL_BYTES = 4000
 
@@ -27,7 +27,7 @@ class Process:
     def __init__(self, words: Sequence[str], environment: Mapping[str, str], log: Path) -> None:
         self._log = log
         self._searched_bytes = 0
-        tag = _lineage.new_tag(next(_numbers))
+        tag = lineage.new_tag(next(_numbers))
         reaper = [sys.executable, "-m", "foothill._tuning.reaper", str(tag)]
         self._reaper = subprocess.Popen(
             reaper, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, cwd="/", start_new_session=True
@@ -41,7 +41,7 @@ class Process:
                     stdout=output,
                     stderr=subprocess.STDOUT,
                     start_new_session=True,
-                    preexec_fn=lambda: _lineage.carry(tag),
+                    preexec_fn=lambda: lineage.carry(tag),
                 )
             except (OSError, ValueError) as error:
                 self._reaper.communicate()

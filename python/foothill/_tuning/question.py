@@ -6,14 +6,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from foothill import _chips, _files
+from foothill import _chips
 from foothill._calibration import store
-from foothill._errors import InputError
+from foothill._io import reading
+from foothill._io.errors import InputError
 from foothill._serving.constants import BUILT_IN
-from foothill._serving.options import Options, split
+from foothill._serving.options import split
+from foothill._serving.readers.traces import trace_of
 from foothill._serving.settings import MOST_CARDS, Given
 from foothill._serving.simulator import Simulator
-from foothill._serving.traces import trace_of
 from foothill._serving.workload import make_load
 from foothill._tuning.goal import Bounds, Goal, dial_for
 from foothill._tuning.layouts import Layouts, with_room_for
@@ -53,7 +54,7 @@ class Question:
 
 def read_question(
     model: str | None,
-    options: Options,
+    options: Mapping[str, Any],
     *,
     device: str | None,
     calibration: str | None,
@@ -87,7 +88,7 @@ def read_question(
         raise InputError(
             "give --cards N; or, to find how few cards will do, a load: --rate, --concurrency or a trace with times"
         )
-    goal = Goal(_files.validate(Bounds, bounds, ""), load, trace, dial)
+    goal = Goal(reading.validate(Bounds, bounds, ""), load, trace, dial)
 
     model = given.model_or(model)
     simulator = Simulator.load(model, device, calibration)

@@ -10,7 +10,7 @@ import time
 
 import psutil
 
-from foothill import _lineage
+from foothill._processes import lineage
 
 # Between asking processes to end and killing them: for the one that was started, and then for those that it leaves.
 _GRACE_SECONDS = 30
@@ -18,7 +18,7 @@ _LEFTOVER_SECONDS = 3
 
 
 def _send(tag: int, number: signal.Signals) -> None:
-    for process in _lineage.living(tag):
+    for process in lineage.living(tag):
         with contextlib.suppress(psutil.Error):
             process.send_signal(number)
 
@@ -27,10 +27,10 @@ def main(tag: int) -> None:
     started = int(sys.stdin.read() or 0)
     _send(tag, signal.SIGTERM)
     deadline = time.monotonic() + _GRACE_SECONDS
-    while started in {process.pid for process in _lineage.living(tag)} and time.monotonic() < deadline:
+    while started in {process.pid for process in lineage.living(tag)} and time.monotonic() < deadline:
         time.sleep(0.05)
     for seconds in (_LEFTOVER_SECONDS, 1, 1):  # one may fork as it is killed
-        if _lineage.wait_for(tag, seconds):
+        if lineage.wait_for(tag, seconds):
             _send(tag, signal.SIGKILL)
 
 

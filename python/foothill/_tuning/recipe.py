@@ -5,13 +5,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from foothill import _secrets
-from foothill._serving import mindie_config, vllm_command
-from foothill._serving.open_words import as_written, left_open, parts_of, quoted
+from foothill._io import secrets
+from foothill._io.open_words import as_written, left_open, parts_of, quoted
+from foothill._io.units import counted
+from foothill._serving.readers import mindie_config, vllm_command
 from foothill._serving.settings import Given, Settings
 from foothill._serving.simulator import Simulator
 from foothill._tuning.space import Candidate
-from foothill._units import counted
 
 # Settings that MindIE takes from its environment.
 MINDIE_VARIABLES = {"NPU_MEMORY_FRACTION": "memory_fraction", "MINDIE_ASYNC_SCHEDULING_ENABLE": "async_scheduling"}
@@ -32,7 +32,7 @@ class Recipe:
     remarks: Sequence[str] = ()
 
     def _words_to_show(self) -> list[str]:
-        secret = _secrets.positions(self.words)
+        secret = secrets.positions(self.words)
 
         def shown(at: int, word: str) -> str:
             name, equals, value = word.partition("=")
@@ -59,10 +59,10 @@ class Recipe:
 def _without_secret(name: str, value: str) -> str:
     """The shell refuses to start the command while the variable is not set."""
     variable = left_open("${" + (re.sub(r"\W", "_", name.lstrip("-")).upper() or "SECRET") + ":?}")
-    if _secrets.is_secret(name) and value and [as_written(value)] != parts_of(value):
+    if secrets.is_secret(name) and value and [as_written(value)] != parts_of(value):
         return variable
-    masked = _secrets.in_word(value)
-    return value if masked == value else masked.replace(_secrets.MASK, left_open("${SECRET:?}"))
+    masked = secrets.in_word(value)
+    return value if masked == value else masked.replace(secrets.MASK, left_open("${SECRET:?}"))
 
 
 def _exports(given: Given, role: str, copies: int, cards: int) -> tuple[dict[str, str], list[str]]:

@@ -7,8 +7,8 @@ import math
 import os
 from collections.abc import Sequence
 
-from foothill import _files, _secrets
-from foothill._outputs import Destinations
+from foothill._io import secrets, writing
+from foothill._io.outputs import Destinations
 from foothill._tuning.fitness import Fitness
 from foothill._tuning.goal import Goal
 from foothill._tuning.search import Result
@@ -53,7 +53,7 @@ def _row(result: Result, goal: Goal, fitness: Fitness | None, has_layout: bool) 
     return {
         **dict(zip(_FIGURES, figures, strict=True)),
         **({"layout": result.candidate.settings.layout_label()} if has_layout else {}),
-        **_secrets.in_data(dict(result.candidate.values)),
+        **secrets.in_data(dict(result.candidate.values)),
         "CONCURRENCY": load.concurrency,
         "REQUESTRATE": load.rate if load.is_paced else 0,
         "error": result.trial.error,
@@ -72,4 +72,4 @@ def write(path: str, results: Sequence[Result], goal: Goal, fitness: Fitness | N
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(map(_as_text, rows[0]))
     writer.writerows(map(_as_text, row.values()) for row in rows)
-    _files.write_text(path, text.getvalue())
+    writing.write_text(path, text.getvalue())

@@ -13,11 +13,12 @@ from pathlib import Path
 
 import httpx
 
-from foothill import _secrets
-from foothill._errors import InputError
-from foothill._files import Json
-from foothill._serving import bench_results, metrics
-from foothill._serving.open_words import as_written, filled_in, parts_of
+from foothill._io.errors import InputError
+from foothill._io.open_words import as_written, filled_in, parts_of
+from foothill._io.reading import Json
+from foothill._io.secrets import in_text, in_words, values_in
+from foothill._serving import metrics
+from foothill._serving.readers import bench_results
 from foothill._serving.settings import PREFILL_PREFIX, Settings
 from foothill._serving.workload import Requests
 from foothill._tuning import ais_bench, client
@@ -125,11 +126,11 @@ class Rig:
             except (TrialFailed, InputError) as error:
                 record |= {"measured": None, "error": str(error)}
             given = [*(record["command"] or ()), *(self.benchmark.words if self.benchmark else ())]
-            secrets = _secrets.values_in([*given, *map("=".join, environment.items())])
+            secrets = values_in([*given, *map("=".join, environment.items())])
             return record | {
-                "command": record["command"] and _secrets.in_words(record["command"]),
-                "error": record["error"] and _secrets.in_text(record["error"], secrets),
-                "log_tail": _secrets.in_text(tail(log), secrets) if record["error"] else None,
+                "command": record["command"] and in_words(record["command"]),
+                "error": record["error"] and in_text(record["error"], secrets),
+                "log_tail": in_text(tail(log), secrets) if record["error"] else None,
             }
 
     def _address(self, recipe: Recipe) -> str:

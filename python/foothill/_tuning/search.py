@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 from foothill._tuning.space import Candidate, Dimension, Position, Space
 from foothill._tuning.trial import Trial
 

@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from foothill._errors import InputError
+from foothill._io.errors import InputError
+from foothill._io.units import counted
 from foothill._tuning.layouts import Layouts
 from foothill._tuning.search import Result, Search
 from foothill._tuning.space import Candidate, Space
 from foothill._tuning.study import Study
 from foothill._tuning.trial import Trial
 from foothill._tuning.workers import Workers
-from foothill._units import counted
 
 _PROBING_SHARE = 3  # a search for any setting within the bounds gets this much less of the budget
 

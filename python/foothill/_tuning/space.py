@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from foothill import _secrets
+from foothill._io import secrets
 from foothill._serving.settings import Given, Settings
 
 Position = tuple[int, ...]  # an index into each dimension
@@ -41,7 +41,7 @@ class Candidate:
 
     @property
     def label(self) -> str:
-        shown = (f"{name} {value}" for name, value in _secrets.in_data(dict(self.values)).items() if value != "")
+        shown = (f"{name} {value}" for name, value in secrets.in_data(dict(self.values)).items() if value != "")
         return ", ".join([self.settings.layout_label(), *shown])
 
 

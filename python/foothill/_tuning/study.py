@@ -11,8 +11,8 @@ import numpy as np
 import optuna
 import sqlalchemy
 
-from foothill import _files
-from foothill._errors import InputError
+from foothill._io import reading, writing
+from foothill._io.errors import InputError
 from foothill._tuning.space import Candidate
 from foothill._tuning.trial import Trial
 
@@ -46,20 +46,20 @@ class Study:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         url = place
         if place is not None and "://" not in place:
-            _files.check_writable(place, "--study")
+            writing.check_writable(place, "--study")
             if os.path.exists(place) and os.path.getsize(place) > MAX_BYTES:
-                raise _files.too_large(f"--study {place}", MAX_BYTES)
+                raise reading.too_large(f"--study {place}", MAX_BYTES)
             url = sqlalchemy.URL.create("sqlite", database=place).render_as_string()
         # Two processes that make the tables at once would both fail.
         is_file = place is not None and "://" not in place
-        lock = _files.locked(os.path.dirname(os.path.realpath(place or ""))) if is_file else contextlib.nullcontext()
+        lock = writing.locked(os.path.dirname(os.path.realpath(place or ""))) if is_file else contextlib.nullcontext()
         with self._explained(), lock:
             if url is not None:
                 _check_tables(url)
             storage = optuna.storages.get_storage(url)
             for other in storage.get_all_studies():
                 if other.study_name.startswith(_PREFIX):
-                    _files.check_format(f"--study {place}", {"format": FORMAT} | other.user_attrs, FORMAT, "a study")
+                    reading.check_format(f"--study {place}", {"format": FORMAT} | other.user_attrs, FORMAT, "a study")
             name = _PREFIX + digest(question)
             self._study = optuna.create_study(
                 storage=storage, study_name=name, direction="maximize", load_if_exists=True

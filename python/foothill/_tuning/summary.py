@@ -3,10 +3,10 @@
 import json
 from collections.abc import Sequence
 
-from foothill._files import Json
+from foothill._io.reading import Json
+from foothill._io.text import table
+from foothill._io.units import counted
 from foothill._serving.summary import figure, paragraph, verdict_lines
-from foothill._text import table
-from foothill._units import counted
 
 _FRONTIER_ROWS = 10
 _LOG_LINES = 5

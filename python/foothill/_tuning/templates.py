@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 from foothill._tuning.process import TrialFailed
 from foothill._tuning.words import ASSIGNMENT, split_words
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pydantic
 
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 from foothill._serving import metrics
 from foothill._serving.settings import Settings
 from foothill._serving.simulator import Simulated, Simulator

@@ -6,17 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from typing_extensions import Unpack
-
-from foothill import _files, _terminal
 from foothill._calibration import store
-from foothill._errors import InputError
-from foothill._files import Json
+from foothill._io import terminal, writing
+from foothill._io.errors import InputError
+from foothill._io.reading import Json
 from foothill._serving.calibration import fit_with_earlier
 from foothill._serving.diagnosis import note
 from foothill._serving.fits import read_fits, text_of
 from foothill._serving.kept_runs import evidence_of
-from foothill._serving.options import Options
 from foothill._tuning import result_table, verification
 from foothill._tuning.answer import answer
 from foothill._tuning.cluster import on_ray
@@ -46,7 +43,7 @@ class _Means:
 
     def announce(self, text: str) -> None:
         if self.progress:
-            _terminal.show(text, sys.stderr)
+            terminal.show(text, sys.stderr)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +80,7 @@ def tune(
     load_timeout: float | None = None,
     save_calibration: str | None = None,
     csv: str | None = None,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> Json:
     """Finds the settings with the most throughput within the bounds. Trials are kept only if `study` names a file."""
     for flag, count, least in (("--trials", trials, 1), ("--jobs", jobs, 1), ("--verify", verify, 0)):
@@ -106,7 +103,7 @@ def tune(
     vendor = question.vendor
     table = None if csv is None else result_table.destination(csv)
     if save_calibration is not None:
-        _files.check_folder(save_calibration, "--save-calibration")
+        writing.check_folder(save_calibration, "--save-calibration")
         read_fits(save_calibration)
         _kernels_for(save_calibration, question.calibration)
     rig = Rig.of(server_command, benchmark_command, server_url, start_timeout, load_timeout, vendor)
@@ -181,7 +178,7 @@ def _kernels_for(folder: str, calibration: str | None) -> str | None:
 
 def _save(folder: str, outcome: verification.Verification, calibration: str | None) -> None:
     """A deployment that the folder has runs of is fitted to those as well."""
-    with _files.changing(folder):
+    with writing.changing(folder):
         kernels, earlier = _kernels_for(folder, calibration), read_fits(folder)
         known = {fit.subject: fit for fit in earlier}
         fits = {
@@ -191,4 +188,4 @@ def _save(folder: str, outcome: verification.Verification, calibration: str | No
         again = {subject: runs for subject, runs in outcome.runs.items() if subject in known}
         fits |= {subject: fit for subject, (fit, _) in fit_with_earlier(again, earlier, calibration, folder).items()}
         texts = {store.KERNELS: kernels, store.SERVING: text_of(list((known | fits).values()))}
-        _files.replace_together({str(Path(folder, name)): text for name, text in texts.items() if text})
+        writing.replace_together({str(Path(folder, name)): text for name, text in texts.items() if text})

@@ -10,9 +10,9 @@ from typing import Annotated, Any
 
 import pydantic
 
-from foothill import _files
-from foothill._errors import InputError
-from foothill._serving import mindie_config, vllm_command
+from foothill._io import reading
+from foothill._io.errors import InputError
+from foothill._serving.readers import mindie_config, vllm_command
 from foothill._serving.settings import Given, make_settings
 from foothill._serving.simulator import Simulator
 from foothill._tuning import vendor_fields
@@ -83,7 +83,7 @@ class VendorConfig:
     def __init__(self, path: str, engine: str | None) -> None:
         """Without an engine it is the one that has target fields, and MindIE if both have."""
         self.path = path
-        self.file = file = _files.validate(_File, _files.read_toml(Path(path)), path)
+        self.file = file = reading.validate(_File, reading.read_toml(Path(path)), path)
         if not file.model_fields_set & _File.model_fields.keys():
             raise InputError(f"{path}: has none of the optimizer's keys, such as ttft_slo or vllm.target_field")
         has_only_vllm = not file.mindie.target_field and (file.vllm.target_field or file.vllm.command.model)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 
 Number = Annotated[float, pydantic.Field(ge=-1e12, le=1e12)]
 Scalar = bool | int | Number | str

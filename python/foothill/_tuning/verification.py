@@ -4,8 +4,8 @@ import dataclasses
 import json
 from collections.abc import Callable, Sequence
 
-from foothill import _secrets
-from foothill._files import Json
+from foothill._io import secrets
+from foothill._io.reading import Json
 from foothill._serving import metrics
 from foothill._serving.calibration import fit_runs
 from foothill._serving.fits import Fit, Subject
@@ -80,7 +80,7 @@ def verify(
             {
                 **{name: predicted.pop(name) for name in ("label", "settings", "load")},
                 **record,
-                "command": record["command"] and _secrets.in_words(record["command"]),
+                "command": record["command"] and secrets.in_words(record["command"]),
                 "from_study": is_kept,
                 "predicted": predicted,
                 "measured": measured and _brief(measured, goal.bounds),

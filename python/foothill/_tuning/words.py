@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping
 
-from foothill._errors import InputError
+from foothill._io.errors import InputError
 
 MAX_CHARACTERS = 1 << 16
 VARIABLE = re.compile(r"\$\{(?P<braced>\w+)(?::?[-=](?P<default>[^}]*))?\}|\$(?P<bare>\w+)")

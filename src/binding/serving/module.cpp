@@ -39,6 +39,13 @@ void bind_pool(py::module_& module) {
             {std::move(tokens), std::move(head), std::move(attention), std::move(draft), std::move(transfer)});
       }))
       .def("attention", &PriceTable::attention);
+  py::enum_<Fate>(module, "Fate")
+      .value("unsent", Fate::unsent)
+      .value("cut_off", Fate::cut_off)
+      .value("completed", Fate::completed)
+      .value("too_long", Fate::too_long)
+      .value("exceeds_kv_cache", Fate::exceeds_kv_cache)
+      .value("queue_full", Fate::queue_full);
   py::enum_<StagePolicy>(module, "StagePolicy")
       .value("prefill_first", StagePolicy::prefill_first)
       .value("throughput", StagePolicy::throughput)

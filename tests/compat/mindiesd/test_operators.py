@@ -8,9 +8,8 @@ from torch.nn import functional
 from torch.utils import _pytree
 
 import reference
-from mindiesd._ops import mindiesd
+from foothill._ops.mindiesd import mindiesd
 from mindiesd.layers import _custom_ops
-from mindiesd.utils import get_platform
 from reference import assert_accurate
 
 ops = torch.ops.mindiesd
@@ -214,6 +213,6 @@ def test_bad_arguments_say_what_would_work(monkeypatch):
     ]:
         with pytest.raises(RuntimeError, match=message):
             call()
-    monkeypatch.setattr(get_platform, "PLATFORM", get_platform.NPUDevice.A5)
+    monkeypatch.setattr("foothill._ops.mindiesd.platforms.CURRENT", "A5")
     with pytest.raises(RuntimeError, match="only A2 and A3"):
         ops.la(q, q, q)

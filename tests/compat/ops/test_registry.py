@@ -10,9 +10,9 @@ from torch.utils import _pytree
 
 import torch_npu
 from foothill import _core
+from foothill._ops.npu import OPERATORS
 from foothill._report.record import seconds
 from support import ROOT, execute, foothill_run
-from torch_npu._ops import OPERATORS
 
 
 def calls():

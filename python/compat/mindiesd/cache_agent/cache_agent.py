@@ -2,7 +2,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from foothill._device import pitfalls
-from foothill._device.diffusion.caches import CacheError, DeltaCache, ResultCache, Schedule
+from foothill._diffusion.caches import CacheError, DeltaCache, ResultCache, Schedule
 from mindiesd.cache_agent.cache import CacheConfig
 from mindiesd.utils import ConfigError, ModelExecError, ParametersInvalid
 

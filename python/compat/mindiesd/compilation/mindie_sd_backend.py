@@ -3,7 +3,7 @@ from typing import Any
 
 from torch.fx import GraphModule
 
-from foothill._device.replay import Replayed
+from foothill._compile.replay import Replayed
 from foothill.compile import Backend, Report
 from mindiesd.compilation.compiliation_config import CompilationConfig
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
-from mindiesd._ops import ops
-from mindiesd._ops.sparse import NO_LIMIT
+from foothill._ops.mindiesd import ops
+from foothill._ops.mindiesd.sparse import NO_LIMIT
 
 adaln = ops.adaln
 adaln_v2 = ops.adaln_v2

@@ -1,7 +1,7 @@
 from torch import Tensor, nn
 
+from foothill._ops.mindiesd import ops
 from mindiesd._checks import check_dims, check_type
-from mindiesd._ops import ops
 from mindiesd.utils import ParametersInvalid
 from mindiesd.utils.get_platform import is_a5_device
 

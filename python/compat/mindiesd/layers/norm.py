@@ -1,8 +1,8 @@
 import torch
 from torch import Tensor, nn
 
+from foothill._ops.mindiesd import ops
 from mindiesd._checks import check_choice, check_dims, check_type
-from mindiesd._ops import ops
 from mindiesd.utils import ParametersInvalid
 
 _FP16_MODE = 2

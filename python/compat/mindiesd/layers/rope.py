@@ -1,9 +1,9 @@
 import torch
 from torch import Tensor
 
+from foothill._ops.npu.rotary import rotated
 from mindiesd._checks import check_choice, check_dims, check_type
 from mindiesd.utils import ParametersInvalid
-from torch_npu._ops.rotary import rotated
 
 _MODES = {"rotated_half": "half", "rotated_interleaved": "interleave"}
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import torch
 
-from foothill import _files
-from foothill._errors import InputError
+from foothill._io import reading
+from foothill._io.errors import InputError
 from mindiesd.utils import ConfigError, ParametersInvalid
 
 MAX_DESCRIPTION_BYTES = 32 << 20
@@ -20,7 +20,7 @@ def read_description(path: object) -> dict[str, object]:
     if not os.path.isfile(path):
         raise ConfigError(f"{path}: there is no such file; give the quant_model_description JSON file.")
     try:
-        description = _files.read_json(Path(path), MAX_DESCRIPTION_BYTES)
+        description = reading.read_json(Path(path), MAX_DESCRIPTION_BYTES)
     except InputError as error:
         raise ParametersInvalid(f"{error}.") from None
     kind = description.get(TYPE_KEY) if isinstance(description, dict) else None

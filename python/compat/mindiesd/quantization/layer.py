@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from foothill._ops.npu.quantization import INT4_PER_WORD, pack_int4, unpack_int4, unpack_scale
 from mindiesd.quantization.config import TimestepPolicyConfig
 from mindiesd.quantization.utils import TimestepManager
 from mindiesd.utils import ModelExecError, ParametersInvalid
-from torch_npu._ops.quantization import INT4_PER_WORD, pack_int4, unpack_int4, unpack_scale
 
 npu: Any = torch.ops.npu
 

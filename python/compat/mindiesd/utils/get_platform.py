@@ -3,6 +3,7 @@
 import enum
 
 import torch_npu
+from foothill._ops.mindiesd.platforms import platform_of
 
 
 class NPUDevice(enum.Enum):
@@ -13,13 +14,6 @@ class NPUDevice(enum.Enum):
     Duo = enum.auto()
 
 
-_SOC_VERSIONS = {
-    NPUDevice.Duo: range(200, 206),
-    NPUDevice.A2: range(220, 226),
-    NPUDevice.A3: range(250, 257),
-    NPUDevice.A5: range(260, 261),
-}
-
 PLATFORM: NPUDevice | None = None
 
 
@@ -28,7 +22,7 @@ def _detect() -> NPUDevice:
         version = torch_npu.npu.get_soc_version() if torch_npu.npu.device_count() > 0 else None
     except RuntimeError:
         version = None
-    return next((kind for kind, versions in _SOC_VERSIONS.items() if version in versions), NPUDevice.UNDEFINED)
+    return NPUDevice[platform_of(version)]
 
 
 def get_npu_device() -> NPUDevice:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from foothill import _files, _tables
-from foothill._errors import InputError
+from foothill._io import reading, tables
+from foothill._io.errors import InputError
 from ms_serviceparam_optimizer.inference.data_format_v1 import (
     EnvField,
     HardWare,
@@ -59,7 +59,7 @@ class StaticFile:
 def _read_record(path: Path, record: type[_Record], renamed: Mapping[str, str] | None = None) -> _Record:
     Path(path).stat()  # a missing file is a FileNotFoundError
     try:
-        data = _files.read_json(path, _MAX_JSON_BYTES)
+        data = reading.read_json(path, _MAX_JSON_BYTES)
     except InputError as error:
         raise AssertionError(f"Data is None: {error}") from None
     if not data or not isinstance(data, dict):
@@ -123,7 +123,7 @@ class FileHanlder:
         """The last row, as text."""
         if not Path(model_struct_path).stat().st_size:
             raise ValueError(f"model_struct is None: {model_struct_path} is empty")
-        with _tables.read(model_struct_path, ModelStruct._fields, _MAX_TABLE_BYTES) as table:
+        with tables.read(model_struct_path, ModelStruct._fields, _MAX_TABLE_BYTES) as table:
             columns = list(map(table.require, ModelStruct._fields))
             if len(table.names) > len(columns):
                 raise table.error(table.header_line, f"the columns must be {', '.join(ModelStruct._fields)}")
@@ -140,13 +140,13 @@ class FileHanlder:
         found: dict[tuple[int, ...], list[tuple[str, ...]]] = {}
         keys: list[str] = []
         try:
-            with _tables.read(op_path, ("batch_size", *ModelOpField._fields), _MAX_TABLE_BYTES) as table:
+            with tables.read(op_path, ("batch_size", *ModelOpField._fields), _MAX_TABLE_BYTES) as table:
                 header = [
                     "batch_size",
                     *["max_seq_len"] * (table.find("max_seq_len") is not None),
                     *ModelOpField._fields,
                 ]
-                if list(map(_tables.key, table.names)) != list(map(_tables.key, header)):
+                if list(map(tables.key, table.names)) != list(map(tables.key, header)):
                     raise table.error(table.header_line, f"the columns must be {', '.join(header)}")
                 keys = header[: -len(ModelOpField._fields)]
                 for line, cells in table:

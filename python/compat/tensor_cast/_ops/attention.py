@@ -1,6 +1,7 @@
 from torch import Tensor
 
-from foothill import _calls, _core
+from foothill import _core
+from foothill._ops import calls
 from tensor_cast._ops.library import define
 
 
@@ -36,7 +37,7 @@ def _attention(
     tokens = query.shape[0] if table is not None or query.dim() == 2 else query.shape[:2].numel()
     count, queries, visible, keys = _spans(tokens, key, table, seq_lens, query_lens)
     cached = keys * key_heads * (size + value.shape[-1]) * key.element_size()
-    heads, dtype = query.numel() / (tokens * size), _calls.dtype_name(query.dtype)
+    heads, dtype = query.numel() / (tokens * size), calls.dtype_name(query.dtype)
     return _core.attention_work(count, heads, key_heads, queries, visible, size, value.shape[-1], cached, dtype)
 
 
@@ -53,7 +54,7 @@ def _latent_attention(
 ) -> _core.Work:
     """All heads read the one latent vector of each token."""
     count, queries, visible, keys = _spans(len(query), cache, table, seq_lens, query_lens)
-    size, dtype = cache.shape[-1], _calls.dtype_name(query.dtype)
+    size, dtype = cache.shape[-1], calls.dtype_name(query.dtype)
     rank = size if absorbed is None else absorbed.shape[-1]
     cached = keys * size * cache.element_size()
     return _core.attention_work(count, query.shape[1], 1, queries, visible, size, rank, cached, dtype)

@@ -3,10 +3,10 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from foothill import _calls, _core
+from foothill import _core
 from foothill._core import Collective
+from foothill._ops import calls
 from tensor_cast._ops.library import define, work_as
-from tensor_cast.performance_model.op_invoke_info import _bytes_of
 
 
 class Exchange(NamedTuple):
@@ -35,11 +35,11 @@ def _scattered(x: Tensor, dim: int, _rank: int, rank_group: Sequence[int]) -> Te
 
 
 def _exchange(collective: Collective, whole: Tensor, given: Tensor, rank_group: Sequence[int]) -> Exchange:
-    return Exchange(collective, _bytes_of(whole), rank_group, {"message_size_bytes": _bytes_of(given)})
+    return Exchange(collective, calls.bytes_in(whole), rank_group, {"message_size_bytes": calls.bytes_in(given)})
 
 
 def _all_to_all(_out: Tensor, x: Tensor, received: list[int], sent: list[int], rank: int, group: list[int]) -> Exchange:
-    own, row_bytes = _place(rank, group), x.shape[1:].numel() * _calls.item_bytes(x.dtype)
+    own, row_bytes = _place(rank, group), x.shape[1:].numel() * calls.item_bytes(x.dtype)
     out, back = (row_bytes * (sum(rows) - rows[own]) for rows in (sent, received))
     statistics = {"message_size_bytes": max(out, back), "total_bytes_sent": out, "total_bytes_received": back}
     return Exchange(Collective.all_to_all, max(out, back) * len(group) / max(1, len(group) - 1), group, statistics)
@@ -47,7 +47,7 @@ def _all_to_all(_out: Tensor, x: Tensor, received: list[int], sent: list[int], r
 
 def _product(out: Tensor, mat1: Tensor, mat2: Tensor, *_: object) -> _core.Work:
     rows, bits = out.shape[:-1].numel(), 8 * mat2.element_size()
-    return _core.matmul_work(1, rows, mat2.shape[0], mat2.shape[1], _calls.dtype_name(mat1.dtype), bits)
+    return _core.matmul_work(1, rows, mat2.shape[0], mat2.shape[1], calls.dtype_name(mat1.dtype), bits)
 
 
 _GROUP = "int rank, int[] rank_group) -> Tensor"

@@ -1,7 +1,8 @@
 import torch
 from torch import Tensor
 
-from foothill import _calls, _core
+from foothill import _core
+from foothill._ops import calls
 from tensor_cast._ops.library import define, work_as
 
 
@@ -20,16 +21,16 @@ def _quantised_result(x: Tensor, w: Tensor, *others: torch.dtype | None) -> Tens
 def _quantised_product(out: Tensor, x: Tensor, w: Tensor, *others: Tensor | None) -> _core.Work:
     """A weight with half the rows holds two int4 to a byte."""
     depth, bias = x.shape[-1], others[-2]
-    bits = round(8 * _calls.item_bytes(w.dtype) * w.shape[0] / depth)
-    work = _core.matmul_work(1, x.shape[:-1].numel(), depth, w.shape[1], _calls.dtype_name(x.dtype), bits)
-    work.memory_bytes = _calls.named_work("clone", [x, w, others], out).memory_bytes
+    bits = round(8 * calls.item_bytes(w.dtype) * w.shape[0] / depth)
+    work = _core.matmul_work(1, x.shape[:-1].numel(), depth, w.shape[1], calls.dtype_name(x.dtype), bits)
+    work.memory_bytes = calls.named_work("clone", [x, w, others], out).memory_bytes
     work.vector_ops = (bias is not None) * out.numel() + (bits == 4) * depth * w.shape[1]
     return work
 
 
 def _grouped_product(_out: Tensor, x: list[Tensor], w: list[Tensor], _bias: object) -> _core.Work:
     rows = [len(each) for each in x if len(each)] or [0]
-    dtype, bits = _calls.dtype_name(x[0].dtype), 8 * w[0].element_size()
+    dtype, bits = calls.dtype_name(x[0].dtype), 8 * w[0].element_size()
     return _core.grouped_matmul_work(len(rows), sum(rows) / len(rows), w[0].shape[0], w[0].shape[1], dtype, bits)
 
 

@@ -3,8 +3,10 @@ from typing import Any
 
 import torch
 
-from foothill import _calls, _core
-from tensor_cast.performance_model.op_invoke_info import OpInvokeInfo
+from foothill import _core
+from foothill._ops import calls
+
+WORKS: dict[Any, Callable[..., _core.Work]] = {}
 
 _library = torch.library.Library("tensor_cast", "DEF")
 
@@ -15,10 +17,10 @@ def define(schema: str, shape: Callable[..., Any], work: Callable[..., _core.Wor
     _library.impl(name, shape, "CompositeExplicitAutograd")
     op = getattr(torch.ops.tensor_cast, name).default
     if work is not None:
-        OpInvokeInfo._works[op] = work
+        WORKS[op] = work
     return op
 
 
 def work_as(name: str) -> Callable[..., _core.Work]:
     """The work of the device's operator of this name, on the same tensors."""
-    return lambda result, *arguments: _calls.named_work(name, arguments, result)
+    return lambda result, *arguments: calls.named_work(name, arguments, result)

@@ -3,10 +3,10 @@ import math
 from collections.abc import Callable
 
 from foothill import _core
+from foothill._io.text import table
+from foothill._io.units import duration
 from foothill._llm.config import read_model
 from foothill._llm.deployment import deploy
-from foothill._text import table
-from foothill._units import duration
 from tensor_cast._chips import flat_chip
 from tensor_cast.core.user_config import UserInputConfig
 from tensor_cast.device import DeviceProfile

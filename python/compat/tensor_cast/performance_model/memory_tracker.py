@@ -2,7 +2,7 @@ import collections
 import dataclasses
 from typing import Any
 
-from foothill import _calls
+from foothill._ops import calls
 from tensor_cast.device import DeviceProfile
 from tensor_cast.performance_model.op_invoke_info import OpInvokeInfo
 
@@ -17,9 +17,9 @@ class OpMemoryProfile:
 def _storages(value: Any) -> dict[int, float]:
     """Bytes by identity, which is unique because the recorded calls keep every tensor alive."""
     found = {}
-    for tensor in _calls.tensors_in(value):
+    for tensor in calls.tensors_in(value):
         storage = tensor.untyped_storage()
-        found[storage._cdata] = storage.nbytes() * _calls.item_bytes(tensor.dtype) / tensor.element_size()
+        found[storage._cdata] = storage.nbytes() * calls.item_bytes(tensor.dtype) / tensor.element_size()
     return found
 
 

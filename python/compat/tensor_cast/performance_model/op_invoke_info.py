@@ -4,16 +4,14 @@ from typing import Any, ClassVar
 
 import torch
 
-from foothill import _calls, _core
+from foothill import _core
+from foothill._ops import calls
+from tensor_cast._ops.library import WORKS
 from tensor_cast.utils import DTYPE_FP8
 
 _MOST_KEYED_VALUES = 1 << 16
 
 _Rule = Callable[["OpInvokeInfo"], "OpInvokeInfo.PerformanceProperties"]
-
-
-def _bytes_of(value: Any) -> float:
-    return sum(tensor.numel() * _calls.item_bytes(tensor.dtype) for tensor in _calls.tensors_in(value))
 
 
 def _key(value: Any) -> Hashable:
@@ -43,7 +41,6 @@ class OpInvokeInfo:
 
     _rules: ClassVar[dict[Any, _Rule]] = {}
     # For the operators of torch.ops.tensor_cast, which the cost model does not know by name.
-    _works: ClassVar[dict[Any, Callable[..., _core.Work]]] = {}
 
     def __init__(
         self,
@@ -75,14 +72,14 @@ class OpInvokeInfo:
         properties = self.PerformanceProperties()
         for index, argument in enumerate(self.func._schema.arguments):
             if index not in (exclude_input_ids or ()):
-                size = _bytes_of(self.args[index] if index < len(self.args) else self.kwargs.get(argument.name))
+                size = calls.bytes_in(self.args[index] if index < len(self.args) else self.kwargs.get(argument.name))
                 if argument.alias_info is not None and argument.alias_info.is_write:
                     properties.memory_readwrite_bytes += size
                 else:
                     properties.memory_read_bytes += size
         results = self.out if isinstance(self.out, list | tuple) else [self.out]
         kept = [result for index, result in enumerate(results) if index not in (exclude_output_ids or ())]
-        properties.memory_write_bytes = _bytes_of(kept)
+        properties.memory_write_bytes = calls.bytes_in(kept)
         return properties
 
     def get_perf_properties(self) -> PerformanceProperties:
@@ -91,7 +88,7 @@ class OpInvokeInfo:
         work = self._work()
         if work is None:
             return self.PerformanceProperties()
-        written = min(_bytes_of(self.out), work.memory_bytes)
+        written = min(calls.bytes_in(self.out), work.memory_bytes)
         properties = self.PerformanceProperties({}, work.memory_bytes - written, written)
         dtype = DTYPE_FP8 if work.dtype == "float8" else getattr(torch, work.dtype, torch.float32)
         if work.cube_flops:
@@ -102,14 +99,14 @@ class OpInvokeInfo:
         return properties
 
     def _work(self) -> _core.Work | None:
-        if self.func in self._works:
-            return self._works[self.func](self.out, *self.args, **self.kwargs)
+        if self.func in WORKS:
+            return WORKS[self.func](self.out, *self.args, **self.kwargs)
         if self.func is torch.ops.aten.copy_.default and self.args[0] is self.args[1]:
             return None
-        return _calls.work_of(self.func, self.args, self.kwargs, self.out)
+        return calls.work_of(self.func, self.args, self.kwargs, self.out)
 
     def _inputs(self) -> list[torch.Tensor]:
-        return list(_calls.tensors_in([self.args, list(self.kwargs.values())]))
+        return list(calls.tensors_in([self.args, list(self.kwargs.values())]))
 
     def _input_shapes(self) -> list[list[int]]:
         return [list(tensor.shape) for tensor in self._inputs()]

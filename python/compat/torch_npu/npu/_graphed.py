@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree
 
-from torch_npu.npu import graphs, streams, utils
+from torch_npu.npu import _capture, streams, utils
 
 
 class _Graphed:
@@ -21,8 +21,8 @@ class _Graphed:
             raise TypeError("sample_args may hold only tensors")
         self.parameters = list(function.parameters()) if isinstance(function, torch.nn.Module) else []
         self.inputs: list[torch.Tensor] = given + self.parameters
-        self.forward_graph = graphs.NPUGraph()
-        self.backward_graph = graphs.NPUGraph()
+        self.forward_graph = _capture.NPUGraph()
+        self.backward_graph = _capture.NPUGraph()
 
     def run_forward(self) -> None:
         self.outputs, self.structure = _pytree.tree_flatten(self.function(*self.arguments))
@@ -81,7 +81,7 @@ def graph_all(
     arguments: Sequence[tuple[Any, ...]],
     warmups: int,
     allow_unused: bool,
-    pool: graphs.Pool | None,
+    pool: _capture.Pool | None,
 ) -> list[Any]:
     if torch.is_autocast_enabled("npu") and torch.is_autocast_cache_enabled():
         raise RuntimeError("make_graphed_callables does not support the autocast cache; set cache_enabled=False.")
@@ -95,12 +95,12 @@ def graph_all(
         utils.synchronize()
 
     # The graphs share a pool, so they are captured in the order in which they will run.
-    pool = pool or graphs.graph_pool_handle()
+    pool = pool or _capture.graph_pool_handle()
     for graphed in each:
-        with graphs.graph(graphed.forward_graph, pool):
+        with _capture.graph(graphed.forward_graph, pool):
             graphed.run_forward()
     for graphed in reversed(each):
         graphed.prepare_backward()
-        with graphs.graph(graphed.backward_graph, pool):
+        with _capture.graph(graphed.backward_graph, pool):
             graphed.run_backward()
     return [_install(graphed) for graphed in each]

@@ -3,6 +3,7 @@
 import types
 
 from foothill._device import machine
+from foothill._ops.npu.formats import config
 
 __all__ = ["config", "conv", "is_jit_compile_false", "matmul", "set_compile_mode", "set_option"]
 
@@ -22,7 +23,6 @@ class _Convolution:
 
 conv = _Convolution()
 matmul = types.SimpleNamespace(allow_hf32=False)
-config = types.SimpleNamespace(allow_internal_format=False)
 
 _options = {"jitCompile": "disable"}
 _SWITCHES = {

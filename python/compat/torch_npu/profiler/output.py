@@ -2,12 +2,12 @@
 
 import csv
 import io
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from foothill import _core
+from foothill._io import chrome_trace, writing
 
 FORMAT = 1
 SOURCE = "predicted by foothill"
@@ -17,24 +17,14 @@ Kernel = dict[str, Any]
 _DTYPES = {"float32": "FLOAT", "float64": "DOUBLE", "bfloat16": "DT_BF16"}
 
 
-def _write(path: Path, text: str) -> None:
-    from foothill import _files  # pydantic is slow to import
-
-    _files.write_text(str(path), text)
-
-
 def write_trace(path: Path, kernels: Sequence[Kernel], chip: _core.Chip) -> None:
-    events: list[dict[str, Any]] = [
-        {"ph": "M", "name": "process_name", "pid": device, "args": {"name": f"npu:{device} {chip.name}, {SOURCE}"}}
-        for device in sorted({kernel["stream"][0] for kernel in kernels})
-    ]
+    devices = sorted({kernel["stream"][0] for kernel in kernels})
+    events = [chrome_trace.process_name(device, f"npu:{device} {chip.name}, {SOURCE}") for device in devices]
     for kernel in kernels:
         device, stream = kernel["stream"]
-        times = {"ts": kernel["start"] / 1e6, "dur": (kernel["end"] - kernel["start"]) / 1e6}
-        events.append(
-            {"ph": "X", "name": kernel["op"], "pid": device, "tid": stream, **times, "args": {"step": kernel["step"]}}
-        )
-    _write(path, json.dumps({"format": FORMAT, "otherData": {"times": "predicted"}, "traceEvents": events}))
+        times = kernel["start"] / 1e6, (kernel["end"] - kernel["start"]) / 1e6
+        events.append(chrome_trace.span(device, stream, kernel["op"], "kernel", *times, {"step": kernel["step"]}))
+    writing.write_text(str(path), chrome_trace.text_of(events, FORMAT))
 
 
 def _tensor_columns(side: str, tensors: list[list[Any]]) -> dict[str, str]:
@@ -75,4 +65,4 @@ def write_kernel_details(path: Path, kernels: Sequence[Kernel], chip: _core.Chip
         stream = tuple(kernel["stream"])
         writer.writerow(_row(task, kernel, kernel["start"] - free_at.get(stream, kernel["start"]), chip))
         free_at[stream] = kernel["end"]
-    _write(path, text.getvalue())
+    writing.write_text(str(path), text.getvalue())

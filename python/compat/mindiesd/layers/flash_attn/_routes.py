@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from foothill._device import timing
-from foothill._device.operators.attention import UNLIMITED, as_heads
-from mindiesd._ops import laser, ops
-from mindiesd._ops.common import HALVES
+from foothill._compile import timing
+from foothill._ops.attention import UNLIMITED, as_heads
+from foothill._ops.mindiesd import laser, ops
+from foothill._ops.mindiesd.common import HALVES
 from mindiesd.layers.flash_attn.common import AttentionParam
 from mindiesd.utils.get_platform import NPUDevice
 
@@ -84,10 +84,11 @@ class Route:
 
 
 # Of two that are predicted to take as long, the earlier is chosen.
+_WITH_LASER = tuple(NPUDevice[name] for name in laser.PLATFORMS)
 ROUTES = {
-    PROMPT: Route(_prompt, LAYOUTS, (*HALVES, torch.int8), (*laser.PLATFORMS, NPUDevice.Duo)),
-    FUSED: Route(_fused, LAYOUTS, (*HALVES, torch.float32), (*laser.PLATFORMS, NPUDevice.A5)),
-    LASER: Route(_laser, ("BNSD",), HALVES, laser.PLATFORMS),
+    PROMPT: Route(_prompt, LAYOUTS, (*HALVES, torch.int8), (*_WITH_LASER, NPUDevice.Duo)),
+    FUSED: Route(_fused, LAYOUTS, (*HALVES, torch.float32), (*_WITH_LASER, NPUDevice.A5)),
+    LASER: Route(_laser, ("BNSD",), HALVES, _WITH_LASER),
 }
 
 

@@ -4,8 +4,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from foothill._calls import size_of
-from foothill._device import compiler, pitfalls
+from foothill._device import pitfalls
+from foothill._hooks.dynamo import traced_whole
+from foothill._ops.calls import size_of
 from mindiesd._checks import check_choice, check_dims, check_type
 from mindiesd.layers.flash_attn import _routes
 from mindiesd.layers.flash_attn._routes import FUSED, LASER, PROMPT, ROUTES
@@ -83,7 +84,7 @@ def _note_options(param: AttentionParam, options: dict[str, Any], fused: bool, c
         pitfalls.note("layout-argument", _CALL, detail)
 
 
-@compiler.traced_whole
+@traced_whole
 def attention_forward(
     query: Tensor,
     key: Tensor,

@@ -5,12 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from foothill._device import compiler, pitfalls
-from foothill._device.diffusion import rain_fusion
-from foothill._device.operators.blocks import band_of_blocks
-from foothill._environment import skips_values
+from foothill._device import pitfalls
+from foothill._diffusion import rain_fusion
+from foothill._hooks.dynamo import traced_whole
+from foothill._install.environment import skips_values
+from foothill._ops.blocks import band_of_blocks
+from foothill._ops.mindiesd import ops
 from mindiesd._checks import check_choice, check_dims
-from mindiesd._ops import ops
 from mindiesd.layers.flash_attn.sparse_flash_attn_rf_v2 import rain_fusion_attention
 from mindiesd.utils import ParametersInvalid
 from mindiesd.utils.get_platform import is_a5_device
@@ -61,7 +62,7 @@ def _rain_fusion(
     return rain_fusion.restore_order(output, orders[0])
 
 
-@compiler.traced_whole
+@traced_whole
 def sparse_attention(
     q: Tensor,
     k: Tensor,

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from mindiesd._ops import ops
+from foothill._ops.mindiesd import ops
 
 
 def rain_fusion_attention(

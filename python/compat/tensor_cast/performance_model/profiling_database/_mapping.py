@@ -6,8 +6,8 @@ from pathlib import Path
 import pydantic
 import yaml
 
-from foothill import _files
-from foothill._errors import InputError
+from foothill._io import reading
+from foothill._io.errors import InputError
 
 MAX_BYTES = 1 << 20
 
@@ -32,10 +32,10 @@ def read_mapping(folder: Path) -> Mapping:
     if not path.exists():
         return Mapping()
     try:
-        data = yaml.safe_load(_files.read_text(path, MAX_BYTES))
+        data = yaml.safe_load(reading.read_text(path, MAX_BYTES))
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path}: {' '.join(str(error).split())}") from None
-    mapping = _files.validate(Mapping, data or {}, str(path))
+    mapping = reading.validate(Mapping, data or {}, str(path))
     if unused := {key for part in (mapping, *mapping.operator_mappings.values()) for key in part.model_extra or ()}:
         warnings.warn(f"{path}: these keys are not used: {', '.join(sorted(unused))}", stacklevel=2)
     return mapping

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from foothill import _calls, _chips, _core
+from foothill import _chips, _core
 from foothill._calibration import calibrate, kernels, profiles
+from foothill._ops import calls
 from tensor_cast._chips import nearest_chip
 from tensor_cast._ops import EXCHANGES
 from tensor_cast.device import DeviceProfile
@@ -36,9 +37,9 @@ def _size(work: _core.Work) -> float:
 
 def _cells(tensors: object) -> tuple[str, str]:
     """Shapes and types, as a profile has them."""
-    found = list(_calls.tensors_in(tensors))
+    found = list(calls.tensors_in(tensors))
     shapes = ";".join(",".join(map(str, tensor.shape)) for tensor in found)
-    return shapes, ";".join(_calls.dtype_name(tensor.dtype) for tensor in found)
+    return shapes, ";".join(calls.dtype_name(tensor.dtype) for tensor in found)
 
 
 class ProfilingDataSource(DataSourcePerformanceModel):

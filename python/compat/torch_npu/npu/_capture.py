@@ -1,0 +1,104 @@
+"""NPU graphs: launches captured once, and replayed for the price of one dispatch."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+from foothill._device import backend, machine
+from torch_npu.npu import memory, streams, utils
+
+Pool = tuple[int, int]
+
+_ERROR_MODES = ("global", "thread_local", "relaxed")
+
+
+def graph_pool_handle() -> Pool:
+    return 0, machine.new_pool()
+
+
+def is_current_stream_capturing() -> bool:
+    return bool(utils.is_initialized() and backend.capturing())
+
+
+class NPUGraph:
+    def __init__(self) -> None:
+        self._graph: Any = None
+        self._pool: Pool | None = None
+        self._leave_pool: Callable[[], object] | None = None
+        self._captured = False
+
+    def capture_begin(self, pool: Pool | None = None, capture_error_mode: str = "global") -> None:
+        if capture_error_mode not in _ERROR_MODES:
+            raise RuntimeError(f"Unknown capture error mode {capture_error_mode!r}; expected one of {_ERROR_MODES}")
+        if os.environ.get("TASK_QUEUE_ENABLE") == "2":
+            raise RuntimeError("NPU graphs cannot be captured with TASK_QUEUE_ENABLE=2; set it to 1 or 0.")
+        if self._graph is not None:
+            raise RuntimeError("This NPUGraph instance already owns a captured graph; reset() it, or make another.")
+        pool = pool or graph_pool_handle()
+        captured = backend.Graph()
+        captured.begin(pool[1])
+        self._graph, self._pool, self._leave_pool = captured, pool, memory.hold_pool(self, pool[1])
+
+    def capture_end(self) -> None:
+        if self._graph is None:
+            raise RuntimeError("capture_end() was called without capture_begin().")
+        self._graph.end()
+        self._captured = True
+
+    def replay(self) -> None:
+        if not self._captured:
+            raise RuntimeError("Called NPUGraph.replay without a preceding successful capture.")
+        self._graph.replay()
+
+    def pool(self) -> Pool:
+        if self._pool is None or not self._captured:
+            raise RuntimeError("Called NPUGraph.pool without a preceding successful capture.")
+        return self._pool
+
+    def reset(self) -> None:
+        if self._leave_pool is not None:
+            self._leave_pool()
+        self._graph, self._pool, self._leave_pool, self._captured = None, None, None, False
+
+
+@functools.cache
+def _capture_stream(device: int) -> streams.Stream:
+    return streams.Stream(device)
+
+
+class graph:
+    """Waits for the device, then captures the with block on a side stream."""
+
+    def __init__(
+        self,
+        npu_graph: NPUGraph,
+        pool: Pool | None = None,
+        stream: streams.Stream | None = None,
+        auto_dispatch_capture: bool = False,
+        capture_error_mode: str = "global",
+    ) -> None:
+        # auto_dispatch_capture only prepares for NPUGraph.update(), which does not exist here.
+        self.npu_graph = npu_graph
+        self.pool = pool
+        self.capture_stream = stream or _capture_stream(utils.current_device())
+        self.capture_error_mode = capture_error_mode
+        self._context = streams.stream(self.capture_stream)
+
+    def __enter__(self) -> None:
+        utils.synchronize()
+        self._context.__enter__()
+        try:
+            self.npu_graph.capture_begin(self.pool, self.capture_error_mode)
+        except BaseException:
+            self._context.__exit__()
+            raise
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            self.npu_graph.capture_end()
+        except RuntimeError:
+            if error is None:  # otherwise that is the cause, and says more
+                raise
+        finally:
+            self._context.__exit__()

@@ -1,0 +1,1 @@
+"""`foothill calibrate` and `foothill compare`, for kernels and for serving runs alike."""

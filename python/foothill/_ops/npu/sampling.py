@@ -1,0 +1,28 @@
+import torch
+from torch import Tensor
+
+from foothill._ops.npu.namespace import operator
+from foothill._ops.registry import has_values, require
+
+
+@operator()
+def npu_top_k_top_p(logits: Tensor, p: Tensor | None = None, k: Tensor | None = None) -> Tensor:
+    require(logits.dim() == 2 and (p is not None or k is not None), "logits must be 2-D, and p or k must be given")
+    for name, given in (("p", p), ("k", k)):
+        require(
+            given is None or given.shape == logits.shape[:1],
+            "{} must have one value for each row of {}",
+            name,
+            logits.shape,
+        )
+    ascending, order = logits.sort(stable=True)
+    size = logits.shape[1]
+    if k is not None:
+        require(not has_values(k) or (k >= 1).all(), "k must be at least 1")
+        threshold = ascending.gather(1, (size - k.long().clamp(max=size))[:, None])
+        ascending = ascending.masked_fill(ascending < threshold, -torch.inf)
+    if p is not None:
+        dropped = ascending.double().softmax(1).cumsum(1) <= 1 - p.double()[:, None]
+        dropped[:, -1:] = False
+        ascending = ascending.masked_fill(dropped, -torch.inf)
+    return logits.new_empty(logits.shape).scatter_(1, order, ascending)

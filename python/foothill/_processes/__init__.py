@@ -1,0 +1,1 @@
+"""The processes of a run: starting them, finding them, and what is asked of each."""

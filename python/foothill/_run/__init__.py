@@ -1,0 +1,1 @@
+"""`foothill run` and `pytest --foothill`."""

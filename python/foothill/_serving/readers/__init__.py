@@ -1,0 +1,1 @@
+"""Readers of traces, benchmark results, and the engines' commands and configs."""
