@@ -40,7 +40,7 @@ class Watch:
     def _ops(self):
         import json
 
-        return {op["name"]: op for op in json.loads(self._machine.record())["ops"]}
+        return {op["name"]: op["total"] for op in json.loads(self._machine.record())["ops"]}
 
     def ops(self, figure="launches"):
         changes = {name: op[figure] - self._before.get(name, {}).get(figure, 0) for name, op in self._ops().items()}

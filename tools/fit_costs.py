@@ -2,7 +2,7 @@
 
     python tools/fit_costs.py 910B2=benchmarks/ 910B1=kernel_details.csv [--write]
 
-Prints the constants, and the errors before and after. --write puts them into src/cost/constants.h.
+Prints the constants, and the errors before and after. --write puts them into src/launch/constants.h.
 A constant that no row depends on keeps its value.
 """
 
@@ -19,7 +19,7 @@ from foothill import _chips, _core
 from foothill._calibration import calibrate, compare, kernels, profiles
 from foothill._io.errors import InputError
 
-HEADER = Path(__file__).parent.parent / "src/cost/constants.h"
+HEADER = Path(__file__).parent.parent / "src/launch/constants.h"
 OUTLIER = 0.05  # an error beyond this counts linearly, not squared
 MOST_ROWS = 10  # a shape counts once for each of its rows, up to so many
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from foothill._io.errors import BuildError, InputError
     from foothill._llm.estimate import estimate
     from foothill._measured.commands import calibrate, compare
+    from foothill._ops.declaring import declare_operator
     from foothill._run.job import run
     from foothill._serving.simulation import simulate
     from foothill._tuning.tuning import tune
@@ -21,6 +22,7 @@ __all__ = [
     "InputError",
     "calibrate",
     "compare",
+    "declare_operator",
     "devices",
     "diff",
     "doctor",

@@ -11,6 +11,7 @@ _HOMES = {
     "InputError": "_io.errors",
     "calibrate": "_measured.commands",
     "compare": "_measured.commands",
+    "declare_operator": "_ops.declaring",
     "devices": "_chips.listing",
     "diff": "_diff.changes",
     "doctor": "_install.doctor",

@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "advice/advice.h"
+#include "advice/program.h"
 #include "advice/replay.h"
 
 // Each finder proposes changes of its kind. What they would gain is for the replay to say.

@@ -4,6 +4,7 @@
 
 #include "advice/finders.h"
 #include "advice/patterns.h"
+#include "ops/table.h"
 
 namespace foothill {
 namespace {
@@ -86,7 +87,8 @@ class Matcher {
         input.bytes = std::max(input.bytes, read[touch.allocation] += touch.bytes);
       }
       if (entry.cube_flops > 0) {
-        fused.measures.emplace_back(index == members.back() ? "value_products" : "key_products", entry.cube_flops / 2);
+        Measures::OfAttention& attention = fused.measures.attention;
+        (index == members.back() ? attention.value_products : attention.key_products) += entry.cube_flops / 2;
         if (index != members.back()) measure_scores(entry, fused);
       }
     }
@@ -119,9 +121,7 @@ class Matcher {
     const double depth = product.cube_flops / 2 / pairs;
     const double rows = read.end()[-2] / depth;
     const double heads = read.back() / depth / (pairs / rows);
-    fused.measures.insert(
-        fused.measures.end(),
-        {{"pairs", pairs}, {"sequences", 1}, {"heads", heads}, {"key_heads", heads}, {"query_rows", rows}});
+    fused.measures.attention = {1, heads, heads, rows, pairs, fused.measures.attention.key_products};
   }
 
   Journal::Touch result_of(const Journal::Entry& entry) const {
@@ -175,7 +175,7 @@ class Matcher {
 };
 
 Time price_as(const Program& program, std::string_view name, Launch launch) {
-  const Op op{.name = std::string(name)};
+  const Op op{.name = std::string(name), .row = &row_of(name)};
   launch.op = &op;
   return program.price(launch);
 }

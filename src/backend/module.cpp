@@ -2,11 +2,10 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "backend/dispatch/capture.h"
-#include "backend/dispatch/compute.h"
 #include "backend/dispatch/describe.h"
 #include "backend/dispatch/launcher.h"
 #include "backend/dispatch/observer.h"
-#include "backend/dispatch/skip.h"
+#include "backend/dispatch/tracing.h"
 #include "backend/hccl/group.h"
 #include "backend/ops/tile.h"
 #include "backend/runtime/allocator.h"
@@ -16,7 +15,11 @@
 #include "backend/runtime/guard.h"
 #include "backend/runtime/hooks.h"
 #include "backend/runtime/loan.h"
+#include "backend/runtime/scope.h"
 #include "backend/runtime/site.h"
+#include "backend/runtime/sync.h"
+#include "backend/skipping/intercept.h"
+#include "tile/ir/mistake.h"
 
 namespace foothill {
 namespace {
@@ -30,7 +33,7 @@ void start(const py::capsule& shared, bool is_late) {
   register_loans();
   register_launches();
   register_observers();
-  if (skips_values()) register_skipping();
+  register_interception();
 }
 
 void sleep(double cycles) {
@@ -56,6 +59,16 @@ void replay_here(const Graph& graph) {
   observe_host_accesses();
 }
 
+// This module and the tile compiler's may be built with different releases of pybind11, which then share nothing.
+void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+  try {
+    if (thrown) std::rethrow_exception(thrown);
+  } catch (const tile::Mistake& mistake) {
+    py::set_error(py::module_::import("foothill._tile_core").attr("Mistake"),
+                  py::make_tuple(mistake.code, mistake.line.file, mistake.line.number, mistake.what()));
+  }
+}
+
 }  // namespace
 }  // namespace foothill
 
@@ -63,6 +76,7 @@ PYBIND11_MODULE(_backend, module) {
   using namespace foothill;
   using NoGil = py::call_guard<py::gil_scoped_release>;
 
+  py::register_local_exception_translator(translate);
   module.def("attach", start);
   module.def("initialize", initialize);
   module.def("initialized", initialized);
@@ -85,10 +99,20 @@ PYBIND11_MODULE(_backend, module) {
   module.def("erase_stream", [](const at::Tensor& tensor, c10::Stream stream) {
     erase_stream(tensor.storage().data_ptr(), from_torch(stream));
   });
-  module.def("note_rule", note_rule);
-  module.def("in_launch", [] { return kernel_device() >= 0; });
+  module.def("note_rule", note_rule, py::arg("rule"), py::arg("op"), py::arg("detail") = "");
+  module.def("in_launch", [] { return kernel_device() >= 0 && !is_tracing(); });
   module.def("is_known",
              [](const at::Tensor& tensor) { return !skips_values() || content_of(tensor) == Content::known; });
+  module.def("format_of", [](const at::Tensor& tensor) {
+    return static_cast<int>(allocation_of(tensor.storage().data_ptr()).format);
+  });
+  module.def("set_format", [](const at::Tensor& tensor, int format) {
+    set_format(tensor.storage().data_ptr(), static_cast<Format>(format));
+  });
+  module.def("stand_in", stand_in);
+  module.def("traced_launch", [](const py::function& call) {
+    return py::capsule(new Launch(traced_launch([&] { call(); })), [](void* own) { delete static_cast<Launch*>(own); });
+  });
   module.def("host_reads", host_reads);
   module.def("capturing", [] { return capturing(current_stream(-1)); });
   module.def("hccl_group", make_hccl_group);

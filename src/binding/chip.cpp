@@ -4,40 +4,36 @@
 
 #include "binding/bindings.h"
 
+namespace py = pybind11;
+
 namespace foothill {
 
-void bind_chip(pybind11::module_& module) {
-  pybind11::class_<Chip>(module, "Chip")
-      .def(pybind11::init<>())
+void bind_chip(py::module_& module) {
+  py::class_<Chip> chip(module, "Chip");
+  chip.def(py::init<>())
       .def_readwrite("name", &Chip::name)
-      .def_readwrite("series", &Chip::series)
-      .def_readwrite("soc_version", &Chip::soc_version)
-      .def_readwrite("cube_cores", &Chip::cube_cores)
-      .def_readwrite("vector_cores", &Chip::vector_cores)
-      .def_readwrite("clock_hz", &Chip::clock_hz)
-      .def_readwrite("l2_bytes", &Chip::l2_bytes)
-      .def_readwrite("memory_bytes", &Chip::memory_bytes)
-      .def_readwrite("memory_bytes_per_second", &Chip::memory_bytes_per_second)
-      .def_readwrite("cube_fp16_flops", &Chip::cube_fp16_flops)
-      .def_readwrite("cube_bf16_flops", &Chip::cube_bf16_flops)
-      .def_readwrite("cube_fp32_flops", &Chip::cube_fp32_flops)
-      .def_readwrite("vector_fp16_ops", &Chip::vector_fp16_ops)
-      .def_readwrite("link_bytes_per_second", &Chip::link_bytes_per_second)
-      .def_readwrite("link_latency_seconds", &Chip::link_latency_seconds)
-      .def_readwrite("server_devices", &Chip::server_devices)
-      .def_readwrite("full_mesh", &Chip::full_mesh)
-      .def_readwrite("network_bytes_per_second", &Chip::network_bytes_per_second)
-      .def_readwrite("network_latency_seconds", &Chip::network_latency_seconds)
-      .def_readwrite("flat", &Chip::flat)
-      .def_readwrite("compute_efficiency", &Chip::compute_efficiency)
-      .def_readwrite("memory_efficiency", &Chip::memory_efficiency)
-      .def_readwrite("link_efficiency", &Chip::link_efficiency)
-      .def_readwrite("cube_startup_seconds", &Chip::cube_startup_seconds)
-      .def_readwrite("vector_startup_seconds", &Chip::vector_startup_seconds)
-      .def_readwrite("collective_startup_seconds", &Chip::collective_startup_seconds)
-      .def_readwrite("host_dispatch_seconds", &Chip::host_dispatch_seconds)
-      .def_readwrite("host_bytes_per_second", &Chip::host_bytes_per_second);
+      .def_property(
+          "series", [](const Chip& self) { return self.generation->name; },
+          [](Chip& self, std::string_view series) { self.generation = &generation(series); })
+      .def("reserved_bytes", &Chip::reserved_bytes, py::arg("of_bytes"));
+  for (const ChipField& field : chip_fields()) {
+    std::visit([&](auto member) { chip.def_readwrite(field.name, member); }, field.member);
+  }
+  py::class_<ChipField>(module, "ChipField")
+      .def_readonly("name", &ChipField::name)
+      .def_readonly("lowest", &ChipField::lowest)
+      .def_readonly("highest", &ChipField::highest)
+      .def_property_readonly("is_flat",
+                             [](const ChipField& self) { return self.bears == ChipField::Bears::on_flat_kernels; })
+      .def_property_readonly("bears_on_kernels",
+                             [](const ChipField& self) { return self.bears != ChipField::Bears::on_no_kernel; });
   module.def("chips", [] { return chips(); });
+  module.def("chip_fields", [] { return std::vector(chip_fields().begin(), chip_fields().end()); });
+  module.def("series", [] {
+    std::vector<std::string_view> names;
+    for (const Generation& each : generations()) names.push_back(each.name);
+    return names;
+  });
 }
 
 }  // namespace foothill

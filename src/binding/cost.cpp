@@ -4,10 +4,11 @@
 #include <memory>
 
 #include "binding/bindings.h"
-#include "cost/constants.h"
-#include "cost/families.h"
 #include "cost/links.h"
 #include "cost/measurements.h"
+#include "cost/model.h"
+#include "launch/constants.h"
+#include "ops/table.h"
 
 namespace py = pybind11;
 
@@ -24,15 +25,15 @@ struct NamedWork : Work {
 using Tensor = std::tuple<std::string, bool, std::string_view, std::vector<std::int64_t>, std::int64_t>;
 using Numbers = std::map<std::string, double>;
 
-NamedWork call_work(const std::string& name, const std::vector<Tensor>& tensors, const Numbers& attributes,
-                    const Numbers& measures) {
-  const auto op = std::make_shared<Op>(Op{.name = name});
+NamedWork call_work(const std::string& name, const std::vector<Tensor>& tensors, const Numbers& attributes) {
+  const OpRow* row = find_row(name);
+  const auto op = std::make_shared<Op>(Op{.name = name, .row = row != nullptr ? row : &kForeignRow});
   const auto position = [&](const std::string& argument) {
     if (argument.empty()) return kResult;
     if (op->arguments.empty() || op->arguments.back() != argument) op->arguments.push_back(argument);
     return static_cast<int>(op->arguments.size()) - 1;
   };
-  Launch launch{.op = op.get(), .measures = {measures.begin(), measures.end()}};
+  Launch launch{.op = op.get()};
   for (const auto& [argument, written, dtype, shape, bytes] : tensors) {
     Operand& operand = launch.operands.emplace_back();
     operand.position = position(argument);
@@ -42,8 +43,7 @@ NamedWork call_work(const std::string& name, const std::vector<Tensor>& tensors,
     operand.footprint = {0, bytes};
   }
   for (const auto& [argument, value] : attributes) launch.attributes.push_back({position(argument), value});
-  const Family& family = family_of(*op);
-  return {work_of(launch, family), op, family.name};
+  return {work_of(launch), op, op->row->formula->family};
 }
 
 void bind_work(py::module_& module) {
@@ -66,8 +66,11 @@ void bind_work(py::module_& module) {
       .def_readwrite("benchmark_copies", &Work::benchmark_copies)
       .def(py::init<>());
 
-  module.def("call_work", call_work, py::arg("op"), py::arg("tensors"), py::arg("attributes") = Numbers(),
-             py::arg("measures") = Numbers());
+  module.def("call_work", call_work, py::arg("op"), py::arg("tensors"), py::arg("attributes") = Numbers());
+  module.def("launch_work", [](const py::capsule& traced) {
+    const Launch& launch = *traced.get_pointer<Launch>();
+    return NamedWork{work_of(launch), nullptr, launch.op->row->formula->family};
+  });
   module.def("matmul_work",
              [](double count, double rows, double depth, double columns, std::string_view dtype, int bits) {
                return NamedWork{matmul_work({count, rows, depth, columns, bits}, dtype_named(dtype))};
@@ -101,7 +104,7 @@ void bind_work(py::module_& module) {
 }
 
 CostModel with_constants(const Chip& chip, const Numbers& changes) {
-  const auto constants = std::make_shared<Constants>();
+  const auto constants = std::make_shared<Constants>(chip.generation->constants);
   for (const Knob& knob : knobs()) {
     if (const auto change = changes.find(std::string(knob.name)); change != changes.end()) {
       (*constants).*knob.value = change->second;
@@ -115,7 +118,8 @@ CostModel calibrated(const CostModel& analytic, const CostModel& reference, cons
   std::vector<Measurement> measurements;
   measurements.reserve(works.size());
   for (std::size_t index = 0; index < works.size(); ++index) measurements.push_back({*works[index], seconds.at(index)});
-  return analytic.calibrated(std::make_shared<Measurements>(measurements, reference, exact));
+  return analytic.calibrated(
+      std::make_shared<Measurements>(measurements, reference.chip(), reference.constants(), exact));
 }
 
 }  // namespace

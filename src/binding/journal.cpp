@@ -1,35 +1,35 @@
 #include <pybind11/stl.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include "advice/advice.h"
 #include "binding/bindings.h"
-#include "cost/families.h"
-#include "cost/price.h"
+#include "cost/model.h"
+#include "ops/table.h"
 
 namespace py = pybind11;
 
 namespace foothill {
 namespace {
 
-py::list kernels_of(const Journal& journal) {
-  py::list rows;
-  for (const Journal::Entry& entry : journal.entries) {
-    if (entry.kind != Journal::Kind::launch) continue;
-    rows.append(py::make_tuple(entry.op, entry.stream.device, entry.stream.index, entry.site, entry.host.start.count(),
-                               entry.host.end.count(), entry.run.start.count(), entry.run.end.count(),
-                               entry.allocated_bytes));
-  }
-  return rows;
+using Entry = Journal::Entry;
+
+template <typename Keep>
+std::vector<Entry> entries_where(const Journal& journal, Keep keep) {
+  std::vector<Entry> found;
+  std::ranges::copy_if(journal.entries, std::back_inserter(found), keep);
+  return found;
 }
 
-py::list stalls_of(const Journal& journal) {
-  py::list rows;
-  for (const Journal::Entry& entry : journal.entries) {
-    if (entry.kind != Journal::Kind::sync || entry.host.start == entry.host.end) continue;
-    rows.append(py::make_tuple(entry.site, entry.host.start.count(), entry.host.end.count()));
-  }
-  return rows;
+std::vector<Entry> kernels_of(const Journal& journal) {
+  return entries_where(journal, [](const Entry& entry) { return entry.kind == Journal::Kind::launch; });
+}
+
+std::vector<Entry> stalls_of(const Journal& journal) {
+  return entries_where(journal, [](const Entry& entry) {
+    return entry.kind == Journal::Kind::sync && entry.host.start != entry.host.end;
+  });
 }
 
 std::set<Site> sites_of(const Journal& journal) {
@@ -38,25 +38,36 @@ std::set<Site> sites_of(const Journal& journal) {
   return sites;
 }
 
-py::list advice_for(const Journal& journal, const CostModel& costs, std::vector<std::string> op_names,
-                    std::vector<int> lines, std::set<Site> unpinned, std::set<Site> summing, bool known_safe) {
-  const auto price_launch = [&](const Launch& launch) {
-    return from_seconds(costs.price(work_of(launch, family_of(*launch.op))).seconds);
-  };
-  py::list rows;
-  for (const Advice& advice : advise({journal, std::move(op_names), std::move(lines), std::move(unpinned),
-                                      std::move(summing), known_safe, price_launch})) {
-    rows.append(py::dict(py::arg("kind") = advice.kind, py::arg("detail") = advice.detail,
-                         py::arg("sites") = advice.sites, py::arg("count") = advice.count,
-                         py::arg("launches") = advice.launches, py::arg("gain") = advice.gain.count(),
-                         py::arg("extrapolated") = advice.extrapolated));
-  }
-  return rows;
+std::vector<Advice> advice_for(const Journal& journal, const CostModel& costs, std::vector<std::string> op_names,
+                               std::vector<int> lines, std::set<Site> unpinned, std::set<Site> summing,
+                               bool known_safe) {
+  const auto price_launch = [&](const Launch& launch) { return from_seconds(costs.price(work_of(launch)).seconds); };
+  return advise({journal, std::move(op_names), std::move(lines), std::move(unpinned), std::move(summing), known_safe,
+                 price_launch});
 }
 
 }  // namespace
 
 void bind_journal(py::module_& module) {
+  // Times are picoseconds.
+  py::class_<Entry>(module, "Entry")
+      .def_readonly("op", &Entry::op)
+      .def_readonly("site", &Entry::site)
+      .def_readonly("allocated_bytes", &Entry::allocated_bytes)
+      .def_property_readonly("device", [](const Entry& self) { return self.stream.device; })
+      .def_property_readonly("stream", [](const Entry& self) { return handle(self.stream); })
+      .def_property_readonly("host_start", [](const Entry& self) { return self.host.start.count(); })
+      .def_property_readonly("host_end", [](const Entry& self) { return self.host.end.count(); })
+      .def_property_readonly("start", [](const Entry& self) { return self.run.start.count(); })
+      .def_property_readonly("end", [](const Entry& self) { return self.run.end.count(); });
+  py::class_<Advice>(module, "Advice")
+      .def_readonly("kind", &Advice::kind)
+      .def_readonly("detail", &Advice::detail)
+      .def_readonly("sites", &Advice::sites)
+      .def_readonly("count", &Advice::count)
+      .def_readonly("launches", &Advice::launches)
+      .def_readonly("extrapolated", &Advice::extrapolated)
+      .def_property_readonly("gain", [](const Advice& self) { return self.gain.count(); });
   py::class_<Journal>(module, "Journal")
       .def(py::init([](const std::string& path) {
         std::ifstream file(path, std::ios::binary);

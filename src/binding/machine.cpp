@@ -6,6 +6,7 @@
 #include "machine/imports.h"
 #include "machine/record.h"
 #include "machine/shared_machine.h"
+#include "ops/table.h"
 
 namespace py = pybind11;
 
@@ -79,11 +80,7 @@ void listen(SharedMachine& machine, py::function listener) {
 // A number that grows with every finding, repeated ones included.
 std::uint64_t finding_count(SharedMachine& shared) {
   const auto machine = shared.lock();
-  std::uint64_t total = machine->pinned.has_lapsed() ? 1 : 0;
-  for (const Race& race : machine->streams.detector.races()) total += race.count;
-  for (const UnrecordedUse& use : machine->streams.detector.unrecorded()) total += use.count;
-  for (const auto& [concern, count] : machine->concerns) total += count;
-  return total;
+  return machine->findings.total() + (machine->pinned.has_lapsed() ? 1 : 0);
 }
 
 void bind_settings(py::module_& module) {
@@ -98,6 +95,7 @@ void bind_settings(py::module_& module) {
       .def_readwrite("devices", &Settings::devices)
       .def_readwrite("streams_per_device", &Settings::streams_per_device)
       .def_readwrite("launch_blocking", &Settings::launch_blocking)
+      .def_readwrite("skips_values", &Settings::skips_values)
       .def_readwrite("trace_limit", &Settings::trace_limit)
       .def_readwrite("heap", &Settings::heap);
 }
@@ -113,11 +111,6 @@ void bind_machine(py::module_& module) {
         return std::make_unique<Redirection>(std::move(functions));
       }))
       .def("apply", &Redirection::apply);
-  module.def("rule_ids", [] {
-    std::vector<std::string_view> ids;
-    for (const Rule& each : rules()) ids.push_back(each.id);
-    return ids;
-  });
 
   py::class_<SharedMachine>(module, "Machine")
       .def(py::init<Settings>())
@@ -131,6 +124,23 @@ void bind_machine(py::module_& module) {
              self->waived.erase(&rule(id));
              if (waived) self->waived.insert(&rule(id));
            })
+      .def("note_at",
+           [](SharedMachine& self, std::string_view id, std::string file, int line, std::string detail) {
+             const auto machine = self.lock();
+             machine->note(rule(id), "", machine->catalog.add({kNoSite, std::move(file), line}), std::move(detail));
+           })
+      .def("declare_namespace",
+           [](SharedMachine& self, std::string space) { self->catalog.declare_namespace(std::move(space)); })
+      .def("declare_row",
+           [](SharedMachine& self, const std::string& op, const std::optional<std::string>& like,
+              std::string hidden_writes) {
+             const auto machine = self.lock();
+             machine->catalog.declare(op, like ? machine->catalog.row_for(*like) : kUnlistedRow,
+                                      std::move(hidden_writes));
+           })
+      .def(
+          "row_for", [](SharedMachine& self, std::string_view op) { return &self->catalog.row_for(op); },
+          py::return_value_policy::reference_internal)
       .def("launches", [](SharedMachine& self) { return self->streams.timeline.launches(); })
       .def("end_step",
            [](SharedMachine& self) {

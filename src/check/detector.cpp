@@ -53,7 +53,7 @@ std::vector<Race> Detector::check(const Launch& launch, std::uint64_t sequence, 
   // The host's own accesses are over before anything later is issued, so they need no memory.
   const bool on_stream = launch.stream != kHost;
   std::vector<Race> found;
-  for (const Operand& operand : launch.operands) {
+  for (const Operand& operand : launch.accesses()) {
     if (operand.place == Place::host || operand.footprint.empty()) continue;
     Shadow* shadow = shadow_at(operand.footprint.start());
     if (shadow == nullptr) continue;
@@ -66,7 +66,8 @@ std::vector<Race> Detector::check(const Launch& launch, std::uint64_t sequence, 
       // `x.mul_(x)` against one earlier launch is one race, not two.
       const bool known = std::any_of(found.begin(), found.end(),
                                      [&](const Race& race) { return race.first.sequence == first.sequence; });
-      if (!known) note(found.emplace_back(Race{.kind = kind_of(first, operand), .first = first, .second = access}));
+      if (!known)
+        place_in_episode(found.emplace_back(Race{.kind = kind_of(first, operand), .first = first, .second = access}));
     }
     if (operand.place == Place::device && operand.allocation.stream != launch.stream && !operand.allocation.in_graph &&
         launch.replay_site == kNoSite) {
@@ -76,19 +77,10 @@ std::vector<Race> Detector::check(const Launch& launch, std::uint64_t sequence, 
   return found;
 }
 
-void Detector::note(Race& race) {
+void Detector::place_in_episode(Race& race) {
   Episode& episode = episodes_[{handle(race.first.stream), handle(race.second.stream)}];
   if (episode.id == 0 || race.first.sequence >= episode.until) episode = {++episode_count_, race.second.sequence};
   race.episode = episode.id;
-
-  const auto place = [](const Access& access) { return Origin{access.op->id, access.site, access.replay_site}; };
-  const auto [known, fresh] =
-      race_index_.try_emplace({race.kind, place(race.first), place(race.second)}, races_.size());
-  if (fresh) {
-    races_.push_back(race);
-  } else {
-    ++races_[known->second].count;
-  }
 }
 
 void Detector::note_guest(const Access& access) {
@@ -114,19 +106,10 @@ std::vector<Access> Detector::unrecorded_uses(const Allocation& allocation, std:
   return uses;
 }
 
-std::vector<Access> Detector::free(const Allocation& allocation, std::span<const Stream> recorded, Site site,
-                                   Order& order) {
+std::vector<Access> Detector::free(const Allocation& allocation, std::span<const Stream> recorded, Order& order) {
   if (guests_.empty()) return {};
   std::vector<Access> uses = unrecorded_uses(allocation, recorded, order);
   guests_.erase(allocation.id);
-  for (const Access& use : uses) {
-    const auto [known, fresh] = unrecorded_index_.try_emplace({allocation.site, use.site}, unrecorded_.size());
-    if (fresh) {
-      unrecorded_.push_back({.use = use, .free_site = site});
-    } else {
-      ++unrecorded_[known->second].count;
-    }
-  }
   return uses;
 }
 

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <span>
-#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -27,15 +26,12 @@ class Detector {
 
   // Uses on other streams that a free would leave unprotected.
   std::vector<Access> unrecorded_uses(const Allocation& allocation, std::span<const Stream> recorded, Order& order);
-  // Notes and returns those uses, and ends the allocation.
-  std::vector<Access> free(const Allocation& allocation, std::span<const Stream> recorded, Site site, Order& order);
+  // Returns those uses, and ends the allocation.
+  std::vector<Access> free(const Allocation& allocation, std::span<const Stream> recorded, Order& order);
   bool shared_between_streams(const Allocation& allocation) const { return guests_.contains(allocation.id); }
   // The allocator has seen `over` happen, and may hand the range out again.
   void forget(const Footprint& range, const Clock& over);
 
-  // One for each pair of places, in order of discovery.
-  const std::vector<Race>& races() const { return races_; }
-  const std::vector<UnrecordedUse>& unrecorded() const { return unrecorded_; }
   // Accesses remembered: the measure of the detector's memory.
   std::size_t size() const;
 
@@ -48,24 +44,19 @@ class Detector {
     std::uint64_t id = 0;
     std::uint64_t until = 0;  // sequence number at its first race
   };
-  using Origin = std::tuple<std::uint32_t, Site, Site>;  // operator, site, replay site
 
   Shadow* shadow_at(Address address);
   std::vector<Race> check(const Launch& launch, std::uint64_t sequence, Tick tick, const Clock& after,
                           const Clock& settled);
-  void note(Race& race);
+  void place_in_episode(Race& race);
   void note_guest(const Access& access);
 
   std::map<Address, Region> regions_;
   // By allocation: its last use on each stream other than its own.
   std::unordered_map<std::uint64_t, std::vector<Access>> guests_;
 
-  std::vector<Race> races_;
-  std::map<std::tuple<RaceKind, Origin, Origin>, std::size_t> race_index_;
   std::map<std::pair<std::int64_t, std::int64_t>, Episode> episodes_;  // by the two streams' handles
   std::uint64_t episode_count_ = 0;
-  std::vector<UnrecordedUse> unrecorded_;
-  std::map<std::pair<Site, Site>, std::size_t> unrecorded_index_;  // by allocation and use
 };
 
 }  // namespace foothill

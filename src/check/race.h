@@ -37,14 +37,6 @@ struct Race {
   Access second;
   // Races of one episode would all be cured by the wait that cures the first of them.
   std::uint64_t episode = 0;
-  std::uint64_t count = 1;
-};
-
-// Memory that its own stream may hand out again while `use` is pending on another.
-struct UnrecordedUse {
-  Access use;
-  Site free_site = kNoSite;
-  std::uint64_t count = 1;
 };
 
 }  // namespace foothill

@@ -1,12 +1,11 @@
 #include "cost/analytic.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstdint>
 
-#include "cost/layers.h"
 #include "cost/links.h"
+#include "ops/layers.h"
 
 namespace foothill {
 namespace {
@@ -17,31 +16,43 @@ constexpr double kMicro = 1e-6;
 constexpr double kAttentionStartupSeconds = 15e-6;
 constexpr double kOtherCubeEfficiency = 0.6;
 
-// Published fp16 and int8 peaks count the vector unit in; the cube alone has this share of them.
-constexpr double kCubeShareOfPeak = 353.9 / 376;
+constexpr double kRowTile = 128;           // the usual height of a tile
+constexpr double kWideMatrix = 1024;       // columns
+constexpr double kBankStride = 32 << 10;   // bytes
+constexpr double kQueryTile = 128;         // rows that an attention task takes
+constexpr double kElementsPerCore = 1024;  // fewer are reduced by one core
 
-constexpr double kFractal = 16;             // the cube multiplies 16 x 16 blocks
-constexpr double kTileResults = 128 * 256;  // what L0C holds in fp32
-constexpr double kRowTile = 128;            // the usual height of a tile
-constexpr double kWideMatrix = 1024;        // columns
-constexpr double kBankStride = 32 << 10;    // bytes
-constexpr double kQueryTile = 128;          // rows that an attention task takes
-constexpr double kElementsPerCore = 1024;   // fewer are reduced by one core
-
-// By kind: median errors on machines that the fit never saw, rounded up. See docs/accuracy.md.
-constexpr std::array kTypicalError{0.7, 0.5, 0.9, 0.7, 0.25, 0.25, 0.8, 0.2, 0.2, 0.5, 0.25, 0.25};
 constexpr double kUnbackedError = 0.5;
+
+// Medians on machines that the fit never saw, rounded up. See docs/accuracy.md.
+double typical_error(Kind kind) {
+  switch (kind) {
+    case Kind::attention:
+    case Kind::decode_attention:
+      return 0.2;
+    case Kind::matmul:
+    case Kind::grouped_matmul:
+    case Kind::dynamic_linear:
+    case Kind::expert_mlp:
+      return 0.25;
+    case Kind::rowwise:
+    case Kind::collective:
+      return 0.5;
+    case Kind::vector:
+    case Kind::quantise:
+      return 0.7;
+    case Kind::cube:
+      return 0.8;
+    case Kind::reduction:
+      break;
+  }
+  return 0.9;
+}
 
 // The longer of two things that run side by side, and a part of the shorter as it comes close.
 double overlapped(double one, double other, double exposed) {
   const auto [shorter, longer] = std::minmax(one, other);
   return longer > 0 ? longer + exposed * shorter * shorter / longer : 0;
-}
-
-double published_cube_peak(DType dtype, const Chip& chip) {
-  if (dtype == DType::float16) return chip.cube_fp16_flops;
-  if (dtype == DType::bfloat16) return chip.cube_bf16_flops;
-  return item_bytes(dtype) == 1 ? 2 * chip.cube_fp16_flops : chip.cube_fp32_flops;
 }
 
 double vector_peak(DType dtype, const Chip& chip) { return chip.vector_fp16_ops / (item_bytes(dtype) > 2 ? 2 : 1); }
@@ -53,7 +64,7 @@ double flat_startup(const Work& work, const Chip& chip) {
 // A roofline with the chip's own constant efficiencies.
 Price flat(const Work& work, const Chip& chip) {
   Price price{.startup = flat_startup(work, chip)};
-  price.cube = work.cube_flops / (published_cube_peak(work.dtype, chip) * chip.compute_efficiency);
+  price.cube = work.cube_flops / (chip.cube_flops(work.dtype) * chip.compute_efficiency);
   price.vector = work.vector_ops / (vector_peak(work.dtype, chip) * chip.compute_efficiency);
   price.memory = work.memory_bytes / (chip.memory_bytes_per_second * chip.memory_efficiency);
   price.seconds = price.startup + std::max(price.cube + price.vector, price.memory);
@@ -85,9 +96,9 @@ class Fitted {
   double cycles(double count) const { return count / chip_.clock_hz; }
   double cores() const { return chip_.cube_cores; }
 
+  double fractal() const { return chip_.generation->fractal; }
   double cube_peak() const {
-    const bool inflated = work_.dtype == DType::float16 || item_bytes(work_.dtype) == 1;
-    return published_cube_peak(work_.dtype, chip_) * (inflated ? kCubeShareOfPeak : 1);
+    return chip_.cube_flops(work_.dtype) * chip_.generation->cube_rate(work_.dtype).cube_share;
   }
 
   double l2_hit_share(double working_set) const {
@@ -140,25 +151,26 @@ class Fitted {
   // The best tiling: results are cut into padded tiles, which go over the cores in waves. A small tile waits for L2.
   double tiled(double efficiency) const {
     const Product& p = work_.product;
-    const double depth = std::ceil(p.depth / kFractal) * kFractal;
+    const double depth = std::ceil(p.depth / fractal()) * fractal();
     const double per_result = 2 * depth * cores() / (cube_peak() * efficiency);
     const double per_edge = cycles(depth * item_bytes(work_.dtype) * bank_conflicts() / c_.matmul_feed_bytes_per_cycle);
     // For less than a fractal of rows, the library has narrow tiles only for narrow matrices.
     const bool wide =
-        work_.kind == Kind::matmul && p.weight_bits >= 16 && p.rows < kFractal && p.columns >= kWideMatrix;
+        work_.kind == Kind::matmul && p.weight_bits >= 16 && p.rows < fractal() && p.columns >= kWideMatrix;
     double best = INFINITY;
     for (const double rows : {16., 32., 64., 128., 256.}) {
       const double down = row_tiles(rows);
       for (const double columns : {32., 64., 128., 256.}) {
-        if (rows * columns > kTileResults || (wide && columns < 256)) continue;
+        if (4 * rows * columns > static_cast<double>(chip_.generation->buffers.l0_product) || (wide && columns < 256))
+          continue;
         const double waves = std::ceil(p.count * down * std::ceil(p.columns / columns) / cores());
         best = std::min(best, waves * std::max(rows * columns * per_result, (rows + columns) * per_edge));
       }
       if (rows >= 2 * p.rows) break;
     }
     // A few long products are split along their depth instead, as one would leave most cores idle.
-    const double fractals = p.count * std::ceil(p.rows / kFractal) * std::ceil(p.columns / kFractal);
-    return fractals < kFractal ? std::min(best, fractals * 2 * kFractal * per_edge / cores()) : best;
+    const double fractals = p.count * std::ceil(p.rows / fractal()) * std::ceil(p.columns / fractal());
+    return fractals < fractal() ? std::min(best, fractals * 2 * fractal() * per_edge / cores()) : best;
   }
 
   struct ProductFigures {
@@ -190,7 +202,7 @@ class Fitted {
 
   // Rows that lie a large power of two apart fall on the same banks. Quantised weights are stored in blocks instead.
   double bank_conflicts() const {
-    if (work_.product.weight_bits < 16 || work_.product.rows < kFractal) return 1;
+    if (work_.product.weight_bits < 16 || work_.product.rows < fractal()) return 1;
     const auto stride = static_cast<std::int64_t>(work_.product.depth) * item_bytes(work_.dtype);
     const double alignment = std::min(1.0, static_cast<double>(stride & -stride) / kBankStride);
     return 1 + c_.matmul_conflict * alignment * alignment;
@@ -232,7 +244,7 @@ class Fitted {
 
   Price attention() const {
     const Scores& s = work_.scores;
-    const double rows = std::min(kQueryTile, std::ceil(s.queries / kFractal) * kFractal);
+    const double rows = std::min(kQueryTile, std::ceil(s.queries / fractal()) * fractal());
     const double keys = s.visible_keys + kQueryTile / 2;  // tiles on an edge of the mask are computed whole
     const double task =
         rows * keys * flops_per_pair() * cores() / (cube_peak() * c_.attention_efficiency) +
@@ -251,7 +263,7 @@ class Fitted {
     const Scores& s = work_.scores;
     const double rows = s.queries * s.heads / s.key_heads;
     const double tasks = s.sequences * s.key_heads;
-    const double padded_flops = tasks * std::ceil(rows / kFractal) * kFractal * s.visible_keys * flops_per_pair();
+    const double padded_flops = tasks * std::ceil(rows / fractal()) * fractal() * s.visible_keys * flops_per_pair();
     Price price{.startup = kAttentionStartupSeconds,
                 .cube = std::max(1.0, tasks / cores()) * cycles(c_.decode_task_cycles + c_.decode_row_cycles * rows) +
                         padded_flops / (cube_peak() * c_.decode_efficiency),
@@ -268,7 +280,7 @@ class Fitted {
 
 Price kernel(const Work& work, const Chip& chip, const Constants& constants) {
   Price price = chip.flat ? flat(work, chip) : Fitted(work, chip, constants).price();
-  price.error = std::max(chip.flat ? kUnbackedError : 0, kTypicalError[static_cast<std::size_t>(work.kind)]);
+  price.error = std::max(chip.flat || work.is_guess ? kUnbackedError : 0, typical_error(work.kind));
   if (work.host_bytes == 0 && work.traffic.ranks == 0) return price;
 
   const double busy = price.seconds - price.startup;
@@ -283,11 +295,13 @@ Price kernel(const Work& work, const Chip& chip, const Constants& constants) {
 
 Price analytic(const Work& work, const Chip& chip, const Constants& constants) {
   if (work.cycles > 0) return {.seconds = work.cycles / chip.clock_hz};
-  if (work.scheduled_seconds > 0) return {.seconds = work.scheduled_seconds, .error = kUnbackedError};
+  if (const double seconds = work.schedule.seconds; seconds > 0) {
+    return {.seconds = seconds, .corrected = work.schedule.is_calibrated ? seconds : 0, .error = kUnbackedError};
+  }
   Price total;
-  if (is_layer(work)) {
+  if (is_layer(work.kind)) {
     for (const Work& part : kernels_of(work)) total.add(kernel(part, chip, constants));
-    if (!chip.flat) total.error = kTypicalError[static_cast<std::size_t>(work.kind)];
+    if (!chip.flat) total.error = typical_error(work.kind);
     if (!chip.flat && work.kind == Kind::expert_mlp) total.call = constants.expert_call_us * kMicro;
   } else {
     total = kernel(work, chip, constants);

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "cost/constants.h"
 #include "cost/price.h"
+#include "launch/chip.h"
+#include "ops/work.h"
 
 namespace foothill {
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 namespace foothill {
 
@@ -34,16 +35,28 @@ Link network_link(const Chip& chip) {
   return {chip.network_bytes_per_second * chip.link_efficiency, chip.network_latency_seconds};
 }
 
+Spread spread_of(const Traffic& traffic, const Chip& chip) {
+  if (!traffic.members) {
+    const int inside = std::clamp(chip.server_devices / traffic.stride, 1, std::max(1, traffic.ranks));
+    return {inside, (traffic.ranks + inside - 1) / inside};
+  }
+  std::map<int, int> by_server;
+  int inside = 1;
+  for (const int device : *traffic.members) inside = std::max(inside, ++by_server[device / chip.server_devices]);
+  return {inside, static_cast<int>(by_server.size())};
+}
+
 double link_seconds(const Traffic& traffic, const Chip& chip) {
   if (traffic.ranks < 2) return 0;
-  Traffic inside = traffic;
-  inside.ranks = std::clamp(chip.server_devices / traffic.stride, 1, traffic.ranks);
-  Traffic between = traffic;
-  between.ranks = (traffic.ranks + inside.ranks - 1) / inside.ranks;
+  const Spread spread = spread_of(traffic, chip);
+  Traffic inside{traffic.collective, traffic.bytes, spread.inside};
+  Traffic between{traffic.collective, traffic.bytes, spread.servers};
   // Every rank of an all-to-all has its own data for the other servers, and both tiers carry it at once.
   const bool personal = traffic.collective == Collective::all_to_all;
   if (personal) inside.bytes /= between.ranks;
-  if (traffic.collective < Collective::all_to_all) between.bytes /= inside.ranks;
+  // Of what is reduced or gathered, each rank takes only its share to the other servers.
+  const bool whole = personal || traffic.collective == Collective::broadcast || traffic.collective == Collective::send;
+  if (!whole) between.bytes /= inside.ranks;
   const double near = transfer(inside, server_link(chip, inside.ranks)).seconds;
   const double far = transfer(between, network_link(chip)).seconds;
   return personal ? std::max(near, far) : near + far;

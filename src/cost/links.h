@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "cost/work.h"
 #include "launch/chip.h"
+#include "ops/work.h"
 
 namespace foothill {
 
@@ -24,6 +24,14 @@ Transfer transfer(const Traffic& traffic, const Link& link);
 // The tier inside a server. On a full mesh a group has only the wires that join its own members.
 Link server_link(const Chip& chip, int ranks);
 Link network_link(const Chip& chip);
+
+// How a group lies over servers.
+struct Spread {
+  int inside = 1;  // the most ranks in one
+  int servers = 1;
+};
+
+Spread spread_of(const Traffic& traffic, const Chip& chip);
 
 // Over all tiers: ranks exchange within each server, then each with its like in the other servers.
 double link_seconds(const Traffic& traffic, const Chip& chip);

@@ -4,8 +4,10 @@
 #include <cmath>
 #include <functional>
 
-#include "cost/layers.h"
+#include "cost/analytic.h"
+#include "cost/links.h"
 #include "launch/launch.h"
+#include "ops/layers.h"
 
 namespace foothill {
 namespace {
@@ -22,14 +24,7 @@ constexpr double kRepeatError = 0.02;  // between two timings of one shape in th
 constexpr double kUncheckedError = 0.1;
 constexpr std::size_t kMostChecked = 200;
 
-bool is_product(Kind kind) {
-  return kind == Kind::matmul || kind == Kind::grouped_matmul || kind == Kind::dynamic_linear ||
-         kind == Kind::expert_mlp;
-}
-
-bool is_attention(Kind kind) { return kind == Kind::attention || kind == Kind::decode_attention; }
-
-Point sizes_of(const Work& work) {
+Point sizes_of(const Work& work, const Chip& chip) {
   const Product& p = work.product;
   const Scores& s = work.scores;
   if (is_product(work.kind)) return {p.count, p.rows, p.depth, p.columns};
@@ -37,13 +32,18 @@ Point sizes_of(const Work& work) {
     const double pairs = s.sequences * s.heads * s.queries * s.visible_keys;
     return {s.sequences, s.heads, s.key_heads, s.queries, s.visible_keys, work.cube_flops / std::max(1.0, pairs)};
   }
-  if (work.kind == Kind::collective) return {work.traffic.bytes, std::pow(work.traffic.ranks, 2)};
+  if (work.kind == Kind::collective) {
+    // A group within a server says nothing of one of the same size that is spread over more.
+    const int packed = spread_of({.ranks = work.traffic.ranks}, chip).servers;
+    const double scatter = spread_of(work.traffic, chip).servers / std::max(1.0, 1.0 * packed);
+    return {work.traffic.bytes, std::pow(work.traffic.ranks, 2), std::pow(scatter, 4)};
+  }
   const double each = 1 / std::max(1.0, work.elements);
   return {work.elements, work.memory_bytes * each, work.cube_flops * each, work.host_bytes * each};
 }
 
-Point point_of(const Work& work) {
-  Point point = sizes_of(work);
+Point point_of(const Work& work, const Chip& chip) {
+  Point point = sizes_of(work, chip);
   for (double& size : point) size = std::log2(std::max(size, 1.0 / 16));
   // Another model's experts say little about these.
   if (work.kind == Kind::expert_mlp) point[2] *= 2, point[3] *= 2;
@@ -72,20 +72,22 @@ double median(std::vector<double> values) {
 
 Measurements::Key Measurements::key_of(const Work& work) {
   if (work.kind == Kind::collective) return {work.kind, "", 0, static_cast<int>(work.traffic.collective)};
-  const bool by_shape = is_product(work.kind) || is_attention(work.kind);
+  const bool by_shape = (is_product(work.kind) || is_attention(work.kind)) && work.traffic.ranks == 0;
   return {work.kind, std::string(by_shape ? "" : base_name(work.op)), item_bytes(work.dtype),
           is_product(work.kind) ? work.product.weight_bits : 0};
 }
 
-Measurements::Measurements(std::span<const Measurement> measurements, const CostModel& reference, bool exact) {
+Measurements::Measurements(std::span<const Measurement> measurements, const Chip& chip, const Constants& constants,
+                           bool exact) {
   std::map<Key, std::map<Point, std::vector<Sample>>> seen;
   for (const auto& [work, seconds] : measurements) {
-    const Price plain = reference.price(work);
+    const Price plain = analytic(work, chip, constants);
     const double ratio = seconds / (plain.seconds + plain.call);
-    seen[key_of(work)][point_of(work)].push_back({std::log(ratio), exact ? ratio * plain.seconds : 0, trust_in(work)});
-    for (const Work& kernel : is_layer(work) ? kernels_of(work) : std::vector<Work>()) {
+    seen[key_of(work)][point_of(work, chip)].push_back(
+        {std::log(ratio), exact ? ratio * plain.seconds : 0, trust_in(work)});
+    for (const Work& kernel : is_layer(work.kind) ? kernels_of(work) : std::vector<Work>()) {
       if (is_product(kernel.kind))
-        seen[key_of(kernel)][point_of(kernel)].push_back({std::log(ratio), 0, trust_in(work)});
+        seen[key_of(kernel)][point_of(kernel, chip)].push_back({std::log(ratio), 0, trust_in(work)});
     }
   }
   for (auto& [key, shapes] : seen) {
@@ -135,11 +137,11 @@ double Measurements::Group::cross_validate() const {
   return errors.size() < 5 ? kUncheckedError : std::max(kRepeatError, median(std::move(errors)));
 }
 
-Price Measurements::correct(const Work& work, const Price& analytic) const {
+Price Measurements::correct(const Work& work, const Price& analytic, const Chip& chip) const {
   const auto found = groups_.find(key_of(work));
   if (found == groups_.end()) return analytic;
   const Group& group = found->second;
-  const std::vector<Neighbour> near = group.shapes.nearest(point_of(work), kNeighbours, kFar);
+  const std::vector<Neighbour> near = group.shapes.nearest(point_of(work, chip), kNeighbours, kFar);
   if (near.empty() || analytic.seconds <= 0) return analytic;
 
   const Sample& nearest = group.samples[near.front().index];

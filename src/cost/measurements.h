@@ -9,6 +9,8 @@
 
 #include "cost/neighbours.h"
 #include "cost/price.h"
+#include "launch/chip.h"
+#include "ops/work.h"
 
 namespace foothill {
 
@@ -20,11 +22,11 @@ struct Measurement {
 // Real timings, arranged to correct analytic ones.
 class Measurements {
  public:
-  // `reference` is the analytic model of the chip that was measured. For use on another chip, no time is `exact`.
-  Measurements(std::span<const Measurement> measurements, const CostModel& reference, bool exact);
+  // `chip` is the one that was measured. For use on another, no time is `exact`.
+  Measurements(std::span<const Measurement> measurements, const Chip& chip, const Constants& constants, bool exact);
 
   // The measurement of that very shape; else `analytic` corrected by nearby shapes; else `analytic` itself.
-  Price correct(const Work& work, const Price& analytic) const;
+  Price correct(const Work& work, const Price& analytic, const Chip& chip) const;
 
  private:
   // Only kernels of one key can stand for each other: kind, operator, item bytes, and weight bits or collective.

@@ -3,10 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "cost/analytic.h"
-#include "cost/layers.h"
-#include "cost/measurements.h"
-
 namespace foothill {
 
 std::string_view name(Source source) {
@@ -32,26 +28,6 @@ std::string_view Price::bound() const {
   const std::array<std::pair<double, std::string_view>, 5> parts{
       {{memory, "memory"}, {link, "link"}, {cube, "cube"}, {vector, "vector"}, {startup, "start-up"}}};
   return std::ranges::max_element(parts, {}, [](const auto& part) { return part.first; })->second;
-}
-
-CostModel::CostModel(Chip chip, std::shared_ptr<const Constants> constants)
-    : chip_(std::move(chip)), constants_(constants ? std::move(constants) : std::make_shared<Constants>()) {}
-
-CostModel CostModel::calibrated(std::shared_ptr<const Measurements> measurements) const {
-  CostModel model = *this;
-  model.measurements_ = std::move(measurements);
-  return model;
-}
-
-Price CostModel::price(const Work& work) const {
-  const Price plain = analytic(work, chip_, *constants_);
-  if (!measurements_ || work.cycles > 0 || work.scheduled_seconds > 0) return plain;
-  const Price price = measurements_->correct(work, plain);
-  if (!is_layer(work) || price.source() != Source::analytic) return price;
-  // A profile has a layer's kernels one by one.
-  Price sum{.call = plain.call};
-  for (const Work& kernel : kernels_of(work)) sum.add(this->price(kernel));
-  return sum.measured + sum.corrected > 0 ? sum : plain;
 }
 
 }  // namespace foothill

@@ -1,12 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string_view>
-
-#include "cost/work.h"
-#include "launch/chip.h"
-#include "launch/time.h"
 
 namespace foothill {
 
@@ -38,25 +33,6 @@ struct Price {
   Source source() const;
   // "cube", "vector", "memory", "link" or "start-up".
   std::string_view bound() const;
-};
-
-struct Constants;
-class Measurements;
-
-// Turns work into time on one chip. Cheap to copy, and safe to share between threads.
-class CostModel {
- public:
-  explicit CostModel(Chip chip = {}, std::shared_ptr<const Constants> constants = nullptr);
-
-  CostModel calibrated(std::shared_ptr<const Measurements> measurements) const;
-
-  Price price(const Work& work) const;
-  const Chip& chip() const { return chip_; }
-
- private:
-  Chip chip_;
-  std::shared_ptr<const Measurements> measurements_;
-  std::shared_ptr<const Constants> constants_;
 };
 
 }  // namespace foothill

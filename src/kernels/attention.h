@@ -5,6 +5,7 @@
 #include <span>
 
 #include "launch/dtype.h"
+#include "launch/measures.h"
 
 namespace foothill {
 
@@ -19,24 +20,6 @@ struct Strided {
 
   explicit operator bool() const { return data != nullptr; }
   std::int64_t offset(std::int64_t b, std::int64_t h, std::int64_t r) const { return b * batch + h * head + r * row; }
-};
-
-// One entry of the batch. Where sequences are packed, tensors have a batch stride of 0 and each
-// sequence has its own first rows.
-struct Sequence {
-  std::int64_t first_query = 0;
-  std::int64_t queries = 0;
-  std::int64_t first_key = 0;
-  std::int64_t keys = 0;
-  // Query i sees the keys from i + lowest to i + highest. Causal attention has highest = 0.
-  std::int64_t lowest = 0;
-  std::int64_t highest = 0;
-
-  // The keys that a query sees, as [begin, end).
-  std::int64_t begin(std::int64_t query) const { return std::clamp<std::int64_t>(query + lowest, 0, keys); }
-  std::int64_t end(std::int64_t query) const {
-    return std::clamp<std::int64_t>(query + highest + 1, begin(query), keys);
-  }
 };
 
 // output = softmax(scale * query @ key.T + bias_scale * bias) @ value. A row that sees nothing gives zeros.

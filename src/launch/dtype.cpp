@@ -1,44 +1,43 @@
 #include "launch/dtype.h"
 
-#include <algorithm>
-#include <array>
+#include "launch/names.h"
 
 namespace foothill {
 namespace {
 
-struct Row {
-  std::string_view name;
-  int bytes;
+constexpr Named<DType> kNames[]{
+    {DType::boolean, "bool"},
+    {DType::int4, "int4"},
+    {DType::int8, "int8"},
+    {DType::int16, "int16"},
+    {DType::int32, "int32"},
+    {DType::int64, "int64"},
+    {DType::uint8, "uint8"},
+    {DType::uint16, "uint16"},
+    {DType::uint32, "uint32"},
+    {DType::uint64, "uint64"},
+    {DType::float4_e2m1fn_x2, "float4_e2m1fn_x2"},
+    {DType::float8, "float8"},
+    {DType::float8_e4m3fn, "float8_e4m3fn"},
+    {DType::float8_e4m3fnuz, "float8_e4m3fnuz"},
+    {DType::float8_e5m2, "float8_e5m2"},
+    {DType::float8_e5m2fnuz, "float8_e5m2fnuz"},
+    {DType::float8_e8m0fnu, "float8_e8m0fnu"},
+    {DType::hifloat8, "hifloat8"},
+    {DType::float16, "float16"},
+    {DType::bfloat16, "bfloat16"},
+    {DType::float32, "float32"},
+    {DType::float64, "float64"},
+    {DType::complex32, "complex32"},
+    {DType::complex64, "complex64"},
+    {DType::complex128, "complex128"},
+    {DType::other, "other"},
 };
-
-// In the order of the enumeration.
-constexpr std::array<Row, 15> kRows{{
-    {"bool", 1},
-    {"uint8", 1},
-    {"int8", 1},
-    {"int16", 2},
-    {"int32", 4},
-    {"int64", 8},
-    {"float8", 1},
-    {"float16", 2},
-    {"bfloat16", 2},
-    {"float32", 4},
-    {"float64", 8},
-    {"complex32", 4},
-    {"complex64", 8},
-    {"complex128", 16},
-    {"other", 1},
-}};
 
 }  // namespace
 
-std::string_view name(DType dtype) { return kRows[static_cast<std::size_t>(dtype)].name; }
+std::string_view name(DType dtype) { return name_in(kNames, dtype); }
 
-DType dtype_named(std::string_view name) {
-  const auto* row = std::ranges::find(kRows, name, &Row::name);
-  return row == kRows.end() ? DType::other : static_cast<DType>(row - kRows.begin());
-}
-
-int item_bytes(DType dtype) { return kRows[static_cast<std::size_t>(dtype)].bytes; }
+DType dtype_named(std::string_view name) { return named_in(kNames, name).value_or(DType::other); }
 
 }  // namespace foothill

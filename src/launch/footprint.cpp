@@ -5,19 +5,7 @@
 namespace foothill {
 namespace {
 
-std::int64_t floor_div(std::int64_t a, std::int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
-
-// A footprint with its outer axes peeled off.
-struct Part {
-  Address start;
-  std::int64_t extent;
-  std::span<const Footprint::Axis> axes;
-
-  std::int64_t period() const { return axes.empty() ? 0 : axes[0].stride; }
-  Part row(std::int64_t index) const {
-    return {start + index * period(), extent - (axes[0].count - 1) * period(), axes.subspan(1)};
-  }
-};
+using Part = Footprint::Part;
 
 bool parts_overlap(const Part& a, const Part& b) {
   if (a.start >= b.start + b.extent || b.start >= a.start + a.extent) return false;
@@ -77,7 +65,7 @@ std::int64_t Footprint::bytes() const {
 
 bool overlap(const Footprint& a, const Footprint& b) {
   if (a.empty() || b.empty()) return false;
-  return parts_overlap({a.start(), a.extent(), a.axes()}, {b.start(), b.extent(), b.axes()});
+  return parts_overlap(a.whole(), b.whole());
 }
 
 bool covers(const Footprint& outer, const Footprint& inner) {

@@ -16,6 +16,8 @@ inline Address address_of(const void* pointer) { return reinterpret_cast<Address
 // NOLINTNEXTLINE(performance-no-int-to-ptr): device addresses are host pointers.
 inline char* pointer_to(Address address) { return reinterpret_cast<char*>(address); }
 
+inline std::int64_t floor_div(std::int64_t a, std::int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
+
 // The exact bytes under a strided view: a contiguous run, repeated along axes.
 // Column 1 of a 4x3 fp32 matrix at address 0 is {start 4, run 4, axes [{count 4, stride 12}]}.
 class Footprint {
@@ -24,6 +26,18 @@ class Footprint {
     std::int64_t count;
     std::int64_t stride;  // bytes
     bool operator==(const Axis&) const = default;
+  };
+
+  // A footprint with its outer axes peeled off. It lasts as long as the footprint does.
+  struct Part {
+    Address start;
+    std::int64_t extent;
+    std::span<const Axis> axes;
+
+    std::int64_t period() const { return axes.empty() ? 0 : axes[0].stride; }
+    Part row(std::int64_t index) const {
+      return {start + index * period(), extent - (axes[0].count - 1) * period(), axes.subspan(1)};
+    }
   };
 
   Footprint() : Footprint(0, 0) {}
@@ -39,6 +53,7 @@ class Footprint {
   bool contiguous() const { return rank_ == 0; }
   // Outermost first.
   std::span<const Axis> axes() const { return {axes_.data(), static_cast<std::size_t>(rank_)}; }
+  Part whole() const { return {start_, extent_, axes()}; }
   // The outermost stride, or 0 where contiguous.
   std::int64_t period() const { return contiguous() ? 0 : axes_[0].stride; }
   // The extent of one repetition along the outermost axis.

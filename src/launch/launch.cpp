@@ -1,5 +1,7 @@
 #include "launch/launch.h"
 
+#include "launch/names.h"
+
 namespace foothill {
 
 std::string_view base_name(std::string_view name) {
@@ -18,6 +20,15 @@ bool listed(std::string_view names, std::string_view base) {
   return false;
 }
 
+std::string_view name(Format format) {
+  constexpr Named<Format> kNames[]{{Format::base, "ND"},         {Format::nchw, "NCHW"},
+                                   {Format::nhwc, "NHWC"},       {Format::nd, "ND"},
+                                   {Format::nc1hwc0, "NC1HWC0"}, {Format::fractal_z, "FRACTAL_Z"},
+                                   {Format::ndhwc, "NDHWC"},     {Format::fractal_nz, "FRACTAL_NZ"},
+                                   {Format::ncdhw, "NCDHW"}};
+  return name_in(kNames, format);
+}
+
 const Operand* Launch::operand(std::string_view argument) const {
   for (const Operand& operand : operands) {
     if (operand.position != kResult && op->arguments[operand.position] == argument) return &operand;
@@ -30,12 +41,6 @@ const Operand* Launch::output() const {
     if (operand.writes()) return &operand;
   }
   return nullptr;
-}
-
-double Launch::measure(std::string_view name) const {
-  double total = 0;
-  for (const auto& [own, amount] : measures) total += own == name ? amount : 0;
-  return total;
 }
 
 double Launch::attribute(std::string_view argument, double otherwise) const {

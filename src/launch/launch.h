@@ -2,23 +2,29 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "launch/dtype.h"
 #include "launch/footprint.h"
+#include "launch/measures.h"
 #include "launch/shape.h"
 #include "launch/site.h"
 #include "launch/stream.h"
+#include "launch/traffic.h"
 
 namespace foothill {
+
+struct OpRow;
 
 struct Op {
   std::uint32_t id = 0;                // dense, so that readers can keep a table by operator
   std::string name;                    // "aten::add_.Tensor"
   std::string schema;                  // for people
   std::vector<std::string> arguments;  // names, by position
+  const OpRow* row = nullptr;
 };
 
 // The name that tables go by: "add" for "aten::add_.Tensor" and for "aten::add.out".
@@ -27,6 +33,22 @@ std::string_view base_name(std::string_view name);
 // Whether `base` is one of the space-separated `names`, of which any may end in '*'.
 bool listed(std::string_view names, std::string_view base);
 
+// How a tensor lies in its block, in the vendor's numbers. With `base` it is as PyTorch sees it.
+enum class Format : std::int8_t {
+  base = -1,
+  nchw = 0,
+  nhwc = 1,
+  nd = 2,
+  nc1hwc0 = 3,
+  fractal_z = 4,
+  ndhwc = 27,
+  fractal_nz = 29,
+  ncdhw = 30,
+};
+
+// As the vendor's profiler spells it.
+std::string_view name(Format format);
+
 // One life of a block of memory. Two lives of the same block differ in id.
 struct Allocation {
   std::uint64_t id = 0;
@@ -34,13 +56,14 @@ struct Allocation {
   Stream stream;
   Site site = kNoSite;
   bool in_graph = false;  // made during a capture, in the graph's own pool
+  Format format = Format::base;
 };
 
 enum class Use : std::uint8_t { read, write, update };
 
 enum class Place : std::uint8_t { device, pinned, host };
 
-// The position of an operand that the operator returns.
+// The position of an operand that the operator returns, or that no argument is behind.
 inline constexpr int kResult = -1;
 
 // Byte offsets that an index tensor chose.
@@ -60,6 +83,7 @@ struct Operand {
   Allocation allocation;
 
   bool writes() const { return use != Use::read; }
+  Format format() const { return allocation.format; }
 };
 
 // A scalar argument. A list of integers is given as their product, a list of flags as a bit mask.
@@ -76,16 +100,17 @@ struct Launch {
   bool backward = false;       // if so, `site` is that of the forward operator
   std::vector<Operand> operands;
   std::vector<Attribute> attributes;
-  // What its kernels found the work to be where shapes do not tell, as with true lengths and group sizes.
-  std::vector<std::pair<std::string_view, double>> measures;
+  // Where set, these are the bytes that it really touched, and its operands say only what it was given.
+  std::optional<std::vector<Operand>> touched;
+  Measures measures;
+  Traffic traffic;  // any launch may have some, as a matmul does that is fused with a collective
 
+  const std::vector<Operand>& accesses() const { return touched ? *touched : operands; }
   // The first operand passed as the named argument, or null.
   const Operand* operand(std::string_view argument) const;
   // The first operand that is written, or null.
   const Operand* output() const;
   double attribute(std::string_view argument, double otherwise = 0) const;
-  // The sum of those of that name.
-  double measure(std::string_view name) const;
 };
 
 }  // namespace foothill

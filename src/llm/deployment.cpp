@@ -4,8 +4,8 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "cost/layers.h"
 #include "cost/links.h"
+#include "ops/layers.h"
 
 namespace foothill {
 namespace {
@@ -100,7 +100,7 @@ double Deployment::transfer_seconds(double bytes) const {
 Count Deployment::launches_per_step() const {
   double launches = 0;
   const auto sink = [&](Part, const Work& work, double times) {
-    launches += times * static_cast<double>(is_layer(work) ? kernels_of(work).size() : 1);
+    launches += times * static_cast<double>(is_layer(work.kind) ? kernels_of(work).size() : 1);
   };
   emit_step(Step(model_, layout_, sink), model_, std::array{Span{}}, 1);
   return std::llround(launches);

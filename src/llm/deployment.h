@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-#include "cost/price.h"
+#include "cost/model.h"
 #include "llm/step.h"
 
 namespace foothill {

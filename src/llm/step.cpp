@@ -4,11 +4,28 @@
 #include <array>
 #include <cmath>
 
+#include "ops/layers.h"
+#include "ops/table.h"
+
 namespace foothill {
 namespace {
 
 constexpr DType kHalf = DType::bfloat16;
-constexpr double kDeltaChunk = 64;  // tokens that a linear-attention prefill takes at a time
+
+const OpRow& kEmbedding = row_of("aten::embedding");
+const OpRow& kAdd = row_of("aten::add");
+const OpRow& kMultiply = row_of("aten::mul");
+const OpRow& kSigmoid = row_of("aten::sigmoid");
+const OpRow& kGelu = row_of("aten::gelu");
+const OpRow& kSoftmax = row_of("aten::_softmax");
+const OpRow& kRmsNorm = row_of("npu::npu_rms_norm");
+const OpRow& kAddRmsNorm = row_of("npu::npu_add_rms_norm");
+const OpRow& kGatedRmsNorm = row_of("npu::gated_rms_norm");
+const OpRow& kRotary = row_of("npu::npu_apply_rotary_pos_emb");
+const OpRow& kCacheUpdate = row_of("npu::npu_scatter_nd_update");
+const OpRow& kSwiGlu = row_of("npu::npu_swiglu");
+const OpRow& kGating = row_of("npu::npu_moe_gating_top_k_softmax");
+const OpRow& kInitRouting = row_of("npu::npu_moe_init_routing_v2");
 
 // The mean number of keys that a query sees, if none sees more than `limit`.
 double visible_keys(const Span& span, Count limit) {
@@ -58,10 +75,8 @@ void Step::linear(Part part, const Matrix& matrix, double rows, double times) co
   sink_(part, item_bytes(dtype) == 1 ? dynamic_linear_work(product) : matmul_work(product, dtype), times);
 }
 
-void Step::vector(std::string_view op, double elements, double ops, double bytes_each, double times) const {
-  Work work = vector_work(op, elements, ops, elements * bytes_each, kHalf);
-  if (op.ends_with("norm") || op.ends_with("softmax")) work.kind = Kind::rowwise;
-  sink_(Part::vector, work, times);
+void Step::vector(const OpRow& row, double elements, double bytes_each, double times) const {
+  sink_(Part::vector, work_of(row, elements, elements * bytes_each, kHalf), times);
 }
 
 void Step::exchange(Collective collective, double bytes, int ranks, double times) const {
@@ -70,7 +85,7 @@ void Step::exchange(Collective collective, double bytes, int ranks, double times
 
 void Step::entry(Count tokens) const {
   const auto elements = static_cast<double>(tokens * model_.hidden);
-  vector("embedding", elements, 0, 4, 1);
+  vector(kEmbedding, elements, 4, 1);
   exchange(Collective::all_reduce, 2 * elements, layout_.tp, 1);
   if (layout_.pp > 1) {  // the hidden state and the residual
     const Traffic hand_over{Collective::send, 4 * elements, 2, layout_.tp * layout_.dp};
@@ -83,16 +98,18 @@ void Step::mix(const Mixer& m, double rows, double times) const {
   const auto per_token = [&](Count numbers) { return rows * static_cast<double>(numbers); };
   if (m.form == Mixer::Form::linear) {
     const double channels = per_token(2 * m.key_heads * m.key_size + m.heads * m.value_size);
-    vector("causal_conv1d", channels, 2 * static_cast<double>(m.convolution_width), 4, times);
-    vector("npu_rms_norm", per_token(m.heads * m.value_size), 8, 6, times);
+    sink_(Part::vector, short_convolution_work(channels, static_cast<double>(m.convolution_width)), times);
+    vector(kGatedRmsNorm, per_token(m.heads * m.value_size), 6, times);
     return;
   }
   const bool latent = m.form == Mixer::Form::latent;
-  if (latent) vector("npu_rms_norm", per_token(m.query_rank + m.latent_rank) / 2, 5, 4, 2 * times);
+  if (latent) vector(kRmsNorm, per_token(m.query_rank + m.latent_rank) / 2, 4, 2 * times);
   const double turned = per_token(latent ? (m.heads + 1) * m.rotary_size : (m.heads + m.key_heads) * m.key_size);
-  vector("npu_apply_rotary_pos_emb", turned, 3, 4, times);
-  vector("npu_scatter_nd_update", rows * cache_bytes_per_token(m, 8), 0, 2 + layout_.cache_bits / 8.0, times);
-  if (m.output_gate) vector("mul", per_token(m.heads * m.value_size), 8, 6, times);
+  vector(kRotary, turned, 4, times);
+  vector(kCacheUpdate, rows * cache_bytes_per_token(m, 8), 2 + layout_.cache_bits / 8.0, times);
+  if (!m.output_gate) return;
+  vector(kSigmoid, per_token(m.heads * m.value_size), 4, times);
+  vector(kMultiply, per_token(m.heads * m.value_size), 6, times);
 }
 
 void Step::experts(const Mlp& mlp, double rows, double times) const {
@@ -110,25 +127,24 @@ void Step::experts(const Mlp& mlp, double rows, double times) const {
       exchange(Collective::all_to_all, work.routed_rows * hidden * bytes, layout_.tp * layout_.dp, times);
     }
   }
-  vector("npu_moe_gating_top_k_softmax", rows * all, 8, 2, times);
-  vector("npu_moe_init_routing", work.routed_rows * hidden, 0, 2 + 2 / top_k, times);
+  vector(kGating, rows * all, 2, times);
+  vector(kInitRouting, work.routed_rows * hidden, 2 + 2 / top_k, times);
   sink_(Part::experts, work, times);
-  if (mlp.size > 0) vector("add", rows * hidden, 1, 6, times);
+  if (mlp.size > 0) vector(kAdd, rows * hidden, 6, times);
 }
 
 void Step::tokens(const Layers& layers, Count tokens) const {
   const auto rows = static_cast<double>(tokens);
   const auto times = static_cast<double>(layers.count);
   const double elements = rows * static_cast<double>(model_.hidden);
-  vector("npu_add_rms_norm", elements, 5, 8, times * static_cast<double>(layers.norms));
+  vector(kAddRmsNorm, elements, 8, times * static_cast<double>(layers.norms));
   mix(share_of(layers.mixer, layout_.tp), rows, times);
 
   const Mlp& mlp = layers.mlp;
   const std::vector<Matrix> matrices = matrices_of(mlp, model_.hidden, layout_.tp);
   for (const Matrix& matrix : matrices) linear(Part::mlp, matrix, rows, times);
   if (mlp.size > 0) {
-    vector(mlp.gated ? "npu_swiglu" : "gelu", rows * static_cast<double>(matrices.front().columns), mlp.gated ? 4 : 8,
-           mlp.gated ? 3 : 4, times);
+    vector(mlp.gated ? kSwiGlu : kGelu, rows * static_cast<double>(matrices.front().columns), mlp.gated ? 3 : 4, times);
   }
   if (mlp.experts > 0) experts(mlp, rows, times);
   exchange(Collective::all_reduce, 2 * elements, layout_.tp, 2 * times);
@@ -143,7 +159,7 @@ void Step::latent_attention(const Mixer& m, const Span& span, double times) cons
     const double read = keys_read(span, 0) * number(m.index_size) * bytes;
     sink_(Part::attention, attention_work(index, number(m.index_size), 0, read, kHalf), times);
     const double scored = index.sequences * index.queries * index.visible_keys;
-    sink_(Part::attention, vector_work("topk", scored, std::log2(number(m.index_top)), 2 * scored, kHalf), times);
+    sink_(Part::attention, top_k_work(scored, number(m.index_top)), times);
   }
   if (sparse || attention_kind(number(span.new_tokens)) == Kind::decode_attention) {
     // The up-projection is folded into the queries, and all heads read the one latent vector.
@@ -164,20 +180,10 @@ void Step::latent_attention(const Mixer& m, const Span& span, double times) cons
 }
 
 void Step::linear_attention(const Mixer& m, const Span& span, double times) const {
-  const auto rows = static_cast<double>(span.sequences * span.new_tokens * m.heads);
-  const auto state = static_cast<double>(m.key_size * m.value_size);
-  const auto edges = static_cast<double>(m.key_size + m.value_size);
-  const double bytes = 2 * static_cast<double>(span.sequences) * state_bytes(m);
-  Work work = vector_work("gated_delta_rule", rows * state, 2, bytes + 4 * rows * edges, DType::float32);
-  work.cold_bytes = bytes;
-  if (attention_kind(static_cast<double>(span.new_tokens)) == Kind::attention) {
-    work.kind = Kind::cube;
-    work.dtype = kHalf;
-    work.cube_flops = rows * (6 * state + 5 * kDeltaChunk * edges);
-    work.vector_ops = rows * (kDeltaChunk * kDeltaChunk + 8 * edges);  // a triangular solve in each chunk
-    work.memory_bytes += 4 * rows / kDeltaChunk * state;
-  }
-  sink_(Part::attention, work, times);
+  const auto number = [](Count count) { return static_cast<double>(count); };
+  const DeltaRule sizes{number(span.sequences * span.new_tokens * m.heads), number(span.new_tokens), number(m.key_size),
+                        number(m.value_size), number(span.sequences) * state_bytes(m)};
+  sink_(Part::attention, delta_rule_work(sizes), times);
 }
 
 void Step::attention(const Layers& layers, const Span& span) const {
@@ -197,10 +203,10 @@ void Step::head(Count sampled) const {
   if (sampled <= 0) return;
   const auto rows = static_cast<double>(sampled);
   const double logits = rows * static_cast<double>(model_.vocabulary);
-  vector("npu_add_rms_norm", rows * static_cast<double>(model_.hidden), 5, 8, 1);
+  vector(kAddRmsNorm, rows * static_cast<double>(model_.hidden), 8, 1);
   linear(Part::head, {model_.hidden, (model_.vocabulary + layout_.tp - 1) / layout_.tp, false}, rows, 1);
   exchange(Collective::all_gather, 2 * logits, layout_.tp, 1);
-  vector("_softmax", logits, 6, 10, 1);
+  vector(kSoftmax, logits, 10, 1);
 }
 
 }  // namespace foothill

@@ -4,8 +4,8 @@
 #include <functional>
 #include <string_view>
 
-#include "cost/work.h"
 #include "llm/layout.h"
+#include "ops/row.h"
 
 namespace foothill {
 
@@ -39,7 +39,7 @@ class Step {
 
  private:
   void linear(Part part, const Matrix& matrix, double rows, double times) const;
-  void vector(std::string_view op, double elements, double ops, double bytes_each, double times) const;
+  void vector(const OpRow& row, double elements, double bytes_each, double times) const;
   void exchange(Collective collective, double bytes, int ranks, double times) const;
   void mix(const Mixer& mixer, double rows, double times) const;
   void experts(const Mlp& mlp, double rows, double times) const;

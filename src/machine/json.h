@@ -21,9 +21,16 @@ class Json {
   void array(Fill fill) {
     enclose('[', fill, ']');
   }
-  template <typename... Values>
-  void tuple(const Values&... values) {
-    array([&] { (value(values), ...); });
+  // Keys and their values by turns, within an object.
+  template <typename Value, typename... More>
+  void members(std::string_view name, const Value& item, const More&... more) {
+    key(name).value(item);
+    if constexpr (sizeof...(more) > 0) members(more...);
+  }
+  // An object of just those.
+  template <typename... Members>
+  void record(const Members&... all) {
+    object([&] { members(all...); });
   }
   // An array, with write(item) called for each item.
   template <typename Items, typename Write>

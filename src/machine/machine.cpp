@@ -6,8 +6,9 @@ namespace foothill {
 
 Machine::Machine(Settings given)
     : settings(std::move(given)),
-      streams(settings.costs, catalog, outbox, settings.trace_limit),
-      memory(settings.costs.chip(), settings.devices, settings.heap, streams, outbox),
+      contents(settings.skips_values),
+      streams(settings.costs, findings, outbox, settings.trace_limit),
+      memory(settings.costs.chip(), settings.devices, settings.heap, streams, contents, outbox),
       pinned(catalog, streams),
       pooled_(settings.devices),
       private_(settings.devices) {}
@@ -39,11 +40,37 @@ bool Machine::falls_back(const Launch& launch) const {
 void Machine::run(const Launch& launch, Interval dispatched, bool on_cpu) {
   const std::int64_t allocated = memory.heap(launch.stream.device).stats[MemoryStats::allocated_bytes];
   const Tick tick = streams.run(launch, dispatched, allocated, on_cpu);
-  for (const Operand& operand : launch.operands) {
+  contents.run(launch);
+  for (const Operand& operand : launch.accesses()) {
     if (operand.place == Place::pinned && streams.checking && !operand.footprint.empty()) pinned.watch(operand, tick);
     if (writes_.empty() || operand.place != Place::device || !operand.writes()) continue;
     if (const auto known = writes_.find(operand.allocation.id); known != writes_.end()) ++known->second;
   }
+}
+
+void Machine::touch(Launch& launch, const Footprint& footprint, Picks picks, Use use) {
+  const Address first = footprint.start() + (picks && !picks->empty() ? picks->front() : 0);
+  const auto holds = [&](const Operand& given) {
+    return given.footprint.start() <= first && first < given.footprint.end() && (use == Use::read || given.writes());
+  };
+  const auto argument = std::ranges::find_if(launch.operands, holds);
+  Operand touched;
+  if (argument != launch.operands.end()) {
+    touched = *argument;
+  } else {
+    const Block* block = memory.find(first);
+    const std::optional<Allocation> allocation = block != nullptr ? block->allocation : pinned.find(first);
+    touched.place = block != nullptr ? Place::device : allocation ? Place::pinned : Place::host;
+    touched.allocation = allocation.value_or(Allocation{});
+    touched.dtype = DType::uint8;
+    touched.shape = {footprint.bytes() * (picks ? std::ssize(*picks) : 1)};
+  }
+  touched.footprint = footprint;
+  touched.picks = std::move(picks);
+  touched.use = use;
+  if (argument == launch.operands.end()) launch.operands.push_back(touched);
+  if (!launch.touched) launch.touched.emplace();
+  launch.touched->push_back(std::move(touched));
 }
 
 std::pair<std::uint64_t, std::uint64_t> Machine::version_of(Address address) {
@@ -106,10 +133,10 @@ void Machine::free(Block& block, Site site) {
   memory.free(block, site);
 }
 
-void Machine::note(const Rule& rule, std::string_view op, Site site) {
-  if (!listed(rule.series, settings.costs.chip().series) || waived.contains(&rule)) return;
-  ++concerns[{&rule, std::string(op), site}];
-  if (listed("cpu-fallback cast-through-cpu", rule.id)) fallbacks_.emplace(op, &rule);
+void Machine::note(const Rule& rule, std::string_view op, Site site, std::string detail) {
+  if (!holds_on(rule, settings.costs.chip()) || waived.contains(&rule)) return;
+  findings.add({&rule, {{"at", site}}, std::string(op), std::move(detail)}, streams.timeline.now());
+  if (rule.detour != Detour::none) fallbacks_.emplace(op, &rule);
   if (rule.effect == Effect::refused) {
     throw Refused("[" + std::string(op) + "] " + settings.costs.chip().name +
                   " refuses this: " + std::string(rule.reason) + ". To fix it, " + std::string(rule.remedy) + ".");

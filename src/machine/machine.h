@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 #include <string>
-#include <tuple>
 
-#include "check/portability.h"
+#include "check/contents.h"
+#include "check/finding.h"
 #include "machine/graph.h"
 #include "machine/memory.h"
 #include "machine/pinned.h"
@@ -19,12 +19,10 @@ struct Settings {
   int devices = 8;
   int streams_per_device = 32;
   bool launch_blocking = false;  // the host waits for every launch
+  bool skips_values = false;     // only what steers the program is computed
   std::size_t trace_limit = 0;   // launches
   HeapSettings heap;
 };
-
-// Rule, operator, site.
-using Concern = std::tuple<const Rule*, std::string, Site>;
 
 // A server of virtual devices: everything about them but the values. Not thread-safe; see SharedMachine.
 class Machine {
@@ -53,11 +51,14 @@ class Machine {
   Block& allocate(Request request);
   void free(Block& block, Site site);
 
+  // For a kernel that finds out as it runs which bytes it touches. They need not be those of an argument.
+  void touch(Launch& launch, const Footprint& footprint, Picks picks, Use use);
+
   // Changes whenever a launch writes to the allocation that holds this address, through whichever view.
   std::pair<std::uint64_t, std::uint64_t> version_of(Address address);
 
   // Notes that the program does what the rule is about. Throws Refused if the device would.
-  void note(const Rule& rule, std::string_view op, Site site);
+  void note(const Rule& rule, std::string_view op, Site site, std::string detail = {});
 
   // The caller keeps the graph alive, so that its kernels are never destroyed under the lock.
   void begin_capture(const std::shared_ptr<Graph>& graph, Stream origin, PoolId pool);
@@ -73,10 +74,11 @@ class Machine {
   const Settings settings;
   Catalog catalog;
   Outbox outbox;
+  Findings findings;
+  Contents contents;
   Streams streams;
   Memory memory;
   Pinned pinned;
-  std::map<Concern, std::int64_t> concerns;
   std::set<const Rule*> waived;                         // by an option that the program has set
   std::map<std::int64_t, std::set<Site>> stream_sites;  // where pooled streams were asked for, by handle
   std::map<std::int64_t, std::string> labels;           // of private streams, by handle

@@ -17,8 +17,9 @@ std::string readable(std::int64_t bytes) {
 
 }  // namespace
 
-Memory::Memory(const Chip& chip, int devices, HeapSettings settings, Streams& streams, Outbox& outbox)
-    : chip_(chip), streams_(streams), outbox_(outbox), occupancies_(devices) {
+Memory::Memory(const Chip& chip, int devices, HeapSettings settings, Streams& streams, Contents& contents,
+               Outbox& outbox)
+    : chip_(chip), streams_(streams), contents_(contents), outbox_(outbox), occupancies_(devices) {
   for (int device = 0; device < devices; ++device) {
     heaps_.emplace_back(chip.memory_bytes, settings, [&streams](const Segment& segment, bool added) {
       if (added) {
@@ -53,6 +54,7 @@ Block& Memory::allocate(const Request& request) {
 void Memory::commit(Block& block, const Request& request) {
   heap(request.stream.device).commit(block);
   block.allocation = {++allocation_count_, block.start, request.stream, request.site, request.in_graph};
+  contents_.allocate({block.start, block.bytes});
   account(block, block.bytes);
   outbox_.post("memory_allocation", {block.start, handle(request.stream)}, request.site);
 }
@@ -70,7 +72,7 @@ void Memory::free(Block& block, Site site) {
     streams_.trace.add(Journal::Kind::free, block.allocation.stream, block.allocation);
   }
   account(block, -block.bytes);
-  outbox_.post(streams_.detector.free(block.allocation, block.recorded, site, streams_.order));
+  streams_.free(block.allocation, block.recorded, site);
   outbox_.post("memory_deallocation", {block.start});
   own.retire(block);
   if (block.recorded.empty()) return own.release(block);

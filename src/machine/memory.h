@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "check/contents.h"
 #include "machine/heap.h"
 #include "machine/streams.h"
 #include "timeline/occupancy.h"
@@ -21,7 +22,7 @@ struct Request {
 // Device memory: the heaps, and when a freed block may be used again.
 class Memory {
  public:
-  Memory(const Chip& chip, int devices, HeapSettings settings, Streams& streams, Outbox& outbox);
+  Memory(const Chip& chip, int devices, HeapSettings settings, Streams& streams, Contents& contents, Outbox& outbox);
 
   // Throws OutOfMemory once the cache has been emptied in vain.
   Block& allocate(const Request& request);
@@ -62,6 +63,7 @@ class Memory {
 
   const Chip& chip_;
   Streams& streams_;
+  Contents& contents_;
   Outbox& outbox_;
   std::deque<Heap> heaps_;
   std::vector<Occupancy> occupancies_;  // by device

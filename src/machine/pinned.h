@@ -8,6 +8,7 @@
 #include <tuple>
 #include <vector>
 
+#include "machine/catalog.h"
 #include "machine/pages.h"
 #include "machine/streams.h"
 

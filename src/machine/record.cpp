@@ -7,52 +7,64 @@
 namespace foothill {
 namespace {
 
-void write(Json& json, Stream stream) { json.tuple(stream.device, stream.index); }
+void write(Json& json, Stream stream) {
+  json.record("device", stream.device, "index", stream.index, "handle", handle(stream));
+}
+
+void write(Json& json, const Shape& shape) {
+  json.each(shape.sizes(), [&](std::int64_t size) { json.value(size); });
+}
 
 void write(Json& json, const Access& access) {
   json.object([&] {
-    json.key("op").value(access.op->name);
-    json.key("schema").value(access.op->schema);
-    json.key("argument").value(access.position == kResult ? std::string() : access.op->arguments[access.position]);
-    json.key("sequence").value(access.sequence);
+    json.members("op", access.op->name, "schema", access.op->schema);
+    json.members("argument", access.position == kResult ? std::string() : access.op->arguments[access.position]);
+    json.members("sequence", access.sequence, "site", access.site, "replay_site", access.replay_site);
+    json.members("backward", access.backward, "writes", access.writes, "pinned", access.place == Place::pinned);
+    json.members("dtype", name(access.dtype), "address", access.address);
     write(json.key("stream"), access.stream);
-    json.key("handle").value(handle(access.stream));
-    json.key("site").value(access.site);
-    json.key("replay_site").value(access.replay_site);
-    json.key("backward").value(access.backward);
-    json.key("writes").value(access.writes);
-    json.key("pinned").value(access.place == Place::pinned);
-    json.key("dtype").value(name(access.dtype));
-    json.key("shape").each(access.shape.sizes(), [&](std::int64_t size) { json.value(size); });
-    json.key("address").value(access.address);
+    write(json.key("shape"), access.shape);
     json.key("allocation").object([&] {
-      json.key("id").value(access.allocation.id);
-      json.key("address").value(access.allocation.start);
+      json.members("id", access.allocation.id, "address", access.allocation.start, "site", access.allocation.site);
       write(json.key("stream"), access.allocation.stream);
-      json.key("handle").value(handle(access.allocation.stream));
-      json.key("site").value(access.allocation.site);
     });
   });
 }
 
-void write(Json& json, const Race& race, Time time = {}) {
+void write(Json& json, const Race& race) {
   json.object([&] {
-    json.key("time").value(time);
-    json.key("kind").value(name(race.kind));
+    json.members("kind", name(race.kind), "episode", race.episode);
     write(json.key("first"), race.first);
     write(json.key("second"), race.second);
-    json.key("episode").value(race.episode);
-    json.key("count").value(race.count);
+  });
+}
+
+void write(Json& json, const Finding& finding) {
+  const Rule& rule = *finding.rule;
+  json.object([&] {
+    json.members("kind", rule.id, "effect", name(rule.effect), "reason", rule.reason, "remedy", rule.remedy);
+    json.members("op", finding.op, "detail", finding.detail);
+    json.members("episode", finding.episode, "time", finding.time, "count", finding.count);
+    json.key("places").each(finding.places, [&](const Finding::Place& place) {
+      json.object([&] {
+        json.members("role", place.role, "site", place.site);
+        if (place.access) write(json.key("access"), *place.access);
+      });
+    });
   });
 }
 
 void write(Json& json, const Progress& progress) {
+  json.record("elapsed", progress.elapsed, "host", progress.host, "device", progress.device, "stalled",
+              progress.stalled, "launches", progress.launches);
+}
+
+void write(Json& json, const Ledger::Total& total) {
   json.object([&] {
-    json.key("elapsed").value(progress.elapsed);
-    json.key("host").value(progress.host);
-    json.key("device").value(progress.device);
-    json.key("stalled").value(progress.stalled);
-    json.key("launches").value(progress.launches);
+    json.members("launches", total.launches, "time", total.time);
+    json.members("cube_flops", total.cube_flops, "vector_ops", total.vector_ops, "bytes", total.bytes);
+    json.members("measured_seconds", total.measured_seconds, "corrected_seconds", total.corrected_seconds);
+    json.members("error_seconds", total.error_seconds);
   });
 }
 
@@ -64,34 +76,13 @@ void each_from(Json& json, std::size_t& first, std::size_t size, Write write) {
   });
 }
 
-void write_findings(Json& json, Findings& written, const Machine& machine) {
-  const Detector& detector = machine.streams.detector;
-  each_from(json.key("races"), written.races, detector.races().size(),
-            [&](std::size_t at) { write(json, detector.races()[at], machine.streams.race_times[at]); });
-  each_from(json.key("unrecorded"), written.unrecorded, detector.unrecorded().size(), [&](std::size_t at) {
-    const UnrecordedUse& unrecorded = detector.unrecorded()[at];
-    json.object([&] {
-      write(json.key("use"), unrecorded.use);
-      json.key("free_site").value(unrecorded.free_site);
-      json.key("count").value(unrecorded.count);
-    });
-  });
-  json.key("concerns").each(machine.concerns, [&](const auto& item) {
-    if (!written.concerns.insert(item.first).second) return;
-    const Rule& rule = *std::get<const Rule*>(item.first);
-    json.object([&] {
-      json.key("rule").value(rule.id);
-      json.key("effect").value(name(rule.effect));
-      json.key("reason").value(rule.reason);
-      json.key("remedy").value(rule.remedy);
-      json.key("op").value(std::get<std::string>(item.first));
-      json.key("site").value(std::get<Site>(item.first));
-      json.key("count").value(item.second);
-    });
-  });
+void write_findings(Json& json, Written& written, const Machine& machine) {
+  const std::vector<Finding>& findings = machine.findings.all();
+  each_from(json.key("findings"), written.findings, findings.size(),
+            [&](std::size_t at) { write(json, findings[at]); });
   each_from(json.key("frames"), written.frames, machine.catalog.frames().size(), [&](std::size_t at) {
     const Frame& frame = machine.catalog.frames()[at];
-    json.tuple(frame.caller, frame.file, frame.line, frame.function);
+    json.record("site", at, "caller", frame.caller, "file", frame.file, "line", frame.line, "function", frame.function);
   });
   json.key("has_lapsed").value(written.has_lapsed = machine.pinned.has_lapsed());
 }
@@ -99,25 +90,18 @@ void write_findings(Json& json, Findings& written, const Machine& machine) {
 void write_ledger(Json& json, const Machine& machine) {
   const Ledger& ledger = machine.streams.ledger;
   json.key("ops").each(machine.catalog.ops(), [&](const Op& op) {
-    const Ledger::Total total = op.id < ledger.by_op().size() ? ledger.by_op()[op.id] : Ledger::Total{};
     json.object([&] {
-      json.key("name").value(op.name);
-      json.key("family").value(machine.catalog.family(op).name);
-      json.key("launches").value(total.launches);
-      json.key("time").value(total.time);
-      json.key("cube_flops").value(total.cube_flops);
-      json.key("vector_ops").value(total.vector_ops);
-      json.key("bytes").value(total.bytes);
-      json.key("measured_seconds").value(total.measured_seconds);
-      json.key("corrected_seconds").value(total.corrected_seconds);
-      json.key("error_seconds").value(total.error_seconds);
+      json.members("name", op.name, "family", op.row->formula->family);
+      write(json.key("total"), op.id < ledger.by_op().size() ? ledger.by_op()[op.id] : Ledger::Total{});
     });
   });
   json.key("sites").array([&] {
     for (std::size_t site = 0; site < ledger.by_site().size(); ++site) {
-      const Ledger::Total& total = ledger.by_site()[site];
-      if (total.launches > 0)
-        json.tuple(site, total.launches, total.time, total.cube_flops, total.vector_ops, total.bytes);
+      if (ledger.by_site()[site].launches == 0) continue;
+      json.object([&] {
+        json.members("site", site);
+        write(json.key("total"), ledger.by_site()[site]);
+      });
     }
   });
   json.key("step_count").value(ledger.step_count());
@@ -137,34 +121,40 @@ void write_streams(Json& json, const Machine& machine) {
     machine.streams.timeline.lanes().each([&](Stream stream, const Timeline::Lane& lane) {
       if (lane.launches == 0) return;
       const auto label = machine.labels.find(handle(stream));
-      json.tuple(stream.device, stream.index, label == machine.labels.end() ? std::string() : label->second,
-                 lane.launches, lane.busy);
+      json.object([&] {
+        write(json.key("stream"), stream);
+        json.members("label", label == machine.labels.end() ? std::string() : label->second);
+        json.members("launches", lane.launches, "busy", lane.busy);
+      });
     });
   });
-  json.key("stream_sites").each(machine.stream_sites, [&](const auto& item) {
-    json.array([&] {
-      json.value(item.first);
-      json.each(item.second, [&](Site site) { json.value(site); });
-    });
+  json.key("stream_sites").object([&] {
+    for (const auto& [stream, sites] : machine.stream_sites) {
+      json.key(std::to_string(stream)).each(sites, [&](Site site) { json.value(site); });
+    }
   });
 }
 
 void write(Json& json, const Occupancy& occupancy) {
   json.object([&] {
     json.key("peak_time").value(occupancy.peak_time());
-    json.key("at_peak").each(occupancy.at_peak(),
-                             [&](const auto& item) { json.tuple(item.first, item.second.bytes, item.second.blocks); });
+    json.key("at_peak").each(occupancy.at_peak(), [&](const auto& item) {
+      json.record("site", item.first, "bytes", item.second.bytes, "blocks", item.second.blocks);
+    });
     json.key("curve").each(occupancy.curve(), [&](const Level& level) {
-      json.tuple(level.start, level.highest_bytes, level.last_bytes, level.reserved_bytes);
+      json.record("start", level.start, "highest_bytes", level.highest_bytes, "last_bytes", level.last_bytes,
+                  "reserved_bytes", level.reserved_bytes);
     });
   });
 }
 
 void write_outline(Json& json, Stream stream, const Digest<Activity>& outline) {
   if (outline.samples().empty()) return;
-  json.array([&] {
-    write(json, stream);
-    json.each(outline.samples(), [&](const Activity& each) { json.tuple(each.start, each.end, each.busy); });
+  json.object([&] {
+    write(json.key("stream"), stream);
+    json.key("samples").each(outline.samples(), [&](const Activity& each) {
+      json.record("start", each.start, "end", each.end, "busy", each.busy);
+    });
   });
 }
 
@@ -173,7 +163,7 @@ void write_trace(Json& json, const Machine& machine) {
   json.object([&] {
     json.key("launch_blocking").value(machine.settings.launch_blocking);
     json.key("ranges").each(trace.ranges(), [&](const Trace::Range& range) {
-      json.tuple(range.name, range.interval.start, range.interval.end);
+      json.record("name", range.name, "start", range.interval.start, "end", range.interval.end);
     });
     json.key("outlines").array([&] {
       write_outline(json, kHost, trace.host_outline());
@@ -188,16 +178,12 @@ void write(Json& json, const Tape& tape) {
     json.key("dropped").value(tape.dropped);
     json.key("entries").each(tape.entries, [&](const Tape::Entry& entry) {
       json.object([&] {
-        json.key("op").value(entry.op->name);
+        json.members("op", entry.op->name, "start", entry.run.start, "end", entry.run.end, "on_cube", entry.on_cube);
         write(json.key("stream"), entry.stream);
-        json.key("start").value(entry.run.start);
-        json.key("end").value(entry.run.end);
-        json.key("on_cube").value(entry.on_cube);
         json.key("tensors").each(entry.tensors, [&](const Tape::Tensor& tensor) {
-          json.array([&] {
-            json.value(tensor.written);
-            json.value(name(tensor.dtype));
-            json.each(tensor.shape.sizes(), [&](std::int64_t size) { json.value(size); });
+          json.object([&] {
+            json.members("written", tensor.written, "dtype", name(tensor.dtype), "format", name(tensor.format));
+            write(json.key("shape"), tensor.shape);
           });
         });
       });
@@ -216,7 +202,7 @@ std::string alone(const Item& item) {
 
 bool is_used(const Machine& machine) {
   const auto& heaps = machine.memory.heaps();
-  return machine.streams.timeline.launches() > 0 || !machine.concerns.empty() ||
+  return machine.streams.timeline.launches() > 0 || machine.findings.total() > 0 ||
          std::any_of(heaps.begin(), heaps.end(),
                      [](const Heap& heap) { return heap.stats.highest_allocated_bytes > 0; });
 }
@@ -224,16 +210,17 @@ bool is_used(const Machine& machine) {
 std::string record_of(const Machine& machine, bool with_trace) {
   Json json;
   json.object([&] {
-    Findings none;
+    Written none;
     write(json.key("progress"), machine.streams.timeline.progress());
     write_findings(json, none, machine);
     write_ledger(json, machine);
     write_streams(json, machine);
     json.key("skipped_reads").each(machine.skipped_reads, [&](const auto& item) {
-      json.tuple(item.first, item.second);
+      json.record("site", item.first, "count", item.second);
     });
     json.key("memory").each(machine.memory.heaps(), [&](const Heap& heap) {
-      json.tuple(heap.stats.highest_allocated_bytes, heap.stats.highest_reserved_bytes);
+      json.record("allocated_bytes", heap.stats.highest_allocated_bytes, "reserved_bytes",
+                  heap.stats.highest_reserved_bytes);
     });
     json.key("traced_launches").value(machine.streams.trace.launches());
     json.key("trace_cut_short").value(machine.streams.trace.cut_short());
@@ -242,7 +229,7 @@ std::string record_of(const Machine& machine, bool with_trace) {
   return json.take();
 }
 
-std::string findings_since(Findings& written, const Machine& machine) {
+std::string findings_since(Written& written, const Machine& machine) {
   Json json;
   json.object([&] {
     json.key("event").value("found");

@@ -12,23 +12,19 @@ namespace foothill {
 std::string record_of(const Machine& machine, bool with_trace);
 bool is_used(const Machine& machine);
 
-// The findings that have been written so far, and the frames that they refer to.
-struct Findings {
-  std::size_t races = 0;
-  std::size_t unrecorded = 0;
+// How many findings have been written so far, and of the frames that they refer to.
+struct Written {
+  std::size_t findings = 0;
   std::size_t frames = 0;
-  std::set<Concern> concerns;
   bool has_lapsed = false;
 
-  bool are_all_of(const Machine& machine) const {
-    const Detector& detector = machine.streams.detector;
-    return races == detector.races().size() && unrecorded == detector.unrecorded().size() &&
-           concerns.size() == machine.concerns.size() && has_lapsed == machine.pinned.has_lapsed();
+  bool is_all_of(const Machine& machine) const {
+    return findings == machine.findings.all().size() && has_lapsed == machine.pinned.has_lapsed();
   }
 };
 
 // The parts of the record that tell of the other findings, which it adds to those written.
-std::string findings_since(Findings& written, const Machine& machine);
+std::string findings_since(Written& written, const Machine& machine);
 
 std::string to_json(const Tape& tape);
 std::string to_json(const Race& race);

@@ -84,7 +84,7 @@ void Recorder::update(const Machine& machine) {
     if (std::exchange(is_saved_, false) || has_paused) log("launched", now);
     last_launch_ = now;
   }
-  if (logged_.are_all_of(machine)) return;
+  if (logged_.is_all_of(machine)) return;
   begin(machine);
   log(findings_since(logged_, machine));
 }

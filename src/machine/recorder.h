@@ -39,7 +39,7 @@ class Recorder {
   void check(bool is_written) const;
 
   Files files_;
-  Findings logged_;
+  Written logged_;
   std::int64_t launches_ = 0;
   std::int64_t launches_at_tick_ = 0;
   Clock::time_point last_launch_;

@@ -1,12 +1,14 @@
 #include "machine/streams.h"
 
+#include "ops/table.h"
+
 namespace foothill {
 
 Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes, bool on_cpu) {
   const Tick tick = order.launch(launch.stream);
   if (checking) report(detector.launch(launch, timeline.progress().launches, tick, order));
 
-  const Work work = work_of(launch, catalog_.family(*launch.op));
+  const Work work = work_of(launch);
   const Time detour = on_cpu ? from_seconds(work.memory_bytes / costs_.chip().host_bytes_per_second) : Time{};
   Price price = costs_.price(work);
   price.seconds += to_seconds(detour);
@@ -29,9 +31,14 @@ bool Streams::touch(const Launch& host_access) {
   return !races.empty();
 }
 
+void Streams::free(const Allocation& allocation, std::span<const Stream> recorded, Site site) {
+  const std::vector<Access> uses = detector.free(allocation, recorded, order);
+  for (const Access& use : uses) findings_.add(missing_record_stream(use, site), timeline.now());
+  outbox_.post(uses);
+}
+
 void Streams::report(const std::vector<Race>& races) {
-  if (races.empty()) return;
-  race_times.resize(detector.races().size(), timeline.now());
+  for (const Race& race : races) findings_.add(finding_of(race), timeline.now());
   outbox_.post(races);
 }
 

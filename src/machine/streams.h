@@ -3,8 +3,8 @@
 #include <cstdint>
 
 #include "check/detector.h"
-#include "cost/price.h"
-#include "machine/catalog.h"
+#include "check/finding.h"
+#include "cost/model.h"
 #include "machine/notice.h"
 #include "timeline/ledger.h"
 #include "timeline/tape.h"
@@ -26,8 +26,8 @@ struct Mark {
 // Hands each launch and each sync to all of its readers, and so keeps order and time in step.
 class Streams {
  public:
-  Streams(const CostModel& costs, Catalog& catalog, Outbox& outbox, std::size_t trace_limit)
-      : trace(trace_limit), costs_(costs), catalog_(catalog), outbox_(outbox) {}
+  Streams(const CostModel& costs, Findings& findings, Outbox& outbox, std::size_t trace_limit)
+      : trace(trace_limit), costs_(costs), findings_(findings), outbox_(outbox) {}
 
   // The host pays for one launch.
   Interval dispatch() { return timeline.dispatch(from_seconds(costs_.chip().host_dispatch_seconds)); }
@@ -36,6 +36,8 @@ class Streams {
   Tick run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes, bool on_cpu);
   // Whether what the host reads or writes now races with a launch.
   bool touch(const Launch& host_access);
+  // Ends an allocation, for which `recorded` are the streams given to record_stream.
+  void free(const Allocation& allocation, std::span<const Stream> recorded, Site site);
 
   Mark mark(Stream stream);
   // The end of all work queued on a device.
@@ -50,13 +52,12 @@ class Streams {
   Ledger ledger;
   Trace trace;
   Tape tape;
-  std::vector<Time> race_times;  // on the host, when each of the detector's races was first met
 
  private:
   void report(const std::vector<Race>& races);
 
   const CostModel& costs_;
-  Catalog& catalog_;
+  Findings& findings_;
   Outbox& outbox_;
 };
 

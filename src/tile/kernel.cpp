@@ -1,9 +1,11 @@
 #include "tile/kernel.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "tile/ir/rules.h"
 #include "tile/passes/passes.h"
+#include "tile/schedule/follower.h"
 
 namespace foothill::tile {
 namespace {
@@ -22,8 +24,8 @@ bool Kernel::Earlier::operator()(const Course& a, const Course& b) const {
 
 Kernel::Kernel(Program source, RuntimeOptions options, CostModel costs, bool values)
     : program_(std::move(source)), options_(options), costs_(std::move(costs)) {
-  if (!values) lower(control_.emplace(program_), Wanted::control);
-  lower(program_, Wanted::values);
+  if (!values) lower(control_.emplace(program_), Wanted::control, *chip().generation);
+  lower(program_, Wanted::values, *chip().generation);
   add_warnings(program_.warnings);
 }
 
@@ -41,16 +43,20 @@ void Kernel::check(std::span<const Argument> arguments) const {
   }
 }
 
-Kernel::Prediction Kernel::launch(std::span<const Argument> arguments, Threads threads, Occasion occasion) {
+Kernel::Prediction Kernel::launch(std::span<const Argument> arguments, Threads threads, Occasion occasion,
+                                  bool lists_touches) {
   check(arguments);
-  Outcome outcome = interpret(control_ ? *control_ : program_, arguments, threads);
+  Outcome outcome = interpret(control_ ? *control_ : program_, arguments, threads, lists_touches);
   Course course{{}, std::move(outcome.loads)};
   course.shapes.reserve(arguments.size());
   for (const Argument& argument : arguments) course.shapes.push_back(argument.shape);
 
   const std::lock_guard lock(mutex_);
   if (!control_) add_warnings(outcome.warnings);
-  const Prediction prediction{summary_of(course), startup_seconds(options_, chip(), occasion)};
+  const Common& common = common_to(course, lists_touches);
+  Prediction prediction{common.summary, startup_seconds(options_, chip(), occasion), std::move(outcome.by_indices)};
+  if (lists_touches && common.touches)
+    prediction.touches.insert(prediction.touches.end(), common.touches->begin(), common.touches->end());
   news_.rescheduled |=
       launches_++ == 0 || course.shapes != latest_.course.shapes || course.loads != latest_.course.loads;
   latest_ = {std::move(course), prediction.startup, prediction.seconds()};
@@ -58,28 +64,36 @@ Kernel::Prediction Kernel::launch(std::span<const Argument> arguments, Threads t
   return prediction;
 }
 
-Summary Kernel::summary_of(const Course& course) {
-  if (const auto known = summaries_.find(course); known != summaries_.end()) return known->second;
-  const Summary summary = simulate(build_task_graph(program_, course, options_, chip()), options_, costs_).summary;
+const Kernel::Common& Kernel::common_to(const Course& course, bool with_touches) {
+  const auto known = courses_.find(course);
+  if (known != courses_.end() && (known->second.touches || !with_touches)) return known->second;
+  Claims claims;
+  const TaskGraph graph = build_task_graph(program_, course, options_, chip(), with_touches ? &claims : nullptr);
+  const Summary summary = simulate(graph, options_, costs_).summary;
   ++simulations_;
   if (summary.simulated_tasks < summary.tasks) {
-    add_warnings({{0, text("the schedule is extrapolated: the first ", summary.simulated_tasks, " of ", summary.tasks,
-                           " tasks were simulated, as the limits are ", kMostTasks, " tasks and ", kMostEdges,
-                           " dependencies. All values are computed.")}});
+    add_warnings({{"", 0,
+                   text("the schedule is extrapolated: the first ", summary.simulated_tasks, " of ", summary.tasks,
+                        " tasks were simulated, as the limits are ", kMostTasks, " tasks and ", kMostEdges,
+                        " dependencies. All values are computed.")}});
   }
   if (remembered_ > kMostRemembered) {
-    summaries_.clear();
+    courses_.clear();
     remembered_ = 0;
   }
   remembered_ += course.loads.size() + kEntryOverhead;
-  summaries_.emplace(course, summary);
-  return summary;
+  Common& common = courses_[course] = {summary};
+  if (!with_touches) return common;
+  std::vector<Touch>& touches = common.touches.emplace(claims.by_boxes.list());
+  if (control_) std::ranges::copy(claims.by_indices.list(), std::back_inserter(touches));
+  for (const Touch& touch : touches) remembered_ += touch.offsets->size();
+  return common;
 }
 
 void Kernel::add_warnings(const std::vector<Warning>& warnings) {
   for (const Warning& warning : warnings) {
     const std::size_t before = told_.size();
-    add_warning(told_, warning.line, warning.message);
+    add_warning(told_, warning.kind, warning.line, warning.message);
     if (told_.size() > before) news_.warnings.push_back(warning);
   }
 }

@@ -15,6 +15,7 @@ class Kernel {
   struct Prediction {
     Summary summary;
     double startup = 0;
+    std::vector<Touch> touches;  // if they were asked for
 
     double seconds() const { return startup + summary.seconds; }
   };
@@ -35,7 +36,8 @@ class Kernel {
   Kernel(Program source, RuntimeOptions options, CostModel costs, bool values);
 
   // Throws Mistake, or std::invalid_argument if an argument does not have its parameter's shape.
-  Prediction launch(std::span<const Argument> arguments, Threads threads, Occasion occasion);
+  Prediction launch(std::span<const Argument> arguments, Threads threads, Occasion occasion,
+                    bool lists_touches = false);
 
   const Program& program() const { return program_; }
   const Chip& chip() const { return costs_.chip(); }
@@ -53,12 +55,17 @@ class Kernel {
     double startup = 0;
     double seconds = -1;
   };
+  // What launches of one course have in common.
+  struct Common {
+    Summary summary;
+    std::optional<std::vector<Touch>> touches;  // but for those that the interpreter tells
+  };
   struct Earlier {
     bool operator()(const Course& a, const Course& b) const;
   };
 
   void check(std::span<const Argument> arguments) const;
-  Summary summary_of(const Course& course);
+  const Common& common_to(const Course& course, bool with_touches);
   void add_warnings(const std::vector<Warning>& warnings);
 
   Program program_;
@@ -67,8 +74,8 @@ class Kernel {
   CostModel costs_;
 
   mutable std::mutex mutex_;
-  std::map<Course, Summary, Earlier> summaries_;
-  std::size_t remembered_ = 0;  // integers, in its keys
+  std::map<Course, Common, Earlier> courses_;
+  std::size_t remembered_ = 0;  // integers, in all of that
   Known latest_;
   Known slowest_;
   Index launches_ = 0;

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "cost/price.h"
+#include "cost/model.h"
 #include "launch/launch.h"
 #include "timeline/timeline.h"
 

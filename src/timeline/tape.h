@@ -16,6 +16,7 @@ struct Tape {
     DType dtype;
     Shape shape;
     bool written;
+    Format format;
   };
   struct Entry {
     const Op* op;
@@ -33,7 +34,7 @@ struct Tape {
     }
     Entry& entry = entries.emplace_back(Entry{launch.op, launch.stream, run, on_cube, {}});
     for (const Operand& operand : launch.operands)
-      entry.tensors.push_back({operand.dtype, operand.shape, operand.writes()});
+      entry.tensors.push_back({operand.dtype, operand.shape, operand.writes(), operand.format()});
   }
 
   bool running = false;

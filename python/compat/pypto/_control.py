@@ -6,9 +6,10 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from foothill._install.owners import here
 from foothill._tile import builder, control, walker
 from foothill._tile.builder import Size
-from foothill._tile.errors import here, mistake
+from foothill._tile.errors import mistake
 from foothill._tile.scalars import Scalar, scalar
 from pypto import _options
 from pypto._ops.arguments import known
@@ -99,12 +100,13 @@ def get_vec_tile_shapes() -> list[int]:
 def set_cube_tile_shapes(m: Sequence[int], k: Sequence[int], n: Sequence[int], enable_split_k: bool = False) -> None:
     rows, columns = (_tile_sizes("set_cube_tile_shapes", sizes, range(2, 3)) for sizes in (m, n))
     depth = _tile_sizes("set_cube_tile_shapes", k, range(2, 4))
-    _set(cube=(*rows, *depth[:2], depth[-1], *columns, int(bool(enable_split_k))), cube_place=here())
+    (m0, m1), (n0, n1) = rows, columns
+    _set(cube=builder.CubeTile(m0, m1, depth[0], depth[1], depth[-1], n0, n1, bool(enable_split_k)), cube_place=here())
 
 
 def get_cube_tile_shapes() -> tuple[list[int], list[int], list[int], bool]:
-    sizes = list(builder.scope().setting.cube or [0] * 8)
-    return sizes[:2], sizes[2:5], sizes[5:7], bool(sizes[7])
+    tile = builder.scope().setting.cube or builder.CubeTile()
+    return [tile.m0, tile.m1], [tile.k0, tile.k1_left, tile.k1_right], [tile.n0, tile.n1], tile.splits_k
 
 
 def set_semantic_label(label: str) -> None:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import torch
 
-from foothill._device import tile
+from foothill._tile import launcher
 from foothill._tile.builder import Builder
 from foothill._tile.compiled import Runtime
-from foothill._tile.errors import PyptoRtError, mistake, warn
+from foothill._tile.errors import PyptoRtError, mistake, remark, warn
 from pypto import _options
 from pypto._types import CompStage, DataType, RunMode
 
@@ -54,12 +54,16 @@ class Executable:
         self._folders = ("",) if debug["runtime_debug_mode"] in (1, 2) else ()
         if chosen.get("launch_sched_aicpu_num", 0) > _MOST_SCHEDULER_CPUS:
             asked = chosen["launch_sched_aicpu_num"]
-            warn(f"launch_sched_aicpu_num is {asked}, but the chip can spare {_MOST_SCHEDULER_CPUS}", builder.place)
+            warn(
+                "tile-ignored-option",
+                f"launch_sched_aicpu_num is {asked}, but the chip can spare {_MOST_SCHEDULER_CPUS}",
+                builder.place,
+            )
         for unknown in sorted(set(runtime["ready_on_host_tensors"]) - set(parameters)) if parameters else ():
             _options.warn_of_unknown("ready_on_host_tensors: the kernel", unknown, parameters)
         if self._stage is not CompStage.ALL_COMPLETE:
-            warn(f"compile_stage stops at {self._stage.name}, so the kernel is checked and not run", builder.place)
-        self.compiled = tile.Launcher(
+            remark(f"compile_stage stops at {self._stage.name}, so the kernel is checked and not run", builder.place)
+        self.compiled = launcher.Launcher(
             builder,
             name,
             Runtime(
@@ -78,7 +82,7 @@ class Executable:
 
     def run(self, tensors: Sequence[torch.Tensor], from_host: bool = False) -> None:
         simulated = self._mode == RunMode.SIM
-        if tensors and not from_host and tile.is_on_host(tensors[0]):
+        if tensors and not from_host and launcher.is_on_host(tensors[0]):
             if self._mode == RunMode.NPU:
                 problem = "run_mode is NPU, but the tensors are on the CPU; move them with .npu(), or use RunMode.SIM"
                 raise mistake(RuntimeError, problem, error=PyptoRtError)

@@ -92,7 +92,7 @@ state = _State()
 
 def warn_of_unknown(where: str, key: object, known: Iterable[str]) -> None:
     nearest = difflib.get_close_matches(str(key), list(known), 1, 0)
-    warn(f"{where} has no key {key!r}, so it is ignored; did you mean {nearest[0]!r}?")
+    warn("tile-ignored-option", f"{where} has no key {key!r}, so it is ignored; did you mean {nearest[0]!r}?")
 
 
 def _count(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from foothill._device import tile
+from foothill._tile import launcher
 from foothill._tile.builder import DYNAMIC
 from foothill._tile.errors import Place, SignatureError, mistake
 from foothill._tile.scalars import is_symbolic
@@ -68,7 +68,7 @@ def type_of(name: str, annotation: Tensor, argument: object) -> Type:
     static = tuple(DYNAMIC if at < len(axes) and _is_dynamic(axes[at]) else size for at, size in enumerate(shape))
     if 0 in static:
         raise mistake(ValueError, f"`{name}` is empty, with the shape {shape}; only a DYNAMIC axis may have size 0")
-    nz = annotation.nz if argument.is_cpu else tile.is_nz(argument)
+    nz = annotation.nz if argument.is_cpu else launcher.is_nz(argument)
     if annotation.given_format is not None and nz != annotation.nz:
         remedy = f"torch_npu.npu_format_cast({name}, {29 if annotation.nz else 2})"
         problem = f"`{name}` is annotated as {annotation.format.name}, but the argument is {TileOpFormat(int(nz)).name}"

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
-from foothill._tile.errors import mistake, warn
+from foothill._tile.errors import mistake, remark
 from pypto import _options
 
 __all__ = ["pass_verify_print", "pass_verify_save", "quant_mx", "scaled_mm", "set_verify_golden_data"]
@@ -50,7 +50,7 @@ def refusal(name: str, reason: str) -> Callable[..., NoReturn]:
 def _verification(name: str) -> Callable[..., None]:
     def call(*args: Any, **kwargs: Any) -> None:
         if _options.get("verify")["enable_pass_verify"]:  # without which it does nothing on the device either
-            warn(f"pypto.{name} is skipped: foothill has none of the vendor's passes to verify")
+            remark(f"pypto.{name} is skipped: foothill has none of the vendor's passes to verify")
 
     return call
 

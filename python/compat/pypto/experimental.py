@@ -14,7 +14,7 @@ get_operation_options = _options.getter("operation")
 
 
 def _swapped(value: Tensor) -> Tensor:
-    return emit("permute", [value], options=[1, 0, *range(2, value.dim)], author=COMPOSITE)
+    return emit("permute", [value], options={"axes": [1, 0, *range(2, value.dim)]}, author=COMPOSITE)
 
 
 def transposed_batchmatmul(tensor_a: Tensor, tensor_b: Tensor, out_dtype: DataType) -> Tensor:
@@ -25,8 +25,8 @@ def transposed_batchmatmul(tensor_a: Tensor, tensor_b: Tensor, out_dtype: DataTy
 
 
 def _pages(op: str, cache: Tensor, indices: Tensor, block_table: Tensor, block_size: int) -> Tensor:
-    options = [known(op, "block_size", block_size)]
-    return emit("gather_pages", [cache, indices, block_table], options=options, author=COMPOSITE)
+    rows = known(op, "block_size", block_size)
+    return emit("gather_pages", [cache, indices, block_table], options={"count": rows}, author=COMPOSITE)
 
 
 def gather_in_ub(param: Tensor, indices: Tensor, block_table: Tensor, block_size: int, axis: int = -2) -> Tensor:

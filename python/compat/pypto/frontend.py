@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
-from foothill._device import tile
-from foothill._tile import builder, walker
-from foothill._tile.errors import is_ours, mistake
+from foothill._install.owners import is_plumbing
+from foothill._tile import builder, launcher, walker
+from foothill._tile.errors import mistake
 from foothill._tile.scalars import Scalar
 from pypto import _options
 from pypto._constants import Parts, computed_once, put_together, take_apart
@@ -45,7 +45,7 @@ def _text(value: object) -> str:
 
 def _callers_names() -> Mapping[str, Any]:
     frame = sys._getframe(1)
-    while frame.f_back and is_ours(frame.f_code.co_filename):
+    while frame.f_back and is_plumbing(frame.f_code.co_filename):
         frame = frame.f_back
     return frame.f_locals
 
@@ -79,11 +79,11 @@ class JitKernel:
             if (parts := take_apart((constants, kwargs))) is None:
                 return _call_outside_graph(self, args, kwargs)
             return _call_as_operator(_traced_number(self._handle, parts), tensors)
-        described = [(each.dtype, each.shape, tile.is_nz(each)) for each in tensors if type(each) in _REAL_TENSORS]
+        described = [(each.dtype, each.shape, launcher.is_nz(each)) for each in tensors if type(each) in _REAL_TENSORS]
         if len(described) != self._count:
             if builder.active():  # one kernel calls another
                 return walker.callee(self._function)(*args, **kwargs)  # type: ignore[no-any-return]
-            if len(tensors) == self._count and any(map(tile.is_abstract, tensors)):
+            if len(tensors) == self._count and any(map(launcher.is_abstract, tensors)):
                 return _call_as_operator(self._number(constants, kwargs), tensors)
             return self._prepare(args, kwargs).run(tensors)
         key = (self._circumstances(constants, kwargs), *described)
@@ -107,7 +107,7 @@ class JitKernel:
         """What stands for the kernel with these constants in a graph."""
         key = repr([*keywords, *map(str, (*constants, *keywords.values()))])
         if key not in self._numbers:
-            self._numbers[key] = tile.number_call(lambda *tensors: self(*tensors, *constants, **keywords))
+            self._numbers[key] = launcher.number_call(lambda *tensors: self(*tensors, *constants, **keywords))
         return self._numbers[key]
 
     def _prepare(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Executable:

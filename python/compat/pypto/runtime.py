@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 
-from foothill._device import tile
+from foothill._install.owners import here
+from foothill._tile import launcher
 from foothill._tile.builder import DYNAMIC, Builder
-from foothill._tile.errors import PyptoRtError, here, mistake
+from foothill._tile.errors import PyptoRtError, mistake
 from pypto import _options
 from pypto._launch import Executable, carries, dtype_of
 from pypto._ops.arguments import tensor
@@ -69,7 +70,7 @@ def from_torch(
     if not tensor.is_contiguous():
         raise mistake(ValueError, "[from_torch] the tensor is not contiguous; pass tensor.contiguous()")
     dtype = dtype or dtype_of(tensor, name or "the tensor")
-    layout = tensor_format or (TileOpFormat.TILEOP_NZ if tile.is_nz(tensor) else TileOpFormat.TILEOP_ND)
+    layout = tensor_format or (TileOpFormat.TILEOP_NZ if launcher.is_nz(tensor) else TileOpFormat.TILEOP_ND)
     shape = list(tensor.shape) or [1]
     padded = list(shape)
     if layout is TileOpFormat.TILEOP_NZ:

@@ -17,8 +17,8 @@ from foothill import _device
 from foothill._compile import backends
 from foothill._hooks import additions
 from foothill._install import metadata
+from foothill._ops.formats import Format, get_npu_format
 from foothill._ops.npu import OPERATORS
-from foothill._ops.npu.formats import Format, get_npu_format
 from torch_npu import _C, npu, op_plugin, optim, profiler, utils
 
 __all__ = ["_C", "Format", "erase_stream", "get_npu_format", "npu", "op_plugin", "optim", "profiler", "utils"]

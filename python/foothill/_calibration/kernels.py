@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from foothill import _core
-from foothill._calibration.vector_names import VECTOR_OPERATORS
 
 MAX_ELEMENTS = 1 << 48
 
@@ -27,7 +26,7 @@ _DTYPES = {
     **{f"{sign}int{bits}": (f"int{bits}", bits // 8) for sign in ("", "u") for bits in (16, 32, 64)},
     "int8": ("int8", 1),
 }
-_PLAIN = ("add", "sub", "mul", "div", "exp", "gelu", "relu", "sigmoid", "tanh", "sqrt", "rsqrt", "neg", "abs")
+_ROWS = {kernel.lower(): row for row in _core.rows() for kernel in row.kernels.split()}
 _COLLECTIVES = {
     "allreduce": _core.Collective.all_reduce,
     "allgather": _core.Collective.all_gather,
@@ -125,7 +124,7 @@ def _matmul(kernel: Kernel) -> _core.Work:
             ("", [count, rows, columns], left),
         ]
         return _core.call_work(
-            "bmm",
+            "aten::bmm",
             [(name, not name, like.dtype, shape, _Tensor(shape, *like[1:]).bytes) for name, shape, like in tensors],
         )
     return _core.matmul_work(count, rows, depth, columns, left.dtype, int(8 * right.item_bytes))
@@ -233,7 +232,10 @@ def _collective(kernel: Kernel) -> _core.Work:
 def _vector(kernel: Kernel) -> _core.Work:
     inputs = _inputs(kernel)
     outputs = _tensors(kernel.output_shapes, kernel.output_types or kernel.input_types)
-    op, reads = VECTOR_OPERATORS.get(kernel.type.lower(), (kernel.type.lower(), None))
+    # A type that no row names stands for the operator of its own name.
+    row = _ROWS.get(kernel.type.lower())
+    op = row.name if row else f"aten::{kernel.type.lower()}"
+    reads = row.kernel_inputs if row and row.kernel_inputs >= 0 else None
     # A scalar is an argument, not a tensor, in the program that made the row.
     read = [tensor for index, tensor in enumerate(inputs[:reads]) if tensor.shape or index == 0]
     tensors = [("self" if index == 0 else "other", False, t.dtype, t.shape, t.bytes) for index, t in enumerate(read)]
@@ -259,9 +261,7 @@ def is_known(kernel_type: str) -> bool:
     """Whether the name is that of a kernel, and not one that a file has been given."""
     name = kernel_type.lower()
     is_cube = any(part in name for parts, _ in _READERS for part in parts)
-    return (
-        kernel_type[:1].isupper() and kernel_type.isalnum() and (is_cube or name in VECTOR_OPERATORS or name in _PLAIN)
-    )
+    return kernel_type[:1].isupper() and kernel_type.isalnum() and (is_cube or name in _ROWS)
 
 
 def work_of(kernel: Kernel) -> _core.Work:

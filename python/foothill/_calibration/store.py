@@ -23,7 +23,7 @@ SERVING = "serving.json"
 MAX_BYTES = 256 << 20
 
 # A chip that differs in none of the others runs kernels as the measured one did.
-_NO_MATTER = ("name", "soc_version", "memory_bytes", "host_dispatch_seconds")
+_OF_KERNELS = ("series", *(field.name for field in _core.chip_fields() if field.bears_on_kernels))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Calibration:
 
 
 def is_alike(one: _core.Chip, other: _core.Chip) -> bool:
-    return all(getattr(one, field) == getattr(other, field) for field in _chips.FIELDS if field not in _NO_MATTER)
+    return all(getattr(one, field) == getattr(other, field) for field in _OF_KERNELS)
 
 
 def text_of(calibration: Calibration) -> str:

@@ -10,7 +10,7 @@ from foothill._io.errors import InputError
 VARIABLE = "FOOTHILL_DEVICE"
 DEFAULT = "Ascend910B3"
 
-FIELDS = tuple(name for name, member in vars(_core.Chip).items() if isinstance(member, property))
+FIELDS = ("name", "series", *(field.name for field in _core.chip_fields()))
 
 _ALIASES = {"910b": "910b3", "a2": "910b3", "910c": "9109391", "a3": "9109391"}
 
@@ -78,9 +78,6 @@ def from_description(figures: Mapping[str, object]) -> _core.Chip:
     assert chip is not None
     for field in figures.keys() & set(FIELDS):
         setattr(chip, field, figures[field])
-    rates = (
-        field for field in FIELDS if field.endswith(("cores", "hz", "bytes", "second", "flops", "ops", "efficiency"))
-    )
-    if not all(1e-6 < getattr(chip, field) < 1e40 for field in (*rates, "server_devices")):
+    if not all(not field.lowest or 1e-6 < getattr(chip, field.name) < 1e40 for field in _core.chip_fields()):
         raise ValueError("a figure of the device is out of range")
     return chip

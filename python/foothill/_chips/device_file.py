@@ -13,45 +13,22 @@ from foothill._io.errors import InputError
 FORMAT = 1
 
 # Only the flat roofline has these, so a file that gives one asks for it.
-_FLAT_FIGURES = ("compute_efficiency", "memory_efficiency", "cube_startup_seconds", "vector_startup_seconds")
-
-_Count = Annotated[int, Field(gt=0, le=1 << 20)]
-_Bytes = Annotated[int, Field(gt=0, le=1 << 42)]
-_Rate = Annotated[float, Field(ge=1e6, le=1e30)]
-_Share = Annotated[float, Field(ge=0.001, le=1)]
-_Seconds = Annotated[float, Field(ge=0, le=1)]
+_FLAT_FIGURES = [field.name for field in _core.chip_fields() if field.is_flat]
 
 
-class _ChipFile(pydantic.BaseModel, extra="forbid"):
-    base: str | None = None
-    name: Annotated[str, Field(min_length=1, max_length=100)] | None = None
-    series: Literal["A2", "A3"] | None = None
-    soc_version: _Count | None = None
-    cube_cores: _Count | None = None
-    vector_cores: _Count | None = None
-    clock_hz: _Rate | None = None
-    l2_bytes: _Bytes | None = None
-    memory_bytes: _Bytes | None = None
-    memory_bytes_per_second: _Rate | None = None
-    cube_fp16_flops: _Rate | None = None
-    cube_bf16_flops: _Rate | None = None
-    cube_fp32_flops: _Rate | None = None
-    vector_fp16_ops: _Rate | None = None
-    link_bytes_per_second: _Rate | None = None
-    link_latency_seconds: _Seconds | None = None
-    server_devices: _Count | None = None
-    full_mesh: bool | None = None
-    network_bytes_per_second: _Rate | None = None
-    network_latency_seconds: _Seconds | None = None
-    flat: bool | None = None
-    compute_efficiency: _Share | None = None
-    memory_efficiency: _Share | None = None
-    link_efficiency: _Share | None = None
-    cube_startup_seconds: _Seconds | None = None
-    vector_startup_seconds: _Seconds | None = None
-    collective_startup_seconds: _Seconds | None = None
-    host_dispatch_seconds: _Seconds | None = None
-    host_bytes_per_second: _Rate | None = None
+def _type_of(field: _core.ChipField) -> Any:
+    kind = type(getattr(_core.Chip(), field.name))
+    return bool if kind is bool else Annotated[kind, Field(ge=kind(field.lowest), le=kind(field.highest))]
+
+
+_TYPES: dict[str, Any] = {
+    "base": str,
+    "name": Annotated[str, Field(min_length=1, max_length=100)],
+    "series": Literal[tuple(_core.series())],
+    **{field.name: _type_of(field) for field in _core.chip_fields()},
+}
+_FIELDS: dict[str, Any] = {name: (kind | None, None) for name, kind in _TYPES.items()}
+_ChipFile = pydantic.create_model("_ChipFile", __config__={"extra": "forbid"}, **_FIELDS)
 
 
 def read_changes(path: str) -> dict[str, Any]:

@@ -38,16 +38,20 @@ machine = _core.Machine(_settings)
 # Never freed: tensors outlive the interpreter's modules.
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(machine))
 
+# ATB's and vllm-ascend's operators are the device's, whoever defines them.
+for _space in ("atb", "_C_ascend"):
+    machine.declare_namespace(_space)
+
 backend.attach(machine.capsule(), not decision.loads_with_torch)
 torch.utils.rename_privateuse1_backend(_NAME)
 atexit.register(backend.wait_for_autograd_threads)  # registered first, so that it runs after the record is saved
 if not decision.loads_with_torch:  # torch.manual_seed may have come first
     for _index in range(_settings.devices):
         backend.default_generator(_index).manual_seed(torch.initial_seed())
-if environment.skips_values():
+if _settings.skips_values:
     files.install()
 decision.offer_programs()
 
 observer = observation.Observer(machine, backend)
 observer.record_where_asked()
-hccl.install(backend)
+hccl.install(backend, _settings.chip.server_devices)

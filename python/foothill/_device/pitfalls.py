@@ -1,34 +1,22 @@
 """Portability findings that Python code makes, with what it saw."""
 
-import os
-import sys
 import warnings
+from typing import Any
 
 import torch
 
 from foothill._device import backend, machine
-from foothill._install import layout
+from foothill._install import owners
 from foothill._processes import recording
 
-_PLUMBING = tuple(folder + os.sep for folder in (layout.PACKAGE, layout.COMPAT, *torch.__path__))
-
-
-def is_program(file: str) -> bool:
-    return not file.startswith(_PLUMBING)
-
-
-def _depth_of_program() -> int:
-    frame, depth = sys._getframe(1), 1
-    while frame.f_back is not None and not is_program(frame.f_code.co_filename):
-        frame, depth = frame.f_back, depth + 1
-    return depth
+_warned: dict[Any, Any] = {}
 
 
 def note(rule: str, call: str, detail: str) -> None:
     """Where no report will show the finding, it is a warning too."""
-    backend.note_rule(rule, f"{call}: {detail}")
+    backend.note_rule(rule, call, detail)
     if not machine.checking and recording.Recording.requested() is None:
-        warnings.warn(f"foothill: {call}: {detail} [{rule}]", stacklevel=_depth_of_program())
+        warnings.warn_explicit(f"foothill: {call}: {detail} [{rule}]", UserWarning, *owners.here(), registry=_warned)
 
 
 def peek(tensor: torch.Tensor) -> torch.Tensor | None:

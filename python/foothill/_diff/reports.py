@@ -4,13 +4,15 @@ import dataclasses
 import json
 import os
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pydantic
 
 from foothill._io import reading
 from foothill._io.errors import InputError
-from foothill._report.record import where
+from foothill._io.reading import Json
+from foothill._report.finding import SECTIONS, Finding, Place
+from foothill._report.places import where
 
 NEWEST_FORMAT = 1
 MAX_BYTES = 64 << 20
@@ -62,12 +64,21 @@ class _Line(_Place):
 
 class _Concern(_Place):
     kind: str
+    effect: Literal[tuple(SECTIONS)] | None = None  # type: ignore[valid-type]
+
+    def finding(self, effect: str) -> Finding:
+        at = Place("at", vars(self))
+        return Finding(self.kind, self.effect or effect, [at], at)
 
 
 class _Race(pydantic.BaseModel):
     kind: str
     first: _Place
     second: _Place
+
+    def finding(self) -> Finding:
+        first, second = Place("first", vars(self.first)), Place("second", vars(self.second))
+        return Finding(self.kind, "race", [first, second], second)
 
 
 class _Part(pydantic.BaseModel):
@@ -120,6 +131,7 @@ class _Run(_Document):
     ranges: list[_Part] = []
     live_at_peak: _Peak | None = None
     races: list[_Race] = []
+    errors: list[_Concern] = []
     warnings: list[_Concern] = []
     portability: list[_Concern] = []
     command: list[Any] = []
@@ -127,25 +139,24 @@ class _Run(_Document):
     complete: bool = True
     processes: list[_Process] = []
 
-    def _key(self, place: _Place) -> object:
+    def _key(self, place: Json) -> object:
         """An edit moves lines, a second checkout moves files, and the script itself may be a renamed copy."""
-        name = os.path.basename(place.file)
+        name = os.path.basename(place["file"])
         is_script = bool(self.command) and name == os.path.basename(str(self.command[0]))
-        return "" if is_script else name, place.source or place.line
+        return "" if is_script else name, place["source"] or place["line"]
 
     def _by_line(self, title: str, unit: str, lines: Iterable[_Line], field: str) -> Breakdown:
-        parts = [(self._key(line), f"{where(vars(line))}  {line.source}", getattr(line, field)) for line in lines]
+        parts = [(self._key(vars(line)), f"{where(vars(line))}  {line.source}", getattr(line, field)) for line in lines]
         return Breakdown(title, unit, parts)
 
-    def _findings(self) -> dict[object, str]:
-        cases: list[tuple[str, list[_Place]]] = [
-            (f"{race.kind} race", [race.first, race.second]) for race in self.races
-        ]
-        cases += [(concern.kind, [concern]) for concern in self.warnings + self.portability]
-        return {
-            (kind, *map(self._key, places)): f"{kind} at {' and '.join(where(vars(place)) for place in places)}"
-            for kind, places in cases
-        }
+    def _findings(self) -> list[Finding]:
+        found = [race.finding() for race in self.races] + [each.finding("error") for each in self.errors]
+        return found + [each.finding("warning") for each in self.warnings + self.portability]
+
+    def _described(self, finding: Finding) -> tuple[object, str]:
+        places = [place.about for place in finding.places]
+        text = f"{finding.kind}{' race' * finding.is_race} at {' and '.join(map(where, places))}"
+        return (finding.kind, *map(self._key, places)), text
 
     def report(self) -> Report:
         step = self.steps.steady.predicted_seconds if self.steps.steady else None
@@ -167,15 +178,17 @@ class _Run(_Document):
             "ranges": _named("Time by range", self.ranges),
             "live_at_peak": self._by_line("Peak memory by line", "bytes", live, "bytes"),
         }
+        findings = self._findings()
         flaws = {
             f"the program failed with exit status {self.exit_status}": self.exit_status,
             "the program has a race": self.races,
+            "the program has an error": any(each.severity == "error" and not each.is_race for each in findings),
             "a part of the run was not checked": not self.complete,
             "the times of a killed process are cut short": any(each.times_cut_short for each in self.processes),
             "nothing ran on the npu device": self.launches == 0 and not self.exit_status,
         }
         setup: dict[str, object] = {"optimizer steps": self.steps.count}
-        return Report("run", figures, breakdowns, self._findings(), setup, _those_that_hold(flaws))
+        return Report("run", figures, breakdowns, dict(map(self._described, findings)), setup, _those_that_hold(flaws))
 
 
 class _Estimate(_Document):

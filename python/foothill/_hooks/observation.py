@@ -52,7 +52,7 @@ class Observer:
             return
         if not os.path.isdir(request.folder):
             return terminal.tell(f"process {os.getpid()} is not checked: the run that started it is over")
-        from foothill._report.processes import about_this_process
+        from foothill._processes.birth import about_this_process
 
         self._machine.observe(sites=True, check=self._machine.checking)
         if request.check:

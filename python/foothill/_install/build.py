@@ -1,5 +1,6 @@
 """Builds src/backend against the installed torch, once for each torch. It does not import torch."""
 
+import functools
 import hashlib
 import importlib.metadata
 import importlib.util
@@ -15,7 +16,6 @@ from foothill._install import layout
 from foothill._io.errors import BuildError
 
 OLDEST_TORCH = (2, 9)
-_MODULE = "_backend.so"
 _BYTES_PER_JOB = 1500 << 20
 
 
@@ -52,12 +52,27 @@ def _cache() -> Path:
 def folder() -> Path:
     torch = torch_root()
     release = (torch / "version.py").read_bytes()
-    return _cache() / f"backend-{_digest(release, torch, sys.version_info[:2], layout.ROOT)}"
+    return _cache() / f"backend-{_digest(release, sys.implementation.cache_tag)}"
 
 
+@functools.cache
 def _fingerprint() -> str:
-    sources = [path for top in ("src", "cmake") for path in Path(layout.ROOT, top).rglob("*.*")]
-    return _digest(*((path.name, (stat := path.stat()).st_size, stat.st_mtime_ns) for path in sorted(sources)))
+    """Of the backend's sources, and the headers that it shares with the core."""
+    root = Path(layout.ROOT)
+    sources = {*root.glob("src/backend/**/*.*"), *root.glob("src/**/*.h"), *root.glob("cmake/*")}
+    digest = hashlib.sha256()
+    for path in sorted(sources):
+        digest.update(f"{path.relative_to(root)}\0".encode() + path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def _module() -> Path:
+    return folder() / f"_backend-{_fingerprint()}.so"
+
+
+def work_folder() -> Path:
+    """CMake's, which unlike the module is bound to the paths that it was made with."""
+    return folder() / f"work-{_digest(folder(), layout.ROOT, torch_root())}"
 
 
 def _tool(name: str, attribute: str) -> str:
@@ -82,7 +97,8 @@ def check_tools() -> tuple[str, str]:
     return _tool("cmake", "CMAKE_BIN_DIR"), _tool("ninja", "BIN_DIR")
 
 
-def _compile(build: Path) -> None:
+def compile_in(build: Path, **options: str) -> Path:
+    """`options` are for CMake."""
     version = torch_version()
     cmake, ninja = check_tools()
     print(f"foothill: building the npu device for torch {version}, once; this takes a few minutes", file=sys.stderr)
@@ -91,6 +107,7 @@ def _compile(build: Path) -> None:
         "TORCH_ROOT": torch_root(),
         "PYTHON_INCLUDE": sysconfig.get_path("include"),
         "FOOTHILL_LIBRARY": Path(_core.__file__).with_name("libfoothill.so"),
+        **options,
     }
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     jobs = max(1, min(len(os.sched_getaffinity(0)), memory // _BYTES_PER_JOB))
@@ -99,28 +116,23 @@ def _compile(build: Path) -> None:
         [cmake, "-G", "Ninja", "-S", source, "-B", str(build), *(f"-D{k}={v}" for k, v in definitions.items())],
         [cmake, "--build", str(build), "--parallel", str(jobs)],
     ]
+    build.mkdir(parents=True, exist_ok=True)
     log = build / "build.log"
     with log.open("w") as output:
         for command in commands:
             if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output).returncode != 0:
                 (build / "CMakeCache.txt").unlink(missing_ok=True)  # or a new compiler would not be noticed
                 raise BuildError(f"the npu device does not build against torch {version}; see {log}")
-
-
-def _stamp(name: str) -> str | None:
-    """What a build of today's sources noted under that name, if one did."""
-    path, fingerprint = folder() / name, _fingerprint()
-    text = path.read_text() if os.path.exists(path) else ""
-    return text.removeprefix(fingerprint) if text.startswith(fingerprint) else None
+    return build / "_backend.so"
 
 
 def is_built() -> bool:
-    return _stamp("built") is not None and (folder() / _MODULE).exists()
+    return os.path.exists(_module())
 
 
 def last_failure() -> str | None:
-    reason = _stamp("failed")
-    return None if reason is None else f"{reason} (`foothill run` tries again)"
+    failed = _module().with_suffix(".failed")
+    return f"{failed.read_text()} (`foothill run` tries again)" if os.path.exists(failed) else None
 
 
 def obstacle() -> str | None:
@@ -137,8 +149,8 @@ def obstacle() -> str | None:
 
 def backend(retry: bool = False) -> Path:
     """The compiled module. A build that failed is tried again only on request, not at every import."""
-    build = folder()
-    module, built, failed = build / _MODULE, build / "built", build / "failed"
+    build, module = folder(), _module()
+    failed = module.with_suffix(".failed")
     if is_built():
         return module
     from filelock import FileLock
@@ -149,14 +161,13 @@ def backend(retry: bool = False) -> Path:
             if not retry and (failure := last_failure()):
                 raise BuildError(failure)
             if not is_built():
-                fingerprint = _fingerprint()
                 try:
-                    _compile(build)
+                    shutil.copy(compile_in(work_folder()), build / "new")
                 except BuildError as error:
-                    failed.write_text(f"{fingerprint}{error}")
+                    failed.write_text(str(error))
                     raise
                 failed.unlink(missing_ok=True)
-                built.write_text(fingerprint)
+                (build / "new").replace(module)
     except OSError as error:
         raise BuildError(f"cannot build the npu device in {build}: {error.strerror}; set FOOTHILL_CACHE_DIR") from None
     return module
@@ -164,6 +175,6 @@ def backend(retry: bool = False) -> Path:
 
 if __name__ == "__main__":
     try:
-        print(backend(retry=True).parent)
+        print(backend(retry=True))
     except BuildError as problem:
         sys.exit(f"foothill: {problem}")

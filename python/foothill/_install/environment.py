@@ -54,5 +54,6 @@ def machine_settings(device: str | None = None, calibration: str | None = None) 
     settings.devices = len(visible_devices())
     settings.streams_per_device = 8 if os.environ.get("STREAMS_PER_DEVICE") == "8" else 32
     settings.launch_blocking = os.environ.get("ASCEND_LAUNCH_BLOCKING") == "1"
+    settings.skips_values = skips_values()
     _configure_heap(settings.heap)
     return settings

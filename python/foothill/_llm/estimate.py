@@ -18,7 +18,6 @@ MAX_BATCH = 1 << 20
 MAX_LENGTH = 1 << 24
 
 PREFILL_TOKENS = 16_384  # in one step; an engine cuts a larger prefill up likewise
-_RUNTIME_BYTES = 3 << 30  # what the driver, CANN and HCCL keep for themselves
 _MOST_DEVICES_SUGGESTED = 1024
 
 
@@ -40,7 +39,7 @@ def _memory(placed: _core.Deployment, load: _Load) -> dict[str, int]:
         "weight_bytes": round(placed.weight_bytes()),
         "kv_cache_bytes": round(batch * placed.kv_bytes(load.input_len + load.output_len)),
         "activation_bytes": round(max(placed.activation_bytes(tokens), logits)),
-        "runtime_bytes": min(_RUNTIME_BYTES, placed.chip.memory_bytes // 10),
+        "runtime_bytes": round(placed.chip.reserved_bytes(placed.chip.memory_bytes)),
     }
 
 

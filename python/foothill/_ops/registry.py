@@ -1,4 +1,4 @@
-"""Defines an operator from a function's signature."""
+"""Defines an operator from its schema and a function."""
 
 import functools
 import inspect
@@ -10,18 +10,11 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from foothill import _core
 from foothill._device import backend
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Gradients = dict[str, Tensor | None]
-
-_TYPES: dict[object, str] = {
-    Tensor: "Tensor",
-    list[Tensor]: "Tensor[]",
-    Sequence[int]: "SymInt[]",
-    **{kind: kind.__name__ for kind in (int, float, bool, str)},
-}
-_TYPES |= {kind | None: f"{name}?" for kind, name in _TYPES.items()}  # type: ignore[operator]
 
 # The vendor's schemas take a dtype as an integer, so that theirs can be passed too.
 _NUMBERED = (
@@ -76,28 +69,8 @@ def trap(rule: str, op: str, holds: Callable[[], object] = lambda: True) -> None
         backend.note_rule(rule, f"npu::{op}")
 
 
-def _schema(function: Callable[..., Any], mutates: Sequence[str], more: str, retyped: dict[str, str]) -> str:
-    signature = inspect.signature(function)
-    parts = []
-    for name, parameter in signature.parameters.items():
-        if parameter.kind is parameter.KEYWORD_ONLY and "*" not in parts:
-            parts.append("*")
-        kind = (
-            f"Tensor({'ab'[mutates.index(name)]}!)"
-            if name in mutates
-            else retyped.get(name, _TYPES[parameter.annotation])
-        )
-        default = parameter.default
-        text = f'"{default}"' if isinstance(default, str) else list(default) if isinstance(default, tuple) else default
-        parts.append(f"{kind} {name}" + ("" if default is parameter.empty else f"={text}"))
-    if more:
-        parts += [more] if "*" in parts else ["*", more]
-    returned = signature.return_annotation
-    if returned is None or typing.get_origin(returned) is tuple:
-        results = f"({', '.join(_TYPES[kind] for kind in typing.get_args(returned))})"
-    else:
-        results = "Tensor(a!)" if mutates else _TYPES[returned]
-    return f"({', '.join(parts)}) -> {results}"
+def _differs(value: object, default: object) -> bool:
+    return value is not None if default is None else value != default
 
 
 class Namespace:
@@ -109,31 +82,33 @@ class Namespace:
         self.ops: Any = getattr(torch.ops, name)
         self.operators: dict[str, Any] = {}
 
-    def operator(
-        self,
-        mutates: Sequence[str] = (),
-        unbuilt_keywords: str = "",
-        name: str | None = None,
-        composite: bool = False,
-        retyped: dict[str, str] | None = None,
-    ) -> Callable[[Function], Function]:
-        """`unbuilt_keywords` continues the schema with arguments that may only have their defaults."""
+    def operator(self, schema: str, composite: bool = False) -> Callable[[Function], Function]:
+        """The function is given its parameters by name. An argument that it does not take may only have its default."""
+        full_name = schema.partition("(")[0]
+        base = full_name.partition(".")[0]
+        if _core.find_row(f"{self._name}::{base}") is None:
+            raise ImportError(f"the operator {self._name}::{base} has no row in src/ops/")
+        arguments = torch._C.parse_schema(schema).arguments
+        names = [argument.name for argument in arguments]
+        defaults = {argument.name: argument.default_value for argument in arguments if argument.has_default_value()}
 
         def define(function: Function) -> Function:
-            full_name = name or function.__name__
-            base = full_name.partition(".")[0]
-            known = set(inspect.signature(function).parameters)
+            taken = inspect.signature(function).parameters
+            if strangers := taken.keys() - names:
+                raise ImportError(f"the schema of {self._name}::{base} has no argument {min(strangers)}")
+            others = [name for name in names if name not in taken]
 
             @functools.wraps(function)
             def kernel(*args: Any, **kwargs: Any) -> Any:
+                given = defaults | dict(zip(names, args, strict=False)) | kwargs
                 try:
-                    unbuilt(**dict.fromkeys(kwargs.keys() - known, True))  # the dispatcher leaves defaults out
-                    return function(*args, **kwargs)
+                    unbuilt(**{name: _differs(given.pop(name), defaults[name]) for name in others})
+                    return function(**given)
                 except (RuntimeError, IndexError) as error:
                     error.args = (f"[{base}] {error}",)
                     raise
 
-            self._library.define(full_name + _schema(function, mutates, unbuilt_keywords, retyped or {}))
+            self._library.define(schema)
             for key in ("CompositeImplicitAutograd",) if composite else ("CPU", "Meta"):
                 self._library.impl(full_name, kernel, key)
             self.operators[base] = getattr(self.ops, base)
@@ -148,7 +123,8 @@ class Namespace:
 
         `call` has the arguments as attributes, and the results as `call.results`.
         """
-        names = list(inspect.signature(function).parameters)
+        arguments = getattr(self.ops, function.__name__).default._schema.arguments
+        names = [argument.name for argument in arguments]
 
         def register(backward: Function) -> Function:
             def save(
@@ -183,9 +159,7 @@ class Namespace:
             def save_positional(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
                 save(ctx, inputs, output)
 
-            has_keywords = any(
-                argument.kwarg_only for argument in getattr(self.ops, function.__name__).default._schema.arguments
-            )
+            has_keywords = any(argument.kwarg_only for argument in arguments)
             torch.library.register_autograd(
                 f"{self._name}::{function.__name__}",
                 run,

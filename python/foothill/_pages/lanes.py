@@ -4,9 +4,13 @@ import collections
 import functools
 from collections.abc import Iterable, Sequence
 
+from foothill import _core
 from foothill._io.reading import Json
 from foothill._pages.render import pack
-from foothill._report.record import HOST, Record, where
+from foothill._report.finding import Finding, Named
+from foothill._report.places import where
+from foothill._report.record import Record
+from foothill._report.saved import OpTotal, Range
 
 Span = tuple[int, int, int, int]  # start, end, label, line
 
@@ -28,18 +32,19 @@ def _lane(name: str, spans: Iterable[Span], outline: Sequence[Sequence[int]] = (
     }
 
 
-def _sort(op: Json) -> str:
-    if op["family"] in ("copy", "collective"):
-        return str(op["family"])
-    return "cube" if op["cube_flops"] else "vector"
+def _sort(op: OpTotal) -> str:
+    if op.family in ("copy", "collective"):
+        return op.family
+    return "cube" if op.total.cube_flops else "vector"
 
 
-def _range_lanes(ranges: Sequence[tuple[str, int, int]], labels: list[tuple[str, str]]) -> list[Json]:
+def _range_lanes(ranges: Sequence[Range], labels: list[tuple[str, str]]) -> list[Json]:
     """One for each depth of nesting."""
     numbers: dict[str, int] = {}
     rows: list[list[Span]] = [[] for _ in range(_DEEPEST_RANGE)]
     # Ranges come as they close, so of two that coincide the outer one is the later.
-    for name, start, end in reversed(sorted(ranges, key=lambda item: (-item[1], item[2]))):  # noqa: C413
+    for each in reversed(sorted(ranges, key=lambda item: (-item.start, item.end))):  # noqa: C413
+        name, start, end = each.name, each.start, each.end
         if numbers.setdefault(name, len(labels)) == len(labels):
             labels.append((name, "range"))
         if (row := next((row for row in rows if not row or row[-1][1] <= start), None)) is not None:
@@ -47,27 +52,32 @@ def _range_lanes(ranges: Sequence[tuple[str, int, int]], labels: list[tuple[str,
     return [_lane("" if depth else "ranges", row) for depth, row in enumerate(rows) if row]
 
 
-def _marks(findings: Sequence[tuple[str, Json]], record: Record, kernels: Sequence[Sequence[int]]) -> list[Json]:
+def is_marked(finding: Finding) -> bool:
+    """Whether the timeline shows it at its own launches, as opposed to all those of its line."""
+    return "launch" in finding.at.about
+
+
+def _marks(findings: Named, record: Record, kernels: Sequence[_core.Entry]) -> list[Json]:
+    names = {lane.stream.handle: record.stream_name(lane.stream) for lane in record.data.streams}
+
     def point(access: Json, otherwise: int | None) -> Json:
         if access["stream"] and access["launch"] < len(kernels):
-            _, device, index, _, _, _, start, end, _ = kernels[access["launch"]]
-            return {"lane": record.stream_name([device, index]), "start": start, "end": end}
+            kernel = kernels[access["launch"]]
+            return {"lane": names[kernel.stream], "start": kernel.start, "end": kernel.end}
         return {"lane": "host", "start": otherwise, "end": otherwise}
 
     marks = []
     for name, finding in findings:
-        found = round(finding["predicted_at_seconds"] * 1e12) if "first" in finding else None
-        points = [point(finding[side], found) for side in ("first", "second", "use") if side in finding]
-        if points[0]["start"] is not None:
-            marks.append({"name": name, "race": "first" in finding, "points": points})
+        points = [point(place.about, finding.time) for place in finding.culprits] if is_marked(finding) else []
+        if points and points[0]["start"] is not None:
+            marks.append({"name": name, "race": finding.severity == "error", "points": points})
     return marks
 
 
-def of_process(record: Record, findings: Sequence[tuple[str, Json]]) -> Json:
-    """`findings` are its races and warnings, with their names in the page."""
-    trace, ops = record.data["trace"], record.data["ops"]
+def of_process(record: Record, findings: Named) -> Json:
+    trace, ops = record.data.trace, record.data.ops
     kernels, stalls = (record.journal.kernels(), record.journal.stalls()) if record.journal else ([], [])
-    labels = [(op["name"], _sort(op)) for op in ops] + [(op["name"], "dispatch") for op in ops]
+    labels = [(op.name, _sort(op)) for op in ops] + [(op.name, "dispatch") for op in ops]
     labels.append(("waits for the device", "stall"))
     places: dict[tuple[str, str], int] = {}
 
@@ -76,25 +86,24 @@ def of_process(record: Record, findings: Sequence[tuple[str, Json]]) -> Json:
         place = record.line(site).place()
         return places.setdefault((where(place), place["source"]), len(places))
 
-    host = [(start, end, 2 * len(ops), line(site)) for site, start, end in stalls]
+    host = [(stall.host_start, stall.host_end, 2 * len(ops), line(stall.site)) for stall in stalls]
     streams = collections.defaultdict(list)
-    for op, device, index, site, issued, dispatched, start, end, _ in kernels:
-        if dispatched > issued:
-            host.append((issued, dispatched, len(ops) + op, line(site)))
-        streams[device, index].append((start, end, op, line(site)))
+    for kernel in kernels:
+        if kernel.host_end > kernel.host_start:
+            host.append((kernel.host_start, kernel.host_end, len(ops) + kernel.op, line(kernel.site)))
+        streams[kernel.stream].append((kernel.start, kernel.end, kernel.op, line(kernel.site)))
 
-    outlines = {tuple(stream): samples for stream, samples in trace["outlines"]}
-    lanes = [*_range_lanes(trace["ranges"], labels), _lane("host", sorted(host), outlines.get(HOST, ()))]
-    for device, index, *_ in record.data["streams"]:
-        name = record.stream_name([device, index])
-        lanes.append(_lane(name, streams[device, index], outlines.get((device, index), ())))
+    outlines = {None if outline.stream.is_host else outline.stream: outline.samples for outline in trace.outlines}
+    lanes = [*_range_lanes(trace.ranges, labels), _lane("host", sorted(host), outlines.get(None, ()))]
+    for stream in (lane.stream for lane in record.data.streams):
+        lanes.append(_lane(record.stream_name(stream), streams[stream.handle], outlines.get(stream, ())))
     memory = [
-        {"name": f"npu:{device} memory", "peak_time": occupancy["peak_time"], "levels": occupancy["curve"]}
-        for device, occupancy in enumerate(trace["occupancy"])
-        if occupancy["curve"]
+        {"name": f"npu:{device} memory", "peak_time": occupancy.peak_time, "levels": occupancy.curve}
+        for device, occupancy in enumerate(trace.occupancy)
+        if occupancy.curve
     ]
     return {
-        "end": record.data["progress"]["elapsed"],
+        "end": record.data.progress.elapsed,
         "labels": labels,
         "lines": list(places),
         "lanes": lanes,

@@ -14,7 +14,7 @@ from foothill._calibration.summary import rests_on
 from foothill._io import units
 from foothill._pages import charts
 from foothill._report import advice
-from foothill._report.record import where
+from foothill._report.places import where
 
 _HERE = Path(__file__).parent
 

@@ -6,7 +6,8 @@ import textwrap
 from collections.abc import Iterable
 
 from foothill._io.reading import Json
-from foothill._report.record import source_line, where
+from foothill._report.finding import Named
+from foothill._report.places import source_line, where
 
 _CONTEXT = 2
 _LONGEST_LINE = 300
@@ -33,17 +34,18 @@ def excerpt(place: Json) -> list[Json]:
     return [{"number": at, "text": text, "marked": at in marked} for at, text in zip(numbers, texts, strict=True)]
 
 
-def listings(report: Json) -> list[Json]:
+def listings(report: Json, named: Named) -> list[Json]:
     """Each file's costly lines in their order and context, with what is known of each; the costliest file first."""
     known: dict[str, dict[int, Json]] = collections.defaultdict(lambda: collections.defaultdict(dict))
     for line in report["lines"][:_MOST_LINES]:
         known[line["file"]][line["line"]]["cost"] = line
     for line in (report["live_at_peak"] or {"lines": []})["lines"][:_MOST_LINES]:
         known[line["file"]][line["line"]]["live"] = line
-    flagged = [("race", at, race[side]) for at, race in enumerate(report["races"], 1) for side in ("first", "second")]
-    flagged += [("advice", at, piece) for at, piece in enumerate(report["advice"], 1)]
-    for sort, number, place in flagged[:_MOST_LINES]:
-        known[place["file"]][place["line"]].setdefault("flags", {})[sort, number] = True
+    errors = [(name, finding) for name, finding in named if finding.severity == "error"]
+    flagged = [(name, "bad", place.about) for name, finding in errors for place in finding.culprits]
+    flagged += [(f"advice {at}", "good", piece) for at, piece in enumerate(report["advice"], 1)]
+    for name, tone, place in flagged[:_MOST_LINES]:
+        known[place["file"]][place["line"]].setdefault("flags", {})[name] = tone
 
     def listing(file: str, lines: dict[int, Json]) -> Json:
         numbers = sorted({*_around(file, lines), *lines})

@@ -6,7 +6,9 @@ import re
 from foothill import _core
 from foothill._io.reading import Json
 from foothill._io.units import counted, duration
-from foothill._report.record import Frame, Record, seconds, where
+from foothill._report.places import Frame, where
+from foothill._report.races import MISSING_RECORD_STREAM
+from foothill._report.record import Record, seconds
 
 # Weights are uploaded once, and pinning them would cost more than it saves.
 _LOADERS = ("_apply", "load_state_dict", "from_pretrained")
@@ -94,7 +96,7 @@ _WORDS = {
 def _lines(record: Record, journal: _core.Journal) -> list[int]:
     """Sites share a number if they have both the user's line and the library's in common."""
     numbers: dict[object, int] = {}
-    lines = [-1] * len(record.data["frames"])
+    lines = [-1] * len(record.data.frames)
     for site in sorted(journal.sites() - {0}):
         if not record.is_pytorchs_own(site) and not any(frame.function in _LOADERS for frame in record.stack(site)):
             own, inner = record.line(site), record.line(site, in_library=True)
@@ -115,44 +117,47 @@ def _span(record: Record, sites: list[int]) -> tuple[Frame, int]:
     return found
 
 
-def _piece(record: Record, raw: Json) -> Json:
-    problem, fix = _WORDS.get((raw["kind"], raw["detail"])) or _WORDS[raw["kind"], None]
-    site = raw["sites"][0]
+def _piece(record: Record, raw: _core.Advice) -> Json:
+    problem, fix = _WORDS.get((raw.kind, raw.detail)) or _WORDS[raw.kind, None]
+    words = {"detail": raw.detail, "launches": raw.launches}
+    site = raw.sites[0]
     frame, inner = record.line(site), record.line(site, in_library=True)
     last = frame.line
-    if raw["kind"] in ("host-bound", "unfused"):
-        frame, last = _span(record, raw["sites"])
-    others = dict.fromkeys(where(record.line(other).place()) for other in raw["sites"][1:])
-    total = record.data["progress"]["elapsed"]
-    gain = min(raw["gain"], total)
+    if raw.kind in ("host-bound", "unfused"):
+        frame, last = _span(record, raw.sites)
+    others = dict.fromkeys(where(record.line(other).place()) for other in raw.sites[1:])
+    total = record.data.progress.elapsed
+    gain = min(raw.gain, total)
     return {
-        "kind": raw["kind"],
+        "kind": raw.kind,
         **frame.place(),
         "last_line": last,
-        "library": inner.place() if inner != record.line(site) and raw["kind"] != "host-bound" else None,
-        "count": raw["count"],
-        "problem": problem.format(**raw, others=", ".join(others)),
-        "fix": fix.format(**raw),
+        "library": inner.place() if inner != record.line(site) and raw.kind != "host-bound" else None,
+        "count": raw.count,
+        "problem": problem.format(**words, others=", ".join(others)),
+        "fix": fix.format(**words),
         "predicted_gain_seconds": seconds(gain),
         "predicted_gain_share": gain / total,
-        "extrapolated": raw["extrapolated"],
+        "extrapolated": raw.extrapolated,
     }
 
 
 def advice(record: Record | None, costs: _core.CostModel, checked: bool) -> list[Json]:
     # With ASCEND_LAUNCH_BLOCKING every launch is a sync, and on purpose.
-    if record is None or record.journal is None or record.data["trace"]["launch_blocking"]:
+    if record is None or record.journal is None or record.data.trace.launch_blocking:
         return []
-    unpinned = {raw["site"] for raw in record.data["concerns"] if raw["rule"] == "unpinned-copy"}
-    safe = checked and not record.data["races"] and not record.data["unrecorded"]
-    names = [op["name"] for op in record.data["ops"]]
+    unpinned = {raw.place("at").site for raw in record.data.findings if raw.kind == "unpinned-copy"}
+    safe = checked and not any(
+        raw.effect == "race" or raw.kind == MISSING_RECORD_STREAM for raw in record.data.findings
+    )
+    names = [op.name for op in record.data.ops]
     lines = _lines(record, record.journal)
     known = (site for site, line in enumerate(lines) if line >= 0)
     summing = {site for site in known if _RUNNING_TOTAL.match(record.line(site, in_library=True).source)}
     found = record.journal.advise(costs, names, lines, unpinned, summing, safe)
     pieces: dict[object, Json] = {}
-    for raw in found:
-        piece = _piece(record, raw)
+    for each in found:
+        piece = _piece(record, each)
         # One call into a library may hold several loops; to its caller they are one piece of advice.
         case = None if piece["kind"] == "host-bound" else piece["fix"]
         pieces.setdefault((piece["kind"], location(piece), case), piece)

@@ -10,7 +10,7 @@ from pathlib import Path
 from foothill._io.reading import Json
 from foothill._io.units import counted, duration
 from foothill._processes.recording import Recording
-from foothill._report.record import where
+from foothill._report.places import where
 
 FORMAT = 1
 

@@ -16,9 +16,9 @@ FORMAT = 1
 def _skipped_reads(records: Sequence[Record]) -> list[Json]:
     found: dict[tuple[str, int], Json] = {}
     for record in records:
-        for site, count in record.data["skipped_reads"]:
-            frame = record.line(site)
-            found.setdefault((frame.file, frame.line), {**frame.place(), "count": 0})["count"] += count
+        for read in record.data.skipped_reads:
+            frame = record.line(read.site)
+            found.setdefault((frame.file, frame.line), {**frame.place(), "count": 0})["count"] += read.count
     return [found[line] for line in sorted(found)]
 
 
@@ -28,7 +28,7 @@ def document(records: Sequence[Record], findings: Findings, costs: _core.CostMod
         "format": FORMAT,
         "device": _chips.describe(costs.chip),
         **about,
-        **vars(findings),
+        **findings.to_json(),
         "advice": advice(slowest(records), costs, about["checked"]),
         **timing(records),
         "live_at_peak": live_at_peak(records),

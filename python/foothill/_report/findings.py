@@ -1,100 +1,97 @@
 """Everything that is wrong with a program, from the records of all its processes."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from foothill._io.reading import Json
-from foothill._report import races
-from foothill._report.record import Record, where
+from foothill._report import races, saved
+from foothill._report.finding import SECTIONS, Finding, Place
+from foothill._report.record import Record
 from foothill._report.suppression import Suppressions
 
-_EFFECTS = ("refused", "changed", "suspect", "slow", "unverified")  # gravest first
+# Findings that have any mark in common are one defect.
+_Marked = tuple[Finding, list[object]]
 
 
-def _portability(records: Sequence[Record]) -> list[Json]:
-    found: dict[object, Json] = {}
-    for record in records:
-        for raw in record.data["concerns"]:
-            if raw["effect"] in ("changed", "slow") and record.is_pytorchs_own(raw["site"]):
+def _place(record: Record, raw: saved.Place, op: str) -> Place:
+    frame = record.line(raw.site)
+    if raw.access is not None:
+        return races.access_at(record, raw.role, raw.access, raw.site, frame)
+    return Place(raw.role, frame.place(), raw.role, op if raw.role == "at" else "")
+
+
+def _by_rule(record: Record, raw: saved.Finding) -> Finding:
+    places = [_place(record, place, raw.op) for place in raw.places]
+    detail = ": ".join(filter(None, (raw.detail, raw.reason)))
+    at = next((place for place in places if place.role == "at"), places[0])
+    return Finding(raw.kind, raw.effect, places, at, raw.remedy, detail, more={"op": raw.op} if raw.op else {})
+
+
+def _read(process: int, record: Record) -> Iterator[_Marked]:
+    struck = races.struck(record)
+    for raw in record.data.findings:
+        if raw.effect == "race":
+            found = races.race(record, raw)
+            found.process = process
+            marks = races.marks(raw, found)
+        elif raw.kind == races.MISSING_RECORD_STREAM:
+            marks = [races.origin(record, raw.access("use"))]
+            # FSDP orders the reuse of its own buffers by events that come after the free.
+            if marks[0] in struck or record.is_pytorchs_own(raw.place("allocated").site):
                 continue
-            frame = record.line(raw["site"])
-            op, _, detail = raw["op"].partition(": ")  # a finder may add what it measured
-            concern = {
-                "kind": raw["rule"],
-                "effect": raw["effect"],
-                "op": op,
-                **frame.place(),
-                "reason": f"{detail}: {raw['reason']}" if detail else raw["reason"],
-                "remedy": raw["remedy"],
-                "count": raw["count"],
-                "ranks": [] if record.rank is None else [record.rank],
-            }
-            if (known := found.setdefault((raw["rule"], frame.file, frame.line), concern)) is not concern:
-                races.absorb(known, concern)
-    return sorted(found.values(), key=lambda item: (_EFFECTS.index(item["effect"]), item["file"], item["line"]))
+            found = races.missing_record_stream(record, raw)
+        else:
+            if raw.effect in ("changed", "slow") and record.is_pytorchs_own(raw.places[0].site):
+                continue
+            found = _by_rule(record, raw)
+            marks = [(raw.kind, found.at.key, "" if raw.reason else raw.detail)]
+        ranks = [] if record.rank is None else [record.rank]
+        yield dataclasses.replace(found, count=raw.count, ranks=ranks, process=process), marks
+
+
+def _merged(marked: Iterable[_Marked]) -> list[Finding]:
+    merged: list[Finding] = []
+    index: dict[object, Finding] = {}
+    for finding, marks in marked:
+        known = next((index[mark] for mark in marks if mark in index), None)
+        if known is None:
+            merged.append(known := finding)
+        else:
+            known.absorb(finding)
+            if known.is_race:
+                races.join_fixes(known, finding)
+        for mark in marks:
+            index.setdefault(mark, known)
+    gravity = list(SECTIONS)
+    return sorted(merged, key=lambda item: (gravity.index(item.effect), () if item.subject else item.at.key))
 
 
 @dataclasses.dataclass(frozen=True)
 class Findings:
-    races: list[Json]
-    warnings: list[Json]
-    portability: list[Json]
-    suppressed: list[Json]
+    shown: list[Finding]  # the gravest first
+    suppressed: list[Finding]
 
     @staticmethod
     def of(records: Sequence[Record], suppressions: Suppressions) -> "Findings":
-        def split(findings: list[Json]) -> tuple[list[Json], list[Json]]:
-            covered = [suppressions.covers(finding) for finding in findings]
-            pairs = list(zip(findings, covered, strict=True))
-            return [item for item, hidden in pairs if not hidden], [item for item, hidden in pairs if hidden]
-
+        shown: list[_Marked] = []
+        hidden: list[_Marked] = []
         # Before merging, so that suppressing one line never hides a race on another.
-        raced, hidden_races = split(races.each_race(records))
-        warnings, hidden_warnings = split(races.missing_record_streams(records))
-        portability, hidden_concerns = split(_portability(records))
-        hidden = races.merge_races(hidden_races) + hidden_warnings + hidden_concerns
-        return Findings(races.merge_races(raced), warnings, portability, hidden)
+        for process, record in enumerate(records):
+            for finding, marks in _read(process, record):
+                (hidden if suppressions.covers(finding) else shown).append((finding, marks))
+        return Findings(_merged(shown), _merged(hidden))
 
-    def failing(self, strict: bool) -> list[Json]:
-        return self.races + (self.warnings + self.portability if strict else [])
+    def with_severity(self, severity: str) -> list[Finding]:
+        return [finding for finding in self.shown if finding.severity == severity]
 
+    def failing(self, strict: bool) -> list[Finding]:
+        return self.shown if strict else self.with_severity("error")
 
-def _tensor(tensor: Json) -> str:
-    return f"{'pinned ' if tensor['memory'] == 'pinned' else ''}{tensor['dtype']}{tensor['shape']}"
+    def section(self, key: str) -> list[Finding]:
+        return [finding for finding in self.shown if finding.section == key]
 
-
-def _quote(label: str, place: Json, what: str = "") -> list[str]:
-    lines = [f"  {label:<9} {where(place)}  {what}".rstrip()]
-    return lines + ([f"  {'':<9}   {place['source']}"] if place["source"] else [])
-
-
-def _quote_access(access: Json) -> list[str]:
-    how = " in backward" if access["backward"] else " in a graph replay" if access["replayed"] else ""
-    op = "" if access["op"].startswith("host::") else f"{access['op']}{how} "
-    return _quote(access["access"], access, f"{op}on {access['stream_name']}")
-
-
-def explain(finding: Json) -> list[str]:
-    """A headline, then the lines involved and the fix, as plain text."""
-    tally = f", {finding['count']:,} times" if finding["count"] > 1 else ""
-    if finding["ranks"]:
-        tally += f", on rank {', '.join(map(str, finding['ranks']))}"
-    if "effect" in finding:
-        headline = f"portability ({finding['effect']}): {finding['kind']}{tally}"
-        return [
-            headline,
-            *_quote("at", finding, finding["op"]),
-            f"  {'why':<9} {finding['reason']}",
-            f"  {'fix':<9} {finding['remedy']}",
-        ]
-
-    tensor = finding["tensor"]
-    subject = f"{finding['kind']} on {_tensor(tensor)} from {where(tensor['allocated'])}{tally}"
-    if "use" in finding:
-        lines = [f"warning: {subject}", *_quote_access(finding["use"]), *_quote("freed", finding["freed"])]
-    else:
-        lines = [f"race: {subject}", *_quote_access(finding["first"])]
-        if "reuse" in finding:
-            lines += _quote("reused", finding["reuse"], "gets the freed block")
-        lines += _quote_access(finding["second"])
-    return [*lines, f"  {'fix':<9} {finding['fix']}"]
+    def to_json(self) -> Json:
+        lists = {key: self.section(key) for key in ("races", "errors", "warnings", "portability")}
+        return {
+            key: [each.to_json() for each in found] for key, found in (lists | {"suppressed": self.suppressed}).items()
+        }

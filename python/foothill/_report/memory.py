@@ -8,21 +8,21 @@ from foothill._report.record import Record, seconds
 
 def live_at_peak(records: Sequence[Record]) -> Json | None:
     """On the fullest device, by the line that allocated it."""
-    devices = [(record, index) for record in records for index in range(len(record.data["memory"]))]
-    record, device = max(devices, key=lambda pair: pair[0].data["memory"][pair[1]][0], default=(None, 0))
+    devices = [(record, index) for record in records for index in range(len(record.data.memory))]
+    record, device = max(devices, key=lambda pair: pair[0].data.memory[pair[1]].allocated_bytes, default=(None, 0))
     if record is None:
         return None
-    occupancy = record.data["trace"]["occupancy"][device]
+    occupancy = record.data.trace.occupancy[device]
     lines: dict[tuple[str, int], Json] = {}
-    for site, size, blocks in occupancy["at_peak"]:
-        frame = record.line(site)
+    for live in occupancy.at_peak:
+        frame = record.line(live.site)
         line = lines.setdefault((frame.file, frame.line), {**frame.place(), "bytes": 0, "tensors": 0})
-        line["bytes"] += size
-        line["tensors"] += blocks
+        line["bytes"] += live.bytes
+        line["tensors"] += live.blocks
     return {
         "process": records.index(record),
         "rank": record.rank,
         "device": device,
-        "predicted_at_seconds": seconds(occupancy["peak_time"]),
+        "predicted_at_seconds": seconds(occupancy.peak_time),
         "lines": sorted(lines.values(), key=lambda line: (-line["bytes"], line["file"], line["line"])),
     }

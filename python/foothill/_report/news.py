@@ -1,28 +1,26 @@
 """The findings of a process that is still at work, a stretch at a time."""
 
 import copy
-import json
+import dataclasses
 
 from foothill import _core
-from foothill._report.record import FINDING_TABLES, Record, finding_key
+from foothill._report.record import Record
 
 
 class Tally:
     """Remembers how often each finding of one process has been seen."""
 
     def __init__(self) -> None:
-        self._counts: dict[object, int] = {}
+        self._counts: dict[int, int] = {}
 
     def new_in(self, record: Record) -> Record:
         """The record, with only the findings since the last call."""
         fresh = copy.copy(record)
-        fresh.data = record.data | {table: [] for table in FINDING_TABLES}
-        for table in FINDING_TABLES:
-            for index, raw in enumerate(record.data[table]):
-                key = finding_key(table, index, raw)
-                if (more := raw["count"] - self._counts.get(key, 0)) > 0:
-                    self._counts[key] = raw["count"]
-                    fresh.data[table].append(raw | {"count": more})
+        fresh.data = dataclasses.replace(record.data, findings=[])
+        for index, raw in enumerate(record.data.findings):
+            if (more := raw.count - self._counts.get(index, 0)) > 0:
+                self._counts[index] = raw.count
+                fresh.data.findings.append(dataclasses.replace(raw, count=more))
         return fresh
 
 
@@ -39,4 +37,4 @@ class News:
         if (total := self._machine.finding_count()) == self._total:
             return []
         self._total = total
-        return [self._tally.new_in(Record(json.loads(self._machine.record())))]
+        return [self._tally.new_in(Record.parse(self._machine.record()))]

@@ -5,7 +5,6 @@ import json
 import os
 import shlex
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -111,18 +110,3 @@ class Family:
             else:
                 remarks.append(f"{name} still runs; it has not loaded the device, and will not be checked if it does")
         return gaps, remarks
-
-
-def about_this_process(started: int) -> str:
-    """The first line of its log."""
-    rank = os.environ.get("RANK", "")
-    about = {
-        "event": "started",
-        "at": started,
-        "pid": os.getpid(),
-        "born": psutil.Process().create_time(),
-        "ancestors": [each.pid for each in psutil.Process().parents()],
-        "command": sys.orig_argv,
-        "rank": int(rank) if rank.isdecimal() else None,
-    }
-    return json.dumps(about)

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from foothill._io.reading import Json
 from foothill._io.terminal import inert
-from foothill._report.findings import Findings, explain
+from foothill._report.finding import Finding
+from foothill._report.findings import Findings
 
 FORMAT = 1
 
@@ -28,18 +29,18 @@ def _message(text: str) -> Json:
     return {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", text).replace("{", "{{").replace("}", "}}")}
 
 
-def _result(finding: Json, suppressed: bool) -> Json:
-    is_race = "first" in finding
+def _result(finding: Finding, suppressed: bool) -> Json:
     result = {
-        "ruleId": finding["kind"],
-        "level": "error" if is_race or finding.get("effect") == "refused" else "warning",
-        "message": _message("\n".join(map(inert, explain(finding)))),
-        "locations": [_location(finding["second"] if is_race else finding)],
-        "occurrenceCount": finding["count"],
+        "ruleId": finding.kind,
+        "level": finding.severity,
+        "message": _message("\n".join(map(inert, finding.explain()))),
+        "locations": [_location(finding.at.about)],
+        "occurrenceCount": finding.count,
     }
-    if is_race:
+    if others := [place for place in finding.places if place is not finding.at]:
         result["relatedLocations"] = [
-            {"id": 0, "message": {"text": "the earlier access"}, **_location(finding["first"])}
+            {"id": at, "message": _message(inert(f"{place.label} {place.what}".strip())), **_location(place.about)}
+            for at, place in enumerate(others)
         ]
     if suppressed:
         result["suppressions"] = [{"kind": "external"}]
@@ -48,7 +49,7 @@ def _result(finding: Json, suppressed: bool) -> Json:
 
 def sarif(findings: Findings, gaps: Sequence[str]) -> str:
     """`gaps` say why findings may be missing."""
-    results = [_result(finding, False) for finding in findings.failing(strict=True)]
+    results = [_result(finding, False) for finding in findings.shown]
     results += [_result(finding, True) for finding in findings.suppressed]
     driver = {
         "name": "foothill",

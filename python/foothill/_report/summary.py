@@ -11,11 +11,11 @@ from foothill._io import terminal
 from foothill._io.reading import Json
 from foothill._io.units import counted, duration, size
 from foothill._report import advice, compiled, tiles
-from foothill._report.findings import explain
-from foothill._report.record import where
+from foothill._report.findings import Findings
+from foothill._report.places import where
 
 # Lines that each part may take.
-_RACE_LINES = 16
+_ERROR_LINES = 16
 _WARNINGS = 3
 _RANGES = 3
 _COSTLIEST = 3
@@ -23,11 +23,14 @@ _ADVICE = 2
 _SKIPPED_READS = 3
 
 
-def verdict(report: Json) -> str:
+def verdict(report: Json, findings: Findings) -> str:
+    races = len(findings.section("races"))
+    others = len(findings.with_severity("error")) - races
+    found = " and ".join(counted(count, what) for count, what in ((races, "race"), (others, "error")) if count)
     if not report["checked"]:
-        return "races not checked"
-    if report["races"]:
-        return counted(len(report["races"]), "race") + ("" if report["complete"] else " in the part that was checked")
+        return ", ".join(filter(None, (found, "races not checked")))
+    if found:
+        return found + ("" if report["complete"] else " in the part that was checked")
     if not report["complete"]:
         return "no verdict, as a part was not checked"
     if not report["launches"]:
@@ -35,8 +38,8 @@ def verdict(report: Json) -> str:
     return "no races up to its failure" if report["exit_status"] else "no races"
 
 
-def is_clean(report: Json) -> bool:
-    return verdict(report) == "no races"
+def is_clean(report: Json, findings: Findings) -> bool:
+    return verdict(report, findings) == "no races"
 
 
 def notes(report: Json) -> list[str]:
@@ -63,18 +66,19 @@ def balance(stretch: Json) -> str:
     return f"{stretch['bound']}-bound (device busy {busy}, host dispatch {dispatch})"
 
 
-def _findings(report: Json) -> list[Text]:
+def _findings(findings: Findings) -> list[Text]:
     lines: list[Text] = []
-    for shown, race in enumerate(report["races"]):
-        headline, *rest = explain(race)
-        if lines and len(lines) + len(rest) >= _RACE_LINES:
-            lines.append(Text(f"and {counted(len(report['races']) - shown, 'more race')}; --json and --html list all"))
+    errors, warnings = findings.with_severity("error"), findings.with_severity("warning")
+    for shown, error in enumerate(errors):
+        headline, *rest = error.explain()
+        if lines and len(lines) + len(rest) >= _ERROR_LINES:
+            what = "more race" if errors[-1].is_race else "more error"
+            lines.append(Text(f"and {counted(len(errors) - shown, what)}; --json and --html list all"))
             break
         lines += [Text(headline, "bold red"), *map(Text, rest[:-1]), Text(rest[-1], "green")]
-    warnings = report["warnings"] + report["portability"]
     for item in warnings[:_WARNINGS]:
-        advice = f"{item['reason']}; {item['remedy']}" if "remedy" in item else item["fix"]
-        lines.append(Text.assemble((f"warning: {item['kind']}", "yellow"), f" at {where(item)}: {advice}"))
+        words = "; ".join(filter(None, (item.detail, item.fix)))
+        lines.append(Text.assemble((f"warning: {item.kind}", "yellow"), f" at {where(item.at.about)}: {words}"))
     if len(warnings) > _WARNINGS:
         lines.append(Text(f"and {counted(len(warnings) - _WARNINGS, 'more warning')}; --json and --html list all"))
     return lines
@@ -119,10 +123,11 @@ def _advice(report: Json) -> list[Text]:
     return lines
 
 
-def _lines(report: Json, traced: bool) -> list[Text]:
+def _lines(report: Json, findings: Findings, traced: bool) -> list[Text]:
     processes = f" in {len(report['processes'])} processes" if len(report["processes"]) > 1 else ""
     extent = f", {counted(report['launches'], 'launch', 'launches')}{processes} on {report['device']['name']}"
-    style = "bold red" if report["races"] or not report["complete"] else "bold green" if is_clean(report) else "bold"
+    is_bad = findings.with_severity("error") or not report["complete"]
+    style = "bold red" if is_bad else "bold green" if is_clean(report, findings) else "bold"
     rows = _figures(report) if report["launches"] else []
     kernels = report["tile_kernels"][:_COSTLIEST]
     rows += [("" if rank else "tile kernels", tiles.describe(kernel)) for rank, kernel in enumerate(kernels)]
@@ -132,18 +137,18 @@ def _lines(report: Json, traced: bool) -> list[Text]:
         extra.append(f"the trace was cut short after {report['trace']['launches']:,} launches")
     return [
         Text(),
-        Text.assemble("foothill: ", (verdict(report), style), extent),
-        *_findings(report),
+        Text.assemble("foothill: ", (verdict(report, findings), style), extent),
+        *_findings(findings),
         *(Text.assemble((f"{label:<16}", "bold"), figure) for label, figure in rows),
         *_advice(report),
         *(Text(note, "yellow") for note in extra),
     ]
 
 
-def print_summary(report: Json, traced: bool) -> None:
+def print_summary(report: Json, findings: Findings, traced: bool) -> None:
     console = Console(stderr=True, soft_wrap=True, highlight=False)
     with console.capture() as styled:
-        for line in _lines(report, traced):
+        for line in _lines(report, findings, traced):
             line.plain = terminal.inert(line.plain)
             console.print(line)
     terminal.write(styled.get(), sys.stderr)

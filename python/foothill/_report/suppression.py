@@ -11,8 +11,7 @@ import pydantic
 
 from foothill import _core
 from foothill._io import reading
-from foothill._io.reading import Json
-from foothill._report import races
+from foothill._report.finding import Finding, Place
 
 _ANY_RACE = "race"
 
@@ -25,7 +24,7 @@ class _Entry(pydantic.BaseModel, extra="forbid"):
 
     @pydantic.model_validator(mode="after")
     def _makes_sense(self) -> "_Entry":
-        kinds = [_ANY_RACE, *races.KINDS, *_core.rule_ids()]
+        kinds = [_ANY_RACE, *(rule.id for rule in _core.rules())]
         if self.kind != "*" and self.kind not in kinds:
             nearest = difflib.get_close_matches(self.kind, kinds, n=1, cutoff=0)[0]
             raise ValueError(f"no finding has the kind {self.kind!r}; the nearest is {nearest!r}")
@@ -53,19 +52,20 @@ class Suppressions:
                 return Suppressions(folder, tuple(reading.validate(_Table, table, f"{path}: tool.foothill").suppress))
         return Suppressions()
 
-    def covers(self, finding: Json) -> bool:
-        is_race = "first" in finding
-        places = [finding["first"], finding["second"]] if is_race else [finding]
-        kinds = ("*", finding["kind"], _ANY_RACE if is_race else None)
-        return any(entry.kind in kinds and any(self._at(entry, place) for place in places) for entry in self.entries)
+    def covers(self, finding: Finding) -> bool:
+        kinds = ("*", finding.kind, _ANY_RACE if finding.is_race else None)
+        return any(
+            entry.kind in kinds and self._at(entry, place) for entry in self.entries for place in finding.culprits
+        )
 
-    def _at(self, entry: _Entry, place: Json) -> bool:
+    def _at(self, entry: _Entry, place: Place) -> bool:
         if entry.file is None:
             return True
+        file, line = place.key
         pattern = os.path.normpath(entry.file.replace("\\", "/"))
-        real = os.path.realpath(place["file"])
+        real = os.path.realpath(file)
         matches = any(
-            file == pattern or fnmatch.fnmatchcase(file, pattern) or file.startswith(pattern + os.sep)
-            for file in (os.path.relpath(real, self.root), real)
+            path == pattern or fnmatch.fnmatchcase(path, pattern) or path.startswith(pattern + os.sep)
+            for path in (os.path.relpath(real, self.root), real)
         )
-        return matches and entry.line in (None, place["line"])
+        return matches and entry.line in (None, line)

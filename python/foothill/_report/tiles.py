@@ -5,7 +5,7 @@ from pathlib import Path
 
 from foothill._io.reading import Json
 from foothill._io.units import counted, duration
-from foothill._report.record import where
+from foothill._report.places import where
 
 
 def read_schedules(folder: Path) -> list[Json]:

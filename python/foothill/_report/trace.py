@@ -1,64 +1,51 @@
-"""The predicted timeline in Chrome's trace format, which Perfetto opens."""
+"""The predicted timeline, as a Chrome trace."""
 
 import functools
-import json
 from collections.abc import Iterator, Sequence
 
+from foothill._io import chrome_trace
 from foothill._io.reading import Json
-from foothill._report.record import Record, where
+from foothill._report.places import where
+from foothill._report.record import Record
 
 FORMAT = 1
 
 _HOST, _RANGES = 1, 2  # threads; the streams follow
 
 
-def _span(name: str, category: str, thread: int, start: int, end: int, **details: object) -> Json:
-    times = {"ts": start / 1e6, "dur": (end - start) / 1e6}
-    return {"ph": "X", "name": name, "cat": category, "tid": thread, **times, "args": details}
+def _events(process: int, record: Record, chip: str) -> Iterator[Json]:
+    def span(name: str, category: str, thread: int, start: int, end: int, **details: object) -> Json:
+        return chrome_trace.span(process, thread, name, category, start / 1e6, (end - start) / 1e6, details)
 
-
-def _name(kind: str, thread: int, name: str) -> Json:
-    return {"ph": "M", "name": f"{kind}_name", "tid": thread, "args": {"name": name}}
-
-
-def _events(record: Record, title: str) -> Iterator[Json]:
     line = functools.cache(lambda site: where(record.line(site).place()))
     kernels, stalls = (record.journal.kernels(), record.journal.stalls()) if record.journal else ([], [])
-    threads = {(device, index): 3 + at for at, (device, index, *_) in enumerate(record.data["streams"])}
-    yield _name("process", _HOST, title)
-    yield _name("thread", _HOST, "host")
-    yield _name("thread", _RANGES, "host ranges")
-    for stream, thread in threads.items():
-        yield _name("thread", thread, record.stream_name(list(stream)))
+    threads = {lane.stream.handle: 3 + at for at, lane in enumerate(record.data.streams)}
+    yield chrome_trace.process_name(
+        process, f"{chip}, predicted" + ("" if record.rank is None else f", rank {record.rank}")
+    )
+    yield chrome_trace.thread_name(process, _HOST, "host")
+    yield chrome_trace.thread_name(process, _RANGES, "host ranges")
+    for lane in record.data.streams:
+        yield chrome_trace.thread_name(process, threads[lane.stream.handle], record.stream_name(lane.stream))
 
     in_use: dict[int, int] = {}
-    for op, device, index, site, issued, dispatched, start, end, allocated in kernels:
-        name = record.data["ops"][op]["name"]
-        if dispatched > issued:
-            yield _span(f"dispatch {name}", "dispatch", _HOST, issued, dispatched, line=line(site))
-        yield _span(name, "kernel", threads[device, index], start, end, line=line(site))
-        if in_use.get(device) != allocated:
-            in_use[device] = allocated
-            yield {
-                "ph": "C",
-                "name": f"npu:{device} memory",
-                "tid": _HOST,
-                "ts": issued / 1e6,
-                "args": {"bytes": allocated},
-            }
-    for site, start, end in stalls:
-        yield _span("wait for the device", "stall", _HOST, start, end, line=line(site))
-    for name, start, end in record.data["trace"]["ranges"]:
-        yield _span(name, "range", _RANGES, start, end)
-    if record.data["trace_cut_short"] and kernels:
-        yield {"ph": "i", "s": "p", "name": "trace cut short here", "tid": _HOST, "ts": kernels[-1][5] / 1e6}
+    for kernel in kernels:
+        name, at = record.data.ops[kernel.op].name, line(kernel.site)
+        if kernel.host_end > kernel.host_start:
+            yield span(f"dispatch {name}", "dispatch", _HOST, kernel.host_start, kernel.host_end, line=at)
+        yield span(name, "kernel", threads[kernel.stream], kernel.start, kernel.end, line=at)
+        if in_use.get(kernel.device) != kernel.allocated_bytes:
+            in_use[kernel.device] = kernel.allocated_bytes
+            level = {"bytes": kernel.allocated_bytes}
+            yield chrome_trace.counter(process, _HOST, f"npu:{kernel.device} memory", kernel.host_start / 1e6, level)
+    for stall in stalls:
+        yield span("wait for the device", "stall", _HOST, stall.host_start, stall.host_end, line=line(stall.site))
+    for each in record.data.trace.ranges:
+        yield span(each.name, "range", _RANGES, each.start, each.end)
+    if record.data.trace_cut_short and kernels:
+        yield chrome_trace.instant(process, _HOST, "trace cut short here", kernels[-1].host_end / 1e6)
 
 
-def chrome_trace(records: Sequence[Record], chip: str) -> str:
-    events = []
-    for process, record in enumerate(records, 1):
-        title = f"{chip}, predicted" + ("" if record.rank is None else f", rank {record.rank}")
-        events += [json.dumps({**event, "pid": process}) for event in _events(record, title)]
-    truncated = any(record.data["trace_cut_short"] for record in records)
-    header = json.dumps({"format": FORMAT, "otherData": {"times": "predicted", "truncated": truncated}})
-    return header[:-1] + ', "traceEvents": [\n' + ",\n".join(events) + "\n]}\n"
+def trace(records: Sequence[Record], chip: str) -> str:
+    events = (event for process, record in enumerate(records, 1) for event in _events(process, record, chip))
+    return chrome_trace.text_of(events, FORMAT, truncated=any(record.data.trace_cut_short for record in records))

@@ -29,7 +29,7 @@ from foothill._report.record import Record
 from foothill._report.sarif import sarif
 from foothill._report.summary import print_summary
 from foothill._report.suppression import Suppressions
-from foothill._report.trace import chrome_trace
+from foothill._report.trace import trace as trace_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,8 +106,8 @@ def _execute(job: Job, spawn: _Spawn) -> _Outcome:
     report = document(records, findings, costs, about)
     writers = {
         "--json": lambda: json.dumps(report, indent=2) + "\n",
-        "--html": lambda: _page({**report, "records": records, "schedules": schedules}),
-        "--trace": lambda: chrome_trace(records, report["device"]["name"]),
+        "--html": lambda: _page({**report, "findings": findings, "records": records, "schedules": schedules}),
+        "--trace": lambda: trace_of(records, report["device"]["name"]),
         "--sarif": lambda: sarif(findings, gaps),
     }
     return _Outcome(report, findings, destinations.write(writers))
@@ -124,7 +124,7 @@ def run_command(job: Job) -> int:
     # Where a document goes to standard output, the program's own output must not mix with it.
     stdout = sys.stderr if STANDARD_OUTPUT in job.outputs.values() else None
     outcome = _execute(job, lambda command, environment, tag: child.run(command, environment, tag, stdout))
-    print_summary(outcome.report, traced=job.outputs.get("--trace") is not None)
+    print_summary(outcome.report, outcome.findings, traced=job.outputs.get("--trace") is not None)
     for problem in outcome.problems:
         terminal.tell(problem)
     is_whole = outcome.report["complete"] and not outcome.problems

@@ -1,4 +1,4 @@
-"""Fails the test that races, or of which a part goes unchecked."""
+"""Fails the test that has a race or another error, or of which a part goes unchecked."""
 
 import collections
 import os
@@ -15,11 +15,12 @@ from foothill._io.errors import BAD_INPUT, BuildError, InputError
 from foothill._io.outputs import Destinations
 from foothill._io.terminal import inert
 from foothill._processes import lineage
-from foothill._report.findings import Findings, explain
+from foothill._report.findings import Findings
 from foothill._report.news import News, Tally
 from foothill._report.processes import Family, name_of
 from foothill._report.record import Record
 from foothill._report.sarif import sarif
+from foothill._report.saved import SAVED
 from foothill._report.suppression import Suppressions
 
 
@@ -69,12 +70,12 @@ class Checker:
             if size != self._sizes.get(log) and (record := Record.read(log)):
                 self._sizes[log] = size
                 records.append(self._children[log].new_in(record))
-                if record.data["has_lapsed"]:
+                if record.data.has_lapsed:
                     gaps += record.gaps(name_of(record.life.pid, record.life.command, record.rank))
-        records = [record for record in records if record.has_findings]
+        records = [record for record in records if record.data.findings]
         self._all += records
         findings = Findings.of(records, self._suppressions).failing(self._strict)
-        lines = [line for finding in findings for line in explain(finding)]
+        lines = [line for finding in findings for line in finding.explain()]
         return list(map(inert, lines + self._new_gaps(gaps + self._family.failures())))
 
     @pytest.hookimpl(tryfirst=True)
@@ -103,7 +104,12 @@ class Checker:
         self._remarks += map(inert, remarks)
         # A worker of pytest-xdist hands its records to the controller, which writes the one file.
         if (handover := getattr(session.config, "workeroutput", None)) is not None:
-            handover["foothill"] = [record.data for record in self._all], self._outside, self._gaps, self._remarks
+            handover["foothill"] = (
+                [SAVED.dump_python(record.data, mode="json") for record in self._all],
+                self._outside,
+                self._gaps,
+                self._remarks,
+            )
         else:
             findings = Findings.of(self._all, self._suppressions)
             self._outside += self._destinations.write({"--foothill-sarif": lambda: sarif(findings, self._gaps)})
@@ -114,15 +120,15 @@ class Checker:
     def pytest_testnodedown(self, node: Any) -> None:
         lost = ["a worker of pytest-xdist died, and its findings with it"]
         records, outside, gaps, remarks = getattr(node, "workeroutput", {}).get("foothill", ([], lost, lost, []))
-        self._all += map(Record, records)
+        self._all += (Record(SAVED.validate_python(raw)) for raw in records)
         self._outside += outside
         self._gaps += gaps
         self._remarks += remarks
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         findings = Findings.of(self._all, self._suppressions)
-        warnings = [] if self._strict else findings.warnings + findings.portability
-        lines = [inert(line) for finding in warnings for line in explain(finding)] + self._remarks
+        warnings = [] if self._strict else findings.with_severity("warning")
+        lines = [inert(line) for finding in warnings for line in finding.explain()] + self._remarks
         for title, shown in (("foothill warnings", lines), ("foothill findings outside any test", self._outside)):
             if shown:
                 terminalreporter.section(title)

@@ -18,7 +18,6 @@ from foothill._serving.settings import Settings, make_settings
 from foothill._serving.workload import Requests
 
 _GIB = 1 << 30
-_USABLE_MEMORY = 0.95
 _MOST_BLOCKS = 1 << 24
 _LONGEST_WINDOW_BLOCKS = 4096
 _UNLIMITED = _serving_core.UNLIMITED
@@ -153,7 +152,7 @@ class Simulator:
         deployment, _ = self.priced(settings)
         activations = deployment.activation_bytes(step_tokens)
         taken = deployment.weight_bytes() + activations
-        usable = _USABLE_MEMORY * self._memory_bytes()
+        usable = self._memory_bytes() - self.costs.chip.reserved_bytes(self._memory_bytes())
         allowed = usable if settings.kv_cache_gib else usable * (settings.memory_fraction or 1)
         wanted = (settings.kv_cache_gib or 0) * _GIB
         if taken + wanted >= allowed:

@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from foothill import _tile_core
-from foothill._tile.errors import FeError, Place, from_core, here, mistake, warn
+from foothill._install.owners import here
+from foothill._tile.errors import FeError, Place, from_core, mistake, warn
 from foothill._tile.paths import Paths
 from foothill._tile.scalars import Atom, Scalar, is_symbolic, of_atom, scalar
 
@@ -21,6 +22,7 @@ MOST_INSTRUCTIONS = 1_000_000
 
 Size = Scalar | int
 Described = tuple[int, str, list[int], bool]  # a register, its type, its static shape, and whether it is in NZ format
+Options = dict[str, int | Sequence[int]]  # as in src/tile/ir/options.h
 Result = TypeVar("Result")
 
 
@@ -32,9 +34,22 @@ class Author(enum.IntEnum):
     MATMUL_EPILOGUE = 2
 
 
+class CubeTile(NamedTuple):
+    """The blocks that a matmul moves into L0 and L1."""
+
+    m0: int = 0
+    m1: int = 0
+    k0: int = 0
+    k1_left: int = 0
+    k1_right: int = 0
+    n0: int = 0
+    n1: int = 0
+    splits_k: bool = False
+
+
 class Setting(NamedTuple):
     vector: tuple[int, ...] = ()
-    cube: tuple[int, ...] = ()  # mL0 mL1, kL0 kL1(left) kL1(right), nL0 nL1, split
+    cube: CubeTile | None = None
     vector_place: Place = ("", 0)
     cube_place: Place = ("", 0)
     label: str = ""
@@ -187,7 +202,8 @@ class Builder:
             for merges in (setting.vector_merges, setting.cube_merges)
         )
         lines = self.line(setting.vector_place), self.line(setting.cube_place)
-        return self.program.setting(setting.vector, setting.cube, *lines, setting.label, vector, cube)
+        blocks = _tile_core.CubeTile(**setting.cube._asdict()) if setting.cube else None
+        return self.program.setting(setting.vector, blocks, *lines, setting.label, vector, cube)
 
     # Scalars.
 
@@ -252,7 +268,7 @@ class Builder:
         key = (self.register_of(source), axis)
         if key not in self.scope.loads:
             atom = self.variable(f"{source.title or 'tensor'}.{name}[{axis}]")
-            self.emit("extent", [source], options=[axis], variable=atom)
+            self.emit("extent", [source], options={"axis": axis}, variable=atom)
             self.scope.loads[key] = of_atom(atom)
         return self.scope.loads[key]
 
@@ -323,7 +339,7 @@ class Builder:
         op: str,
         inputs: Sequence[Value] = (),
         scalars: Sequence[Size] = (),
-        options: Sequence[int] = (),
+        options: Options | None = None,
         *,
         item: str = "DT_FP32",
         shape: Sequence[Size] = (),
@@ -353,7 +369,7 @@ class Builder:
                 op,
                 registers,
                 [self._lower(each) for each in scalars],
-                options,
+                options or {},
                 number,
                 variable.variable if variable else -1,
                 blocks,
@@ -363,15 +379,15 @@ class Builder:
                 [DYNAMIC if is_symbolic(size) else int(size) for size in shape],
                 title,
             )
-        except (RuntimeError, ValueError) as failure:
-            raise from_core(failure, FeError) or failure from None
+        except (_tile_core.Mistake, ValueError) as failure:
+            raise from_core(failure, FeError) from None
         results = [object.__new__(self._value_type) for _ in described]
         for result, each in zip(results, described, strict=True):
             result.take(self, each)
         return results
 
     def store(
-        self, op: str, inputs: Sequence[Value], scalars: Sequence[Size] = (), options: Sequence[int] = ()
+        self, op: str, inputs: Sequence[Value], scalars: Sequence[Size] = (), options: Options | None = None
     ) -> None:
         """An operator that changes its first input."""
         self.emit(op, inputs, scalars, options)
@@ -391,7 +407,7 @@ class Builder:
             self.emit("clone", [value], into=target)
         else:
             if any(loop.repeats and target.made_at <= loop.entered_at < target.read_at for loop in self.scope.loops):
-                warn(not_carried(target.title, target, value))
+                warn("tile-lost-value", not_carried(target.title, target, value))
             (made,) = self.emit("clone", [value], title=target.title)
             target.take(self, (made.register, made.item, made.static, made.nz))
         target.sizes, target.unused = None, False

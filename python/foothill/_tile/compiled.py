@@ -12,14 +12,14 @@ import time
 from pathlib import Path
 from typing import Any
 
-from foothill import _core, _tile_core
-from foothill._install import environment
+from foothill import _tile_core
+from foothill._device import machine
 from foothill._io import writing
 from foothill._io.errors import InputError
 from foothill._io.units import counted, duration
 from foothill._processes.recording import Recording
 from foothill._tile.builder import Builder
-from foothill._tile.errors import PassError, from_core, warn
+from foothill._tile.errors import PassError, from_core, remark, warn
 
 FORMAT = 1
 _MOST_REPORTED_TASKS = 20_000
@@ -62,7 +62,7 @@ def _bubbles(name: str, summary: dict[str, Any]) -> str:
 class Compiled:
     latest_compile_seconds = 0.0
 
-    def __init__(self, builder: Builder, name: str, runtime: Runtime, costs: _core.CostModel) -> None:
+    def __init__(self, builder: Builder, name: str, runtime: Runtime) -> None:
         self.name = name
         self._place = builder.place
         self._folder = f"output_{datetime.datetime.now():%Y%m%d_%H%M%S_%f}_{os.getpid()}_{socket.gethostname()}"
@@ -70,12 +70,12 @@ class Compiled:
         for view, moved_at, place in builder.moved_views:
             if view.read_at <= moved_at:
                 problem = f"this replaces a view of `{view.view_of}`, which is a value of its own and is never read"
-                warn(f"{problem}; store into the tensor itself, at offsets", place)
+                warn("tile-lost-value", f"{problem}; store into the tensor itself, at offsets", place)
         try:
-            values = not environment.skips_values()
-            self.kernel = _tile_core.Kernel(builder.program, costs, values, *dataclasses.astuple(runtime))
-        except RuntimeError as failure:
-            raise from_core(failure, PassError) or failure from None
+            settings = machine.settings
+            self.kernel = _tile_core.Kernel(builder.program, settings.costs, not settings.skips_values, **vars(runtime))
+        except _tile_core.Mistake as failure:
+            raise from_core(failure, PassError) from None
         Compiled.latest_compile_seconds = time.perf_counter() - builder.started
         self.report()
 
@@ -110,8 +110,8 @@ class Compiled:
             self._record = Path(recording.folder, "tile", f"{os.getpid()}-{next(_numbers)}.json")
             self._save_record()  # a worker process never gets to its exit handlers
             atexit.register(self._save_record)
-        for file, line, message in warnings:
-            warn(message, (file, line))
+        for kind, file, line, message in warnings:
+            warn(kind, message, (file, line)) if kind else remark(message, (file, line))
 
     def _output(self) -> str:
         return f"{os.environ.get('TILE_FWK_OUTPUT_DIR') or 'output'}/{self._folder}"
@@ -123,7 +123,7 @@ class Compiled:
             writing.make_folder(str(path.parent))
             writing.write_text(str(path), text)
         except InputError as error:
-            warn(f"could not write {name.name}: {error}; set TILE_FWK_OUTPUT_DIR to another folder", self._place)
+            remark(f"could not write {name.name}: {error}; set TILE_FWK_OUTPUT_DIR to another folder", self._place)
 
     def _save_record(self) -> None:
         assert self._record is not None

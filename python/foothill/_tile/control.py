@@ -7,9 +7,10 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from foothill._tile.builder import Builder, Loop, Value, current, not_carried
+from foothill._install.owners import is_plumbing
+from foothill._tile.builder import Builder, Loop, Options, Value, current, not_carried
 from foothill._tile.containers import Names, Shell, Unsettled, flatten, unflatten
-from foothill._tile.errors import KernelSyntaxError, Place, PyptoError, is_ours, mistake, warn
+from foothill._tile.errors import KernelSyntaxError, Place, PyptoError, mistake, warn
 from foothill._tile.paths import Paths
 from foothill._tile.scalars import Atom, Scalar, is_integer, is_symbolic, of_atom, scalar
 
@@ -122,7 +123,8 @@ class Range:
 
     def _close(self, builder: Builder, stretch: _Stretch, loop: Loop, block: int) -> None:
         _check_tail(builder, loop)
-        options = [self.submit_first, self.parallel, *([1] if self.grouped else self.factors)]
+        unrolls = [1] if self.grouped else list(self.factors)
+        options: Options = {"submits_first": self.submit_first, "is_parallel": self.parallel, "unrolls": unrolls}
         bounds = [stretch.start, stretch.stop, stretch.step]
         builder.emit("loop", (), bounds, options, variable=loop.index.atom, blocks=[block], place=self.place)
 
@@ -178,7 +180,7 @@ class Range:
 
 def _refuse_to_carry(frame: types.FrameType, before: Names, place: Place) -> None:
     """Plain Python runs a loop's body once. A name that it reads and then rebinds would never advance."""
-    after = {} if is_ours(frame.f_code.co_filename) else frame.f_locals
+    after = {} if is_plumbing(frame.f_code.co_filename) else frame.f_locals
     for name, value in before.items():
         if (isinstance(value, Value) or is_integer(value)) and not _same(value, after.get(name, value)):
             body = (each for each in dis.get_instructions(frame.f_code) if each.offset > frame.f_lasti)
@@ -237,7 +239,7 @@ def _carry(builder: Builder, carried: Names, ends: Names, place: Place) -> Names
             _rebind(builder, carrier, end)
         else:
             if isinstance(carrier, Value) and isinstance(end, Value) and carrier.read_at:
-                warn(not_carried(name, carrier, end), place)
+                warn("tile-lost-value", not_carried(name, carrier, end), place)
             continue
         after[name] = carrier
     return after
@@ -268,7 +270,7 @@ def _check_tail(builder: Builder, loop: Loop) -> None:
         own = loads - offset.sources - loop.start.sources
         if own and not own & loop.used and size == block and loop.index.atom in offset.sources:
             used = [set(outer.used) for outer in builder.scope.loops]
-            builder.emit("tail", scalars=[length], options=[block, axis], place=place)
+            builder.emit("tail", scalars=[length], options={"count": block, "axis": axis}, place=place)
             for outer, before in zip(builder.scope.loops, used, strict=True):
                 outer.used = before
             return
@@ -282,6 +284,9 @@ def loop_of(index: Scalar, function: str) -> Loop:
         raise mistake(RuntimeError, f"{function} works only inside a pypto.loop")
     own = next((loop for loop in loops if loop.index.atom is index.atom), loops[-1])
     if own is not loops[-1] and not builder.traced:
-        warn(f"{function} compares with the bounds of the innermost loop, but `{index}` is the index of an outer one")
+        warn(
+            "tile-surprise",
+            f"{function} compares with the bounds of the innermost loop, but `{index}` is the index of an outer one",
+        )
         return loops[-1]
     return own

@@ -1,14 +1,11 @@
 """Mistakes in a kernel, each at its author's line."""
 
-import functools
 import linecache
-import os
-import re
-import sys
 import warnings
-from types import FrameType
 
-from foothill._install import layout
+from foothill import _tile_core
+from foothill._device import machine
+from foothill._install.owners import here
 
 Place = tuple[str, int]
 
@@ -56,19 +53,6 @@ class KernelWarning(UserWarning):
     """Something that the device accepts, and then gets wrong or runs slowly."""
 
 
-@functools.cache
-def is_ours(file: str) -> bool:
-    return file.startswith((layout.PACKAGE + os.sep, layout.COMPAT + os.sep)) or file.endswith("contextlib.py")
-
-
-def here() -> Place:
-    """The innermost line that is not foothill's."""
-    frame: FrameType = sys._getframe(1)
-    while frame.f_back is not None and is_ours(frame.f_code.co_filename):
-        frame = frame.f_back
-    return frame.f_code.co_filename, frame.f_lineno
-
-
 def mistake(
     kind: type[BaseException],
     message: str,
@@ -87,13 +71,21 @@ def kind_of(value: object) -> str:
     return ("torch." if type(value).__module__.startswith("torch") else "") + type(value).__name__
 
 
-def from_core(failure: Exception, error: type[PyptoError]) -> PyptoError | None:
-    """The same mistake, if the compiler or the interpreter has found one."""
-    if found := re.fullmatch(r"(F[0-9A-F]{5}) (.*?):(\d+): (.*)", str(failure), re.DOTALL):
-        code, file, line, message = found.groups()
-        return mistake(_KINDS.get(code, ValueError), message, (file, int(line)), error, code)
-    return mistake(ValueError, str(failure), error=error) if isinstance(failure, ValueError) else None
+def from_core(failure: _tile_core.Mistake | ValueError, error: type[PyptoError]) -> PyptoError:
+    """What the compiler or the interpreter has found."""
+    if isinstance(failure, ValueError):
+        return mistake(ValueError, str(failure), error=error)
+    code, file, line, message = failure.args
+    return mistake(_KINDS.get(code, ValueError), message, (file, line), error, code)
 
 
-def warn(message: str, place: Place | None = None) -> None:
+def remark(message: str, place: Place | None = None) -> None:
+    """On what foothill does, and so no finding."""
     warnings.warn_explicit(message, KernelWarning, *(place or here()))
+
+
+def warn(kind: str, message: str, place: Place | None = None) -> None:
+    """`kind` is one of the tile kernels' in src/check/rules.cpp."""
+    place = place or here()
+    machine.note_at(kind, *place, message)
+    remark(message, place)

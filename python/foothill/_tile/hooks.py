@@ -5,10 +5,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from foothill._install.owners import here
 from foothill._tile import control
 from foothill._tile.builder import current
 from foothill._tile.containers import Unsettled
-from foothill._tile.errors import here, mistake
+from foothill._tile.errors import mistake
 from foothill._tile.scalars import Scalar, is_symbolic, scalar
 
 Later = Callable[[], Any]

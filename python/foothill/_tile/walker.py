@@ -6,17 +6,15 @@ import ast
 import dataclasses
 import functools
 import inspect
-import os
-import re
-import sysconfig
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from foothill._install.owners import here, is_plumbing
 from foothill._tile import control, hooks
 from foothill._tile.builder import Value, current
 from foothill._tile.containers import Names, Unsettled, flatten, holds_run_time_values, unflatten
-from foothill._tile.errors import KernelSyntaxError, ParserError, Place, PyptoError, here, is_ours, mistake, warn
+from foothill._tile.errors import KernelSyntaxError, ParserError, Place, PyptoError, mistake, warn
 from foothill._tile.scalars import is_symbolic
 from foothill._tile.source import HOOKS, ITEM, Source, source_of
 
@@ -161,7 +159,7 @@ class _Frame:
             if isinstance(before.get(name), float) and isinstance(after.get(name), float):
                 problem = f"`{name}` is a float, and a loop carries only tensors and integers, so every iteration"
                 place = self.source.file, self.source.facts[statement].assigned[name]
-                warn(f"{problem} starts from {before[name]}; keep it in a tensor", place)
+                warn("tile-lost-value", f"{problem} starts from {before[name]}; keep it in a tensor", place)
 
 
 def captured(function: types.FunctionType) -> Names:
@@ -172,13 +170,6 @@ def captured(function: types.FunctionType) -> Names:
         except ValueError:  # it is not assigned yet
             continue
     return found
-
-
-@functools.cache
-def _is_library(file: str) -> bool:
-    if installed := re.search(r"/(?:site|dist)-packages/([^/]+)", file):
-        return installed[1] in ("torch", "numpy") or is_ours(file)
-    return is_ours(file) or file.startswith(sysconfig.get_path("stdlib") + os.sep)
 
 
 def _inline(function: types.FunctionType, source: Source, caller: _Frame | None, /, *args: Any, **kwargs: Any) -> Any:
@@ -199,7 +190,7 @@ def callee(function: Any, caller: _Frame | None = None) -> Any:
     """What to call in place of a function: the user's own run by the kernel's rules."""
     if isinstance(function, types.FunctionType):
         code = function.__code__
-        source = None if _is_library(code.co_filename) else source_of(code, code.co_filename)
+        source = None if is_plumbing(code.co_filename) else source_of(code, code.co_filename)
         return functools.partial(_inline, function, source, caller) if source and not source.unsupported else function
     if isinstance(function, types.MethodType):
         return functools.partial(callee(function.__func__, caller), function.__self__)
@@ -216,7 +207,7 @@ def _at_its_line(error: Exception, otherwise: Place) -> PyptoError:
     place, traceback = otherwise, error.__traceback__
     while traceback:
         file = traceback.tb_frame.f_code.co_filename
-        place = place if _is_library(file) else (file, traceback.tb_lineno)
+        place = place if is_plumbing(file) else (file, traceback.tb_lineno)
         traceback = traceback.tb_next
     message = str(error)
     if isinstance(error, TypeError) and message.endswith("must be Tensor, not Tensor"):
@@ -260,4 +251,4 @@ def _warn_of_rebinding(frame: _Frame, arguments: Names) -> None:
             continue
         if not value.read_at or not stored or (isinstance(last, Value) and last.never_read):
             problem = f"`{name}` is rebound here but never stored, so the caller's tensor stays as it was"
-            warn(f"{problem}; write `{name}[:] = ...`", place)
+            warn("tile-lost-value", f"{problem}; write `{name}[:] = ...`", place)

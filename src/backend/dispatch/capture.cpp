@@ -7,6 +7,7 @@
 #include "backend/dispatch/describe.h"
 #include "backend/dispatch/rehearsal.h"
 #include "backend/runtime/device.h"
+#include "backend/runtime/scope.h"
 
 namespace foothill {
 namespace {

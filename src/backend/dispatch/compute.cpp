@@ -1,18 +1,16 @@
 #include "backend/dispatch/compute.h"
 
-#include "backend/dispatch/describe.h"
-#include "backend/dispatch/skip.h"
 #include "backend/dispatch/widen.h"
 #include "backend/runtime/contents.h"
 #include "backend/runtime/generator.h"
+#include "backend/runtime/scope.h"
 
 namespace foothill {
 namespace {
 
 using torch::jit::Stack;
 
-thread_local int running_device = -1;
-thread_local Launch* running_launch = nullptr;
+void (*compute_or_skip)(const Plan&, Stack&, Run) = nullptr;
 
 void call(const Plan& plan, Stack& stack) {
   (plan.substitute ? *plan.substitute : plan.handle)
@@ -23,75 +21,19 @@ void call_suitably(const Plan& plan, Stack& stack) {
   (plan.native || plan.sums_in_half) && !plan.substitute ? call_rounding_once(plan, stack, call) : call(plan, stack);
 }
 
-void narrow_footprint(const at::Tensor& pattern, const at::Tensor& offsets) {
-  const at::Tensor flat = offsets.to(at::kLong).contiguous();
-  if (skips_values() && is_absent(content_of(flat))) return;
-  touches_only(pattern, {flat.const_data_ptr<std::int64_t>(), static_cast<std::size_t>(flat.numel())});
-}
-
-void note_write(const at::Tensor& argument) {
-  if (running_launch == nullptr) return;
-  for (Operand& operand : running_launch->operands) {
-    if (operand.footprint == footprint_of(argument)) operand.use = Use::update;
-  }
-}
-
 }  // namespace
 
-KernelScope::KernelScope(int device, Launch* launch)
-    : below_autograd_(c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset),
-      outer_device_(std::exchange(running_device, device)),
-      outer_launch_(std::exchange(running_launch, launch)) {
-  if (skips_values()) skipping_.emplace();
-}
-
-KernelScope::~KernelScope() {
-  if (skipping_ && outer_device_ < 0) forget_buffers();
-  running_device = outer_device_;
-  running_launch = outer_launch_;
-}
-
-int kernel_device() { return running_device; }
-
-bool skips(std::initializer_list<at::Tensor> results) {
-  if (!c10::impl::tls_is_dispatch_key_included(kSkippingKey) || c10::impl::tls_is_dispatch_key_excluded(kSkippingKey))
-    return false;
-  for (const at::Tensor& result : results) {
-    if (result.defined()) set_content(result, Content::zeros);
-  }
-  return true;
-}
-
-void measure(std::string_view name, double amount) {
-  if (running_launch != nullptr) running_launch->measures.emplace_back(name, amount);
-}
-
-void touches_only(const at::Tensor& pattern, std::span<const std::int64_t> offsets) {
-  if (running_launch == nullptr || pattern.numel() == 0) return;
-  for (Operand& operand : running_launch->operands) {
-    if (operand.picks || operand.footprint.start() != address_of(pattern.const_data_ptr())) continue;
-    auto picks = std::make_shared<std::vector<std::int64_t>>(offsets.begin(), offsets.end());
-    for (std::int64_t& pick : *picks) pick *= pattern.element_size();
-    operand.picks = std::move(picks);
-    operand.footprint = footprint_of(pattern);
-    return;
-  }
-}
+void set_skipper(void (*skipper)(const Plan&, Stack&, Run)) { compute_or_skip = skipper; }
 
 void compute(const Plan& plan, Stack& stack) {
   if (plan.generator >= 0)
-    stack[plan.generator] = draw(stack[plan.generator].toOptional<at::Generator>(), running_device);
+    stack[plan.generator] = draw(stack[plan.generator].toOptional<at::Generator>(), kernel_device());
   if (plan.device >= 0) stack[plan.device] = c10::Device(c10::kCPU);
 
   if (plan.shortcut != nullptr && plan.shortcut(stack)) return;
 
   if (!skips_values() || plan.composed) return call_suitably(plan, stack);
   compute_or_skip(plan, stack, [&](Stack& own) { call_suitably(plan, own); });
-}
-
-TORCH_LIBRARY_FRAGMENT(foothill, library) {
-  library.def("touches_only", torch::dispatch(c10::DispatchKey::CPU, TORCH_FN(narrow_footprint)));
-  library.def("overwrites", torch::dispatch(c10::DispatchKey::CPU, TORCH_FN(note_write)));
 }
 
 }  // namespace foothill

@@ -2,51 +2,12 @@
 
 #include <cstdlib>
 
-#include "backend/dispatch/compute.h"
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/site.h"
 
 namespace foothill {
 namespace {
-
-DType dtype_of(at::ScalarType type) {
-  switch (type) {
-    case at::kBool:
-      return DType::boolean;
-    case at::kByte:
-      return DType::uint8;
-    case at::kChar:
-      return DType::int8;
-    case at::kShort:
-    case at::kUInt16:
-      return DType::int16;
-    case at::kInt:
-    case at::kUInt32:
-      return DType::int32;
-    case at::kLong:
-    case at::kUInt64:
-      return DType::int64;
-    case at::kHalf:
-      return DType::float16;
-    case at::kBFloat16:
-      return DType::bfloat16;
-    case at::kFloat:
-      return DType::float32;
-    case at::kDouble:
-      return DType::float64;
-    case at::kComplexHalf:
-      return DType::complex32;
-    case at::kComplexFloat:
-      return DType::complex64;
-    case at::kComplexDouble:
-      return DType::complex128;
-    default:
-      return at::isFloat8Type(type) ? DType::float8 : DType::other;
-  }
-}
-
-std::span<const std::int64_t> span_of(at::IntArrayRef values) { return {values.data(), values.size()}; }
 
 std::optional<double> attribute_of(const c10::IValue& value) {
   if (value.isBool()) return value.toBool() ? 1 : 0;
@@ -130,12 +91,6 @@ void choose_flat(Selection& selection, const at::Tensor& tensor, at::Tensor inde
 
 }  // namespace
 
-Footprint footprint_of(const at::Tensor& tensor) {
-  const Address start = address_of(tensor.storage().data()) + tensor.storage_offset() * tensor.element_size();
-  if (tensor.is_non_overlapping_and_dense()) return {start, tensor.numel() * tensor.element_size()};
-  return {start, static_cast<int>(tensor.element_size()), span_of(tensor.sizes()), span_of(tensor.strides())};
-}
-
 void add_operand(Launch& launch, const at::Tensor& tensor, int position, Use use) {
   if (tensor.dim() > kMaxDims) machine()->note(rule("too-many-dims"), launch.op->name, launch.site);
   Operand& operand = launch.operands.emplace_back();
@@ -215,19 +170,19 @@ void add_picks(Launch& launch, const Plan& plan, Arguments arguments) {
 }
 
 void vet(const Launch& launch, const Plan& plan) {
-  for (const Rule* rule : plan.rules) {
-    if (rule->holds != nullptr && !rule->holds(launch)) continue;
-    machine()->note(*rule, launch.op->name, launch.site);
-    if (rule->id != "cpu-fallback") continue;
+  for (const Check& check : plan.checks) {
+    if (!check.fails(launch)) continue;
+    machine()->note(*check.rule, launch.op->name, launch.site);
+    if (check.rule->detour != Detour::fallback) continue;
     const char* disabled = std::getenv("TORCH_NPU_FALLBACK_CPU_DISABLE");
     TORCH_CHECK(disabled == nullptr || std::string_view(disabled) != "1", "[", launch.op->name,
                 "] would fall back to the CPU, which TORCH_NPU_FALLBACK_CPU_DISABLE=1 forbids");
   }
 }
 
-void note_rule(std::string_view id, std::string_view op) {
+void note_rule(std::string_view id, std::string_view op, std::string detail) {
   const Site site = here().site;
-  machine()->note(rule(id), op, site);
+  machine()->note(rule(id), op, site, std::move(detail));
 }
 
 }  // namespace foothill

@@ -3,11 +3,10 @@
 #include "backend/dispatch/plan.h"
 #include "backend/dispatch/values.h"
 #include "backend/runtime/contents.h"
+#include "backend/runtime/tensors.h"
 
 // PyTorch's arguments, as a launch's operands and attributes.
 namespace foothill {
-
-Footprint footprint_of(const at::Tensor& tensor);
 
 // Refuses a tensor that no kernel of the device would take.
 void add_operand(Launch& launch, const at::Tensor& tensor, int position, Use use);
@@ -25,6 +24,6 @@ void add_picks(Launch& launch, const Plan& plan, Arguments arguments);
 void vet(const Launch& launch, const Plan& plan);
 
 // Notes that the current line breaks a rule. Throws if the device would refuse it.
-void note_rule(std::string_view id, std::string_view op);
+void note_rule(std::string_view id, std::string_view op, std::string detail = {});
 
 }  // namespace foothill

@@ -8,10 +8,13 @@
 #include "backend/dispatch/capture.h"
 #include "backend/dispatch/compute.h"
 #include "backend/dispatch/describe.h"
-#include "backend/ops/conversion.h"
+#include "backend/dispatch/requests.h"
+#include "backend/dispatch/tracing.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/loan.h"
+#include "backend/runtime/scope.h"
 #include "backend/runtime/site.h"
+#include "backend/runtime/sync.h"
 
 namespace foothill {
 namespace {
@@ -95,7 +98,7 @@ void execute(const Plan& plan, Launch& launch, Stack& stack) {
   const KernelScope scope(device, &launch);
   {
     // Another library's kernel may keep its buffers, and without values there is no copy to spare.
-    const Lender lender((plan.native || plan.fused) && !skips_values() ? device : -1);
+    const Lender lender(plan.built_in && !skips_values() ? device : -1);
     compute(plan, stack);
   }
   if (may_resize && aliases.write_back(device, launch.site)) {
@@ -167,7 +170,9 @@ class Launcher final : public c10::OperatorKernel {
   std::atomic<const Plan*> plan_{nullptr};
 };
 
-void fall_back(const c10::OperatorHandle& handle, Stack* stack) { run(plan_for(handle), *stack); }
+void fall_back(const c10::OperatorHandle& handle, Stack* stack) {
+  (is_tracing() ? trace : run)(plan_for(handle), *stack);
+}
 
 }  // namespace
 

@@ -4,10 +4,10 @@
 
 #include <mutex>
 
-#include "backend/dispatch/compute.h"
 #include "backend/dispatch/describe.h"
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/device.h"
+#include "backend/runtime/scope.h"
 #include "backend/runtime/site.h"
 #include "machine/raw_access.h"
 

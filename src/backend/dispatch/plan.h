@@ -6,21 +6,12 @@
 
 #include "backend/aten.h"
 #include "backend/host/shortcut.h"
-#include "check/portability.h"
-#include "launch/launch.h"
+#include "check/rules.h"
+#include "ops/row.h"
 
 namespace foothill {
 
-// How an operator chooses elements of its first argument.
-enum class Indexing : std::uint8_t { none, by_list, along_dim, by_rows, per_element, flat };
-
-// When the host has to wait for an operator's result.
-enum class Sync : std::uint8_t { never, always, with_mask, without_size };
-
-// Whether an operator's last result says where in its first argument it found one thing, or several.
-enum class Choosing : std::uint8_t { none, one, several };
-
-// What the dispatch of one operator needs to know, worked out once from its schema and name.
+// What the dispatch of one operator needs to know, worked out once from its schema and its row.
 struct Plan {
   struct Argument {
     Use use = Use::read;
@@ -34,13 +25,13 @@ struct Plan {
   // Where the CPU lacks a kernel, or has an unsuitable one.
   std::optional<c10::OperatorHandle> substitute;
   Shortcut shortcut = nullptr;
-  std::vector<const Rule*> rules;
+  std::vector<Check> checks;
   Indexing indexing = Indexing::none;
   Sync sync = Sync::never;
   int generator = -1;  // positions of these arguments
   int device = -1;
   bool native = false;        // of aten
-  bool fused = false;         // one of the vendor's own
+  bool built_in = false;      // its kernel is PyTorch's or foothill's, and keeps no buffer
   bool runnable = false;      // on the CPU
   bool slow_in_half = false;  // on the CPU
   bool sums_in_half = false;  // likewise, or rounds to half between its steps

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "backend/dispatch/compute.h"
+#include "backend/runtime/inner_key.h"
 
 namespace foothill {
 namespace {

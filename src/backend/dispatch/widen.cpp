@@ -97,8 +97,7 @@ void call_rounding_once(const Plan& plan, Stack& stack, void (*call)(const Plan&
   Stack arguments = stack;
   try {
     call(plan, stack);
-  } catch (const c10::Error& error) {
-    if (error.msg().find("not implemented for '") == std::string::npos) throw;
+  } catch (const c10::NotImplementedError&) {
     stack = std::move(arguments);
     call_widened(plan, stack, *half, call);
   }

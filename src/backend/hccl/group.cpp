@@ -4,14 +4,15 @@
 
 #include "backend/dispatch/aliases.h"
 #include "backend/dispatch/capture.h"
-#include "backend/dispatch/compute.h"
 #include "backend/dispatch/describe.h"
 #include "backend/hccl/exchange.h"
 #include "backend/hccl/messages.h"
 #include "backend/hccl/work.h"
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/device.h"
+#include "backend/runtime/scope.h"
 #include "backend/runtime/site.h"
+#include "backend/runtime/sync.h"
 
 namespace foothill {
 namespace {
@@ -66,8 +67,11 @@ Content shared_content(const Exchange& exchange, const Tensors& written, const T
 
 class Group final : public c10d::Backend {
  public:
-  Group(c10::intrusive_ptr<c10d::Backend> gloo, std::string name)
-      : Backend(gloo->getRank(), gloo->getSize()), exchange_(std::move(gloo)), name_(std::move(name)) {}
+  Group(c10::intrusive_ptr<c10d::Backend> gloo, std::string name, std::vector<int> members)
+      : Backend(gloo->getRank(), gloo->getSize()),
+        exchange_(std::move(gloo)),
+        name_(std::move(name)),
+        members_(std::make_shared<std::vector<int>>(std::move(members))) {}
 
   const std::string getBackendName() const override { return "hccl"; }  // NOLINT(readability-const-return-type)
   void setSequenceNumberForGroup() override {}                          // it starts at 0 on every rank
@@ -222,15 +226,15 @@ class Group final : public c10d::Backend {
   }
 
   // Describes the launch, orders it after the current stream, and keeps its tensors from reuse.
-  Launch prepare(const std::string& name, const Tensors& written, const Tensors& read, int ranks) {
+  Launch prepare(const std::string& name, const Tensors& written, const Tensors& read, Devices members) {
     initialize();
     const Origin origin = here();
     const Op& op = machine()->catalog.define("hccl::" + name, "hccl::" + name + "(Tensor[] output, Tensor[] input)",
-                                             {"output", "input", "ranks"});
+                                             {"output", "input"});
     const Tensors& any = written.empty() ? read : written;
     const int device = any.empty() || !on_npu(any[0]) ? current_device() : any[0].get_device();
     Launch launch{.op = &op, .stream = stream_on(device), .site = origin.site, .backward = origin.backward};
-    launch.attributes.push_back({2, static_cast<double>(ranks)});
+    launch.traffic = {.ranks = static_cast<int>(members->size()), .members = std::move(members)};
     for (const Tensors* tensors : {&written, &read}) {
       for (const Tensor& tensor : *tensors) {
         TORCH_CHECK_VALUE(tensor.device() == npu(device), "[", op.name, "] expected tensors on ", npu(device),
@@ -248,7 +252,7 @@ class Group final : public c10d::Backend {
 
   WorkPtr run(const std::string& name, const Tensors& written, const Tensors& read, Values values,
               const Tensors* results = nullptr) {
-    Launch launch = prepare(name, written, read, size_);
+    Launch launch = prepare(name, written, read, members_);
     Aliases aliases;
     const auto on_host = [&](Tensors tensors) {
       for (Tensor& tensor : tensors) tensor = aliases.of(tensor);
@@ -277,7 +281,9 @@ class Group final : public c10d::Backend {
 
   WorkPtr transmit(const Tensors& tensors, int peer, int tag, bool receives) {
     TORCH_CHECK_VALUE(tensors.size() == 1, "hccl sends and receives one tensor at a time");
-    Launch launch = receives ? prepare("recv", tensors, {}, 2) : prepare("send", {}, tensors, 2);
+    TORCH_CHECK_VALUE(peer >= 0 && peer < size_, "there is no rank ", peer, " among ", size_);
+    const Devices pair = std::make_shared<std::vector<int>>(std::vector{members_->at(rank_), members_->at(peer)});
+    Launch launch = receives ? prepare("recv", tensors, {}, pair) : prepare("send", {}, tensors, pair);
     TORCH_CHECK_NOT_IMPLEMENTED(!capturing(launch.stream), "foothill cannot capture ", launch.op->name, " in a graph");
     auto finish = (receives ? start_receive : start_send)(exchange_, tensors[0], peer, tag);
     machine()->submit(launch);
@@ -286,15 +292,17 @@ class Group final : public c10d::Backend {
 
   Exchange exchange_;
   std::string name_;
+  Devices members_;
   std::map<int, Stream> streams_;  // by device; guarded by the machine's lock
   std::atomic<std::uint64_t> issued_{0};
 };
 
 }  // namespace
 
-c10::intrusive_ptr<c10d::Backend> make_hccl_group(c10::intrusive_ptr<c10d::Backend> gloo, const std::string& name) {
+c10::intrusive_ptr<c10d::Backend> make_hccl_group(c10::intrusive_ptr<c10d::Backend> gloo, const std::string& name,
+                                                  std::vector<int> members) {
   before_device_sync(finish_receives);
-  return c10::make_intrusive<Group>(std::move(gloo), name);
+  return c10::make_intrusive<Group>(std::move(gloo), name, std::move(members));
 }
 
 }  // namespace foothill

@@ -4,8 +4,8 @@
 #include <mutex>
 
 #include "backend/dispatch/aliases.h"
-#include "backend/dispatch/compute.h"
 #include "backend/runtime/contents.h"
+#include "backend/runtime/scope.h"
 
 namespace foothill {
 namespace {

@@ -1,7 +1,7 @@
 // Operators whose CPU kernel is missing, lacks a dtype, or would draw from the CPU's generator.
-#include "backend/dispatch/compute.h"
 #include "backend/host/substitute.h"
 #include "backend/runtime/generator.h"
+#include "backend/runtime/scope.h"
 
 namespace foothill {
 namespace {

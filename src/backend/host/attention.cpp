@@ -3,9 +3,9 @@
 
 #include <cmath>
 
-#include "backend/dispatch/compute.h"
 #include "backend/host/simd_attention.h"
 #include "backend/runtime/generator.h"
+#include "backend/runtime/scope.h"
 
 namespace foothill {
 namespace {

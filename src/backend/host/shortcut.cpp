@@ -1,8 +1,8 @@
 #include "backend/host/shortcut.h"
 
-#include "backend/dispatch/compute.h"
 #include "backend/host/simd.h"
 #include "backend/host/substitute.h"
+#include "backend/runtime/scope.h"
 
 namespace foothill {
 namespace {

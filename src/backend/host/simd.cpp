@@ -4,8 +4,8 @@
 
 #include <atomic>
 
-#include "backend/dispatch/compute.h"
 #include "backend/runtime/generator.h"
+#include "backend/runtime/scope.h"
 
 namespace foothill {
 namespace {
@@ -86,6 +86,23 @@ std::tuple<Tensor, Tensor> quantize(const Tensor& input) {
   return {output, scales};
 }
 
+// Each group has its rows of `left`, up to its end, and its matrix. Rows after the last are zeros.
+Tensor grouped_matmul(const Tensor& left, at::TensorList rights, at::TensorList biases, at::IntArrayRef groups,
+                      at::IntArrayRef ends, at::ScalarType dtype) {
+  const bool stacked = rights.size() == 1 && rights[0].dim() == 3;
+  const auto pick = [&](at::TensorList each, std::int64_t group) { return stacked ? each[0][group] : each.at(group); };
+  Tensor product = at::zeros({left.size(0), rights.at(0).size(-1)}, dtype);
+  for (std::int64_t index = 0, start = 0; index < std::ssize(groups); start = ends.at(index++)) {
+    if (ends.at(index) == start) continue;
+    const Tensor right = pick(rights, groups[index]);
+    TORCH_CHECK(right.dtype() == left.dtype(), "x is ", left.dtype(), " but the weight of group ", groups[index],
+                " is ", right.dtype());
+    const MaybeTensor bias = biases.empty() ? MaybeTensor() : pick(biases, groups[index]);
+    product.slice(0, start, ends[index]).copy_(simd_matmul(left.slice(0, start, ends[index]), right, bias, dtype));
+  }
+  return product;
+}
+
 // For an operator's own generator: from the device's if it runs there, else from the CPU's.
 std::int64_t draw_seed() {
   if (kernel_device() >= 0) return static_cast<std::int64_t>(draw(std::nullopt, kernel_device()).current_seed());
@@ -131,12 +148,10 @@ Tensor simd_matmul(const Tensor& left, const Tensor& right, const MaybeTensor& b
   const Tensor offsets = floats_of(bias, right.size(-1), "the bias");
   Matmul problem{matrices_of(rows),          matrices_of(columns), matrices_of(product), data_or_null(offsets),
                  batched ? left.size(0) : 1, left.size(-2),        left.size(-1),        right.size(-1)};
-  measure("multiply_adds", static_cast<double>(left.numel()) * static_cast<double>(right.size(-1)));
-  if (left.numel() > 0) {
-    const double products = batched ? static_cast<double>(left.size(0)) : 1;
-    measure("products", products);
-    measure("weights", static_cast<double>(right.numel()));
-    measure("columns", products * static_cast<double>(right.size(-1)));
+  if (Launch* launch = kernel_launch()) {
+    const auto number = [](std::int64_t size) { return static_cast<double>(size); };
+    launch->measures.add_products(number(batched ? left.size(0) : 1), number(left.size(-2)), number(left.size(-1)),
+                                  number(right.size(-1)));
   }
   if (!skips({product})) kernels().matmul(problem, in_parallel);
   return product;
@@ -167,6 +182,10 @@ TORCH_LIBRARY_FRAGMENT(foothill, library) {
   const auto on_cpu = [](auto kernel) { return torch::dispatch(c10::DispatchKey::CPU, kernel); };
   library.def("matmul(Tensor left, Tensor right, Tensor? bias, ScalarType dtype) -> Tensor",
               on_cpu(TORCH_FN(simd_matmul)));
+  library.def(
+      "grouped_matmul(Tensor left, Tensor[] rights, Tensor[] biases, int[] groups, int[] ends, ScalarType dtype) -> "
+      "Tensor",
+      on_cpu(TORCH_FN(grouped_matmul)));
   library.def("norm", on_cpu(TORCH_FN(simd_norm)));
   library.def("rotary", on_cpu(TORCH_FN(rotary)));
   library.def("gated", on_cpu(TORCH_FN(gated)));

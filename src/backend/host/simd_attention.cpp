@@ -2,8 +2,8 @@
 
 #include <deque>
 
-#include "backend/dispatch/compute.h"
 #include "backend/runtime/contents.h"
+#include "backend/runtime/scope.h"
 
 namespace foothill {
 namespace {
@@ -116,26 +116,15 @@ class Problem {
 
   // Tells the launch how many pairs there are, and which rows of a cache are read.
   void describe() const {
-    double pairs = 0;
-    double queries = 0;
-    for (const Sequence& sequence : call_.sequences) {
-      queries += static_cast<double>(sequence.queries);
-      for (std::int64_t query = 0; query < sequence.queries; ++query)
-        pairs += static_cast<double>(sequence.end(query) - sequence.begin(query));
-    }
-    pairs = p.selection ? selected_pairs(p) : pairs * static_cast<double>(p.heads);
-    measure("sequences", static_cast<double>(count_));
-    measure("heads", static_cast<double>(count_ * p.heads));
-    measure("key_heads", static_cast<double>(count_ * p.key_heads));
-    measure("query_rows", queries * static_cast<double>(p.heads));
-    measure("pairs", pairs);
-    measure("key_products", pairs * static_cast<double>(p.key_size + p.rest_size));
-    measure("value_products", pairs * static_cast<double>(p.value_size));
+    Launch* launch = kernel_launch();
+    if (launch == nullptr) return;
+    launch->measures.add_attention(call_.sequences, {p.heads, p.key_heads, p.key_size + p.rest_size, p.value_size},
+                                   p.selection ? std::optional(selected_pairs(p)) : std::nullopt);
 
     const bool padded =
         count_ == call_.key.size(0) && std::any_of(call_.sequences.begin(), call_.sequences.end(),
                                                    [&](const Sequence& s) { return s.keys < call_.key.size(2); });
-    if (kernel_device() < 0 || (p.block_table == nullptr && !padded) || call_.key.numel() == 0) return;
+    if ((p.block_table == nullptr && !padded) || call_.key.numel() == 0) return;
     for (const MaybeTensor& cache : {MaybeTensor(call_.key), MaybeTensor(call_.value), call_.key_rest}) {
       if (cache) touches_only(cache->select(2, 0).select(0, 0), rows_read(*cache));
     }

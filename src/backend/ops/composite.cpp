@@ -1,6 +1,6 @@
 // Composite operators that must be seen whole, before they fall apart.
 #include "backend/dispatch/describe.h"
-#include "backend/ops/conversion.h"
+#include "backend/dispatch/requests.h"
 
 namespace foothill {
 namespace {
@@ -51,16 +51,16 @@ at::Tensor matmul(const at::Tensor& left, const at::Tensor& right) {
   return at::native::matmul(left, right);
 }
 
-void unlisted(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
-  note_rule("unlisted-operator", handle.schema().name());
+void limited(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
+  for (const Check& check : plan_for(handle).checks) note_rule(check.rule->id, handle.schema().name());
   with_inner_casts(handle, stack);
 }
 
 void register_composites(torch::Library& library) {
   library.impl("scaled_dot_product_attention", TORCH_FN(attention));
   library.impl("matmul", TORCH_FN(matmul));
-  library.impl("nanquantile", torch::CppFunction::makeFromBoxedFunction<&unlisted>());
-  library.impl("nanquantile.scalar", torch::CppFunction::makeFromBoxedFunction<&unlisted>());
+  library.impl("nanquantile", torch::CppFunction::makeFromBoxedFunction<&limited>());
+  library.impl("nanquantile.scalar", torch::CppFunction::makeFromBoxedFunction<&limited>());
 }
 
 // The CPU's kernel would turn a padded batch into a nested tensor, which the device does not have.

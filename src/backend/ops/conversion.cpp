@@ -1,24 +1,10 @@
-// Tensor.to(), with the device's limits on float64 and channels_last. They hold for what the program
-// asks, not for the conversions that PyTorch makes on the way to something else.
-#include "backend/ops/conversion.h"
-
+// Tensor.to(), with the device's limits.
 #include "backend/dispatch/describe.h"
+#include "backend/dispatch/requests.h"
 #include "backend/runtime/device.h"
-#include "backend/runtime/site.h"
 
 namespace foothill {
 namespace {
-
-thread_local int inner_calls = 0;
-
-struct InnerCall {
-  InnerCall() { ++inner_calls; }
-  ~InnerCall() { --inner_calls; }
-  InnerCall(const InnerCall&) = delete;
-  InnerCall& operator=(const InnerCall&) = delete;
-};
-
-bool program_is_asking() { return inner_calls == 0 && !in_backward(); }
 
 // to(dtype), double() and their like. The device's version looks only at the dtype.
 at::Tensor cast(const at::Tensor& self, at::ScalarType dtype, bool non_blocking, bool copy,
@@ -57,17 +43,6 @@ void register_refusal(torch::Library& library) {
 }
 
 }  // namespace
-
-void with_inner_casts(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
-  const InnerCall inner;
-  handle.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
-}
-
-void vet_memory_format(std::string_view op, const at::Tensor& source, std::optional<at::MemoryFormat> format) {
-  if (format != at::MemoryFormat::ChannelsLast && format != at::MemoryFormat::ChannelsLast3d) return;
-  if (program_is_asking() && !(source.defined() && source.suggest_memory_format() == format))
-    note_rule("channels-last", op);
-}
 
 TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) { register_casts(library); }
 

@@ -1,11 +1,12 @@
 // Copies: the one operator that joins the host to a device, and one device to another.
 #include "backend/dispatch/aliases.h"
 #include "backend/dispatch/capture.h"
-#include "backend/dispatch/compute.h"
 #include "backend/dispatch/describe.h"
 #include "backend/dispatch/observer.h"
 #include "backend/runtime/device.h"
+#include "backend/runtime/scope.h"
 #include "backend/runtime/site.h"
+#include "backend/runtime/sync.h"
 
 namespace foothill {
 namespace {

@@ -1,13 +1,12 @@
 // Operators that make, resize or re-point tensors. None is a launch.
-#include "backend/ops/storage.h"
-
 #include <ATen/EmptyTensor.h>
 #include <c10/core/DeviceGuard.h>
 
+#include "backend/dispatch/requests.h"
 #include "backend/dispatch/values.h"
-#include "backend/ops/conversion.h"
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/device.h"
+#include "backend/runtime/resize.h"
 #include "backend/runtime/site.h"
 
 namespace foothill {
@@ -88,26 +87,7 @@ struct View<kKernel, at::Tensor (*)(Arguments...)> {
   }
 };
 
-at::Tensor bytes_of(const c10::Storage& storage, std::int64_t bytes) {
-  auto tensor =
-      at::detail::make_tensor<c10::TensorImpl>(c10::Storage(storage), kKeys, c10::scalarTypeToTypeMeta(at::kByte));
-  tensor.unsafeGetTensorImpl()->set_sizes_contiguous({bytes});
-  return tensor;
-}
-
 }  // namespace
-
-void resize_storage(const c10::Storage& storage, std::int64_t bytes) {
-  TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
-  const c10::DeviceGuard guard(storage.device());
-  const c10::Storage fresh = make_storage(device_allocator()->allocate(bytes), bytes);
-  if (const auto kept = std::min(bytes, static_cast<std::int64_t>(storage.nbytes())); kept > 0) {
-    at::Tensor target = bytes_of(fresh, kept);
-    at::_ops::copy_::redispatch(kKeys, target, bytes_of(storage, kept), false);
-  }
-  storage.set_data_ptr_noswap(std::move(fresh.mutable_data_ptr()));
-  storage.set_nbytes(bytes);
-}
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("empty.memory_format", TORCH_FN(empty));

@@ -8,6 +8,7 @@
 #include "backend/runtime/contents.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/site.h"
+#include "ops/table.h"
 #include "tile/kernel.h"
 
 namespace foothill {
@@ -18,7 +19,7 @@ tile::Argument argument_of(const at::Tensor& tensor, const tile::Register& param
                     ", but the first tensor is on ", device);
   TORCH_CHECK_VALUE(tensor.is_contiguous(), "`", parameter.name, "` is not contiguous: its shape is ", tensor.sizes(),
                     " and its strides are ", tensor.strides(), "; pass ", parameter.name, ".contiguous()");
-  TORCH_CHECK_VALUE(tensor.dim() <= tile::kMaxRank && tensor.element_size() == tile::bytes_of(parameter.item), "`",
+  TORCH_CHECK_VALUE(tensor.dim() <= tile::kMaxRank && tensor.element_size() == item_bytes(parameter.item), "`",
                     parameter.name, "` is not of the type that the kernel was compiled for");
   tile::Argument argument{tensor.data_ptr()};
   for (const std::int64_t size : tensor.sizes()) argument.shape.push(size);
@@ -36,6 +37,15 @@ double backlog(Stream stream, bool in_graph) {
   return std::max(0.0, to_seconds(timeline.ready(stream) - timeline.now()) - dispatch);
 }
 
+void add_touches(Launch& launch, std::span<const tile::Argument> arguments, const std::vector<tile::Touch>& touches) {
+  launch.touched.emplace();
+  const auto locked = machine().lock();
+  for (const tile::Touch& touch : touches) {
+    const Footprint run(address_of(arguments[touch.argument].data), touch.bytes);
+    locked->touch(launch, run, touch.offsets, touch.writes ? Use::write : Use::read);
+  }
+}
+
 }  // namespace
 
 TileOperator::TileOperator(std::shared_ptr<tile::Kernel> kernel) : kernel_(std::move(kernel)) {
@@ -43,11 +53,8 @@ TileOperator::TileOperator(std::shared_ptr<tile::Kernel> kernel) : kernel_(std::
   std::vector<std::string> names;
   names.reserve(program.parameters);
   for (int id = 0; id < program.parameters; ++id) names.push_back(program.registers[id].name);
-  // Two kernels may share a name.
-  for (int overload = 1; op_ == nullptr || op_->arguments != names; ++overload) {
-    const std::string name = "npu::tile_" + program.name + (overload > 1 ? "." + std::to_string(overload) : "");
-    op_ = &machine()->catalog.define(name, name + "(" + c10::Join(", ", names) + ")", names);
-  }
+  const std::string name = "npu::tile_" + program.name;
+  op_ = &machine()->catalog.define(name, name + "(" + c10::Join(", ", names) + ")", names, &row_of("npu::tile_kernel"));
 }
 
 bool TileOperator::launch(const std::vector<at::Tensor>& tensors) const {
@@ -74,14 +81,17 @@ bool TileOperator::launch(const std::vector<at::Tensor>& tensors) const {
     if (program.written[id]) add_operand(launch, tensors[id], id, program.read[id] ? Use::update : Use::write);
     if (!program.written[id] && program.read[id]) add_operand(launch, tensors[id], id, Use::read);
   }
-  issue(launch,
-        [kernel = kernel_, arguments = std::move(arguments), in_graph = capturing(launch.stream)](Launch& issued) {
-          const auto prediction = kernel->launch(arguments, threads(), {in_graph, backlog(issued.stream, in_graph)});
-          issued.measures = {{"scheduled_seconds", prediction.seconds()},
-                             {"cube_flops", prediction.summary.cube_flops},
-                             {"vector_ops", prediction.summary.vector_ops}};
-          if (skips_values()) skip_writes(issued);
-        });
+  issue(launch, [kernel = kernel_, arguments = std::move(arguments),
+                 in_graph = capturing(launch.stream)](Launch& issued) {
+    const bool checking = machine().checking();
+    const auto prediction =
+        kernel->launch(arguments, threads(), {in_graph, backlog(issued.stream, in_graph)}, checking);
+    const tile::Summary& summary = prediction.summary;
+    issued.measures.schedule = {prediction.seconds(), summary.cube_flops, summary.vector_ops, summary.is_calibrated};
+    issued.touched.reset();  // of an earlier replay
+    if (checking) add_touches(issued, arguments, prediction.touches);
+    if (skips_values()) skip_writes(issued);
+  });
   return kernel_->has_news();
 }
 

@@ -5,7 +5,6 @@
 
 #include <cstring>
 
-#include "backend/runtime/contents.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/site.h"
 
@@ -29,7 +28,7 @@ void free_block(void* context) {
   // The line of a free matters only where another stream has used the block, and is dear to find.
   const bool shared = machine().checking() && machine()->streams.detector.shared_between_streams(block.allocation);
   const Site site = shared ? here().site : kNoSite;
-  if (skips_values()) discard_pages(block);
+  if (machine().settings().skips_values) discard_pages(block);
   machine()->free(block, site);
 }
 
@@ -131,7 +130,6 @@ c10::DataPtr allocate(const Request& request) {
 }
 
 c10::DataPtr own(Block& block) {
-  if (skips_values()) forget_contents(block.start, block.bytes);
   return {pointer_to(block.start), &block, free_block, npu(block.allocation.stream.device)};
 }
 
@@ -147,6 +145,11 @@ Allocation allocation_of(const c10::DataPtr& data) {
   const auto locked = machine().lock();
   const Block* block = block_of(*locked, data);
   return block != nullptr ? block->allocation : Allocation{};
+}
+
+void set_format(const c10::DataPtr& data, Format format) {
+  const auto locked = machine().lock();
+  if (Block* block = block_of(*locked, data)) block->allocation.format = format;
 }
 
 void record_stream(const c10::DataPtr& data, Stream stream) {

@@ -1,72 +1,22 @@
 #include "backend/runtime/contents.h"
 
-#include <cstdlib>
 #include <cstring>
-#include <map>
-#include <mutex>
 
-#include "backend/dispatch/compute.h"
-#include "backend/dispatch/describe.h"
 #include "backend/runtime/device.h"
+#include "backend/runtime/tensors.h"
 
 namespace foothill {
 namespace {
 
-// Disjoint ranges of addresses. Whatever is in none is known.
-class Ranges {
- public:
-  Content worst(Address start, Address end) {
-    Content found = Content::known;
-    for (auto at = first_after(start); at != by_end_.end() && at->second.start < end; ++at)
-      found = std::max(found, at->second.content);
-    return found;
-  }
-
-  void assign(Address start, Address end, Content content) {
-    for (auto at = first_after(start); at != by_end_.end() && at->second.start < end;) {
-      if (at->second.start < start) by_end_.emplace(start, at->second);
-      if (at->first > end) {
-        at->second.start = end;
-        break;
-      }
-      at = by_end_.erase(at);
-    }
-    if (content != Content::known) by_end_.emplace(end, Range{start, content});
-  }
-
-  std::mutex mutex;
-
- private:
-  struct Range {
-    Address start;
-    Content content;
-  };
-
-  std::map<Address, Range>::iterator first_after(Address address) { return by_end_.upper_bound(address); }
-
-  std::map<Address, Range> by_end_;
-};
-
-// Never destroyed: tensors outlive static destructors.
-Ranges& ranges() {
-  static auto* all = new Ranges;
-  return *all;
-}
-
+thread_local Contents* traced = nullptr;
 thread_local std::vector<std::pair<c10::Storage, Footprint>> buffers;
 
 Content content_of(const Footprint& footprint) {
-  if (footprint.empty()) return Content::known;
-  const std::lock_guard lock(ranges().mutex);
-  return ranges().worst(footprint.start(), footprint.end());
+  return traced != nullptr ? traced->content(footprint) : machine()->contents.content(footprint);
 }
 
 void set_content(const Footprint& footprint, Content content) {
-  if (footprint.empty()) return;
-  const std::lock_guard lock(ranges().mutex);
-  // The gaps of a strided view count as part of it, so they must not get any better.
-  if (!footprint.contiguous()) content = std::max(content, ranges().worst(footprint.start(), footprint.end()));
-  ranges().assign(footprint.start(), footprint.end(), content);
+  traced != nullptr ? traced->set(footprint, content) : machine()->contents.set(footprint, content);
 }
 
 // Control flow runs on indices and masks. The other types also hold weights, of which there are thousands.
@@ -79,13 +29,16 @@ bool has_memory(const at::Tensor& tensor) { return tensor.has_storage() && tenso
 
 }  // namespace
 
-bool skips_values() {
-  static const bool skips = [] {
-    const char* flag = std::getenv("FOOTHILL_NO_VALUES");
-    return flag != nullptr && std::string_view(flag) == "1";
-  }();
-  return skips;
+bool skips_values() { return machine().settings().skips_values || is_tracing(); }
+
+Tracing::Tracing() : outer_(std::exchange(traced, &contents_)) {}
+
+Tracing::~Tracing() {
+  forget_buffers();
+  traced = outer_;
 }
+
+bool is_tracing() { return traced != nullptr; }
 
 bool is_large(const at::Tensor& tensor) {
   std::int64_t elements = 1;
@@ -122,11 +75,9 @@ void skip_writes(const Launch& launch) {
   }
 }
 
-void forget_contents(Address start, std::int64_t bytes) { set_content(Footprint(start, bytes), Content::known); }
-
 void forget_buffers() {
   for (const auto& [storage, footprint] : std::exchange(buffers, {}))
-    forget_contents(footprint.start(), footprint.extent());
+    set_content(Footprint(footprint.start(), footprint.extent()), Content::known);
 }
 
 void move_contents(void* to, const void* from, std::int64_t bytes) {

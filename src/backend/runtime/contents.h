@@ -1,24 +1,29 @@
 #pragma once
 
 #include "backend/aten.h"
-#include "launch/launch.h"
+#include "backend/runtime/inner_key.h"
+#include "check/contents.h"
 
-// What memory holds when values are skipped. It is kept by address, so that views, graphs and the
-// buffers inside a kernel need nothing of their own.
+// What tensors hold when values are skipped.
 namespace foothill {
 
-// Whether the process runs with FOOTHILL_NO_VALUES=1. Nothing else here may be used without it.
+// Nothing else here may be used without it.
 bool skips_values();
 
-// In order: a result is no better than the worst of what it was made from.
-enum class Content : std::uint8_t {
-  known,     // what a run with values would have
-  invented,  // present, but made from something that was skipped
-  ones,      // never written, and taken to be all 1
-  zeros,     // never written, and taken to be all 0
+// While one lives, this thread skips values, whatever the machine does, and keeps to itself what memory holds.
+class Tracing {
+ public:
+  Tracing();
+  ~Tracing();
+  Tracing(const Tracing&) = delete;
+  Tracing& operator=(const Tracing&) = delete;
+
+ private:
+  Contents contents_{true};
+  Contents* outer_;
 };
 
-inline bool is_absent(Content content) { return content >= Content::ones; }
+bool is_tracing();
 
 // Whether a tensor has so many elements that it is never computed.
 bool is_large(const at::Tensor& tensor);
@@ -32,8 +37,6 @@ at::Tensor readable(const at::Tensor& tensor);
 // For a kernel that stands outside PyTorch's dispatch and has computed nothing.
 void skip_writes(const Launch& launch);
 
-// For memory that begins a new life.
-void forget_contents(Address start, std::int64_t bytes);
 // Forgets the buffers that this thread's kernel made for itself. They have been kept alive until now.
 void forget_buffers();
 // As memcpy, but only of what is present.

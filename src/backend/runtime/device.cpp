@@ -5,8 +5,6 @@
 #include <array>
 #include <atomic>
 
-#include "backend/runtime/site.h"
-
 namespace foothill {
 namespace {
 
@@ -15,8 +13,6 @@ constexpr int kMaxDevices = 16;
 SharedMachine* the_machine = nullptr;
 std::atomic<bool> in_use{false};
 bool bad_fork = false;
-std::atomic<SyncDebug> sync_debug_mode{SyncDebug::allow};
-void (*device_sync_hook)() = nullptr;
 void (*first_use_hook)() = nullptr;
 
 thread_local int device_index = 0;
@@ -74,28 +70,5 @@ Stream from_torch(c10::Stream stream) {
               "Expected an npu stream, but got ", stream);
   return {checked_device(stream.device_index()), static_cast<int>(stream.id())};
 }
-
-SyncDebug sync_debug() { return sync_debug_mode; }
-
-void set_sync_debug(SyncDebug mode) { sync_debug_mode = mode; }
-
-void synchronize(Stream stream, Site site) {
-  const SyncDebug mode = sync_debug_mode;
-  TORCH_CHECK(mode != SyncDebug::error, "called a synchronizing NPU operation");
-  if (mode == SyncDebug::warn) {
-    TORCH_WARN("called a synchronizing NPU operation");
-  }
-  machine()->synchronize(stream, site);
-}
-
-void synchronize_device(int device) {
-  initialize();
-  if (device_sync_hook != nullptr) device_sync_hook();
-  const int index = checked_device(device);
-  const Site site = here().site;
-  machine()->synchronize_device(index, site);
-}
-
-void before_device_sync(void (*hook)()) { device_sync_hook = hook; }
 
 }  // namespace foothill

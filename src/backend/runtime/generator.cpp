@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "backend/aten.h"
+#include "backend/runtime/contents.h"
 #include "backend/runtime/device.h"
 
 namespace foothill {
@@ -74,7 +75,7 @@ at::Generator draw(const std::optional<at::Generator>& generator, int device) {
   Generator& own = *source.get<Generator>();
   const std::lock_guard lock(own.mutex_);
   const auto [seed, offset] = own.state;
-  own.state[1] += kOffsetStep;
+  if (!is_tracing()) own.state[1] += kOffsetStep;
 
   thread_local at::Generator host = at::detail::createCPUGenerator();
   host.set_current_seed(offset == 0 ? seed : mix(mix(seed) + offset));

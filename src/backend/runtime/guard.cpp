@@ -7,6 +7,7 @@
 #include "backend/runtime/autograd_threads.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/site.h"
+#include "backend/runtime/sync.h"
 
 namespace foothill {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 
-#include "backend/ops/storage.h"
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/generator.h"
+#include "backend/runtime/resize.h"
 
 namespace foothill {
 namespace {

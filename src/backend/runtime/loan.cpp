@@ -6,10 +6,10 @@
 #include <cstring>
 #include <unordered_map>
 
-#include "backend/dispatch/compute.h"
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/contents.h"
 #include "backend/runtime/device.h"
+#include "backend/runtime/scope.h"
 
 namespace foothill {
 namespace {

@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "binding/tile/swimlane.h"
+#include "tile/ir/print.h"
 #include "tile/ir/rules.h"
 
 namespace py = pybind11;
@@ -12,6 +13,7 @@ namespace {
 
 using Numbers = std::vector<Index>;
 using Ids = std::vector<int>;
+using Given = std::map<std::string, std::variant<Index, Numbers>>;
 
 Dims dims_of(const Numbers& sizes) {
   if (std::ssize(sizes) > kMaxRank) throw std::invalid_argument(text("a tensor has at most ", kMaxRank, " axes"));
@@ -20,20 +22,23 @@ Dims dims_of(const Numbers& sizes) {
   return dims;
 }
 
-template <typename Item>
-int add(std::vector<Item>& items, Item item) {
+template <typename Value>
+int add(std::vector<Value>& items, Value item) {
   items.push_back(std::move(item));
   return static_cast<int>(items.size()) - 1;
 }
 
 py::tuple describe(const Program& program, int id) {
   const Register& value = program.registers.at(id);
-  return py::make_tuple(id, name(value.item), Numbers(value.shape.begin(), value.shape.end()), value.nz);
+  return py::make_tuple(id, item_name(value.item), Numbers(value.shape.begin(), value.shape.end()), value.nz);
 }
 
-py::list emit(Program& program, int block, std::string_view op, Ids inputs, Ids scalars, Numbers options, double number,
-              int variable, Ids blocks, Ids results, std::array<int, 3> origin, std::string_view item,
+py::list emit(Program& program, int block, std::string_view op, Ids inputs, Ids scalars, const Given& given,
+              double number, int variable, Ids blocks, Ids results, std::array<int, 3> origin, std::string_view item,
               const Numbers& shape, std::string title) {
+  Options options;
+  for (const auto& [option, value] : given)
+    std::visit([&, name = option](const auto& each) { options.set(name, each); }, value);
   const Instruction& added =
       append(program, block,
              {&op_named(op), std::move(results), std::move(inputs), std::move(scalars), std::move(options), number,
@@ -45,6 +50,10 @@ py::list emit(Program& program, int block, std::string_view op, Ids inputs, Ids 
 }
 
 void bind_program(py::module_& module) {
+  py::class_<CubeTile>(module, "CubeTile")
+      .def(py::init<Index, Index, Index, Index, Index, Index, Index, bool>(), py::kw_only(), py::arg("m0"),
+           py::arg("m1"), py::arg("k0"), py::arg("k1_left"), py::arg("k1_right"), py::arg("n0"), py::arg("n1"),
+           py::arg("splits_k"));
   py::class_<Program>(module, "Program")
       .def(py::init([](std::string title) { return Program{.name = std::move(title)}; }))
       .def("parameter",
@@ -70,10 +79,10 @@ void bind_program(py::module_& module) {
              return add(self.lines, {std::move(file), number});
            })
       .def("setting",
-           [](Program& self, Numbers vector, Numbers cube, int vector_line, int cube_line, std::string label,
-              Index vector_merge, Index cube_merge) {
-             return add(self.settings, {std::move(vector), std::move(cube), vector_line, cube_line, std::move(label),
-                                        vector_merge, cube_merge});
+           [](Program& self, Numbers vector, std::optional<CubeTile> cube, int vector_line, int cube_line,
+              std::string label, Index vector_merge, Index cube_merge) {
+             return add(self.settings,
+                        {std::move(vector), cube, vector_line, cube_line, std::move(label), vector_merge, cube_merge});
            })
       .def("emit", emit);
 }
@@ -127,7 +136,7 @@ py::tuple take_news(Kernel& kernel) {
   py::list warnings;
   for (const Warning& warning : news.warnings) {
     const Line& line = kernel.program().lines.at(warning.line);
-    warnings.append(py::make_tuple(line.file, line.number, warning.message));
+    warnings.append(py::make_tuple(warning.kind, line.file, line.number, warning.message));
   }
   return py::make_tuple(warnings, news.rescheduled);
 }
@@ -139,11 +148,14 @@ void bind_kernel(py::module_& module) {
       .def(py::init([](const Program& program, const CostModel& costs, bool values, bool affinity, bool fairness,
                        int most_schedulers, bool same_cluster, int early, int stitched_roots, Index workspace_bytes,
                        int parallelism) {
-        const RuntimeOptions options{
-            affinity,       fairness,        most_schedulers, same_cluster, static_cast<EarlyLaunch>(early),
-            stitched_roots, workspace_bytes, parallelism};
-        return std::make_shared<Kernel>(program, options, costs, values);
-      }))
+             const RuntimeOptions options{
+                 affinity,       fairness,        most_schedulers, same_cluster, static_cast<EarlyLaunch>(early),
+                 stitched_roots, workspace_bytes, parallelism};
+             return std::make_shared<Kernel>(program, options, costs, values);
+           }),
+           py::arg("program"), py::arg("costs"), py::arg("values"), py::kw_only(), py::arg("affinity"),
+           py::arg("fairness"), py::arg("most_schedulers"), py::arg("same_cluster"), py::arg("early"),
+           py::arg("stitched_roots"), py::arg("workspace_bytes"), py::arg("parallelism"))
       .def("capsule",
            [](const Shared& self) {
              return py::capsule(new Shared(self), [](void* held) { delete static_cast<Shared*>(held); });
@@ -158,11 +170,24 @@ void bind_kernel(py::module_& module) {
       .def("swimlane", swimlane);
 }
 
+// In Python its arguments are the code, the file, the line and the message.
+void bind_mistake(py::module_& module) {
+  static const py::handle type = py::exception<Mistake>(module, "Mistake").release();
+  py::register_exception_translator([](std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+    try {
+      if (thrown) std::rethrow_exception(thrown);
+    } catch (const Mistake& mistake) {
+      py::set_error(type, py::make_tuple(mistake.code, mistake.line.file, mistake.line.number, mistake.what()));
+    }
+  });
+}
+
 }  // namespace
 }  // namespace foothill::tile
 
 PYBIND11_MODULE(_tile_core, module) {
   py::module_::import("foothill._core");  // for CostModel
+  foothill::tile::bind_mistake(module);
   foothill::tile::bind_program(module);
   foothill::tile::bind_kernel(module);
 }

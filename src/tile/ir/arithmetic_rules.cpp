@@ -45,39 +45,39 @@ void infer_broadcast(const Program& program, const Instruction& instruction, Reg
 
 void infer_predicate(const Program& program, const Instruction& instruction, Register& result) {
   infer_broadcast(program, instruction, result);
-  result.item = Item::boolean;
+  result.item = DType::boolean;
 }
 
 void infer_where(const Program& program, const Instruction& instruction, Register& result) {
   const Checked c{program, instruction};
   c.require_same_item(1, 2);
-  if (!among(c[1].item, kNumbers | items(Item::boolean))) c.fail(kBadItem, text("does not take ", c[1].item));
+  if (!among(c[1].item, kNumbers | dtypes(DType::boolean))) c.fail(kBadItem, text("does not take ", c[1].item));
   result = {c[1].item, broadcast_shape(c)};
 }
 
-Items cast_targets(Item from) {
-  using enum Item;
+DTypes cast_targets(DType from) {
+  using enum DType;
   switch (from) {
-    case fp32:
-      return items(fp16, bf16, int16, int32, int64, fp32);
-    case fp16:
-      return items(fp32, int4, int8, int16, int32, uint8);
-    case bf16:
+    case float32:
+      return dtypes(float16, bfloat16, int16, int32, int64, float32);
+    case float16:
+      return dtypes(float32, int4, int8, int16, int32, uint8);
+    case bfloat16:
     case int64:
-      return items(fp32, int32);
+      return dtypes(float32, int32);
     case int32:
-      return items(fp32, fp16, int16, int64);
+      return dtypes(float32, float16, int16, int64);
     case int16:
-      return items(fp16, fp32);
+      return dtypes(float16, float32);
     default:
-      return among(from, items(int4, int8, uint8)) ? items(fp16) : 0;
+      return among(from, dtypes(int4, int8, uint8)) ? dtypes(float16) : 0;
   }
 }
 
 // The shortest chain of casts that the device has, or nothing.
-std::string cast_route(Item from, Item to, int steps) {
+std::string cast_route(DType from, DType to, int steps) {
   if (among(to, cast_targets(from))) return text(from, " -> ", to);
-  for (const Item through : {Item::fp32, Item::fp16, Item::int32}) {
+  for (const DType through : {DType::float32, DType::float16, DType::int32}) {
     if (steps == 1 || through == from || !among(through, cast_targets(from))) continue;
     if (const std::string rest = cast_route(through, to, steps - 1); !rest.empty()) return text(from, " -> ", rest);
   }
@@ -87,36 +87,34 @@ std::string cast_route(Item from, Item to, int steps) {
 void infer_cast(const Program& program, const Instruction& instruction, Register& result) {
   const Checked c{program, instruction};
   result.shape = c[0].shape;
-  if (instruction.author != Author::user && among(result.item, kNumbers | items(Item::boolean))) return;
+  if (instruction.author != Author::user && among(result.item, kNumbers | dtypes(DType::boolean))) return;
   if (among(result.item, cast_targets(c[0].item))) return;
   std::string route = cast_route(c[0].item, result.item, 2);
   if (route.empty()) route = cast_route(c[0].item, result.item, 3);
   // Through FP16 alone, a value would be rounded twice.
-  if (c[0].item == Item::fp32 && result.item == Item::int8) route = "DT_FP32 -> DT_INT32 -> DT_FP16 -> DT_INT8";
+  if (c[0].item == DType::float32 && result.item == DType::int8) route = "DT_FP32 -> DT_INT32 -> DT_FP16 -> DT_INT8";
   c.fail(kBadItem, text("the device has no cast from ", c[0].item, " to ", result.item,
                         route.empty() ? "; for a mask, use pypto.where or a comparison" : "; go " + route));
 }
 
 void infer_reduce(const Program& program, const Instruction& instruction, Register& result) {
   const Checked c{program, instruction};
-  result = {c[0].item, c[0].shape.with(c.option(0), 1)};
+  result = {c[0].item, c[0].shape.with(c.options().axis, 1)};
 }
 
-// The options are the axis, how many to keep, and whether the largest come first.
 void infer_rank(const Program& program, const Instruction& instruction, Register& result) {
   const Checked c{program, instruction};
-  const Index size = c[0].shape[c.option(0)];
-  if (c.option(1) < 1 || (size != kDynamic && c.option(1) > size)) {
-    c.fail(kBadValue, text("cannot take ", c.option(1), " from axis ", c.option(0), " of ", c[0].shape));
+  const Index size = c[0].shape[c.options().axis];
+  if (c.options().count < 1 || (size != kDynamic && c.options().count > size)) {
+    c.fail(kBadValue, text("cannot take ", c.options().count, " from axis ", c.options().axis, " of ", c[0].shape));
   }
-  result = {c[0].item, c[0].shape.with(c.option(0), c.option(1))};
+  result = {c[0].item, c[0].shape.with(c.options().axis, c.options().count)};
 }
 
 Dims rank_extents(const Sizes& s) {
-  return s.inputs[0].with(s.option(0), std::min(s.option(1), s.inputs[0][s.option(0)]));
+  return s.inputs[0].with(s.options().axis, std::min(s.options().count, s.inputs[0][s.options().axis]));
 }
 
-// The first two options say which sides are transposed.
 void infer_matmul(const Program& program, const Instruction& instruction, Register& result) {
   constexpr Index kLongestRow = 65535;
   const Checked c{program, instruction};
@@ -127,23 +125,24 @@ void infer_matmul(const Program& program, const Instruction& instruction, Regist
   if (rank != b.rank || rank < 2 || rank > 4) {
     c.fail(kBadMatmul, text("needs equal ranks of 2 to 4, but got ", a, " and ", b));
   }
-  const Items results = c[0].item == Item::int8 ? items(Item::int32) : items(c[0].item, Item::fp32);
+  const DTypes results = c[0].item == DType::int8 ? dtypes(DType::int32) : dtypes(c[0].item, DType::float32);
   if (!among(result.item, results)) {
     c.fail(kBadMatmul, text(c[0].item, " gives ", names(results), ", not ", result.item, "; pypto.cast the product"));
   }
-  const Index depth = a[rank - 1 - c.option(0)];
-  if (!agree(depth, b[rank - 2 + c.option(1)])) {
-    c.fail(kBadMatmul,
-           text(a, c.option(0) != 0 ? " transposed" : "", " and ", b, c.option(1) != 0 ? " transposed" : "",
-                " differ in k: ", depth, " and ", b[rank - 2 + c.option(1)], "; check a_trans and b_trans"));
+  const Index depth = a[rank - 1 - c.options().transposes_left];
+  if (!agree(depth, b[rank - 2 + c.options().transposes_right])) {
+    c.fail(kBadMatmul, text(a, c.options().transposes_left != 0 ? " transposed" : "", " and ", b,
+                            c.options().transposes_right != 0 ? " transposed" : "", " differ in k: ", depth, " and ",
+                            b[rank - 2 + c.options().transposes_right], "; check a_trans and b_trans"));
   }
   for (const int side : {0, 1}) {
-    if (c[side].nz && c[side].item == Item::fp32) c.fail(kBadMatmul, "DT_FP32 cannot be in TILEOP_NZ format");
+    if (c[side].nz && c[side].item == DType::float32) c.fail(kBadMatmul, "DT_FP32 cannot be in TILEOP_NZ format");
     if (!c[side].nz && c[side].shape.last() > kLongestRow) {
       c.fail(kBadMatmul, text("the last axis of ", c[side].shape, " is over ", kLongestRow));
     }
   }
-  result.shape = a.with(rank - 2, a[rank - 2 + c.option(0)]).with(rank - 1, b[rank - 1 - c.option(1)]);
+  result.shape = a.with(rank - 2, a[rank - 2 + c.options().transposes_left])
+                     .with(rank - 1, b[rank - 1 - c.options().transposes_right]);
   for (int axis = 0; axis < rank - 2; ++axis) {
     if (a[axis] != 1 && b[axis] != 1 && !agree(a[axis], b[axis])) {
       c.fail(kBadMatmul, text("the batch axes of ", a, " and ", b, " do not broadcast"));
@@ -156,7 +155,8 @@ Dims matmul_extents(const Sizes& s) {
   const Dims& a = s.inputs[0];
   const Dims& b = s.inputs[1];
   const int rank = a.rank;
-  Dims valid = a.with(rank - 2, a[rank - 2 + s.option(0)]).with(rank - 1, b[rank - 1 - s.option(1)]);
+  Dims valid = a.with(rank - 2, a[rank - 2 + s.options().transposes_left])
+                   .with(rank - 1, b[rank - 1 - s.options().transposes_right]);
   for (int axis = 0; axis < rank - 2; ++axis) {
     const bool broadcast = s.shape(0)[axis] == 1 || s.shape(1)[axis] == 1;
     valid[axis] = broadcast ? a[axis] * b[axis] : std::min(a[axis], b[axis]);
@@ -164,13 +164,13 @@ Dims matmul_extents(const Sizes& s) {
   return valid;
 }
 
-// The options are the groups, then for each spatial axis its stride, dilation and two paddings.
 Dims convolved(const Dims& input, const Dims& weight, const Instruction& instruction) {
   Dims result = input.with(1, weight[0]);
   for (int axis = 2; axis < input.rank; ++axis) {
-    const Index* option = &instruction.options[4 * axis - 7];
-    const Index room = input[axis] + option[2] + option[3] - option[1] * (weight[axis] - 1) - 1;
-    result[axis] = room < 0 ? 0 : room / option[0] + 1;
+    const Options& options = instruction.options;
+    const Index room = input[axis] + options.before[axis - 2] + options.after[axis - 2] -
+                       options.dilations[axis - 2] * (weight[axis] - 1) - 1;
+    result[axis] = room < 0 ? 0 : room / options.strides[axis - 2] + 1;
   }
   return result;
 }
@@ -180,10 +180,10 @@ void infer_convolve(const Program& program, const Instruction& instruction, Regi
   c.require_same_item(0, 1);
   const Dims& input = c[0].shape;
   const Dims& weight = c[1].shape;
-  if (input.rank != weight.rank || input.dynamic() || weight.dynamic() || input[1] != weight[1] * c.option(0) ||
-      weight[0] % c.option(0) != 0 || !among(result.item, kFloats)) {
+  if (input.rank != weight.rank || input.dynamic() || weight.dynamic() || input[1] != weight[1] * c.options().groups ||
+      weight[0] % c.options().groups != 0 || !among(result.item, kFloats)) {
     c.fail(kBadMatmul,
-           text("cannot convolve ", input, " with ", weight, " in ", c.option(0), " groups into ", result.item));
+           text("cannot convolve ", input, " with ", weight, " in ", c.options().groups, " groups into ", result.item));
   }
   result.shape = convolved(input, weight, instruction);
 }
@@ -196,7 +196,7 @@ const Rule kBroadcast{infer_broadcast, broadcast_extents};
 const Rule kPredicate{infer_predicate, broadcast_extents};
 const Rule kWhere{infer_where, broadcast_extents};
 const Rule kCast{infer_cast, broadcast_extents};
-const Rule kReduce{infer_reduce, [](const Sizes& s) { return s.inputs[0].with(s.option(0), 1); }};
+const Rule kReduce{infer_reduce, [](const Sizes& s) { return s.inputs[0].with(s.options().axis, 1); }};
 const Rule kRank{infer_rank, rank_extents};
 const Rule kMatmul{infer_matmul, matmul_extents};
 const Rule kConvolve{infer_convolve, [](const Sizes& s) {

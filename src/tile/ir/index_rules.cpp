@@ -22,14 +22,14 @@ void require_within(const Checked& c, const Dims& indices, const Dims& shape, In
 void infer_gather(const Program& program, const Instruction& instruction, Register& result) {
   const Checked c{program, instruction};
   require_indices(c, 1);
-  require_within(c, c[1].shape, c[0].shape, c.option(0));
+  require_within(c, c[1].shape, c[0].shape, c.options().axis);
   result = {c[0].item, c[1].shape};
 }
 
 Dims gather_extents(const Sizes& s) {
   Dims valid = s.inputs[1];
   for (int axis = 0; axis < valid.rank; ++axis) {
-    if (axis != s.option(0)) valid[axis] = std::min(valid[axis], s.inputs[0][axis]);
+    if (axis != s.options().axis) valid[axis] = std::min(valid[axis], s.inputs[0][axis]);
   }
   return valid;
 }
@@ -50,37 +50,37 @@ void infer_select(const Program& program, const Instruction& instruction, Regist
   if (c[1].shape.rank > 2 || c[0].shape.rank == kMaxRank) {
     c.fail(kBadValue, text("indices must have 1 or 2 axes, but are ", c[1].shape));
   }
-  result = {c[0].item, selected(c[0].shape, c[1].shape, c.option(0))};
+  result = {c[0].item, selected(c[0].shape, c[1].shape, c.options().axis)};
 }
 
 void infer_pages(const Program& program, const Instruction& instruction, Register& result) {
   const Checked c{program, instruction};
   require_indices(c, 1);
-  if (c[0].shape.rank != 2 || c[1].shape.rank != 2 || c[2].shape.rank != 2 || c[1].shape[0] != 1 || c.option(0) < 1) {
+  if (c[0].shape.rank != 2 || c[1].shape.rank != 2 || c[2].shape.rank != 2 || c[1].shape[0] != 1 ||
+      c.options().count < 1) {
     c.fail(kBadValue,
            text("needs a cache [rows, d], indices [1, n], a block table [1, blocks] and a block size, but got ",
-                c[0].shape, ", ", c[1].shape, ", ", c[2].shape, " and ", c.option(0)));
+                c[0].shape, ", ", c[1].shape, ", ", c[2].shape, " and ", c.options().count));
   }
   result = {c[0].item, c[0].shape.with(0, c[1].shape[1])};
 }
 
 Dims with_classes(Dims sizes, const Instruction& instruction) {
-  sizes.push(instruction.options[0]);
+  sizes.push(instruction.options.count);
   return sizes;
 }
 
 void infer_one_hot(const Program& program, const Instruction& instruction, Register& result) {
   const Checked c{program, instruction};
-  if (c[0].shape.rank > 3 || c.option(0) < 1) c.fail(kBadValue, "takes 1 to 3 axes, and at least one class");
-  result = {Item::int64, with_classes(c[0].shape, instruction)};
+  if (c[0].shape.rank > 3 || c.options().count < 1) c.fail(kBadValue, "takes 1 to 3 axes, and at least one class");
+  result = {DType::int64, with_classes(c[0].shape, instruction)};
 }
 
-// The options are the axis, and 0 to replace, 1 to add or 2 to multiply.
 void infer_scatter(const Program& program, const Instruction& instruction, Register& /*result*/) {
   const Checked c{program, instruction};
   c.require_same_item(0, 1);
   require_indices(c, 2);
-  require_within(c, c[2].shape, c[0].shape, c.option(0));
+  require_within(c, c[2].shape, c[0].shape, c.options().axis);
   if (c[1].shape.rank > 0) require_within(c, c[2].shape, c[1].shape, -1);
 }
 
@@ -105,13 +105,12 @@ void infer_index_add(const Program& program, const Instruction& instruction, Reg
   const Checked c{program, instruction};
   c.require_same_item(0, 1);
   require_indices(c, 2);
-  require_within(c, c[1].shape, c[0].shape, c.option(0));
-  if (c[2].shape.rank != 1 || !agree(c[2].shape[0], c[1].shape[c.option(0)])) {
+  require_within(c, c[1].shape, c[0].shape, c.options().axis);
+  if (c[2].shape.rank != 1 || !agree(c[2].shape[0], c[1].shape[c.options().axis])) {
     c.fail(kBadValue, text("needs one index for each slice of ", c[1].shape, ", but got ", c[2].shape));
   }
 }
 
-// The option says whether to add.
 void infer_index_put(const Program& program, const Instruction& instruction, Register& /*result*/) {
   const Checked c{program, instruction};
   c.require_same_item(0, 1);
@@ -133,7 +132,7 @@ void infer_index_put(const Program& program, const Instruction& instruction, Reg
 namespace rules {
 
 const Rule kGather{infer_gather, gather_extents};
-const Rule kSelect{infer_select, [](const Sizes& s) { return selected(s.inputs[0], s.inputs[1], s.option(0)); }};
+const Rule kSelect{infer_select, [](const Sizes& s) { return selected(s.inputs[0], s.inputs[1], s.options().axis); }};
 const Rule kPages{infer_pages, [](const Sizes& s) { return s.inputs[0].with(0, s.inputs[1].elements()); }};
 const Rule kOneHot{infer_one_hot, [](const Sizes& s) { return with_classes(s.inputs[0], s.instruction); }};
 const Rule kScatter{infer_scatter};

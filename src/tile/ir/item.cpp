@@ -1,36 +1,42 @@
 #include "tile/ir/item.h"
 
-#include <algorithm>
-#include <array>
 #include <ostream>
 #include <stdexcept>
+
+#include "launch/names.h"
 
 namespace foothill::tile {
 namespace {
 
-constexpr std::array<std::string_view, 19> kNames{"DT_INT4",    "DT_INT8",    "DT_INT16",   "DT_INT32",  "DT_INT64",
-                                                  "DT_UINT8",   "DT_UINT16",  "DT_UINT32",  "DT_UINT64", "DT_BOOL",
-                                                  "DT_FP16",    "DT_BF16",    "DT_FP32",    "DT_DOUBLE", "DT_FP8",
-                                                  "DT_FP8E4M3", "DT_FP8E5M2", "DT_FP8E8M0", "DT_HF8"};
+constexpr Named<DType> kNames[]{{DType::int4, "DT_INT4"},           {DType::int8, "DT_INT8"},
+                                {DType::int16, "DT_INT16"},         {DType::int32, "DT_INT32"},
+                                {DType::int64, "DT_INT64"},         {DType::uint8, "DT_UINT8"},
+                                {DType::uint16, "DT_UINT16"},       {DType::uint32, "DT_UINT32"},
+                                {DType::uint64, "DT_UINT64"},       {DType::boolean, "DT_BOOL"},
+                                {DType::float16, "DT_FP16"},        {DType::bfloat16, "DT_BF16"},
+                                {DType::float32, "DT_FP32"},        {DType::float64, "DT_DOUBLE"},
+                                {DType::float8, "DT_FP8"},          {DType::float8_e4m3fn, "DT_FP8E4M3"},
+                                {DType::float8_e5m2, "DT_FP8E5M2"}, {DType::float8_e8m0fnu, "DT_FP8E8M0"},
+                                {DType::hifloat8, "DT_HF8"}};
 
 }  // namespace
 
-std::string_view name(Item item) { return kNames[static_cast<int>(item)]; }
+std::string_view item_name(DType item) { return name_in(kNames, item); }
 
-std::string names(Items set) {
+std::string names(DTypes set) {
   std::string listed;
-  for (std::size_t at = 0; at < kNames.size(); ++at) {
-    if (among(static_cast<Item>(at), set)) listed.append(listed.empty() ? "" : ", ").append(kNames[at]);
+  for (const auto& [item, name] : kNames) {
+    if (among(item, set)) listed.append(listed.empty() ? "" : ", ").append(name);
   }
   return listed;
 }
 
-Item item_named(std::string_view name) {
-  const auto found = std::find(kNames.begin(), kNames.end(), name) - kNames.begin();
-  if (found == std::ssize(kNames)) throw std::invalid_argument(std::string(name) + " is not a type of A2 or A3 chips");
-  return static_cast<Item>(found);
+DType item_named(std::string_view name) {
+  const std::optional<DType> found = named_in(kNames, name);
+  if (!found) throw std::invalid_argument(std::string(name) + " is not a type of A2 or A3 chips");
+  return *found;
 }
 
-std::ostream& operator<<(std::ostream& out, Item item) { return out << name(item); }
+std::ostream& operator<<(std::ostream& out, DType item) { return out << item_name(item); }
 
 }  // namespace foothill::tile

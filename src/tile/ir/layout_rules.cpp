@@ -59,22 +59,22 @@ Dims reshape_extents(const Sizes& s) {
 void infer_reinterpret(const Program& program, const Instruction& instruction, Register& result) {
   const Checked c{program, instruction};
   const Index last = c[0].shape.last();
-  if (last != kDynamic && last * bits_of(c[0].item) % bits_of(result.item) != 0) {
+  if (last != kDynamic && last * item_bits(c[0].item) % item_bits(result.item) != 0) {
     c.fail(kBadValue, text("a row of ", last, ' ', c[0].item, " is no whole number of ", result.item));
   }
   result.shape = c[0].shape;
-  if (last != kDynamic) result.shape[result.shape.rank - 1] = last * bits_of(c[0].item) / bits_of(result.item);
+  if (last != kDynamic) result.shape[result.shape.rank - 1] = last * item_bits(c[0].item) / item_bits(result.item);
 }
 
 Dims reinterpret_extents(const Sizes& s) {
-  const auto bits = [&](int id) { return bits_of(s.program.registers[id].item); };
+  const auto bits = [&](int id) { return item_bits(s.program.registers[id].item); };
   const Dims& valid = s.inputs[0];
   return valid.with(valid.rank - 1, valid.last() * bits(s.instruction.inputs[0]) / bits(s.instruction.results[0]));
 }
 
 Dims permuted(const Dims& sizes, const Instruction& instruction) {
   Dims result;
-  for (const Index axis : instruction.options) result.push(sizes[axis]);
+  for (const Index axis : instruction.options.axes) result.push(sizes[axis]);
   return result;
 }
 
@@ -104,7 +104,7 @@ Dims expand_extents(const Sizes& s) {
 
 void infer_concat(const Program& program, const Instruction& instruction, Register& result) {
   const Checked c{program, instruction};
-  const Index along = c.option(0);
+  const Index along = c.options().axis;
   result = {c[0].item, c[0].shape};
   for (Index input = 1; input < std::ssize(instruction.inputs); ++input) {
     c.require_same_item(0, input);
@@ -120,7 +120,7 @@ void infer_concat(const Program& program, const Instruction& instruction, Regist
 
 // Each input starts where the static shapes put it, and only the last may end early.
 Dims concat_extents(const Sizes& s) {
-  const Index along = s.option(0);
+  const Index along = s.options().axis;
   Dims valid = s.inputs.back();
   for (int input = 0; input + 1 < std::ssize(s.inputs); ++input) {
     for (int axis = 0; axis < valid.rank; ++axis) {

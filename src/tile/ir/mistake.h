@@ -19,9 +19,21 @@ inline constexpr std::string_view kBadAlignment = "FC1001";
 inline constexpr std::string_view kBadMatmul = "FC3000";
 inline constexpr std::string_view kBadCubeTile = "FC4000";
 
-// Something that the device would reject. The text is "CODE FILE:LINE: message".
+// The kinds of finding that kernels have, as check/rules.cpp has them.
+inline constexpr std::string_view kStoreOutOfBounds = "tile-store-out-of-bounds";
+inline constexpr std::string_view kLoadOutOfBounds = "tile-load-out-of-bounds";
+inline constexpr std::string_view kUndefined = "tile-undefined-data";
+inline constexpr std::string_view kLostValue = "tile-lost-value";
+inline constexpr std::string_view kShape = "tile-shape";
+inline constexpr std::string_view kSurprise = "tile-surprise";
+
+// Something that the device would reject.
 struct Mistake : std::runtime_error {
-  using std::runtime_error::runtime_error;
+  Mistake(std::string_view code, Line line, const std::string& message)
+      : std::runtime_error(message), code(code), line(std::move(line)) {}
+
+  std::string_view code;
+  Line line;
 };
 
 template <typename... Parts>
@@ -37,16 +49,16 @@ inline std::string place(const Program& program, int line) {
 }
 
 [[noreturn]] inline void reject(const Program& program, int line, std::string_view code, const std::string& message) {
-  throw Mistake(text(code, ' ', place(program, line), ": ", message));
+  throw Mistake(code, program.lines[line], message);
 }
 
-// Keeps one warning of a kind for each line. The kind is the message up to its first digit.
-inline void add_warning(std::vector<Warning>& warnings, int line, const std::string& message) {
-  const std::string kind = message.substr(0, message.find_first_of("0123456789"));
+// Of those on one line that differ only from their first digit on, it keeps one.
+inline void add_warning(std::vector<Warning>& warnings, std::string_view kind, int line, const std::string& message) {
+  const std::string start = message.substr(0, message.find_first_of("0123456789"));
   for (const Warning& known : warnings) {
-    if (known.line == line && known.message.starts_with(kind)) return;
+    if (known.line == line && known.message.starts_with(start)) return;
   }
-  warnings.push_back({line, message});
+  warnings.push_back({kind, line, message});
 }
 
 // A register, as its user knows it.

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cmath>
 #include <span>
 #include <string_view>
 
+#include "launch/generation.h"
 #include "tile/ir/program.h"
 
 namespace foothill::tile {
@@ -10,7 +12,7 @@ namespace foothill::tile {
 // Decides how an operator is tiled, fused and scheduled, and how undefined data spreads through it.
 enum class Kind : std::uint8_t {
   // Control.
-  loop,     // over start, stop and step. Options: submit first, parallel, then the unroll factors
+  loop,     // over start, stop and step
   branch,   // on a scalar
   set,      // a variable to a scalar
   load,     // a variable from an element
@@ -24,8 +26,8 @@ enum class Kind : std::uint8_t {
   view,  // a value, which later stores leave alone
   // Work of the vector cores.
   elementwise,
-  reduce,     // along options[0], which is kept with size 1
-  along,      // each line along options[0] depends on the whole of it
+  reduce,     // along its axis, which is kept with size 1
+  along,      // each line along its axis depends on the whole of it
   layout,     // the same elements under other strides
   rearrange,  // moves elements of its inputs
   gather,     // moves elements of its first input, as the others choose
@@ -52,7 +54,7 @@ struct Sizes {
 
   const Dims& shape(int input) const { return program.registers[instruction.inputs[input]].shape; }
   const Dims& result_shape() const { return program.registers[instruction.results[0]].shape; }
-  Index option(int at) const { return instruction.options[at]; }
+  const Options& options() const { return instruction.options; }
 };
 
 struct Rule {
@@ -62,12 +64,12 @@ struct Rule {
   Dims (*extents)(const Sizes&) = nullptr;
 };
 
-// A tile takes (per_byte * bytes * repeats / 1e6 + fixed) * 2000 cycles: the vendor's fit to its boards.
-struct Cost {
-  double per_byte = 0;
-  double fixed = 0;
-  Items single = 0;  // the types with one repeat; others take two
-};
+// `bytes` are those of a tile's last two axes, and `outer` is the product of the others.
+inline double op_cycles(const TileCost& cost, DType item, Index bytes, Index outer) {
+  const double repeats = among(item, cost.single) ? 1 : 2;
+  return static_cast<double>(outer) *
+         (std::floor((cost.per_byte * static_cast<double>(bytes) * repeats * 1e-6 + cost.fixed) * 2000) + 1);
+}
 
 // The elementwise operators and reductions that have vector kernels.
 enum class Simd : std::uint8_t {
@@ -111,18 +113,18 @@ struct Call;
 struct Op {
   std::string_view name;
   Kind kind;
-  int inputs;     // the fewest that it takes
-  Items accepts;  // in its first input
+  int inputs;      // the fewest that it takes
+  DTypes accepts;  // in its first input
   const Rule* rule;
   void (*compute)(Call&);
-  Cost cost;
+  TileCost cost;
   // For one element, or one step of a reduction.
   double (*real)(double, double) = nullptr;
   Index (*integer)(Index, Index) = nullptr;
   Simd simd = Simd::none;
 };
 
-// Throws std::invalid_argument if there is none.
+// From the table in tile/operators.cpp. Throws std::invalid_argument if there is none.
 const Op& op_named(std::string_view name);
 
 }  // namespace foothill::tile

@@ -6,6 +6,7 @@
 
 #include "tile/ir/dims.h"
 #include "tile/ir/item.h"
+#include "tile/ir/options.h"
 #include "tile/ir/scalars.h"
 
 // A kernel is blocks of instructions over tensor registers and integer variables. Both may be assigned again, which is
@@ -20,7 +21,7 @@ struct Line {
 };
 
 struct Register {
-  Item item = Item::fp32;
+  DType item = DType::float32;
   Dims shape;  // of rank 0 for a scalar operand
   std::string name;
   bool nz = false;  // in the cube's fractal layout
@@ -30,7 +31,7 @@ struct Register {
 // The setters' state where an instruction was issued.
 struct TileSetting {
   std::vector<Index> vector;
-  std::vector<Index> cube;  // mL0 mL1, kL0 kL1(left) kL1(right), nL0 nL1, split
+  std::optional<CubeTile> cube;
   int vector_line = 0;
   int cube_line = 0;
   std::string label;
@@ -63,7 +64,7 @@ struct Instruction {
   std::vector<int> results;
   std::vector<int> inputs;   // an operator that stores changes the first
   std::vector<int> scalars;  // expressions
-  std::vector<Index> options;
+  Options options;
   double number = 0;
   int variable = -1;  // that it sets
   std::vector<int> blocks;
@@ -81,6 +82,7 @@ struct Instruction {
 using Block = std::vector<Instruction>;
 
 struct Warning {
+  std::string_view kind;  // of finding; empty for a remark on foothill's own limits
   int line = 0;
   std::string message;
 };
@@ -117,7 +119,5 @@ void each_instruction(SomeProgram& program, int block, const Visit& visit) {
 std::vector<int> reachable_blocks(const Program& program);
 
 std::vector<int> variables_read(const Program& program, const Instruction& instruction);
-
-std::string print(const Program& program);
 
 }  // namespace foothill::tile

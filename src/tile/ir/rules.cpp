@@ -10,10 +10,10 @@ void check_inputs(const Checked& c) {
   if (c.instruction.inputs.empty()) return;
   const bool computable = c.instruction.author != Author::user && among(c[0].item, kFloats) && (op.accepts & kFloats);
   if (!among(c[0].item, op.accepts) && !computable) {
-    const std::string remedy = op.accepts == items(Item::boolean)
+    const std::string remedy = op.accepts == dtypes(DType::boolean)
                                    ? "make a condition with a comparison, such as x > 0"
                                    : text("convert with pypto.cast(x, pypto.",
-                                          among(Item::fp32, op.accepts) ? Item::fp32 : Item::int32, ") first");
+                                          among(DType::float32, op.accepts) ? DType::float32 : DType::int32, ") first");
     c.fail(is_cube(op.kind) ? kBadMatmul : kBadItem,
            text("does not take ", c[0].item, ", only ", names(op.accepts), "; ", remedy));
   }
@@ -37,12 +37,12 @@ void check_result(const Checked& c, const Register& result) {
 }  // namespace
 
 void Checked::require_same_item(Index first, Index second) const {
-  const Item a = (*this)[first].item;
-  const Item b = (*this)[second].item;
+  const DType a = (*this)[first].item;
+  const DType b = (*this)[second].item;
   if (a == b) return;
   fail(is_cube(instruction.op->kind) ? kBadMatmul : kBadItem,
        text("got ", a, " and ", b, ", but types are never promoted; convert one with pypto.cast(x, pypto.",
-            stores(instruction.op->kind) || bytes_of(a) >= bytes_of(b) ? a : b, ")"));
+            stores(instruction.op->kind) || item_bytes(a) >= item_bytes(b) ? a : b, ")"));
 }
 
 Dims resolved(Dims shape, const Dims& valid) {
@@ -62,7 +62,7 @@ const Instruction& append(Program& program, int block, Instruction instruction, 
     program.registers.push_back(declared);
     if (op.rule == &rules::kRank) {
       instruction.results.push_back(static_cast<int>(program.registers.size()));
-      program.registers.push_back({Item::int32, declared.shape});
+      program.registers.push_back({DType::int32, declared.shape});
     }
   }
   return program.blocks.at(block).emplace_back(std::move(instruction));

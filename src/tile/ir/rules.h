@@ -12,7 +12,7 @@ struct Checked {
   const Instruction& instruction;
 
   const Register& operator[](Index input) const { return program.registers[instruction.inputs[input]]; }
-  Index option(int at) const { return instruction.options[at]; }
+  const Options& options() const { return instruction.options; }
   [[noreturn]] void fail(std::string_view code, const std::string& message) const {
     reject(program, instruction.line, code, text('[', instruction.op->name, "] ", message));
   }

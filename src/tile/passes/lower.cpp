@@ -2,13 +2,13 @@
 
 namespace foothill::tile {
 
-void lower(Program& program, Wanted wanted) {
+void lower(Program& program, Wanted wanted, const Generation& generation) {
   verify(program);
   place_outputs(program);
   find_aliases(program);
   check_scratch(program);
   remove_dead_code(program, wanted);
-  tile(program);
+  tile(program, generation);
   fuse(program);
   plan_buffers(program);
   verify(program);

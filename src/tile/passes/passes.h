@@ -11,7 +11,7 @@ namespace foothill::tile {
 enum class Wanted : std::uint8_t { values, control };
 
 // Runs all that follow, in order.
-void lower(Program& program, Wanted wanted);
+void lower(Program& program, Wanted wanted, const Generation& generation);
 
 // Every number in the program names something that exists.
 void verify(const Program& program);
@@ -34,7 +34,7 @@ void check_scratch(Program& program);
 void remove_dead_code(Program& program, Wanted wanted);
 
 // Checks the tile settings against the cores' buffers, and cuts each instruction into tasks.
-void tile(Program& program);
+void tile(Program& program, const Generation& generation);
 
 // Gathers row-wise instructions into chains, by moving what they do not feed ahead of them:
 //

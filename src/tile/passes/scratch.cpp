@@ -33,7 +33,7 @@ void check_lost_stores(Program& program) {
     if (program.identity[target] < program.parameters || program.read[target] ||
         program.family[target] >= program.parameters)
       return;
-    add_warning(program.warnings, instruction.line,
+    add_warning(program.warnings, kLostValue, instruction.line,
                 text("this stores into a view of ", title(program.registers[program.family[target]]),
                      ", which is a value of its own and is never read; store into the tensor itself, at offsets"));
   });
@@ -62,7 +62,7 @@ void check_cycles(Program& program, const Block& block) {
                made_here[target] ? "makes" : "can make",
                " a cycle in the device's graph; split the loop in two, or store into a second tensor");
       if (made_here[target]) reject(program, instruction.line, kBadProgram, message);
-      add_warning(program.warnings, instruction.line, message);
+      add_warning(program.warnings, kShape, instruction.line, message);
     }
     std::map<int, int> found;
     for (const int input : instruction.inputs) {

@@ -6,7 +6,8 @@
 namespace foothill::tile {
 
 // The instruction must have its tiling.
-void check_vector_tile(Program& program, const Instruction& instruction, const Dims& domain);
-void check_cube_tile(Program& program, const Instruction& instruction);
+void check_vector_tile(Program& program, const Instruction& instruction, const Dims& domain,
+                       const Generation& generation);
+void check_cube_tile(Program& program, const Instruction& instruction, const Generation& generation);
 
 }  // namespace foothill::tile

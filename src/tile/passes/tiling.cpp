@@ -18,15 +18,15 @@ Dims aligned(const Dims& shape, const Dims& domain) {
 }
 
 Tiling cube_tiling(const Checked& c, const Dims& domain) {
-  const std::vector<Index>& cube = c.program.settings[c.instruction.setting].cube;
+  const CubeTile cube = c.program.settings[c.instruction.setting].cube.value_or(CubeTile{});
   const int m = domain.rank - 3;
   const Dims product = c.program.registers[c.instruction.results[0]].shape;
   Tiling tiling{Dims::filled(domain.rank, 1), {}, aligned(product, product)};
-  tiling.tile[m] = cube[1];
-  tiling.tile[m + 1] = cube[6];
-  tiling.tile[m + 2] = cube[7] != 0 ? cube[3] : kUncut;
-  const Index a = c.option(0);
-  const Index b = c.option(1);
+  tiling.tile[m] = cube.m1;
+  tiling.tile[m + 1] = cube.n1;
+  tiling.tile[m + 2] = cube.splits_k ? cube.k1_left : kUncut;
+  const Index a = c.options().transposes_left;
+  const Index b = c.options().transposes_right;
   tiling.reads = {aligned(c[0].shape, product).with(m + a, m).with(m + 1 - a, m + 2),
                   aligned(c[1].shape, product).with(m + b, m + 2).with(m + 1 - b, m + 1)};
   return tiling;
@@ -43,7 +43,7 @@ Tiling vector_tiling(const Checked& c, const Dims& domain) {
       tiling.tile[axis] = given[axis];
   }
   if (kind == Kind::convolve) tiling.tile = Dims::filled(domain.rank, kUncut).with(0, 1).with(1, 16);
-  if (kind == Kind::along) tiling.tile[c.option(0)] = kUncut;
+  if (kind == Kind::along) tiling.tile[c.options().axis] = kUncut;
   for (const int id : instruction.inputs) {
     const Dims& shape = c.program.registers[id].shape;
     const bool anywhere =
@@ -51,15 +51,15 @@ Tiling vector_tiling(const Checked& c, const Dims& domain) {
     tiling.reads.push_back(anywhere || (kind >= Kind::gather && shape.rank != domain.rank)
                                ? Dims::filled(shape.rank, kWhole)
                                : aligned(shape, domain));
-    if (instruction.op->name == "concat") tiling.reads.back()[c.option(0)] = kWhole;
+    if (instruction.op->name == "concat") tiling.reads.back()[c.options().axis] = kWhole;
   }
   tiling.writes =
       aligned(instruction.results.empty() ? domain : c.program.registers[instruction.results[0]].shape, domain);
-  if (kind == Kind::along) tiling.writes[c.option(0)] = kWhole;
+  if (kind == Kind::along) tiling.writes[c.options().axis] = kWhole;
   if (instruction.op->name == "permute") {
     // Its domain is its input.
     tiling.writes = domain;
-    for (int axis = 0; axis < domain.rank; ++axis) tiling.writes[axis] = c.option(axis);
+    for (int axis = 0; axis < domain.rank; ++axis) tiling.writes[axis] = c.options().axes[axis];
   }
   return tiling;
 }
@@ -72,11 +72,11 @@ Dims domain_of(const Instruction& instruction, std::span<const Dims> inputs, con
   if (op.kind == Kind::reduce || op.kind == Kind::along || (op.kind == Kind::layout && op.name == "permute"))
     return inputs[0];
   Dims domain = result;
-  if (op.kind == Kind::matmul) domain.push(inputs[0][result.rank - 1 - instruction.options[0]]);
+  if (op.kind == Kind::matmul) domain.push(inputs[0][result.rank - 1 - instruction.options.transposes_left]);
   return domain;
 }
 
-void tile(Program& program) {
+void tile(Program& program, const Generation& generation) {
   each_instruction(program, 0, [&](Instruction& instruction) {
     const Op& op = *instruction.op;
     const bool reinterprets =
@@ -89,12 +89,12 @@ void tile(Program& program) {
     for (const int id : instruction.inputs) shapes.push_back(program.registers[id].shape);
     const Dims domain =
         domain_of(instruction, shapes, stores(op.kind) ? Dims() : program.registers[instruction.results[0]].shape);
-    if (op.kind == Kind::matmul) check_cube_tile(program, instruction);
+    if (op.kind == Kind::matmul) check_cube_tile(program, instruction, generation);
     instruction.tiling = op.kind == Kind::matmul ? cube_tiling(checked, domain) : vector_tiling(checked, domain);
     if (instruction.author != Author::user || is_cube(op.kind) || stores(op.kind)) return;
-    check_vector_tile(program, instruction, domain);
+    check_vector_tile(program, instruction, domain, generation);
     if (domain.dynamic() && !reinterprets) {
-      add_warning(program.warnings, instruction.line,
+      add_warning(program.warnings, kShape, instruction.line,
                   text("an operation has the dynamic shape ", domain,
                        ", and the device compiles only static ones; take fixed views in a pypto.loop"));
     }

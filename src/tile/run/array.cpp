@@ -58,7 +58,7 @@ void copy_strided(const char* from, Index from_step, char* to, Index to_step, In
 char* end_of(const Array& array) {
   Dims last = array.sizes;
   for (int axis = 0; axis < last.rank; ++axis) --last[axis];
-  return array.at(last) + bytes_of(array.item);
+  return array.at(last) + item_bytes(array.item);
 }
 
 }  // namespace
@@ -68,8 +68,8 @@ std::shared_ptr<char> allocate(Index bytes) {
   return {pool.take(order), [order](char* block) { pool.give(block, order); }};
 }
 
-Array empty_array(Item item, const Dims& sizes) {
-  double bytes = bytes_of(item);
+Array empty_array(DType item, const Dims& sizes) {
+  double bytes = item_bytes(item);
   for (const Index size : sizes) bytes *= static_cast<double>(size);
   if (bytes > 8.0 * kMaxElements) throw std::domain_error("a tensor has more than 2^31 - 1 elements");
   Array array{.sizes = sizes, .strides = row_major_strides(sizes), .item = item};
@@ -78,9 +78,9 @@ Array empty_array(Item item, const Dims& sizes) {
   return array;
 }
 
-Array undefined_array(Item item, const Dims& sizes, std::uint8_t mark) {
+Array undefined_array(DType item, const Dims& sizes, std::uint8_t mark) {
   Array array = empty_array(item, sizes);
-  std::memset(array.data, 0, sizes.elements() * bytes_of(item));
+  std::memset(array.data, 0, sizes.elements() * item_bytes(item));
   if (mark != 0) add_marks(array, mark);
   return array;
 }
@@ -114,7 +114,7 @@ Array stretched(const Array& array, const Dims& sizes) {
 
 Array marks_of(const Array& array) {
   static char defined = 0;
-  Array marks{.sizes = array.sizes, .strides = array.strides, .item = Item::uint8, .memory = array.mark_memory};
+  Array marks{.sizes = array.sizes, .strides = array.strides, .item = DType::uint8, .memory = array.mark_memory};
   marks.data = array.marks != nullptr ? reinterpret_cast<char*>(array.marks) : &defined;
   if (array.marks == nullptr) marks.strides = Dims::filled(array.sizes.rank, 0);
   return marks;
@@ -146,7 +146,7 @@ Array reshaped(const Array& array, const Dims& sizes) {
 }
 
 void copy_values(const Array& from, const Array& to) {
-  const int bytes = bytes_of(to.item);
+  const int bytes = item_bytes(to.item);
   if (to.sizes.elements() == 0) return;
   if (is_dense(from) && is_dense(to)) {
     std::memmove(to.data, from.data, to.sizes.elements() * bytes);

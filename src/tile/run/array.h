@@ -15,7 +15,7 @@ struct Array {
   std::uint8_t* marks = nullptr;
   Dims sizes;
   Dims strides;  // in elements
-  Item item = Item::fp32;
+  DType item = DType::float32;
   bool borrowed = false;  // the memory is another tensor's, so a store has to copy it first
   bool argument = false;  // the memory is the caller's
   // The axes along which the device would have computed more than is valid, and the line where it would.
@@ -29,16 +29,16 @@ struct Array {
     for (int axis = 0; axis < sizes.rank; ++axis) total += index[axis] * strides[axis];
     return total;
   }
-  char* at(const Dims& index) const { return data + offset(index) * bytes_of(item); }
+  char* at(const Dims& index) const { return data + offset(index) * item_bytes(item); }
   Index last_stride() const { return sizes.rank > 0 ? strides.last() : 0; }
 };
 
 // Uninitialised, with room for a whole vector past the end. Freed blocks stay with the thread, and so stay warm.
 std::shared_ptr<char> allocate(Index bytes);
 
-Array empty_array(Item item, const Dims& sizes);
+Array empty_array(DType item, const Dims& sizes);
 // Zeros, which all bear the mark.
-Array undefined_array(Item item, const Dims& sizes, std::uint8_t mark);
+Array undefined_array(DType item, const Dims& sizes, std::uint8_t mark);
 // Gives a row-major array marks, all alike.
 void add_marks(Array& array, std::uint8_t mark);
 

@@ -82,14 +82,14 @@ class Chain {
   bool only_rounds(const Instruction& step) const {
     return step.op->simd == Simd::convert && among(registers_[step.inputs[0]].item, kFloats) &&
            among(registers_[step.results[0]].item, kFloats) &&
-           static_cast<Rounding>(step.options[0]) <= Rounding::nearest_even && step.options[1] == 0;
+           static_cast<Rounding>(step.options.rounding) <= Rounding::nearest_even && step.options.saturates == 0;
   }
 
   void add(const Instruction& instruction) {
     const bool reduces = instruction.op->kind == Kind::reduce;
     const int made = instruction.results[0];
     // A wider type holds the very same lanes.
-    if (only_rounds(instruction) && registers_[made].item == Item::fp32 && registers_[made].data == nullptr) {
+    if (only_rounds(instruction) && registers_[made].item == DType::float32 && registers_[made].data == nullptr) {
       synonyms_[synonym_count_++] = {made, value_of(instruction.inputs[0])};
       return;
     }
@@ -116,7 +116,7 @@ class Chain {
       const Array& array = registers_[id];
       value = {&array, id, array.sizes.last(), program_.registers[id].shape.last() != 1, true, 0, false, step_count_};
       find_rows(value);
-      value.in_place = array.data != nullptr && array.item == Item::fp32 && value.regular &&
+      value.in_place = array.data != nullptr && array.item == DType::float32 && value.regular &&
                        (array.last_stride() == 1 || value.width == 1);
     }
     value.last_step = step_count_;
@@ -155,7 +155,7 @@ class Chain {
       offset += row % domain_[axis] * stride(*value.array, axis);
     }
     if (value.wide) offset += chunk.column * value.array->last_stride();
-    return value.array->data + offset * bytes_of(value.array->item);
+    return value.array->data + offset * item_bytes(value.array->item);
   }
 
   // Between memory and a slot.
@@ -179,7 +179,7 @@ class Chain {
       const bool streams = value.regular && value.row == width_ && array.data != nullptr && array.last_stride() == 1;
       const Index first = chunk.row * width_ + chunk.column + chunks * chunk.rows * chunk.columns;
       if (!streams || first + chunk.rows * chunk.columns > array.sizes.elements()) return Ahead();
-      return Ahead{array.data + first * bytes_of(array.item), bytes_of(array.item)};
+      return Ahead{array.data + first * item_bytes(array.item), item_bytes(array.item)};
     };
     return {at(values_[0], 1), at(values_[value_count_ - 1], 0)};
   }
@@ -217,8 +217,8 @@ class Chain {
 
   void apply(const Step& step, Rowwise p) const {
     const Op& op = *step.instruction->op;
-    const Item from = registers_[step.instruction->inputs[0]].item;
-    const Item to = values_[step.result].array->item;
+    const DType from = registers_[step.instruction->inputs[0]].item;
+    const DType to = values_[step.result].array->item;
     if (op.kind == Kind::reduce) {
       p.columns = values_[step.inputs[0]].width;
       return simd().fold(op.simd, p);
@@ -232,7 +232,7 @@ class Chain {
       for (Index column = 0; column < p.columns; column += run) {
         convert(static_cast<char*>(p.inputs[0].data) + row * p.inputs[0].row * lane_bytes(from), from,
                 static_cast<char*>(p.result.data) + (row * p.result.row + column) * lane_bytes(to), to, run,
-                static_cast<Rounding>(options[0]), options[1] != 0);
+                static_cast<Rounding>(options.rounding), options.saturates != 0);
       }
     }
   }
@@ -260,7 +260,7 @@ class Chain {
 bool is_rowwise(const Program& program, const Instruction& instruction) {
   if (instruction.op->kind != Kind::reduce) return instruction.op->kind == Kind::elementwise;
   const Register& input = program.registers[instruction.inputs[0]];
-  return among(input.item, kFloats) && instruction.options[0] == input.shape.rank - 1;
+  return among(input.item, kFloats) && instruction.options.axis == input.shape.rank - 1;
 }
 
 void run_chain(const Program& program, std::span<const Instruction> steps, std::span<const Array> registers,

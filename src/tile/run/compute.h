@@ -21,7 +21,7 @@ struct Call : Sizes {
   bool on_marks = false;
 
   Array& operator[](Index input) const { return *arrays[input]; }
-  Item result_item() const { return program.registers[instruction.results[0]].item; }
+  DType result_item() const { return program.registers[instruction.results[0]].item; }
   [[noreturn]] void fail(std::string_view code, const std::string& message) const {
     reject(program, instruction.line, code, text('[', instruction.op->name, "] ", message));
   }

@@ -8,11 +8,11 @@ namespace {
 constexpr Index kWorthThreads = 1 << 21;
 
 Matrices matrices(const Array& array, const Dims& index) {
-  const DType dtype = array.item == Item::fp16    ? DType::float16
-                      : array.item == Item::bf16  ? DType::bfloat16
-                      : array.item == Item::int8  ? DType::int8
-                      : array.item == Item::int32 ? DType::int32
-                                                  : DType::float32;
+  const DType dtype = array.item == DType::float16    ? DType::float16
+                      : array.item == DType::bfloat16 ? DType::bfloat16
+                      : array.item == DType::int8     ? DType::int8
+                      : array.item == DType::int32    ? DType::int32
+                                                      : DType::float32;
   const int rank = array.sizes.rank;
   return {array.at(index), dtype, rank > 2 ? array.strides[rank - 3] : 0, array.strides[rank - 2],
           array.strides[rank - 1]};
@@ -65,13 +65,14 @@ Array unfold(const Call& call, Index image, Index group) {
     each_index(positions, [&](const Dims& position) {
       Dims index = position.with(0, image).with(1, group * window[1] + tap[1]);
       for (int axis = 2; axis < index.rank; ++axis) {
-        const Index* option = &call.instruction.options[4 * axis - 7];
-        index[axis] = position[axis] * option[0] + tap[axis] * option[1] - option[2];
+        const Options& options = call.options();
+        index[axis] = position[axis] * options.strides[axis - 2] + tap[axis] * options.dilations[axis - 2] -
+                      options.before[axis - 2];
       }
       if (Box::whole(input.sizes).meets(Box::at(index, Dims::filled(index.rank, 1)))) {
-        std::copy_n(input.at(index), bytes_of(input.item), to);
+        std::copy_n(input.at(index), item_bytes(input.item), to);
       }
-      to += bytes_of(input.item);
+      to += item_bytes(input.item);
     });
   });
   return columns;
@@ -84,11 +85,11 @@ void in_turn(std::int64_t count, const std::function<void(std::int64_t)>& task) 
 }
 
 void compute::matmul(Call& call) {
-  const Array left = call.option(0) != 0 ? transposed(call[0]) : call[0];
-  const Array right = call.option(1) != 0 ? transposed(call[1]) : call[1];
+  const Array left = call.options().transposes_left != 0 ? transposed(call[0]) : call[0];
+  const Array right = call.options().transposes_right != 0 ? transposed(call[1]) : call[1];
   const int rank = call.extents.rank;
   if (left.sizes[rank - 1] > right.sizes[rank - 2] && call.extents.elements() > 0) {
-    call.findings.warn(call.instruction.line,
+    call.findings.warn(kUndefined, call.instruction.line,
                        text("undefined data beyond a valid shape is used here: the left side is valid for ",
                             left.sizes[rank - 1], " of k, but the right side for ", right.sizes[rank - 2],
                             ". Only that much is summed here. Give both one valid_shape."));
@@ -102,7 +103,7 @@ void compute::convolve(Call& call) {
     call.fail(kBadValue, text("the weights must be wholly valid, not ", call[1].sizes));
   const Array& result = call.results[0] = empty_array(call.result_item(), call.extents);
   if (result.sizes.elements() == 0) return;
-  const Index groups = call.option(0);
+  const Index groups = call.options().groups;
   const Index filters = result.sizes[1] / groups;
   const Index positions = result.sizes.with(0, 1).with(1, 1).elements();
   const Array weights = reshaped(call[1], {{result.sizes[1], call[1].sizes.with(0, 1).elements()}, 2});

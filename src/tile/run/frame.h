@@ -1,11 +1,11 @@
 #pragma once
 
-#include "tile/run/interpreter.h"
+#include "tile/run/arguments.h"
 #include "tile/run/undefined.h"
 
 namespace foothill::tile {
 
-// One thread of a launch: its registers and variables. interpreter.cpp has its control flow, and frame.cpp its tensors.
+// One thread of a launch: its registers and variables. control.cpp has its control flow, and frame.cpp its tensors.
 class Frame {
  public:
   Frame(const Program& program, std::span<const Argument> arguments, Findings& findings, Threads threads);

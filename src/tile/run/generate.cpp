@@ -31,7 +31,7 @@ double unit_interval(std::uint32_t word, int bits) { return std::ldexp(word & ((
 void constant(Call& call) {
   const Array& result = call.results[0] = undefined_array(call.result_item(), call.extents, 0);
   if (!call.scalars.empty()) return write_integer(result.data, result.item, call.scalars[0]);
-  if (!call.instruction.options.empty()) return write_integer(result.data, result.item, call.option(0));
+  if (call.options().is_integer != 0) return write_integer(result.data, result.item, call.options().integer);
   write_real(result.data, result.item, call.instruction.number);
 }
 
@@ -55,21 +55,21 @@ void one_hot(Call& call) {
   });
 }
 
-// The options are whether it is normal, the key, and the counter's halves. The scalar is added to the counter.
+// The scalar is added to the counter.
 void random(Call& call) {
   const Array& result = call.results[0] = empty_array(call.result_item(), call.extents);
-  const int bits = result.item == Item::fp16 ? 10 : result.item == Item::bf16 ? 7 : 23;
-  const auto counter = static_cast<std::uint64_t>(call.option(2)) + call.scalars[0];
+  const int bits = result.item == DType::float16 ? 10 : result.item == DType::bfloat16 ? 7 : 23;
+  const auto counter = static_cast<std::uint64_t>(call.options().counter_low) + call.scalars[0];
   Words words{};
   for (Index at = 0; at < result.sizes.elements(); ++at) {
-    if (at % 4 == 0) words = philox(call.option(1), counter + at / 4, call.option(3));
+    if (at % 4 == 0) words = philox(call.options().key, counter + at / 4, call.options().counter_high);
     double value = unit_interval(words[at % 4], bits);
-    if (call.option(0) != 0) {
+    if (call.options().is_normal != 0) {
       const double radius = std::sqrt(-2 * std::log(std::max(unit_interval(words[at & 2], 23), 1e-7)));
       const double angle = 2 * std::numbers::pi * unit_interval(words[(at & 2) + 1], 23);
       value = radius * (at % 2 == 0 ? std::sin(angle) : std::cos(angle));
     }
-    write_real(result.data + at * bytes_of(result.item), result.item, value);
+    write_real(result.data + at * item_bytes(result.item), result.item, value);
   }
 }
 

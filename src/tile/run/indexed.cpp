@@ -21,7 +21,7 @@ Index index_at(const Call& call, Index input, const Dims& position, Index size) 
 
 // The elements at one index of an axis, without that axis.
 Array slice(const Array& array, Index axis, Index index) {
-  Array result{.data = array.data + index * array.strides[axis] * bytes_of(array.item), .item = array.item};
+  Array result{.data = array.data + index * array.strides[axis] * item_bytes(array.item), .item = array.item};
   for (int other = 0; other < array.sizes.rank; ++other) {
     if (other == axis) continue;
     result.sizes.push(array.sizes[other]);
@@ -30,9 +30,15 @@ Array slice(const Array& array, Index axis, Index index) {
   return result;
 }
 
+Array noted(const Call& call, Array part, bool writes) {
+  if (call.findings.trail != nullptr) call.findings.trail->add(part, writes);
+  return part;
+}
+
 // As far as both are valid.
 void put(const Call& call, Array from, Array to, Combine combine) {
   from.sizes = to.sizes = Box::whole(from.sizes).within(Box::whole(to.sizes)).sizes();
+  noted(call, to, true);
   if (combine == Combine::replace) return copy_values(from, to);
   if (!call.on_marks) return accumulate(from, to, combine == Combine::multiply);
   each_index(to.sizes, [&](const Dims& index) {
@@ -49,9 +55,9 @@ Dims one(Index value) { return Dims::filled(1, value); }
 void gather(Call& call) {
   const Array& source = call[0];
   const Array& result = call.results[0] = empty_array(source.item, call.extents);
-  const Index axis = call.option(0);
+  const Index axis = call.options().axis;
   const int last = result.sizes.rank - 1;
-  const Index bytes = bytes_of(result.item);
+  const Index bytes = item_bytes(result.item);
   const Index step = axis == last ? 0 : source.last_stride();
   std::vector<Index> chosen(result.sizes[last]);
   each_line(result.sizes, last, [&](const Dims& row) {
@@ -68,36 +74,37 @@ void gather(Call& call) {
 }
 
 void select(Call& call) {
-  const Index axis = call.option(0);
+  const Index axis = call.options().axis;
   call.results[0] = empty_array(call[0].item, call.extents);
   each_index(call[1].sizes, [&](const Dims& position) {
     Array target = slice(call.results[0], axis, position[0]);
     if (position.rank == 2) target = slice(target, axis, position[1]);
-    copy_values(slice(call[0], axis, index_at(call, 1, position, call[0].sizes[axis])), target);
+    copy_values(noted(call, slice(call[0], axis, index_at(call, 1, position, call[0].sizes[axis])), false), target);
   });
 }
 
 // Token t is row t % size of block table[t / size].
 void gather_pages(Call& call) {
-  const Index size = call.option(0);
+  const Index size = call.options().count;
   const Array& result = call.results[0] = empty_array(call[0].item, call.extents);
   each_index(call[1].sizes, [&](const Dims& position) {
     const Index token = index_at(call, 1, position, call[2].sizes[0] > 0 ? call[2].sizes[1] * size : 0);
     const Dims entry = position.with(1, token / size);
     const Index block = index_at(call, 2, entry, ceil_div(call[0].sizes[0], size));
-    copy_values(slice(call[0], 0, checked(call, block * size + token % size, call[0].sizes[0], position)),
-                slice(result, 0, position[1]));
+    copy_values(
+        noted(call, slice(call[0], 0, checked(call, block * size + token % size, call[0].sizes[0], position)), false),
+        slice(result, 0, position[1]));
   });
 }
 
 void scatter(Call& call) {
   const Array& target = call[0];
-  const Index axis = call.option(0);
+  const Index axis = call.options().axis;
   Box box = Box::whole(call[2].sizes).within(Box::whole(target.sizes.with(axis, call[2].sizes[axis])));
   if (call[1].sizes.rank > 0) box = box.within(Box::whole(call[1].sizes));
   each_index(box.sizes(), [&](const Dims& index) {
     const Dims chosen = index.with(axis, index_at(call, 2, index, target.sizes[axis]));
-    put(call, element(call[1], index), element(target, chosen), static_cast<Combine>(call.option(1)));
+    put(call, element(call[1], index), element(target, chosen), static_cast<Combine>(call.options().combine));
   });
 }
 
@@ -110,7 +117,7 @@ void scatter_rows(Call& call) {
     const Index source = blocks ? position[0] : position[0] * width + position[1];
     if (source >= values.sizes[0] || (blocks && position[1] >= values.sizes[1])) return;
     if (read_integer(call[2].at(position), call[2].item) == -1) {
-      return call.findings.warn(call.instruction.line,
+      return call.findings.warn(kSurprise, call.instruction.line,
                                 text("scatter_update skips index -1, at ", position, " of the indices"));
     }
     const Index row = index_at(call, 2, position, target.sizes[0] * (blocks ? target.sizes[1] : 1));
@@ -121,7 +128,7 @@ void scatter_rows(Call& call) {
 }
 
 void index_add(Call& call) {
-  const Index axis = call.option(0);
+  const Index axis = call.options().axis;
   for (Index at = 0; at < std::min(call[2].sizes[0], call[1].sizes[axis]); ++at) {
     put(call, slice(call[1], axis, at), slice(call[0], axis, index_at(call, 2, one(at), call[0].sizes[axis])),
         Combine::add);
@@ -138,7 +145,7 @@ void index_put(Call& call) {
       const Index size = target.sizes[0];
       target = slice(target, 0, checked(call, index < 0 && index >= -size ? index + size : index, size, one(at)));
     }
-    put(call, slice(call[1], 0, at), target, static_cast<Combine>(call.option(0)));
+    put(call, slice(call[1], 0, at), target, static_cast<Combine>(call.options().combine));
   }
 }
 

@@ -33,7 +33,7 @@ void reduce_rows(const Op& op, const Array& input, Index axis, const Array& resu
 }
 
 void reduce_integers(const Op& op, const Array& input, Index axis, const Array& result) {
-  const Index most = (Index{1} << (std::min(bits_of(input.item), 63) - 1)) - 1;
+  const Index most = (Index{1} << (std::min(item_bits(input.item), 63) - 1)) - 1;
   const Index neutral = op.simd == Simd::add        ? 0
                         : op.simd == Simd::multiply ? 1
                         : op.simd == Simd::maximum  ? -most - 1
@@ -56,11 +56,11 @@ std::int32_t sort_key(float value) {
 template <typename Value, typename Key>
 void rank_lines(Call& call) {
   const Array& input = call[0];
-  const Index axis = call.option(0);
+  const Index axis = call.options().axis;
   const Index size = input.sizes[axis];
   const Index kept = call.extents[axis];
-  const Index bytes = bytes_of(input.item);
-  const Index flip = call.option(2) != 0 ? -1 : 0;
+  const Index bytes = item_bytes(input.item);
+  const Index flip = call.options().descending != 0 ? -1 : 0;
   auto line = lanes_for<Value>(size);
   std::vector<Key> keys(size);
   each_line(call.extents, axis, [&](const Dims& first) {
@@ -110,9 +110,9 @@ void scan_lines(const Array& input, Index axis, const Array& result, Total (*ste
 
 // Floats along their last axis are reduced in chains instead.
 void reduce(Call& call) {
-  check_overrun(call[0], call.option(0), call.instruction.line, call.program, call.findings);
+  check_overrun(call[0], call.options().axis, call.instruction.line, call.program, call.findings);
   call.results[0] = empty_array(call[0].item, call.extents);
-  (is_integer(call[0].item) ? reduce_integers : reduce_rows)(*call.instruction.op, call[0], call.option(0),
+  (is_integer(call[0].item) ? reduce_integers : reduce_rows)(*call.instruction.op, call[0], call.options().axis,
                                                              call.results[0]);
 }
 
@@ -120,13 +120,13 @@ void scan(Call& call) {
   const Op& op = *call.instruction.op;
   const Array& input = call[0];
   const Array& result = call.results[0] = empty_array(input.item, call.extents);
-  is_integer(input.item) ? scan_lines<Index>(input, call.option(0), result, op.integer)
-                         : scan_lines<float>(input, call.option(0), result, op.real);
+  is_integer(input.item) ? scan_lines<Index>(input, call.options().axis, result, op.integer)
+                         : scan_lines<float>(input, call.options().axis, result, op.real);
 }
 
 void rank(Call& call) {
-  check_overrun(call[0], call.option(0), call.instruction.line, call.program, call.findings);
-  call.results = {empty_array(call[0].item, call.extents), empty_array(Item::int32, call.extents)};
+  check_overrun(call[0], call.options().axis, call.instruction.line, call.program, call.findings);
+  call.results = {empty_array(call[0].item, call.extents), empty_array(DType::int32, call.extents)};
   is_integer(call[0].item) ? rank_lines<Index, std::pair<Index, Index>>(call) : rank_lines<float, Index>(call);
 }
 

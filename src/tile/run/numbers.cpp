@@ -8,12 +8,14 @@
 namespace foothill::tile {
 namespace {
 
-constexpr bool is_signed(Item item) { return item <= Item::int64; }
+constexpr bool is_signed(DType item) {
+  return among(item, dtypes(DType::int4, DType::int8, DType::int16, DType::int32, DType::int64));
+}
 
 // Calls visit(T{}) with the type that stores an integer or a bool.
 template <typename Visit>
-void with_storage(Item item, Visit visit) {
-  switch (bytes_of(item)) {
+void with_storage(DType item, Visit visit) {
+  switch (item_bytes(item)) {
     case 1:
       return is_signed(item) ? visit(std::int8_t{}) : visit(std::uint8_t{});
     case 2:
@@ -26,12 +28,12 @@ void with_storage(Item item, Visit visit) {
 }
 
 // The bits that a type of fewer than 64 keeps, and that of its sign.
-std::pair<Index, Index> wrapping(Item item) {
-  return {(Index{1} << bits_of(item)) - 1, is_signed(item) ? Index{1} << (bits_of(item) - 1) : 0};
+std::pair<Index, Index> wrapping(DType item) {
+  return {(Index{1} << item_bits(item)) - 1, is_signed(item) ? Index{1} << (item_bits(item) - 1) : 0};
 }
 
-void saturate_integers(Index* values, Index count, Item item) {
-  const int bits = std::min(63, bits_of(item) - (is_signed(item) ? 1 : 0));
+void saturate_integers(Index* values, Index count, DType item) {
+  const int bits = std::min(63, item_bits(item) - (is_signed(item) ? 1 : 0));
   const auto most = static_cast<Index>((std::uint64_t{1} << bits) - 1);
   const Index least = is_signed(item) ? -most - 1 : 0;
   for (Index at = 0; at < count; ++at) values[at] = std::clamp(values[at], least, most);
@@ -58,19 +60,19 @@ void reals_to_integers(const float* from, Index* to, Index count, Rounding round
   std::array<float, kRun> whole;
   for (Index first = 0; first < count; first += kRun) {
     const Index run = std::min(kRun, count - first);
-    simd().round(from + first, run, whole.data(), Item::int64, rounding);
+    simd().round(from + first, run, whole.data(), DType::int64, rounding);
     for (Index at = 0; at < run; ++at) to[first + at] = truncated(whole[at]);
   }
 }
 
-void integers_to_reals(const Index* from, float* to, Item item, Index count, Rounding rounding) {
+void integers_to_reals(const Index* from, float* to, DType item, Index count, Rounding rounding) {
   if (rounding == Rounding::nearest_even) {
     for (Index at = 0; at < count; ++at) to[at] = static_cast<float>(from[at]);
     return;
   }
-  const int bits = item == Item::fp16 ? 11 : item == Item::bf16 ? 8 : 24;
+  const int bits = item == DType::float16 ? 11 : item == DType::bfloat16 ? 8 : 24;
   for (Index at = 0; at < count; ++at) to[at] = rounded(from[at], bits, rounding);
-  if (item == Item::fp16) simd().round(to, count, to, item, rounding);  // which minds its range
+  if (item == DType::float16) simd().round(to, count, to, item, rounding);  // which minds its range
 }
 
 template <typename In, typename Out, typename Function>
@@ -107,20 +109,20 @@ void select_integers(const Rowwise& p) {
 
 }  // namespace
 
-void map_lanes(const Op& op, Item from, Item to, const Rowwise& p) {
+void map_lanes(const Op& op, DType from, DType to, const Rowwise& p) {
   if (op.simd == Simd::select && is_integer(to)) return select_integers(p);
   if (!is_integer(from)) return op.simd != Simd::none ? simd().map(op.simd, p) : map_each<float, float>(p, op.real);
   is_integer(to) ? map_integers<plus, minus, times, larger, smaller>(p, op.integer)
                  : map_each<Index, float>(p, op.integer);
 }
 
-void widen(const char* from, Item item, Index stride, Index count, void* lanes) {
+void widen(const char* from, DType item, Index stride, Index count, void* lanes) {
   auto* reals = static_cast<float*>(lanes);
   if (among(item, kFloats)) {
     if (stride == 1) return simd().widen(from, item, count, reals);
     constexpr Index kRun = 256;
     std::array<char, kRun * sizeof(float)> packed;
-    const Index bytes = bytes_of(item);
+    const Index bytes = item_bytes(item);
     for (Index first = 0; first < count; first += kRun) {
       const Index run = std::min(kRun, count - first);
       for (Index at = 0; at < run; ++at) {
@@ -129,7 +131,7 @@ void widen(const char* from, Item item, Index stride, Index count, void* lanes) 
       }
       simd().widen(packed.data(), item, run, reals + first);
     }
-  } else if (item == Item::boolean) {
+  } else if (item == DType::boolean) {
     for (Index at = 0; at < count; ++at) reals[at] = from[at * stride] != 0 ? 1 : 0;
   } else {
     with_storage(item, [=]<typename Stored>(Stored value) {
@@ -141,10 +143,10 @@ void widen(const char* from, Item item, Index stride, Index count, void* lanes) 
   }
 }
 
-void narrow(const void* lanes, Index count, char* to, Item item) {
+void narrow(const void* lanes, Index count, char* to, DType item) {
   const auto* reals = static_cast<const float*>(lanes);
   if (among(item, kFloats)) return simd().narrow(reals, count, to, item);
-  if (item == Item::boolean) {
+  if (item == DType::boolean) {
     for (Index at = 0; at < count; ++at) to[at] = reals[at] != 0 ? 1 : 0;
     return;
   }
@@ -156,20 +158,22 @@ void narrow(const void* lanes, Index count, char* to, Item item) {
   });
 }
 
-void settle(void* lanes, Index count, Item item) {
+void settle(void* lanes, Index count, DType item) {
   auto* reals = static_cast<float*>(lanes);
-  if (item == Item::fp16 || item == Item::bf16) return simd().round(reals, count, reals, item, Rounding::nearest_even);
-  if (!is_integer(item) || bits_of(item) == 64) return;
+  if (item == DType::float16 || item == DType::bfloat16)
+    return simd().round(reals, count, reals, item, Rounding::nearest_even);
+  if (!is_integer(item) || item_bits(item) == 64) return;
   auto* integers = static_cast<Index*>(lanes);
   const auto [mask, sign] = wrapping(item);
   for (Index at = 0; at < count; ++at) integers[at] = ((integers[at] & mask) ^ sign) - sign;
 }
 
-void convert(const void* from, Item from_item, void* to, Item to_item, Index count, Rounding rounding, bool saturate) {
+void convert(const void* from, DType from_item, void* to, DType to_item, Index count, Rounding rounding,
+             bool saturate) {
   const auto* reals = static_cast<const float*>(from);
   const auto* integers = static_cast<const Index*>(from);
   if (rounding == Rounding::natural ||
-      (rounding == Rounding::odd && (from_item != Item::fp32 || to_item != Item::fp16))) {
+      (rounding == Rounding::odd && (from_item != DType::float32 || to_item != DType::float16))) {
     rounding = is_integer(to_item) ? Rounding::truncate : Rounding::nearest_even;
   }
   if (is_integer(to_item)) {
@@ -182,20 +186,20 @@ void convert(const void* from, Item from_item, void* to, Item to_item, Index cou
   auto* results = static_cast<float*>(to);
   if (is_integer(from_item)) {
     integers_to_reals(integers, results, to_item, count, rounding);
-  } else if (rounding == Rounding::nearest_even || (to_item == Item::fp32 && from_item != Item::fp32)) {
+  } else if (rounding == Rounding::nearest_even || (to_item == DType::float32 && from_item != DType::float32)) {
     std::copy_n(reals, count, results);
   } else {
     simd().round(reals, count, results, to_item, rounding);
   }
-  if (to_item == Item::boolean) {
+  if (to_item == DType::boolean) {
     for (Index at = 0; at < count; ++at) results[at] = results[at] != 0 ? 1 : 0;
-  } else if (saturate && to_item != Item::fp32) {
-    const float most = to_item == Item::fp16 ? kLargestHalf : 0x1.fep127F;
+  } else if (saturate && to_item != DType::float32) {
+    const float most = to_item == DType::float16 ? kLargestHalf : 0x1.fep127F;
     for (Index at = 0; at < count; ++at) results[at] = std::clamp(results[at], -most, most);
   }
 }
 
-Index read_integer(const char* from, Item item) {
+Index read_integer(const char* from, DType item) {
   Index result = 0;
   with_storage(item, [&](auto value) {
     std::memcpy(&value, from, sizeof(value));
@@ -204,24 +208,24 @@ Index read_integer(const char* from, Item item) {
   return result;
 }
 
-void write_integer(char* to, Item item, Index value) {
+void write_integer(char* to, DType item, Index value) {
   if (!is_integer(item)) return write_real(to, item, static_cast<double>(value));
   settle(&value, 1, item);
   narrow(&value, 1, to, item);
 }
 
-double read_real(const char* from, Item item) {
+double read_real(const char* from, DType item) {
   if (!among(item, kFloats)) return static_cast<double>(read_integer(from, item));
   std::array<float, kWidestVector> lanes;
-  item == Item::fp32 ? void(std::memcpy(lanes.data(), from, sizeof(float))) : widen(from, item, 1, 1, lanes.data());
+  item == DType::float32 ? void(std::memcpy(lanes.data(), from, sizeof(float))) : widen(from, item, 1, 1, lanes.data());
   return lanes[0];
 }
 
-void write_real(char* to, Item item, double value) {
+void write_real(char* to, DType item, double value) {
   if (is_integer(item)) return write_integer(to, item, truncated(value));
-  if (item == Item::fp64) return void(std::memcpy(to, &value, sizeof(value)));
+  if (item == DType::float64) return void(std::memcpy(to, &value, sizeof(value)));
   const std::array<float, kWidestVector> lanes{static_cast<float>(value)};
-  item == Item::fp32 ? void(std::memcpy(to, lanes.data(), sizeof(float))) : narrow(lanes.data(), 1, to, item);
+  item == DType::float32 ? void(std::memcpy(to, lanes.data(), sizeof(float))) : narrow(lanes.data(), 1, to, item);
 }
 
 }  // namespace foothill::tile

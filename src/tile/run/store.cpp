@@ -12,10 +12,11 @@ void store(Call& call, const Array& value, const Box& box) {
   const Register& named = call.program.registers[call.instruction.inputs[0]];
   const Box inside = box.within(Box::whole(target.sizes));
   if (inside != box && !box.empty()) {
-    call.findings.warn(line, text("a store is out of bounds: it goes to ", box, " of ", title(named),
-                                  ", whose shape is ", target.sizes,
-                                  ". The device would overwrite other data; here the part outside is dropped. "
-                                  "Check the offsets, or give the value a valid_shape."));
+    call.findings.warn(
+        kStoreOutOfBounds, line,
+        text("a store is out of bounds: it goes to ", box, " of ", title(named), ", whose shape is ", target.sizes,
+             ". The device would overwrite other data; here the part outside is dropped. "
+             "Check the offsets, or give the value a valid_shape."));
   }
   if (inside.empty()) return;
   for (int axis = 0; axis < box.low.rank; ++axis) {
@@ -46,7 +47,7 @@ void accumulate(const Array& from, const Array& to, bool multiply) {
   const bool whole = is_integer(to.item);
   void* total = whole ? static_cast<void*>(integers[0].data()) : reals[0].data();
   void* term = whole ? static_cast<void*>(integers[1].data()) : reals[1].data();
-  const Index bytes = bytes_of(to.item);
+  const Index bytes = item_bytes(to.item);
   const Index run = to.last_stride() == 1 ? kRun : 1;
   each_line(to.sizes, to.sizes.rank - 1, [&](const Dims& row) {
     for (Index first = 0; first < to.sizes.last(); first += run) {

@@ -64,7 +64,7 @@ void merge(const Array& from, const Array& to) {
 
 // The marks of each line along the axis, as one.
 Array line_marks(const Array& marks, Index axis) {
-  const Array lines = undefined_array(Item::uint8, marks.sizes.with(axis, 1), 0);
+  const Array lines = undefined_array(DType::uint8, marks.sizes.with(axis, 1), 0);
   merge(marks, lines);
   return lines;
 }
@@ -89,7 +89,7 @@ void spread_through_matmul(const Call& call, const Array& marks) {
   const int rank = marks.sizes.rank;
   std::array sides{marks_of(call[0]), marks_of(call[1])};
   for (const int side : {0, 1}) {
-    if (call.option(side) == 0) continue;
+    if ((side == 0 ? call.options().transposes_left : call.options().transposes_right) == 0) continue;
     std::swap(sides[side].sizes[rank - 1], sides[side].sizes[rank - 2]);
     std::swap(sides[side].strides[rank - 1], sides[side].strides[rank - 2]);
   }
@@ -112,9 +112,9 @@ Array move_marks(const Call& call, Index moved) {
 
 }  // namespace
 
-void Findings::warn(int line, const std::string& message) {
+void Findings::warn(std::string_view kind, int line, const std::string& message) {
   const std::lock_guard lock(mutex_);
-  add_warning(warnings_, line, message);
+  add_warning(warnings_, kind, line, message);
 }
 
 std::uint8_t Findings::mark(const void* source, const std::function<std::string()>& describe) {
@@ -142,7 +142,7 @@ void Findings::report(const Array& array, const Dims& origin, int line, const st
   const Region region = undefined_region(array);
   const std::lock_guard lock(mutex_);
   const Origin& source = origins_[region.mark - 1];
-  add_warning(warnings_, line,
+  add_warning(warnings_, kUndefined, line,
               text(kReaches, what, ", within ", region.box.shifted(origin, 1),
                    ". The device would use garbage; here it is zeros. It comes from ", source.description, '.',
                    source.first_use));
@@ -211,7 +211,7 @@ void spread_marks(Call& call) {
     } else if (op.kind == Kind::elementwise) {
       for (const Array* input : call.arrays) merge(used_part(marks_of(*input), marks.sizes), marks);
     } else if (op.kind == Kind::reduce || op.kind == Kind::along) {
-      merge(line_marks(marks_of(call[0]), call.option(0)), marks);
+      merge(line_marks(marks_of(call[0]), call.options().axis), marks);
     } else if (op.kind == Kind::matmul) {
       spread_through_matmul(call, marks);
     } else {
@@ -224,10 +224,11 @@ void spread_marks(Call& call) {
 
 void check_overrun(const Array& array, Index axis, int line, const Program& program, Findings& findings) {
   if ((array.overrun_axes >> axis & 1) == 0) return;
-  findings.warn(line, text("undefined data beyond a valid shape is used here: at ", place(program, array.overrun_line),
-                           " the first operand is valid further along axis ", axis, " than another, which ends at ",
-                           array.sizes[axis],
-                           ". Only that much is computed here. Give both one valid_shape, or fillpad the shorter."));
+  findings.warn(
+      kUndefined, line,
+      text("undefined data beyond a valid shape is used here: at ", place(program, array.overrun_line),
+           " the first operand is valid further along axis ", axis, " than another, which ends at ", array.sizes[axis],
+           ". Only that much is computed here. Give both one valid_shape, or fillpad the shorter."));
 }
 
 }  // namespace foothill::tile

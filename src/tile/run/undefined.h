@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "tile/run/compute.h"
+#include "tile/run/trail.h"
 
 // Undefined data reads as zeros and bears a mark, which follows it from element to element. It is reported only where
 // it matters: in a result, an index or a run-time integer.
@@ -13,9 +14,9 @@ namespace foothill::tile {
 // What one launch has to tell its user. Its threads share it.
 class Findings {
  public:
-  explicit Findings(const Program& program) : program_(program) {}
+  Findings(const Program& program, Trail* trail) : trail(trail), program_(program) {}
 
-  void warn(int line, const std::string& message);
+  void warn(std::string_view kind, int line, const std::string& message);
   // The mark of the undefined data that `source` makes. `describe` is called only the first time.
   std::uint8_t mark(const void* source, const std::function<std::string()>& describe);
   // Notes where marked data is first computed with.
@@ -27,6 +28,8 @@ class Findings {
   void retract(int line);
 
   std::vector<Warning> take() { return std::move(warnings_); }
+
+  Trail* const trail;  // null if no one asks
 
  private:
   struct Origin {

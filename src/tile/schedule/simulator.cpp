@@ -4,21 +4,30 @@
 #include <limits>
 #include <numeric>
 
-#include "tile/schedule/costs.h"
+#include "ops/table.h"
 
 namespace foothill::tile {
 namespace {
 
-constexpr int kCpus = 6;  // on A2 and A3; one of them is the control CPU
 constexpr int kMostSchedulers = 3;
 constexpr int kCubesPerScheduler = 8;
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
-int usable_cpus(const RuntimeOptions& options) { return std::min(kCpus, options.most_schedulers + 1); }
+int usable_cpus(const RuntimeOptions& options, const Chip& chip) {
+  return std::min(chip.generation->tile_costs.cpus, options.most_schedulers + 1);
+}
 
 int scheduler_count(const RuntimeOptions& options, const Chip& chip) {
   const auto wanted = static_cast<int>(ceil_div(chip.cube_cores, kCubesPerScheduler));
-  return std::max(1, std::min({usable_cpus(options) - 1, wanted, kMostSchedulers}));
+  return std::max(1, std::min({usable_cpus(options, chip) - 1, wanted, kMostSchedulers}));
+}
+
+// By Core. No profile has the kernel itself, so the ratios are those of a matmul and of an addition of its size.
+std::array<std::optional<double>, 2> corrections(const TaskGraph& graph, const CostModel& costs) {
+  static const OpRow& add = row_of("aten::add");
+  const double elements = graph.distinct_bytes / 3 / item_bytes(graph.item);
+  return {graph.product.rows > 0 ? costs.correction(matmul_work(graph.product, graph.product_item)) : std::nullopt,
+          costs.correction(work_of(add, elements, graph.distinct_bytes, graph.item))};
 }
 
 // One running task, and one pending.
@@ -49,14 +58,19 @@ class Simulator {
   Simulator(const TaskGraph& graph, const RuntimeOptions& options, const CostModel& costs)
       : graph_(graph),
         options_(options),
+        costs_(costs.chip().generation->tile_costs),
         cycle_(1 / costs.chip().clock_hz),
-        step_(cycle_ * (options.same_cluster ? 1 : kCrossClusterFactor)),
+        step_(cycle_ * (options.same_cluster ? 1 : costs_.cross_cluster_factor)),
         core_counts_{costs.chip().cube_cores, costs.chip().vector_cores},
         schedulers_(scheduler_count(options, costs.chip())),
         slots_(core_counts_[0] + core_counts_[1]) {
     result_.placements.resize(graph.tasks.size());
     result_.cores.resize(slots_.size());
-    result_.summary.memory = costs.price({.memory_bytes = graph.distinct_bytes}).memory;
+    const auto [cube, vector] = corrections(graph, costs);
+    task_cycle_ = {cycle_ * cube.value_or(1), cycle_ * vector.value_or(1)};
+    const std::optional<double> chief = graph.cube_flops > 0 ? cube : vector;
+    result_.summary.is_calibrated = chief.has_value();
+    result_.summary.memory = costs.price({.memory_bytes = graph.distinct_bytes}).memory * chief.value_or(1);
     seconds_per_byte_ = result_.summary.memory / std::max(1.0, graph.argument_bytes);
     const int count = static_cast<int>(schedulers_.size());
     for (int type = 0, first = 0; type < 2; ++type) {
@@ -76,7 +90,7 @@ class Simulator {
     TaskId first = 0;
     for (const DeviceTask& device_task : graph_.device_tasks) {
       // The control CPU builds the next one meanwhile.
-      control += (kStitchCycles + device_task.roots * (kRootCycles + kSubmitCycles)) * cycle_;
+      control += (costs_.stitch_cycles + device_task.roots * (costs_.root_cycles + costs_.submit_cycles)) * cycle_;
       result_.stitched.push_back(control);
       now = play(first, device_task.end, std::max(now, control));
       result_.summary.critical_path += critical_path(first, device_task.end);
@@ -107,7 +121,8 @@ class Simulator {
     for (TaskId task = first; task < end; ++task) {
       double start = 0;
       for (const TaskId before : graph_.predecessors_of(task)) start = std::max(start, finish_[before - first]);
-      longest = std::max(longest, finish_[task - first] = start + graph_.tasks[task].cycles * cycle_);
+      longest =
+          std::max(longest, finish_[task - first] = start + graph_.tasks[task].cycles * task_cycle_[type_of(task)]);
     }
     return longest;
   }
@@ -157,7 +172,7 @@ class Simulator {
         ++share.free_slots;
         if (core.count == 0) ++share.idle, ++idle_[type];
         --unfinished_;
-        scheduler.clock += kCompletionCycles * step_;
+        scheduler.clock += costs_.completion_cycles * step_;
       }
       next_end_ = std::min(next_end_, core.first_end);
     }
@@ -166,7 +181,7 @@ class Simulator {
   void resolve(Scheduler& scheduler, TaskId task) {
     for (std::uint32_t edge = successors_start_[task]; edge < successors_start_[task + 1]; ++edge) {
       const TaskId next = successors_[edge];
-      scheduler.clock += kEdgeCycles * step_;
+      scheduler.clock += costs_.edge_cycles * step_;
       double& ready = result_.placements[next].ready;
       ready = std::max(ready, scheduler.clock);
       if (--waiting_[next] > 0) continue;
@@ -187,7 +202,7 @@ class Simulator {
     const bool fair = options_.fairness && schedulers_.size() > 1;
     const bool idle_only = unfinished_ <= core_counts_[type] || (fair && idle_[type] > share.idle);
     const Index count = std::min<Index>(idle_only ? share.idle : share.free_slots, std::ssize(queue));
-    if (fair && count > 0) scheduler.clock += kFairnessCycles * step_;
+    if (fair && count > 0) scheduler.clock += costs_.fairness_cycles * step_;
     for (Index sent = 0; sent < count; ++sent) {
       send(scheduler, type, newest_first ? queue.back() : queue.front());
       newest_first ? queue.pop_back() : queue.pop_front();
@@ -206,12 +221,12 @@ class Simulator {
 
     Slots& core = slots_[share.first + at];
     Placement& placement = result_.placements[task];
-    scheduler.clock = std::max(scheduler.clock, placement.ready) + kDispatchCycles * step_;
+    scheduler.clock = std::max(scheduler.clock, placement.ready) + costs_.dispatch_cycles * step_;
     // All cores share the memory's bandwidth, in the order in which they ask.
     memory_free_ = std::max(memory_free_, scheduler.clock) + graph_.tasks[task].argument_bytes * seconds_per_byte_;
     placement.core = share.first + at;
     placement.start = std::max(scheduler.clock, core.last_end);
-    placement.end = std::max(placement.start + graph_.tasks[task].cycles * cycle_, memory_free_);
+    placement.end = std::max(placement.start + graph_.tasks[task].cycles * task_cycle_[type_of(task)], memory_free_);
     note_use(task, core.last_end);
     core.tasks[core.count++] = task;
     core.last_end = placement.end;
@@ -238,7 +253,8 @@ class Simulator {
     const double scale = summary.tasks > summary.simulated_tasks ? graph_.all_cycles / (cycles[0] + cycles[1]) : 1;
     summary.seconds = seconds * scale;
     summary.memory *= scale;
-    summary.work = std::max(cycles[0] / core_counts_[0], cycles[1] / core_counts_[1]) * cycle_ * scale;
+    summary.work =
+        std::max(cycles[0] * task_cycle_[0] / core_counts_[0], cycles[1] * task_cycle_[1] / core_counts_[1]) * scale;
     for (int core = 0; core < std::ssize(slots_); ++core)
       summary.busy[core < core_counts_[0] ? 0 : 1] += result_.cores[core].busy * scale;
     summary.cube_flops = graph_.cube_flops;
@@ -250,8 +266,10 @@ class Simulator {
 
   const TaskGraph& graph_;
   const RuntimeOptions& options_;
+  const TileCosts& costs_;
   double cycle_;
-  double step_;  // a cycle of a scheduler's work
+  std::array<double, 2> task_cycle_{};  // by Core: a cycle of a task, as calibrated
+  double step_;                         // a cycle of a scheduler's work
   double seconds_per_byte_ = 0;
   std::array<int, 2> core_counts_;
   std::vector<Scheduler> schedulers_;
@@ -284,11 +302,13 @@ Schedule simulate(const TaskGraph& graph, const RuntimeOptions& options, const C
 double startup_seconds(const RuntimeOptions& options, const Chip& chip, Occasion occasion) {
   // To find enough threads in one cluster, it starts spare ones if it can.
   const int schedulers = scheduler_count(options, chip);
-  const bool spares = options.same_cluster && 2 * schedulers - 1 < usable_cpus(options);
-  const double starting = kCpuStartSeconds + kThreadStartSeconds * (spares ? 2 * schedulers - 1 : schedulers);
+  const bool spares = options.same_cluster && 2 * schedulers - 1 < usable_cpus(options, chip);
+  const TileCosts& costs = chip.generation->tile_costs;
+  const double starting =
+      costs.cpu_start_seconds + costs.thread_start_seconds * (spares ? 2 * schedulers - 1 : schedulers);
   const bool early =
       options.early == EarlyLaunch::always || (options.early == EarlyLaunch::in_graphs && occasion.in_graph);
-  return early ? std::max(0.0, starting - occasion.backlog) : kStreamWaitSeconds + starting;
+  return early ? std::max(0.0, starting - occasion.backlog) : costs.stream_wait_seconds + starting;
 }
 
 }  // namespace foothill::tile

@@ -3,7 +3,7 @@
 #include <array>
 #include <string_view>
 
-#include "cost/price.h"
+#include "cost/model.h"
 #include "tile/schedule/task_graph.h"
 
 // Plays a task graph on the control CPU, the scheduler threads and the cores. Times are predicted seconds, counted from
@@ -37,6 +37,7 @@ struct Summary {
   Index edges = 0;
   Index device_tasks = 0;
   int schedulers = 0;
+  bool is_calibrated = false;
   std::array<double, 2> busy{};  // by Core, summed over cores
 
   // "compute", "memory" or "dispatch".

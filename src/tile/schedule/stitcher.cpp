@@ -88,7 +88,7 @@ void Stitcher::add_tasks(const Subgraph& subgraph) {
         &storage == transfer.region.buffer.get() ? transfer.axes : Dims::filled(box.low.rank, Tiling::kWhole);
     (transfer.writes ? storage.writes : storage.reads).add({box, axes, subgraph.grid, first}, device_task());
     if (!transfer.writes || storage.argument >= 0) continue;
-    const Index bytes = transfer.sizes.elements() * bytes_of(transfer.item);
+    const Index bytes = transfer.sizes.elements() * item_bytes(transfer.item);
     workspace_ += bytes;
     root_workspace_ += bytes;
   }
@@ -112,20 +112,29 @@ void Stitcher::count(const Subgraph& subgraph) {
   for (const Operation& operation : subgraph.operations) {
     const double work = static_cast<double>(operation.domain.elements()) * operation.depth;
     subgraph.core == Core::cube ? graph_.cube_flops += 2 * work : graph_.vector_ops += work;
+    if (operation.instruction->op->kind != Kind::matmul) continue;
+    const auto depth = static_cast<double>(operation.domain.last());
+    const auto columns = static_cast<double>(operation.domain[operation.domain.rank - 2]);
+    if (depth * columns <= graph_.product.depth * graph_.product.columns) continue;
+    graph_.product = {1, 0, depth, columns, item_bits(operation.item)};
+    graph_.product_item = operation.item;
   }
   for (const Transfer& transfer : subgraph.transfers) {
     const int argument = storage_of(transfer.region).argument;
     const Index elements = transfer.scattered > 0 ? transfer.scattered : transfer.sizes.elements();
-    if (argument >= 0 && !full()) touched_[argument] += static_cast<double>(elements * bytes_of(transfer.item));
+    if (argument >= 0 && !full()) touched_[argument] += static_cast<double>(elements * item_bytes(transfer.item));
   }
 }
 
 TaskGraph Stitcher::finish() {
   submit();
   for (int id = 0; id < program_.parameters; ++id) {
-    const Index bytes = course_.shapes[id].elements() * bytes_of(program_.registers[id].item);
+    const Index bytes = course_.shapes[id].elements() * item_bytes(program_.registers[id].item);
     graph_.distinct_bytes += std::min(touched_[id], static_cast<double>(bytes));
   }
+  Product& product = graph_.product;
+  if (product.depth > 0) product.rows = graph_.cube_flops / 2 / product.depth / product.columns;
+  if (program_.parameters > 0) graph_.item = program_.registers[0].item;
   return std::move(graph_);
 }
 

@@ -1,11 +1,7 @@
 #include "tile/schedule/subgraph.h"
 
-#include "tile/schedule/costs.h"
-
 namespace foothill::tile {
 namespace {
-
-constexpr Index kFractal = 16;
 
 // Time on the core's arithmetic, in so many equal stages that overlap with loads.
 struct Busy {
@@ -14,7 +10,7 @@ struct Busy {
 };
 
 Busy vector_busy(const Operation& operation, const Dims& piece) {
-  Index inner = bytes_of(operation.item);
+  Index inner = item_bytes(operation.item);
   Index outer = 1;
   double tiles = 1;
   for (int axis = 0; axis < piece.rank; ++axis) {
@@ -25,38 +21,41 @@ Busy vector_busy(const Operation& operation, const Dims& piece) {
   return {tiles * operation.depth * op_cycles(operation.cost, operation.item, inner, outer), tiles};
 }
 
-double products_per_cycle(Item item, const Chip& chip) {
-  const double flops = item == Item::fp32 ? chip.cube_fp32_flops : chip.cube_bf16_flops * (item == Item::int8 ? 2 : 1);
+double products_per_cycle(DType item, const Chip& chip) {
+  const double flops =
+      item == DType::float32 ? chip.cube_fp32_flops : chip.cube_bf16_flops * chip.generation->cube_rate(item).times;
   return flops / 2 / chip.cube_cores / chip.clock_hz;
 }
 
 // The piece is [batch..., m, n, k]. The cube works while the next blocks move from L1 to L0.
 Busy cube_busy(const Operation& operation, const Dims& piece, const Program& program, const Chip& chip) {
-  const Item item = operation.item;
+  const DType item = operation.item;
   if (operation.instruction->op->kind == Kind::convolve) {
     return {static_cast<double>(piece.elements()) * operation.depth / products_per_cycle(item, chip)};
   }
-  const std::vector<Index>& given = program.settings[operation.instruction->setting].cube;
+  const CubeTile given = program.settings[operation.instruction->setting].cube.value_or(CubeTile{});
+  const TileCosts& costs = chip.generation->tile_costs;
   const int batch = piece.rank - 3;
   double steps = 1;
   for (int axis = 0; axis < batch; ++axis) steps *= static_cast<double>(piece[axis]);
-  const double stages = steps * static_cast<double>(ceil_div(piece.last(), given[3]));
+  const double stages = steps * static_cast<double>(ceil_div(piece.last(), given.k1_left));
   const auto block = [&](int axis, Index most) {
     const Index count = ceil_div(piece[batch + axis], most);
     steps *= static_cast<double>(count);
-    return round_up(ceil_div(piece[batch + axis], count), kFractal);
+    return round_up(ceil_div(piece[batch + axis], count), chip.generation->fractal);
   };
-  const Index m = block(0, given[0]);
-  const Index n = block(1, given[5]);
-  const Index k = block(2, given[2]);
-  const Index bytes = bytes_of(item);
+  const Index m = block(0, given.m0);
+  const Index n = block(1, given.n0);
+  const Index k = block(2, given.k0);
+  const Index bytes = item_bytes(item);
   // The vendor's fit ignores the third dimension.
   const double multiply =
       std::max(op_cycles(operation.cost, item, std::min({m * k * bytes, k * n * bytes, m * n * 4}), 1),
                static_cast<double>(m * n * k) / products_per_cycle(item, chip));
   const double feed =
-      op_cycles(kFeedLeft, item, m * k * bytes, 1) +
-      op_cycles(operation.instruction->options[1] != 0 ? kFeedRightTransposed : kFeedRight, item, k * n * bytes, 1);
+      op_cycles(costs.feed_left, item, m * k * bytes, 1) +
+      op_cycles(operation.instruction->options.transposes_right != 0 ? costs.feed_right_transposed : costs.feed_right,
+                item, k * n * bytes, 1);
   return {steps * std::max(multiply, feed), stages};
 }
 
@@ -125,11 +124,12 @@ Box Subgraph::share(const Dims& cuts, const Dims& sizes, const Dims& index) cons
 double Subgraph::bytes(const Transfer& transfer, const Dims& index) const {
   const Index elements = transfer.scattered > 0 ? ceil_div(transfer.scattered, grid.counts.elements())
                                                 : share(transfer.axes, transfer.sizes, index).sizes().elements();
-  return static_cast<double>(elements * bytes_of(transfer.item));
+  return static_cast<double>(elements * item_bytes(transfer.item));
 }
 
 // Loads, arithmetic and stores are pipes that overlap from one tile to the next. A pipe's latency is paid once.
 double Subgraph::cycles(const Dims& index, const Program& program, const Chip& chip) const {
+  const TileCosts& costs = chip.generation->tile_costs;
   Busy busy;
   for (const Operation& operation : operations) {
     Dims piece = operation.domain;
@@ -144,13 +144,15 @@ double Subgraph::cycles(const Dims& index, const Program& program, const Chip& c
   double stores = 0;
   for (const Transfer& transfer : transfers) {
     const auto moved = static_cast<Index>(bytes(transfer, index));
-    (transfer.writes ? stores : loads) += op_cycles(transfer.writes ? kStore : kLoad, transfer.item, moved, 1);
+    (transfer.writes ? stores : loads) +=
+        op_cycles(transfer.writes ? costs.store : costs.load, transfer.item, moved, 1);
   }
   // A product is stored only once it is complete.
   const double overlapping = core == Core::cube ? 0 : stores;
   const double slowest = std::max({loads, busy.cycles, overlapping});
-  return (loads > 0 ? kLoadLatencyCycles : 0) + slowest + (loads + busy.cycles + overlapping - slowest) / busy.stages +
-         stores - overlapping + kStoreLatencyCycles;
+  return (loads > 0 ? costs.load_latency_cycles : 0) + slowest +
+         (loads + busy.cycles + overlapping - slowest) / busy.stages + stores - overlapping +
+         costs.store_latency_cycles;
 }
 
 }  // namespace foothill::tile

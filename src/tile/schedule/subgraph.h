@@ -8,8 +8,8 @@ namespace foothill::tile {
 
 struct Operation {
   const Instruction* instruction;
-  Cost cost;
-  Item item;
+  TileCost cost;
+  DType item;
   Dims domain;
   Dims tile;
   double depth = 1;  // how often each tile is worked on
@@ -20,7 +20,7 @@ struct Transfer {
   Region region;
   Dims sizes;
   Dims axes;  // as in Access
-  Item item;
+  DType item;
   bool writes = false;
   // Where the tasks' shares lie is not known, as with a gather: the elements that they move in all.
   Index scattered = 0;

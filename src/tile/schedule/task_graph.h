@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "launch/chip.h"
+#include "ops/work.h"
 #include "tile/ir/program.h"
 #include "tile/schedule/options.h"
 
@@ -51,6 +52,9 @@ struct TaskGraph {
   double all_cycles = 0;
   double cube_flops = 0;
   double vector_ops = 0;
+  Product product;  // its largest matmul, with the rows of them all
+  DType product_item = DType::float16;
+  DType item = DType::float32;  // of its first argument
   double argument_bytes = 0;
   double distinct_bytes = 0;  // of those; the rest are read again
 
@@ -66,9 +70,5 @@ struct Course {
   std::vector<Dims> shapes;
   std::vector<Index> loads;  // as in Outcome
 };
-
-// Follows a launch again without its values, as the control CPU does.
-TaskGraph build_task_graph(const Program& program, const Course& course, const RuntimeOptions& options,
-                           const Chip& chip);
 
 }  // namespace foothill::tile

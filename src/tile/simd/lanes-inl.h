@@ -207,22 +207,22 @@ inline void fold(Simd op, const Rowwise& p) {
                     : fold_rows<minimum>)(p);
 }
 
-constexpr DType dtype_of(Item item) {
-  return item == Item::fp16 ? DType::float16 : item == Item::bf16 ? DType::bfloat16 : DType::float32;
+constexpr DType dtype_of(DType item) {
+  return item == DType::float16 ? DType::float16 : item == DType::bfloat16 ? DType::bfloat16 : DType::float32;
 }
 
-inline void widen_row(const char* from, Item item, Index count, float* to) {
+inline void widen_row(const char* from, DType item, Index count, float* to) {
   load_row(from, dtype_of(item), count, to);
 }
 
-inline void narrow_row(const float* from, Index count, char* to, Item item) {
+inline void narrow_row(const float* from, Index count, char* to, DType item) {
   store_row(from, count, to, dtype_of(item));
 }
 
 // To a whole number of the type's last place.
-template <Rounding kRounding, Item kItem>
+template <Rounding kRounding, DType kItem>
 inline Floats round_to(Floats x) {
-  constexpr bool kHalf = kItem == Item::fp16;
+  constexpr bool kHalf = kItem == DType::float16;
   if constexpr (!among(kItem, kFloats)) return whole<kRounding>(x);
   if constexpr (kRounding == Rounding::nearest_even) {
     return kHalf ? from_fp16(to_fp16(x)) : Floats(round_to_bf16(x) & 0xffff0000U);
@@ -238,7 +238,7 @@ inline Floats round_to(Floats x) {
   return power < kInfinity ? result : x;
 }
 
-template <Rounding kRounding, Item kItem>
+template <Rounding kRounding, DType kItem>
 inline void round_row_to(const float* from, Index count, float* to) {
   Index at = 0;
   for (; at + kLanes <= count; at += kLanes) store(to + at, round_to<kRounding, kItem>(load(from + at)));
@@ -247,13 +247,13 @@ inline void round_row_to(const float* from, Index count, float* to) {
 }
 
 template <Rounding kRounding>
-inline void round_row_as(const float* from, Index count, float* to, Item item) {
-  (item == Item::fp16   ? round_row_to<kRounding, Item::fp16>
-   : item == Item::bf16 ? round_row_to<kRounding, Item::bf16>
-                        : round_row_to<kRounding, Item::int64>)(from, count, to);
+inline void round_row_as(const float* from, Index count, float* to, DType item) {
+  (item == DType::float16    ? round_row_to<kRounding, DType::float16>
+   : item == DType::bfloat16 ? round_row_to<kRounding, DType::bfloat16>
+                             : round_row_to<kRounding, DType::int64>)(from, count, to);
 }
 
-inline void round_row(const float* from, Index count, float* to, Item item, Rounding rounding) {
+inline void round_row(const float* from, Index count, float* to, DType item, Rounding rounding) {
   using enum Rounding;
   static constexpr std::array kRows{round_row_as<nearest_even>, round_row_as<nearest_away>, round_row_as<floor>,
                                     round_row_as<ceil>,         round_row_as<truncate>,     round_row_as<odd>};

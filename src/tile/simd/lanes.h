@@ -41,11 +41,11 @@ struct LaneKernels {
   void (*map)(Simd, const Rowwise&);
   // Each row of the first input becomes one element.
   void (*fold)(Simd, const Rowwise&);
-  void (*widen)(const char* from, Item, Index count, float* to);
-  void (*narrow)(const float* from, Index count, char* to, Item);
+  void (*widen)(const char* from, DType, Index count, float* to);
+  void (*narrow)(const float* from, Index count, char* to, DType);
   // To values of FP16 or BF16, or for any other item to whole numbers.
   // A rounding away from zero may give a value just too large for FP16.
-  void (*round)(const float* from, Index count, float* to, Item, Rounding);
+  void (*round)(const float* from, Index count, float* to, DType, Rounding);
 };
 
 // For the instruction set that kernels() chose.

@@ -1,5 +1,3 @@
-#include "cost/price.h"
-
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 #include "cost/families.h"
 #include "cost/links.h"
 #include "cost/measurements.h"
+#include "cost/model.h"
 
 namespace foothill {
 namespace {

@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Sequence
 from typing import Any, cast
 
-from foothill._tile.builder import Author, Size, current
+from foothill._tile.builder import Author, Options, Size, current
 from foothill._tile.errors import kind_of, mistake
 from foothill._tile.scalars import Scalar, is_integer, is_symbolic, plain
 from pypto._tensor import Tensor
@@ -28,9 +28,14 @@ def dtype_of(op: str, dtype: object) -> DataType:
 
 
 def emit(
-    op: str, inputs: Sequence[object], scalars: Sequence[Size] = (), options: Sequence[int] = (), **more: Any
+    op: str, inputs: Sequence[object], scalars: Sequence[Size] = (), options: Options | None = None, **more: Any
 ) -> Tensor:
     return cast(Tensor, current().emit(op, [tensor(op, value) for value in inputs], scalars, options, **more)[0])
+
+
+def signed(word: int) -> int:
+    """The same 64 bits."""
+    return int((word + 2**63) % 2**64 - 2**63)
 
 
 def known(op: str, what: str, value: Any) -> int:
@@ -76,7 +81,7 @@ def constant(op: str, value: object, dtype: DataType, exact: bool = True) -> Ten
     if not isinstance(value, numbers.Real):
         raise mistake(TypeError, f"[{op}] expected a pypto tensor or a number, but got {kind_of(value)}")
     if isinstance(value, numbers.Integral) and (is_integral(dtype) or abs(int(value)) < 2**63):
-        return emit("constant", [], options=[(int(value) + 2**63) % 2**64 - 2**63], item=dtype.name)
+        return emit("constant", [], options={"is_integer": True, "integer": signed(int(value))}, item=dtype.name)
     if exact and is_integral(dtype):
         problem = f"[{op}] the float {value} cannot go with a {dtype.name} tensor"
         raise mistake(TypeError, f"{problem}; use an int, or pypto.cast(x, pypto.DT_FP32)")
@@ -104,7 +109,7 @@ def convert(
     """A cast inside a composite, between any two types."""
     if value.dtype is dtype:
         return value
-    return emit("cast", [value], options=[mode, saturate], item=dtype.name, author=author)
+    return emit("cast", [value], options={"rounding": mode, "saturates": saturate}, item=dtype.name, author=author)
 
 
 def reshaped(value: Tensor, sizes: Sequence[Size], valid: Sequence[Size] = (), op: str = "reshape") -> Tensor:

@@ -103,7 +103,9 @@ def every(op: str, input: Tensor, stride: int, first: int) -> Tensor:
 
 
 def _zipped(a: Tensor, b: Tensor) -> Tensor:
-    pairs = emit("concat", [reshaped(side, [*side.shape, 1]) for side in (a, b)], options=[a.dim], author=COMPOSITE)
+    pairs = emit(
+        "concat", [reshaped(side, [*side.shape, 1]) for side in (a, b)], options={"axis": a.dim}, author=COMPOSITE
+    )
     return reshaped(pairs, [*a.shape[:-1], 2 * a.shape[-1]])
 
 
@@ -124,7 +126,7 @@ def interleave(input: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
 
 def deinterleave(input: Tensor, other: Tensor | None = None) -> tuple[Tensor, Tensor]:
     last = axis_of("deinterleave", input, -1)
-    both = input if other is None else emit("concat", [input, other], options=[last], author=COMPOSITE)
+    both = input if other is None else emit("concat", [input, other], options={"axis": last}, author=COMPOSITE)
     return every("deinterleave", both, 2, 0), every("deinterleave", both, 2, 1)
 
 
@@ -132,7 +134,7 @@ def _sort_runs(op: str, values: Tensor, indices: Tensor, run: int) -> Tensor:
     """Pairs of a value and the bits of its index, descending within each run."""
     runs = _split_rows(op, values, run)
     ordered, order = reductions.ranked("argsort", runs, values.dim, run, True, COMPOSITE)
-    moved = emit("gather", [_split_rows(op, indices, run), order], options=[values.dim], author=COMPOSITE)
+    moved = emit("gather", [_split_rows(op, indices, run), order], options={"axis": values.dim}, author=COMPOSITE)
     return _zipped(reshaped(ordered, values.shape), reshaped(moved, values.shape))
 
 

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from foothill._tile.builder import Author
+from foothill._tile.builder import Author, Options
 from foothill._tile.errors import mistake
 from pypto._ops.arguments import COMPOSITE, convert, dtype_of, emit, known, reshaped, step, tensor
 from pypto._ops.composites import every
@@ -77,7 +77,13 @@ def matmul(
         )
         raise mistake(TypeError, problem, code=_BAD_MATMUL)
     more = bias is not None or scale is not None or relu
-    options = [bool(a_trans), bool(b_trans), bias is not None, isinstance(scale, Tensor), more]
+    options: Options = {
+        "transposes_left": bool(a_trans),
+        "transposes_right": bool(b_trans),
+        "has_bias": bias is not None,
+        "has_scales": isinstance(scale, Tensor),
+        "has_epilogue": bool(more),
+    }
     # The compiler words the error for a result that the inputs cannot give.
     if not more or (scale is None and dtype is not total and (dtype is not given or given is DT_INT8)):
         return emit("matmul", [input, mat2], options=options, item=dtype.name)
@@ -108,9 +114,13 @@ def conv(
     if spatial < 1 or lengths != (spatial, spatial, 2 * spatial) or min(counts) < 1 or min(paddings) < 0:
         problem = f"[conv] each spatial axis of {input_conv.describe()} needs a stride, a dilation and two paddings"
         raise mistake(ValueError, f"{problem}; got {list(strides)}, {list(dilations)} and {list(paddings)}")
-    options = [groups]
-    for axis in range(spatial):
-        options += [strides[axis], dilations[axis], *paddings[2 * axis : 2 * axis + 2]]
+    options: Options = {
+        "groups": groups,
+        "strides": strides,
+        "dilations": dilations,
+        "before": paddings[::2],
+        "after": paddings[1::2],
+    }
     bias = extras["bias_tensor"]
     if bias is not None:
         bias = reshaped(convert(tensor("conv", bias), DT_FP32), [tensor("conv", weight).static[0], *[1] * spatial])

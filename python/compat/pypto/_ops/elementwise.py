@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from foothill._tile.builder import Options
 from foothill._tile.errors import mistake
 from foothill._tile.scalars import is_integer, scalar
 from pypto._ops.arguments import Operand, constant, convert, dtype_of, emit, known, operands, reshaped, step, tensor
@@ -203,7 +204,7 @@ def cast(
     mode: CastMode = CastMode.CAST_NONE,
     satmode: SaturationMode = SaturationMode.OFF,
 ) -> Tensor:
-    options = [CastMode(mode), SaturationMode(satmode) is SaturationMode.ON]
+    options: Options = {"rounding": CastMode(mode), "saturates": SaturationMode(satmode) is SaturationMode.ON}
     if tensor("cast", input).dtype is dtype_of("cast", dtype) and (dtype is not DT_FP32 or mode <= CastMode.CAST_RINT):
         return emit("clone", [input])
     return emit("cast", [input], options=options, item=dtype.name)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from foothill._tile.builder import Size, current
+from foothill._tile.builder import Options, Size, current
 from foothill._tile.errors import mistake, warn
 from foothill._tile.scalars import Scalar, is_integer, is_symbolic, plain
 from pypto._ops import movement
@@ -87,7 +87,10 @@ def read(value: Tensor, key: Any) -> Tensor | Scalar:
         if isinstance(length, int) and length < 1:
             raise mistake(ValueError, f"the slice {start}:{start + length} of {value.describe()} is empty")
         if isinstance(start, int) and isinstance(size, int) and start >= size:
-            warn(f"index {start} is past the end of an axis of {value.describe()}, so nothing of this view is valid")
+            warn(
+                "tile-load-out-of-bounds",
+                f"index {start} is past the end of an axis of {value.describe()}, so nothing of this view is valid",
+            )
         sizes.append(length)
     taken = movement.block(value, sizes, starts)
     kept = [size for size, entry in zip(sizes, entries, strict=True) if isinstance(entry, slice)]
@@ -102,7 +105,8 @@ def _store_offset(entry: Any, size: Size) -> Size:
     offset = plain(_position(entry.stop, size) - size)
     if not is_symbolic(offset) and offset != 0:
         warn(
-            f"a store to `:{entry.stop}` goes to offset {offset}, its stop less the axis's size; write `0:{entry.stop}`"
+            "tile-surprise",
+            f"a store to `:{entry.stop}` goes to offset {offset}, its stop less the axis's size; write `0:{entry.stop}`",
         )
     return offset
 
@@ -127,18 +131,18 @@ def write(target: Tensor, key: Any, value: Any) -> None:
 
 
 def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    return emit("gather", [input, index], options=[axis_of("gather", input, dim)])
+    return emit("gather", [input, index], options={"axis": axis_of("gather", input, dim)})
 
 
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    return emit("index_select", [input, index], options=[axis_of("index_select", input, dim)])
+    return emit("index_select", [input, index], options={"axis": axis_of("index_select", input, dim)})
 
 
 def one_hot(input: Tensor, num_classes: int) -> Tensor:
-    return emit("one_hot", [input], options=[known("one_hot", "num_classes", num_classes)])
+    return emit("one_hot", [input], options={"count": known("one_hot", "num_classes", num_classes)})
 
 
-def _store(op: str, inputs: Sequence[object], options: Sequence[int] = ()) -> Tensor:
+def _store(op: str, inputs: Sequence[object], options: Options | None = None) -> Tensor:
     current().store(op, [tensor(op, value) for value in inputs], options=options)
     return tensor(op, inputs[0])
 
@@ -148,7 +152,7 @@ def scatter_(input: Tensor, dim: int, index: Tensor, src: Operand, *, reduce: st
     if reduce not in _REDUCTIONS:
         raise mistake(ValueError, f"[scatter] reduce must be None, 'add' or 'multiply', but is {reduce!r}")
     values = src if isinstance(src, Tensor) else constant("scatter", src, input.dtype, exact=False)
-    return _store("scatter", [input, values, index], [axis, _REDUCTIONS[reduce]])
+    return _store("scatter", [input, values, index], {"axis": axis, "combine": _REDUCTIONS[reduce]})
 
 
 def scatter(input: Tensor, dim: int, index: Tensor, src: Operand, *, reduce: str | None = None) -> Tensor:
@@ -163,7 +167,7 @@ def scatter_update(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tenso
 
 def index_add_(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     terms = source if alpha == 1 else step("mul", source, alpha)
-    return _store("index_add", [input, terms, index], [axis_of("index_add", input, dim)])
+    return _store("index_add", [input, terms, index], {"axis": axis_of("index_add", input, dim)})
 
 
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
@@ -173,4 +177,4 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
 def index_put_(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
     if not isinstance(indices, (list, tuple)) or not 1 <= len(indices) <= tensor("index_put_", input).dim:
         raise mistake(ValueError, "[index_put_] takes a tuple of index tensors, at most one for each axis")
-    return _store("index_put", [input, values, *indices], [bool(accumulate)])
+    return _store("index_put", [input, values, *indices], {"combine": _REDUCTIONS["add" if accumulate else None]})

@@ -6,8 +6,9 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from foothill._tile.builder import DYNAMIC, BareView, Size, current
-from foothill._tile.errors import here, mistake, warn
+from foothill._install.owners import here
+from foothill._tile.builder import DYNAMIC, BareView, Options, Size, current
+from foothill._tile.errors import mistake, warn
 from foothill._tile.scalars import Scalar, is_integer, is_symbolic, plain
 from pypto._ops.arguments import (
     COMPOSITE,
@@ -20,6 +21,7 @@ from pypto._ops.arguments import (
     integers,
     known,
     reshaped,
+    signed,
     static_shape,
     tensor,
     valid_sizes,
@@ -121,7 +123,7 @@ def clone(input: Tensor) -> Tensor:
 
 def _store(op: str, source: Tensor, offsets: Any, target: Tensor, unordered: bool = False) -> None:
     at = integers(op, "the offsets", offsets, tensor(op, target).dim)
-    current().store(op, [target, tensor(op, source)], at, [unordered])
+    current().store(op, [target, tensor(op, source)], at, {"unordered": unordered})
     # Scratch may be filled in whole blocks, and get its valid shape when it is read.
     for loop in () if target.pinned else current().scope.loops:
         loop.bare_views = [view for view in loop.bare_views if view.value is not source]
@@ -152,12 +154,16 @@ def move(target: Tensor, source: Tensor) -> None:
         return current().replace(target, source)
     if source.dtype is not target.dtype:
         warn(
+            "tile-surprise",
             f"a {source.item} value replaces `{target.title}`, which is {target.item}. The device does not convert it, "
-            f"as is done here; write pypto.cast(x, pypto.{target.item})"
+            f"as is done here; write pypto.cast(x, pypto.{target.item})",
         )
     if DYNAMIC not in (*source.static, *target.static) and math.prod(source.static) < math.prod(target.static):
         problem = f"a value of shape {source.static} replaces `{target.title}`, which is {target.static}"
-        warn(f"{problem}, so the rest stays as it was; broadcast it with pypto.expand_clone, or store it at offsets")
+        warn(
+            "tile-undefined-data",
+            f"{problem}, so the rest stays as it was; broadcast it with pypto.expand_clone, or store it at offsets",
+        )
     current().store("move", [target, convert(source, target.dtype)])
 
 
@@ -165,7 +171,7 @@ def permute(input: Tensor, perm: Sequence[int]) -> Tensor:
     axes = [axis_of("permute", input, axis) for axis in perm]
     if sorted(axes) != list(range(input.dim)):
         raise mistake(ValueError, f"[permute] {list(perm)} must name each axis of {input.describe()} once")
-    return emit("permute", [input], options=axes)
+    return emit("permute", [input], options={"axes": axes})
 
 
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
@@ -181,7 +187,7 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
 def concat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     if not isinstance(tensors, (list, tuple)) or not 1 <= len(tensors) <= _MOST_CONCATENATED:
         raise mistake(ValueError, f"[concat] takes a list of 2 to {_MOST_CONCATENATED} tensors")
-    return emit("concat", tensors, options=[axis_of("concat", tensors[0], dim)])
+    return emit("concat", tensors, options={"axis": axis_of("concat", tensors[0], dim)})
 
 
 def expand_clone(input: Tensor, shape: Sequence[int], *, valid_shape: Sequence[Size] | None = None) -> Tensor:
@@ -223,7 +229,7 @@ def _padded(op: str, input: Tensor, before: Sequence[int], after: Sequence[int],
     if mode != "constant":
         raise mistake(NotImplementedError, f"[{op}] the only mode is 'constant', not {mode!r}")
     shape = [size if size == DYNAMIC else size + a + b for size, a, b in zip(input.static, before, after, strict=True)]
-    return emit("pad", [input, constant(op, value, input.dtype, exact=False)], options=before, shape=shape)
+    return emit("pad", [input, constant(op, value, input.dtype, exact=False)], options={"before": before}, shape=shape)
 
 
 def pad(x: Tensor, pad: Sequence[int], mode: str = "constant", value: Operand = 0) -> Tensor:
@@ -269,12 +275,12 @@ def _random(op: str, shape: Sequence[int], key: Any, counter: Any, dtype: DataTy
     low, high = integers(op, "the counter", counter, 2)
     if dtype_of(op, dtype) not in (DT_FP32, DataType.DT_FP16, DataType.DT_BF16):
         raise mistake(TypeError, f"[{op}] makes floats, not {dtype.name}")
-    words = [
-        known(op, "the key", seed),
-        0 if is_symbolic(low) else int(low),
-        known(op, "the counter's high half", high),
-    ]
-    options = [op == "normal", *((word + 2**63) % 2**64 - 2**63 for word in words)]
+    options: Options = {
+        "is_normal": op == "normal",
+        "key": signed(known(op, "the key", seed)),
+        "counter_low": 0 if is_symbolic(low) else signed(int(low)),
+        "counter_high": signed(known(op, "the counter's high half", high)),
+    }
     return emit("random", [], [low if is_symbolic(low) else 0], options, item=dtype.name, shape=static_shape(op, shape))
 
 

@@ -17,7 +17,7 @@ def without_axis(kept: Tensor, axis: int, keepdim: bool) -> Tensor:
 
 def _reduce(op: str, input: Tensor, dim: int, keepdim: bool) -> Tensor:
     axis = axis_of(op, input, dim)
-    return without_axis(emit(op, [input], options=[axis, bool(keepdim)]), axis, keepdim)
+    return without_axis(emit(op, [input], options={"axis": axis, "keeps_axis": bool(keepdim)}), axis, keepdim)
 
 
 def sum(input: Tensor, dim: int, keepdim: bool = False) -> Tensor:
@@ -37,18 +37,20 @@ def amin(input: Tensor, dim: int, keepdim: bool = False) -> Tensor:
 
 
 def cumsum(input: Tensor, dim: int) -> Tensor:
-    return emit("cumsum", [input], options=[axis_of("cumsum", input, dim)])
+    return emit("cumsum", [input], options={"axis": axis_of("cumsum", input, dim)})
 
 
 def cumprod(input: Tensor, dim: int) -> Tensor:
-    return emit("cumprod", [input], options=[axis_of("cumprod", input, dim)])
+    return emit("cumprod", [input], options={"axis": axis_of("cumprod", input, dim)})
 
 
 def ranked(
     op: str, input: Tensor, axis: int, count: int, descending: bool, author: Author = Author.USER
 ) -> tuple[Tensor, Tensor]:
     """The first so many values in order, and their indices."""
-    values, indices = current().emit(op, [input], options=[axis, count, bool(descending)], author=author)
+    values, indices = current().emit(
+        op, [input], options={"axis": axis, "count": count, "descending": bool(descending)}, author=author
+    )
     return cast(Tensor, values), cast(Tensor, indices)
 
 

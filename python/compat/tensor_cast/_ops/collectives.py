@@ -51,7 +51,7 @@ def _product(out: Tensor, mat1: Tensor, mat2: Tensor, *_: object) -> _core.Work:
 
 
 _GROUP = "int rank, int[] rank_group) -> Tensor"
-_MOVES = work_as("clone")
+_MOVES = work_as("aten::clone")
 
 # Each takes the result, and then the arguments.
 EXCHANGES: dict[Any, Callable[..., Exchange]] = {

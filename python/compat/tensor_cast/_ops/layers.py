@@ -23,7 +23,7 @@ def _quantised_product(out: Tensor, x: Tensor, w: Tensor, *others: Tensor | None
     depth, bias = x.shape[-1], others[-2]
     bits = round(8 * calls.item_bytes(w.dtype) * w.shape[0] / depth)
     work = _core.matmul_work(1, x.shape[:-1].numel(), depth, w.shape[1], calls.dtype_name(x.dtype), bits)
-    work.memory_bytes = calls.named_work("clone", [x, w, others], out).memory_bytes
+    work.memory_bytes = calls.named_work("aten::clone", [x, w, others], out).memory_bytes
     work.vector_ops = (bias is not None) * out.numel() + (bits == 4) * depth * w.shape[1]
     return work
 
@@ -40,28 +40,30 @@ define(
     _quantised_result,
     _quantised_product,
 )
-define("rms_norm(Tensor x, Tensor weight, float eps) -> Tensor", _like, work_as("npu_rms_norm"))
-define("add_rms_norm(Tensor x, Tensor residual, Tensor weight, float eps) -> Tensor", _like, work_as("npu_rms_norm"))
+define("rms_norm(Tensor x, Tensor weight, float eps) -> Tensor", _like, work_as("npu::npu_rms_norm"))
+define(
+    "add_rms_norm(Tensor x, Tensor residual, Tensor weight, float eps) -> Tensor", _like, work_as("npu::npu_rms_norm")
+)
 define(
     "add_rms_norm2(Tensor x, Tensor residual, Tensor weight, float eps) -> (Tensor, Tensor)",
     _two_like,
-    work_as("npu_add_rms_norm"),
+    work_as("npu::npu_add_rms_norm"),
 )
 define(
     "apply_rope(Tensor query, Tensor key, Tensor cos, Tensor sin, bool is_neox=True) -> (Tensor, Tensor)",
     _two_like,
-    work_as("npu_apply_rotary_pos_emb"),
+    work_as("npu::npu_apply_rotary_pos_emb"),
 )
-define("swiglu(Tensor gate, Tensor up) -> Tensor", _like, work_as("npu_swiglu"))
+define("swiglu(Tensor gate, Tensor up) -> Tensor", _like, work_as("npu::npu_swiglu"))
 define(
     "permute_tokens(Tensor x, Tensor topk_indices) -> Tensor",
     lambda x, indices: x.new_zeros(indices.numel(), x.shape[-1]),
-    work_as("npu_moe_token_permute"),
+    work_as("npu::npu_moe_token_permute"),
 )
 define(
     "unpermute_tokens(Tensor x, Tensor topk_indices) -> Tensor",
     lambda x, indices: x.new_zeros(*indices.shape, x.shape[-1]),
-    work_as("npu_moe_token_unpermute"),
+    work_as("npu::npu_moe_token_unpermute"),
 )
 define(
     "grouped_matmul(Tensor[] x, Tensor[] w, Tensor?[] bias) -> Tensor",

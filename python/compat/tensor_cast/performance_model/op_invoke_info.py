@@ -90,7 +90,7 @@ class OpInvokeInfo:
             return self.PerformanceProperties()
         written = min(calls.bytes_in(self.out), work.memory_bytes)
         properties = self.PerformanceProperties({}, work.memory_bytes - written, written)
-        dtype = DTYPE_FP8 if work.dtype == "float8" else getattr(torch, work.dtype, torch.float32)
+        dtype = DTYPE_FP8 if work.dtype.startswith("float8") else getattr(torch, work.dtype, torch.float32)
         if work.cube_flops:
             properties.compute_ops[dtype] = self.ComputeOps(mma_ops=work.cube_flops)
         if work.vector_ops:

@@ -99,7 +99,7 @@ def _access(raw: Raw) -> csan.Access:
     return csan.Access(
         type=csan.AccessType.WRITE if raw["writes"] else csan.AccessType.READ,
         seq_num=raw["sequence"],
-        stream=raw["handle"],
+        stream=raw["stream"]["handle"],
         operator=raw["schema"] or raw["op"],
         aliases=[raw["argument"]] if raw["argument"] else [],
         is_output=raw["writes"],
@@ -174,15 +174,15 @@ class NPURecordStreamHandler(csan.EventHandler):
     def _report(self, uses: Sequence[Raw]) -> list[MissingRecordStreamError]:
         errors = []
         for use in uses:
-            allocation = use["allocation"]
-            if use["sequence"] < self._first_launch or (allocation["id"], use["handle"]) in self._reported:
+            allocation, stream = use["allocation"], use["stream"]["handle"]
+            if use["sequence"] < self._first_launch or (allocation["id"], stream) in self._reported:
                 continue
-            self._reported.add((allocation["id"], use["handle"]))
+            self._reported.add((allocation["id"], stream))
             error = MissingRecordStreamError(
                 data_ptr=allocation["address"],
-                allocation_stream=allocation["handle"],
-                usage_stream=use["handle"],
-                usage=CrossStreamUsage(use["handle"], use["sequence"], use["schema"], notices.stack_of(use["site"])),
+                allocation_stream=allocation["stream"]["handle"],
+                usage_stream=stream,
+                usage=CrossStreamUsage(stream, use["sequence"], use["schema"], notices.stack_of(use["site"])),
                 recorded_streams=set(self._npu_tensors.get(allocation["address"], NPUTensorInfo()).recorded_streams),
                 allocation_stack_trace=notices.stack_of(allocation["site"]) or None,
             )

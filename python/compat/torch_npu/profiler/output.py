@@ -18,20 +18,20 @@ _DTYPES = {"float32": "FLOAT", "float64": "DOUBLE", "bfloat16": "DT_BF16"}
 
 
 def write_trace(path: Path, kernels: Sequence[Kernel], chip: _core.Chip) -> None:
-    devices = sorted({kernel["stream"][0] for kernel in kernels})
+    devices = sorted({kernel["stream"]["device"] for kernel in kernels})
     events = [chrome_trace.process_name(device, f"npu:{device} {chip.name}, {SOURCE}") for device in devices]
     for kernel in kernels:
-        device, stream = kernel["stream"]
+        device, stream = kernel["stream"]["device"], kernel["stream"]["index"]
         times = kernel["start"] / 1e6, (kernel["end"] - kernel["start"]) / 1e6
         events.append(chrome_trace.span(device, stream, kernel["op"], "kernel", *times, {"step": kernel["step"]}))
     writing.write_text(str(path), chrome_trace.text_of(events, FORMAT))
 
 
-def _tensor_columns(side: str, tensors: list[list[Any]]) -> dict[str, str]:
+def _tensor_columns(side: str, tensors: list[dict[str, Any]]) -> dict[str, str]:
     return {
-        f"{side} Shapes": '"' + ";".join(",".join(map(str, shape)) for _, _, shape in tensors) + '"',
-        f"{side} Data Types": ";".join(_DTYPES.get(dtype, dtype.upper()) for _, dtype, _ in tensors),
-        f"{side} Formats": ";".join("ND" for _ in tensors),
+        f"{side} Shapes": '"' + ";".join(",".join(map(str, tensor["shape"])) for tensor in tensors) + '"',
+        f"{side} Data Types": ";".join(_DTYPES.get(tensor["dtype"], tensor["dtype"].upper()) for tensor in tensors),
+        f"{side} Formats": ";".join(tensor["format"] for tensor in tensors),
     }
 
 
@@ -39,9 +39,9 @@ def _row(task: int, kernel: Kernel, waited: int, chip: _core.Chip) -> dict[str, 
     collective = kernel["op"].startswith("hccl::")
     return {
         "Step Id": kernel["step"],
-        "Device_id": kernel["stream"][0],
+        "Device_id": kernel["stream"]["device"],
         "Task ID": task,
-        "Stream ID": kernel["stream"][1],
+        "Stream ID": kernel["stream"]["index"],
         "Name": kernel["op"],
         "Type": kernel["op"].partition("::")[2].partition(".")[0],
         "Accelerator Core": "HCCL" if collective else "AI_CORE" if kernel["on_cube"] else "AI_VECTOR_CORE",
@@ -49,20 +49,28 @@ def _row(task: int, kernel: Kernel, waited: int, chip: _core.Chip) -> dict[str, 
         "Duration(us)": f"{(kernel['end'] - kernel['start']) / 1e6:.3f}",
         "Wait Time(us)": f"{waited / 1e6:.3f}",
         "Block Dim": chip.cube_cores if kernel["on_cube"] else chip.vector_cores,
-        **_tensor_columns("Input", [tensor for tensor in kernel["tensors"] if not tensor[0]]),
-        **_tensor_columns("Output", [tensor for tensor in kernel["tensors"] if tensor[0]]),
+        **_tensor_columns("Input", [tensor for tensor in kernel["tensors"] if not tensor["written"]]),
+        **_tensor_columns("Output", [tensor for tensor in kernel["tensors"] if tensor["written"]]),
         "Source": f"{SOURCE} (format {FORMAT})",
     }
 
 
 def write_kernel_details(path: Path, kernels: Sequence[Kernel], chip: _core.Chip) -> None:
-    blank = {"op": "", "step": 0, "stream": [0, 0], "start": 0, "end": 0, "on_cube": False, "tensors": []}
+    blank = {
+        "op": "",
+        "step": 0,
+        "stream": {"device": 0, "index": 0},
+        "start": 0,
+        "end": 0,
+        "on_cube": False,
+        "tensors": [],
+    }
     text = io.StringIO()
     writer = csv.DictWriter(text, list(_row(0, blank, 0, chip)))
     writer.writeheader()
-    free_at: dict[tuple[int, ...], int] = {}
+    free_at: dict[int, int] = {}
     for task, kernel in enumerate(kernels):
-        stream = tuple(kernel["stream"])
+        stream = kernel["stream"]["handle"]
         writer.writerow(_row(task, kernel, kernel["start"] - free_at.get(stream, kernel["start"]), chip))
         free_at[stream] = kernel["end"]
     writing.write_text(str(path), text.getvalue())

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import itertools
 import os
-import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from foothill._compile import plain, timing
 from foothill._compile.fusion import cleanup, norms, pointwise, rewrite, rotary
 from foothill._compile.fusion.freezing import Frozen
 from foothill._compile.replay import Replayed
+from foothill._device import machine
 from foothill._io import writing
 from foothill._report import compiled
 from foothill._report.compiled import Missed, Report
@@ -32,9 +32,6 @@ PATTERNS: dict[str, rewrite.Pattern] = {
     "mul_add": pointwise.mul_add,
 }
 
-# The first does not say that it writes. The others return what they wrote, which PyTorch allows only its own.
-_WRITERS = re.compile(r"npu\.(npu_apply_rotary_pos_emb|\w+_)\b")
-
 _graph_numbers = itertools.count()
 
 
@@ -43,12 +40,23 @@ def _cost(graph: Graph) -> tuple[int, float]:
     return len(times), sum(times)
 
 
+def _writes_untraceably(target: object) -> bool:
+    """It does not say that it writes, or it returns what it wrote, which PyTorch allows only its own operators."""
+    if isinstance(target, torch._ops.OpOverloadPacket):
+        return any(_writes_untraceably(getattr(target, overload)) for overload in target.overloads())
+    if not isinstance(target, torch._ops.OpOverload) or target.namespace == "aten":
+        return False
+    schema, row = target._schema, machine.row_for(target._schema.name)
+    returns_written = any(each.alias_info is not None and each.alias_info.is_write for each in schema.returns)
+    return not row.is_foreign and bool(row.hidden_writes or returns_written)
+
+
 def _hidden_effect(module: GraphModule) -> str | None:
     """What the graph does that a functional copy of it would lose."""
     for node in module.graph.nodes:
         target = str(node.target)
-        if writer := _WRITERS.match(target):
-            return f"{writer[1]} writes its inputs in a way that cannot be traced"
+        if _writes_untraceably(node.target):
+            return f"{target.split('.')[1]} writes its inputs in a way that cannot be traced"
         if target.startswith("streams.") or isinstance(node.meta.get("example_value"), torch.Stream | torch.Event):
             return "it uses streams or events"
     return None

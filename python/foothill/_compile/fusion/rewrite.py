@@ -12,7 +12,7 @@ from torch.fx import Graph, Node
 from foothill._compile import timing
 from foothill._compile.fusion.match import Builder, Match, NearMiss
 from foothill._compile.fusion.nodes import aten, is_conversion, is_float, is_view, same_shape, unconverted, value
-from foothill._device import pitfalls
+from foothill._install.owners import is_plumbing
 from foothill._ops.calls import size_of
 from foothill._report.compiled import Fused, Missed
 
@@ -22,7 +22,7 @@ Pattern = Callable[[Node], Match | None]
 def place(node: Node) -> tuple[str, int]:
     """The innermost line of the program."""
     frames = re.findall(r'^\s*File "(.*)", line (\d+)', node.meta.get("stack_trace") or "", re.MULTILINE)
-    own = [frame for frame in frames if pitfalls.is_program(frame[0])]
+    own = [frame for frame in frames if not is_plumbing(frame[0])]
     file, line = (own or frames or [("<unknown>", 0)])[-1]
     return file, int(line)
 

@@ -51,21 +51,25 @@ def _note_arguments(query: Tensor, key: Tensor, padding: int, masked: bool, **ig
         note("ignored-argument", "la", f"it ignores {', '.join(names)}, and is always BNSD without dropout")
 
 
-@mindiesd.operator()
+@mindiesd.operator(
+    "la(Tensor query, Tensor key, Tensor value, Tensor? atten_mask=None, Tensor? alibi_mask=None, "
+    "Tensor? drop_mask=None, float scale_value=1.0, int head_num=2, str input_layout='BNSD', float keep_prob=1.0, "
+    "int pre_tokens=2147483647, int next_tokens=1, bool is_highPrecision=True) -> (Tensor, Tensor)"
+)
 def la(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    atten_mask: Tensor | None = None,
-    alibi_mask: Tensor | None = None,
-    drop_mask: Tensor | None = None,
-    scale_value: float = 1.0,
-    head_num: int = 2,
-    input_layout: str = "BNSD",
-    keep_prob: float = 1.0,
-    pre_tokens: int = UNLIMITED,
-    next_tokens: int = 1,
-    is_highPrecision: bool = True,
+    atten_mask: Tensor | None,
+    alibi_mask: Tensor | None,
+    drop_mask: Tensor | None,
+    scale_value: float,
+    head_num: int,
+    input_layout: str,
+    keep_prob: float,
+    pre_tokens: int,
+    next_tokens: int,
+    is_highPrecision: bool,
 ) -> tuple[Tensor, Tensor]:
     if query.dim() != 4:
         raise ValueError(f"[la] query must be [batch, heads, sequence, size], but has shape {list(query.shape)}")
@@ -98,8 +102,10 @@ def la(
     return row_sum.log_().add_(row_max), output
 
 
-@mindiesd.operator()
-def la_preprocess(query: Tensor, key: Tensor, value: Tensor, align_len: int = 256) -> tuple[Tensor, Tensor, Tensor]:
+@mindiesd.operator(
+    "la_preprocess(Tensor query, Tensor key, Tensor value, int align_len=256) -> (Tensor, Tensor, Tensor)"
+)
+def la_preprocess(query: Tensor, key: Tensor, value: Tensor, align_len: int) -> tuple[Tensor, Tensor, Tensor]:
     _check(query=query, key=key, value=value)
     require(align_len > 0, "align_len must be positive, but is {}", align_len)
     if in_launch() and query.shape[3] != HEAD_SIZE:

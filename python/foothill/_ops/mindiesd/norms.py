@@ -7,27 +7,33 @@ from foothill._ops.emitted import mindiesd
 from foothill._ops.registry import require
 
 
-@mindiesd.operator()
+@mindiesd.operator(
+    "adaln_v2(Tensor x, Tensor scale, Tensor shift, Tensor? weight=None, Tensor? bias=None, "
+    "float epsilon=1e-05) -> (Tensor, Tensor, Tensor)"
+)
 def adaln_v2(
     x: Tensor,
     scale: Tensor,
     shift: Tensor,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    epsilon: float = 1e-5,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    epsilon: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     output, mean, rstd = kernels.modulated_norm(x, scale, shift, weight, bias, epsilon)
     return output, mean.to(x.dtype), rstd.to(x.dtype)
 
 
-@mindiesd.operator()
+@mindiesd.operator(
+    "layernorm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, "
+    "int impl_mode=0) -> (Tensor, Tensor, Tensor)"
+)
 def layernorm(
     input: Tensor,
     normalized_shape: Sequence[int],
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    eps: float = 1e-5,
-    impl_mode: int = 0,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+    impl_mode: int,
 ) -> tuple[Tensor, Tensor, Tensor]:
     require(impl_mode in (0, 1, 2), "impl_mode must be 0 (precise), 1 (fast) or 2 (fp16), but is {}", impl_mode)
     output, mean, rstd = kernels.layer_norm(input, normalized_shape, weight, bias, eps)

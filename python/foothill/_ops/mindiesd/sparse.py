@@ -56,7 +56,13 @@ def _blocks_of(spans: list[Span], size: int) -> list[int]:
     return [count_blocks(rows, size) for _, rows in spans]
 
 
-@mindiesd.operator()
+@mindiesd.operator(
+    "rainfusionattention(Tensor query, Tensor key, Tensor value, Tensor select_idx, "
+    "Tensor select_num_idx, SymInt[] blockshape, "
+    "Tensor? attn_mask=None, SymInt[]? actual_seq_qlen=None, SymInt[]? actual_seq_kvlen=None, "
+    "Tensor? block_table=None, str q_input_layout='TND', str kv_input_layout='TND', int head_num=1, int mask_type=0, "
+    "float scale=1.0, int inner_precise=1, int block_size=0) -> (Tensor, Tensor)"
+)
 def rainfusionattention(
     query: Tensor,
     key: Tensor,
@@ -64,17 +70,17 @@ def rainfusionattention(
     select_idx: Tensor,
     select_num_idx: Tensor,
     blockshape: Sequence[int],
-    attn_mask: Tensor | None = None,
-    actual_seq_qlen: Sequence[int] | None = None,
-    actual_seq_kvlen: Sequence[int] | None = None,
-    block_table: Tensor | None = None,
-    q_input_layout: str = "TND",
-    kv_input_layout: str = "TND",
-    head_num: int = 1,
-    mask_type: int = 0,
-    scale: float = 1.0,
-    inner_precise: int = 1,
-    block_size: int = 0,
+    attn_mask: Tensor | None,
+    actual_seq_qlen: Sequence[int] | None,
+    actual_seq_kvlen: Sequence[int] | None,
+    block_table: Tensor | None,
+    q_input_layout: str,
+    kv_input_layout: str,
+    head_num: int,
+    mask_type: int,
+    scale: float,
+    inner_precise: int,
+    block_size: int,
 ) -> tuple[Tensor, Tensor]:
     unbuilt(attn_mask=attn_mask is not None, block_table=block_table is not None, mask_type=mask_type)
     layout = q_input_layout
@@ -110,21 +116,27 @@ def rainfusionattention(
     return output, lse.copy_(log_sum[0].T[..., None] if layout == "TND" else log_sum)
 
 
-@mindiesd.operator()
+@mindiesd.operator(
+    "block_sparse_attention(Tensor query, Tensor key, Tensor value, "
+    "Tensor? block_sparse_mask=None, SymInt[] block_shape=[128, 128], str q_input_layout='BNSD', "
+    "str kv_input_layout='BNSD', int num_key_value_heads=1, float scale_value=1.0, "
+    "int inner_precise=0, SymInt[]? actual_seq_lengths=None, SymInt[]? actual_seq_lengths_kv=None, "
+    "int softmax_lse_flag=0) -> (Tensor, Tensor)"
+)
 def block_sparse_attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    block_sparse_mask: Tensor | None = None,
-    block_shape: Sequence[int] = (128, 128),
-    q_input_layout: str = "BNSD",
-    kv_input_layout: str = "BNSD",
-    num_key_value_heads: int = 1,
-    scale_value: float = 1.0,
-    inner_precise: int = 0,
-    actual_seq_lengths: Sequence[int] | None = None,
-    actual_seq_lengths_kv: Sequence[int] | None = None,
-    softmax_lse_flag: int = 0,
+    block_sparse_mask: Tensor | None,
+    block_shape: Sequence[int],
+    q_input_layout: str,
+    kv_input_layout: str,
+    num_key_value_heads: int,
+    scale_value: float,
+    inner_precise: int,
+    actual_seq_lengths: Sequence[int] | None,
+    actual_seq_lengths_kv: Sequence[int] | None,
+    softmax_lse_flag: int,
 ) -> tuple[Tensor, Tensor]:
     layout = q_input_layout
     require(layout == kv_input_layout, "the layouts must be equal, but are {} and {}", layout, kv_input_layout)
@@ -152,23 +164,29 @@ def block_sparse_attention(
     return output, lse
 
 
-@mindiesd.operator()
+@mindiesd.operator(
+    "sparse_block_estimate(Tensor query, "
+    "Tensor key, SymInt[]? actual_seq_lengths=None, SymInt[]? actual_seq_lengths_kv=None, str input_layout='BNSD', "
+    "int stride=8, int sparse_size=128, int num_heads=1, int num_key_value_heads=1, float scale_value=1.0, "
+    "float threshold=1.0, bool causal=True, bool keep_sink=True, bool keep_recent=True, "
+    "float row_sparse=1.0) -> (Tensor, Tensor)"
+)
 def sparse_block_estimate(
     query: Tensor,
     key: Tensor,
-    actual_seq_lengths: Sequence[int] | None = None,
-    actual_seq_lengths_kv: Sequence[int] | None = None,
-    input_layout: str = "BNSD",
-    stride: int = 8,
-    sparse_size: int = 128,
-    num_heads: int = 1,
-    num_key_value_heads: int = 1,
-    scale_value: float = 1.0,
-    threshold: float = 1.0,
-    causal: bool = True,
-    keep_sink: bool = True,
-    keep_recent: bool = True,
-    row_sparse: float = 1.0,
+    actual_seq_lengths: Sequence[int] | None,
+    actual_seq_lengths_kv: Sequence[int] | None,
+    input_layout: str,
+    stride: int,
+    sparse_size: int,
+    num_heads: int,
+    num_key_value_heads: int,
+    scale_value: float,
+    threshold: float,
+    causal: bool,
+    keep_sink: bool,
+    keep_recent: bool,
+    row_sparse: float,
 ) -> tuple[Tensor, Tensor]:
     views = _views((query, key, key), input_layout, _BATCHED, num_heads)
     require(query.dtype in HALVES, "query must be float16 or bfloat16, but is {}", query.dtype)
@@ -199,24 +217,30 @@ def sparse_block_estimate(
     return mask, counts
 
 
-@mindiesd.operator()
+@mindiesd.operator(
+    "ada_block_sparse_attention(Tensor query, Tensor key, Tensor value, Tensor sparse_mask, "
+    "Tensor sparse_count_table, str input_layout='BNSD', int sparse_size=128, int num_heads=1, "
+    "int num_key_value_heads=1, float scale_value=1.0, bool causal=True, int inner_precise=1, "
+    "int pre_tokens=214748647, "
+    "int next_tokens=0, SymInt[]? actual_seq_lengths=None, SymInt[]? actual_seq_lengths_kv=None) -> Tensor"
+)
 def ada_block_sparse_attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
     sparse_mask: Tensor,
     sparse_count_table: Tensor,
-    input_layout: str = "BNSD",
-    sparse_size: int = 128,
-    num_heads: int = 1,
-    num_key_value_heads: int = 1,
-    scale_value: float = 1.0,
-    causal: bool = True,
-    inner_precise: int = 1,
-    pre_tokens: int = NO_LIMIT,
-    next_tokens: int = 0,
-    actual_seq_lengths: Sequence[int] | None = None,
-    actual_seq_lengths_kv: Sequence[int] | None = None,
+    input_layout: str,
+    sparse_size: int,
+    num_heads: int,
+    num_key_value_heads: int,
+    scale_value: float,
+    causal: bool,
+    inner_precise: int,
+    pre_tokens: int,
+    next_tokens: int,
+    actual_seq_lengths: Sequence[int] | None,
+    actual_seq_lengths_kv: Sequence[int] | None,
 ) -> Tensor:
     views = _views((query, key, value), input_layout, _BATCHED, num_heads)
     _block_shape([sparse_size] * 2)

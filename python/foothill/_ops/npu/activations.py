@@ -26,13 +26,13 @@ def _approximation(number: int) -> str:
     return "tanh" if number else "none"
 
 
-@operator()
-def npu_swiglu(self: Tensor, dim: int = -1) -> Tensor:
+@operator("npu_swiglu(Tensor self, int dim=-1) -> Tensor")
+def npu_swiglu(self: Tensor, dim: int) -> Tensor:
     return kernels.gated(*_halves(self, dim), "silu")
 
 
-@operator()
-def npu_swiglu_backward(grad: Tensor, self: Tensor, dim: int = -1) -> Tensor:
+@operator("npu_swiglu_backward(Tensor grad, Tensor self, int dim=-1) -> Tensor")
+def npu_swiglu_backward(grad: Tensor, self: Tensor, dim: int) -> Tensor:
     gate, value = _halves(self.float(), dim)
     to_gate = torch.ops.aten.silu_backward(grad * value, gate)
     return torch.cat([to_gate, grad * kernels.gated(gate, None, "silu")], dim).to(self.dtype)
@@ -43,17 +43,18 @@ def _swiglu(call: Any, upstream: Tensor) -> Gradients:
     return {"self": ops.npu_swiglu_backward(upstream, call.self, call.dim)}
 
 
-@operator()
-def npu_geglu(self: Tensor, dim: int = -1, approximate: int = 1, activate_left: bool = False) -> tuple[Tensor, Tensor]:
+@operator("npu_geglu(Tensor self, int dim=-1, int approximate=1, bool activate_left=False) -> (Tensor, Tensor)")
+def npu_geglu(self: Tensor, dim: int, approximate: int, activate_left: bool) -> tuple[Tensor, Tensor]:
     value, gate = _halves(self, dim)[:: -1 if activate_left else 1]
     activation = _gelu(_approximation(approximate))
     return kernels.gated(gate, value, activation), kernels.gated(gate, None, activation)
 
 
-@operator()
-def npu_geglu_grad(
-    grad: Tensor, self: Tensor, gelu: Tensor, dim: int = -1, approximate: int = 1, activate_left: bool = False
-) -> Tensor:
+@operator(
+    "npu_geglu_grad(Tensor grad, Tensor self, Tensor gelu, int dim=-1, int approximate=1, "
+    "bool activate_left=False) -> Tensor"
+)
+def npu_geglu_grad(grad: Tensor, self: Tensor, gelu: Tensor, dim: int, approximate: int, activate_left: bool) -> Tensor:
     order = -1 if activate_left else 1
     value, gate = _halves(self.float(), dim)[::order]
     to_gate = torch.ops.aten.gelu_backward(grad * value, gate, approximate=_approximation(approximate))
@@ -67,13 +68,13 @@ def _geglu(call: Any, upstream: Tensor) -> Gradients:
     }
 
 
-@operator()
-def npu_gelu(self: Tensor, *, approximate: str = "none") -> Tensor:
+@operator("npu_gelu(Tensor self, *, str approximate='none') -> Tensor")
+def npu_gelu(self: Tensor, *, approximate: str) -> Tensor:
     return kernels.gated(self, None, _gelu(approximate))
 
 
-@operator()
-def npu_gelu_backward(grad: Tensor, self: Tensor, *, approximate: str = "none") -> Tensor:
+@operator("npu_gelu_backward(Tensor grad, Tensor self, *, str approximate='none') -> Tensor")
+def npu_gelu_backward(grad: Tensor, self: Tensor, *, approximate: str) -> Tensor:
     found: Tensor = torch.ops.aten.gelu_backward(grad, self, approximate=approximate)
     return found
 
@@ -83,12 +84,12 @@ def _plain_gelu(call: Any, upstream: Tensor) -> Gradients:
     return {"self": ops.npu_gelu_backward(upstream, call.self, approximate=call.approximate)}
 
 
-@operator()
+@operator("npu_fast_gelu(Tensor self) -> Tensor")
 def npu_fast_gelu(self: Tensor) -> Tensor:
     return kernels.gated(self, None, "gelu_sigmoid")
 
 
-@operator()
+@operator("npu_fast_gelu_backward(Tensor grad, Tensor self) -> Tensor")
 def npu_fast_gelu_backward(grad: Tensor, self: Tensor) -> Tensor:
     # x sigmoid(cx) is silu(cx) / c.
     found: Tensor = torch.ops.aten.silu_backward(grad.float(), self.float() * _FAST_GELU)

@@ -42,27 +42,32 @@ def _split_depth(x: Tensor, weight: Tensor, group_list: Any, list_type: int) -> 
     return output
 
 
-@operator(
-    unbuilt_keywords="Tensor[]? activation_input=None, Tensor[]? activation_quant_scale=None, "
-    "Tensor[]? activation_quant_offset=None"
+_SCHEMA = (
+    "npu_grouped_matmul(Tensor[] x, Tensor[] weight, "
+    "*, Tensor[]? bias=None, Tensor[]? scale=None, Tensor[]? offset=None, Tensor[]? antiquant_scale=None, Tensor[]? antiquant_offset=None, Tensor[]? per_token_scale=None, "
+    "Tensor? group_list=None, int? split_item=0, int? group_type=None, int? group_list_type=0, int? act_type=0, "
+    "int? output_dtype=None, SymInt[]? tuning_config=None, Tensor[]? activation_input=None, Tensor[]? activation_quant_scale=None, Tensor[]? activation_quant_offset=None) -> Tensor[]"
 )
+
+
+@operator(_SCHEMA)
 def npu_grouped_matmul(
     x: list[Tensor],
     weight: list[Tensor],
     *,
-    bias: list[Tensor] | None = None,
-    scale: list[Tensor] | None = None,
-    offset: list[Tensor] | None = None,
-    antiquant_scale: list[Tensor] | None = None,
-    antiquant_offset: list[Tensor] | None = None,
-    per_token_scale: list[Tensor] | None = None,
-    group_list: Tensor | None = None,
-    split_item: int | None = 0,
-    group_type: int | None = None,
-    group_list_type: int | None = 0,
-    act_type: int | None = 0,
-    output_dtype: int | None = None,
-    tuning_config: Sequence[int] | None = None,
+    bias: list[Tensor] | None,
+    scale: list[Tensor] | None,
+    offset: list[Tensor] | None,
+    antiquant_scale: list[Tensor] | None,
+    antiquant_offset: list[Tensor] | None,
+    per_token_scale: list[Tensor] | None,
+    group_list: Tensor | None,
+    split_item: int | None,
+    group_type: int | None,
+    group_list_type: int | None,
+    act_type: int | None,
+    output_dtype: int | None,
+    tuning_config: Sequence[int] | None,
 ) -> list[Tensor]:
     unbuilt(
         act_type=act_type,
@@ -147,9 +152,13 @@ def npu_grouped_matmul(
         return [part_of(*group) for group in groups]
     used = [(group, part) for group, part in groups if part.stop > part.start]
     nothing = part_of(0, slice(0))
-    output = nothing.new_zeros((x[0].shape[0], nothing.shape[1]))
-    for group, part in used:
-        output[part] = part_of(group, part)
+    if has_values(x[0]) and not (integers or antiquant_scale):
+        indices, ends = [group for group, _ in used], [part.stop for _, part in used]
+        output = kernels.native.grouped_matmul(x[0], weight, bias or [], indices, ends, dtype)
+    else:
+        output = nothing.new_zeros((x[0].shape[0], nothing.shape[1]))
+        for group, part in used:
+            output[part] = part_of(group, part)
     if stacked and has_values(x[0]) and count:
         kernels.native.touches_only(
             weight[0][0], torch.tensor([group * weight[0].stride(0) for group, _ in used], device="cpu")
@@ -158,4 +167,4 @@ def npu_grouped_matmul(
 
 
 # The same operator, with group_list as a list of integers.
-operator(name="npu_grouped_matmul.List", retyped={"group_list": "SymInt[]?"})(npu_grouped_matmul)
+operator(_SCHEMA.replace("(", ".List(", 1).replace("Tensor? group_list", "SymInt[]? group_list"))(npu_grouped_matmul)

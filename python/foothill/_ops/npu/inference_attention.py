@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from foothill._ops.attention import UNLIMITED, Attention, as_heads, batch_spans, packed_spans
+from foothill._ops.attention import Attention, as_heads, batch_spans, packed_spans
 from foothill._ops.npu.namespace import operator
 from foothill._ops.registry import has_values, require, unbuilt
 
@@ -13,44 +13,42 @@ _INPUT_LAYOUTS = ("BSH", "BSND", "BNSD", "TND", "NTD")
 _OUTPUT_LAYOUTS = (*_INPUT_LAYOUTS, "NBSD")
 
 
-def _optional_tensors(names: str) -> str:
-    return ", ".join(f"Tensor? {name}=None" for name in names.split())
-
-
-_QUANTISED = "quant_scale1 quant_scale2 quant_offset2"
-_CACHE = "dequant_scale1 dequant_scale2 antiquant_scale antiquant_offset kv_padding_size"
-
-
 @operator(
-    unbuilt_keywords=_optional_tensors(
-        f"{_QUANTISED} {_CACHE} key_antiquant_scale key_antiquant_offset value_antiquant_scale value_antiquant_offset "
-        "query_padding_size key_shared_prefix value_shared_prefix key_rope_antiquant_scale"
-    )
-    + ", SymInt[]? actual_shared_prefix_len=None, int antiquant_mode=0, int key_antiquant_mode=0"
-    + ", int value_antiquant_mode=0"
+    "npu_fused_infer_attention_score(Tensor query, Tensor key, Tensor value, *, Tensor? pse_shift=None, "
+    "Tensor? atten_mask=None, SymInt[]? actual_seq_lengths=None, SymInt[]? actual_seq_lengths_kv=None, "
+    "Tensor? block_table=None, Tensor? query_rope=None, Tensor? key_rope=None, int num_heads=1, float scale=1.0, "
+    "int pre_tokens=2147483647, int next_tokens=2147483647, str input_layout='BSH', int num_key_value_heads=0, "
+    "int sparse_mode=0, int inner_precise=0, int block_size=0, bool softmax_lse_flag=False, "
+    "Tensor? quant_scale1=None, Tensor? quant_scale2=None, Tensor? quant_offset2=None, Tensor? dequant_scale1=None, "
+    "Tensor? dequant_scale2=None, Tensor? antiquant_scale=None, Tensor? antiquant_offset=None, "
+    "Tensor? kv_padding_size=None, Tensor? key_antiquant_scale=None, Tensor? key_antiquant_offset=None, "
+    "Tensor? value_antiquant_scale=None, Tensor? value_antiquant_offset=None, Tensor? query_padding_size=None, "
+    "Tensor? key_shared_prefix=None, Tensor? value_shared_prefix=None, "
+    "Tensor? key_rope_antiquant_scale=None, SymInt[]? actual_shared_prefix_len=None, int antiquant_mode=0, "
+    "int key_antiquant_mode=0, int value_antiquant_mode=0) -> (Tensor, Tensor)"
 )
 def npu_fused_infer_attention_score(
     query: Tensor,
     key: Tensor,
     value: Tensor,
     *,
-    pse_shift: Tensor | None = None,
-    atten_mask: Tensor | None = None,
-    actual_seq_lengths: Sequence[int] | None = None,
-    actual_seq_lengths_kv: Sequence[int] | None = None,
-    block_table: Tensor | None = None,
-    query_rope: Tensor | None = None,
-    key_rope: Tensor | None = None,
-    num_heads: int = 1,
-    scale: float = 1.0,
-    pre_tokens: int = UNLIMITED,
-    next_tokens: int = UNLIMITED,
-    input_layout: str = "BSH",
-    num_key_value_heads: int = 0,
-    sparse_mode: int = 0,
-    inner_precise: int = 0,
-    block_size: int = 0,
-    softmax_lse_flag: bool = False,
+    pse_shift: Tensor | None,
+    atten_mask: Tensor | None,
+    actual_seq_lengths: Sequence[int] | None,
+    actual_seq_lengths_kv: Sequence[int] | None,
+    block_table: Tensor | None,
+    query_rope: Tensor | None,
+    key_rope: Tensor | None,
+    num_heads: int,
+    scale: float,
+    pre_tokens: int,
+    next_tokens: int,
+    input_layout: str,
+    num_key_value_heads: int,
+    sparse_mode: int,
+    inner_precise: int,
+    block_size: int,
+    softmax_lse_flag: bool,
 ) -> tuple[Tensor, Tensor]:
     layout, _, output_layout = input_layout.upper().partition("_")
     output_layout = output_layout or layout
@@ -109,43 +107,57 @@ def _output(scale_value: float, **options: Any) -> Tensor:
     return npu_fused_infer_attention_score(scale=scale_value, **options)[0]
 
 
-@operator(unbuilt_keywords=_optional_tensors(f"padding_mask deq_scale1 deq_scale2 {_QUANTISED}"))
+@operator(
+    "npu_prompt_flash_attention(Tensor query, Tensor key, Tensor value, *, Tensor? atten_mask=None, "
+    "Tensor? pse_shift=None, SymInt[]? actual_seq_lengths=None, SymInt[]? actual_seq_lengths_kv=None, "
+    "int num_heads=1, float scale_value=1.0, int pre_tokens=2147483647, int next_tokens=0, str input_layout='BSH', "
+    "int num_key_value_heads=0, int sparse_mode=0, Tensor? padding_mask=None, Tensor? deq_scale1=None, "
+    "Tensor? deq_scale2=None, Tensor? quant_scale1=None, Tensor? quant_scale2=None, "
+    "Tensor? quant_offset2=None) -> Tensor"
+)
 def npu_prompt_flash_attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
     *,
-    atten_mask: Tensor | None = None,
-    pse_shift: Tensor | None = None,
-    actual_seq_lengths: Sequence[int] | None = None,
-    actual_seq_lengths_kv: Sequence[int] | None = None,
-    num_heads: int = 1,
-    scale_value: float = 1.0,
-    pre_tokens: int = UNLIMITED,
-    next_tokens: int = 0,
-    input_layout: str = "BSH",
-    num_key_value_heads: int = 0,
-    sparse_mode: int = 0,
+    atten_mask: Tensor | None,
+    pse_shift: Tensor | None,
+    actual_seq_lengths: Sequence[int] | None,
+    actual_seq_lengths_kv: Sequence[int] | None,
+    num_heads: int,
+    scale_value: float,
+    pre_tokens: int,
+    next_tokens: int,
+    input_layout: str,
+    num_key_value_heads: int,
+    sparse_mode: int,
 ) -> Tensor:
     return _output(**locals())
 
 
-@operator(unbuilt_keywords=_optional_tensors(f"padding_mask {_QUANTISED} {_CACHE}"))
+@operator(
+    "npu_incre_flash_attention(Tensor query, Tensor key, Tensor value, *, Tensor? atten_mask=None, "
+    "Tensor? pse_shift=None, SymInt[]? actual_seq_lengths=None, Tensor? block_table=None, int num_heads=1, "
+    "float scale_value=1.0, str input_layout='BSH', int num_key_value_heads=0, int block_size=0, "
+    "int inner_precise=1, Tensor? padding_mask=None, Tensor? quant_scale1=None, Tensor? quant_scale2=None, "
+    "Tensor? quant_offset2=None, Tensor? dequant_scale1=None, Tensor? dequant_scale2=None, "
+    "Tensor? antiquant_scale=None, Tensor? antiquant_offset=None, Tensor? kv_padding_size=None) -> Tensor"
+)
 def npu_incre_flash_attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
     *,
-    atten_mask: Tensor | None = None,
-    pse_shift: Tensor | None = None,
-    actual_seq_lengths: Sequence[int] | None = None,
-    block_table: Tensor | None = None,
-    num_heads: int = 1,
-    scale_value: float = 1.0,
-    input_layout: str = "BSH",
-    num_key_value_heads: int = 0,
-    block_size: int = 0,
-    inner_precise: int = 1,
+    atten_mask: Tensor | None,
+    pse_shift: Tensor | None,
+    actual_seq_lengths: Sequence[int] | None,
+    block_table: Tensor | None,
+    num_heads: int,
+    scale_value: float,
+    input_layout: str,
+    num_key_value_heads: int,
+    block_size: int,
+    inner_precise: int,
 ) -> Tensor:
     options = dict(locals())
     rows = as_heads(query, input_layout.upper(), num_heads, "query").shape[2]

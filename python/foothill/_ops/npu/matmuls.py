@@ -114,20 +114,20 @@ def dequantised(weight: Tensor, depth: int, scale: Tensor, offset: Tensor | None
 
 
 @operator(
-    unbuilt_keywords="int? x1_dtype=None, int? x2_dtype=None, int? pertoken_scale_dtype=None, int? scale_dtype=None, "
-    "Tensor? y_scale=None",
-    retyped={"group_sizes": "int[]?"},
+    "npu_quant_matmul(Tensor x1, Tensor x2, Tensor scale, *, Tensor? offset=None, Tensor? pertoken_scale=None, "
+    "Tensor? bias=None, int? output_dtype=None, int[]? group_sizes=None, int? x1_dtype=None, int? x2_dtype=None, "
+    "int? pertoken_scale_dtype=None, int? scale_dtype=None, Tensor? y_scale=None) -> Tensor"
 )
 def npu_quant_matmul(
     x1: Tensor,
     x2: Tensor,
     scale: Tensor,
     *,
-    offset: Tensor | None = None,
-    pertoken_scale: Tensor | None = None,
-    bias: Tensor | None = None,
-    output_dtype: int | None = None,
-    group_sizes: Sequence[int] | None = None,
+    offset: Tensor | None,
+    pertoken_scale: Tensor | None,
+    bias: Tensor | None,
+    output_dtype: int | None,
+    group_sizes: Sequence[int] | None,
 ) -> Tensor:
     dtype = dtype_of(output_dtype, torch.int8, QUANTISED_OUTPUTS, "output_dtype")
     if not is_w4a8(x1, x2):
@@ -142,17 +142,21 @@ def npu_quant_matmul(
     return w4a8_product(x1, x2, dtype, scale, offset, pertoken_scale)
 
 
-@operator()
+@operator(
+    "npu_weight_quant_batchmatmul(Tensor x, Tensor weight, Tensor antiquant_scale, Tensor? antiquant_offset=None, "
+    "Tensor? quant_scale=None, Tensor? quant_offset=None, Tensor? bias=None, int antiquant_group_size=0, "
+    "int inner_precise=0) -> Tensor"
+)
 def npu_weight_quant_batchmatmul(
     x: Tensor,
     weight: Tensor,
     antiquant_scale: Tensor,
-    antiquant_offset: Tensor | None = None,
-    quant_scale: Tensor | None = None,
-    quant_offset: Tensor | None = None,
-    bias: Tensor | None = None,
-    antiquant_group_size: int = 0,
-    inner_precise: int = 0,
+    antiquant_offset: Tensor | None,
+    quant_scale: Tensor | None,
+    quant_offset: Tensor | None,
+    bias: Tensor | None,
+    antiquant_group_size: int,
+    inner_precise: int,
 ) -> Tensor:
     require(antiquant_group_size >= 0, "antiquant_group_size must not be negative")
     matrix = dequantised(weight, x.shape[-1], antiquant_scale, antiquant_offset, antiquant_group_size)
@@ -165,17 +169,21 @@ def npu_weight_quant_batchmatmul(
     return saturate(values if offset is None else values + offset, torch.int8)
 
 
-@operator()
+@operator(
+    "npu_transpose_batchmatmul(Tensor input, Tensor weight, *, Tensor? bias=None, "
+    "Tensor? scale=None, SymInt[]? perm_x1=None, SymInt[]? perm_x2=None, SymInt[]? perm_y=None, "
+    "int? batch_split_factor=1) -> Tensor"
+)
 def npu_transpose_batchmatmul(
     input: Tensor,
     weight: Tensor,
     *,
-    bias: Tensor | None = None,
-    scale: Tensor | None = None,
-    perm_x1: Sequence[int] | None = None,
-    perm_x2: Sequence[int] | None = None,
-    perm_y: Sequence[int] | None = None,
-    batch_split_factor: int | None = 1,
+    bias: Tensor | None,
+    scale: Tensor | None,
+    perm_x1: Sequence[int] | None,
+    perm_x2: Sequence[int] | None,
+    perm_y: Sequence[int] | None,
+    batch_split_factor: int | None,
 ) -> Tensor:
     unbuilt(scale=scale is not None, batch_split_factor=batch_split_factor not in (None, 1))
     left, right = input.permute(tuple(perm_x1 or (0, 1, 2))), weight.permute(tuple(perm_x2 or (0, 1, 2)))

@@ -27,9 +27,12 @@ def _rows_or_zeros(rows: Tensor, indices: Tensor) -> Tensor:
     return padded[indices.flatten().long().clamp(max=rows.shape[0])]
 
 
-@operator()
+@operator(
+    "npu_moe_token_permute(Tensor tokens, Tensor indices, int? num_out_tokens=None, "
+    "bool padded_mode=False) -> (Tensor, Tensor)"
+)
 def npu_moe_token_permute(
-    tokens: Tensor, indices: Tensor, num_out_tokens: int | None = None, padded_mode: bool = False
+    tokens: Tensor, indices: Tensor, num_out_tokens: int | None, padded_mode: bool
 ) -> tuple[Tensor, Tensor]:
     unbuilt(padded_mode=padded_mode)
     choices = _choices(tokens, indices)
@@ -43,13 +46,16 @@ def _permute(call: Any, upstream: Tensor) -> Gradients:
     return {"tokens": ops.npu_moe_token_unpermute(upstream, call.results[1], ones)}
 
 
-@operator()
+@operator(
+    "npu_moe_token_unpermute(Tensor permuted_tokens, Tensor sorted_indices, Tensor? probs=None, "
+    "bool padded_mode=False, SymInt[]? restore_shape=None) -> Tensor"
+)
 def npu_moe_token_unpermute(
     permuted_tokens: Tensor,
     sorted_indices: Tensor,
-    probs: Tensor | None = None,
-    padded_mode: bool = False,
-    restore_shape: Sequence[int] | None = None,
+    probs: Tensor | None,
+    padded_mode: bool,
+    restore_shape: Sequence[int] | None,
 ) -> Tensor:
     unbuilt(padded_mode=padded_mode)  # the only mode that reads restore_shape
     require(permuted_tokens.dim() == 2, "permuted_tokens must be 2-D, but has shape {}", permuted_tokens.shape)
@@ -65,9 +71,12 @@ def npu_moe_token_unpermute(
     return rows.to(permuted_tokens.dtype)
 
 
-@operator()
+@operator(
+    "npu_moe_token_unpermute_grad(Tensor permuted_tokens, Tensor grad_unpermuted_tokens, Tensor sorted_indices, "
+    "Tensor? probs=None) -> (Tensor, Tensor)"
+)
 def npu_moe_token_unpermute_grad(
-    permuted_tokens: Tensor, grad_unpermuted_tokens: Tensor, sorted_indices: Tensor, probs: Tensor | None = None
+    permuted_tokens: Tensor, grad_unpermuted_tokens: Tensor, sorted_indices: Tensor, probs: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     upstream, count = grad_unpermuted_tokens.float(), permuted_tokens.shape[0]
     to_probs = upstream.new_empty(0)
@@ -88,10 +97,8 @@ def _unpermute(call: Any, upstream: Tensor) -> Gradients:
     return {"permuted_tokens": to_rows, "probs": to_probs}
 
 
-@operator()
-def npu_moe_gating_top_k_softmax(
-    x: Tensor, finished: Tensor | None = None, k: int = 1
-) -> tuple[Tensor, Tensor, Tensor]:
+@operator("npu_moe_gating_top_k_softmax(Tensor x, Tensor? finished=None, int k=1) -> (Tensor, Tensor, Tensor)")
+def npu_moe_gating_top_k_softmax(x: Tensor, finished: Tensor | None, k: int) -> tuple[Tensor, Tensor, Tensor]:
     require(x.dim() in (2, 3) and 0 <= k <= x.shape[-1], "cannot take the top {} of shape {}", k, x.shape)
     weights, experts = (each[..., :k] for each in x.float().softmax(-1).sort(descending=True, stable=True))
     if finished is not None:
@@ -110,22 +117,27 @@ def _counts_as(kind: int, counts: Tensor, first: int, experts: int) -> Tensor:
     return torch.cat([pairs, pairs.new_zeros((experts - pairs.shape[0], 2))])
 
 
-@operator()
+@operator(
+    "npu_moe_init_routing_v2(Tensor x, Tensor expert_idx, *, Tensor? scale=None, Tensor? offset=None, "
+    "int active_num=-1, int expert_capacity=-1, int expert_num=-1, int drop_pad_mode=0, "
+    "int expert_tokens_num_type=0, bool expert_tokens_num_flag=False, "
+    "int quant_mode=-1, SymInt[] active_expert_range=[], int row_idx_type=0) -> (Tensor, Tensor, Tensor, Tensor)"
+)
 def npu_moe_init_routing_v2(
     x: Tensor,
     expert_idx: Tensor,
     *,
-    scale: Tensor | None = None,
-    offset: Tensor | None = None,
-    active_num: int = -1,
-    expert_capacity: int = -1,
-    expert_num: int = -1,
-    drop_pad_mode: int = 0,
-    expert_tokens_num_type: int = 0,
-    expert_tokens_num_flag: bool = False,
-    quant_mode: int = -1,
-    active_expert_range: Sequence[int] = (),
-    row_idx_type: int = 0,
+    scale: Tensor | None,
+    offset: Tensor | None,
+    active_num: int,
+    expert_capacity: int,
+    expert_num: int,
+    drop_pad_mode: int,
+    expert_tokens_num_type: int,
+    expert_tokens_num_flag: bool,
+    quant_mode: int,
+    active_expert_range: Sequence[int],
+    row_idx_type: int,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     unbuilt(
         quant_mode=quant_mode not in (-1, 0, 1),

@@ -29,7 +29,7 @@ def _put(target: Tensor, coordinates: Sequence[Tensor], values: Tensor, name: st
     native.touches_only(target[(0,) * len(coordinates)], offsets)
 
 
-@operator(mutates=["self"])
+@operator("npu_scatter_nd_update_(Tensor(a!) self, Tensor indices, Tensor updates) -> Tensor(a!)")
 def npu_scatter_nd_update_(self: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     depth = indices.shape[-1]
     require(1 <= depth <= self.dim(), "indices of shape {} cannot address shape {}", indices.shape, self.shape)
@@ -39,14 +39,15 @@ def npu_scatter_nd_update_(self: Tensor, indices: Tensor, updates: Tensor) -> Te
     return self
 
 
-@operator()
+@operator("npu_scatter_nd_update(Tensor self, Tensor indices, Tensor updates) -> Tensor")
 def npu_scatter_nd_update(self: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     return npu_scatter_nd_update_(self.clone(), indices, updates)
 
 
 @operator(
-    mutates=["key_cache", "value_cache"],
-    unbuilt_keywords="Tensor? compress_lens=None, Tensor? compress_seq_offsets=None, Tensor? seq_lens=None",
+    "npu_scatter_pa_kv_cache(Tensor key, Tensor value, Tensor(a!) key_cache, Tensor(b!) value_cache, "
+    "Tensor slot_mapping, *, str? cache_mode='PA_NZ', Tensor? compress_lens=None, Tensor? compress_seq_offsets=None, "
+    "Tensor? seq_lens=None) -> ()"
 )
 def npu_scatter_pa_kv_cache(
     key: Tensor,
@@ -55,7 +56,7 @@ def npu_scatter_pa_kv_cache(
     value_cache: Tensor,
     slot_mapping: Tensor,
     *,
-    cache_mode: str | None = "PA_NZ",
+    cache_mode: str | None,
 ) -> None:
     unbuilt(cache_mode=cache_mode not in ("PA_NZ", "Norm"))
     writes = []
@@ -86,7 +87,7 @@ def npu_scatter_pa_kv_cache(
         _put(rows, [slots // rows.shape[1], slots % rows.shape[1]], tokens[real], "slot_mapping")
 
 
-@operator()
+@operator("npu_confusion_transpose(Tensor self, SymInt[] perm, SymInt[] shape, bool transpose_first) -> Tensor")
 def npu_confusion_transpose(self: Tensor, perm: Sequence[int], shape: Sequence[int], transpose_first: bool) -> Tensor:
     if transpose_first:
         return self.permute(tuple(perm)).clone(memory_format=torch.contiguous_format).view(shape)
@@ -100,6 +101,6 @@ def _(call: Any, upstream: Tensor) -> Gradients:
     return {"self": ops.npu_confusion_transpose(upstream, inverse, shape, not call.transpose_first)}
 
 
-@operator(composite=True)
+@operator("npu_dtype_cast(Tensor self, int dtype) -> Tensor", composite=True)
 def npu_dtype_cast(self: Tensor, dtype: int) -> Tensor:
     return self.to(dtype_of(dtype, self.dtype, None, "dtype"), copy=True)

@@ -8,18 +8,18 @@ from foothill._ops.npu.namespace import gradient_of, operator, ops
 from foothill._ops.registry import Gradients, has_values, require
 
 
-@operator()
-def npu_rms_norm(self: Tensor, gamma: Tensor | None, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
+@operator("npu_rms_norm(Tensor self, Tensor? gamma, float epsilon=1e-06) -> (Tensor, Tensor)")
+def npu_rms_norm(self: Tensor, gamma: Tensor | None, epsilon: float) -> tuple[Tensor, Tensor]:
     return kernels.rms_norm(self, gamma, epsilon)
 
 
-@operator()
-def npu_gemma_rms_norm(self: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
+@operator("npu_gemma_rms_norm(Tensor self, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor)")
+def npu_gemma_rms_norm(self: Tensor, gamma: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
     return kernels.rms_norm(self, gamma.float() + 1, epsilon)
 
 
-@operator()
-def npu_add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor, Tensor]:
+@operator("npu_add_rms_norm(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor, Tensor)")
+def npu_add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
     require(
         x1.shape == x2.shape and x1.dtype == x2.dtype,
         "x1 and x2 must be alike, but have shapes {} and {}",
@@ -30,7 +30,7 @@ def npu_add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-
     return *kernels.rms_norm(total, gamma, epsilon), total
 
 
-@operator()
+@operator("npu_rms_norm_backward(Tensor dy, Tensor self, Tensor gamma, Tensor rstd) -> (Tensor, Tensor)")
 def npu_rms_norm_backward(dy: Tensor, self: Tensor, gamma: Tensor, rstd: Tensor) -> tuple[Tensor, Tensor]:
     if not has_values(dy):
         return self.new_empty(self.shape), gamma.new_empty(gamma.shape, dtype=torch.float32)

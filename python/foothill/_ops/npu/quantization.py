@@ -53,20 +53,23 @@ def _quantize_int4(x: Tensor) -> tuple[Tensor, Tensor]:
     return pack_int4((wide / scales[..., None]).nan_to_num(0).round()), scales
 
 
-@operator()
-def npu_trans_quant_param(scale: Tensor, offset: Tensor | None = None, round_mode: int | None = 0) -> Tensor:
+@operator("npu_trans_quant_param(Tensor scale, Tensor? offset=None, int? round_mode=0) -> Tensor")
+def npu_trans_quant_param(scale: Tensor, offset: Tensor | None, round_mode: int | None) -> Tensor:
     unbuilt(round_mode=round_mode)
     packed = scale.float().contiguous().view(torch.int32).long() & 0xFFFFFFFF
     return packed if offset is None else packed | (offset.round().clamp(-256, 255).long() & 0x1FF) << _OFFSET_SHIFT
 
 
-@operator(unbuilt_keywords='str quant_mode="pertoken"')
+@operator(
+    "npu_dynamic_quant(Tensor input, *, Tensor? smooth_scales=None, Tensor? group_index=None, int? dst_type=None, "
+    "str quant_mode='pertoken') -> (Tensor, Tensor)"
+)
 def npu_dynamic_quant(
     input: Tensor,
     *,
-    smooth_scales: Tensor | None = None,
-    group_index: Tensor | None = None,
-    dst_type: int | None = None,
+    smooth_scales: Tensor | None,
+    group_index: Tensor | None,
+    dst_type: int | None,
 ) -> tuple[Tensor, Tensor]:
     is_int4 = dtype_of(dst_type, torch.int8, [torch.int8, torch.quint4x2], "dst_type") != torch.int8
     quantize = _quantize_int4 if is_int4 else kernels.quantize
@@ -89,9 +92,11 @@ def npu_dynamic_quant(
     return quantize(input.float() * smooth_scales)
 
 
-@operator()
+@operator(
+    "npu_quantize(Tensor self, Tensor scales, Tensor? zero_points, int dtype, int axis=1, bool div_mode=True) -> Tensor"
+)
 def npu_quantize(
-    self: Tensor, scales: Tensor, zero_points: Tensor | None, dtype: int, axis: int = 1, div_mode: bool = True
+    self: Tensor, scales: Tensor, zero_points: Tensor | None, dtype: int, axis: int, div_mode: bool
 ) -> Tensor:
     kind = dtype_of(dtype, torch.int8, [*_PLAIN, *_PLAIN.values()], "dtype")
 

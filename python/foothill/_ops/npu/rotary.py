@@ -20,19 +20,20 @@ def rotated(x: Tensor, rotary_mode: str, matrix: Tensor | None) -> Tensor:
     return torch.stack([-second, first], -1 if _is_interleaved(rotary_mode) else -2).flatten(-2)
 
 
-@operator()
-def npu_rotary_mul(
-    self: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str = "half", rotate: Tensor | None = None
-) -> Tensor:
+@operator("npu_rotary_mul(Tensor self, Tensor r1, Tensor r2, str rotary_mode='half', Tensor? rotate=None) -> Tensor")
+def npu_rotary_mul(self: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str, rotate: Tensor | None) -> Tensor:
     if rotate is None:
         return kernels.rotary(self, r1, r2, _is_interleaved(rotary_mode))
     x = self.float()
     return self.new_empty(self.shape).copy_(x * r1 + rotated(x, rotary_mode, rotate) * r2)
 
 
-@operator()
+@operator(
+    "npu_rotary_mul_backward(Tensor grad, Tensor self, Tensor r1, Tensor r2, str rotary_mode='half', "
+    "Tensor? rotate=None) -> (Tensor, Tensor, Tensor)"
+)
 def npu_rotary_mul_backward(
-    grad: Tensor, self: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str = "half", rotate: Tensor | None = None
+    grad: Tensor, self: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str, rotate: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     upstream, x = grad.float().contiguous(), self.float()
     # The built-in rotations are their own transposes, negated.
@@ -52,16 +53,19 @@ def _(call: Any, upstream: Tensor) -> Gradients:
     return dict(zip(("self", "r1", "r2"), found, strict=True))
 
 
-@operator()
+@operator("npu_interleave_rope(Tensor x, Tensor cos, Tensor sin) -> Tensor")
 def npu_interleave_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     require(x.dim() == 4 and x.shape[3] % 2 == 0, "x must be [batch, heads, sequence, 64], but has shape {}", x.shape)
     trap("head-size", "npu_interleave_rope", lambda: x.shape[3] != 64)
     return kernels.rotary(torch.cat([x[..., 0::2], x[..., 1::2]], -1), cos, sin, False)
 
 
-@operator()
+@operator(
+    "npu_apply_rotary_pos_emb(Tensor query, Tensor key, Tensor cos, Tensor sin, str layout='BSND', "
+    "str rotary_mode='half') -> (Tensor, Tensor)"
+)
 def npu_apply_rotary_pos_emb(
-    query: Tensor, key: Tensor, cos: Tensor, sin: Tensor, layout: str = "BSND", rotary_mode: str = "half"
+    query: Tensor, key: Tensor, cos: Tensor, sin: Tensor, layout: str, rotary_mode: str
 ) -> tuple[Tensor, Tensor]:
     """Writes in place, though the vendor's schema does not say so. The race check knows."""
     unbuilt(layout=layout not in ("BSND", "SBND", "BNSD", "TND", "BSH"))

@@ -5,8 +5,8 @@ from foothill._ops.npu.namespace import operator
 from foothill._ops.registry import has_values, require
 
 
-@operator()
-def npu_top_k_top_p(logits: Tensor, p: Tensor | None = None, k: Tensor | None = None) -> Tensor:
+@operator("npu_top_k_top_p(Tensor logits, Tensor? p=None, Tensor? k=None) -> Tensor")
+def npu_top_k_top_p(logits: Tensor, p: Tensor | None, k: Tensor | None) -> Tensor:
     require(logits.dim() == 2 and (p is not None or k is not None), "logits must be 2-D, and p or k must be given")
     for name, given in (("p", p), ("k", k)):
         require(

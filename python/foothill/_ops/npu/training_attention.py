@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from foothill._ops.attention import UNLIMITED, Attention, as_heads, batch_spans, count_heads, packed_spans
+from foothill._ops.attention import Attention, as_heads, batch_spans, count_heads, packed_spans
 from foothill._ops.kernels import native
 from foothill._ops.npu.namespace import gradient_of, operator, ops
 from foothill._ops.registry import Gradients, has_values, require, unbuilt
@@ -51,29 +51,36 @@ def _set_dropout(attention: Attention, keep_prob: float, seed: int) -> int:
     return kept.numel()
 
 
-@operator()
+@operator(
+    "npu_fusion_attention(Tensor query, Tensor key, Tensor value, int head_num, str input_layout, Tensor? pse=None, "
+    "Tensor? padding_mask=None, Tensor? atten_mask=None, float scale=1.0, float keep_prob=1.0, "
+    "int pre_tockens=2147483647, int next_tockens=2147483647, "
+    "int inner_precise=0, SymInt[]? prefix=None, SymInt[]? actual_seq_qlen=None, SymInt[]? actual_seq_kvlen=None, "
+    "int sparse_mode=0, bool gen_mask_parallel=True, bool sync=False, str softmax_layout='', "
+    "Tensor? sink=None) -> (Tensor, Tensor, Tensor, Tensor, int, int, int)"
+)
 def npu_fusion_attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
     head_num: int,
     input_layout: str,
-    pse: Tensor | None = None,
-    padding_mask: Tensor | None = None,
-    atten_mask: Tensor | None = None,
-    scale: float = 1.0,
-    keep_prob: float = 1.0,
-    pre_tockens: int = UNLIMITED,
-    next_tockens: int = UNLIMITED,
-    inner_precise: int = 0,
-    prefix: Sequence[int] | None = None,
-    actual_seq_qlen: Sequence[int] | None = None,
-    actual_seq_kvlen: Sequence[int] | None = None,
-    sparse_mode: int = 0,
-    gen_mask_parallel: bool = True,
-    sync: bool = False,
-    softmax_layout: str = "",
-    sink: Tensor | None = None,
+    pse: Tensor | None,
+    padding_mask: Tensor | None,
+    atten_mask: Tensor | None,
+    scale: float,
+    keep_prob: float,
+    pre_tockens: int,
+    next_tockens: int,
+    inner_precise: int,
+    prefix: Sequence[int] | None,
+    actual_seq_qlen: Sequence[int] | None,
+    actual_seq_kvlen: Sequence[int] | None,
+    sparse_mode: int,
+    gen_mask_parallel: bool,
+    sync: bool,
+    softmax_layout: str,
+    sink: Tensor | None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, int, int, int]:
     unbuilt(
         padding_mask=padding_mask is not None,
@@ -102,7 +109,15 @@ def npu_fusion_attention(
     return output, row_max, row_sum, carrier, seed, 0, mask_length
 
 
-@operator(unbuilt_keywords="Tensor? padding_mask=None, SymInt[]? prefix=None, Tensor? sink=None")
+@operator(
+    "npu_fusion_attention_grad(Tensor query, Tensor key, Tensor value, Tensor dy, int head_num, str input_layout, *, "
+    "Tensor? pse=None, Tensor? atten_mask=None, Tensor? softmax_max=None, Tensor? softmax_sum=None, "
+    "Tensor? softmax_in=None, Tensor? attention_in=None, float scale_value=1.0, float keep_prob=1.0, "
+    "int pre_tockens=2147483647, int next_tockens=2147483647, int inner_precise=0, int seed=0, int offset=0, "
+    "int numels=0, SymInt[]? actual_seq_qlen=None, SymInt[]? actual_seq_kvlen=None, int sparse_mode=0, "
+    "bool gen_mask_parallel=True, bool sync=False, Tensor? padding_mask=None, SymInt[]? prefix=None, "
+    "Tensor? sink=None) -> (Tensor, Tensor, Tensor, Tensor)"
+)
 def npu_fusion_attention_grad(
     query: Tensor,
     key: Tensor,
@@ -111,25 +126,25 @@ def npu_fusion_attention_grad(
     head_num: int,
     input_layout: str,
     *,
-    pse: Tensor | None = None,
-    atten_mask: Tensor | None = None,
-    softmax_max: Tensor | None = None,
-    softmax_sum: Tensor | None = None,
-    softmax_in: Tensor | None = None,
-    attention_in: Tensor | None = None,
-    scale_value: float = 1.0,
-    keep_prob: float = 1.0,
-    pre_tockens: int = UNLIMITED,
-    next_tockens: int = UNLIMITED,
-    inner_precise: int = 0,
-    seed: int = 0,
-    offset: int = 0,
-    numels: int = 0,
-    actual_seq_qlen: Sequence[int] | None = None,
-    actual_seq_kvlen: Sequence[int] | None = None,
-    sparse_mode: int = 0,
-    gen_mask_parallel: bool = True,
-    sync: bool = False,
+    pse: Tensor | None,
+    atten_mask: Tensor | None,
+    softmax_max: Tensor | None,
+    softmax_sum: Tensor | None,
+    softmax_in: Tensor | None,
+    attention_in: Tensor | None,
+    scale_value: float,
+    keep_prob: float,
+    pre_tockens: int,
+    next_tockens: int,
+    inner_precise: int,
+    seed: int,
+    offset: int,
+    numels: int,
+    actual_seq_qlen: Sequence[int] | None,
+    actual_seq_kvlen: Sequence[int] | None,
+    sparse_mode: int,
+    gen_mask_parallel: bool,
+    sync: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     if softmax_max is None or softmax_sum is None or attention_in is None:
         raise RuntimeError("softmax_max, softmax_sum and attention_in must be those of the forward call")

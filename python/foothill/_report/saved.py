@@ -1,0 +1,219 @@
+"""What src/machine/record.cpp writes. Times are picoseconds."""
+
+import dataclasses
+from typing import NamedTuple
+
+import pydantic
+
+from foothill._report.places import Frame
+
+_saved = dataclasses.dataclass(frozen=True)
+
+
+@_saved
+class Stream:
+    device: int
+    index: int
+    handle: int
+
+    @property
+    def is_host(self) -> bool:
+        return self.device < 0
+
+
+@_saved
+class Allocation:
+    site: int
+    stream: Stream
+
+
+@_saved
+class Access:
+    op: str
+    sequence: int
+    site: int
+    replay_site: int
+    backward: bool
+    writes: bool
+    pinned: bool
+    dtype: str
+    shape: list[int]
+    stream: Stream
+    allocation: Allocation
+
+
+@_saved
+class Place:
+    role: str
+    site: int
+    access: Access | None = None
+
+
+@_saved
+class Finding:
+    kind: str
+    effect: str
+    reason: str
+    remedy: str
+    op: str
+    detail: str
+    episode: int
+    time: int
+    count: int
+    places: list[Place]
+
+    def place(self, role: str) -> Place:
+        return next(place for place in self.places if place.role == role)
+
+    def access(self, role: str) -> Access:
+        return next(place.access for place in self.places if place.role == role and place.access)
+
+
+@_saved
+class Progress:
+    elapsed: int
+    host: int
+    device: int
+    stalled: int
+    launches: int
+
+
+@_saved
+class Total:
+    launches: int
+    time: int
+    cube_flops: int | float
+    vector_ops: int | float
+    bytes: int | float
+    measured_seconds: float
+    corrected_seconds: float
+    error_seconds: float
+
+
+@_saved
+class OpTotal:
+    name: str
+    family: str
+    total: Total
+
+
+@_saved
+class SiteTotal:
+    site: int
+    total: Total
+
+
+@_saved
+class RangeTotal:
+    name: str
+    count: int
+    total: Progress
+    first: Progress
+
+
+@_saved
+class Lane:
+    stream: Stream
+    label: str
+    launches: int
+    busy: int
+
+
+@_saved
+class SkippedRead:
+    site: int
+    count: int
+
+
+@_saved
+class Peak:
+    allocated_bytes: int
+    reserved_bytes: int
+
+
+@_saved
+class Range:
+    name: str
+    start: int
+    end: int
+
+
+# These two go to the page's script as rows.
+class Activity(NamedTuple):
+    start: int
+    end: int
+    busy: int
+
+
+class Level(NamedTuple):
+    start: int
+    highest_bytes: int
+    last_bytes: int
+    reserved_bytes: int
+
+
+@_saved
+class Outline:
+    stream: Stream
+    samples: list[Activity]
+
+
+@_saved
+class Live:
+    site: int
+    bytes: int
+    blocks: int
+
+
+@_saved
+class Occupancy:
+    peak_time: int
+    at_peak: list[Live]
+    curve: list[Level]
+
+
+@_saved
+class Trace:
+    launch_blocking: bool
+    ranges: list[Range]
+    outlines: list[Outline]
+    occupancy: list[Occupancy]  # by device
+
+
+@dataclasses.dataclass
+class Found:
+    """In the log, each has the findings and frames that are new since the one before."""
+
+    findings: list[Finding]
+    frames: list[Frame]  # by site
+    has_lapsed: bool
+    streams: list[Lane]
+    stream_sites: dict[int, list[int]]  # where each was made, by its handle
+
+
+@dataclasses.dataclass
+class Saved(Found):
+    progress: Progress
+    ops: list[OpTotal]
+    sites: list[SiteTotal]
+    step_count: int
+    steps: list[Progress]
+    ranges: list[RangeTotal]
+    skipped_reads: list[SkippedRead]
+    memory: list[Peak]  # by device
+    traced_launches: int
+    trace_cut_short: bool
+    trace: Trace = dataclasses.field(default_factory=lambda: Trace(False, [], [], []))
+
+    def add(self, log: list[Found]) -> None:
+        """What was logged after this was saved."""
+        self.frames += [frame for found in log for frame in found.frames][len(self.frames) :]
+        self.findings += [finding for found in log for finding in found.findings][len(self.findings) :]
+        for last in log[-1:]:
+            known = {lane.stream for lane in self.streams}
+            self.streams += [lane for lane in last.streams if lane.stream not in known]
+            self.stream_sites = last.stream_sites | self.stream_sites
+            self.has_lapsed |= last.has_lapsed
+
+
+FOUND, SAVED = pydantic.TypeAdapter(Found), pydantic.TypeAdapter(Saved)

@@ -1,0 +1,189 @@
+#include "check/rules.h"
+
+#include <stdexcept>
+#include <string>
+
+#include "launch/names.h"
+#include "ops/row.h"
+
+namespace foothill {
+namespace {
+
+bool casts_through_cpu(const Launch& launch) {
+  if (launch.operands.size() != 2) return false;
+  const Operand& to = launch.operands[0];
+  const Operand& from = launch.operands[1];
+  return to.dtype != from.dtype && to.place == Place::device && from.place == Place::device &&
+         (dtypes(to.dtype, from.dtype) & (kFloat8s | dtypes(DType::complex32))) != 0;
+}
+
+bool unsorted(const Launch& launch) { return launch.attribute("sorted", 1) == 0; }
+
+bool mask_is_not_bool(const Launch& launch) {
+  const Operand* mask = launch.operand("attn_bias");
+  return mask != nullptr && mask->dtype != DType::boolean;
+}
+
+bool is_for(std::string_view generations, const Chip& chip) {
+  return generations.empty() || listed(generations, chip.generation->name);
+}
+
+constexpr Rule kRules[]{
+    {"read-after-write", Effect::race},
+    {"write-after-read", Effect::race},
+    {"write-after-write", Effect::race},
+    {"memory-reuse", Effect::race},
+    {"missing-record-stream", Effect::warning},
+
+    {"tile-store-out-of-bounds", Effect::error, "",
+     "keep the offsets within the tensor, or give the value a valid_shape"},
+    {"tile-load-out-of-bounds", Effect::warning, "", "keep the index within the tensor's valid shape"},
+    {"tile-undefined-data", Effect::warning, "",
+     "write all of a tensor before it is read, and give views a valid_shape"},
+    {"tile-lost-value", Effect::warning, "", "store the value into the tensor that is to keep it"},
+    {"tile-shape", Effect::warning, "", "choose tiles and shapes that the device's compiler takes well"},
+    {"tile-surprise", Effect::warning, "", "spell out what is meant"},
+    {"tile-ignored-option", Effect::warning, "", "correct the option, or remove it"},
+
+    {"too-many-dims", Effect::refused, "kernels, copies included, take at most 8 dimensions (error code 161002)",
+     "merge neighbouring dimensions with reshape() before this call"},
+    {"channels-last", Effect::refused,
+     "only the contiguous memory format is supported in to(), contiguous() and empty()",
+     "drop memory_format=torch.channels_last; the device chooses its own layout"},
+    {"complex-index", Effect::refused, "a complex64 tensor cannot be indexed with a tensor",
+     "index torch.view_as_real(x), then apply torch.view_as_complex"},
+    {"complex32-random", Effect::refused, "randn has no complex32 kernel", "draw complex64 and cast it"},
+    {"hccl-dtype", Effect::refused, "hccl reduces only bool, uint8, int8, int16, int32, int64, fp16, bf16 and fp32",
+     "cast the tensor to fp32 for the collective"},
+    {"hccl-bitwise", Effect::refused, "hccl has no BAND, BOR or BXOR reduction",
+     "use MIN or MAX on flags, or all_gather and combine locally"},
+
+    {"float64-cast", Effect::changed, "a cast to float64 on the device gives float32",
+     "use float32, or move the tensor to the CPU before the cast"},
+    {"hf32-convolution", Effect::changed,
+     "float32 convolution runs in the reduced precision HF32 by default; the values here are full float32",
+     "set torch.npu.conv.allow_hf32 = False where the last bits matter"},
+    {"no-device-capability", Effect::changed, "get_device_capability() returns None",
+     "test for None, or set TORCH_NPU_DEVICE_CAPABILITY=8.0"},
+
+    {"sparse-mode-without-mask", Effect::changed, "without atten_mask the attention is full, whatever sparse_mode says",
+     "pass torch.ones(2048, 2048, dtype=torch.bool).triu(1) as atten_mask"},
+    {"fully-hidden-row", Effect::changed, "a query sees no key; its row is zeros here and unreliable on the device",
+     "let every query see a key, or discard such rows"},
+    {"laser-drops-mask", Effect::changed, "laser attention takes masks and ignores them, so every query sees every key",
+     "use op_type=\"fused_attn_score\" for masked attention, or slice the hidden keys off"},
+    {"fp16-overflow", Effect::changed,
+     "laser attention holds its inputs and its unscaled scores in fp16, which overflows above 65504",
+     "multiply the query by the scale beforehand and pass a scale of 1.0, or use fused_attn_score in bf16"},
+    {"laser-limits", Effect::changed,
+     "laser attention assumes fp16, a head size of 128 and lengths in multiples of 256, and checks none of them",
+     "call it through attention_forward, which casts and pads"},
+    {"head-count", Effect::changed,
+     "the device takes the number of heads from the argument; the values here follow the tensors' shapes",
+     "pass the number of heads that the tensor has"},
+    {"cached-tensor-changed", Effect::changed,
+     "the cache keeps tensors by reference, so a change in place spoils the steps that reuse them",
+     "use the out-of-place operator, or clone the tensor first"},
+    {"block-cache-defect", Effect::changed,
+     "MindIE-SD's block cache ignores step_end, and adds the old input for a range of one block; here both work",
+     "cache at least two blocks, and call the blocks directly after step_end"},
+
+    {"attention-scale", Effect::suspect, "the scale defaults to 1, not to 1 / sqrt(head size)",
+     "pass head_size ** -0.5, unless the query is scaled already"},
+    {"mask-polarity", Effect::suspect,
+     "the mask hides each query from itself; True means hidden here, the opposite of scaled_dot_product_attention",
+     "pass ~mask"},
+    {"mask-outside-band", Effect::suspect,
+     "the mask keeps keys outside the band of the pre and next tokens, which the device may skip",
+     "widen the band to agree with the mask, or use sparse_mode=1"},
+    {"additive-mask", Effect::suspect,
+     "the mask is cast to bool and True means attend, so an additive mask, where 0 keeps a key, is inverted",
+     "pass mask == 0 for an additive mask, or mask.bool() for one of zeros and ones"},
+    {"unmasked-padding", Effect::suspect, "keys of zeros score 0, so they take a share of every softmax",
+     "pass their number as pre_tokens"},
+    {"ignored-argument", Effect::suspect, "the argument is accepted and has no effect",
+     "remove it, or use a call that honours it"},
+    {"layout-argument", Effect::suspect,
+     "layout names the kernel's own layout; the inputs are BSND, or BNSD with head_first=True",
+     "set head_first to match the inputs"},
+    {"shared-selection", Effect::suspect,
+     "rf_v2 applies the blocks chosen for the first item of the batch to every item",
+     "use sparse_type=\"rf_v3\", which chooses for each"},
+    {"cache-out-of-step", Effect::suspect,
+     "a cache finds its step and block by counting calls, and the count has slipped",
+     "give each guidance branch its own agent, check blocks_count, and start afresh after an aborted run"},
+
+    {"cpu-fallback", Effect::slow,
+     "the operator may have no NPU kernel, and then runs on the CPU after a sync and two copies",
+     "keep it out of the hot loop, or express it with other operators", nullptr, Detour::fallback},
+    {"cast-through-cpu", Effect::slow, "casts to and from fp8 and complex32 go through the CPU",
+     "cast once, when the weights are loaded", casts_through_cpu, Detour::in_kernel},
+    {"ai-cpu-sort", Effect::slow, "integers are sorted on the slow AI CPU",
+     "cast the keys to float32 first, which is exact below 2**24"},
+    {"unfused-attention", Effect::slow,
+     "scaled_dot_product_attention leaves the fused kernel when its mask is not boolean",
+     "pass a boolean mask, or is_causal=True", mask_is_not_bool},
+    {"unpinned-copy", Effect::slow, "non_blocking=True still waits for the stream when the host memory is not pinned",
+     "pin the host tensor with pin_memory()"},
+
+    {"float64-kernel", Effect::unverified, "matmul, linear, convolution and layer_norm are not listed for float64",
+     "use float32"},
+    {"unlisted-operator", Effect::unverified, "the operator is listed as unsupported on this chip",
+     "express it with other operators, or run it on the CPU"},
+    {"unsorted-topk", Effect::unverified, "topk is not listed with sorted=False", "leave sorted=True", unsorted},
+    {"matmul-dims", Effect::unverified, "matmul is listed for at most 6 dimensions",
+     "merge the batch dimensions with reshape()"},
+    {"mask-shape", Effect::unverified,
+     "the device takes a mask of [queries, keys] in full, and in sparse modes 2 to 4 only the 2048 x 2048 triu(1)",
+     "expand the mask to that shape"},
+    {"head-size", Effect::unverified,
+     "the device takes head sizes up to 768 in attention, 64 or 128 in npu_apply_rotary_pos_emb and 64 in "
+     "npu_interleave_rope",
+     "pad the heads, or use npu_rotary_mul"},
+    {"attention-dtype", Effect::unverified, "inference attention takes only float16 and bfloat16 on the device",
+     "cast the query, key and value"},
+    {"data-parallel", Effect::unverified, "DataParallel is listed as unsupported on this chip",
+     "use DistributedDataParallel", nullptr, Detour::none, "A2"},
+    {"late-import", Effect::unverified,
+     "CANN reads its list of custom operators once, and will not find those of a package imported later",
+     "import mindiesd before the first operator runs on the device"},
+    {"unlisted-layout", Effect::refused,
+     "sparse and quantised tensors are listed as unsupported, and foothill does not emulate them",
+     "keep the tensor dense, or do this step on the CPU"},
+};
+
+}  // namespace
+
+std::string_view name(Effect effect) {
+  constexpr Named<Effect> kNames[]{{Effect::race, "race"},       {Effect::error, "error"},
+                                   {Effect::warning, "warning"}, {Effect::refused, "refused"},
+                                   {Effect::changed, "changed"}, {Effect::suspect, "suspect"},
+                                   {Effect::slow, "slow"},       {Effect::unverified, "unverified"}};
+  return name_in(kNames, effect);
+}
+
+std::span<const Rule> rules() { return kRules; }
+
+const Rule& rule(std::string_view id) {
+  for (const Rule& candidate : kRules) {
+    if (candidate.id == id) return candidate;
+  }
+  throw std::invalid_argument("there is no kind of finding '" + std::string(id) + "'");
+}
+
+bool holds_on(const Rule& rule, const Chip& chip) { return is_for(rule.generations, chip); }
+
+bool Check::fails(const Launch& launch) const {
+  const bool has_dtype = dtypes == kAnyDType || (!launch.operands.empty() && among(launch.operands[0].dtype, dtypes));
+  return has_dtype && (rule->holds == nullptr || rule->holds(launch));
+}
+
+std::vector<Check> checks_for(const OpRow& row, const Chip& chip) {
+  std::vector<Check> found;
+  for (const Limit& limit : row.limits) {
+    if (!limit.rule.empty() && is_for(limit.generations, chip)) found.push_back({&rule(limit.rule), limit.dtypes});
+  }
+  return found;
+}
+
+}  // namespace foothill

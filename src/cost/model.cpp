@@ -1,0 +1,39 @@
+#include "cost/model.h"
+
+#include <utility>
+
+#include "cost/analytic.h"
+#include "cost/measurements.h"
+#include "ops/layers.h"
+
+namespace foothill {
+
+CostModel CostModel::calibrated(std::shared_ptr<const Measurements> measurements) const {
+  CostModel model = *this;
+  model.measurements_ = std::move(measurements);
+  return model;
+}
+
+Price CostModel::price(const Work& work) const {
+  const Price plain = analytic(work, chip_, constants());
+  if (!measurements_ || work.cycles > 0 || work.schedule.seconds > 0) return plain;
+  Price price = measurements_->correct(work, plain, chip_);
+  if (work.is_guess) {  // other kernels were measured, and not this one
+    price.corrected += std::exchange(price.measured, 0);
+    price.error = plain.error;
+  }
+  if (!is_layer(work.kind) || price.source() != Source::analytic) return price;
+  // A profile has a layer's kernels one by one.
+  Price sum{.call = plain.call};
+  for (const Work& kernel : kernels_of(work)) sum.add(this->price(kernel));
+  return sum.measured + sum.corrected > 0 ? sum : plain;
+}
+
+std::optional<double> CostModel::correction(const Work& work) const {
+  if (!measurements_) return std::nullopt;
+  const Price found = price(work);
+  if (found.source() == Source::analytic) return std::nullopt;
+  return found.seconds / analytic(work, chip_, constants()).seconds;
+}
+
+}  // namespace foothill

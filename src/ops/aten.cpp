@@ -1,0 +1,268 @@
+// PyTorch's own operators. The first row that has a name holds for it.
+#include "ops/rows.h"
+
+namespace foothill {
+namespace {
+
+using namespace formulas;
+using namespace trait;
+
+constexpr Limit kFloat64{"float64-kernel", dtypes(DType::float64)};
+constexpr Limit kHf32{"hf32-convolution", dtypes(DType::float32)};
+constexpr Limit kComplexIndex{"complex-index", dtypes(DType::complex64)};
+constexpr Limit kComplexRandom{"complex32-random", dtypes(DType::complex32)};
+constexpr Limit kIntegerSort{"ai-cpu-sort", kIntegers};
+constexpr Limit kFallback{"cpu-fallback"};
+constexpr Limit kCastOnCpu{"cast-through-cpu"};
+constexpr Limit kUnfused{"unfused-attention"};
+constexpr Limit kUnsorted{"unsorted-topk"};
+constexpr Limit kNotOnA2{"unlisted-operator", kAnyDType, "A2"};
+
+constexpr OpRow kRows[]{
+    {.names = "aten::empty* _empty* new_empty* _efficientzerotensor from_file _make_dep_token resize* _resize* set "
+              "set_data is_set_to _fused_sdp_choice _unsafe_view _reshape_alias unsafe_split* unsafe_chunk lift "
+              "lift_fresh detach record_stream squeeze unsqueeze t transpose as_strided _validate_*",
+     .traits = kFree},
+    {.names = "aten::_to_copy _copy_from* copy_sparse_to_sparse new_* _new_zeros* _pin_memory _nested* _test_* "
+              "_functional_* _sparse_coo* _sparse_compressed*",
+     .traits = kInParts},
+    {.names = "aten::_pack_padded_sequence", .host_arguments = "lengths", .traits = kInParts},
+
+    // Moving.
+    {.names = "aten::copy",
+     .formula = &kCopy,
+     .kernels = "Cast TensorMove Transpose TransposeD TransData BroadcastTo ViewCopy",
+     .kernel_inputs = 1,
+     .traits = kInParts | kOverwrites | kKeepsUniform,
+     .limits = {kCastOnCpu}},
+    {.names = "aten::_local_scalar_dense", .formula = &kScalarDownload},
+    {.names = "aten::clone", .formula = &kMovement, .traits = kTakesFormat | kKeepsUniform},
+    {.names = "aten::cat", .formula = &kMovement, .kernels = "ConcatD ConcatV2 Concat"},
+    {.names = "aten::fill",
+     .formula = &kMovement,
+     .kernels = "Fill Fills OnesLike",
+     .kernel_inputs = 0,
+     .traits = kOverwrites | kKeepsUniform},
+    {.names = "aten::zero",
+     .formula = &kMovement,
+     .kernels = "ZerosLike MemSet",
+     .kernel_inputs = 0,
+     .traits = kOverwrites},
+    {.names = "aten::slice_* select_*", .formula = &kMovement, .traits = kRightInHalf},
+    {.names = "aten::stack repeat roll flip constant_pad_nd tril triu as_strided_* reflection_pad* replication_pad* "
+              "pixel_* im2col _chunk_cat split_with_sizes_copy",
+     .formula = &kMovement},
+
+    // The cube.
+    {.names = "aten::mm bmm addmm baddbmm mv addmv", .formula = &kMatmul, .traits = kSlowInHalf, .limits = {kFloat64}},
+    {.names = "aten::dot", .formula = &kMatmul, .limits = {kFloat64}},
+    {.names = "aten::addbmm _addmm_activation _grouped_mm", .formula = &kMatmul, .traits = kSlowInHalf},
+    {.names = "aten::vdot _int_mm _scaled_mm", .formula = &kMatmul},
+    {.names = "aten::convolution _convolution",
+     .formula = &kConvolution,
+     .traits = kSlowInHalf,
+     .limits = {kHf32, kFloat64}},
+    {.names = "aten::convolution_backward", .formula = &kConvolutionBackward, .traits = kSlowInHalf},
+    {.names = "aten::_scaled_dot_product_fused_attention_overrideable", .formula = &kAttention, .limits = {kUnfused}},
+    {.names = "aten::_scaled_dot_product_fused_attention_overrideable_backward "
+              "_scaled_dot_product_efficient_attention_backward _scaled_dot_product_flash_attention_for_cpu_backward "
+              "_scaled_dot_product_flash_attention_backward _scaled_dot_product_cudnn_attention_backward",
+     .formula = &kAttentionBackward,
+     .traits = kRightInHalf},
+    {.names = "aten::_scaled_dot_product_*", .formula = &kAttention, .traits = kRightInHalf},
+    {.names = "aten::_native_multi_head_attention _transformer_encoder_layer_fwd",
+     .formula = &kTransformerLayer,
+     .traits = kSlowInHalf},
+
+    // Along rows.
+    {.names = "aten::native_layer_norm",
+     .formula = &kLayerNorm,
+     .kernels = "LayerNorm LayerNormV3 LayerNormV4",
+     .limits = {kFloat64}},
+    {.names = "aten::native_layer_norm_backward",
+     .formula = &kNormBackward,
+     .kernels = "LayerNormGrad LayerNormGradV3"},
+    {.names =
+         "aten::native_group_norm_backward native_batch_norm_backward batch_norm_backward _fused_rms_norm_backward",
+     .formula = &kNormBackward},
+    {.names = "aten::_fused_rms_norm", .formula = &kRmsNorm, .traits = kOneLaunch | kComposed},
+    {.names = "aten::native_batch_norm _native_batch_norm_legit",
+     .formula = &kLayerNorm,
+     .hidden_writes = "running_mean running_var",
+     .traits = kWritesToTrain},
+    {.names = "aten::batch_norm_update_stats batch_norm_gather_stats*",
+     .hidden_writes = "running_mean running_var",
+     .traits = kWritesToTrain},
+    {.names = "aten::native_group_norm _native_batch_norm* _batch_norm*", .formula = &kLayerNorm},
+    {.names = "aten::_softmax", .formula = &kSoftmax, .kernels = "SoftmaxV2 Softmax ScaledMaskedSoftmax"},
+    {.names = "aten::_log_softmax", .formula = &kSoftmax, .kernels = "LogSoftmaxV2"},
+    {.names = "aten::_softmax_backward_data",
+     .formula = &kSoftmax,
+     .kernels = "SoftmaxGrad ScaledMaskedSoftmaxGrad",
+     .traits = kRightInHalf},
+    {.names = "aten::_log_softmax_backward_data _safe_softmax logsumexp", .formula = &kSoftmax, .traits = kRightInHalf},
+
+    // Element by element.
+    {.names = "aten::add", .kernels = "Add Adds AddV2 Axpy"},
+    {.names = "aten::sub", .kernels = "Sub"},
+    {.names = "aten::mul", .kernels = "Mul Muls DropOutDoMask"},
+    {.names = "aten::div", .kernels = "Div RealDiv Divs"},
+    {.names = "aten::neg", .kernels = "Neg"},
+    {.names = "aten::abs", .kernels = "Abs"},
+    {.names = "aten::sqrt", .kernels = "Sqrt"},
+    {.names = "aten::rsqrt", .kernels = "Rsqrt"},
+    {.names = "aten::relu", .kernels = "Relu"},
+    {.names = "aten::eq", .kernels = "Equal"},
+    {.names = "aten::ge", .kernels = "GreaterEqual"},
+    {.names = "aten::gt", .kernels = "Greater"},
+    {.names = "aten::le", .kernels = "LessEqual"},
+    {.names = "aten::lt", .kernels = "Less"},
+    {.names = "aten::logical_and", .kernels = "LogicalAnd"},
+    {.names = "aten::logical_not", .kernels = "LogicalNot"},
+    {.names = "aten::logical_or", .kernels = "LogicalOr"},
+    {.names = "aten::masked_fill", .kernels = "MaskedFill"},
+    {.names = "aten::where", .kernels = "Select SelectV2"},
+    {.names = "aten::gelu", .formula = &kActivation, .kernels = "Gelu"},
+    {.names = "aten::silu", .formula = &kActivation, .kernels = "Swish"},
+    {.names = "aten::sigmoid", .formula = &kActivation, .kernels = "Sigmoid"},
+    {.names = "aten::tanh", .formula = &kActivation, .kernels = "Tanh"},
+    {.names =
+         "aten::gelu* silu* mish* elu* softplus* sigmoid* tanh* erf* glu* log_sigmoid* _thnn_fused_* native_dropout",
+     .formula = &kActivation},
+    {.names = "aten::exp", .formula = &kTranscendental, .kernels = "Exp"},
+    {.names = "aten::pow", .formula = &kTranscendental, .kernels = "Pows Square", .traits = kSumsInHalf},
+    {.names = "aten::exp2 expm1 log log2 log10 log1p sin cos tan asin* acos* atan* special_*",
+     .formula = &kTranscendental},
+
+    // Drawing.
+    {.names = "aten::normal", .formula = &kRandom, .traits = kOverwrites, .limits = {kComplexRandom}},
+    {.names = "aten::uniform bernoulli exponential random", .formula = &kRandom, .traits = kOverwrites},
+    {.names = "aten::multinomial", .formula = &kRandom, .choosing = Choosing::several},
+    {.names = "aten::randperm", .formula = &kRandom},
+    {.names = "aten::cauchy geometric log_normal", .traits = kOverwrites},
+
+    // Windows.
+    {.names = "aten::avg_pool* _adaptive_avg_pool* adaptive_avg_pool* upsample_linear* upsample_bi* upsample_tri* "
+              "_upsample_bi*",
+     .formula = &kPooling,
+     .traits = kSumsInHalf},
+    {.names = "aten::max_pool* _adaptive_* adaptive_* upsample_* _upsample_*", .formula = &kPooling},
+    {.names = "aten::fractional_max_pool2d", .traits = kSumsInHalf, .limits = {kFallback}},
+
+    // By indices. A gather reads the chosen elements; the others write them in place, and otherwise copy everything.
+    {.names = "aten::embedding",
+     .formula = &kGather,
+     .kernels = "GatherV2 GatherV3",
+     .kernel_inputs = 2,
+     .indexing = Indexing::by_rows},
+    {.names = "aten::index _unsafe_index",
+     .formula = &kGather,
+     .kernels = "Index",
+     .kernel_inputs = 1,
+     .indexing = Indexing::by_list,
+     .sync = Sync::with_mask,
+     .limits = {kComplexIndex}},
+    // These kernels too read only what they return.
+    {.names = "aten::index_select",
+     .formula = &kGather,
+     .kernels = "AsStrided Slice StridedSlice StridedSliceD",
+     .kernel_inputs = 1,
+     .indexing = Indexing::along_dim},
+    {.names = "aten::gather", .formula = &kGather, .indexing = Indexing::per_element},
+    {.names = "aten::take", .formula = &kGather, .indexing = Indexing::flat},
+    {.names = "aten::index_put _index_put_impl",
+     .formula = &kScatter,
+     .indexing = Indexing::by_list,
+     .sync = Sync::with_mask,
+     .traits = kSumsInHalf},
+    {.names = "aten::index_copy index_fill", .formula = &kScatter, .indexing = Indexing::along_dim},
+    {.names = "aten::index_add", .formula = &kScatter, .indexing = Indexing::along_dim, .traits = kSumsInHalf},
+    {.names = "aten::index_reduce",
+     .formula = &kScatter,
+     .indexing = Indexing::along_dim,
+     .traits = kSumsInHalf,
+     .limits = {kFallback}},
+    {.names = "aten::scatter", .formula = &kScatter, .indexing = Indexing::per_element},
+    {.names = "aten::scatter_add scatter_reduce",
+     .formula = &kScatter,
+     .indexing = Indexing::per_element,
+     .traits = kSumsInHalf},
+    {.names = "aten::put", .formula = &kScatter, .indexing = Indexing::flat, .traits = kSumsInHalf},
+    {.names = "aten::one_hot", .sync = Sync::without_size, .traits = kOneLaunch},
+    {.names = "aten::repeat_interleave", .sync = Sync::without_size},
+
+    // Ordering.
+    {.names = "aten::sort", .formula = &kSort, .choosing = Choosing::several, .limits = {kIntegerSort}},
+    {.names = "aten::argsort", .limits = {kIntegerSort}},
+    {.names = "aten::topk",
+     .formula = &kSort,
+     .kernels = "TopKV2",
+     .kernel_inputs = 1,
+     .choosing = Choosing::several,
+     .limits = {kUnsorted}},
+    {.names = "aten::kthvalue median", .formula = &kSort, .choosing = Choosing::one_after_value},
+    {.names = "aten::nanmedian mode", .choosing = Choosing::one_after_value},
+    {.names = "aten::_unique* unique_*", .formula = &kSort},
+
+    // Reductions.
+    {.names = "aten::sum", .formula = &kReduction, .kernels = "ReduceSum ReduceSumD", .kernel_inputs = 1},
+    {.names = "aten::mean", .formula = &kReduction, .kernels = "ReduceMean ReduceMeanD", .kernel_inputs = 1},
+    {.names = "aten::max min",
+     .formula = &kReduction,
+     .kernels = "ArgMaxWithValue ReduceMax",
+     .kernel_inputs = 1,
+     .choosing = Choosing::one_after_value},
+    {.names = "aten::argmax argmin",
+     .formula = &kReduction,
+     .kernels = "ArgMaxV2",
+     .kernel_inputs = 1,
+     .choosing = Choosing::one},
+    {.names = "aten::any all", .formula = &kReduction, .traits = kKeepsUniform},
+    {.names = "aten::prod cumprod nll_loss*", .formula = &kReduction, .traits = kSumsInHalf},
+    {.names = "aten::amax amin aminmax cum*", .formula = &kReduction},
+    {.names = "aten::linalg_vector_norm",
+     .formula = &kSquaresReduction,
+     .kernels = "LpNormReduceV2 LpNormV2",
+     .kernel_inputs = 1},
+    {.names = "aten::var* std* norm", .formula = &kSquaresReduction},
+    // It counts tokens for routing, and its parts pass through floats that would be skipped.
+    {.names = "aten::histc", .traits = kKeptWhole},
+
+    // Algebra.
+    {.names = "aten::_fft_*", .formula = &kFourier},
+    {.names = "aten::_linalg_slogdet linalg_lstsq", .formula = &kFactorisation, .limits = {kFallback}},
+    {.names = "aten::linalg_matrix_exp", .formula = &kFactorisation, .traits = kSumsInHalf},
+    {.names = "aten::linalg_* _linalg_* cholesky* triangular_solve", .formula = &kFactorisation},
+
+    // On lists.
+    {.names = "aten::_fused_adamw", .formula = &kOptimizer, .kernels = "ApplyAdamW ApplyAdamWV2"},
+    {.names = "aten::_fused_adam _fused_sgd _fused_adagrad", .formula = &kOptimizer},
+    {.names = "aten::_foreach_copy _foreach_zero", .formula = &kMovement, .traits = kOnLists | kComposed | kOverwrites},
+    {.names = "aten::_foreach_addc* _foreach_lerp",
+     .formula = &kForeach,
+     .host_arguments = "scalars",
+     .traits = kOnLists | kComposed | kSumsInHalf},
+    {.names = "aten::_foreach_*", .formula = &kForeach, .host_arguments = "scalars", .traits = kOnLists | kComposed},
+    {.names = "aten::_amp_foreach_*", .formula = &kForeach},
+
+    // The rest are priced element by element.
+    {.names = "aten::_ctc_loss*", .host_arguments = "targets input_lengths target_lengths", .traits = kSumsInHalf},
+    {.names = "aten::segment_reduce _segment_reduce_backward", .host_arguments = "lengths", .traits = kSumsInHalf},
+    {.names = "aten::_embedding_bag _embedding_bag_forward_only", .traits = kSumsInHalf, .limits = {kNotOnA2}},
+    {.names =
+         "aten::_unsafe_index_put _unsafe_masked_index_put_accumulate histogram* _histogram* _trilinear grid_sampler* "
+         "affine_grid_generator fractional_max_pool* col2im slow_conv* _slow_conv* conv_tbc binary_cross_entropy* "
+         "soft_margin_loss multi_margin_loss multilabel_margin_loss* mse_loss smooth_l1_loss huber_loss polygamma",
+     .traits = kSumsInHalf},
+    {.names = "aten::_euclidean_dist", .traits = kSlowInHalf},
+    {.names = "aten::_flash* _efficient*", .traits = kRightInHalf},
+    {.names = "aten::narrow_copy", .limits = {kFallback}},
+    {.names = "aten::heaviside poisson nanquantile _pdist_forward", .limits = {kNotOnA2}},
+    {.names = "aten::*"},
+};
+
+}  // namespace
+
+std::span<const OpRow> aten_rows() { return kRows; }
+
+}  // namespace foothill

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <string_view>
+
+#include "launch/launch.h"
+#include "ops/work.h"
+
+namespace foothill {
+
+// How much work an operator is. Unless it is refined, that is one kernel which moves every operand once.
+struct Formula {
+  std::string_view family;  // for reports
+  Kind kind = Kind::vector;
+  double ops_per_element = 0;  // of the largest tensor
+  void (*refine)(const Launch&, Work&) = nullptr;
+
+  bool uses_cube() const { return is_cube(kind); }
+  Work apply(const Launch& launch) const;
+  // To sizes alone, and so unrefined.
+  Work apply(std::string_view op, double elements, double bytes, DType dtype) const;
+};
+
+// For each element, to keep the best so many.
+double sorting_ops(double kept);
+
+namespace formulas {
+
+extern const Formula kElementwise;
+extern const Formula kMovement;
+extern const Formula kCopy;
+extern const Formula kScalarDownload;
+extern const Formula kMatmul;
+extern const Formula kFusedMatmul;
+extern const Formula kGroupedMatmul;
+extern const Formula kConvolution;
+extern const Formula kConvolutionBackward;
+extern const Formula kAttention;
+extern const Formula kAttentionBackward;
+extern const Formula kTransformerLayer;
+extern const Formula kRmsNorm;
+extern const Formula kGatedRmsNorm;
+extern const Formula kLayerNorm;
+extern const Formula kModulatedNorm;
+extern const Formula kNormBackward;
+extern const Formula kSoftmax;
+extern const Formula kGating;
+extern const Formula kActivation;
+extern const Formula kGatedActivation;  // its largest tensor has two elements for each result
+extern const Formula kQuantisedActivation;
+extern const Formula kTranscendental;
+extern const Formula kRotary;
+extern const Formula kQuantise;
+extern const Formula kDynamicQuantise;
+extern const Formula kRouting;
+extern const Formula kRandom;
+extern const Formula kPooling;
+extern const Formula kGather;
+extern const Formula kScatter;
+extern const Formula kSort;
+extern const Formula kFourier;
+extern const Formula kReduction;
+extern const Formula kSquaresReduction;
+extern const Formula kFactorisation;
+extern const Formula kOptimizer;
+extern const Formula kForeach;
+extern const Formula kTileKernel;
+extern const Formula kSleep;
+extern const Formula kAllReduce;
+extern const Formula kAllGather;
+extern const Formula kReduceScatter;
+extern const Formula kAllToAll;
+extern const Formula kBroadcast;
+extern const Formula kSend;
+extern const Formula kFromInside;  // by the products and the attention that ran inside it
+
+}  // namespace formulas
+}  // namespace foothill

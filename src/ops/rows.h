@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ops/row.h"
+
+// One table for each namespace.
+namespace foothill {
+
+std::span<const OpRow> aten_rows();
+std::span<const OpRow> npu_rows();
+std::span<const OpRow> mindiesd_rows();
+std::span<const OpRow> hccl_rows();
+
+}  // namespace foothill

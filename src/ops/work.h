@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "launch/dtype.h"
+#include "launch/measures.h"
+#include "launch/traffic.h"
+
+namespace foothill {
+
+// Which of the device's kernels does the work. It decides the formula for the time.
+enum class Kind : std::uint8_t {
+  vector,
+  rowwise,    // several passes over each row, as in a norm or a softmax
+  reduction,  // across cores
+  quantise,
+  matmul,
+  grouped_matmul,
+  cube,  // any other use of the cube, such as a convolution
+  attention,
+  decode_attention,
+  collective,
+  // Layers of several kernels, which benchmarks time as one.
+  dynamic_linear,
+  expert_mlp,
+};
+
+constexpr bool is_attention(Kind kind) { return kind == Kind::attention || kind == Kind::decode_attention; }
+constexpr bool is_layer(Kind kind) { return kind == Kind::dynamic_linear || kind == Kind::expert_mlp; }
+constexpr bool is_product(Kind kind) { return kind == Kind::matmul || kind == Kind::grouped_matmul || is_layer(kind); }
+constexpr bool is_cube(Kind kind) { return kind == Kind::cube || is_product(kind) || is_attention(kind); }
+
+// `count` products of [rows, depth] by [depth, columns]. Where they differ, these are means.
+struct Product {
+  double count = 1;
+  double rows = 0;
+  double depth = 0;
+  double columns = 0;
+  int weight_bits = 16;
+};
+
+// The score matrices of an attention call. Lengths are means over the sequences.
+struct Scores {
+  double sequences = 0;
+  double heads = 0;
+  double key_heads = 0;
+  double queries = 0;
+  double visible_keys = 0;  // for one query: half the length, if causal
+};
+
+// What a launch asks of the hardware, on any chip.
+struct Work {
+  Kind kind = Kind::vector;
+  DType dtype = DType::float32;  // of the arithmetic
+  std::string_view op;           // with or without its namespace; whoever makes the work keeps the text alive
+  double cube_flops = 0;
+  double vector_ops = 0;
+  double elements = 0;  // of the largest tensor
+  double memory_bytes = 0;
+  double cold_bytes = 0;  // those of them that no recent kernel can have left in L2: weights and caches
+  double host_bytes = 0;  // to or from the host
+  Product product;
+  Scores scores;
+  Traffic traffic;
+  double routed_rows = 0;  // of an expert MLP: those that it unpermutes, other devices' included
+  double cycles = 0;       // spent waiting on purpose
+  Measures::OfSchedule schedule;
+  bool is_guess = false;  // its operator has no formula
+  // Where above 0, the work is a layer that a benchmark calls in a loop, on so many copies of its cold bytes.
+  int benchmark_copies = 0;
+};
+
+std::string_view name(Kind kind);
+
+// A linear layer, or with a count, a batch of products. An int8 product gives 16-bit results.
+Work matmul_work(const Product& product, DType dtype);
+// Quantises 16-bit rows to int8, and multiplies them.
+Work dynamic_linear_work(const Product& product);
+
+// Each of `tokens` goes to `top_k` of `experts` at random; this device holds `local` of them.
+struct Routing {
+  double tokens = 0;
+  double experts = 0;
+  double top_k = 0;
+  double local = 0;
+};
+// Gate and up products, SwiGLU, the down product and the unpermute. The count is of the experts that get a token.
+Work expert_mlp_work(const Routing& routing, double hidden, double expert_size, DType dtype, int weight_bits);
+
+// `cached_bytes` is all that is read of the keys and values.
+Work attention_work(const Scores& scores, double key_size, double value_size, double cached_bytes, DType dtype);
+// A few queries share a pass over a cache; more are tiled like a matmul.
+Kind attention_kind(double queries);
+
+Work collective_work(const Traffic& traffic);
+
+}  // namespace foothill
