@@ -49,10 +49,20 @@ core-test: .venv/core
 	$(call core-tests,core)
 
 # ThreadSanitizer cannot lay out its shadow memory under the wider address randomisation of new kernels.
-sanitize: .venv/tools
+sanitize: .venv/core
 	$(call core-tests,address,-DFOOTHILL_SANITIZE=address$(comma)undefined)
 	$(call core-tests,thread,-DFOOTHILL_SANITIZE=thread '-DFOOTHILL_TESTED_LAYERS=check;machine',setarch -R)
+	FOOTHILL_SANITIZE=address $(SANITIZED) $(BIN)/python -m foothill._install.build > /dev/null
+	$(SANITIZED) $(UNDER_ASAN) $(BIN)/pytest -q --numprocesses 2 --capture=sys $(BACKEND_TESTS)
 comma := ,
+SANITIZED := FOOTHILL_CACHE_DIR=$(CURDIR)/build/address/backend
+# Python and torch are not built with it, and never free everything. The race check handles its own faults.
+UNDER_ASAN = LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:handle_segv=0:verify_asan_link_order=0:alloc_dealloc_mismatch=0 setarch -R
+BACKEND_TESTS := $(addprefix tests/backend/test_,dispatch.py graphs.py own_operators.py \
+	hccl.py::test_collectives_give_the_right_values_and_no_findings no_values.py::test_launches_are_those_of_a_run_with_values) \
+	tests/compat/ops/test_attention.py tests/compat/ops/test_matmuls.py \
+	tests/tile/test_findings.py::test_kernels_race_only_where_their_stores_meet
 
 python-test: build
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/stacks
@@ -65,6 +75,7 @@ lint: .venv/core
 	@tools/need clang-format
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	@for name in _core _serving_core _tile_core; do $(BIN)/pybind11-stubgen --exit-code -o python foothill.$$name || exit; done
 	$(BIN)/mypy
 	@clang-format --dry-run -Werror $(CPP_FILES)
 	$(BIN)/python tools/tidy.py

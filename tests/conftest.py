@@ -1,6 +1,8 @@
+import collections
 import dataclasses
 import os
 import sys
+import types
 
 import pytest
 
@@ -40,18 +42,22 @@ class Watch:
     def _ops(self):
         import json
 
-        return {op["name"]: op["total"] for op in json.loads(self._machine.record())["ops"]}
+        totals = collections.defaultdict(collections.Counter)
+        for op in json.loads(self._machine.record())["ops"]:
+            totals[op["name"]].update(op["total"])
+        return totals
 
     def ops(self, figure="launches"):
         changes = {name: op[figure] - self._before.get(name, {}).get(figure, 0) for name, op in self._ops().items()}
         return {name: change for name, change in changes.items() if change}
 
     def findings(self):
-        """Since the last call."""
+        """Since the last call, as a report has them."""
         from foothill._report.findings import Findings
         from foothill._report.suppression import Suppressions
 
-        return Findings.of(self._news.take(), Suppressions())
+        found = Findings.of(self._news.take(), Suppressions())
+        return types.SimpleNamespace(**found.to_json(), shown=found.shown)
 
     def count(self):
         return self._machine.finding_count()

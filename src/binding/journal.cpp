@@ -69,8 +69,8 @@ void bind_journal(py::module_& module) {
       .def_readonly("extrapolated", &Advice::extrapolated)
       .def_property_readonly("gain", [](const Advice& self) { return self.gain.count(); });
   py::class_<Journal>(module, "Journal")
-      .def(py::init([](const std::string& path) {
-        std::ifstream file(path, std::ios::binary);
+      .def(py::init([](const py::bytes& path) {
+        std::ifstream file(std::string(path), std::ios::binary);
         return read_journal(file);
       }))
       .def("kernels", kernels_of)

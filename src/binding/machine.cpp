@@ -135,8 +135,7 @@ void bind_machine(py::module_& module) {
            [](SharedMachine& self, const std::string& op, const std::optional<std::string>& like,
               std::string hidden_writes) {
              const auto machine = self.lock();
-             machine->catalog.declare(op, like ? machine->catalog.row_for(*like) : kUnlistedRow,
-                                      std::move(hidden_writes));
+             machine->declare(op, like ? machine->catalog.row_for(*like) : kUnlistedRow, std::move(hidden_writes));
            })
       .def(
           "row_for", [](SharedMachine& self, std::string_view op) { return &self->catalog.row_for(op); },
@@ -181,8 +180,9 @@ void bind_machine(py::module_& module) {
       .def("finding_count", finding_count)
       .def("record", [](SharedMachine& self) { return record_of(*self.lock(), false); })
       .def("start_record",
-           [](SharedMachine& self, std::string stem, std::string first_line, std::string token, bool with_trace) {
-             self.start_record({std::move(stem), std::move(first_line), std::move(token), with_trace});
+           [](SharedMachine& self, const py::bytes& stem, std::string first_line, const py::bytes& token,
+              bool with_trace) {
+             self.start_record({stem, std::move(first_line), token, with_trace});
            })
       .def("end_record", &SharedMachine::end_record);
 }

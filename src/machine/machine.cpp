@@ -133,6 +133,13 @@ void Machine::free(Block& block, Site site) {
   memory.free(block, site);
 }
 
+void Machine::declare(const std::string& op, const OpRow& like, std::string hidden_writes) {
+  catalog.declare(op, like, std::move(hidden_writes));
+  std::erase_if(fallbacks_, [&](const auto& met) {
+    return !catalog.row_for(met.first).has(trait::kForeign) && base_name(met.first) == base_name(op);
+  });
+}
+
 void Machine::note(const Rule& rule, std::string_view op, Site site, std::string detail) {
   if (!holds_on(rule, settings.costs.chip()) || waived.contains(&rule)) return;
   findings.add({&rule, {{"at", site}}, std::string(op), std::move(detail)}, streams.timeline.now());

@@ -57,6 +57,9 @@ class Machine {
   // Changes whenever a launch writes to the allocation that holds this address, through whichever view.
   std::pair<std::uint64_t, std::uint64_t> version_of(Address address);
 
+  // As Catalog's. The operator no longer falls back to the CPU.
+  void declare(const std::string& op, const OpRow& like, std::string hidden_writes);
+
   // Notes that the program does what the rule is about. Throws Refused if the device would.
   void note(const Rule& rule, std::string_view op, Site site, std::string detail = {});
 

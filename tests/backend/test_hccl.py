@@ -1,6 +1,6 @@
 """Two real ranks on loopback."""
 
-from support import marks, torchrun, two_ranks
+from support import marks, run_source, torchrun, two_ranks
 
 
 def test_collectives_give_the_right_values_and_no_findings(tmp_path):
@@ -153,3 +153,27 @@ def test_data_parallel_training_matches_one_process(tmp_path):
     assert run.status == 0, run.stderr
     assert run.report["races"] == run.report["warnings"] == run.report["portability"] == [], run.stderr
     assert run.report["steps"]["count"] >= 16
+
+
+def test_a_group_is_priced_on_the_links_between_its_members(tmp_path):
+    source = """
+        import os, torch, torch_npu, torch.distributed as dist
+        rank = next((rank for rank in (1, 2) if os.fork() == 0), 0)
+        dist.init_process_group("hccl", "file://" + os.path.abspath("store"), rank=rank, world_size=3)
+        x, near, far = torch.ones(1 << 22, device="npu"), dist.new_group([0, 1]), dist.new_group([0, 2])
+        if rank != 2:
+            dist.all_reduce(x, group=near)  # near
+            dist.recv(x, 0) if rank else dist.send(x, 1)  # near pair
+        if rank != 1:
+            dist.all_reduce(x, group=far)  # far
+            dist.recv(x, 0) if rank else dist.send(x, 2)  # far pair
+        dist.barrier()
+        assert rank or os.wait()[1] == os.wait()[1] == 0
+    """
+    (tmp_path / "pairs.toml").write_text("format = 1\nserver_devices = 2\n")
+    for flags, variables in ((["--device", "pairs.toml"], {}), ([], {"LOCAL_WORLD_SIZE": "2"})):
+        (tmp_path / "store").unlink(missing_ok=True)
+        run = run_source(tmp_path, source, *flags, **variables)
+        assert run.status == 0, run.stderr
+        times = {each["source"].partition("# ")[2]: each["predicted_seconds"] for each in run.report["lines"]}
+        assert times["far"] > 1.1 * times["near"] and times["far pair"] > 1.1 * times["near pair"]

@@ -173,7 +173,8 @@ def test_transformers_models_fit_the_host_and_agree_with_their_configs(tmp_path)
         from foothill._device import machine
 
         def matmul_flops():
-            return sum(op["cube_flops"] for op in json.loads(machine.record())["ops"] if op["family"] == "matmul")
+            ops = json.loads(machine.record())["ops"]
+            return sum(op["total"]["cube_flops"] for op in ops if op["family"] == "matmul")
 
         def count(model):
             before = matmul_flops()

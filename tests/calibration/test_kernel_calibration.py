@@ -161,3 +161,38 @@ def test_built_in_errors_on_the_published_measurements():
     assert all(each["median_error"] < 0.12 and each["p90_error"] < 0.35 for each in families.values())
     step = compare(SHARED / "data/kernels/profiler_samples/kernel_details_training_step.csv", device="910B1")
     assert step["summary"]["median_error"] < 0.25
+
+
+def test_a_measured_activation_corrects_a_model_smoothly(tmp_path):
+    row = ["s", "SwiGlu", "AI_VECTOR_CORE", 630, '"8192,12800"', "DT_BF16", '"8192,6400"']
+    calibrate(profile(tmp_path, [row]), out=tmp_path / "cal", device="910B3")
+    model, times = ROOT / "examples/models/qwen3-32b", []
+    for batch in (15, 16, 17):
+        parts = estimate(model, tp=4, batch=batch, input_len=512, calibration=tmp_path / "cal")["prefill"]["parts"]
+        times.append(next(part["predicted_seconds"] for part in parts if part["name"] == "vector kernels") / batch)
+    assert times == pytest.approx([times[1]] * 3, rel=0.02)
+
+
+def test_a_calibration_reaches_routing_and_tile_kernels(tmp_path):
+    source = """
+        import pypto, torch, torch_npu
+
+        @pypto.jit
+        def product(a: pypto.Tensor(), b: pypto.Tensor(), out: pypto.Tensor()):
+            pypto.set_cube_tile_shapes([128, 128], [128, 128], [128, 128])
+            out[:] = pypto.matmul(a, b, pypto.DT_BF16)
+
+        x, weight = (torch.zeros(rows, 1024, dtype=torch.bfloat16, device="npu") for rows in (512, 1024))
+        torch_npu.npu_moe_token_permute(x, torch.zeros(512, 8, dtype=torch.int32).npu())
+        product(x, weight, torch.empty_like(x))
+    """
+    routing = ["p", "MoeTokenPermute", "AI_VECTOR_CORE", 500, '"512,1024;512,8"', "DT_BF16;INT32", '"4096,1024;4096"']
+    rows = [[*routing, "DT_BF16;INT32"], [*matmul(512, 200, 1024, 1024), "DT_BF16"]]
+    calibrate(profile(tmp_path, rows, [*HEADER, "Output Data Types"]), out=tmp_path / "cal", device="910B3")
+    before, after = (
+        {op["name"]: op for op in run_source(tmp_path, source, *flags).report["ops"]}
+        for flags in ([], ["--calibration", "cal"])
+    )
+    assert after["npu::npu_moe_token_permute"]["predicted_seconds"] == pytest.approx(500e-6)
+    assert after["npu::tile_product"]["source"] == "corrected"
+    assert after["npu::tile_product"]["predicted_seconds"] > 2 * before["npu::tile_product"]["predicted_seconds"]

@@ -421,13 +421,13 @@ def test_race_is_found_once(program, watch):
 @pytest.mark.parametrize("program", RACY, ids=lambda program: program.__name__)
 def test_corrected_twin_is_clean(program, watch):
     program(fixed=True)
-    assert watch.findings().failing(strict=True) == []
+    assert watch.findings().shown == []
 
 
 @pytest.mark.parametrize("program", SAFE, ids=lambda program: program.__name__)
 def test_safe_pattern_does_not_alarm(program, watch):
     program()
-    assert watch.findings().failing(strict=True) == []
+    assert watch.findings().shown == []
 
 
 def test_one_defect_is_one_finding_with_a_count(watch):
@@ -458,4 +458,5 @@ def test_missing_record_stream_that_has_not_struck_is_a_warning(watch):
     del x
     findings = watch.findings()
     assert findings.races == []
-    assert [(item["source"], item["freed"]["source"]) for item in findings.warnings] == [("x.sum()", "del x")]
+    found = [(item["kind"], item["source"], item["freed"]["source"]) for item in findings.warnings]
+    assert found == [("missing-record-stream", "x.sum()", "del x")]

@@ -1,9 +1,13 @@
+import ast
+import re
+
 import pytest
 import torch
 from torch.nn import functional
 
 from foothill import _core
-from support import run_source
+from foothill._report.finding import SECTIONS
+from support import ROOT, run_source
 
 
 def ones(*shape, dtype=torch.float32):
@@ -55,14 +59,38 @@ def test_the_rest_runs_and_is_reported_at_its_line(rule, call, watch):
     assert finding["reason"] and finding["remedy"]
 
 
-def test_every_rule_has_a_test():
-    attention = "attention-scale attention-dtype fully-hidden-row head-size mask-outside-band mask-polarity mask-shape"
-    diffusion = (
-        "laser-drops-mask fp16-overflow laser-limits head-count cached-tensor-changed block-cache-defect additive-mask "
-        "unmasked-padding ignored-argument layout-argument shared-selection cache-out-of-step late-import"
-    )
-    elsewhere = {"hccl-dtype", "hccl-bitwise", "sparse-mode-without-mask", *attention.split(), *diffusion.split()}
-    assert {rule for rule, _ in REFUSED + WARNED} | elsewhere == set(_core.rule_ids())
+def test_every_kind_of_finding_is_expected_by_some_test():
+    expected = set()
+    for path in (ROOT / "tests").rglob("test_*.py"):
+        expected |= {node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)}
+    assert {rule.id for rule in _core.rules()} - expected == set()
+
+
+def test_the_manual_has_each_rule_with_its_effect_and_its_operators():
+    rows = [
+        line.split(" | ") for line in (ROOT / "docs/portability.md").read_text().splitlines() if line.startswith("| `")
+    ]
+    listed = {kind: (effect, text) for kinds, effect, text in rows for kind in re.findall("`(.+?)`", kinds)}
+    rules = {rule.id: rule.effect for rule in _core.rules() if SECTIONS[rule.effect] == "portability"}
+    assert {kind: effect for kind, (effect, _) in listed.items()} == rules
+    for kind in ("cpu-fallback", "unlisted-operator"):
+        names = [name for row in _core.rows() if kind in row.rules for name in row.names.removeprefix("aten::").split()]
+        named = re.findall("`([a-z_2]+)`", listed[kind][1])
+        assert all(any(word in name for word in named) for name in names)
+        assert all(any(word in name for name in names) for word in named)
+
+
+def test_a_refusal_is_an_error_even_where_the_program_goes_on(tmp_path):
+    source = """
+        import contextlib, torch, torch_npu
+        with contextlib.suppress(RuntimeError):
+            torch.empty(1, 2, 3, 3, device="npu", memory_format=torch.channels_last)
+        torch.ones(2).npu().double()
+    """
+    run = run_source(tmp_path, source)
+    found = [(each["kind"], each["severity"], each["line"]) for each in run.report["portability"]]
+    assert found == [("channels-last", "error", 3), ("float64-cast", "warning", 4)]
+    assert (run.status, run.report["exit_status"]) == (3, 0) and "foothill: 1 error" in run.stderr
 
 
 def test_only_a_plain_cast_loses_float64():

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from foothill._io.errors import InputError
+from foothill._report.finding import Finding, Place
 from foothill._report.suppression import Suppressions
 from mutation import survives
 from support import execute, run_source, write
@@ -121,6 +122,6 @@ def test_bad_suppression_is_named(tmp_path, entry, named):
 
 def test_mutated_suppressions_apply_or_give_a_clear_error(tmp_path):
     entry = '[[tool.foothill.suppress]]\nkind = "race"\nfile = "src/old"\nline = 42\nreason = "stale"\n'
-    place = {"file": str(tmp_path / "src/old/a.py"), "line": 42}
-    race = {"kind": "read-after-write", "first": place, "second": place}
+    place = Place("second", {"file": str(tmp_path / "src/old/a.py"), "line": 42})
+    race = Finding("read-after-write", "race", [place], place)
     survives(write(tmp_path / "pyproject.toml", entry), lambda: Suppressions.find([tmp_path]).covers(race))

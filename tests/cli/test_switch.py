@@ -122,3 +122,14 @@ def test_pytorchs_harness_sees_the_device_that_a_file_goes_on_to_import(tmp_path
     """
     done = execute([sys.executable, write(tmp_path / "suite.py", source)], FOOTHILL=None)
     assert done.stdout.split() == [str(found)] * 2, done.stderr
+
+
+def test_tensor_cast_loads_no_device():
+    source = """
+        import sys, torch
+        from tensor_cast.performance_model.op_invoke_info import OpInvokeInfo
+        x = torch.empty(4, 4, device="meta")
+        assert OpInvokeInfo(torch.ops.aten.mm.default, (x, x), {}, x).get_perf_properties().compute_ops
+        print("foothill._device" in sys.modules)
+    """
+    assert python(source, FOOTHILL=None) == "False"

@@ -1,4 +1,4 @@
-# A folder is named for the layer that it tests. Only those layers, and what they use, are built.
+# A folder is named for the layer that it tests. Only those layers, the machine, and what they use are built.
 set(FOOTHILL_TESTED_LAYERS "*" CACHE STRING "The folders of tests to build")
 
 find_package(GTest REQUIRED)
@@ -9,6 +9,6 @@ list(REMOVE_DUPLICATES layers)
 
 add_executable(core_tests ${sources})
 target_include_directories(core_tests PRIVATE .)
-target_link_libraries(core_tests PRIVATE ${layers} GTest::gtest_main Threads::Threads)
+target_link_libraries(core_tests PRIVATE ${layers} machine GTest::gtest_main Threads::Threads)
 target_precompile_headers(core_tests PRIVATE <gtest/gtest.h> <random>)
 set_source_files_properties(kernels/wide.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)

@@ -11,9 +11,9 @@
 
 namespace foothill {
 
-inline Settings settings_for_tests() {
+inline Settings settings_for_tests(const Chip& chip = chips().at(2)) {
   Settings settings;
-  settings.costs = CostModel(chips().at(2));
+  settings.costs = CostModel(chip);
   settings.trace_limit = 100;
   return settings;
 }
@@ -35,8 +35,15 @@ inline Launch launch_of(Machine& machine, Stream stream, std::vector<Operand> op
 
 inline std::uint64_t race_count(const Machine& machine) {
   std::uint64_t total = 0;
-  for (const Race& race : machine.streams.detector.races()) total += race.count;
+  for (const Finding& finding : machine.findings.all())
+    total += finding.rule->effect == Effect::race ? finding.count : 0;
   return total;
+}
+
+inline std::vector<std::string_view> kinds_found(const Machine& machine) {
+  std::vector<std::string_view> kinds;
+  for (const Finding& finding : machine.findings.all()) kinds.push_back(finding.rule->id);
+  return kinds;
 }
 
 class Dice {

@@ -43,11 +43,11 @@ CASES = {
 def test_following_advice_brings_its_gain(records, case, kind):
     slow, quick = records[case], records[f"{case} followed"]
     piece = advised(slow, kind)[0]
-    gained = (slow.data["progress"]["elapsed"] - quick.data["progress"]["elapsed"]) / 1e12
+    gained = (slow.data.progress.elapsed - quick.data.progress.elapsed) / 1e12
     print(f"{case}: predicted {piece['predicted_gain_seconds'] * 1e6:.0f} us, gained {gained * 1e6:.0f} us")
     assert piece["predicted_gain_seconds"] == pytest.approx(gained, rel=0.2)
     assert piece["predicted_gain_share"] > 0.1
-    assert not quick.data["races"] and not advised(quick, kind)
+    assert all(found.effect != "race" for found in quick.data.findings) and not advised(quick, kind)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from foothill._pages import page as page_of
 from foothill._report import compiled
+from foothill._report.findings import Findings
 from support import MARKUP, ROOT, write
 
 expect.set_options(timeout=30_000)
@@ -115,7 +116,12 @@ def test_compiled_graphs(visit, racy, tmp_path):
         [compiled.Missed("SwiGLU", "the gate is used again", MARKUP, 9)],
     )
     report = read(racy / "report.json") | {"compiled": [graph.as_json()] * 2, "ops": [], "lines": []}
-    page = visit(write(tmp_path / "page.html", page_of("run", report | {"records": [], "schedules": []})))
+    page = visit(
+        write(
+            tmp_path / "page.html",
+            page_of("run", report | {"findings": Findings([], []), "records": [], "schedules": []}),
+        )
+    )
     assert [column(page.locator("#compiled"), at) for at in (1, 2)] == [[f"{MARKUP}:3", f"{MARKUP}:9"], ["2", "2"]]
 
 

@@ -30,10 +30,7 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_pretrained_model(name, watch):
     loader, make_inputs = MODELS[name]
-    try:
-        model = getattr(transformers, loader).from_pretrained(name).eval()
-    except OSError as error:
-        pytest.skip(f"{name} cannot be downloaded: {error}")
+    model = getattr(transformers, loader).from_pretrained(name).eval()
     torch.manual_seed(0)
     inputs = make_inputs()
 

@@ -37,7 +37,7 @@ def read_changes(path: str) -> dict[str, Any]:
     if version not in (FORMAT, str(FORMAT)):
         found = "there is no format key" if version is None else f"format {version!r} is not known to this foothill"
         raise InputError(f"{path}: {found}; a device file starts with `format = {FORMAT}`")
-    return reading.validate(_ChipFile, data, path).model_dump(exclude_none=True)
+    return dict(reading.validate(_ChipFile, data, path).model_dump(exclude_none=True))
 
 
 def apply(changes: dict[str, Any], chip: _core.Chip) -> _core.Chip:

@@ -70,7 +70,7 @@ def _module() -> Path:
     return folder() / f"_backend-{_fingerprint()}.so"
 
 
-def work_folder() -> Path:
+def _work_folder() -> Path:
     """CMake's, which unlike the module is bound to the paths that it was made with."""
     return folder() / f"work-{_digest(folder(), layout.ROOT, torch_root())}"
 
@@ -97,8 +97,7 @@ def check_tools() -> tuple[str, str]:
     return _tool("cmake", "CMAKE_BIN_DIR"), _tool("ninja", "BIN_DIR")
 
 
-def compile_in(build: Path, **options: str) -> Path:
-    """`options` are for CMake."""
+def _compile(build: Path) -> Path:
     version = torch_version()
     cmake, ninja = check_tools()
     print(f"foothill: building the npu device for torch {version}, once; this takes a few minutes", file=sys.stderr)
@@ -107,7 +106,6 @@ def compile_in(build: Path, **options: str) -> Path:
         "TORCH_ROOT": torch_root(),
         "PYTHON_INCLUDE": sysconfig.get_path("include"),
         "FOOTHILL_LIBRARY": Path(_core.__file__).with_name("libfoothill.so"),
-        **options,
     }
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     jobs = max(1, min(len(os.sched_getaffinity(0)), memory // _BYTES_PER_JOB))
@@ -162,7 +160,7 @@ def backend(retry: bool = False) -> Path:
                 raise BuildError(failure)
             if not is_built():
                 try:
-                    shutil.copy(compile_in(work_folder()), build / "new")
+                    shutil.copy(_compile(_work_folder()), build / "new")
                 except BuildError as error:
                     failed.write_text(str(error))
                     raise

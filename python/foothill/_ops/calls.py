@@ -1,27 +1,16 @@
 """The work of a PyTorch operator call, from shapes alone. Tensors may be fake or meta; nothing is run."""
 
 import math
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_map
 
 from foothill import _core
-from foothill._device import backend, machine
+from foothill._ops.sizes import shape_of, size_of
 
 _MAX_DIMS = 8
-
-
-def size_of(size: Any) -> int:
-    """A symbolic size counts as the value that it was traced with."""
-    return size if isinstance(size, int) else int(size.node.hint or 1)
-
-
-def _shape(tensor: Tensor) -> list[int]:
-    return [size_of(size) for size in tensor.shape]
 
 
 def tensors_in(value: Any) -> Iterator[Tensor]:
@@ -45,7 +34,7 @@ def bytes_in(value: object) -> float:
 
 
 def _tensor(name: str, written: bool, tensor: Tensor) -> tuple[str, bool, str, list[int], int]:
-    shape = _shape(tensor)
+    shape = shape_of(tensor)
     covered = math.prod(
         size for size, stride in zip(shape, tensor.stride(), strict=True) if size_of(stride) or not size
     )
@@ -63,47 +52,24 @@ def _attribute(value: Any) -> float | None:
     return float(sum(flag << bit for bit, flag in enumerate(value)) if isinstance(value[0], bool) else math.prod(value))
 
 
-def _stand_in(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return backend.stand_in(_shape(value), [size_of(stride) for stride in value.stride()], value.dtype)
-    return size_of(value) if isinstance(value, torch.SymInt) else value
-
-
-def _traced_work(op: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> _core.Work:
-    """Its own function tells a fused operator's work, as it does in a run without values."""
-
-    def call() -> None:
-        stand_ins, named = tree_map(_stand_in, (tuple(arguments), dict(keywords)))
-        op.redispatch(torch._C.DispatchKeySet(torch._C.DispatchKey.PrivateUse1), *stand_ins, **named)
-
-    with _disable_current_modes():
-        return _core.launch_work(backend.traced_launch(call))
-
-
-def _has_only_a_function(op: Any) -> bool:
-    """For CPU tensors, as opposed to a kernel for the device or none."""
-    keys = torch._C.DispatchKey
-    for_cpu = op.has_kernel_for_any_dispatch_key(torch._C.DispatchKeySet(keys.CPU)) or op.has_kernel_for_dispatch_key(
-        keys.CompositeExplicitAutograd
-    )
-    return bool(for_cpu) and not op.has_kernel_for_dispatch_key(keys.PrivateUse1)
-
-
 def work_of(op: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], result: Any) -> _core.Work | None:
     """`op` is an OpOverload. None for a call that launches nothing."""
     schema = op._schema
-    row = machine.row_for(schema.name)
-    if op.is_view or row.is_free:
+    row = _core.find_row(schema.name)
+    if op.is_view or (row is not None and row.is_free):
         return None
-    if op.namespace != "aten" and not row.is_foreign and _has_only_a_function(op):
-        return _traced_work(op, arguments, keywords)
+    if op.namespace != "aten" and "foothill._device" in sys.modules:  # or else it is none of the device's
+        from foothill._ops import tracing
+
+        if (work := tracing.work_of(op, arguments, keywords)) is not None:
+            return work
     given = {argument.name: argument.default_value for argument in schema.arguments if argument.has_default_value()}
     given |= dict(zip((argument.name for argument in schema.arguments), arguments, strict=False)) | dict(keywords)
     tensors, attributes = [], {}
     for argument in schema.arguments:
         value = given.get(argument.name)
         written = argument.alias_info is not None and argument.alias_info.is_write
-        is_result = written and (argument.is_out or row.overwrites)
+        is_result = written and (argument.is_out or (row is not None and row.overwrites))
         tensors += [_tensor("" if is_result else argument.name, written, tensor) for tensor in tensors_in(value)]
         if (number := _attribute(value)) is not None:
             attributes[argument.name] = number

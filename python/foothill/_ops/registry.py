@@ -81,6 +81,7 @@ class Namespace:
         self._library = torch.library.Library(name, "FRAGMENT")
         self.ops: Any = getattr(torch.ops, name)
         self.operators: dict[str, Any] = {}
+        self.defaults: dict[object, dict[str, Any]] = {}  # by function, for one that calls another
 
     def operator(self, schema: str, composite: bool = False) -> Callable[[Function], Function]:
         """The function is given its parameters by name. An argument that it does not take may only have its default."""
@@ -96,6 +97,7 @@ class Namespace:
             taken = inspect.signature(function).parameters
             if strangers := taken.keys() - names:
                 raise ImportError(f"the schema of {self._name}::{base} has no argument {min(strangers)}")
+            self.defaults[function] = {name: value for name, value in defaults.items() if name in taken}
             others = [name for name in names if name not in taken]
 
             @functools.wraps(function)

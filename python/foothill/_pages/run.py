@@ -27,7 +27,7 @@ def _timelines(named: Named, records: Sequence[Record], budget: lanes.Budget) ->
 
 
 def run(report: Json) -> Json:
-    """Timelines are too bulky for the report, so the caller adds their sources: `findings`, `records` and `schedules`."""
+    """The caller adds what the report lacks, or has only as JSON: `findings`, `records` and `schedules`."""
     records, budget, chip = report["records"], lanes.Budget(), report["device"]
     findings: Findings = report["findings"]
     counts: collections.Counter[str] = collections.Counter()

@@ -7,10 +7,8 @@ import pydantic
 
 from foothill._report.places import Frame
 
-_saved = dataclasses.dataclass(frozen=True)
 
-
-@_saved
+@dataclasses.dataclass(frozen=True)
 class Stream:
     device: int
     index: int
@@ -21,13 +19,13 @@ class Stream:
         return self.device < 0
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class Allocation:
     site: int
     stream: Stream
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class Access:
     op: str
     sequence: int
@@ -42,14 +40,14 @@ class Access:
     allocation: Allocation
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class Place:
     role: str
     site: int
     access: Access | None = None
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class Finding:
     kind: str
     effect: str
@@ -69,7 +67,7 @@ class Finding:
         return next(place.access for place in self.places if place.role == role and place.access)
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class Progress:
     elapsed: int
     host: int
@@ -78,7 +76,7 @@ class Progress:
     launches: int
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class Total:
     launches: int
     time: int
@@ -90,20 +88,20 @@ class Total:
     error_seconds: float
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class OpTotal:
     name: str
     family: str
     total: Total
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class SiteTotal:
     site: int
     total: Total
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class RangeTotal:
     name: str
     count: int
@@ -111,7 +109,7 @@ class RangeTotal:
     first: Progress
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class Lane:
     stream: Stream
     label: str
@@ -119,19 +117,19 @@ class Lane:
     busy: int
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class SkippedRead:
     site: int
     count: int
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class Peak:
     allocated_bytes: int
     reserved_bytes: int
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class Range:
     name: str
     start: int
@@ -152,27 +150,27 @@ class Level(NamedTuple):
     reserved_bytes: int
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class Outline:
     stream: Stream
     samples: list[Activity]
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class Live:
     site: int
     bytes: int
     blocks: int
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class Occupancy:
     peak_time: int
     at_peak: list[Live]
     curve: list[Level]
 
 
-@_saved
+@dataclasses.dataclass(frozen=True)
 class Trace:
     launch_blocking: bool
     ranges: list[Range]

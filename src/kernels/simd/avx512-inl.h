@@ -17,3 +17,15 @@ inline Halves to_fp16(Floats values) { return Halves(_mm512_maskz_cvtps_ph(kAll,
 inline Words load_first_halves(const char* from, std::int64_t count) {
   return Words(_mm512_maskz_loadu_epi16((1U << count) - 1, from));
 }
+inline Floats square_root(Floats values) { return _mm512_maskz_sqrt_ps(kAll, values); }
+inline Floats quick_max(Floats a, Floats b) { return _mm512_maskz_max_ps(kAll, a, b); }
+inline bool all_within(Floats values, float most) {
+  return _mm512_cmp_ps_mask(values, _mm512_set1_ps(most), _CMP_NLE_UQ) == 0;
+}
+inline __mmask16 leading(std::int64_t count) { return static_cast<__mmask16>((1U << count) - 1); }
+inline Floats load_leading(const float* from, std::int64_t count, float rest) {
+  return _mm512_mask_loadu_ps(_mm512_set1_ps(rest), leading(count), from);
+}
+inline void store_leading(float* to, std::int64_t count, Floats values) {
+  _mm512_mask_storeu_ps(to, leading(count), values);
+}

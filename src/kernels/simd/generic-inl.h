@@ -41,3 +41,21 @@ inline Words load_first_halves(const char* from, std::int64_t count) {
   std::memcpy(&words, from, 2 * count);
   return words;
 }
+
+// quick_max() may lose a NaN, and a NaN is not within any limit.
+inline Floats square_root(Floats values) {
+  for (int lane = 0; lane < kLanes; ++lane) values[lane] = std::sqrt(values[lane]);
+  return values;
+}
+inline Floats quick_max(Floats a, Floats b) { return a > b ? a : b; }
+inline bool all_within(Floats values, float most) {
+  return values[0] <= most && values[1] <= most && values[2] <= most && values[3] <= most;
+}
+inline Floats load_leading(const float* from, std::int64_t count, float rest) {
+  Floats values = rest - Floats{};
+  std::memcpy(&values, from, count * sizeof(float));
+  return values;
+}
+inline void store_leading(float* to, std::int64_t count, Floats values) {
+  std::memcpy(to, &values, count * sizeof(float));
+}

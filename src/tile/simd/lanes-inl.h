@@ -1,6 +1,5 @@
-// LaneKernels, written once. An instruction set includes this inside its own namespace, after its vector types,
-// their conversions, square_root(), load_leading(), store_leading(), quick_max(), which may lose a NaN, and
-// all_within(), which a NaN is not.
+// LaneKernels, written once. An instruction set includes this inside its own namespace, after what
+// kernels/simd/generic-inl.h shows that it must supply.
 
 #include "kernels/simd/vector-inl.h"
 

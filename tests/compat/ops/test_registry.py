@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import sys
 
 import pytest
@@ -10,7 +11,9 @@ from torch.utils import _pytree
 
 import torch_npu
 from foothill import _core
+from foothill._compile.timing import rehearsed_seconds
 from foothill._ops.npu import OPERATORS
+from foothill._ops.registry import Namespace
 from foothill._report.record import seconds
 from support import ROOT, execute, foothill_run
 
@@ -83,6 +86,7 @@ def test_operator(name, watch):
     watch.restart()
     expected = eager()
     assert list(watch.ops().values()) == [1]
+    assert rehearsed_seconds(prepared("meta")) == pytest.approx(seconds(sum(watch.ops("time").values())), rel=0.01)
     assert [(each.shape, each.dtype) for each in prepared("meta")()] == [(each.shape, each.dtype) for each in expected]
 
     torch.compiler.reset()
@@ -94,6 +98,45 @@ def test_operator(name, watch):
         results = captured()
     graph.replay()
     torch.testing.assert_close(results, expected)
+
+
+def test_tracing_heeds_packed_lengths_and_leaves_no_trace(watch):
+    def attend(device):
+        x, ends = torch.zeros(1024, 4, 64, dtype=torch.bfloat16, device=device), list(range(128, 1025, 128))
+        lengths = {"actual_seq_qlen": ends, "actual_seq_kvlen": ends}
+        return lambda: torch_npu.npu_fusion_attention(x, x, x, 4, "TND", keep_prob=0.9, **lengths)
+
+    state = torch.npu.get_rng_state()
+    traced = rehearsed_seconds(attend("meta"))
+    assert torch.equal(torch.npu.get_rng_state(), state) and (watch.ops(), watch.findings().shown) == ({}, [])
+    attend("npu")()
+    assert traced == pytest.approx(seconds(watch.ops("time")["npu::npu_fusion_attention"]), rel=1e-6)
+    assert [each.kind for each in watch.findings().shown] == ["attention-scale"]
+
+
+def test_an_operator_needs_a_row():
+    with pytest.raises(ImportError, match="npu::npu_moe_distribute_dispatch has no row"):
+        Namespace("npu").operator("npu_moe_distribute_dispatch(Tensor x) -> Tensor")
+
+
+def test_the_rows_the_functions_and_the_manual_have_the_same_operators():
+    rows = {row.name.removeprefix("npu::") for row in _core.rows() if row.name.startswith("npu::npu_")}
+    defined = {name.rstrip("_") for name in OPERATORS}
+    assert rows - defined == {"npu_swiglu_pair", "npu_dequant_swiglu_quant"}  # the compiler's, and a model step's
+    table = (ROOT / "docs/operators.md").read_text().partition("| `npu_` |")[2].partition("\n\n")[0]
+    listed = {f"npu_{name}" for line in table.splitlines()[2:] for name in re.findall("`(.+?)`", line.split("|")[1])}
+    gradients = {name for name in OPERATORS if name.endswith(("_backward", "_grad"))}
+    assert listed - gradients == OPERATORS.keys() - gradients
+
+
+def test_the_profiler_shows_an_operands_format(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.npu.config, "allow_internal_format", True)
+    x = torch.ones(16, 16).half().npu()
+    weight = torch_npu.npu_format_cast(x, 29)
+    with torch_npu.profiler.profile(on_trace_ready=torch_npu.profiler.tensorboard_trace_handler(str(tmp_path))):
+        x @ weight
+    (row,) = csv.DictReader(next(tmp_path.rglob("kernel_details.csv")).read_text().splitlines())
+    assert row["Input Formats"] == "ND;FRACTAL_NZ"
 
 
 def test_gradients_through_aot_autograd_with_dynamic_shapes():

@@ -3,6 +3,8 @@
 namespace foothill {
 namespace {
 
+using Kinds = std::vector<std::string_view>;
+
 constexpr Stream kMain{0, 0};
 constexpr Stream kSide{0, 1};
 
@@ -21,19 +23,17 @@ TEST_F(DetectorTest, RepeatedRaceIsOneFindingWithACount) {
     submit(kMain, whole(Use::read, block));
     machine.synchronize_device(0, kNoSite);
   }
-  ASSERT_EQ(detector().races().size(), 1);
-  EXPECT_EQ(detector().races()[0].kind, RaceKind::read_after_write);
-  EXPECT_EQ(detector().races()[0].count, 5);
+  EXPECT_EQ(kinds_found(machine), Kinds{"read-after-write"});
+  EXPECT_EQ(race_count(machine), 5);
 }
 
 TEST_F(DetectorTest, RecycledBlockIsARaceAndItsFreeAWarning) {
   Block& old = machine.allocate({64, kMain});
   submit(kSide, whole(Use::read, old));
   machine.free(old, kNoSite);
-  EXPECT_EQ(detector().unrecorded().size(), 1);
+  EXPECT_EQ(kinds_found(machine), Kinds{"missing-record-stream"});
   submit(kMain, whole(Use::write, machine.allocate({64, kMain})));
-  ASSERT_EQ(detector().races().size(), 1);
-  EXPECT_EQ(detector().races()[0].kind, RaceKind::memory_reuse);
+  EXPECT_EQ(kinds_found(machine), (Kinds{"missing-record-stream", "memory-reuse"}));
 }
 
 TEST_F(DetectorTest, RecordStreamProtectsItsOwnBlockAndOrdersNothingElse) {
@@ -50,8 +50,7 @@ TEST_F(DetectorTest, RecordStreamProtectsItsOwnBlockAndOrdersNothingElse) {
   const Block& again = machine.allocate({64, kMain});
   EXPECT_EQ(again.start, address);
   submit(kMain, whole(Use::write, again));
-  EXPECT_EQ(race_count(machine), 0);
-  EXPECT_TRUE(detector().unrecorded().empty());
+  EXPECT_EQ(kinds_found(machine), Kinds{});
   submit(kMain, whole(Use::read, other));
   EXPECT_EQ(race_count(machine), 1);
 }
@@ -85,10 +84,20 @@ TEST_F(DetectorTest, LongIndexedAccessesAreCompactedWithoutLosingAny) {
   EXPECT_EQ(race_count(machine), 1);
 }
 
-TEST(Portability, RulesHoldOnlyOnTheirChips) {
-  const Op op{0, "aten::heaviside", "", {}};
-  EXPECT_EQ(rules_for(op, chips().front()), std::vector{&rule("unlisted-operator")});
-  EXPECT_TRUE(rules_for(op, chips().back()).empty());
+TEST_F(DetectorTest, ALaunchRacesOnlyWhereItReallyTouches) {
+  const Block& given = machine.allocate({64, kMain});
+  const Block& behind_no_argument = machine.allocate({64, kMain});
+  const auto write = [&](Stream stream, Address start) {
+    Launch launch = launch_of(machine, stream, {whole(Use::write, given)});
+    machine.touch(launch, {start, 32}, nullptr, Use::write);
+    machine.submit(launch);
+  };
+  write(kMain, given.start);
+  write(kSide, given.start + 32);
+  write(kSide, behind_no_argument.start);
+  EXPECT_EQ(race_count(machine), 0);
+  submit(kMain, whole(Use::read, behind_no_argument));
+  EXPECT_EQ(kinds_found(machine), Kinds{"read-after-write"});
 }
 
 }  // namespace

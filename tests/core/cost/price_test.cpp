@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <random>
 
-#include "cost/families.h"
 #include "cost/links.h"
 #include "cost/measurements.h"
 #include "cost/model.h"
+#include "ops/table.h"
 
 namespace foothill {
 namespace {
@@ -30,8 +30,8 @@ Operand tensor(int position, Shape shape) {
   return made;
 }
 
-Work work_for(const Op& op, std::vector<Operand> operands) {
-  return work_of({.op = &op, .operands = std::move(operands)}, family_of(op));
+Work work_for(const Op& op, std::vector<Operand> operands, Traffic traffic = {}) {
+  return work_of({.op = &op, .operands = std::move(operands), .traffic = std::move(traffic)});
 }
 
 Work linear(double rows, double depth = 4096, double columns = 4096) {
@@ -40,12 +40,12 @@ Work linear(double rows, double depth = 4096, double columns = 4096) {
 
 TEST(Price, AFlatChipIsAPlainRoofline) {
   const CostModel costs(chip(true));
-  const Op mm{0, "aten::mm", "", {"self", "mat2"}};
+  const Op mm{0, "aten::mm", "", {"self", "mat2"}, &row_of("aten::mm")};
   const Shape square{4096, 4096};
   const Work product = work_for(mm, {tensor(0, square), tensor(1, square), tensor(kResult, square)});
   EXPECT_NEAR(costs.price(product).seconds, 5e-6 + 2.0 * 4096 * 4096 * 4096 / (kPeak * 0.7), 1e-12);
 
-  const Op add{0, "aten::add.Tensor", "", {"self", "other"}};
+  const Op add{0, "aten::add.Tensor", "", {"self", "other"}, &row_of("aten::add")};
   const Shape row{1 << 24};
   const Work sum = work_for(add, {tensor(0, row), tensor(1, row), tensor(kResult, row)});
   EXPECT_NEAR(costs.price(sum).seconds, 2e-6 + 6.0 * (1 << 24) / (1.6 * 0x1p40 * 0.6), 1e-12);
@@ -91,7 +91,8 @@ TEST(Measurements, ExactThenNearThenFar) {
   const CostModel analytic(chip());
   const auto plain = [&](double rows) { return analytic.price(linear(rows)).seconds; };
   const std::vector<Measurement> timed{{linear(64), 2 * plain(64)}, {linear(256), 2 * plain(256)}};
-  const CostModel costs = analytic.calibrated(std::make_shared<Measurements>(timed, analytic, true));
+  const CostModel costs =
+      analytic.calibrated(std::make_shared<Measurements>(timed, analytic.chip(), analytic.constants(), true));
   for (const auto& [rows, source, ratio] :
        {std::tuple{64., Source::measured, 2.}, {128., Source::corrected, 2.}, {65536., Source::analytic, 1.}}) {
     EXPECT_EQ(costs.price(linear(rows)).source(), source);
@@ -123,6 +124,21 @@ TEST(Neighbours, AgreeWithAFullScan) {
     for (std::size_t rank = 0; rank < found.size(); ++rank)
       EXPECT_DOUBLE_EQ(found[rank].squared_distance, expected[rank]);
   }
+}
+
+TEST(Price, AnyLaunchMayCarryTrafficAndPaysForTheLinksBetweenItsMembers) {
+  const Op mm{0, "aten::mm", "", {"self", "mat2"}, &row_of("aten::mm")};
+  const Shape square{1024, 1024};
+  const auto seconds = [&](std::vector<int> members) {
+    const Traffic traffic{Collective::all_reduce, 1e8, static_cast<int>(members.size()), 1,
+                          std::make_shared<std::vector<int>>(members)};
+    return CostModel(chip())
+        .price(work_for(mm, {tensor(0, square), tensor(1, square), tensor(kResult, square)}, traffic))
+        .seconds;
+  };
+  EXPECT_GT(seconds({0, 1, 2, 3}), 2 * seconds({}));
+  EXPECT_EQ(seconds({0, 1, 2, 3}), seconds({9, 11, 13, 15}));
+  EXPECT_GT(seconds({0, 8, 16, 24}), 2 * seconds({0, 1, 2, 3}));
 }
 
 }  // namespace

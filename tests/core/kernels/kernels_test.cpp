@@ -39,7 +39,7 @@ class Buffer {
 
   double operator[](Index at) const {
     std::uint32_t bits = 0;
-    std::memcpy(&bits, &bytes_[at * item_bytes(dtype)], item_bytes(dtype));
+    std::memcpy(&bits, &bytes_[at * item_bytes(dtype)], std::min(4, item_bytes(dtype)));
     if (dtype == DType::int8) return static_cast<std::int8_t>(bits);
     if (dtype == DType::int32) return static_cast<std::int32_t>(bits);
     if (dtype != DType::float16) return std::bit_cast<float>(dtype == DType::bfloat16 ? bits << 16U : bits);

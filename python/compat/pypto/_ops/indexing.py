@@ -106,7 +106,8 @@ def _store_offset(entry: Any, size: Size) -> Size:
     if not is_symbolic(offset) and offset != 0:
         warn(
             "tile-surprise",
-            f"a store to `:{entry.stop}` goes to offset {offset}, its stop less the axis's size; write `0:{entry.stop}`",
+            f"a store to `:{entry.stop}` goes to offset {offset}, its stop less the axis's size; "
+            f"write `0:{entry.stop}`",
         )
     return offset
 

@@ -249,7 +249,7 @@ def fillpad(x: Tensor, mode: str = "constant", value: Operand = 0) -> Tensor:
 
 def _triangle(op: str, input: Tensor, diagonal: Size) -> Tensor:
     axis_of(op, input, -2)
-    return emit("triangle", [input], integers(op, "the diagonal", [diagonal]), [op == "triu"])
+    return emit("triangle", [input], integers(op, "the diagonal", [diagonal]), {"upper": op == "triu"})
 
 
 def tril(input: Tensor, diagonal: Size = 0) -> Tensor:

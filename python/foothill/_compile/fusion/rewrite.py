@@ -13,7 +13,7 @@ from foothill._compile import timing
 from foothill._compile.fusion.match import Builder, Match, NearMiss
 from foothill._compile.fusion.nodes import aten, is_conversion, is_float, is_view, same_shape, unconverted, value
 from foothill._install.owners import is_plumbing
-from foothill._ops.calls import size_of
+from foothill._ops.sizes import size_of
 from foothill._report.compiled import Fused, Missed
 
 Pattern = Callable[[Node], Match | None]

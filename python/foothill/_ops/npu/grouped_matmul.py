@@ -43,10 +43,12 @@ def _split_depth(x: Tensor, weight: Tensor, group_list: Any, list_type: int) -> 
 
 
 _SCHEMA = (
-    "npu_grouped_matmul(Tensor[] x, Tensor[] weight, "
-    "*, Tensor[]? bias=None, Tensor[]? scale=None, Tensor[]? offset=None, Tensor[]? antiquant_scale=None, Tensor[]? antiquant_offset=None, Tensor[]? per_token_scale=None, "
-    "Tensor? group_list=None, int? split_item=0, int? group_type=None, int? group_list_type=0, int? act_type=0, "
-    "int? output_dtype=None, SymInt[]? tuning_config=None, Tensor[]? activation_input=None, Tensor[]? activation_quant_scale=None, Tensor[]? activation_quant_offset=None) -> Tensor[]"
+    "npu_grouped_matmul(Tensor[] x, Tensor[] weight, *, Tensor[]? bias=None, Tensor[]? scale=None, "
+    "Tensor[]? offset=None, Tensor[]? antiquant_scale=None, Tensor[]? antiquant_offset=None, "
+    "Tensor[]? per_token_scale=None, Tensor? group_list=None, int? split_item=0, int? group_type=None, "
+    "int? group_list_type=0, int? act_type=0, int? output_dtype=None, SymInt[]? tuning_config=None, "
+    "Tensor[]? activation_input=None, Tensor[]? activation_quant_scale=None, "
+    "Tensor[]? activation_quant_offset=None) -> Tensor[]"
 )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from foothill._ops.attention import Attention, as_heads, batch_spans, packed_spans
-from foothill._ops.npu.namespace import operator
+from foothill._ops.npu.namespace import DEFAULTS, operator
 from foothill._ops.registry import has_values, require, unbuilt
 
 _INPUT_LAYOUTS = ("BSH", "BSND", "BNSD", "TND", "NTD")
@@ -104,7 +104,8 @@ def npu_fused_infer_attention_score(
 
 
 def _output(scale_value: float, **options: Any) -> Tensor:
-    return npu_fused_infer_attention_score(scale=scale_value, **options)[0]
+    given = DEFAULTS[npu_fused_infer_attention_score] | options | {"scale": scale_value}
+    return npu_fused_infer_attention_score(**given)[0]
 
 
 @operator(

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from foothill._device import pitfalls
 from foothill._hooks.dynamo import traced_whole
-from foothill._ops.calls import size_of
+from foothill._ops.sizes import size_of
 from mindiesd._checks import check_choice, check_dims, check_type
 from mindiesd.layers.flash_attn import _routes
 from mindiesd.layers.flash_attn._routes import FUSED, LASER, PROMPT, ROUTES
