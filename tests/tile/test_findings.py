@@ -112,3 +112,21 @@ def test_kernels_race_only_where_their_stores_meet(rows, races, replayed, watch)
             graph.replay() if replayed else store(x, cache, start)
     torch.npu.synchronize()
     assert len(watch.findings().races) == races
+
+
+@pytest.mark.parametrize("reshapes", [0, 1, 4])
+def test_a_read_is_seen_through_another_dtype_and_any_reshapes(reshapes, watch):
+    @pypto.jit
+    def last_row(words: Tensor(), out: Tensor()):
+        pypto.set_vec_tile_shapes(8, 64)
+        halves = pypto.view(words, pypto.DT_INT32)
+        for _ in range(reshapes):
+            halves = pypto.reshape(pypto.reshape(halves, [2, 64]), [4, 32])
+        out[:] = halves[3:4, 16:32] + 1
+
+    words, out = torch.zeros(4, 16, dtype=torch.int64).npu(), torch.zeros(1, 16).int().npu()
+    with torch.npu.stream(torch.npu.Stream()):
+        last_row(words, out)
+    words[3, 15:].zero_()
+    torch.npu.synchronize()
+    assert [race["kind"] for race in watch.findings().races] == ["write-after-read"]

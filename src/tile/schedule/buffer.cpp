@@ -5,9 +5,15 @@ namespace {
 
 // Runs of axes with equal products correspond, and each maps by its first and last element alone.
 Box unreshaped(const Box& given, const Dims& to, const Dims& from) {
-  const Box box = given.within(Box::whole(to));
   Box result = Box::whole(from);
+  if (to.rank == 0) return result;  // how it was reshaped is forgotten
+  const Box box = given.within(Box::whole(to));
   if (box.empty()) return {result.low, result.low};
+  if (const int last = to.rank - 1; to.with(last, from.last()) == from) {  // as under another dtype
+    return {box.low.with(last, box.low[last] * from.last() / to.last()),
+            box.high.with(last, ceil_div(box.high[last] * from.last(), to.last()))};
+  }
+  if (to.elements() != from.elements()) return result;
   for (int in = 0, out = 0; in < from.rank;) {
     const int start = in;
     Index have = from[in++];
