@@ -115,24 +115,24 @@ def measure(case, *arguments, flags=()):
 
 
 def main():
-    def row(case, figure, target=""):
-        print(f"| {case} | {figure} | {target} |", flush=True)
+    def row(case, figure):
+        print(f"| {case} | {figure} |", flush=True)
 
-    print(describe_cpu(), "\n\n| case | measured | target |\n|---|---|---|")
-    for flags, mode, target in ((["--no-check"], "`--no-check`", "2.5x"), ([], "everything on", "4x")):
-        row(f"16-element add, {mode}", f"{measure('small_add', flags=flags):.2f}x", target)
-        row("the same over 32 streams", f"{measure('unordered_adds', 32, 32, flags=flags):.2f}x", target)
-        row("the same into 100,000 live rows", f"{measure('unordered_adds', 32, 100_000, flags=flags):.2f}x", target)
-    row("the same into 100,000 live columns", f"{measure('unordered_adds', 32, 100_000, True):.2f}x", "4x")
-    row("the same with a pinned copy in flight", f"{measure('small_add', True):.2f}x", "4x")
+    print(describe_cpu(), "\n\n| case | measured |\n|---|---|")
+    for flags, mode in ((["--no-check"], "`--no-check`"), ([], "everything on")):
+        row(f"16-element add, {mode}", f"{measure('small_add', flags=flags):.2f}x")
+        row("the same over 32 streams", f"{measure('unordered_adds', 32, 32, flags=flags):.2f}x")
+        row("the same into 100,000 live rows", f"{measure('unordered_adds', 32, 100_000, flags=flags):.2f}x")
+    row("the same into 100,000 live columns", f"{measure('unordered_adds', 32, 100_000, True):.2f}x")
+    row("the same with a pinned copy in flight", f"{measure('small_add', True):.2f}x")
     row("4M-element add, everything on", f"{measure('large_add'):.2f}x")
     fp32, fp16, bf16 = measure("generation")
-    row("distilgpt2 generation, everything on", f"{fp32:.2f}x", "1.15x")
-    row("the same in fp16, against its fp32", f"{fp16:.2f}x", "1.5x")
-    row("the same in bf16, against its fp32", f"{bf16:.2f}x", "1.5x")
+    row("distilgpt2 generation, everything on", f"{fp32:.2f}x")
+    row("the same in fp16, against its fp32", f"{fp16:.2f}x")
+    row("the same in bf16, against its fp32", f"{bf16:.2f}x")
     (short, little), (long, much) = measure("long_run", 10**6), measure("long_run", 10**7)
-    row("time of ten million launches, against one million", f"{long / short:.1f}x", "10x")
-    row("their peak host memory", f"{much:.0f} MiB against {little:.0f} MiB", "bounded")
+    row("time of ten million launches, against one million", f"{long / short:.1f}x")
+    row("their peak host memory", f"{much:.0f} MiB against {little:.0f} MiB")
 
 
 if __name__ == "__main__":

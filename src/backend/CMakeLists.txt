@@ -19,8 +19,9 @@ set_target_properties(_backend PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden
 target_include_directories(_backend PRIVATE ..)
 target_include_directories(_backend SYSTEM PRIVATE
   ${TORCH_ROOT}/include ${TORCH_ROOT}/include/torch/csrc/api/include ${PYTHON_INCLUDE})
-target_precompile_headers(_backend PRIVATE aten.h)
-set_source_files_properties(runtime/frames.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+# As one file it builds several times as quickly, and a launch's many small steps are inlined.
+set_target_properties(_backend PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(runtime/frames.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Calls into libtorch are most of a small launch.
 target_compile_options(_backend PRIVATE -fno-plt)
 # at::parallel_for is inline OpenMP; the runtime is the one that torch has loaded.

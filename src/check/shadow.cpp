@@ -10,7 +10,7 @@ constexpr std::size_t kFewPicks = 16;
 
 void Shadow::check_view(const Probe& probe, const Access* access, Conflicts& conflicts) {
   picks_.scan(probe, nullptr, conflicts);
-  views_.scan(probe, access != nullptr, conflicts);
+  views_.scan(probe, access, conflicts);
   if (access != nullptr) views_.add(probe.footprint, *access, probe.settled);
 }
 
@@ -29,8 +29,8 @@ void Shadow::check(const Probe& probe, const Picks& picks, const Access* access,
   const auto [low, high] = std::minmax_element(picks->begin(), picks->end());
   const Footprint span(probe.footprint.start() + *low, *high - *low + probe.footprint.extent());
   Conflicts possible;
-  views_.scan({span, probe.writes, probe.after, probe.settled}, false, possible);
-  if (!possible.latest().empty()) each_pick([&](const Probe& one) { views_.scan(one, false, conflicts); });
+  views_.scan({span, probe.writes, probe.after, probe.settled}, nullptr, possible);
+  if (!possible.latest().empty()) each_pick([&](const Probe& one) { views_.scan(one, nullptr, conflicts); });
   picks_.scan(probe, picks.get(), conflicts);
   if (access != nullptr) picks_.add(probe.footprint, *picks, *access, probe.settled);
 }

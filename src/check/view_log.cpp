@@ -32,7 +32,7 @@ void ViewLog::visit_near(Shelf& shelf, const Footprint& footprint, Drop drop) {
   }
 }
 
-void ViewLog::scan(const Probe& probe, bool superseding, Conflicts& conflicts) {
+void ViewLog::scan(const Probe& probe, const Access* superseding, Conflicts& conflicts) {
   for (Shelf& shelf : shelves_) {
     if (shelf.entries.empty() || !(shelf.writes || probe.writes)) continue;
     visit_near(shelf, probe.footprint, [&](const Entry& entry) {
@@ -40,9 +40,13 @@ void ViewLog::scan(const Probe& probe, bool superseding, Conflicts& conflicts) {
         if (overlap(entry.footprint, probe.footprint)) conflicts.add(entry.access);
         return false;
       }
+      // A stream mostly comes back to the same views, and add() then renews the entry where it is.
+      if (superseding != nullptr && shelf.writes == probe.writes && entry.access.tick.lane == superseding->tick.lane &&
+          entry.footprint == probe.footprint)
+        return false;
       // Whatever would race with an ordered access under a write also races with that write.
       return probe.settled.covers(entry.access.tick) ||
-             (superseding && probe.writes && covers(probe.footprint, entry.footprint));
+             (superseding != nullptr && probe.writes && covers(probe.footprint, entry.footprint));
     });
   }
 }

@@ -14,8 +14,8 @@ namespace foothill {
 // after it makes it redundant, so the log grows with distinct views and not with launches.
 class ViewLog {
  public:
-  // Finds conflicts. With `superseding`, the caller promises to add the probe afterwards.
-  void scan(const Probe& probe, bool superseding, Conflicts& conflicts);
+  // Finds conflicts. With `superseding`, the caller promises to add the probe afterwards, as that access.
+  void scan(const Probe& probe, const Access* superseding, Conflicts& conflicts);
   void add(const Footprint& footprint, const Access& access, const Clock& settled);
   // Drops the accesses within `range` that `over` covers.
   void forget(const Footprint& range, const Clock& over);

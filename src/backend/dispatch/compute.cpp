@@ -10,7 +10,7 @@ namespace {
 
 using torch::jit::Stack;
 
-void (*compute_or_skip)(const Plan&, Stack&, Run) = nullptr;
+void (*skipper)(const Plan&, Stack&, Run) = nullptr;
 
 void call(const Plan& plan, Stack& stack) {
   (plan.substitute ? *plan.substitute : plan.handle)
@@ -23,7 +23,7 @@ void call_suitably(const Plan& plan, Stack& stack) {
 
 }  // namespace
 
-void set_skipper(void (*skipper)(const Plan&, Stack&, Run)) { compute_or_skip = skipper; }
+void set_skipper(void (*given)(const Plan&, Stack&, Run)) { skipper = given; }
 
 void compute(const Plan& plan, Stack& stack) {
   if (plan.generator >= 0)
@@ -33,7 +33,7 @@ void compute(const Plan& plan, Stack& stack) {
   if (plan.shortcut != nullptr && plan.shortcut(stack)) return;
 
   if (!skips_values() || plan.composed) return call_suitably(plan, stack);
-  compute_or_skip(plan, stack, [&](Stack& own) { call_suitably(plan, own); });
+  skipper(plan, stack, [&](Stack& own) { call_suitably(plan, own); });
 }
 
 }  // namespace foothill

@@ -97,7 +97,8 @@ void add_operand(Launch& launch, const at::Tensor& tensor, int position, Use use
   operand.position = position;
   operand.use = use;
   operand.dtype = dtype_of(tensor.scalar_type());
-  operand.shape = Shape(span_of(tensor.sizes()));
+  // Both this and the footprint are made in place: copying them was a twentieth of a small launch.
+  new (&operand.shape) Shape(span_of(tensor.sizes()));
   operand.place = on_npu(tensor) ? Place::device : Place::host;
   if (!tensor.has_storage() || tensor.storage().data() == nullptr) {
     // As when FSDP has freed a parameter. The device would read garbage; here it would be a crash.
@@ -107,7 +108,7 @@ void add_operand(Launch& launch, const at::Tensor& tensor, int position, Use use
   }
 
   const c10::DataPtr& data = tensor.storage().data_ptr();
-  operand.footprint = footprint_of(tensor);
+  new (&operand.footprint) Footprint(footprint_of(tensor));
   if (on_npu(tensor)) {
     operand.allocation = allocation_of(data);
   } else if (const auto pinned = machine()->pinned.find(operand.footprint.start())) {

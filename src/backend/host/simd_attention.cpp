@@ -228,10 +228,10 @@ std::vector<Sequence> sequences_of(at::IntArrayRef numbers) {
 
 // `tensors` are the query, key, value, output, row_max and row_sum. For the backward pass the
 // output's gradient follows, then where those of the first three go, and optionally that of the scores.
-void attention(at::TensorList tensors, at::IntArrayRef sequences, double scale, const MaybeTensor& mask,
-               const MaybeTensor& bias, double bias_scale, const MaybeTensor& kept, double kept_scale,
-               const MaybeTensor& block_table, const MaybeTensor& query_rest, const MaybeTensor& key_rest,
-               const MaybeTensor& selection, at::IntArrayRef block) {
+void attend(at::TensorList tensors, at::IntArrayRef sequences, double scale, const MaybeTensor& mask,
+            const MaybeTensor& bias, double bias_scale, const MaybeTensor& kept, double kept_scale,
+            const MaybeTensor& block_table, const MaybeTensor& query_rest, const MaybeTensor& key_rest,
+            const MaybeTensor& selection, at::IntArrayRef block) {
   const AttentionCall call{
       tensors.at(0), tensors.at(1), tensors.at(2), tensors.at(3), tensors.at(4), tensors.at(5), sequences_of(sequences),
       scale,         mask,          true,          bias,          bias_scale,    kept,          kept_scale,
@@ -272,7 +272,7 @@ void simd_attention_backward(const AttentionCall& call, const Tensor& upstream, 
 }
 
 TORCH_LIBRARY_FRAGMENT(foothill, library) {
-  library.def("attention", torch::dispatch(c10::DispatchKey::CPU, TORCH_FN(attention)));
+  library.def("attention", torch::dispatch(c10::DispatchKey::CPU, TORCH_FN(attend)));
 }
 
 }  // namespace foothill

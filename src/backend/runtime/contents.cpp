@@ -1,5 +1,6 @@
 #include "backend/runtime/contents.h"
 
+#include <atomic>
 #include <cstring>
 
 #include "backend/runtime/device.h"
@@ -8,14 +9,15 @@
 namespace foothill {
 namespace {
 
+std::atomic<int> tracing_threads{0};  // spares every launch a look at its thread's storage
 thread_local Contents* traced = nullptr;
 thread_local std::vector<std::pair<c10::Storage, Footprint>> buffers;
 
-Content content_of(const Footprint& footprint) {
+Content content_at(const Footprint& footprint) {
   return traced != nullptr ? traced->content(footprint) : machine()->contents.content(footprint);
 }
 
-void set_content(const Footprint& footprint, Content content) {
+void mark(const Footprint& footprint, Content content) {
   traced != nullptr ? traced->set(footprint, content) : machine()->contents.set(footprint, content);
 }
 
@@ -31,14 +33,15 @@ bool has_memory(const at::Tensor& tensor) { return tensor.has_storage() && tenso
 
 bool skips_values() { return machine().settings().skips_values || is_tracing(); }
 
-Tracing::Tracing() : outer_(std::exchange(traced, &contents_)) {}
+Tracing::Tracing() : outer_(std::exchange(traced, &contents_)) { ++tracing_threads; }
 
 Tracing::~Tracing() {
   forget_buffers();
   traced = outer_;
+  --tracing_threads;
 }
 
-bool is_tracing() { return traced != nullptr; }
+bool is_tracing() { return tracing_threads.load(std::memory_order_relaxed) > 0 && traced != nullptr; }
 
 bool is_large(const at::Tensor& tensor) {
   std::int64_t elements = 1;
@@ -49,14 +52,14 @@ bool is_large(const at::Tensor& tensor) {
 
 Content content_of(const at::Tensor& tensor) {
   if (!has_memory(tensor)) return Content::known;
-  const Content content = content_of(footprint_of(tensor));
+  const Content content = content_at(footprint_of(tensor));
   return is_absent(content) || !is_large(tensor) ? content : Content::zeros;
 }
 
 void set_content(const at::Tensor& tensor, Content content) {
   if (!has_memory(tensor)) return;
   const Footprint footprint = footprint_of(tensor);
-  set_content(footprint, content);
+  mark(footprint, content);
   // Unlike an alias of device memory, a kernel's own buffer goes back to malloc unseen.
   if (content != Content::known && tensor.is_cpu() && tensor.storage().data_ptr().get_context() != nullptr)
     buffers.emplace_back(tensor.storage(), footprint);
@@ -71,20 +74,20 @@ at::Tensor readable(const at::Tensor& tensor) {
 
 void skip_writes(const Launch& launch) {
   for (const Operand& operand : launch.operands) {
-    if (operand.writes() && operand.place == Place::device) set_content(operand.footprint, Content::zeros);
+    if (operand.writes() && operand.place == Place::device) mark(operand.footprint, Content::zeros);
   }
 }
 
 void forget_buffers() {
   for (const auto& [storage, footprint] : std::exchange(buffers, {}))
-    set_content(Footprint(footprint.start(), footprint.extent()), Content::known);
+    mark(Footprint(footprint.start(), footprint.extent()), Content::known);
 }
 
 void move_contents(void* to, const void* from, std::int64_t bytes) {
-  Content content = content_of(Footprint(address_of(from), bytes));
+  Content content = content_at(Footprint(address_of(from), bytes));
   if (!is_absent(content) && bytes > most_elements(at::kLong) * 8) content = Content::zeros;
   if (!is_absent(content)) std::memcpy(to, from, bytes);
-  set_content(Footprint(address_of(to), bytes), content);
+  mark(Footprint(address_of(to), bytes), content);
 }
 
 void note_skipped_read(Site site) { ++machine()->skipped_reads[site]; }
