@@ -129,7 +129,7 @@ TEST(Neighbours, AgreeWithAFullScan) {
 TEST(Price, AnyLaunchMayCarryTrafficAndPaysForTheLinksBetweenItsMembers) {
   const Op mm{0, "aten::mm", "", {"self", "mat2"}, &row_of("aten::mm")};
   const Shape square{1024, 1024};
-  const auto seconds = [&](std::vector<int> members) {
+  const auto seconds = [&](const std::vector<int>& members) {
     const Traffic traffic{Collective::all_reduce, 1e8, static_cast<int>(members.size()), 1,
                           std::make_shared<std::vector<int>>(members)};
     return CostModel(chip())

@@ -104,7 +104,7 @@ def npu_fused_infer_attention_score(
 
 
 def _output(scale_value: float, **options: Any) -> Tensor:
-    given = DEFAULTS[npu_fused_infer_attention_score] | options | {"scale": scale_value}
+    given: dict[str, Any] = DEFAULTS[npu_fused_infer_attention_score] | options | {"scale": scale_value}
     return npu_fused_infer_attention_score(**given)[0]
 
 
