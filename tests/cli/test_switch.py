@@ -1,11 +1,13 @@
 """Living beside other software."""
 
 import os
+import shutil
 import sys
 
 import pytest
 
-from support import execute, python, run_source, write
+from foothill._install import build
+from support import ROOT, execute, python, run_source, write
 
 PROBES = """
     import importlib.metadata, importlib.util, shutil, sys
@@ -133,3 +135,13 @@ def test_tensor_cast_loads_no_device():
         print("foothill._device" in sys.modules)
     """
     assert python(source, FOOTHILL=None) == "False"
+
+
+def test_a_copied_build_serves_copied_sources_until_their_contents_change(tmp_path):
+    for top in ("src", "cmake"):
+        shutil.copytree(ROOT / top, tmp_path / top, copy_function=shutil.copyfile)
+    shutil.copytree(build.backend().parent, tmp_path / "cache" / build.folder().name)
+    source = f"from foothill._install import build, layout; layout.ROOT = {str(tmp_path)!r}; print(build.is_built())"
+    assert python(source, FOOTHILL_CACHE_DIR=tmp_path / "cache") == "True"
+    (tmp_path / "src/launch/time.h").write_text("")
+    assert python(source, FOOTHILL_CACHE_DIR=tmp_path / "cache") == "False"

@@ -70,11 +70,6 @@ def _module() -> Path:
     return folder() / f"_backend-{_fingerprint()}.so"
 
 
-def _work_folder() -> Path:
-    """CMake's, which unlike the module is bound to the paths that it was made with."""
-    return folder() / f"work-{_digest(folder(), layout.ROOT, torch_root())}"
-
-
 def _tool(name: str, attribute: str) -> str:
     """The copy that came with foothill, or else the system's."""
     try:
@@ -97,10 +92,13 @@ def check_tools() -> tuple[str, str]:
     return _tool("cmake", "CMAKE_BIN_DIR"), _tool("ninja", "BIN_DIR")
 
 
-def _compile(build: Path) -> Path:
+def _compile(module: Path) -> None:
+    """From scratch, since times of modification say nothing of sources that were copied or linked."""
     version = torch_version()
     cmake, ninja = check_tools()
-    print(f"foothill: building the npu device for torch {version}, once; this takes a few minutes", file=sys.stderr)
+    build = module.with_name("work")
+    shutil.rmtree(build, ignore_errors=True)
+    print(f"foothill: building the npu device for torch {version}, once; this takes a minute or two", file=sys.stderr)
     definitions = {
         "CMAKE_MAKE_PROGRAM": ninja,
         "TORCH_ROOT": torch_root(),
@@ -114,14 +112,14 @@ def _compile(build: Path) -> Path:
         [cmake, "-G", "Ninja", "-S", source, "-B", str(build), *(f"-D{k}={v}" for k, v in definitions.items())],
         [cmake, "--build", str(build), "--parallel", str(jobs)],
     ]
-    build.mkdir(parents=True, exist_ok=True)
+    build.mkdir(exist_ok=True)
     log = build / "build.log"
     with log.open("w") as output:
         for command in commands:
             if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output).returncode != 0:
-                (build / "CMakeCache.txt").unlink(missing_ok=True)  # or a new compiler would not be noticed
                 raise BuildError(f"the npu device does not build against torch {version}; see {log}")
-    return build / "_backend.so"
+    (build / "_backend.so").replace(module)
+    shutil.rmtree(build, ignore_errors=True)
 
 
 def is_built() -> bool:
@@ -160,12 +158,11 @@ def backend(retry: bool = False) -> Path:
                 raise BuildError(failure)
             if not is_built():
                 try:
-                    shutil.copy(_compile(_work_folder()), build / "new")
+                    _compile(module)
                 except BuildError as error:
                     failed.write_text(str(error))
                     raise
                 failed.unlink(missing_ok=True)
-                (build / "new").replace(module)
     except OSError as error:
         raise BuildError(f"cannot build the npu device in {build}: {error.strerror}; set FOOTHILL_CACHE_DIR") from None
     return module
