@@ -48,7 +48,7 @@ def _device(load: bool) -> _Finding:
         build.check_tools()
         if failure := build.last_failure():
             return "problem", failure
-        return "ok", "not yet built for this torch; its first use takes a few minutes"
+        return "ok", "not yet built for this torch; its first use takes a minute or two"
     if load and (failure := _failure_of(_USE_THE_DEVICE, **{decision.VARIABLE: decision.FORCE})):
         return "problem", f"built in {build.folder()}, but it does not work: {failure}"
     return "ok", f"{'works; ' * load}built in {build.folder()}"
