@@ -12,7 +12,7 @@ OPEN_TO = {
     "torch_npu": "_compile.backends _core _device _device.notices _hooks.additions _hooks.cuda _install.metadata _io. "
     "_ops.formats _ops.mindiesd _ops.npu _ops.npu.formats",
     "torchair": "_compile.plain",
-    "pypto": "_install.owners _tile.",
+    "pypto": "_hooks.dynamo _install.owners _tile.",
     "mindiesd": "_compile.replay _compile.timing _device.pitfalls _diffusion. _hooks.dynamo _install.environment _io. "
     "_ops.attention _ops.blocks _ops.mindiesd _ops.mindiesd. _ops.npu.quantization _ops.npu.rotary _ops.sizes compile",
     "tensor_cast": "_calibration. _chips _core _io. _llm.config _llm.deployment _ops.calls",

@@ -80,7 +80,8 @@ def test_advice_names_the_line_to_change(records, kind, source):
     ],
 )
 def test_no_advice_that_cannot_be_followed(records, case, kind):
-    assert records[case].data["progress"]["launches"] > 2 and not records[case].data["races"]
+    assert records[case].data.progress.launches > 2
+    assert "race" not in [finding.effect for finding in records[case].data.findings]
     assert advised(records[case], kind) == []
 
 

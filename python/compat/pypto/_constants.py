@@ -7,12 +7,12 @@ So the trace takes each argument apart, which also makes it compile again when a
 import dataclasses
 import enum
 import types
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from foothill._hooks.dynamo import computed_once
+
 Parts = tuple[Any, Any]  # a type and its contents, or None and a plain value
 
 # These are tuples because torch 2.9 cannot trace a union of types.
@@ -20,12 +20,6 @@ _WHOLE = (enum.Enum, type, types.FunctionType, types.ModuleType, torch.Tensor)
 _NUMBERS = (int, float)
 _SEQUENCES = (list, tuple)
 _LISTS_ATTRIBUTES = torch.__version__ >= "2.13"  # even of an object that was made during the trace
-
-
-def computed_once(function: Function) -> Function:
-    """What torch.compiler.assume_constant_result does, without importing the compiler."""
-    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
-    return function
 
 
 @computed_once

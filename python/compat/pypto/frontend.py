@@ -11,12 +11,13 @@ from typing import Any
 
 import torch
 
+from foothill._hooks.dynamo import computed_once
 from foothill._install.owners import is_plumbing
 from foothill._tile import builder, launcher, walker
 from foothill._tile.errors import mistake
 from foothill._tile.scalars import Scalar
 from pypto import _options
-from pypto._constants import Parts, computed_once, put_together, take_apart
+from pypto._constants import Parts, put_together, take_apart
 from pypto._launch import SAME_CLUSTER, Executable
 from pypto._signature import Type, tensor_parameters, type_of
 from pypto._tensor import Tensor

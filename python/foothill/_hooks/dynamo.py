@@ -18,6 +18,12 @@ def traced_whole(function: Function) -> Function:
     return function
 
 
+def computed_once(function: Function) -> Function:
+    """What torch.compiler.assume_constant_result does, without importing the compiler."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
 def _touches_device(graph: torch.fx.GraphModule, example_inputs: Sequence[object]) -> bool:
     values = _pytree.tree_leaves([example_inputs, [node.meta.get("example_value") for node in graph.graph.nodes]])
     return any(isinstance(value, torch.Tensor) and value.device.type == "npu" for value in values)

@@ -46,12 +46,15 @@ def test_the_graphs_are_logged(monkeypatch, tmp_path):
     assert "npu_fast_gelu" in compiled and "npu_fast_gelu" not in traced
 
 
-def test_the_vendors_functions_compile_whole_for_every_length():
+def test_the_vendors_functions_compile_whole_for_every_length(monkeypatch):
+    monkeypatch.setattr("mindiesd.utils.get_platform.PLATFORM", None)  # as before the first call
+    torch.manual_seed(0)
     norm, head_norm = nn.LayerNorm(32).half().npu(), mindiesd.RMSNorm(16).half().npu()
 
     def block(x, table):
         q = head_norm(mindiesd.layernorm_scale_shift(norm, x, x[:, 0], x[:, 1]).unflatten(2, (2, 16)))
         q = mindiesd.rotary_position_embedding(q, table, table, "rotated_interleaved")
+        q = mindiesd.rotary_position_embedding(q, table.float(), table.float(), "rotated_half", fused=False)
         q = mindiesd.attention_forward(q, q, q)
         return mindiesd.sparse_attention(q, q, q, head_num=2, input_layout="BSND", sparse_type="ada_bsa", sparsity=0.5)
 

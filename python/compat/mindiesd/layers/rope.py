@@ -1,11 +1,13 @@
 import torch
 from torch import Tensor
 
+from foothill._hooks.dynamo import traced_whole
 from foothill._ops.npu.rotary import rotated
 from mindiesd._checks import check_choice, check_dims, check_type
 from mindiesd.utils import ParametersInvalid
 
 _MODES = {"rotated_half": "half", "rotated_interleaved": "interleave"}
+_rotated = traced_whole(rotated)
 
 
 def rotary_position_embedding(
@@ -37,5 +39,5 @@ def rotary_position_embedding(
     if fused:
         output: Tensor = torch.ops.npu.npu_rotary_mul(source, *tables, mode)
     else:
-        output = source * tables[0] + rotated(source, mode, None) * tables[1]
+        output = source * tables[0] + _rotated(source, mode, None) * tables[1]
     return output.to(x.dtype)

@@ -3,6 +3,7 @@
 import enum
 
 import torch_npu
+from foothill._hooks.dynamo import computed_once
 from foothill._ops.mindiesd.platforms import platform_of
 
 
@@ -25,6 +26,7 @@ def _detect() -> NPUDevice:
     return NPUDevice[platform_of(version)]
 
 
+@computed_once
 def get_npu_device() -> NPUDevice:
     global PLATFORM
     if PLATFORM is None:
