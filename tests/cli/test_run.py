@@ -1,3 +1,4 @@
+import importlib.util
 import json
 import os
 import signal
@@ -214,3 +215,18 @@ def test_demo_without_a_network(tmp_path):
     assert (racy.status, fixed.status) == (3, 0)
     assert "random weights" in fixed.stdout
     assert len(racy.stderr.splitlines()) <= 24
+
+
+def test_torch_outside_site_packages_is_no_part_of_the_program(tmp_path):
+    (tmp_path / "built").mkdir()
+    (tmp_path / "built/torch").symlink_to(importlib.util.find_spec("torch").submodule_search_locations[0])
+    source = """
+        import torch, torch_npu
+        x = torch.ones(4, 4, device="npu")
+        with torch.npu.stream(torch.npu.Stream()):
+            torch.nn.functional.relu(x)
+        print(torch.__file__)
+    """
+    run = run_source(tmp_path, source, PYTHONPATH=tmp_path / "built")
+    assert run.stdout.startswith(str(tmp_path / "built"))
+    assert "program.py:4" in run.stderr and "functional.py" not in run.stderr

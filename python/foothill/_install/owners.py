@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import importlib.util
 import os
 import re
 import sys
@@ -10,6 +11,7 @@ import sysconfig
 from foothill._install import layout
 
 _TYPED_IN = ("<string>", "<stdin>", "<console>", "<ipython-input", "<python-input", "<doctest")
+_FRAMEWORKS = ("torch", "numpy")
 
 
 class Owner(enum.IntEnum):
@@ -19,13 +21,21 @@ class Owner(enum.IntEnum):
 
 
 @functools.cache
+def _plumbing_folders() -> tuple[str, ...]:
+    """A source build, or a package on PYTHONPATH, lies outside site-packages."""
+    specs = filter(None, map(importlib.util.find_spec, _FRAMEWORKS))
+    found = [folder for spec in specs for folder in spec.submodule_search_locations or ()]
+    return tuple(folder + os.sep for folder in (layout.PACKAGE, layout.COMPAT, *found))
+
+
+@functools.cache
 def owner(file: str) -> Owner:
     if file.startswith("<"):
         return Owner.USER if file.startswith(_TYPED_IN) else Owner.PLUMBING
-    if file.startswith((layout.PACKAGE + os.sep, layout.COMPAT + os.sep)):
+    if file.startswith(_plumbing_folders()):
         return Owner.PLUMBING
     if installed := re.search(r"/(?:site|dist)-packages/([^/]+)", file):
-        return Owner.PLUMBING if installed[1] in ("torch", "numpy") else Owner.LIBRARY
+        return Owner.PLUMBING if installed[1] in _FRAMEWORKS else Owner.LIBRARY
     tools = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "scripts"))
     return Owner.PLUMBING if file.startswith(tools) else Owner.USER
 
