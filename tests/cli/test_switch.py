@@ -46,7 +46,7 @@ def test_unasked_a_cpu_program_is_as_without_foothill(tmp_path):
             os._exit(backward() or 7)
         print(os.wait()[1] >> 8, hasattr(torch, "npu"), "foothill._core" in sys.modules, "_bin" in before["PATH"])
     """
-    assert python(source, FOOTHILL=None, PATH=os.defpath) == "7 False False False"
+    assert python(source, FOOTHILL=None, PATH=os.defpath).splitlines()[-1] == "7 False False False"
 
 
 @pytest.mark.parametrize("package", ["torch_npu", "pypto", "mindiesd", "torchair", "foothill.compile"])

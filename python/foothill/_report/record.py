@@ -85,8 +85,8 @@ class Record:
 
     def is_pytorchs_own(self, site: int) -> bool:
         """Whether the call is one that DDP, FSDP or GradScaler makes for itself, which no user can change."""
-        files = (frame.file for frame in self.stack(site) if not frame.file.startswith(layout.COMPAT))
-        return re.search(r"-packages/torch/(distributed|amp|nn/parallel)/", next(files, "")) is not None
+        file = next((frame.file for frame in self.stack(site) if not frame.file.startswith(layout.COMPAT)), "")
+        return owner(file) is Owner.PLUMBING and re.search(r"/torch/(distributed|amp|nn/parallel)/", file) is not None
 
     def is_collective(self, stream: Stream) -> bool:
         return self._labels.get(stream, "").startswith("hccl")
