@@ -46,7 +46,8 @@ def test_unasked_a_cpu_program_is_as_without_foothill(tmp_path):
             os._exit(backward() or 7)
         print(os.wait()[1] >> 8, hasattr(torch, "npu"), "foothill._core" in sys.modules, "_bin" in before["PATH"])
     """
-    assert python(source, FOOTHILL=None, PATH=os.defpath).splitlines()[-1] == "7 False False False"
+    lines = python(source, FOOTHILL=None, PATH=os.defpath).splitlines()
+    assert [line for line in lines if not line.startswith("[Gloo] Rank")] == ["7 False False False"]  # torch 2.9's own
 
 
 @pytest.mark.parametrize("package", ["torch_npu", "pypto", "mindiesd", "torchair", "foothill.compile"])
