@@ -13,7 +13,6 @@ void bind_ops(py::module_& module) {
   py::class_<OpRow>(module, "Row")
       .def_property_readonly("name", &OpRow::name)
       .def_readonly("names", &OpRow::names)
-      .def_property_readonly("family", [](const OpRow& self) { return self.formula->family; })
       .def_readonly("kernels", &OpRow::kernels)
       .def_readonly("kernel_inputs", &OpRow::kernel_inputs)
       .def_readonly("hidden_writes", &OpRow::hidden_writes)
@@ -36,11 +35,9 @@ void bind_ops(py::module_& module) {
       },
       py::arg("op"), py::return_value_policy::reference);
 
-  py::class_<Rule>(module, "Rule")
-      .def_readonly("id", &Rule::id)
-      .def_property_readonly("effect", [](const Rule& self) { return name(self.effect); })
-      .def_readonly("reason", &Rule::reason)
-      .def_readonly("remedy", &Rule::remedy);
+  py::class_<Rule>(module, "Rule").def_readonly("id", &Rule::id).def_property_readonly("effect", [](const Rule& self) {
+    return name(self.effect);
+  });
   module.def("rules", [] { return std::vector(rules().begin(), rules().end()); });
 }
 

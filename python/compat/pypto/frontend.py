@@ -3,7 +3,6 @@
 import functools
 import inspect
 import os
-import sys
 import types
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +11,7 @@ from typing import Any
 import torch
 
 from foothill._hooks.dynamo import computed_once
-from foothill._install.owners import is_plumbing
+from foothill._install.owners import innermost_frame
 from foothill._tile import builder, launcher, walker
 from foothill._tile.errors import mistake
 from foothill._tile.scalars import Scalar
@@ -44,13 +43,6 @@ def _text(value: object) -> str:
     return f"{value!r}{id(value)}" if isinstance(value, Tensor) else repr(value)
 
 
-def _callers_names() -> Mapping[str, Any]:
-    frame = sys._getframe(1)
-    while frame.f_back and is_plumbing(frame.f_code.co_filename):
-        frame = frame.f_back
-    return frame.f_locals
-
-
 class JitKernel:
     """Compiles at the first call, and again for other constants, types or static sizes."""
 
@@ -66,7 +58,7 @@ class JitKernel:
         if isinstance(self._runtime_options, Mapping) and self._runtime_options.get("run_mode") is not None:
             _options.check("runtime", "run_mode", self._runtime_options["run_mode"])
         self._place = plain.__code__.co_filename, plain.__code__.co_firstlineno
-        self._tensors = tensor_parameters(function, _callers_names(), self._place)
+        self._tensors = tensor_parameters(function, innermost_frame().f_locals, self._place)
         self._count = len(self._tensors)
         self._launched: dict[object, Executable] = {}  # a short cut, by whole shapes
         self._latest: Executable | None = None

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import sysconfig
+from types import FrameType
 
 from foothill._install import layout
 
@@ -44,9 +45,14 @@ def is_plumbing(file: str) -> bool:
     return owner(file) is Owner.PLUMBING
 
 
-def here() -> tuple[str, int]:
-    """The innermost line of the program, or of a library that it uses."""
+def innermost_frame() -> FrameType:
+    """Of the program, or of a library that it uses."""
     frame = sys._getframe(1)
     while frame.f_back is not None and is_plumbing(frame.f_code.co_filename):
         frame = frame.f_back
+    return frame
+
+
+def here() -> tuple[str, int]:
+    frame = innermost_frame()
     return frame.f_code.co_filename, frame.f_lineno

@@ -32,8 +32,7 @@ def _read(process: int, record: Record) -> Iterator[_Marked]:
     for raw in record.data.findings:
         if raw.effect == "race":
             found = races.race(record, raw)
-            found.process = process
-            marks = races.marks(raw, found)
+            marks = races.marks(raw, found, process)
         elif raw.kind == races.MISSING_RECORD_STREAM:
             marks = [races.origin(record, raw.access("use"))]
             # FSDP orders the reuse of its own buffers by events that come after the free.

@@ -77,10 +77,10 @@ def race(record: Record, raw: saved.Finding) -> Finding:
     return found
 
 
-def marks(raw: saved.Finding, race: Finding) -> list[object]:
+def marks(raw: saved.Finding, race: Finding, process: int) -> list[object]:
     """Races are one defect if they have both lines in common, or one line and the wait that cures them."""
     lines = [place.key for place in race.culprits]
-    return [frozenset(lines), *((race.process, raw.episode, *side) for side in enumerate(lines))]
+    return [frozenset(lines), *((process, raw.episode, *side) for side in enumerate(lines))]
 
 
 def join_fixes(known: Finding, race: Finding) -> None:

@@ -116,14 +116,14 @@ def slowest(records: Sequence[Record]) -> Record | None:
 
 def timing(records: Sequence[Record]) -> Json:
     """Counts are sums. Times add up over processes that ran one after another, and are otherwise the slowest's."""
-    last = slowest(records)
+    last, peak = slowest(records), _peak(records)
     progress = [record.data.progress for record in records]
     chain = longest_chain([record.life for record in records], [each.elapsed for each in progress])
     return {
         **_stretch(_sum(Progress, [progress[at] for at in chain])),
-        "launches": sum(record.data.progress.launches for record in records),
-        "peak_memory_bytes": _peak(records).allocated_bytes,
-        "peak_reserved_bytes": _peak(records).reserved_bytes,
+        "launches": sum(each.launches for each in progress),
+        "peak_memory_bytes": peak.allocated_bytes,
+        "peak_reserved_bytes": peak.reserved_bytes,
         "steps": _steps(last) if last else {"count": 0, "steady": None, "each": []},
         "ranges": _ranges(last) if last else [],
         "basis": _basis(_sum(Total, [op.total for record in records for op in record.data.ops])),

@@ -8,13 +8,8 @@ namespace {
 constexpr Index kWorthThreads = 1 << 21;
 
 Matrices matrices(const Array& array, const Dims& index) {
-  const DType dtype = array.item == DType::float16    ? DType::float16
-                      : array.item == DType::bfloat16 ? DType::bfloat16
-                      : array.item == DType::int8     ? DType::int8
-                      : array.item == DType::int32    ? DType::int32
-                                                      : DType::float32;
   const int rank = array.sizes.rank;
-  return {array.at(index), dtype, rank > 2 ? array.strides[rank - 3] : 0, array.strides[rank - 2],
+  return {array.at(index), array.item, rank > 2 ? array.strides[rank - 3] : 0, array.strides[rank - 2],
           array.strides[rank - 1]};
 }
 

@@ -206,17 +206,9 @@ inline void fold(Simd op, const Rowwise& p) {
                     : fold_rows<minimum>)(p);
 }
 
-constexpr DType dtype_of(DType item) {
-  return item == DType::float16 ? DType::float16 : item == DType::bfloat16 ? DType::bfloat16 : DType::float32;
-}
+inline void widen_row(const char* from, DType item, Index count, float* to) { load_row(from, item, count, to); }
 
-inline void widen_row(const char* from, DType item, Index count, float* to) {
-  load_row(from, dtype_of(item), count, to);
-}
-
-inline void narrow_row(const float* from, Index count, char* to, DType item) {
-  store_row(from, count, to, dtype_of(item));
-}
+inline void narrow_row(const float* from, Index count, char* to, DType item) { store_row(from, count, to, item); }
 
 // To a whole number of the type's last place.
 template <Rounding kRounding, DType kItem>
