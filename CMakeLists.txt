@@ -17,6 +17,17 @@ if(FOOTHILL_SANITIZE)
 endif()
 find_package(Threads REQUIRED)
 
+if(SKBUILD)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  # Ninja would start a compiler for each core of the host, whatever a container allows.
+  if(NOT DEFINED ENV{CMAKE_BUILD_PARALLEL_LEVEL})
+    execute_process(COMMAND ${Python_EXECUTABLE} -I ${PROJECT_SOURCE_DIR}/python/foothill/_install/limits.py
+      OUTPUT_VARIABLE compilers OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+    set_property(GLOBAL PROPERTY JOB_POOLS compilers=${compilers})
+    set(CMAKE_JOB_POOL_COMPILE compilers)
+  endif()
+endif()
+
 # Gives a target an include path with one folder of src/ on it. A layer so sees its own headers and
 # those of the layers that it names; including any other fails to compile.
 function(expose_folder target folder)
@@ -62,7 +73,6 @@ if(NOT SKBUILD) # plain CMake builds no Python extension
   return()
 endif()
 
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 
 function(add_extension name folder)

@@ -13,7 +13,7 @@ CORE_SOURCES := CMakeLists.txt $(wildcard cmake/*) $(filter-out src/backend/%,$(
 CPP_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h')
 EDITABLE := $(INSTALL) --no-build-isolation --config-settings=build-dir=build/core --editable
 
-.PHONY: demo test test-stacks build core-test python-test sanitize lint format bench
+.PHONY: demo test test-stacks test-arm build core-test python-test sanitize lint format bench
 
 demo: build
 	@echo; echo '$$ foothill run examples/generate.py'
@@ -24,7 +24,7 @@ demo: build
 test: core-test python-test
 
 build: .venv/core
-	@$(BIN)/python -m foothill._install.build > /dev/null
+	@$(BIN)/foothill setup > /dev/null
 
 .venv/tools: pyproject.toml
 	@PYTHON=$(PYTHON) tools/need c++ python-headers venv
@@ -48,11 +48,23 @@ endef
 core-test: .venv/core
 	$(call core-tests,core)
 
+# With g++ 11, as on most Ascend servers. Faults are tried again with SVE and pages of 64 KiB.
+# Without -singlestep, qemu 7.2 blames a fault of `dc zva` on an earlier instruction.
+test-arm: .venv/core
+	@tools/need qemu-user g++-11-aarch64-linux-gnu
+	$(call core-tests,arm,$(FOR_ARM) '-DFOOTHILL_TESTED_LAYERS=$(ARM_LAYERS)',GTEST_FILTER='-RawAccess.*' $(QEMU) -cpu cortex-a72)
+	GTEST_FILTER='RawAccess.*' $(QEMU) -cpu cortex-a72 -singlestep build/arm/tests/core/core_tests --gtest_brief=1
+	GTEST_FILTER='RawAccess.*' $(QEMU) -cpu max,sve256=on,pauth=off -p 65536 build/arm/tests/core/core_tests --gtest_brief=1
+ARM_LAYERS ?= kernels;machine;check
+FOR_ARM := -Wno-deprecated -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+	-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc-11 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++-11
+QEMU := qemu-aarch64 -L /usr/aarch64-linux-gnu
+
 # ThreadSanitizer cannot lay out its shadow memory under the wider address randomisation of new kernels.
 sanitize: .venv/core
 	$(call core-tests,address,-DFOOTHILL_SANITIZE=address$(comma)undefined)
 	$(call core-tests,thread,-DFOOTHILL_SANITIZE=thread '-DFOOTHILL_TESTED_LAYERS=check;machine',setarch -R)
-	FOOTHILL_SANITIZE=address $(SANITIZED) $(BIN)/python -m foothill._install.build > /dev/null
+	FOOTHILL_SANITIZE=address $(SANITIZED) $(BIN)/foothill setup > /dev/null
 	$(SANITIZED) $(UNDER_ASAN) $(BIN)/pytest -q --numprocesses 2 --capture=sys $(BACKEND_TESTS)
 comma := ,
 SANITIZED := FOOTHILL_CACHE_DIR=$(CURDIR)/build/address/backend

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from foothill._chips.listing import devices
     from foothill._diff.changes import diff
     from foothill._install.doctor import doctor
+    from foothill._install.setup import setup
     from foothill._io.errors import BuildError, InputError
     from foothill._llm.estimate import estimate
     from foothill._measured.commands import calibrate, compare
@@ -28,9 +29,16 @@ __all__ = [
     "doctor",
     "estimate",
     "run",
+    "setup",
     "simulate",
     "tune",
 ]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext foothill` calls."""
+    __import__("foothill._run.notebook", fromlist=["attach"]).attach(shell)
+
 
 if not TYPE_CHECKING:
 

@@ -17,9 +17,19 @@ _HOMES = {
     "doctor": "_install.doctor",
     "estimate": "_llm.estimate",
     "run": "_run.job",
+    "setup": "_install.setup",
     "simulate": "_serving.simulation",
     "tune": "_tuning.tuning",
 }
+
+
+_WITH_PAGES = ("compare", "diff", "estimate", "simulate", "tune")
+
+
+def _with_page(command: str, document: dict[str, Any]) -> object:
+    from foothill._io.documents import Report
+
+    return Report(document, lambda: importlib.import_module("foothill._pages").page(command, document))
 
 
 def _as_text(value: object) -> object:
@@ -28,16 +38,17 @@ def _as_text(value: object) -> object:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _taking_paths(function: Callable[..., Any]) -> Callable[..., Any]:
+def _public(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """Below here a path is text, as on the command line."""
 
     @functools.wraps(function)
     def call(*arguments: object, **keywords: object) -> Any:
-        return function(*map(_as_text, arguments), **{name: _as_text(value) for name, value in keywords.items()})
+        result = function(*map(_as_text, arguments), **{key: _as_text(value) for key, value in keywords.items()})
+        return _with_page(name, result) if name in _WITH_PAGES else result
 
     return call
 
 
 def load(name: str) -> object:
     found = getattr(importlib.import_module(f"foothill.{_HOMES[name]}"), name)
-    return found if isinstance(found, type) else _taking_paths(found)
+    return found if isinstance(found, type) else _public(name, found)

@@ -1,5 +1,7 @@
 """`pytest --foothill`. pytest loads this module in every session, so it only adds the options."""
 
+from __future__ import annotations  # pytest 6 lacks these names
+
 import pytest
 
 

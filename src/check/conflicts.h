@@ -21,6 +21,8 @@ class Conflicts {
 
   const std::vector<Access>& latest() const { return latest_; }
 
+  std::size_t looks = 0;  // at earlier accesses: the measure of the search's time
+
  private:
   std::vector<Access> latest_;
 };

@@ -62,6 +62,7 @@ std::vector<Race> Detector::check(const Launch& launch, std::uint64_t sequence, 
     Conflicts conflicts;
     shadow->check({operand.footprint, access.writes, after, settled}, operand.picks, on_stream ? &access : nullptr,
                   conflicts);
+    looks_ += conflicts.looks;
     for (const Access& first : conflicts.latest()) {
       // `x.mul_(x)` against one earlier launch is one race, not two.
       const bool known = std::any_of(found.begin(), found.end(),

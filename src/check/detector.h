@@ -34,6 +34,8 @@ class Detector {
 
   // Accesses remembered: the measure of the detector's memory.
   std::size_t size() const;
+  // How often one of them has been looked at: the measure of its time.
+  std::size_t looks() const { return looks_; }
 
  private:
   struct Region {
@@ -57,6 +59,7 @@ class Detector {
 
   std::map<std::pair<std::int64_t, std::int64_t>, Episode> episodes_;  // by the two streams' handles
   std::uint64_t episode_count_ = 0;
+  std::size_t looks_ = 0;
 };
 
 }  // namespace foothill

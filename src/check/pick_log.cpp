@@ -6,6 +6,11 @@
 namespace foothill {
 namespace {
 
+// Streams that overlap by no more launches than this are never spread out.
+constexpr std::ptrdiff_t kShallow = 4;
+// To spread a pick out costs about as much as this many looks at it.
+constexpr std::size_t kLooksPerPick = 16;
+
 // Whether `footprint`, shifted by one of the sorted picks, shares a byte with `other`.
 bool picked_overlap(const Footprint& footprint, const std::vector<std::int64_t>& picks, const Footprint& other) {
   auto pick = std::upper_bound(picks.begin(), picks.end(), other.start() - footprint.end());
@@ -18,10 +23,15 @@ bool picked_overlap(const Footprint& footprint, const std::vector<std::int64_t>&
 }  // namespace
 
 void PickLog::scan(const Probe& probe, const std::vector<std::int64_t>* picks, Conflicts& conflicts) {
+  if (lanes_.empty()) return;
+  picks != nullptr ? spread_.scan(probe, *picks, conflicts) : spread_.scan(probe, nullptr, conflicts);
+  const std::size_t looks = picks != nullptr ? picks->size() : 1;
   for (Lane& lane : lanes_) {
+    if (!probe.writes && !lane.writes) continue;
     for (auto entry = lane.entries.rbegin(); entry != lane.entries.rend(); ++entry) {
       if (probe.after.covers(entry->access.tick)) break;
-      if (!probe.writes && !entry->access.writes) continue;
+      conflicts.looks += looks;
+      if (entry - lane.entries.rbegin() >= kShallow) lane.looks += looks;
       if (!entry->sorted) std::sort(entry->picks.begin(), entry->picks.end());
       entry->sorted = true;
       const auto hit = [&](std::int64_t shift) {
@@ -32,16 +42,23 @@ void PickLog::scan(const Probe& probe, const std::vector<std::int64_t>* picks, C
         break;
       }
     }
+    if (lane.looks > kLooksPerPick * lane.picks) spread(lane, probe.settled);
   }
+}
+
+void PickLog::spread(Lane& lane, const Clock& settled) {
+  for (const Entry& entry : lane.entries) {
+    if (settled.covers(entry.access.tick)) continue;
+    for (const std::int64_t pick : entry.picks) spread_.add(entry.footprint.shifted(pick), entry.access, settled);
+  }
+  lane = {.index = lane.index, .writes = lane.writes};
 }
 
 void PickLog::add(const Footprint& footprint, const std::vector<std::int64_t>& picks, const Access& access,
                   const Clock& settled) {
-  auto lane = std::find_if(lanes_.begin(), lanes_.end(), [&](const Lane& l) { return l.index == access.tick.lane; });
-  if (lane == lanes_.end()) {
-    lane = lanes_.emplace(lane);
-    lane->index = access.tick.lane;
-  }
+  auto lane = std::find_if(lanes_.begin(), lanes_.end(),
+                           [&](const Lane& l) { return l.index == access.tick.lane && l.writes == access.writes; });
+  if (lane == lanes_.end()) lane = lanes_.insert(lane, {.index = access.tick.lane, .writes = access.writes});
   while (!lane->entries.empty() && settled.covers(lane->entries.front().access.tick)) {
     lane->picks -= lane->entries.front().picks.size();
     lane->entries.pop_front();
@@ -55,7 +72,6 @@ void PickLog::add(const Footprint& footprint, const std::vector<std::int64_t>& p
 void PickLog::compact(Lane& lane) {
   struct Seen {
     Footprint pattern;
-    bool writes;
     std::unordered_set<Address> starts;
   };
   std::vector<Seen> all;
@@ -63,9 +79,8 @@ void PickLog::compact(Lane& lane) {
   for (auto entry = lane.entries.rbegin(); entry != lane.entries.rend(); ++entry) {
     const Address start = entry->footprint.start();
     const Footprint pattern = entry->footprint.shifted(-start);
-    auto seen = std::find_if(all.begin(), all.end(),
-                             [&](const Seen& s) { return s.writes == entry->access.writes && s.pattern == pattern; });
-    if (seen == all.end()) seen = all.insert(seen, {pattern, entry->access.writes, {}});
+    auto seen = std::find_if(all.begin(), all.end(), [&](const Seen& s) { return s.pattern == pattern; });
+    if (seen == all.end()) seen = all.insert(seen, {pattern, {}});
     std::erase_if(entry->picks, [&](std::int64_t pick) { return !seen->starts.insert(start + pick).second; });
     entry->picks.shrink_to_fit();
     lane.picks += entry->picks.size();
@@ -75,6 +90,7 @@ void PickLog::compact(Lane& lane) {
 }
 
 void PickLog::forget(const Footprint& range, const Clock& over) {
+  spread_.forget(range, over);
   for (Lane& lane : lanes_) {
     std::erase_if(lane.entries, [&](const Entry& entry) {
       if (!over.covers(entry.access.tick)) return false;
@@ -87,7 +103,7 @@ void PickLog::forget(const Footprint& range, const Clock& over) {
 }
 
 std::size_t PickLog::size() const {
-  std::size_t total = 0;
+  std::size_t total = spread_.size();
   for (const Lane& lane : lanes_) total += lane.picks;
   return total;
 }

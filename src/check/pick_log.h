@@ -4,7 +4,7 @@
 #include <deque>
 #include <vector>
 
-#include "check/conflicts.h"
+#include "check/view_log.h"
 
 namespace foothill {
 
@@ -12,6 +12,7 @@ namespace foothill {
 //
 // They are kept whole, in order of issue for each stream, and compared only with accesses that they
 // are not ordered with. A program on one stream so pays for little more than a copy of its indices.
+// Where many of them are compared again and again, they are spread out, as one view for each pick.
 class PickLog {
  public:
   // `picks` is null for a plain view.
@@ -32,16 +33,21 @@ class PickLog {
 
   static constexpr std::size_t kFirstCompaction = std::size_t{1} << 20;
 
+  // The reads of a stream, or its writes.
   struct Lane {
     std::uint32_t index = 0;
+    bool writes = false;
     std::deque<Entry> entries;
     std::size_t picks = 0;
+    std::size_t looks = 0;  // deep into it
     std::size_t compact_at = kFirstCompaction;
   };
 
   static void compact(Lane& lane);
+  void spread(Lane& lane, const Clock& settled);
 
   std::vector<Lane> lanes_;
+  ViewLog spread_;
 };
 
 }  // namespace foothill

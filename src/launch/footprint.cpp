@@ -69,7 +69,10 @@ bool overlap(const Footprint& a, const Footprint& b) {
 }
 
 bool covers(const Footprint& outer, const Footprint& inner) {
-  return outer.contiguous() ? outer.start() <= inner.start() && inner.end() <= outer.end() : outer == inner;
+  if (outer.contiguous()) return outer.start() <= inner.start() && inner.end() <= outer.end();
+  return outer.start() == inner.start() && outer.run() >= inner.run() &&
+         std::ranges::equal(outer.axes(), inner.axes(),
+                            [](const auto& a, const auto& b) { return a.stride == b.stride && a.count >= b.count; });
 }
 
 }  // namespace foothill

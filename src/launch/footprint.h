@@ -95,7 +95,7 @@ class Footprint {
 // Whether the two share a byte. Exact.
 bool overlap(const Footprint& a, const Footprint& b);
 
-// True only if every byte of `inner` is in `outer`; may say false for two different strided views.
+// True only if every byte of `inner` is in `outer`; may say false for strided views that start or step apart.
 bool covers(const Footprint& outer, const Footprint& inner);
 
 }  // namespace foothill

@@ -1,6 +1,7 @@
 #include "machine/heap.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace foothill {
 namespace {
@@ -12,6 +13,8 @@ constexpr std::int64_t kSmallBlock = kMiB;
 constexpr std::int64_t kSmallSegment = 2 * kMiB;
 constexpr std::int64_t kMediumBlock = 10 * kMiB;
 constexpr std::int64_t kMediumSegment = 20 * kMiB;
+// Freed blocks keep this much of the host's memory, and a quarter of what is in use, since fresh pages are slow.
+constexpr std::int64_t kMostWarm = 128 * kMiB;
 
 std::int64_t segment_bytes(std::int64_t block_bytes) {
   if (block_bytes <= kSmallBlock) return kSmallSegment;
@@ -62,6 +65,7 @@ Block* Heap::take(std::int64_t bytes, Stream stream, PoolId pool, bool grow) {
     rest->self = rest;
     rest->start = block->start + rounded;
     rest->bytes = block->bytes - rounded;
+    rest->warm_bytes = std::max<std::int64_t>(0, block->warm_bytes - rounded);
     block->bytes = rounded;
     list(*rest);
   }
@@ -151,21 +155,42 @@ void Heap::release(Block& block) {
   block.state = Block::State::free;
   block.requested_bytes = 0;
   block.recorded.clear();
+  // A graph's results are read after it has freed them.
+  block.warm_bytes = small || segment.pool != 0 ? 0 : block.bytes;
 
   const auto absorb = [&](std::list<Block>::iterator neighbour) {
     if (neighbour->state != Block::State::free) return;
     unlist(*neighbour);
-    block.start = std::min(block.start, neighbour->start);
+    const bool is_before = neighbour->start < block.start;
+    const Block& lower = is_before ? *neighbour : block;
+    const Block& upper = is_before ? block : *neighbour;
+    block.warm_bytes = upper.warm_bytes > 0 ? lower.bytes + upper.warm_bytes : lower.warm_bytes;
+    block.start = lower.start;
     block.bytes += neighbour->bytes;
     segment.blocks.erase(neighbour);
   };
   if (block.self != segment.blocks.begin()) absorb(std::prev(block.self));
   if (std::next(block.self) != segment.blocks.end()) absorb(std::next(block.self));
   list(block);
+  if (block.warm_bytes > 0) limit_warm_bytes(block);
 
   if (!settings_.caching && segment.pool == 0) drop_free_pages(segment);
   drop_if_empty(segment);
   count_splits(small);
+}
+
+void Heap::limit_warm_bytes(Block& latest) {
+  const std::int64_t limit = settings_.is_sparse ? 0 : kMostWarm + stats[MemoryStats::allocated_bytes] / 4;
+  if (latest.warm_bytes > limit) cool(latest);
+  if (warm_bytes_ <= limit) return;
+  for (const auto& [key, block] : free_) {
+    if (block != &latest && block->warm_bytes > 0) cool(*block);
+  }
+}
+
+void Heap::cool(Block& block) {
+  block.segment->mapping->discard(block.start - block.segment->mapping->start(), block.warm_bytes);
+  warm_bytes_ -= std::exchange(block.warm_bytes, 0);
 }
 
 void Heap::trim(const std::function<bool(PoolId)>& keep) {
@@ -201,6 +226,7 @@ void Heap::drop_if_empty(Segment& segment) {
 }
 
 void Heap::list(Block& block) {
+  warm_bytes_ += block.warm_bytes;
   if (spare_node_.empty()) {
     free_.emplace(key_of(block), &block);
   } else {
@@ -215,6 +241,7 @@ void Heap::list(Block& block) {
 }
 
 void Heap::unlist(Block& block) {
+  warm_bytes_ -= block.warm_bytes;
   spare_node_ = free_.extract(key_of(block));
   if (block.bytes >= block.segment->mapping->bytes() || settings_.expandable_segments) return;
   auto& [count, bytes] = splits_[block.segment->small ? 1 : 0];

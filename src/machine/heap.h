@@ -32,6 +32,7 @@ struct Block {
   Address start = 0;
   std::int64_t bytes = 0;
   std::int64_t requested_bytes = 0;
+  std::int64_t warm_bytes = 0;  // of a free block: how far from its start the host may still hold its pages
   State state = State::free;
   Allocation allocation;
   std::vector<Stream> recorded;
@@ -54,6 +55,7 @@ struct HeapSettings {
   bool caching = true;
   bool expandable_segments = false;
   std::int64_t max_split_bytes = std::numeric_limits<std::int64_t>::max();
+  bool is_sparse = false;  // few blocks are ever written, so a freed one is not worth its pages
 };
 
 // One device's caching allocator: best fit within a stream and a pool, with the real size classes.
@@ -99,6 +101,8 @@ class Heap {
   void list(Block& block);
   void unlist(Block& block);
   void count_splits(bool small);
+  void limit_warm_bytes(Block& latest);
+  void cool(Block& block);
   void drop_free_pages(Segment& segment);
   void drop_if_empty(Segment& segment);
 
@@ -108,6 +112,7 @@ class Heap {
   std::map<Address, Segment> segments_;
   std::uint64_t segment_count_ = 0;
   std::map<Key, Block*> free_;
+  std::int64_t warm_bytes_ = 0;                  // of those
   std::map<Key, Block*>::node_type spare_node_;  // saves two trips to malloc in every launch
   // Free blocks that share their segment, and their bytes, in the large and in the small class.
   std::array<std::pair<std::int64_t, std::int64_t>, 2> splits_{};

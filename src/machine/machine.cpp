@@ -3,12 +3,21 @@
 #include <algorithm>
 
 namespace foothill {
+namespace {
+
+HeapSettings heap_of(const Settings& settings) {
+  HeapSettings heap = settings.heap;
+  heap.is_sparse = settings.skips_values;
+  return heap;
+}
+
+}  // namespace
 
 Machine::Machine(Settings given)
     : settings(std::move(given)),
       contents(settings.skips_values),
       streams(settings.costs, findings, outbox, settings.trace_limit),
-      memory(settings.costs.chip(), settings.devices, settings.heap, streams, contents, outbox),
+      memory(settings.costs.chip(), settings.devices, heap_of(settings), streams, contents, outbox),
       pinned(catalog, streams),
       pooled_(settings.devices),
       private_(settings.devices) {}

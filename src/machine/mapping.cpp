@@ -1,10 +1,16 @@
 #include "machine/mapping.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <string>
 
 namespace foothill {
+
+std::int64_t page_bytes() {
+  static const std::int64_t bytes = sysconf(_SC_PAGESIZE);
+  return bytes;
+}
 
 Mapping::Mapping(std::int64_t bytes)
     : start_(
@@ -23,7 +29,9 @@ Mapping::Mapping(std::int64_t bytes)
 Mapping::~Mapping() { munmap(pointer_to(start_), bytes_); }
 
 void Mapping::discard(std::int64_t offset, std::int64_t bytes) const {
-  madvise(pointer_to(start_ + offset), bytes, MADV_DONTNEED);
+  const std::int64_t first = round_up(offset, page_bytes());
+  const std::int64_t last = (offset + bytes) / page_bytes() * page_bytes();
+  if (first < last) madvise(pointer_to(start_ + first), last - first, MADV_DONTNEED);
 }
 
 }  // namespace foothill

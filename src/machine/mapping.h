@@ -17,13 +17,16 @@ class Mapping {
 
   Address start() const { return start_; }
   std::int64_t bytes() const { return bytes_; }
-  // Gives the host its memory back; the addresses stay valid.
+  // Gives the host back the pages that lie wholly in the range; the addresses stay valid.
   void discard(std::int64_t offset, std::int64_t bytes) const;
 
  private:
   Address start_;
   std::int64_t bytes_;
 };
+
+// Of this host: 4 KiB, or on some Arm systems up to 64.
+std::int64_t page_bytes();
 
 inline std::int64_t round_up(std::int64_t value, std::int64_t unit) { return (value + unit - 1) / unit * unit; }
 

@@ -1,7 +1,6 @@
 #include "machine/pages.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <utility>
 
@@ -9,11 +8,6 @@ namespace foothill {
 namespace {
 
 constexpr int kOpen = PROT_READ | PROT_WRITE;
-
-std::int64_t page_bytes() {
-  static const std::int64_t bytes = sysconf(_SC_PAGESIZE);
-  return bytes;
-}
 
 }  // namespace
 

@@ -63,8 +63,10 @@ class Simulation {
     }
   }
 
-  Outcome run() && {
-    for (;;) {
+  Outcome run(const Progress& progress) && {
+    constexpr std::uint64_t kEventsPerReport = 4096;
+    for (std::uint64_t events = 1;; ++events) {
+      if (events % kEventsPerReport == 0 && progress) progress(share_done());
       const double send_at = next_send_seconds();
       const double event_at = events_.empty() ? kNever : events_.top().seconds;
       const double next = std::min(send_at, event_at);
@@ -86,6 +88,11 @@ class Simulation {
 
  private:
   bool prefills_only(int server) const { return pools_.size() > 1 && server < pools_.front().instances; }
+
+  double share_done() const {
+    const double ended = next_request_ - in_flight_;
+    return std::max(ended / static_cast<double>(requests_), now_ / workload_.window_seconds);
+  }
 
   double next_send_seconds() const {
     if (next_request_ == requests_ || in_flight_ >= workload_.concurrency) return kNever;
@@ -283,10 +290,10 @@ class Simulation {
 
 }  // namespace
 
-Outcome simulate(const Workload& workload, const std::vector<Pool>& pools, bool log_steps) {
+Outcome simulate(const Workload& workload, const std::vector<Pool>& pools, bool log_steps, const Progress& progress) {
   check(workload);
   check(pools);
-  return Simulation(workload, pools, log_steps).run();
+  return Simulation(workload, pools, log_steps).run(progress);
 }
 
 }  // namespace foothill::serving

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "serving/outcome.h"
@@ -8,8 +9,12 @@
 
 namespace foothill::serving {
 
+// Is told every few thousand events what share of the run is done. It may throw, to end the run.
+using Progress = std::function<void(double)>;
+
 // Runs a workload against one pool, or against two: the first computes prompts, and the second pulls their caches
 // and decodes. The same arguments give the same outcome.
-Outcome simulate(const Workload& workload, const std::vector<Pool>& pools, bool log_steps = false);
+Outcome simulate(const Workload& workload, const std::vector<Pool>& pools, bool log_steps = false,
+                 const Progress& progress = {});
 
 }  // namespace foothill::serving

@@ -1,7 +1,12 @@
 # A folder is named for the layer that it tests. Only those layers, the machine, and what they use are built.
 set(FOOTHILL_TESTED_LAYERS "*" CACHE STRING "The folders of tests to build")
 
-find_package(GTest REQUIRED)
+if(CMAKE_CROSSCOMPILING)
+  set(BUILD_GMOCK OFF)
+  add_subdirectory(/usr/src/googletest googletest)
+else()
+  find_package(GTest REQUIRED)
+endif()
 list(TRANSFORM FOOTHILL_TESTED_LAYERS APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${patterns})
 list(TRANSFORM sources REPLACE "/.*" "" OUTPUT_VARIABLE layers)

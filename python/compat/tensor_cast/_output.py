@@ -83,6 +83,6 @@ def trace(events: Sequence[RuntimeEvent], models: Sequence[str]) -> list[dict[st
             args["simulation_shapes"] = str(info._input_shapes())
             args |= {str(key): str(value) for key, value in result.statistics.items()}
             length = result.execution_time_s * 1e6
-            found.append(chrome_trace.span(pid, event.stream_id, str(info.func), model, now, length, args))
+            found.append(chrome_trace.span(pid, event.stream_id, str(info.func), model, now, now + length, args))
             now += length
     return found

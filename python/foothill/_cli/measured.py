@@ -7,6 +7,7 @@ import typer
 
 from foothill._cli.app import Calibration, Device, HtmlFile, JsonFile, app
 from foothill._cli.serving_options import PACE, SERVER, arguments_and_outputs, taking
+from foothill._io import progress
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files of measurements, or folders of them.")]
 ServedModel = Annotated[str | None, typer.Option("--model", metavar="MODEL", help="The model that was served.")]
@@ -33,7 +34,8 @@ def calibrate(
     from foothill._measured import commands
 
     arguments, outputs = arguments_and_outputs(context, paths)
-    report = commands.calibrate(**arguments)
+    with progress.shown("calibrating"):
+        report = commands.calibrate(**arguments)
     parts = [calibrated(report["kernels"])] if report["kernels"] else []
     if report["serving"]:
         from foothill._serving.calibration import summary
@@ -62,7 +64,8 @@ def compare(
     from foothill._measured import commands
 
     arguments, outputs = arguments_and_outputs(context, paths)
-    report = commands.compare(**arguments)
+    with progress.shown("comparing"):
+        report = commands.compare(**arguments)
     if report["kind"] == "serving":
         from foothill._serving.comparison import summary as compared
     else:

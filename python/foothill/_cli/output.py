@@ -1,11 +1,11 @@
 """Where a command's result goes: --json and --html, and then the terminal."""
 
-import json
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from foothill._io import terminal
+from foothill._io.documents import json_text
 from foothill._io.errors import InputError
 from foothill._io.outputs import Destinations
 
@@ -21,7 +21,7 @@ class Outputs:
         return page(self._command, dict(document))
 
     def deliver(self, document: Mapping[str, Any], summary: str) -> None:
-        makers = {"--json": lambda: json.dumps(document, indent=2) + "\n", "--html": lambda: self._page(document)}
+        makers = {"--json": lambda: json_text(document), "--html": lambda: self._page(document)}
         problems = self._destinations.write(makers)
         terminal.show(summary, sys.stderr if self._destinations.takes_standard_output else sys.stdout)
         if problems:

@@ -38,6 +38,16 @@ def diff(
 
 
 @app.command()
+def setup(json: JsonFile = None) -> None:
+    """Build the npu device for the installed torch now, and not at its first use."""
+    from foothill._install.setup import setup
+
+    outputs = Outputs("setup", json)
+    report = setup()
+    outputs.deliver(report, f"The npu device for torch {report['torch']} is ready, in {report['cache']}")
+
+
+@app.command()
 def doctor(
     no_load: Annotated[bool, typer.Option("--no-load", help="Do not try to load torch and the device.")] = False,
     json: JsonFile = None,

@@ -6,7 +6,7 @@ import typer
 
 from foothill._cli.app import Calibration, Device, HtmlFile, JsonFile, app
 from foothill._cli.serving_options import LOAD, SERVER, arguments_and_outputs, option, taking
-from foothill._io import secrets, terminal
+from foothill._io import progress, secrets, terminal
 from foothill._io.errors import GATE_FAILED, InputError
 
 ServedModel = Annotated[
@@ -35,7 +35,8 @@ def simulate(
     if context.args and not goodput:  # which, as the benchmark's, takes several words
         raise InputError(f"unexpected argument {context.args[0]!r}")
     arguments["goodput"] = [*(goodput or ()), *context.args]
-    document = simulate(**arguments)
+    with progress.shown("simulating"):
+        document = simulate(**arguments)
     outputs.deliver(document, summary(document))
 
 

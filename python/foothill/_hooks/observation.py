@@ -13,6 +13,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from foothill import _core
 from foothill._install import decision
 from foothill._io import terminal
+from foothill._processes import cells
 from foothill._processes.recording import Recording
 
 
@@ -62,9 +63,14 @@ class Observer:
         if not self._has_hooks:
             self._has_hooks = True
             register_optimizer_step_post_hook(self._end_step)
-            atexit.register(self._machine.end_record)
+            atexit.register(self._end_record)
             for name in ("_exit", "execv", "execve"):
-                _wrap(os, name, before=lambda *_, **__: self._machine.end_record())
+                _wrap(os, name, before=lambda *_, **__: self._end_record())
+
+    def _end_record(self) -> None:
+        self._machine.end_record()
+        if request := Recording.requested():
+            cells.save(request.folder)
 
     def _end_step(self, *_: object) -> None:
         if not torch.compiler.is_compiling():

@@ -1,22 +1,21 @@
-"""Builds src/backend against the installed torch, once for each torch. It does not import torch."""
+"""The device that is built for the installed torch, in a cache that is keyed by content. It does not import torch."""
 
 import functools
 import hashlib
 import importlib.metadata
 import importlib.util
 import os
-import shutil
-import subprocess
+import platform
 import sys
-import sysconfig
 from pathlib import Path
 
-from foothill import _core
-from foothill._install import layout
+from foothill._install import compiler, layout
+from foothill._io import progress, terminal
 from foothill._io.errors import BuildError
 
 OLDEST_TORCH = (2, 9)
-_BYTES_PER_JOB = 1500 << 20
+_KEPT_BUILDS = 4  # for one torch: environments with other releases of foothill may share the cache
+_NO_TORCH = "the npu device needs torch, which is not installed; run `pip install torch`"
 
 
 def _digest(*parts: object) -> str:
@@ -26,7 +25,7 @@ def _digest(*parts: object) -> str:
 def torch_root() -> Path:
     spec = importlib.util.find_spec("torch")
     if spec is None or spec.origin is None:
-        raise BuildError("torch is not installed; run `pip install torch`")
+        raise BuildError(_NO_TORCH)
     return Path(spec.origin).parent
 
 
@@ -34,7 +33,7 @@ def torch_version() -> str:
     try:
         version = importlib.metadata.version("torch")
     except importlib.metadata.PackageNotFoundError:
-        raise BuildError("torch is not installed; run `pip install torch`") from None
+        raise BuildError(_NO_TORCH) from None
     if tuple(int(part) for part in version.split(".")[:2]) < OLDEST_TORCH:
         raise BuildError(f"the npu device needs torch 2.9 or newer, but this is torch {version}")
     return version
@@ -52,7 +51,7 @@ def _cache() -> Path:
 def folder() -> Path:
     torch = torch_root()
     release = (torch / "version.py").read_bytes()
-    return _cache() / f"backend-{_digest(release, sys.implementation.cache_tag)}"
+    return _cache() / f"backend-{_digest(release, sys.implementation.cache_tag, platform.machine())}"
 
 
 @functools.cache
@@ -70,58 +69,6 @@ def _module() -> Path:
     return folder() / f"_backend-{_fingerprint()}.so"
 
 
-def _tool(name: str, attribute: str) -> str:
-    """The copy that came with foothill, or else the system's."""
-    try:
-        bundled = getattr(importlib.import_module(name), attribute)
-    except (ImportError, AttributeError):
-        bundled = None
-    found = shutil.which(name, path=bundled) or shutil.which(name)
-    if found is None:
-        raise BuildError(f"building the npu device needs {name}; run `pip install {name}`")
-    return found
-
-
-def check_tools() -> tuple[str, str]:
-    """Raises unless all that a build needs is here. Returns cmake and ninja."""
-    if "CXX" not in os.environ and shutil.which("c++") is None:
-        raise BuildError("building the npu device needs a C++20 compiler; install g++ 12 or newer")
-    headers = sysconfig.get_path("include")
-    if not Path(headers, "Python.h").exists():
-        raise BuildError(f"building the npu device needs {headers}/Python.h; install python3-dev")
-    return _tool("cmake", "CMAKE_BIN_DIR"), _tool("ninja", "BIN_DIR")
-
-
-def _compile(module: Path) -> None:
-    """From scratch, since times of modification say nothing of sources that were copied or linked."""
-    version = torch_version()
-    cmake, ninja = check_tools()
-    build = module.with_name("work")
-    shutil.rmtree(build, ignore_errors=True)
-    print(f"foothill: building the npu device for torch {version}, once; this takes a minute or two", file=sys.stderr)
-    definitions = {
-        "CMAKE_MAKE_PROGRAM": ninja,
-        "TORCH_ROOT": torch_root(),
-        "PYTHON_INCLUDE": sysconfig.get_path("include"),
-        "FOOTHILL_LIBRARY": Path(_core.__file__).with_name("libfoothill.so"),
-    }
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    jobs = max(1, min(len(os.sched_getaffinity(0)), memory // _BYTES_PER_JOB))
-    source = os.path.join(layout.ROOT, "src", "backend")
-    commands = [
-        [cmake, "-G", "Ninja", "-S", source, "-B", str(build), *(f"-D{k}={v}" for k, v in definitions.items())],
-        [cmake, "--build", str(build), "--parallel", str(jobs)],
-    ]
-    build.mkdir(exist_ok=True)
-    log = build / "build.log"
-    with log.open("w") as output:
-        for command in commands:
-            if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output).returncode != 0:
-                raise BuildError(f"the npu device does not build against torch {version}; see {log}")
-    (build / "_backend.so").replace(module)
-    shutil.rmtree(build, ignore_errors=True)
-
-
 def is_built() -> bool:
     return os.path.exists(_module())
 
@@ -131,45 +78,67 @@ def last_failure() -> str | None:
     return f"{failed.read_text()} (`foothill run` tries again)" if os.path.exists(failed) else None
 
 
+def _unusable(reason: object) -> BuildError:
+    return BuildError(f"cannot build the npu device in {folder()}: {reason}; set FOOTHILL_CACHE_DIR")
+
+
+def check_buildable() -> None:
+    """Raises if a build is sure to fail. It writes nothing."""
+    torch_version()
+    compiler.check_tools()
+    nearest = next(each for each in (folder(), *folder().parents) if os.path.lexists(each))
+    if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)):
+        raise _unusable(f"{nearest} is no folder that can be written to")
+
+
 def obstacle() -> str | None:
     """What is known to stand in the way of a build, without trying one."""
     try:
         if is_built():
             return None
-        torch_version()
-        check_tools()
+        check_buildable()
     except BuildError as error:
         return str(error)
     return last_failure()
 
 
+def _build(module: Path, failed: Path) -> None:
+    version = torch_version()
+    compiler.check_tools()
+    duration = "a few minutes with so little memory" if compiler.is_short_of_memory() else "about a minute"
+    terminal.tell(f"building the npu device for torch {version}, once; this takes {duration}")
+    try:
+        with progress.shown("building the npu device"):
+            compiler.compile_to(module, torch_root(), version)
+    except BuildError as error:
+        failed.write_text(str(error))
+        raise
+    failed.unlink(missing_ok=True)
+    for stale in sorted(module.parent.glob("_backend-*"), key=os.path.getmtime)[:-_KEPT_BUILDS]:
+        if stale != module:
+            stale.unlink()
+
+
 def backend(retry: bool = False) -> Path:
     """The compiled module. A build that failed is tried again only on request, not at every import."""
-    build, module = folder(), _module()
-    failed = module.with_suffix(".failed")
+    module = _module()
     if is_built():
         return module
-    from filelock import FileLock
+    from filelock import FileLock, Timeout
 
     try:
-        build.mkdir(parents=True, exist_ok=True)
-        with FileLock(build / "lock"):
+        module.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(module.with_name("lock"))
+        try:
+            held = lock.acquire(timeout=0)
+        except Timeout:
+            with progress.shown("waiting for another process, which is building the npu device"):
+                held = lock.acquire()
+        with held:
             if not retry and (failure := last_failure()):
                 raise BuildError(failure)
             if not is_built():
-                try:
-                    _compile(module)
-                except BuildError as error:
-                    failed.write_text(str(error))
-                    raise
-                failed.unlink(missing_ok=True)
+                _build(module, module.with_suffix(".failed"))
     except OSError as error:
-        raise BuildError(f"cannot build the npu device in {build}: {error.strerror}; set FOOTHILL_CACHE_DIR") from None
+        raise _unusable(error.strerror) from None
     return module
-
-
-if __name__ == "__main__":
-    try:
-        print(backend(retry=True))
-    except BuildError as problem:
-        sys.exit(f"foothill: {problem}")

@@ -45,10 +45,10 @@ def _torch() -> _Finding:
 
 def _device(load: bool) -> _Finding:
     if not build.is_built():
-        build.check_tools()
+        build.check_buildable()
         if failure := build.last_failure():
             return "problem", failure
-        return "ok", "not yet built for this torch; its first use takes a minute or two"
+        return "ok", "not yet built for this torch; `foothill setup` or its first use does that, in about a minute"
     if load and (failure := _failure_of(_USE_THE_DEVICE, **{decision.VARIABLE: decision.FORCE})):
         return "problem", f"built in {build.folder()}, but it does not work: {failure}"
     return "ok", f"{'works; ' * load}built in {build.folder()}"

@@ -51,7 +51,7 @@ class Destinations:
     def takes_standard_output(self) -> bool:
         return writing.STANDARD_OUTPUT in self.paths.values()
 
-    def write(self, makers: Mapping[str, Callable[[], str]]) -> list[str]:
+    def write(self, makers: Mapping[str, Callable[[], writing.Text]]) -> list[str]:
         """Returns what went wrong. After one file fails the others may still succeed, and the work was long."""
         problems = []
         for option, path in self.paths.items():

@@ -8,7 +8,7 @@ import re
 import signal
 import stat
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,6 +16,16 @@ from foothill._io import terminal
 from foothill._io.errors import InputError
 
 STANDARD_OUTPUT = "-"
+
+Text = str | Iterable[str]  # whole, or in parts
+
+
+def _parts(text: Text) -> Iterable[str]:
+    return [text] if isinstance(text, str) else text
+
+
+def _encoded(text: Text) -> Iterator[bytes]:
+    return (part.encode(errors="backslashreplace") for part in _parts(text))
 
 
 def _is_stream(destination: str) -> bool:
@@ -124,14 +134,14 @@ def changing(folder: str) -> Iterator[None]:
             raise
 
 
-def replace_together(texts: Mapping[str, str]) -> None:
+def replace_together(texts: Mapping[str, Text]) -> None:
     """Either all of the files are written, or none is."""
     with contextlib.ExitStack() as stack:
         moves = []
         try:
             for destination, text in texts.items():
                 file, target = stack.enter_context(_draft(destination))
-                file.write(text.encode(errors="backslashreplace"))
+                file.writelines(_encoded(text))
                 file.flush()
                 os.fsync(file.fileno())
                 moves.append((file.name, target))
@@ -147,13 +157,14 @@ def replace_together(texts: Mapping[str, str]) -> None:
             raise InputError(f"{destination}: {error.strerror}") from None
 
 
-def write_text(destination: str, text: str) -> None:
+def write_text(destination: str, text: Text) -> None:
     try:
         if destination == STANDARD_OUTPUT:
-            terminal.write(text, sys.stdout)
+            for part in _parts(text):
+                terminal.write(part, sys.stdout)
         elif _is_stream(destination):
             with open(destination, "ab") as stream:
-                stream.write(text.encode(errors="backslashreplace"))
+                stream.writelines(_encoded(text))
         else:
             replace_together({destination: text})
     except OSError as error:

@@ -2,11 +2,12 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import resource
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import IO
 
 from foothill._processes import lineage
@@ -35,12 +36,17 @@ class _Witness:
         return -self._process.returncode
 
 
+def signal_on_our_death(number: int) -> Callable[[], object]:
+    """For a child to call before it starts its program."""
+    return functools.partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, number)
+
+
 def run(command: Sequence[str], environment: Mapping[str, str], tag: int, stdout: IO[str] | None) -> int:
     """The exit status, negative for a signal. Each signal sent to this process reaches the program once."""
-    prctl = ctypes.CDLL(None).prctl
+    die_with_us = signal_on_our_death(signal.SIGKILL)
 
     def prepare() -> None:
-        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        die_with_us()
         lineage.carry(tag)
 
     witness = _Witness()

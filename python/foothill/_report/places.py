@@ -8,6 +8,7 @@ import re
 
 from foothill._io import secrets
 from foothill._io.reading import Json
+from foothill._processes import cells
 
 _masked = functools.lru_cache(maxsize=1 << 16)(secrets.in_code)
 
@@ -37,7 +38,7 @@ NOWHERE = Frame(0, 0, "<unknown>", 0, "")
 
 def where(place: Json) -> str:
     """file:line, as short as it can be made from the working folder."""
-    file = place["file"]
+    file = cells.title(place["file"]) or place["file"]
     if os.path.isabs(file) and not os.path.relpath(file).startswith(os.pardir):
         file = os.path.relpath(file)
     return f"{re.split(r'(?:site|dist)-packages/', file)[-1]}:{place['line']}"

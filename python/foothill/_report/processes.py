@@ -14,7 +14,7 @@ import psutil
 from foothill._io import secrets, terminal
 from foothill._io.errors import InputError
 from foothill._io.units import counted
-from foothill._processes import lineage
+from foothill._processes import cells, lineage
 from foothill._processes.recording import Recording
 from foothill._report.record import Record
 
@@ -64,6 +64,7 @@ class Family:
         return sorted(self.folder.glob("*.log"))
 
     def records(self) -> list[Record]:
+        cells.load(self.folder)
         return list(filter(None, map(Record.read, self.logs())))
 
     def wait(self) -> None:

@@ -15,7 +15,7 @@ _HOST, _RANGES = 1, 2  # threads; the streams follow
 
 def _events(process: int, record: Record, chip: str) -> Iterator[Json]:
     def span(name: str, category: str, thread: int, start: int, end: int, **details: object) -> Json:
-        return chrome_trace.span(process, thread, name, category, start / 1e6, (end - start) / 1e6, details)
+        return chrome_trace.span(process, thread, name, category, start / 1e6, end / 1e6, details)
 
     line = functools.cache(lambda site: where(record.line(site).place()))
     kernels, stalls = (record.journal.kernels(), record.journal.stalls()) if record.journal else ([], [])
@@ -40,12 +40,22 @@ def _events(process: int, record: Record, chip: str) -> Iterator[Json]:
             yield chrome_trace.counter(process, _HOST, f"npu:{kernel.device} memory", kernel.host_start / 1e6, level)
     for stall in stalls:
         yield span("wait for the device", "stall", _HOST, stall.host_start, stall.host_end, line=line(stall.site))
-    for each in record.data.trace.ranges:
-        yield span(each.name, "range", _RANGES, each.start, each.end)
+    # Ranges of different threads may cross, and those on one line of a trace must nest.
+    lanes: list[list[int]] = [[]]  # the ends of what is open on each
+    for each in sorted(record.data.trace.ranges, key=lambda each: (each.start, -each.end)):
+        for ends in lanes:
+            ends[:] = [end for end in ends if end > each.start]
+        at = next((at for at, ends in enumerate(lanes) if not ends or each.end <= ends[-1]), len(lanes))
+        thread = _RANGES + (at and len(threads) + at)
+        if at == len(lanes):
+            lanes.append([])
+            yield chrome_trace.thread_name(process, thread, "host ranges")
+        lanes[at].append(each.end)
+        yield span(each.name, "range", thread, each.start, each.end)
     if record.data.trace_cut_short and kernels:
         yield chrome_trace.instant(process, _HOST, "trace cut short here", kernels[-1].host_end / 1e6)
 
 
-def trace(records: Sequence[Record], chip: str) -> str:
+def trace(records: Sequence[Record], chip: str) -> Iterator[str]:
     events = (event for process, record in enumerate(records, 1) for event in _events(process, record, chip))
     return chrome_trace.text_of(events, FORMAT, truncated=any(record.data.trace_cut_short for record in records))

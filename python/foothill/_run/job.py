@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import importlib.machinery
 import importlib.util
-import json
 import os
 import subprocess
 import sys
@@ -15,21 +14,19 @@ from pathlib import Path
 from foothill._calibration import store
 from foothill._install import build, decision
 from foothill._install.environment import NO_VALUES, machine_settings, skips_values
-from foothill._io import secrets, terminal
+from foothill._io import progress, secrets, terminal
+from foothill._io.documents import Report, json_text
 from foothill._io.errors import BAD_INPUT, GATE_FAILED, InputError
 from foothill._io.outputs import Destinations
 from foothill._io.reading import Json
-from foothill._io.writing import STANDARD_OUTPUT
+from foothill._io.writing import STANDARD_OUTPUT, Text
 from foothill._processes import child, keeping, lineage
-from foothill._report import compiled, tiles
-from foothill._report.document import document
-from foothill._report.findings import Findings
 from foothill._report.processes import Family
-from foothill._report.record import Record
 from foothill._report.sarif import sarif
 from foothill._report.summary import print_summary
 from foothill._report.suppression import Suppressions
 from foothill._report.trace import trace as trace_of
+from foothill._run.outcome import Outcome
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,18 +53,12 @@ def _check_target(job: Job) -> None:
         raise InputError(f"-m {job.target}: no such module")
 
 
-@dataclasses.dataclass(frozen=True)
-class _Outcome:
-    report: Json
-    findings: Findings
-    problems: list[str]  # with writing its files
-
-
 # Runs a command with an environment and a tag, and gives its exit status.
 _Spawn = Callable[[list[str], dict[str, str], int], int]
 
 
-def _execute(job: Job, spawn: _Spawn) -> _Outcome:
+def _execute(job: Job, spawn: _Spawn) -> tuple[Outcome, list[str]]:
+    """With the problems in writing its files."""
     costs = machine_settings(job.device, job.calibration).costs
     destinations = Destinations.checked(job.outputs, {} if job.is_module else {job.target: "the script"})
     _check_target(job)
@@ -85,49 +76,33 @@ def _execute(job: Job, spawn: _Spawn) -> _Outcome:
     with contextlib.closing(Family(job.check, True, variables)) as family:
         status = spawn([sys.executable, *command], {**os.environ, **family.variables}, family.tag)
         family.wait()
-        # Not in the order of starting, which for processes side by side differs from run to run.
-        records = sorted(family.records(), key=Record.order)
-        gaps, remarks = family.account(records)
-        schedules, graphs = tiles.read_schedules(family.folder), compiled.read(family.folder)
-
-    findings = Findings.of(records, suppressions)
-    about = {
-        "command": secrets.in_words(command),
-        "calibration": store.chosen(job.calibration),
-        "exit_status": status,
-        "checked": job.check,
-        "complete": not gaps,
-        "unchecked": gaps,
-        "remarks": remarks,
-        "values": has_values,
-        "tile_kernels": [tiles.figures(schedule) for schedule in schedules],
-        "compiled": graphs,
-    }
-    report = document(records, findings, costs, about)
-    writers = {
-        "--json": lambda: json.dumps(report, indent=2) + "\n",
-        "--html": lambda: _page({**report, "findings": findings, "records": records, "schedules": schedules}),
-        "--trace": lambda: trace_of(records, report["device"]["name"]),
-        "--sarif": lambda: sarif(findings, gaps),
-    }
-    return _Outcome(report, findings, destinations.write(writers))
-
-
-def _page(report: Json) -> str:
-    from foothill._pages import page  # slow to import
-
-    return page("run", report)
+        about = {
+            "command": secrets.in_words(command),
+            "calibration": store.chosen(job.calibration),
+            "exit_status": status,
+            "checked": job.check,
+            "values": has_values,
+        }
+        with progress.shown("making the report"):
+            outcome = Outcome.of(family, costs, suppressions, about)
+            writers: dict[str, Callable[[], Text]] = {
+                "--json": lambda: json_text(outcome.report),
+                "--html": outcome.page,
+                "--trace": lambda: trace_of(outcome.records, outcome.report["device"]["name"]),
+                "--sarif": lambda: sarif(outcome.findings, outcome.report["unchecked"]),
+            }
+            return outcome, destinations.write(writers)
 
 
 def run_command(job: Job) -> int:
     """Returns the exit status, negative where a signal ended the program."""
     # Where a document goes to standard output, the program's own output must not mix with it.
     stdout = sys.stderr if STANDARD_OUTPUT in job.outputs.values() else None
-    outcome = _execute(job, lambda command, environment, tag: child.run(command, environment, tag, stdout))
+    outcome, problems = _execute(job, lambda command, environment, tag: child.run(command, environment, tag, stdout))
     print_summary(outcome.report, outcome.findings, traced=job.outputs.get("--trace") is not None)
-    for problem in outcome.problems:
+    for problem in problems:
         terminal.tell(problem)
-    is_whole = outcome.report["complete"] and not outcome.problems
+    is_whole = outcome.report["complete"] and not problems
     failed = outcome.findings.failing(job.strict)
     return int(outcome.report["exit_status"]) or (GATE_FAILED if failed else 0 if is_whole else BAD_INPUT)
 
@@ -154,7 +129,9 @@ def run(
         raise InputError("arguments must be a list, such as ['--epochs', '1']")
     outputs = {"--html": html, "--trace": trace, "--sarif": sarif}
     job = Job(script, module, list(map(str, arguments)), device, calibration, check, values, False, outputs)
-    outcome = _execute(job, _call)
-    if outcome.problems:
-        raise InputError("; ".join(outcome.problems))
-    return outcome.report
+    outcome, problems = _execute(job, _call)
+    if problems:
+        raise InputError("; ".join(problems))
+    if "IPython" not in sys.modules:  # nothing will draw the timelines, and they are large
+        outcome = dataclasses.replace(outcome, records=[])
+    return Report(outcome.report, outcome.page)

@@ -1,5 +1,7 @@
 """Fails the test that has a race or another error, or of which a part goes unchecked."""
 
+from __future__ import annotations  # pytest 6 lacks some names
+
 import collections
 import os
 from collections.abc import Generator
@@ -82,9 +84,9 @@ class Checker:
     def pytest_runtest_logstart(self) -> None:
         self._outside += self._news()  # from imports and collection
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
+        report: pytest.TestReport = (yield).get_result()
         if text := "\n".join(self._news()):
             if report.failed and hasattr(report.longrepr, "addsection"):
                 report.longrepr.addsection("foothill", text)  # type: ignore[union-attr]
@@ -92,7 +94,6 @@ class Checker:
                 report.longrepr = (f"{report.longrepr}\n" if report.failed else "") + text
             report.outcome = "failed"
             vars(report).pop("wasxfail", None)
-        return report
 
     @pytest.hookimpl(trylast=True)  # after the session's fixtures have been torn down
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

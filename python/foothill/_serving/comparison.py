@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from foothill import _chips
 from foothill._calibration import store
 from foothill._calibration.compare import errors
+from foothill._io import progress
 from foothill._io.errors import InputError
 from foothill._io.reading import Json, text_in
 from foothill._io.text import table
@@ -78,7 +79,10 @@ def score_by_group(rows: Sequence[Json]) -> Json:
 
 def compare(paths: Sequence[str], context: Context) -> Json:
     runs = read_runs(paths, context)
-    rows = list(map(row_of, runs))
+    rows: list[Json] = []
+    for run in runs:
+        progress.report(len(rows) / len(runs))
+        rows.append(row_of(run))
     notes = list(dict.fromkeys([*context.given.notes, *(note for run in runs for note in run.notes())]))
     return {"format": FORMAT, "kind": "serving", "rows": rows, "summary": score_by_group(rows), "notes": notes}
 

@@ -12,7 +12,6 @@ from foothill._io.errors import InputError
 from foothill._serving.constants import Constants
 from foothill._serving.engines import release_of
 from foothill._serving.runs import SCORED, Figures, Setup, ratios
-from foothill._serving.workload import make_requests
 
 Vector = NDArray[np.float64]
 
@@ -50,10 +49,10 @@ class Observation:
     @functools.cached_property
     def _brief(self) -> Setup:
         """A lone client's requests do not meet, so a few say as much as hundreds."""
-        load = self.setup.requests.load
+        load = self.setup.load
         if load.concurrency != 1 or load.workload or load.is_paced or load.window:
             return self.setup
-        return dataclasses.replace(self.setup, requests=make_requests(load.replace(requests=_TURNS)))
+        return dataclasses.replace(self.setup, workload=load.replace(requests=_TURNS))
 
     def misses(self, constants: Constants) -> Vector:
         try:

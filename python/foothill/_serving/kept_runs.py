@@ -23,9 +23,10 @@ _COLUMNS = ("inputs", "outputs", "seconds", "prefix_ids", "prefix_starts")
 
 def _kept(observation: Observation) -> KeptRun:
     setup = observation.setup
-    load, trace = setup.requests.load, setup.requests.trace
+    load = setup.load
     requests: Json | None = None
     if load.workload is not None:
+        trace = setup.requests.trace
         columns = {name: getattr(trace, name) for name in _COLUMNS}
         requests = {name: each.tolist() for name, each in columns.items() if each is not None}
         requests["prefix_unit"] = trace.prefix_unit
@@ -55,7 +56,7 @@ def observations_of(evidence: Evidence, kernels: str | None, where: str) -> list
         columns = json.loads(run.requests) if run.requests else None
         trace = columns and Trace(**columns | {name: np.array(columns[name]) for name in _COLUMNS if name in columns})
         requests = make_requests(Load.model_validate(run.load), trace)
-        setup = Setup(simulator, Settings.model_validate(run.settings), requests)
+        setup = Setup(simulator, Settings.model_validate(run.settings), requests if trace else requests.load)
         return Observation(setup, dict.fromkeys(COLUMNS) | run.measured)
 
     try:

@@ -10,7 +10,7 @@ from foothill._serving import metrics
 from foothill._serving.constants import Constants
 from foothill._serving.settings import Settings, make_settings
 from foothill._serving.simulator import Simulator
-from foothill._serving.workload import Requests
+from foothill._serving.workload import Load, Requests, make_requests
 
 MOST_RUNS = 10_000  # of a file
 _LEAST_SHARE_IN_FLIGHT = 0.4
@@ -40,8 +40,16 @@ Figures = dict[str, float | None]
 class Setup:
     simulator: Simulator
     settings: Settings
-    requests: Requests
+    workload: Requests | Load  # a load's requests are made anew for each use, as they may take tens of megabytes
     is_layout_assumed: bool = False
+
+    @property
+    def load(self) -> Load:
+        return self.workload if isinstance(self.workload, Load) else self.workload.load
+
+    @property
+    def requests(self) -> Requests:
+        return make_requests(self.workload) if isinstance(self.workload, Load) else self.workload
 
     def predict(self, constants: Constants | None = None) -> Figures:
         run = self.simulator.run(self.settings, self.requests, constants)
@@ -93,7 +101,10 @@ def check_all_at_once(measured: Figures, requests: Requests, remedy: str, needs_
 
 
 def setup_of(simulator: Simulator, values: Mapping[str, Any], requests: Requests) -> Setup:
-    """The run took place, so the model did fit. Without a layout, it is taken to be the smallest that holds it."""
+    """The run took place, so the model did fit. Without a layout, it is taken to be the smallest that holds it.
+
+    The requests must be those of their load alone, with no trace.
+    """
     settings = make_settings(simulator.as_measured(values), "")
     has_layout = any(values.get(name) for name in ("tp", "dp", "ep", "pp"))
     layouts = [settings] if has_layout else [settings.replace(tp=1 << power) for power in range(6)]
@@ -101,8 +112,8 @@ def setup_of(simulator: Simulator, values: Mapping[str, Any], requests: Requests
         with contextlib.suppress(InputError):
             pools = simulator.pools(simulator.complete(each, requests.longest))
             if all(pool.cache.blocks * pool.cache.block_tokens > requests.longest for pool in pools):
-                return Setup(simulator, each, requests, not has_layout)
-    return Setup(simulator, settings, requests)
+                return Setup(simulator, each, requests.load, not has_layout)
+    return Setup(simulator, settings, requests.load)
 
 
 def in_columns(figures: Mapping[str, Any]) -> Figures:

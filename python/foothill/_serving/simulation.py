@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from foothill._io import progress
 from foothill._io.reading import Json
 from foothill._serving import diagnosis, metrics
 from foothill._serving.constants import FEWEST_RUNS, error_band
@@ -28,6 +29,7 @@ def simulate(
     given, load = split(options)
     offered, bounds, model = make_load(load), metrics.parse_goodput(goodput or ()), given.model_or(model)
     simulator = Simulator.load(model, device, calibration)
+    simulator.on_progress = progress.report
     run = simulator.run(make_settings(simulator.as_measured(given.values)), make_requests(offered, trace_of(offered)))
     timings = metrics.timings_of(run)
     # A closed loop is given more requests than its window can take, and those that it never sent are none.

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from foothill import _core, _serving_core
@@ -52,6 +52,7 @@ class Simulator:
     costs: _core.CostModel
     fits: Sequence[Fit] = ()
     memory_bytes: float | None = None  # where a card differs from the chip's specification
+    on_progress: Callable[[float], None] | None = None  # is told the share of a run that is done, and may raise
     _priced: dict[object, tuple[_core.Deployment, _serving_core.PriceTable]] = dataclasses.field(
         default_factory=dict, init=False
     )
@@ -90,7 +91,8 @@ class Simulator:
     def run(self, settings: Settings, requests: Requests, constants: Constants | None = None) -> Simulated:
         settings = self.complete(settings, requests.longest)
         pools = self.pools(settings, constants)
-        return Simulated(settings, requests, pools, _serving_core.simulate(requests.for_core(), pools))
+        outcome = _serving_core.simulate(requests.for_core(), pools, progress=self.on_progress)
+        return Simulated(settings, requests, pools, outcome)
 
     def pools(self, settings: Settings, constants: Constants | None = None) -> list[_serving_core.Pool]:
         """`settings` must be complete. Raises InputError if the model does not fit."""

@@ -2,13 +2,10 @@
 
 import bisect
 import collections
-import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
+from foothill._io import progress
 from foothill._io.errors import InputError
 from foothill._io.units import counted
 from foothill._tuning.layouts import Layouts
@@ -21,41 +18,34 @@ from foothill._tuning.workers import Workers
 _PROBING_SHARE = 3  # a search for any setting within the bounds gets this much less of the budget
 
 
-@contextlib.contextmanager
-def progress_bar(is_wanted: bool) -> Iterator[Progress]:
-    console = Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=console, transient=True, disable=not (is_wanted and console.is_terminal)) as bar:
-        yield bar
-
-
 @dataclasses.dataclass
 class Session:
     workers: Workers
     study: Study
-    bar: Progress
     budget: int
     seed: int
     guide: Callable[[Trial], float]
     simulated: int = 0  # trials that the study did not have
 
-    def search(self, space: Space, title: str = "Tuning", any_will_do: bool = False) -> list[Result]:
+    def search(self, space: Space, title: str = "tuning", any_will_do: bool = False) -> list[Result]:
         budget = max(1, self.budget // _PROBING_SHARE) if any_will_do else self.budget
-        task = self.bar.add_task(title, total=min(budget, space.size))
+        done, total = 0, min(budget, space.size)
+
+        def advance(trials: int) -> None:
+            nonlocal done
+            done += trials
+            progress.report(min(done / total, 1), f"{title}: {done} of {total} trials")
 
         def run(batch: Sequence[Candidate]) -> list[Trial]:
             missing = [candidate for candidate in batch if candidate.key not in self.study.trials]
-            self.bar.advance(task, len(batch) - len(missing))
+            advance(len(batch) - len(missing))
             for index, trial in self.workers([candidate.settings for candidate in missing]):
                 self.study.keep(missing[index], trial)
                 self.simulated += 1
-                self.bar.advance(task)
+                advance(1)
             return [self.study.trials[candidate.key] for candidate in batch]
 
-        try:
-            return Search(space, run, budget, self.seed, self.guide, any_will_do).results()
-        finally:
-            self.bar.remove_task(task)
+        return Search(space, run, budget, self.seed, self.guide, any_will_do).results()
 
     def fewest_cards(self, layouts: Layouts, most: int) -> tuple[list[Result], list[Result]]:
         """The trials on the fewest cards that carry the load, or else on the most; and those on fewer."""

@@ -1,5 +1,6 @@
 """`foothill tune`: search, verify, search again."""
 
+import contextlib
 import dataclasses
 import sys
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 from foothill._calibration import store
 from foothill._io import terminal, writing
 from foothill._io.errors import InputError
+from foothill._io.progress import shown
 from foothill._io.reading import Json
 from foothill._serving.calibration import fit_with_earlier
 from foothill._serving.diagnosis import note
@@ -22,7 +24,7 @@ from foothill._tuning.layouts import Layouts
 from foothill._tuning.question import Question, read_question
 from foothill._tuning.rig import Rig
 from foothill._tuning.search import Result, distinct_best
-from foothill._tuning.session import Session, progress_bar
+from foothill._tuning.session import Session
 from foothill._tuning.space import Space
 from foothill._tuning.study import Study
 from foothill._tuning.trial import Judge, Trial
@@ -140,8 +142,8 @@ def _run_trials(question: Question, means: _Means) -> _Found:
 
     judge, study = Judge(question.simulator, question.goal), Study(means.study, question.identity())
     pool = on_ray(judge, question.calibration, means.ray) if means.ray else on_threads(judge, means.jobs)
-    with pool as workers, progress_bar(means.progress) as bar:
-        session = Session(workers, study, bar, means.budget, question.goal.load.seed, guide)
+    with pool as workers, shown("tuning") if means.progress else contextlib.nullcontext():
+        session = Session(workers, study, means.budget, question.goal.load.seed, guide)
         if isinstance(space, Layouts) and question.wants_fewest_cards:
             results, fewer = session.fewest_cards(space, question.cards or 1)
         else:

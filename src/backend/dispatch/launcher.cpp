@@ -8,6 +8,7 @@
 #include "backend/dispatch/capture.h"
 #include "backend/dispatch/compute.h"
 #include "backend/dispatch/describe.h"
+#include "backend/dispatch/rehearsal.h"
 #include "backend/dispatch/requests.h"
 #include "backend/dispatch/tracing.h"
 #include "backend/runtime/device.h"
@@ -85,8 +86,7 @@ void bump_versions(const Plan& plan, const Stack& stack) {
 
 void execute(const Plan& plan, Launch& launch, Stack& stack) {
   const int device = launch.stream.device;
-  const bool may_resize = plan.mutates;
-  const c10::SmallVector<c10::IValue, 8> originals(stack.begin(), may_resize ? stack.end() : stack.begin());
+  const c10::SmallVector<c10::IValue, 8> originals(stack.begin(), stack.end());
   Aliases aliases;
   for (std::size_t position = 0; position < stack.size(); ++position) {
     const bool written = plan.arguments[position].use != Use::read;
@@ -97,11 +97,12 @@ void execute(const Plan& plan, Launch& launch, Stack& stack) {
 
   const KernelScope scope(device, &launch);
   {
+    const auto check_room = [&] { check_results_fit(plan, Stack(originals.begin(), originals.end()), device); };
     // Another library's kernel may keep its buffers, and without values there is no copy to spare.
-    const Lender lender(plan.built_in && !skips_values() ? device : -1);
+    const Lender lender(device, plan.built_in && !skips_values(), check_room);
     compute(plan, stack);
   }
-  if (may_resize && aliases.write_back(device, launch.site)) {
+  if (plan.mutates && aliases.write_back(device, launch.site)) {
     launch.operands.clear();
     launch.attributes.clear();
     add_arguments(launch, plan, {originals.data(), originals.size()});

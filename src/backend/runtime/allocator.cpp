@@ -13,22 +13,11 @@ namespace {
 
 thread_local PoolId current_pool = 0;
 
-// Without values few blocks are ever written, and those would in time leave their pages all over the heap.
-void discard_pages(const Block& block) {
-  constexpr std::int64_t kSmallest = 1 << 20;
-  constexpr std::int64_t kPage = 1 << 16;  // the largest that a host may have
-  if (block.bytes < kSmallest) return;
-  const Mapping& mapping = *block.segment->mapping;
-  const Address first = round_up(block.start, kPage);
-  mapping.discard(first - mapping.start(), (block.start + block.bytes - first) / kPage * kPage);
-}
-
 void free_block(void* context) {
   Block& block = *static_cast<Block*>(context);
   // The line of a free matters only where another stream has used the block, and is dear to find.
   const bool shared = machine().checking() && machine()->streams.detector.shared_between_streams(block.allocation);
   const Site site = shared ? here().site : kNoSite;
-  if (machine().settings().skips_values) discard_pages(block);
   machine()->free(block, site);
 }
 
@@ -127,6 +116,12 @@ c10::DataPtr allocate(const Request& request) {
   } catch (const OutOfMemory& error) {
     C10_THROW_ERROR(OutOfMemoryError, error.what());
   }
+}
+
+std::int64_t bytes_left(int device) {
+  const auto locked = machine().lock();
+  const Heap& heap = locked->memory.heap(device);
+  return heap.limit_bytes - heap.stats[MemoryStats::allocated_bytes];
 }
 
 c10::DataPtr own(Block& block) {

@@ -13,6 +13,8 @@ void register_allocator();
 // A request on the device's current stream, in the thread's current pool.
 Request request_for(std::int64_t bytes, int device, Site site);
 c10::DataPtr allocate(const Request& request);
+// No more than this can be allocated, even after the cache has been emptied.
+std::int64_t bytes_left(int device);
 // Takes ownership of a committed block.
 c10::DataPtr own(Block& block);
 c10::Storage make_storage(c10::DataPtr data, std::int64_t bytes);

@@ -22,8 +22,7 @@ constexpr std::size_t kSmallestFreshLoan = 32 << 20;
 c10::Allocator* cpu_allocator = nullptr;
 std::atomic<int> loan_count{0};
 
-thread_local int lending_device = -1;
-thread_local void* latest_loan = nullptr;
+thread_local Lender* current_lender = nullptr;
 
 // Guarded by the machine's lock.
 std::unordered_map<void*, Block*>& loans() {
@@ -47,19 +46,6 @@ void free_buffer(void* data) {
   cpu_allocator->raw_deleter()(data);
 }
 
-void* lend(std::size_t bytes) {
-  const Request request = request_for(static_cast<std::int64_t>(bytes), lending_device, kNoSite);
-  const auto locked = machine().lock();
-  // One at a time, so that scratch never decides where a result lands.
-  if (loans().contains(latest_loan)) return nullptr;
-  Block* block = locked->memory.borrow(request, bytes >= kSmallestFreshLoan);
-  if (block == nullptr) return nullptr;
-  latest_loan = pointer_to(block->start);
-  loans().emplace(latest_loan, block);
-  ++loan_count;
-  return latest_loan;
-}
-
 // Address space alone, which unlike malloc's may exceed the host's memory.
 c10::DataPtr reserve(std::size_t bytes) {
   auto* mapping = new Mapping(static_cast<std::int64_t>(bytes));
@@ -69,7 +55,7 @@ c10::DataPtr reserve(std::size_t bytes) {
 struct LendingAllocator final : c10::Allocator {
   c10::DataPtr allocate(std::size_t bytes) override {
     if (bytes >= kSmallestFreshLoan && skips({})) return reserve(bytes);
-    void* data = bytes >= kSmallestLoan && lending_device >= 0 ? lend(bytes) : nullptr;
+    void* data = bytes >= kSmallestLoan && current_lender != nullptr ? current_lender->provide(bytes) : nullptr;
     return data != nullptr ? c10::DataPtr(data, data, free_buffer, c10::kCPU) : cpu_allocator->allocate(bytes);
   }
   c10::DeleterFnPtr raw_deleter() const override { return free_buffer; }
@@ -83,9 +69,27 @@ void register_loans() {
   if (cpu_allocator->raw_deleter() != nullptr) c10::SetCPUAllocator(new LendingAllocator);
 }
 
-Lender::Lender(int device) : outer_device_(std::exchange(lending_device, device)) { latest_loan = nullptr; }
+Lender::Lender(int device, bool lends, c10::function_ref<void()> when_short)
+    : device_(device), lends_(lends), when_short_(when_short), outer_(std::exchange(current_lender, this)) {}
 
-Lender::~Lender() { lending_device = outer_device_; }
+Lender::~Lender() { current_lender = outer_; }
+
+void* Lender::provide(std::size_t bytes) {
+  const Request request = request_for(static_cast<std::int64_t>(bytes), device_, kNoSite);
+  const bool is_large = bytes >= kSmallestFreshLoan;
+  if (is_large && when_short_ && (large_bytes_ += request.bytes) > bytes_left(device_))
+    std::exchange(when_short_, {})();
+  if (!lends_) return nullptr;
+  const auto locked = machine().lock();
+  // One at a time, so that scratch never decides where a result lands.
+  if (loans().contains(latest_loan_)) return nullptr;
+  Block* block = locked->memory.borrow(request, is_large);
+  if (block == nullptr) return nullptr;
+  latest_loan_ = pointer_to(block->start);
+  loans().emplace(latest_loan_, block);
+  ++loan_count;
+  return latest_loan_;
+}
 
 c10::DataPtr move_to_device(c10::StorageImpl& buffer, int device, Site site) {
   const Request request = request_for(static_cast<std::int64_t>(buffer.nbytes()), device, site);

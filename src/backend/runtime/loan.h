@@ -1,6 +1,7 @@
 #pragma once
 
 #include <c10/core/Storage.h>
+#include <c10/util/FunctionRef.h>
 
 #include "launch/site.h"
 
@@ -15,13 +16,22 @@ void register_loans();
 
 class Lender {
  public:
-  explicit Lender(int device);
+  // `when_short` is called, at most once, before the kernel's large buffers come to more than the device has left.
+  Lender(int device, bool lends, c10::function_ref<void()> when_short);
   ~Lender();
   Lender(const Lender&) = delete;
   Lender& operator=(const Lender&) = delete;
 
+  // Null if the buffer is to be the host's own.
+  void* provide(std::size_t bytes);
+
  private:
-  int outer_device_;
+  int device_;
+  bool lends_;
+  c10::function_ref<void()> when_short_;
+  std::int64_t large_bytes_ = 0;
+  void* latest_loan_ = nullptr;
+  Lender* outer_;
 };
 
 // The contents of a CPU kernel's buffer, as device memory. The buffer must not be used afterwards.

@@ -3,6 +3,8 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <chrono>
+
 #include "serving/deployment_costs.h"
 #include "serving/simulator.h"
 
@@ -28,6 +30,21 @@ auto column(std::vector<Stored> Outcome::*member) {
     const auto& items = self.cast<const Outcome&>().*member;
     return py::array_t<Item>(std::ssize(items), reinterpret_cast<const Item*>(items.data()), self);
   };
+}
+
+// Python gets a turn ten times a second, for Ctrl-C and for `progress`.
+Outcome simulate_in_turns(const Workload& workload, const std::vector<Pool>& pools, bool log_steps,
+                          const Progress& progress) {
+  const py::gil_scoped_release released;
+  auto last = std::chrono::steady_clock::now();
+  return simulate(workload, pools, log_steps, [&](double share) {
+    const auto now = std::chrono::steady_clock::now();
+    if (now - last < std::chrono::milliseconds(100)) return;
+    last = now;
+    const py::gil_scoped_acquire acquired;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    if (progress) progress(share);
+  });
 }
 
 void bind_pool(py::module_& module) {
@@ -190,6 +207,6 @@ PYBIND11_MODULE(_serving_core, module) {
       .FIELD(Workload, concurrency)
       .FIELD(Workload, window_seconds)
       .FIELD(Workload, seed);
-  module.def("simulate", &simulate, py::arg("workload"), py::arg("pools"), py::arg("log_steps") = false,
-             py::call_guard<py::gil_scoped_release>());
+  module.def("simulate", &simulate_in_turns, py::arg("workload"), py::arg("pools"), py::arg("log_steps") = false,
+             py::arg("progress") = py::none());
 }

@@ -47,8 +47,8 @@ class Writer {
   }
 
  private:
-  // Whole multiples of a power of two add up exactly, so a task never seems to start before another ends.
-  double microseconds(double seconds) const { return std::round((startup_ + seconds) * 1e6 * 1024) / 1024; }
+  // Perfetto rounds a start and a length apart, to nanoseconds, and drops a span that then overlaps the last.
+  double microseconds(double seconds) const { return std::round((startup_ + seconds) * 1e9) / 1e3; }
 
   template <typename Fill>
   void event(std::string_view phase, std::string_view title, int lane, Fill fill) {
@@ -67,7 +67,7 @@ class Writer {
 
   void span(double start, double end) {
     json_.key("ts").value(microseconds(start));
-    json_.key("dur").value(microseconds(end) - microseconds(start));
+    json_.key("dur").value(std::round((microseconds(end) - microseconds(start)) * 1e3) / 1e3);
   }
 
   std::string operands(const std::vector<int>& ids) const {
@@ -122,7 +122,7 @@ class Writer {
         json_.key("cat").value("machine-view-last-dep");
         json_.key("id").value(id);
         // A viewer ties an arrow to the slice that is open at that time.
-        json_.key("ts").value(starts ? microseconds(last.end) - 1.0 / 1024 : microseconds(placements[id].start));
+        json_.key("ts").value(starts ? microseconds(last.end) - 1e-3 : microseconds(placements[id].start));
         if (!starts) json_.key("bp").value("e");
       });
     }

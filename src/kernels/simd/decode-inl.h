@@ -134,8 +134,7 @@ template <typename Format, DType kType, int kRows>
 template <int kHalf, int... kAt>
 inline Floats interleave(Floats a, Floats b, std::integer_sequence<int, kAt...> /*elements*/) {
   using Elements = Lanes<2 * kLanes>::Halves;
-  return Floats(__builtin_shufflevector(Elements(a), Elements(b),
-                                        (kAt / 8 * 8 + kHalf * 4 + kAt % 8 / 2 + kAt % 2 * 2 * kLanes)...));
+  return Floats(shuffle<(kAt / 8 * 8 + kHalf * 4 + kAt % 8 / 2 + kAt % 2 * 2 * kLanes)...>(Elements(a), Elements(b)));
 }
 
 // Puts sums back in the order of the columns, where two vectors have taken turns with runs of kRun.

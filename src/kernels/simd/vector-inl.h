@@ -19,6 +19,16 @@ inline void store(void* to, Vector value) {
   std::memcpy(to, &value, sizeof(value));
 }
 
+// The lanes of `a`, and from there on of `b`, that these numbers name.
+template <int... kLane, typename Vector>
+[[gnu::always_inline]] inline Vector shuffle(Vector a, Vector b) {
+#if __has_builtin(__builtin_shufflevector)
+  return __builtin_shufflevector(a, b, kLane...);
+#else  // g++ 11
+  return __builtin_shuffle(a, b, decltype(a < b){kLane...});
+#endif
+}
+
 inline Floats splat(float value) { return value - Floats{}; }
 inline Floats splat_word(const float* from) { return Floats(load<std::uint32_t>(from) + Words{}); }
 inline Floats larger(Floats a, Floats b) { return a > b ? a : b; }
@@ -40,7 +50,7 @@ inline float largest(Floats values) {
 template <int kStep, int... kLane>
 inline Floats largest_every(Floats values, std::integer_sequence<int, kLane...> lanes) {
   if constexpr (kStep < kLanes)
-    return largest_every<2 * kStep>(larger(values, __builtin_shufflevector(values, values, (kLane ^ kStep)...)), lanes);
+    return largest_every<2 * kStep>(larger(values, shuffle<(kLane ^ kStep)...>(values, values)), lanes);
   return values;
 }
 
@@ -148,8 +158,8 @@ template <int kBlock = kLanes / 2, int... kLane>
     if ((row & kBlock) != 0) continue;
     const Floats a = rows[row];
     const Floats b = rows[row + kBlock];
-    rows[row] = __builtin_shufflevector(a, b, ((kLane & kBlock) != 0 ? kLanes + kLane - kBlock : kLane)...);
-    rows[row + kBlock] = __builtin_shufflevector(a, b, ((kLane & kBlock) != 0 ? kLanes + kLane : kLane + kBlock)...);
+    rows[row] = shuffle<((kLane & kBlock) != 0 ? kLanes + kLane - kBlock : kLane)...>(a, b);
+    rows[row + kBlock] = shuffle<((kLane & kBlock) != 0 ? kLanes + kLane : kLane + kBlock)...>(a, b);
   }
   if constexpr (kBlock > 1) transpose<kBlock / 2>(rows, lanes);
 }
@@ -161,8 +171,8 @@ template <int kBlock = kLanes / 2, int... kLane>
   for (int at = 0; at < kBlock; ++at) {
     const Floats a = vectors[at];
     const Floats b = vectors[at + kBlock];
-    vectors[at] = __builtin_shufflevector(a, b, ((kLane & kBlock) != 0 ? kLanes + kLane : kLane)...) +
-                  __builtin_shufflevector(a, b, ((kLane & kBlock) != 0 ? kLanes + kLane - kBlock : kLane + kBlock)...);
+    vectors[at] = shuffle<((kLane & kBlock) != 0 ? kLanes + kLane : kLane)...>(a, b) +
+                  shuffle<((kLane & kBlock) != 0 ? kLanes + kLane - kBlock : kLane + kBlock)...>(a, b);
   }
   if constexpr (kBlock > 1) return sums_of<kBlock / 2>(vectors, lanes);
   return vectors[0];

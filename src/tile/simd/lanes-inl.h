@@ -131,14 +131,14 @@ inline void map_rows(const Rowwise& p) {
 // Leaves the fold of all lanes in the first.
 template <Simd kOp, int kHalf = kLanes / 2, int... kLane>
 [[gnu::always_inline]] inline float fold_lanes(Floats values, std::integer_sequence<int, kLane...> lanes) {
-  values = apply<kOp>(values, __builtin_shufflevector(values, values, (kLane ^ kHalf)...));
+  values = apply<kOp>(values, shuffle<(kLane ^ kHalf)...>(values, values));
   if constexpr (kHalf > 1) return fold_lanes<kOp, kHalf / 2>(values, lanes);
   return values[0];
 }
 
 template <int kHalf = kLanes / 2, int... kLane>
 [[gnu::always_inline]] inline float quick_max_of_lanes(Floats values, std::integer_sequence<int, kLane...> lanes) {
-  values = quick_max(values, __builtin_shufflevector(values, values, (kLane ^ kHalf)...));
+  values = quick_max(values, shuffle<(kLane ^ kHalf)...>(values, values));
   if constexpr (kHalf > 1) return quick_max_of_lanes<kHalf / 2>(values, lanes);
   return values[0];
 }

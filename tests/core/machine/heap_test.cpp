@@ -1,3 +1,7 @@
+#include <sys/mman.h>
+
+#include <cstring>
+
 #include "rig.h"
 
 namespace foothill {
@@ -42,6 +46,41 @@ TEST(Heap, BlocksNeverOverlapAndAllMemoryComesBack) { churn({}); }
 TEST(Heap, LikewiseWithExpandableSegments) { churn({.expandable_segments = true}); }
 TEST(Heap, LikewiseWithASplitLimit) { churn({.max_split_bytes = 24 * kMiB}); }
 TEST(Heap, LikewiseWithoutCaching) { churn({.caching = false}); }
+
+std::int64_t resident_bytes(const Heap& heap) {
+  std::int64_t pages = 0;
+  for (const auto& [start, segment] : heap.segments()) {
+    std::vector<unsigned char> resident(std::min(segment.mapping->bytes(), 1024 * kMiB) / page_bytes());
+    EXPECT_EQ(mincore(pointer_to(start), resident.size() * page_bytes(), resident.data()), 0);
+    pages += std::ranges::count(resident, 1);
+  }
+  return pages * page_bytes();
+}
+
+TEST(Heap, FreedBlocksGoBackToTheHostAndLiveOnesKeepTheirValues) {
+  Machine machine(settings_for_tests());
+  std::vector<Block*> kept;
+  for (std::int64_t size = 3 * kMiB + 7; size < 40 * kMiB; size += 2 * kMiB) {
+    Block& freed = machine.allocate({size, {0, 0}});
+    std::memset(pointer_to(freed.start), 1, size);
+    kept.push_back(&machine.allocate({kMiB + 1, {0, 0}}));
+    std::memset(pointer_to(kept.back()->start), 2, kept.back()->bytes);
+    machine.free(freed, kNoSite);
+  }
+  EXPECT_GT(machine.memory.heap(0).stats[MemoryStats::reserved_bytes], 350 * kMiB);
+  EXPECT_LT(resident_bytes(machine.memory.heap(0)), 170 * kMiB);
+  for (const Block* block : kept)
+    EXPECT_EQ(std::count(pointer_to(block->start), pointer_to(block->start + block->bytes), 2), block->bytes);
+}
+
+TEST(Heap, WhatAGraphHasFreedStays) {
+  Machine machine(settings_for_tests());
+  Block& block = machine.allocate({200 * kMiB, {0, 1}, machine.memory.new_pool()});
+  char& first = *pointer_to(block.start);
+  first = 3;
+  machine.free(block, kNoSite);
+  EXPECT_EQ(first, 3);
+}
 
 TEST(Heap, BorrowedBlockLeavesNoTrace) {
   Machine machine(settings_for_tests());

@@ -80,5 +80,16 @@ TEST(Serving, RefusesWhatItCannotRun) {
   EXPECT_THROW(simulate(workload, {random_pool(roll)}), std::invalid_argument);
 }
 
+TEST(Serving, TellsItsProgressAndCanBeStopped) {
+  Dice roll(5);
+  const Workload workload{std::vector<double>(20000), std::vector<int>(20000, 4), std::vector<int>(20000, 4)};
+  const std::vector<Pool> pools{random_pool(roll)};
+  std::vector<double> shares;
+  simulate(workload, pools, false, [&](double share) { shares.push_back(share); });
+  ASSERT_GT(shares.size(), 1);
+  EXPECT_TRUE(std::ranges::is_sorted(shares) && shares.front() < shares.back() && shares.back() <= 1);
+  EXPECT_THROW(simulate(workload, pools, false, [](double) { throw std::range_error("stop"); }), std::range_error);
+}
+
 }  // namespace
 }  // namespace foothill::serving

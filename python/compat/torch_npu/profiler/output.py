@@ -22,7 +22,7 @@ def write_trace(path: Path, kernels: Sequence[Kernel], chip: _core.Chip) -> None
     events = [chrome_trace.process_name(device, f"npu:{device} {chip.name}, {SOURCE}") for device in devices]
     for kernel in kernels:
         device, stream = kernel["stream"]["device"], kernel["stream"]["index"]
-        times = kernel["start"] / 1e6, (kernel["end"] - kernel["start"]) / 1e6
+        times = kernel["start"] / 1e6, kernel["end"] / 1e6
         events.append(chrome_trace.span(device, stream, kernel["op"], "kernel", *times, {"step": kernel["step"]}))
     writing.write_text(str(path), chrome_trace.text_of(events, FORMAT))
 

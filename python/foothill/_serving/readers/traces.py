@@ -1,5 +1,6 @@
 """Reads a trace: Azure's, Mooncake's, BurstGPT's, or any CSV or JSON Lines file with a request in each row."""
 
+import array
 import dataclasses
 import hashlib
 import io
@@ -7,7 +8,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class _Columns:
     inputs: list[int] = dataclasses.field(default_factory=list)
     outputs: list[int] = dataclasses.field(default_factory=list)
     times: list[Any] = dataclasses.field(default_factory=list)
-    prefixes: list[list[int]] = dataclasses.field(default_factory=list)
+    prefixes: list[Sequence[int]] = dataclasses.field(default_factory=list)
 
     @property
     def time_name(self) -> str:
@@ -68,7 +69,8 @@ class _Columns:
         self.inputs.append(inputs)
         self.outputs.append(outputs)
         self.times.append(time)
-        self.prefixes.append([each if type(each) is int and abs(each) < 1 << 63 else _id_of(each) for each in prefix])
+        ids = [each if type(each) is int and abs(each) < 1 << 63 else _id_of(each) for each in prefix]
+        self.prefixes.append(array.array("q", ids) if ids else ())
 
 
 def _id_of(name: object) -> int:
@@ -101,10 +103,21 @@ def _read_csv(path: str, pieces: Iterator[str], load: Load) -> _Columns:
     return columns
 
 
-def _records(path: str, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def _lines_of(pieces: Iterable[str]) -> Iterator[str]:
+    newlines, parts = io.IncrementalNewlineDecoder(None, translate=True), []
+    for piece in pieces:
+        *ends, rest = newlines.decode(piece).split("\n")
+        for end in ends:
+            yield "".join([*parts, end])
+            parts.clear()
+        parts.append(rest)
+    yield "".join(parts)
+
+
+def _records(path: str, pieces: Iterable[str], is_array: bool) -> Iterator[tuple[int, dict[str, Any]]]:
     """JSON Lines, or one JSON array, whose items are then counted as lines."""
-    is_array = text.lstrip().startswith("[")
-    for line, record in enumerate(reading.parse_json(text, path) if is_array else io.StringIO(text, newline=None), 1):
+    items = reading.parse_json("".join(pieces), path) if is_array else _lines_of(pieces)
+    for line, record in enumerate(items, 1):
         if not is_array and not record.strip():
             continue
         try:
@@ -120,8 +133,7 @@ def _by_key(record: Mapping[str, Any]) -> dict[str, Any]:
     return {tables.key(name): value for name, value in record.items()}
 
 
-def _read_json(path: str, text: str, load: Load) -> _Columns:
-    records = _records(path, text)
+def _read_json(path: str, records: Iterator[tuple[int, dict[str, Any]]], load: Load) -> _Columns:
     head = list(itertools.islice(records, _HEAD_ROWS))
     spellings = {tables.key(name): name for _, record in head for name in record}
     keys, rows = list(spellings), [_by_key(record) for _, record in head]
@@ -174,10 +186,10 @@ def _tokens_of_an_id(columns: _Columns) -> int:
     return _MOONCAKE_TOKENS
 
 
-def _chained(prefixes: list[list[int]]) -> NDArray[np.int64]:
+def _chained(prefixes: list[Sequence[int]]) -> NDArray[np.int64]:
     """Some traces hash each block by itself. After another prefix, the same id is another block."""
     parents: dict[int, int | None] = {}
-    ids = []
+    ids = array.array("q")
     for prefix in prefixes:
         parent = None
         for each in prefix:
@@ -243,7 +255,9 @@ def _read(path: str, load: Load) -> _Columns:
     pieces = reading.text_in(path, MAX_BYTES)  # once, as it may be a pipe
     first = next(pieces, "")
     whole = itertools.chain([first], pieces)
-    return _read_json(path, "".join(whole), load) if is_json(first) else _read_csv(path, whole, load)
+    if not is_json(first):
+        return _read_csv(path, whole, load)
+    return _read_json(path, _records(path, whole, first.lstrip().startswith("[")), load)
 
 
 def trace_of(load: Load) -> Trace | None:

@@ -6,7 +6,7 @@
 #include "launch/footprint.h"
 
 // A fault gives one address. What else the instruction reaches can only be read from its x86-64 encoding.
-namespace foothill {
+namespace foothill::x86 {
 
 struct Registers {
   std::array<std::int64_t, 16> general{};  // as instructions number them: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8...
@@ -18,4 +18,4 @@ struct Registers {
 // for an instruction that it does not know, it gives that byte alone.
 Footprint reach_of(const std::uint8_t* code, const Registers& registers, Address fault);
 
-}  // namespace foothill
+}  // namespace foothill::x86

@@ -1,10 +1,10 @@
-#include "machine/instruction.h"
+#include "machine/instruction_x86.h"
 
 #include <bit>
 #include <initializer_list>
 #include <utility>
 
-namespace foothill {
+namespace foothill::x86 {
 namespace {
 
 // The prefix that is part of a vector instruction's name. For floats it means ps, pd, ss and sd.
@@ -152,4 +152,4 @@ Footprint reach_of(const std::uint8_t* code, const Registers& registers, Address
   return reach.empty() ? Footprint(fault, 1) : reach;
 }
 
-}  // namespace foothill
+}  // namespace foothill::x86

@@ -1,10 +1,10 @@
-#include "machine/instruction.h"
+#include "machine/instruction_x86.h"
 
 #include <gtest/gtest.h>
 
 #include <vector>
 
-namespace foothill {
+namespace foothill::x86 {
 namespace {
 
 struct Case {
@@ -14,7 +14,7 @@ struct Case {
   std::int64_t bytes;
 };
 
-TEST(Instruction, ReachesWhatItsOperandCovers) {
+TEST(X86Instruction, ReachesWhatItsOperandCovers) {
   constexpr Address kBase = 0x10000;
   Registers registers;
   registers.general[0] = registers.general[13] = kBase;  // rax, r13
@@ -55,4 +55,4 @@ TEST(Instruction, ReachesWhatItsOperandCovers) {
 }
 
 }  // namespace
-}  // namespace foothill
+}  // namespace foothill::x86

@@ -1,0 +1,46 @@
+"""What the processes of a run have left, as one report."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from foothill import _core
+from foothill._io.reading import Json
+from foothill._report import compiled, tiles
+from foothill._report.document import document
+from foothill._report.findings import Findings
+from foothill._report.processes import Family
+from foothill._report.record import Record
+from foothill._report.suppression import Suppressions
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    report: Json
+    findings: Findings
+    records: list[Record]
+    schedules: list[Json]
+
+    @staticmethod
+    def of(
+        family: Family, costs: _core.CostModel, suppressions: Suppressions, about: Json, unchecked: Sequence[str] = ()
+    ) -> "Outcome":
+        """`about` says what ran, and how."""
+        # Not in the order of starting, which for processes side by side differs from run to run.
+        records = sorted(family.records(), key=Record.order)
+        gaps, remarks = family.account(records)
+        schedules = tiles.read_schedules(family.folder)
+        findings = Findings.of(records, suppressions)
+        seen = {
+            "complete": not (gaps or unchecked),
+            "unchecked": [*unchecked, *gaps],
+            "remarks": remarks,
+            "tile_kernels": [tiles.figures(schedule) for schedule in schedules],
+            "compiled": compiled.read(family.folder),
+        }
+        return Outcome(document(records, findings, costs, about | seen), findings, records, schedules)
+
+    def page(self) -> str:
+        from foothill._pages import page  # slow to import
+
+        parts = {"findings": self.findings, "records": self.records, "schedules": self.schedules}
+        return page("run", self.report | parts)
