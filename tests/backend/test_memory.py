@@ -117,3 +117,31 @@ def test_environment_chooses_the_chip_and_the_allocator():
     """
     settings = {"PYTORCH_NPU_ALLOC_CONF": "expandable_segments:True", "ASCEND_RT_VISIBLE_DEVICES": "1,4,9,5"}
     assert python(source, FOOTHILL_DEVICE="910b4", **settings) == "32 40 2"
+
+
+def test_a_result_that_cannot_fit_raises_before_the_host_is_asked_for_it():
+    """Each would take terabytes, which the host refuses with another error."""
+    column = torch.ones(1 << 20, 1, dtype=torch.float16, device="npu")
+    out, failures = column.new_empty(0), torch.npu.memory_stats()["num_ooms"]
+    calls = [
+        lambda: column * column.T,
+        lambda: torch.mul(column, column.T, out=out),
+        lambda: column @ column.T,
+        lambda: column.repeat(1, 1 << 20),
+        lambda: torch.cat([column.expand(-1, 1 << 19)] * 2),
+    ]
+    for call in calls:
+        with pytest.raises(torch.OutOfMemoryError, match=r"Tried to allocate 2048\.00 GiB"):
+            call()
+    assert torch.npu.memory_stats()["num_ooms"] == failures + len(calls)
+
+
+def test_scratch_that_would_not_fit_is_no_failure():
+    x = torch.ones(20 * MIB, dtype=torch.uint8, device="npu")
+    scale = x.new_ones(1, dtype=torch.float32)
+    torch.npu.set_per_process_memory_fraction(64 * MIB / (64 << 30))
+    try:
+        assert x.sum(dtype=torch.int64).item() == 20 * MIB  # the CPU first widens all of it
+        assert (x >= scale).all()
+    finally:
+        torch.npu.set_per_process_memory_fraction(1.0)

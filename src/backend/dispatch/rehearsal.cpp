@@ -1,11 +1,9 @@
 #include "backend/dispatch/rehearsal.h"
 
 #include <mutex>
-#include <numeric>
 #include <unordered_map>
 
 #include "backend/dispatch/compute.h"
-#include "backend/runtime/allocator.h"
 #include "backend/runtime/inner_key.h"
 
 namespace foothill {
@@ -100,31 +98,6 @@ std::shared_ptr<const Rehearsal> cached_rehearsal(const Plan& plan, const Stack&
   if (cache->size() >= kMostSignatures) cache->swap(dropped);
   cache->try_emplace(std::move(key), rehearsal);
   return rehearsal;
-}
-
-void check_results_fit(const Plan& plan, const Stack& arguments, int device) {
-  const auto rehearsal = cached_rehearsal(plan, arguments);
-  if (!rehearsal) return;
-  const std::vector<at::Tensor>& written = rehearsal->written;
-  std::vector<std::int64_t> sizes;
-  const auto need = [&](const at::Tensor& model) {
-    sizes.push_back(static_cast<std::int64_t>(std::min(model.nbytes(), model.storage().nbytes())));
-  };
-  std::size_t index = 0;
-  each_written(plan, arguments, [&](const at::Tensor& argument) {
-    const at::Tensor& stand_in = written.at(index++);
-    if (stand_in.sizes() != argument.sizes() && stand_in.nbytes() > argument.storage().nbytes()) need(stand_in);
-  });
-  for (const c10::IValue& result : rehearsal->results) {
-    each_tensor(result, [&](const at::Tensor& model) {
-      const auto is_model = [&](const at::Tensor& stand_in) { return stand_in.is_same(model); };
-      if (model.layout() == at::kStrided && std::ranges::none_of(written, is_model)) need(model);
-    });
-  }
-  if (std::reduce(sizes.begin(), sizes.end()) <= bytes_left(device)) return;
-  std::vector<c10::DataPtr> blocks(sizes.size());
-  std::ranges::transform(sizes, blocks.begin(),
-                         [&](std::int64_t bytes) { return allocate(request_for(bytes, device, kNoSite)); });
 }
 
 Stack perform(const Rehearsal& rehearsal, const Plan& plan, const Stack& arguments,

@@ -32,9 +32,6 @@ Rehearsal rehearse(const Plan& plan, torch::jit::Stack stack, c10::DeviceType st
 // On kMeta, once for each signature, since those kernels take up to 100 us. Null if that fails.
 std::shared_ptr<const Rehearsal> cached_rehearsal(const Plan& plan, const torch::jit::Stack& stack);
 
-// Raises the device's error if the results are sure not to fit it, so that the host need not compute them first.
-void check_results_fit(const Plan& plan, const torch::jit::Stack& arguments, int device);
-
 // Resizes the written arguments as their stand-ins were, and gives results: those, or else what `make` gives.
 torch::jit::Stack perform(const Rehearsal& rehearsal, const Plan& plan, const torch::jit::Stack& arguments,
                           const std::function<at::Tensor(const at::Tensor& model)>& make);

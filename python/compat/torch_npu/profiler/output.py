@@ -20,10 +20,14 @@ _DTYPES = {"float32": "FLOAT", "float64": "DOUBLE", "bfloat16": "DT_BF16"}
 def write_trace(path: Path, kernels: Sequence[Kernel], chip: _core.Chip) -> None:
     devices = sorted({kernel["stream"]["device"] for kernel in kernels})
     events = [chrome_trace.process_name(device, f"npu:{device} {chip.name}, {SOURCE}") for device in devices]
+    threads: dict[tuple[int, int], int] = {}
     for kernel in kernels:
         device, stream = kernel["stream"]["device"], kernel["stream"]["index"]
-        times = kernel["start"] / 1e6, kernel["end"] / 1e6
-        events.append(chrome_trace.span(device, stream, kernel["op"], "kernel", *times, {"step": kernel["step"]}))
+        if (device, stream) not in threads:
+            threads[device, stream] = len(threads) + 1  # Perfetto takes 0 for the thread with the process's number
+            events.append(chrome_trace.thread_name(device, len(threads), f"Stream {stream}"))
+        times, details = (kernel["start"] / 1e6, kernel["end"] / 1e6), {"step": kernel["step"]}
+        events.append(chrome_trace.span(device, threads[device, stream], kernel["op"], "kernel", *times, details))
     writing.write_text(str(path), chrome_trace.text_of(events, FORMAT))
 
 
