@@ -25,8 +25,12 @@ with tempfile.TemporaryDirectory() as folder:
     source.write_text("#include <ATen/ATen.h>\n#include <torch/library.h>\n")
     script.write_text(PROGRAM)
     headers = Path(importlib.util.find_spec("torch").origin).with_name("include")
-    peer, _ = cost([os.environ.get("CXX", "c++"), "-std=c++20", "-O2", f"-isystem{headers}", "-c", source, "-o", os.devnull])
+    peer, _ = cost(
+        [os.environ.get("CXX", "c++"), "-std=c++20", "-O2", f"-isystem{headers}", "-c", source, "-o", os.devnull]
+    )
     first, memory = cost([sys.executable, "-m", "foothill", "run", script], FOOTHILL_CACHE_DIR=folder)
 
 print(describe_cpu(), "\n")
-print(f"The first `foothill run` takes {first:.0f} CPU seconds and {memory:.1f} GiB: {first / peer:.1f} times one file.")
+print(
+    f"The first `foothill run` takes {first:.0f} CPU seconds and {memory:.1f} GiB: {first / peer:.1f} times one file."
+)

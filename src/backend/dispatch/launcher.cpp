@@ -86,7 +86,8 @@ void bump_versions(const Plan& plan, const Stack& stack) {
 
 void execute(const Plan& plan, Launch& launch, Stack& stack) {
   const int device = launch.stream.device;
-  const c10::SmallVector<c10::IValue, 8> originals(stack.begin(), stack.end());
+  const bool is_small = has_small_results(plan, launch);
+  const c10::SmallVector<c10::IValue, 8> originals(stack.begin(), is_small ? stack.begin() : stack.end());
   Aliases aliases;
   for (std::size_t position = 0; position < stack.size(); ++position) {
     const bool written = plan.arguments[position].use != Use::read;
@@ -97,7 +98,9 @@ void execute(const Plan& plan, Launch& launch, Stack& stack) {
 
   const KernelScope scope(device, &launch);
   {
-    const auto check_room = [&] { check_results_fit(plan, Stack(originals.begin(), originals.end()), device); };
+    const auto check_room = [&] {
+      if (!is_small) check_results_fit(plan, Stack(originals.begin(), originals.end()), device);
+    };
     // Another library's kernel may keep its buffers, and without values there is no copy to spare.
     const Lender lender(device, plan.built_in && !skips_values(), check_room);
     compute(plan, stack);

@@ -81,6 +81,7 @@ Plan make_plan(const c10::OperatorHandle& handle, const OpRow& row) {
   plan.sums_in_half = sums_in_half(handle, row);
   plan.mutates = schema.is_mutable();
   plan.bumps_versions = fused || row.has(trait::kOnLists);
+  plan.elementwise = plan.native && !plan.mutates && plan.generator < 0 && handle.hasTag(at::Tag::pointwise);
   plan.formats = row.has(trait::kTakesFormat) && schema.overload_name().empty();
   if (row.choosing != Choosing::one_after_value || schema.returns().size() == 2) plan.choosing = row.choosing;
   plan.composed = fused || row.has(trait::kComposed) || (plan.substitute && !row.has(trait::kKeptWhole));

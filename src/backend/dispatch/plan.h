@@ -36,6 +36,7 @@ struct Plan {
   bool slow_in_half = false;  // on the CPU
   bool sums_in_half = false;  // likewise, or rounds to half between its steps
   bool mutates = false;
+  bool elementwise = false;  // its results are new, and have the shape to which its arguments broadcast
   bool bumps_versions = false;
   bool formats = false;  // its arguments are a tensor and a memory format
   // For runs without values.

@@ -59,10 +59,14 @@ ByteCounts rehearsed_bytes(const Plan& plan, const Stack& arguments) {
 
 }  // namespace
 
+bool has_small_results(const Plan& plan, const Launch& launch) {
+  double most = 1;
+  for (const Operand& operand : launch.operands) most *= static_cast<double>(operand.shape.elements());
+  return plan.elementwise && most < 1 << 20;
+}
+
 void check_results_fit(const Plan& plan, const Stack& arguments, int device) {
-  const bool is_elementwise =
-      plan.native && !plan.mutates && plan.generator < 0 && plan.handle.hasTag(at::Tag::pointwise);
-  const ByteCounts counts = is_elementwise ? elementwise_bytes(plan, arguments) : rehearsed_bytes(plan, arguments);
+  const ByteCounts counts = plan.elementwise ? elementwise_bytes(plan, arguments) : rehearsed_bytes(plan, arguments);
   if (std::reduce(counts.begin(), counts.end()) <= bytes_left(device)) return;
   std::vector<c10::DataPtr> blocks(counts.size());
   std::ranges::transform(counts, blocks.begin(),
