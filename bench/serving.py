@@ -1,4 +1,4 @@
-"""How fast serving is simulated and tuned. Prints the table of docs/serving.md.
+"""How fast serving is simulated and tuned. Prints the table of docs/reference/benchmarks.md.
 
 python bench/serving.py [--trace FILE] [--no-tune]
 """

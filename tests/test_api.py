@@ -17,7 +17,7 @@ def test_importing_loads_nothing():
 
 def test_every_public_name_is_documented_and_no_other_module_is_public():
     assert all(getattr(api, name).__doc__ for name in api.__all__)
-    assert all(f"`{name}" in (ROOT / "docs/api.md").read_text() for name in api.__all__)
+    assert all(f"`{name}" in (ROOT / "docs/reference/api.md").read_text() for name in api.__all__)
     assert {path.stem for path in (ROOT / "python/foothill").glob("[!_]*")} == {"compile", "py"}
 
 

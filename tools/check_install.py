@@ -124,6 +124,7 @@ def check_with_torch(place, pytest="pytest"):
     place.run("python", "-c", "import mindiesd, ms_serviceparam_optimizer, pypto, tensor_cast, torchair")
     check("works" in place.run("foothill", "doctor").stdout, "the other commands and the vendor's names work")
     place.install(*pytest.split())
+    place.variables["PYTEST_ADDOPTS"] = "-p no:anyio"  # which comes with httpx, and needs pytest 7
     place.run("pytest", "test_racy.py")
     failure = place.run("pytest", "--foothill", "test_racy.py", status=1).stdout
     check(

@@ -2,7 +2,7 @@
 
     python tools/fit_serving.py measured.csv --models DIR [--write]
 
-Prints the tables of docs/serving.md. --write stores the constants and the error after calibration. Run it
+Prints the tables of docs/reference/accuracy.md. --write stores the constants and the error after calibration. Run it
 again whenever the cost model changes.
 """
 

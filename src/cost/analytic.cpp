@@ -24,7 +24,7 @@ constexpr double kElementsPerCore = 1024;  // fewer are reduced by one core
 
 constexpr double kUnbackedError = 0.5;
 
-// Medians on machines that the fit never saw, rounded up. See docs/accuracy.md.
+// Medians on machines that the fit never saw, rounded up. See docs/reference/accuracy.md.
 double typical_error(Kind kind) {
   switch (kind) {
     case Kind::attention:

@@ -1,6 +1,6 @@
 """PyTorch's own operator samples give the CPU's results on the device.
 
-CI runs a seeded slice. `--all-operators` runs them all, and is the method behind docs/device.md.
+CI runs a seeded slice. `--all-operators` runs them all, and is the method behind docs/reference/torch_npu.md.
 """
 
 import random

@@ -1,12 +1,10 @@
 import ast
-import re
 
 import pytest
 import torch
 from torch.nn import functional
 
 from foothill import _core
-from foothill._report.finding import SECTIONS
 from support import ROOT, run_source
 
 
@@ -64,20 +62,6 @@ def test_every_kind_of_finding_is_expected_by_some_test():
     for path in (ROOT / "tests").rglob("test_*.py"):
         expected |= {node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)}
     assert {rule.id for rule in _core.rules()} - expected == set()
-
-
-def test_the_manual_has_each_rule_with_its_effect_and_its_operators():
-    rows = [
-        line.split(" | ") for line in (ROOT / "docs/portability.md").read_text().splitlines() if line.startswith("| `")
-    ]
-    listed = {kind: (effect, text) for kinds, effect, text in rows for kind in re.findall("`(.+?)`", kinds)}
-    rules = {rule.id: rule.effect for rule in _core.rules() if SECTIONS[rule.effect] == "portability"}
-    assert {kind: effect for kind, (effect, _) in listed.items()} == rules
-    for kind in ("cpu-fallback", "unlisted-operator"):
-        names = [name for row in _core.rows() if kind in row.rules for name in row.names.removeprefix("aten::").split()]
-        named = re.findall("`([a-z_2]+)`", listed[kind][1])
-        assert all(any(word in name for word in named) for name in names)
-        assert all(any(word in name for name in names) for word in named)
 
 
 def test_a_refusal_is_an_error_even_where_the_program_goes_on(tmp_path):

@@ -1,4 +1,4 @@
-"""PyPTO's names, on foothill's tile compiler. docs/tile.md says what is supported."""
+"""PyPTO's names, on foothill's tile compiler. docs/reference/pypto.md says what is supported."""
 
 # ruff: noqa: F401, F403, F405
 from typing import Any

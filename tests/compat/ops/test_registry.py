@@ -123,7 +123,7 @@ def test_the_rows_the_functions_and_the_manual_have_the_same_operators():
     rows = {row.name.removeprefix("npu::") for row in _core.rows() if row.name.startswith("npu::npu_")}
     defined = {name.rstrip("_") for name in OPERATORS}
     assert rows - defined == {"npu_swiglu_pair", "npu_dequant_swiglu_quant"}  # the compiler's, and a model step's
-    table = (ROOT / "docs/operators.md").read_text().partition("| `npu_` |")[2].partition("\n\n")[0]
+    table = (ROOT / "docs/reference/operators.md").read_text().partition("| `npu_` |")[2].partition("\n\n")[0]
     listed = {f"npu_{name}" for line in table.splitlines()[2:] for name in re.findall("`(.+?)`", line.split("|")[1])}
     gradients = {name for name in OPERATORS if name.endswith(("_backward", "_grad"))}
     assert listed - gradients == OPERATORS.keys() - gradients
