@@ -114,7 +114,7 @@ def main():
     print(f"{'setting':<24}{'predicted time':>16}{'predicted speed-up':>20}{'output error':>14}")
     for name, sample in samples.items():
         error = ((sample - samples["dense"]).norm() / samples["dense"].norm()).item()
-        print(f"{name:<24}{seconds[name]:>14.2f} s{seconds['dense'] / seconds[name]:>19.2f}x{error:>14.2%}")
+        print(f"{name:<24}{seconds[name]:>14.2f} s{seconds['dense'] / seconds[name]:>19.2f}x{error:>14.0%}")
 
 
 if __name__ == "__main__":

@@ -48,7 +48,7 @@ def test_example(kind, is_fixed, tmp_path, watch):
         watch.restart()
         with warnings.catch_warnings(), contextlib.nullcontext() if is_fixed else contextlib.suppress(RuntimeError):
             warnings.simplefilter("ignore")
-            names = runpy.run_path(write(tmp_path / "example.py", source))
+            names = runpy.run_path(str(write(tmp_path / "example.py", source)))
             torch.npu.synchronize()
             names.clear()
         found = [each.kind for each in watch.findings().shown]

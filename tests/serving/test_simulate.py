@@ -34,6 +34,12 @@ def test_the_figures_are_those_of_vllm_bench_serve(foothill, engine):
     assert 0 < found["error_band"]["tpot"] < found["error_band"]["p90"]["tpot"]
 
 
+@pytest.mark.parametrize("model", [[QWEN], ["--serve-command", f"vllm serve {QWEN}"]])
+def test_goodput_takes_several_words_wherever_the_model_is(foothill, model):
+    found = document(foothill, "simulate", "--tp", 4, *LOAD, "--goodput", "ttft:1e6", "tpot:1", *model)
+    assert (found["completed"], found["request_goodput"]) == (100, 0)
+
+
 def test_the_text_says_predicted_and_the_page_is_written(foothill, tmp_path):
     done = foothill("simulate", QWEN, "--tp", 4, *LOAD, "--rate", 2, "--html", tmp_path / "page.html")
     assert "Predicted: 100 completed" in done.out and "Limit:" in done.out

@@ -31,6 +31,9 @@ def simulate(
     from foothill._serving.simulation import simulate
     from foothill._serving.summary import summary
 
+    if goodput and model and model.startswith(("ttft:", "tpot:", "e2el:")):  # there is no MODEL, or it comes later
+        context.params["model"] = next((word for word in context.args if word[4:5] != ":"), None)
+        context.args = [model, *(word for word in context.args if word != context.params["model"])]
     arguments, outputs = arguments_and_outputs(context)
     if context.args and not goodput:  # which, as the benchmark's, takes several words
         raise InputError(f"unexpected argument {context.args[0]!r}")
