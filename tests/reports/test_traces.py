@@ -15,7 +15,8 @@ import pytest
 from support import python, run_source
 
 APPEND, FINALIZE, QUERY = 1, 2, 3
-SPANS = """select '<<' || count(*) || ' ' || count(distinct track_id) || ' ' || sum(dur) || '>>' from slice where dur != 0"""
+SPANS = """select '<<' || count(*) || ' ' || count(distinct track_id) || ' ' || sum(dur) || '>>'
+    from slice where dur != 0"""
 LOSSES = """select '<<' || coalesce(group_concat(name), '') || '>>' from stats where value > 0 and severity != 'info'"""
 # Sends each message in turn, and gives the answers.
 CONVERSE = """async (messages) => {

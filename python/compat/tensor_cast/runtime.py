@@ -125,4 +125,4 @@ class Runtime(TorchDispatchMode):
         if isinstance(trace_file, str | os.PathLike):
             writing.write_text(os.fspath(trace_file), text)
         else:
-            trace_file.write(text)
+            trace_file.write("".join(text))

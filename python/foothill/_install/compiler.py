@@ -57,7 +57,7 @@ def _succeeds(command: list[str], log: IO[str]) -> bool:
 
 
 def compile_to(module: Path, torch_root: Path, torch_version: str) -> None:
-    """From scratch, since times of modification say nothing of sources that were copied. The caller locks the folder."""
+    """From scratch, since times of modification say nothing of copied sources. The caller locks the folder."""
     cmake, ninja = check_tools()
     definitions = {
         "CMAKE_MAKE_PROGRAM": ninja,

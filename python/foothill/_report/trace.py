@@ -45,12 +45,12 @@ def _events(process: int, record: Record, chip: str) -> Iterator[Json]:
     for each in sorted(record.data.trace.ranges, key=lambda each: (each.start, -each.end)):
         for ends in lanes:
             ends[:] = [end for end in ends if end > each.start]
-        at = next((at for at, ends in enumerate(lanes) if not ends or each.end <= ends[-1]), len(lanes))
-        thread = _RANGES + (at and len(threads) + at)
-        if at == len(lanes):
+        row = next((at for at, ends in enumerate(lanes) if not ends or each.end <= ends[-1]), len(lanes))
+        thread = _RANGES + (row and len(threads) + row)
+        if row == len(lanes):
             lanes.append([])
             yield chrome_trace.thread_name(process, thread, "host ranges")
-        lanes[at].append(each.end)
+        lanes[row].append(each.end)
         yield span(each.name, "range", thread, each.start, each.end)
     if record.data.trace_cut_short and kernels:
         yield chrome_trace.instant(process, _HOST, "trace cut short here", kernels[-1].host_end / 1e6)

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,8 @@ class Study:
             writing.check_writable(place, "--study")
             if os.path.exists(place) and os.path.getsize(place) > MAX_BYTES:
                 raise reading.too_large(f"--study {place}", MAX_BYTES)
-            url = sqlalchemy.URL.create("sqlite", database=place).render_as_string()
+            address = Path(place).resolve().as_uri()  # SQLAlchemy 2.0 would end a plain path at a question mark
+            url = sqlalchemy.URL.create("sqlite", database=address, query={"uri": "true"}).render_as_string()
         # Two processes that make the tables at once would both fail.
         is_file = place is not None and "://" not in place
         lock = writing.locked(os.path.dirname(os.path.realpath(place or ""))) if is_file else contextlib.nullcontext()

@@ -104,7 +104,7 @@ def _read_csv(path: str, pieces: Iterator[str], load: Load) -> _Columns:
 
 
 def _lines_of(pieces: Iterable[str]) -> Iterator[str]:
-    newlines, parts = io.IncrementalNewlineDecoder(None, translate=True), []
+    newlines, parts = io.IncrementalNewlineDecoder(None, translate=True), list[str]()
     for piece in pieces:
         *ends, rest = newlines.decode(piece).split("\n")
         for end in ends:
