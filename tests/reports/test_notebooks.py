@@ -48,6 +48,13 @@ def test_loading_late_is_no_clean_verdict(outputs_of):
     assert "not checked" in text(loading) and "Cell In[3]:4" in text(racy) and text(report) == "False 1\n"
 
 
+def test_timed_cells_and_tile_kernels_have_their_lines(outputs_of):
+    kernel = "import pypto\n@pypto.jit\ndef lost(x: pypto.Tensor(), out: pypto.Tensor()):\n"
+    kernel += "    pypto.set_vec_tile_shapes(8)\n    out = x + x\nlost(x.clone(), x.clone())"
+    *_, lost, timed = outputs_of("%load_ext foothill", FIRST, kernel, "%%time\n" + RACY)
+    assert "tile-lost-value" in text(lost) and "Cell In[3]:5" in text(lost) and "<timed exec>:3" in text(timed)
+
+
 def test_a_run_of_a_notebook_quotes_its_cells(tmp_path):
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in (FIRST, RACY)])
     nbformat.write(notebook, tmp_path / "racy.ipynb")

@@ -11,7 +11,7 @@ from types import FrameType
 
 from foothill._install import layout
 
-_TYPED_IN = ("<string>", "<stdin>", "<console>", "<ipython-input", "<python-input", "<doctest")
+_TYPED_IN = ("<string>", "<stdin>", "<console>", "<ipython-input", "<python-input", "<doctest", "<timed ")
 _FRAMEWORKS = ("torch", "numpy")
 
 

@@ -34,7 +34,7 @@ auto column(std::vector<Stored> Outcome::*member) {
 
 // Python gets a turn ten times a second, for Ctrl-C and for `progress`.
 Outcome simulate_in_turns(const Workload& workload, const std::vector<Pool>& pools, bool log_steps,
-                          const Progress& progress) {
+                          const std::optional<Progress>& progress) {
   const py::gil_scoped_release released;
   auto last = std::chrono::steady_clock::now();
   return simulate(workload, pools, log_steps, [&](double share) {
@@ -43,7 +43,7 @@ Outcome simulate_in_turns(const Workload& workload, const std::vector<Pool>& poo
     last = now;
     const py::gil_scoped_acquire acquired;
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-    if (progress) progress(share);
+    if (progress) (*progress)(share);
   });
 }
 
