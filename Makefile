@@ -54,7 +54,7 @@ test-arm: .venv/core
 	@tools/need qemu-user g++-11-aarch64-linux-gnu
 	$(call core-tests,arm,$(FOR_ARM) '-DFOOTHILL_TESTED_LAYERS=$(ARM_LAYERS)',GTEST_FILTER='-RawAccess.*' $(QEMU) -cpu cortex-a72)
 	GTEST_FILTER='RawAccess.*' $(QEMU) -cpu cortex-a72 -singlestep build/arm/tests/core/core_tests --gtest_brief=1
-	GTEST_FILTER='RawAccess.*' $(QEMU) -cpu max,sve256=on,pauth=off -p 65536 build/arm/tests/core/core_tests --gtest_brief=1
+	GTEST_FILTER='RawAccess.*' $(QEMU) -cpu max,sve256=on,pauth=off -p 65536 -singlestep build/arm/tests/core/core_tests --gtest_brief=1
 ARM_LAYERS ?= kernels;machine;check
 FOR_ARM := -Wno-deprecated -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
 	-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc-11 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++-11

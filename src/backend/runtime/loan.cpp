@@ -77,8 +77,8 @@ Lender::~Lender() { current_lender = outer_; }
 void* Lender::provide(std::size_t bytes) {
   const Request request = request_for(static_cast<std::int64_t>(bytes), device_, kNoSite);
   const bool is_large = bytes >= kSmallestFreshLoan;
-  if (is_large && when_short_ && (large_bytes_ += request.bytes) > bytes_left(device_))
-    std::exchange(when_short_, {})();
+  if (is_large) large_bytes_ += request.bytes;
+  if (is_large && when_short_ && large_bytes_ > bytes_left(device_)) std::exchange(when_short_, {})();
   if (!lends_) return nullptr;
   const auto locked = machine().lock();
   // One at a time, so that scratch never decides where a result lands.
