@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from foothill._install import compiler, layout
-from foothill._io import progress, terminal
+from foothill._io import progress, terminal, writing
 from foothill._io.errors import BuildError
 
 OLDEST_TORCH = (2, 9)
@@ -86,9 +86,8 @@ def check_buildable() -> None:
     """Raises if a build is sure to fail. It writes nothing."""
     torch_version()
     compiler.check_tools()
-    nearest = next(each for each in (folder(), *folder().parents) if os.path.lexists(each))
-    if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)):
-        raise _unusable(f"{nearest} is no folder that can be written to")
+    if reason := writing.why_unwritable(folder()):
+        raise _unusable(reason)
 
 
 def obstacle() -> str | None:

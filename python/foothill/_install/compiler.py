@@ -59,12 +59,13 @@ def _succeeds(command: list[str], log: IO[str]) -> bool:
 def compile_to(module: Path, torch_root: Path, torch_version: str) -> None:
     """From scratch, since times of modification say nothing of copied sources. The caller locks the folder."""
     cmake, ninja = check_tools()
+    is_thrifty = is_short_of_memory()
     definitions = {
         "CMAKE_MAKE_PROGRAM": ninja,
         "TORCH_ROOT": torch_root,
         "PYTHON_INCLUDE": sysconfig.get_path("include"),
         "FOOTHILL_LIBRARY": Path(_core.__file__).with_name("libfoothill.so"),
-        "FOOTHILL_THRIFTY": is_short_of_memory(),
+        "FOOTHILL_THRIFTY": is_thrifty,
     }
     source, log = os.path.join(layout.ROOT, "src", "backend"), module.with_name("build.log")
     for abandoned in module.parent.glob(f"{_WORK}*"):
@@ -72,7 +73,7 @@ def compile_to(module: Path, torch_root: Path, torch_version: str) -> None:
     with tempfile.TemporaryDirectory(prefix=_WORK, dir=module.parent, ignore_cleanup_errors=True) as work:
         commands = [
             [cmake, "-G", "Ninja", "-S", source, "-B", work, *(f"-D{k}={v}" for k, v in definitions.items())],
-            [ninja, "-C", work, "-j", str(1 if is_short_of_memory() else limits.cores())],
+            [ninja, "-C", work, "-j", str(1 if is_thrifty else limits.cores())],
         ]
         with log.open("w") as output:
             is_built = all(_succeeds(command, output) for command in commands)

@@ -90,14 +90,18 @@ def check_apart(outputs: Mapping[str, str], inputs: Mapping[str, str]) -> None:
             raise InputError(f"{option} {destination}: that is also {owner}")
 
 
-def check_folder(folder: str, option: str) -> None:
-    """Checks that a folder can be written to, or else made."""
+def why_unwritable(folder: str | Path) -> str | None:
+    """Why a folder can neither be written to nor made. It writes nothing."""
     path = Path(folder).absolute()
     nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
     if not os.path.isdir(nearest):
-        raise InputError(f"{option} {folder}: {nearest} is not a folder")
-    if not os.access(nearest, os.W_OK):
-        raise InputError(f"{option} {folder}: the folder {nearest} is not writable")
+        return f"{nearest} is not a folder"
+    return None if os.access(nearest, os.W_OK | os.X_OK) else f"the folder {nearest} is not writable"
+
+
+def check_folder(folder: str, option: str) -> None:
+    if reason := why_unwritable(folder):
+        raise InputError(f"{option} {folder}: {reason}")
 
 
 def make_folder(folder: str) -> None:

@@ -60,9 +60,10 @@ ByteCounts rehearsed_bytes(const Plan& plan, const Stack& arguments) {
 }  // namespace
 
 bool has_small_results(const Plan& plan, const Launch& launch) {
+  if (!plan.elementwise) return false;
   double most = 1;
   for (const Operand& operand : launch.operands) most *= static_cast<double>(operand.shape.elements());
-  return plan.elementwise && most < 1 << 20;
+  return most < 1 << 20;
 }
 
 void check_results_fit(const Plan& plan, const Stack& arguments, int device) {
