@@ -6,6 +6,7 @@
 #include "backend/dispatch/launcher.h"
 #include "backend/dispatch/observer.h"
 #include "backend/dispatch/tracing.h"
+#include "backend/dispatch/vet.h"
 #include "backend/hccl/group.h"
 #include "backend/ops/tile.h"
 #include "backend/runtime/allocator.h"
@@ -13,6 +14,7 @@
 #include "backend/runtime/device.h"
 #include "backend/runtime/generator.h"
 #include "backend/runtime/guard.h"
+#include "backend/runtime/held.h"
 #include "backend/runtime/hooks.h"
 #include "backend/runtime/loan.h"
 #include "backend/runtime/scope.h"
@@ -24,9 +26,16 @@
 namespace foothill {
 namespace {
 
-void start(const py::capsule& shared, bool is_late) {
+// `configure` is leaked, as it may be needed while the interpreter ends.
+void start(const py::capsule& shared, bool is_late, py::function configure) {
   attach(*shared.get_pointer<SharedMachine>());
-  if (is_late) before_first_use(add_autograd_threads);
+  before_first_use([is_late, count = device_count(), configure = configure.release()] {
+    {
+      const py::gil_scoped_acquire gil;
+      configure();
+    }
+    if (is_late || device_count() > count) add_autograd_threads();
+  });
   register_guard();
   register_hooks();
   register_allocator();
@@ -59,6 +68,54 @@ void replay_here(const Graph& graph) {
   observe_host_accesses();
 }
 
+void signal_here(const std::shared_ptr<ExternalEvent>& event, ExternalEvent::Action action, c10::Stream stream) {
+  initialize();
+  signal(machine(), event, action, from_torch(stream), here().site);
+}
+
+// A finding about a line of a capture, made at a replay.
+void note_replayed(std::string_view id, const std::string& op, std::string detail, Site captured) {
+  const Site site = here().site;
+  machine()->note({&rule(id), {{"captured", captured}, {"at", site}}, op, std::move(detail)});
+}
+
+// Python gives a line as (file, number), and a fault as (detail, the peer's line or None).
+void oversee(py::object watcher) {
+  const auto line = [](const py::handle& pair) {
+    const auto [file, number] = pair.cast<std::pair<std::string, int>>();
+    return SourceLine(file, number);
+  };
+  const auto fault = [line](const py::tuple& given) {
+    return Fault{"ranks-stalled", given[0].cast<std::string>(),
+                 given[1].is_none() ? std::nullopt : std::optional(line(given[1]))};
+  };
+  const py::handle own = watcher.release();
+  find_lines_with([=](Site site) {
+    const py::gil_scoped_acquire gil;
+    return line(own.attr("line")(site));
+  });
+  overseer().stalled = [=](const std::string& call, const auto& awaited, std::int64_t progress) {
+    const py::gil_scoped_acquire gil;
+    const py::object found = own.attr("stalled")(call, awaited, progress);
+    return found.is_none() ? std::nullopt : std::optional(fault(found));
+  };
+  overseer().lost = [=](const std::string& call, const auto& awaited, const std::string& message) {
+    const py::gil_scoped_acquire gil;
+    return fault(own.attr("lost")(call, awaited, py::bytes(message)));
+  };
+  // These two run as an exception passes, and must not raise another.
+  const auto tell = [own](const char* what, auto... arguments) {
+    const py::gil_scoped_acquire gil;
+    try {
+      own.attr(what)(arguments...);
+    } catch (py::error_already_set& error) {
+      error.discard_as_unraisable(what);
+    }
+  };
+  overseer().resumed = [tell] { tell("resumed"); };
+  overseer().left = [tell](int group) { tell("left", group); };
+}
+
 // This module and the tile compiler's may be built with different releases of pybind11, which then share nothing.
 void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
   try {
@@ -83,6 +140,12 @@ PYBIND11_MODULE(_backend, module) {
   module.def("in_bad_fork", in_bad_fork);
   module.def("wait_for_autograd_threads", wait_for_autograd_threads, NoGil());
   module.def("current_device", current_device);
+  module.def("device_count", device_count);
+  module.def("empty_cache", empty_cache, NoGil());
+  module.def("finish_held_work", finish_held_work, NoGil());
+  module.def("runs_later", [] { return runs_later(current_stream(-1)); });
+  module.def("site", [] { return here().site; });
+  module.def("note_replayed", note_replayed);
   module.def("set_device", set_current_device);
   module.def("synchronize", synchronize_device, NoGil());
   module.def("current_stream", [](int device) { return current_stream(device).index; });
@@ -100,7 +163,7 @@ PYBIND11_MODULE(_backend, module) {
     erase_stream(tensor.storage().data_ptr(), from_torch(stream));
   });
   module.def("note_rule", note_rule, py::arg("rule"), py::arg("op"), py::arg("detail") = "");
-  module.def("in_launch", [] { return kernel_device() >= 0 && !is_tracing(); });
+  module.def("in_launch", [] { return kernel_device() >= 0 && !is_tracing() && !in_trial(); });
   module.def("is_known",
              [](const at::Tensor& tensor) { return !skips_values() || content_of(tensor) == Content::known; });
   module.def("format_of", [](const at::Tensor& tensor) {
@@ -115,7 +178,35 @@ PYBIND11_MODULE(_backend, module) {
   });
   module.def("host_reads", host_reads);
   module.def("capturing", [] { return capturing(current_stream(-1)); });
-  module.def("hccl_group", make_hccl_group);
+  module.def("oversee", oversee);
+  module.def("hccl_group", [](c10::intrusive_ptr<c10d::Backend> gloo, int number, std::string name,
+                              std::vector<int> ranks, std::vector<int> devices, std::uint64_t server) {
+    return make_hccl_group(std::move(gloo), {number, std::move(name), std::move(ranks), std::move(devices), server});
+  });
+
+  module.def("begin_task_group", [](c10::Stream stream) {
+    const Stream own = from_torch(stream);
+    const Site site = here().site;
+    machine()->begin_task_group(own, site);
+  });
+  module.def("end_task_group", [](c10::Stream stream) {
+    const Stream own = from_torch(stream);
+    return machine()->end_task_group(own);
+  });
+  module.def("begin_update", [](c10::Stream stream, const TaskGroup& group, bool same_tensors) {
+    begin_update(from_torch(stream), group, same_tensors);
+  });
+  module.def("end_update", [](c10::Stream stream) { end_update(from_torch(stream)); });
+  py::class_<TaskGroup>(module, "TaskGroup", py::module_local());  // NOLINT(bugprone-unused-raii)
+  // Actions and modes are numbered as their enums are.
+  py::class_<ExternalEvent, std::shared_ptr<ExternalEvent>>(module, "ExternalEvent", py::module_local())
+      .def(py::init<>())
+      .def(
+          "signal",
+          [](const std::shared_ptr<ExternalEvent>& self, int action, c10::Stream stream) {
+            signal_here(self, static_cast<ExternalEvent::Action>(action), stream);
+          },
+          NoGil());
 
   py::class_<TileOperator>(module, "TileOperator", py::module_local())
       .def(py::init(
@@ -123,7 +214,8 @@ PYBIND11_MODULE(_backend, module) {
       .def("launch", &TileOperator::launch, NoGil());
   py::class_<Graph, std::shared_ptr<Graph>>(module, "Graph", py::module_local())
       .def(py::init<>())
-      .def("begin", begin_capture)
+      .def("begin", [](const std::shared_ptr<Graph>& self, PoolId pool,
+                       int mode) { begin_capture(self, pool, static_cast<CaptureMode>(mode)); })
       .def("end", end_capture)
       .def("replay", replay_here, NoGil());
 }

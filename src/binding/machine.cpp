@@ -6,6 +6,7 @@
 #include "machine/imports.h"
 #include "machine/record.h"
 #include "machine/shared_machine.h"
+#include "machine/visible.h"
 #include "ops/table.h"
 
 namespace py = pybind11;
@@ -85,9 +86,14 @@ std::uint64_t finding_count(SharedMachine& shared) {
 
 void bind_settings(py::module_& module) {
   py::class_<HeapSettings>(module, "HeapSettings")
+      .def(py::init<>())
       .def_readwrite("caching", &HeapSettings::caching)
       .def_readwrite("expandable_segments", &HeapSettings::expandable_segments)
-      .def_readwrite("max_split_bytes", &HeapSettings::max_split_bytes);
+      .def_readwrite("max_split_bytes", &HeapSettings::max_split_bytes)
+      .def_readwrite("max_unsplit_slack", &HeapSettings::max_unsplit_slack)
+      .def_readwrite("large_segment_bytes", &HeapSettings::large_segment_bytes)
+      .def_readwrite("divisions", &HeapSettings::divisions);
+  module.def("visible_devices", visible_devices);
   py::class_<Settings>(module, "Settings")
       .def(py::init<>())
       .def_readwrite("costs", &Settings::costs)
@@ -97,7 +103,7 @@ void bind_settings(py::module_& module) {
       .def_readwrite("launch_blocking", &Settings::launch_blocking)
       .def_readwrite("skips_values", &Settings::skips_values)
       .def_readwrite("trace_limit", &Settings::trace_limit)
-      .def_readwrite("heap", &Settings::heap);
+      .def_readwrite("keeps_going", &Settings::keeps_going);
 }
 
 }  // namespace
@@ -135,7 +141,8 @@ void bind_machine(py::module_& module) {
            [](SharedMachine& self, const std::string& op, const std::optional<std::string>& like,
               std::string hidden_writes) {
              const auto machine = self.lock();
-             machine->declare(op, like ? machine->catalog.row_for(*like) : kUnlistedRow, std::move(hidden_writes));
+             machine->catalog.declare(op, like ? machine->catalog.row_for(*like) : kUnlistedRow,
+                                      std::move(hidden_writes));
            })
       .def(
           "row_for", [](SharedMachine& self, std::string_view op) { return &self->catalog.row_for(op); },
@@ -159,7 +166,14 @@ void bind_machine(py::module_& module) {
       .def("memory_limit", [](SharedMachine& self, int device) { return self->memory.heap(device).limit_bytes; })
       .def("limit_memory",
            [](SharedMachine& self, int device, std::int64_t bytes) { self->memory.heap(device).limit_bytes = bytes; })
-      .def("empty_cache", [](SharedMachine& self) { self->memory.empty_cache(); })
+      .def("configure_heaps",
+           [](SharedMachine& self, HeapSettings settings) {
+             const auto machine = self.lock();
+             settings.is_sparse = machine->settings.skips_values;
+             for (int device = 0; device < machine->settings.devices; ++device)
+               machine->memory.heap(device).configure(settings);
+           })
+      .def("heap_settings", [](SharedMachine& self) { return self->memory.heap(0).settings(); })
       .def("new_pool", [](SharedMachine& self) { return self->memory.new_pool(); })
       .def("use_pool", [](SharedMachine& self, PoolId pool) { self->memory.use_pool(pool); })
       .def("leave_pool", [](SharedMachine& self, PoolId pool) { self->memory.leave_pool(pool); })

@@ -2,6 +2,7 @@
 
 #include "binding/bindings.h"
 #include "check/rules.h"
+#include "ops/support.h"
 #include "ops/table.h"
 
 namespace py = pybind11;
@@ -34,6 +35,20 @@ void bind_ops(py::module_& module) {
         return row != nullptr ? std::optional(row) : std::nullopt;
       },
       py::arg("op"), py::return_value_policy::reference);
+
+  const auto named = [](DTypes Support::*set) {
+    return [set](const Support& self) {
+      std::vector<std::string_view> names;
+      for (int number = 0; number < static_cast<int>(DType::other); ++number) {
+        if (among(static_cast<DType>(number), self.*set)) names.push_back(name(static_cast<DType>(number)));
+      }
+      return names;
+    };
+  };
+  py::class_<Support>(module, "Support")
+      .def_property_readonly("refused", named(&Support::refused))
+      .def_readonly("falls_back", &Support::falls_back);
+  module.def("support_of", support_of);
 
   py::class_<Rule>(module, "Rule").def_readonly("id", &Rule::id).def_property_readonly("effect", [](const Rule& self) {
     return name(self.effect);

@@ -20,18 +20,10 @@ inline bool is_absent(Content content) { return content >= Content::ones; }
 
 // What memory holds, byte by byte. It goes by address, so that views, graphs and the buffers inside a kernel need
 // nothing of their own, and no sync makes it forget.
-//
-// That foothill skipped a value and that the program never wrote it are separate marks. A byte may have both.
 class Contents {
  public:
-  // Unless it is on, every byte is known and written, and nothing is kept.
+  // Unless it is on, every byte is known, and nothing is kept.
   explicit Contents(bool is_on) : is_on_(is_on) {}
-
-  // The block begins a new life.
-  void allocate(const Footprint& block);
-  // Notes what it writes.
-  void run(const Launch& launch);
-  bool is_written(const Footprint& footprint) const { return (unwritten_.marks_on(footprint) & ~1U) == 0; }
 
   // The worst of its bytes.
   Content content(const Footprint& footprint) const;
@@ -40,7 +32,6 @@ class Contents {
  private:
   bool is_on_;
   ByteMap skipped_;
-  ByteMap unwritten_;
 };
 
 }  // namespace foothill

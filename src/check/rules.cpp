@@ -19,11 +19,6 @@ bool casts_through_cpu(const Launch& launch) {
 
 bool unsorted(const Launch& launch) { return launch.attribute("sorted", 1) == 0; }
 
-bool mask_is_not_bool(const Launch& launch) {
-  const Operand* mask = launch.operand("attn_bias");
-  return mask != nullptr && mask->dtype != DType::boolean;
-}
-
 bool is_for(std::string_view generations, const Chip& chip) {
   return generations.empty() || listed(generations, chip.generation->name);
 }
@@ -34,6 +29,23 @@ constexpr Rule kRules[]{
     {"write-after-write", Effect::race},
     {"memory-reuse", Effect::race},
     {"missing-record-stream", Effect::warning},
+
+    {"unwritten-memory", Effect::error, "",
+     "write all of it first, as torch.zeros does, or drop the rest by slicing, where() or masked_fill()"},
+    {"stale-graph-tensor", Effect::error,
+     "a replay uses the addresses of its capture, and so whatever has that memory now",
+     "keep the tensor alive, and give it new values with copy_()"},
+    {"stale-lengths", Effect::error, "a replay uses the lists of its capture",
+     "capture with auto_dispatch_capture=True, and call graph.update() before each replay"},
+    {"frozen-lengths", Effect::warning, "every replay attends over the lengths that were captured",
+     "if they change, capture with auto_dispatch_capture=True, and call graph.update() before each replay"},
+    {"stream-deadlock", Effect::error,
+     "the stream waits for an external event that nothing records, so the device hangs",
+     "record the event, as graph.update() does, once for each wait and on a stream that is not behind that wait"},
+    {"ranks-disagree", Effect::error, "",
+     "make every rank call the same collectives, in the same order and with matching arguments"},
+    {"ranks-stalled", Effect::error, "",
+     "make every rank reach the call; where two ranks both send first, use batch_isend_irecv"},
 
     {"tile-store-out-of-bounds", Effect::error, "",
      "keep the offsets within the tensor, or give the value a valid_shape"},
@@ -53,6 +65,26 @@ constexpr Rule kRules[]{
     {"complex-index", Effect::refused, "a complex64 tensor cannot be indexed with a tensor",
      "index torch.view_as_real(x), then apply torch.view_as_complex"},
     {"complex32-random", Effect::refused, "randn has no complex32 kernel", "draw complex64 and cast it"},
+    {"kernel-dtype", Effect::refused, "the operator has no kernel for it (error code 161002)",
+     "cast the input, to float32 if in doubt, or do this step on the CPU"},
+    {"argument-dtype", Effect::refused, "the operator has no kernel for it (error code 161002)",
+     "cast the argument to one of those"},
+    {"missing-argument", Effect::refused, "the operator needs a tensor there",
+     "pass one; for a norm without a weight, pass ones"},
+    {"attention-dtype", Effect::refused, "inference attention takes only float16 and bfloat16",
+     "cast the query, key and value"},
+    {"attention-strides", Effect::refused, "inference attention takes only a contiguous key, value and key_rope",
+     "call contiguous() on it"},
+    {"attention-mask", Effect::refused,
+     "npu_fusion_attention takes a mask of [queries, keys], alone or after [1, 1], [batch, 1] or [batch, heads]",
+     "expand the mask to one of those shapes"},
+    {"blocking-in-capture", Effect::refused,
+     "no stream of the process may block the host while a graph is captured (error code 107030)",
+     "make the call before or after the capture, or copy from pinned memory with non_blocking=True"},
+    {"hccl-strides", Effect::refused, "Tensors must be contiguous",
+     "pass tensor.contiguous(), and use that afterwards"},
+    {"hccl-shared-device", Effect::refused, "each rank of a server needs a device of its own (error code EI0015)",
+     "call torch.npu.set_device(local_rank) before any tensor is made"},
     {"hccl-dtype", Effect::refused, "hccl reduces only bool, uint8, int8, int16, int32, int64, fp16, bf16 and fp32",
      "cast the tensor to fp32 for the collective"},
     {"hccl-bitwise", Effect::refused, "hccl has no BAND, BOR or BXOR reduction",
@@ -119,15 +151,23 @@ constexpr Rule kRules[]{
     {"cast-through-cpu", Effect::slow, "casts to and from fp8 and complex32 go through the CPU",
      "cast once, when the weights are loaded", casts_through_cpu, Detour::in_kernel},
     {"ai-cpu-sort", Effect::slow, "integers are sorted on the slow AI CPU",
-     "cast the keys to float32 first, which is exact below 2**24"},
+     "cast the keys to float32 first, which is exact below 2**24", nullptr, Detour::ai_cpu},
+    {"ai-cpu", Effect::slow, "the AI cores have no kernel for it, so it runs on the slow AI CPU",
+     "use int32 or float32, and give cumsum a dtype; expand index tensors to one shape", nullptr, Detour::ai_cpu},
     {"unfused-attention", Effect::slow,
-     "scaled_dot_product_attention leaves the fused kernel when its mask is not boolean",
-     "pass a boolean mask, or is_causal=True", mask_is_not_bool},
+     "scaled_dot_product_attention leaves the fused kernel when its mask is not boolean, and stores all the scores",
+     "pass a boolean mask, or is_causal=True"},
     {"unpinned-copy", Effect::slow, "non_blocking=True still waits for the stream when the host memory is not pinned",
      "pin the host tensor with pin_memory()"},
 
-    {"float64-kernel", Effect::unverified, "matmul, linear, convolution and layer_norm are not listed for float64",
-     "use float32"},
+    {"float64-kernel", Effect::unverified, "convolution and addmv are not listed for float64", "use float32"},
+    {"unlisted-dtype", Effect::unverified, "the kernel's manual does not list it, though its source has it",
+     "cast the input to float32"},
+    {"unlisted-strides", Effect::unverified, "the operator's manual asks for a contiguous tensor",
+     "call contiguous() on it"},
+    {"blocking-beside-capture", Effect::unverified,
+     "another thread is capturing a graph, and a device has refused this even in thread_local mode (error code 107030)",
+     "make the call before or after the capture"},
     {"unlisted-operator", Effect::unverified, "the operator is listed as unsupported on this chip",
      "express it with other operators, or run it on the CPU"},
     {"unsorted-topk", Effect::unverified, "topk is not listed with sorted=False", "leave sorted=True", unsorted},
@@ -140,8 +180,6 @@ constexpr Rule kRules[]{
      "the device takes head sizes up to 768 in attention, 64 or 128 in npu_apply_rotary_pos_emb and 64 in "
      "npu_interleave_rope",
      "pad the heads, or use npu_rotary_mul"},
-    {"attention-dtype", Effect::unverified, "inference attention takes only float16 and bfloat16 on the device",
-     "cast the query, key and value"},
     {"data-parallel", Effect::unverified, "DataParallel is listed as unsupported on this chip",
      "use DistributedDataParallel", nullptr, Detour::none, "A2"},
     {"late-import", Effect::unverified,
@@ -149,7 +187,7 @@ constexpr Rule kRules[]{
      "import mindiesd before the first operator runs on the device"},
     {"unlisted-layout", Effect::refused,
      "sparse and quantised tensors are listed as unsupported, and foothill does not emulate them",
-     "keep the tensor dense, or do this step on the CPU"},
+     "keep the tensor dense, or do this step on the CPU", nullptr, Detour::none, "", true},
 };
 
 }  // namespace

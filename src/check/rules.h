@@ -25,13 +25,6 @@ enum class Effect : std::uint8_t {
 
 std::string_view name(Effect effect);
 
-// A trip through the CPU, which is added to the launch's time.
-enum class Detour : std::uint8_t {
-  none,
-  in_kernel,
-  fallback,  // for want of a kernel, which the program may forbid
-};
-
 // A kind of finding. The rows of operators name those that a launch can meet; a finder notes any other by its id.
 struct Rule {
   std::string_view id;
@@ -42,6 +35,7 @@ struct Rule {
   bool (*holds)(const Launch&) = nullptr;
   Detour detour = Detour::none;
   std::string_view generations;  // all, unless it names some
+  bool is_fatal = false;         // a refusal that foothill cannot compute either
 };
 
 std::span<const Rule> rules();

@@ -298,6 +298,11 @@ Price analytic(const Work& work, const Chip& chip, const Constants& constants) {
   if (const double seconds = work.schedule.seconds; seconds > 0) {
     return {.seconds = seconds, .corrected = work.schedule.is_calibrated ? seconds : 0, .error = kUnbackedError};
   }
+  if (work.on_ai_cpu) {
+    const double startup = chip.generation->ai_cpu_startup_seconds;
+    const double arithmetic = work.elements * chip.generation->ai_cpu_element_seconds;
+    return {.seconds = startup + arithmetic, .startup = startup, .vector = arithmetic, .error = kUnbackedError};
+  }
   Price total;
   if (is_layer(work.kind)) {
     for (const Work& part : kernels_of(work)) total.add(kernel(part, chip, constants));

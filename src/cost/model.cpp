@@ -16,7 +16,7 @@ CostModel CostModel::calibrated(std::shared_ptr<const Measurements> measurements
 
 Price CostModel::price(const Work& work) const {
   const Price plain = analytic(work, chip_, constants());
-  if (!measurements_ || work.cycles > 0 || work.schedule.seconds > 0) return plain;
+  if (!measurements_ || work.cycles > 0 || work.schedule.seconds > 0 || work.on_ai_cpu) return plain;
   Price price = measurements_->correct(work, plain, chip_);
   if (work.is_guess) {  // other kernels were measured, and not this one
     price.corrected += std::exchange(price.measured, 0);

@@ -134,10 +134,10 @@ void ByteMap::each_marked(Address from, Address to, Address shift,
   });
 }
 
-void ByteMap::each_run(const std::function<void(Address, std::int64_t)>& visit) const {
+void ByteMap::each_run(const std::function<void(Address, std::int64_t)>& visit, Address low, Address high) const {
   Address start = 0;
   Address end = 0;
-  each_marked(kLowest, kHighest, 0, [&](Address from, Address to) {
+  each_marked(low, high, 0, [&](Address from, Address to) {
     if (from != end && end != start) visit(start, end - start);
     if (from != end) start = from;
     end = to;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <map>
 #include <memory>
 
@@ -21,8 +22,12 @@ class ByteMap {
   void assign(const Footprint& footprint, Mark mark);
   // Those on any of its bytes.
   Marks marks_on(const Footprint& footprint) const;
-  // Calls visit(start, bytes) for each longest run that has a mark other than 0, in order.
-  void each_run(const std::function<void(Address, std::int64_t)>& visit) const;
+  // Calls visit(start, bytes) for each longest run within the range that has a mark other than 0, in order.
+  void each_run(const std::function<void(Address, std::int64_t)>& visit,
+                Address low = std::numeric_limits<Address>::min(),
+                Address high = std::numeric_limits<Address>::max()) const;
+  // True only if every byte has the mark 0.
+  bool empty() const { return pieces_.size() == 1; }
   // The measure of its memory.
   std::size_t size() const;
 

@@ -10,6 +10,7 @@
 #include "launch/dtype.h"
 #include "launch/footprint.h"
 #include "launch/measures.h"
+#include "launch/residue.h"
 #include "launch/shape.h"
 #include "launch/site.h"
 #include "launch/stream.h"
@@ -92,18 +93,28 @@ struct Attribute {
   double value = 0;
 };
 
+// Where a launch runs, if not on the AI cores.
+enum class Detour : std::uint8_t {
+  none,
+  ai_cpu,
+  in_kernel,  // through the host's CPU
+  fallback,   // likewise, for want of a kernel, which the program may forbid
+};
+
 struct Launch {
   const Op* op = nullptr;
   Stream stream;
   Site site = kNoSite;
   Site replay_site = kNoSite;  // set where a graph replays the launch; `site` is then where it was captured
   bool backward = false;       // if so, `site` is that of the forward operator
+  Detour detour = Detour::none;
   std::vector<Operand> operands;
   std::vector<Attribute> attributes;
   // Where set, these are the bytes that it really touched, and its operands say only what it was given.
   std::optional<std::vector<Operand>> touched;
   Measures measures;
   Traffic traffic;  // any launch may have some, as a matmul does that is fused with a collective
+  std::shared_ptr<const Residue> residue;
 
   const std::vector<Operand>& accesses() const { return touched ? *touched : operands; }
   // The first operand passed as the named argument, or null.

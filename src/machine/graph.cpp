@@ -1,6 +1,7 @@
 #include "machine/graph.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace foothill {
 
@@ -8,11 +9,23 @@ bool Capture::includes(Stream stream) const {
   return std::find(streams_.begin(), streams_.end(), stream) != streams_.end();
 }
 
-void Capture::add(Graph::Kernel kernel) {
-  const Tick tick = order_.launch(kernel.launch.stream);
+void add_access(Launch& launch, const Graph::Task& task, Use use) {
+  Operand operand;
+  operand.use = use;
+  operand.dtype = DType::other;
+  operand.footprint = {task.allocation.start, 1};
+  operand.allocation = task.allocation;
+  if (!launch.touched) launch.touched = launch.operands;
+  launch.touched->push_back(std::move(operand));
+}
+
+void Capture::add(const std::shared_ptr<Graph::Kernel>& kernel) {
+  kernel->scratch = std::exchange(scratch, {});
+  if (group) group->kernels.emplace_back(kernel)->task = group->task;
+  const Tick tick = order_.launch(kernel->launch.stream);
   if (tick.lane >= last_ticks_.size()) last_ticks_.resize(tick.lane + 1);
   last_ticks_[tick.lane] = tick;
-  graph_->steps.emplace_back(std::move(kernel));
+  graph_->steps.emplace_back(kernel);
 }
 
 Mark Capture::record(Stream stream) {

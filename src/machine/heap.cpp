@@ -1,6 +1,7 @@
 #include "machine/heap.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace foothill {
@@ -12,13 +13,20 @@ constexpr std::int64_t kBlockUnit = 512;
 constexpr std::int64_t kSmallBlock = kMiB;
 constexpr std::int64_t kSmallSegment = 2 * kMiB;
 constexpr std::int64_t kMediumBlock = 10 * kMiB;
-constexpr std::int64_t kMediumSegment = 20 * kMiB;
 // Freed blocks keep this much of the host's memory, and a quarter of what is in use, since fresh pages are slow.
 constexpr std::int64_t kMostWarm = 128 * kMiB;
 
-std::int64_t segment_bytes(std::int64_t block_bytes) {
+std::int64_t block_bytes(std::int64_t bytes, const HeapSettings& settings) {
+  const std::int64_t padded = bytes + kPadding;
+  const int power = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(padded))) - 1;
+  const int divisions = settings.divisions[std::clamp(power - 20, 0, 15)];
+  const bool is_coarse = divisions > 1 && padded > kBlockUnit * divisions;
+  return round_up(padded, is_coarse ? std::max(kBlockUnit, (std::int64_t{1} << power) / divisions) : kBlockUnit);
+}
+
+std::int64_t segment_bytes(std::int64_t block_bytes, const HeapSettings& settings) {
   if (block_bytes <= kSmallBlock) return kSmallSegment;
-  return block_bytes < kMediumBlock ? kMediumSegment : round_up(block_bytes, kSmallSegment);
+  return block_bytes < kMediumBlock ? settings.large_segment_bytes : round_up(block_bytes, kSmallSegment);
 }
 
 // The pages under the first `bytes` of a block, as [first, last).
@@ -47,7 +55,7 @@ std::int64_t Heap::missing_bytes(const Block& block, std::int64_t bytes) {
 
 Block* Heap::take(std::int64_t bytes, Stream stream, PoolId pool, bool grow) {
   if (bytes > capacity_) return nullptr;
-  const std::int64_t rounded = round_up(bytes + kPadding, kBlockUnit);
+  const std::int64_t rounded = block_bytes(bytes, settings_);
   const Key wanted{pool, stream.index, rounded <= kSmallBlock, rounded, 0, 0};
   Block* block = best_fit(wanted);
   if (block == nullptr && grow) block = add_segment(wanted, stream);
@@ -81,16 +89,16 @@ Block* Heap::best_fit(const Key& wanted) {
   if (key.pool != wanted.pool || key.stream != wanted.stream || key.small != wanted.small) return nullptr;
   // A block too big to split goes only to a request of about its size.
   const bool oversize = !settings_.expandable_segments && key.bytes >= settings_.max_split_bytes;
-  if (oversize && (wanted.bytes < settings_.max_split_bytes || key.bytes >= wanted.bytes + kMediumSegment))
+  if (oversize && (wanted.bytes < settings_.max_split_bytes || key.bytes >= wanted.bytes + settings_.max_unsplit_slack))
     return nullptr;
   return found->second;
 }
 
 Block* Heap::add_segment(const Key& wanted, Stream stream) {
-  std::int64_t page = settings_.caching ? segment_bytes(wanted.bytes) : wanted.bytes;
+  std::int64_t page = settings_.caching ? segment_bytes(wanted.bytes, settings_) : wanted.bytes;
   std::int64_t bytes = page;
   if (settings_.expandable_segments) {
-    page = wanted.small ? kSmallSegment : kMediumSegment;
+    page = wanted.small ? kSmallSegment : settings_.large_segment_bytes;
     bytes = round_up(capacity_ + kBlockUnit, page);
   }
   auto mapping = std::make_shared<Mapping>(bytes);

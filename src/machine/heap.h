@@ -6,6 +6,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "launch/launch.h"
@@ -18,6 +19,11 @@ namespace foothill {
 using PoolId = std::int64_t;
 
 struct Segment;
+
+// What has become of an allocation that a graph uses.
+struct Fate {
+  std::optional<Site> freed;
+};
 
 struct Block {
   enum class State : std::uint8_t {
@@ -36,6 +42,7 @@ struct Block {
   State state = State::free;
   Allocation allocation;
   std::vector<Stream> recorded;
+  std::shared_ptr<Fate> fate;
 };
 
 // What the allocator gets from the driver. An ordinary segment is a single page; an expandable one
@@ -55,6 +62,10 @@ struct HeapSettings {
   bool caching = true;
   bool expandable_segments = false;
   std::int64_t max_split_bytes = std::numeric_limits<std::int64_t>::max();
+  std::int64_t max_unsplit_slack = 20 << 20;  // by which a block too big to split may exceed a request
+  std::int64_t large_segment_bytes = 20 << 20;
+  // Into how many sizes each doubling of a request is rounded, from 1 MiB and less on. 0 is as fine as can be.
+  std::array<int, 16> divisions{};
   bool is_sparse = false;  // few blocks are ever written, so a freed one is not worth its pages
 };
 
@@ -64,6 +75,10 @@ class Heap {
   using OnSegment = std::function<void(const Segment&, bool added)>;
 
   Heap(std::int64_t capacity, HeapSettings settings, OnSegment on_segment);
+
+  // Before its first request.
+  void configure(const HeapSettings& settings) { settings_ = settings; }
+  const HeapSettings& settings() const { return settings_; }
 
   // The block that a request gets, or null if that would exceed the limit, or needs a new segment
   // and may not `grow`. It counts only once it is committed; until then release() leaves no trace.

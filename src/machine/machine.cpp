@@ -1,6 +1,7 @@
 #include "machine/machine.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace foothill {
 namespace {
@@ -11,16 +12,30 @@ HeapSettings heap_of(const Settings& settings) {
   return heap;
 }
 
+// Tasks have addresses that no memory has.
+constexpr Address kFirstTask = -(Address{1} << 40);
+
+std::shared_ptr<Fate> fate_of(Block& block) { return block.fate ? block.fate : block.fate = std::make_shared<Fate>(); }
+
+bool has_host_lengths(const Launch& launch) {
+  return std::ranges::any_of(launch.attributes, [&](const Attribute& attribute) {
+    return launch.op->arguments[attribute.position].starts_with("actual_seq");
+  });
+}
+
 }  // namespace
 
 Machine::Machine(Settings given)
     : settings(std::move(given)),
       contents(settings.skips_values),
       streams(settings.costs, findings, outbox, settings.trace_limit),
-      memory(settings.costs.chip(), settings.devices, heap_of(settings), streams, contents, outbox),
+      held(streams),
+      memory(settings.costs.chip(), settings.devices, heap_of(settings), streams, contents, unwritten, outbox),
       pinned(catalog, streams),
       pooled_(settings.devices),
-      private_(settings.devices) {}
+      private_(settings.devices) {
+  streams.detector.add_region(kFirstTask, -kFirstTask);
+}
 
 Stream Machine::pooled_stream(int device, Site site) {
   int& last = pooled_.at(device);
@@ -37,19 +52,14 @@ Stream Machine::private_stream(int device, std::string label) {
 }
 
 void Machine::submit(const Launch& launch) {
-  run(launch, streams.dispatch(), falls_back(launch));
+  run(launch, streams.dispatch());
   if (settings.launch_blocking) synchronize(streams.mark(launch.stream), launch.site);
 }
 
-bool Machine::falls_back(const Launch& launch) const {
-  const auto found = fallbacks_.find(launch.op->name);
-  return found != fallbacks_.end() && (found->second->holds == nullptr || found->second->holds(launch));
-}
-
-void Machine::run(const Launch& launch, Interval dispatched, bool on_cpu) {
+void Machine::run(const Launch& launch, Interval dispatched) {
   const std::int64_t allocated = memory.heap(launch.stream.device).stats[MemoryStats::allocated_bytes];
-  const Tick tick = streams.run(launch, dispatched, allocated, on_cpu);
-  contents.run(launch);
+  const Tick tick = streams.run(launch, dispatched, allocated);
+  unwritten.run(launch);
   for (const Operand& operand : launch.accesses()) {
     if (operand.place == Place::pinned && streams.checking && !operand.footprint.empty()) pinned.watch(operand, tick);
     if (writes_.empty() || operand.place != Place::device || !operand.writes()) continue;
@@ -90,18 +100,18 @@ std::pair<std::uint64_t, std::uint64_t> Machine::version_of(Address address) {
 
 Mark Machine::record(Stream stream) {
   Capture* capture = capture_of(stream);
-  return capture != nullptr ? capture->record(stream) : streams.mark(stream);
+  return capture != nullptr ? capture->record(stream) : held.mark(stream);
 }
 
 void Machine::wait(Stream stream, const Mark& mark, Site site) {
-  if (mark.capture == 0) return streams.wait(stream, mark, site);
+  if (mark.capture == 0) return held.wait(stream, mark, site);
   if (Capture* capture = capture_of(mark)) capture->wait(stream, mark);
 }
 
 void Machine::synchronize(const Mark& mark, Site site) {
   forbid_in_capture(capture_of(mark));
   if (mark.capture != 0) return;
-  streams.synchronize(mark, site);
+  mark.behind.empty() ? streams.synchronize(mark, site) : streams.synchronize(resolved(mark), site);
   pinned.settle();
 }
 
@@ -121,9 +131,20 @@ void Machine::synchronize_device(int device, Site site) {
 
 bool Machine::query(const Mark& mark, Site site) {
   forbid_in_capture(capture_of(mark));
-  if (!streams.timeline.poll(mark.time)) return false;
+  if (!streams.timeline.poll(resolved(mark).time)) return false;
   synchronize(mark, site);
   return true;
+}
+
+void Machine::vet_blocking(Stream stream, Site site) {
+  forbid_in_capture(capture_of(stream));
+  for (const Capture& capture : captures_) {
+    if (capture.mode == CaptureMode::relaxed) continue;
+    const bool is_sure = capture.mode == CaptureMode::global || capture.thread == std::this_thread::get_id();
+    note({&rule(is_sure ? "blocking-in-capture" : "blocking-beside-capture"),
+          {{"capture", capture.site}, {"at", site}},
+          "a blocking call"});
+  }
 }
 
 Block& Machine::allocate(Request request) {
@@ -138,25 +159,42 @@ void Machine::free(Block& block, Site site) {
   for (const Stream stream : block.recorded) {
     if (Capture* capture = capture_of(stream)) return capture->held.push_back(&block);
   }
+  if (!held.empty()) {
+    const auto is_held = [&](Stream stream) { return held.puts_off(stream); };
+    if (is_held(block.allocation.stream) || std::ranges::any_of(block.recorded, is_held))
+      return static_cast<void>(kept_.emplace_back(&block, site));
+  }
+  if (block.fate) std::exchange(block.fate, {})->freed = site;
   writes_.erase(block.allocation.id);
   memory.free(block, site);
 }
 
-void Machine::declare(const std::string& op, const OpRow& like, std::string hidden_writes) {
-  catalog.declare(op, like, std::move(hidden_writes));
-  std::erase_if(fallbacks_, [&](const auto& met) {
-    return !catalog.row_for(met.first).has(trait::kForeign) && base_name(met.first) == base_name(op);
-  });
+void Machine::leave_unwritten(Block& block) {
+  const Footprint bytes(block.start, block.requested_bytes);
+  unwritten.add(bytes, block.allocation.site);
+  if (Capture* capture = capture_of(block.allocation.stream))
+    capture->scratch.push_back({bytes, block.allocation.site, fate_of(block)});
+}
+
+void Machine::finish(const std::shared_ptr<Hold>& hold, Time ready) {
+  held.finish(hold, ready);
+  if (held.puts_off(hold->stream)) return;
+  for (const auto& [block, site] : std::exchange(kept_, {})) free(*block, site);
 }
 
 void Machine::note(const Rule& rule, std::string_view op, Site site, std::string detail) {
+  note({&rule, {{"at", site}}, std::string(op), std::move(detail)});
+}
+
+void Machine::note(Finding finding) {
+  const Rule& rule = *finding.rule;
   if (!holds_on(rule, settings.costs.chip()) || waived.contains(&rule)) return;
-  findings.add({&rule, {{"at", site}}, std::string(op), std::move(detail)}, streams.timeline.now());
-  if (rule.detour != Detour::none) fallbacks_.emplace(op, &rule);
-  if (rule.effect == Effect::refused) {
-    throw Refused("[" + std::string(op) + "] " + settings.costs.chip().name +
-                  " refuses this: " + std::string(rule.reason) + ". To fix it, " + std::string(rule.remedy) + ".");
-  }
+  if (rule.effect != Effect::refused || (settings.keeps_going && !rule.is_fatal))
+    return findings.add(std::move(finding), streams.timeline.now());
+  findings.add(finding, streams.timeline.now());
+  throw Refused("[" + finding.op + "] " + settings.costs.chip().name +
+                " refuses this: " + (finding.detail.empty() ? "" : finding.detail + ": ") + std::string(rule.reason) +
+                ". To fix it, " + std::string(rule.remedy) + ".");
 }
 
 Capture* Machine::capture_of(Stream stream) {
@@ -175,29 +213,78 @@ void Machine::forbid_in_capture(Capture* capture) {
   capture->spoiled = true;
   throw Refused(
       "The host cannot synchronize with a stream while it is capturing an NPU graph. item(), cpu(), a blocking "
-      "copy, nonzero(), a boolean mask and query() all synchronize; move the call out of the capture.");
+      "copy, nonzero(), a boolean mask, query() and an operator that falls back to the CPU all "
+      "synchronize; move the call out of the capture.");
 }
 
-void Machine::begin_capture(const std::shared_ptr<Graph>& graph, Stream origin, PoolId pool) {
+void Machine::begin_capture(const std::shared_ptr<Graph>& graph, Stream origin, PoolId pool, CaptureMode mode,
+                            Site site) {
   if (origin.index == 0) {
     throw Refused("NPU graphs must be captured on a non-default stream; torch.npu.graph() switches to one.");
   }
   if (capture_of(origin) != nullptr) throw Refused("This stream is already capturing an NPU graph.");
   graph->origin = origin;
-  captures_.emplace_back(++capture_count_, graph, pool);
+  Capture& capture = captures_.emplace_back(++capture_count_, graph, pool);
+  capture.mode = mode;
+  capture.site = site;
 }
 
-void Machine::capture(Graph::Kernel kernel) {
-  Capture* capture = capture_of(kernel.launch.stream);
+void Machine::capture(const std::shared_ptr<Graph::Kernel>& kernel) {
+  Capture* capture = capture_of(kernel->launch.stream);
   if (capture == nullptr) throw Refused("The capture ended while another thread was still adding to it.");
-  auto& mappings = capture->graph().mappings;
+  retain(*kernel);
+  capture->add(kernel);
+}
+
+Capture& Machine::capturing(Stream stream, std::string_view call) {
+  Capture* capture = capture_of(stream);
+  if (capture == nullptr) throw Refused(std::string(call) + " needs a stream that is capturing an NPU graph.");
+  return *capture;
+}
+
+void Machine::begin_task_group(Stream stream, Site site) {
+  Capture& capture = capturing(stream, "graph_task_group_begin()");
+  if (capture.group) throw Refused("Task groups cannot be nested; call graph_task_group_end() first.");
+  const Address address = kFirstTask + task_count_++;
+  const Allocation allocation{static_cast<std::uint64_t>(address), address, stream, site, true};
+  capture.group = {std::make_shared<Graph::Task>(Graph::Task{allocation}), {}};
+}
+
+TaskGroup Machine::end_task_group(Stream stream) {
+  std::optional<TaskGroup> group = std::exchange(capturing(stream, "graph_task_group_end()").group, {});
+  if (!group) throw Refused("graph_task_group_end() was called without graph_task_group_begin().");
+  return *std::move(group);
+}
+
+void Machine::retain(Graph::Kernel& kernel) {
   for (const Operand& operand : kernel.launch.operands) {
-    const Block* block = operand.place == Place::device ? memory.find(operand.footprint.start()) : nullptr;
-    if (block != nullptr && std::find(mappings.begin(), mappings.end(), block->segment->mapping) == mappings.end()) {
-      mappings.push_back(block->segment->mapping);
-    }
+    Block* block = operand.place == Place::device ? memory.find(operand.footprint.start()) : nullptr;
+    kernel.fates.push_back(block != nullptr && !block->allocation.in_graph ? fate_of(*block) : nullptr);
+    if (block != nullptr && std::ranges::find(kernel.mappings, block->segment->mapping) == kernel.mappings.end())
+      kernel.mappings.push_back(block->segment->mapping);
   }
-  capture->add(std::move(kernel));
+}
+
+void Machine::prepare(const Graph::Kernel& kernel, Site replay_site) {
+  for (const auto& [footprint, site, fate] : kernel.scratch) {
+    if (fate->freed) unwritten.add(footprint, site);  // one that lives on keeps what the program wrote there
+  }
+  if (replay_site == kNoSite) return;
+  const Launch& launch = kernel.launch;
+  const Finding::Place captured{"captured", launch.site};
+  const Finding::Place replayed{"at", replay_site};
+  for (std::size_t index = 0; index < kernel.fates.size(); ++index) {
+    if (!kernel.fates[index]) continue;
+    const std::optional<Site> freed = kernel.fates[index]->freed;
+    if (!freed) continue;
+    const Operand& operand = launch.operands[index];
+    note({&rule("stale-graph-tensor"),
+          {{"allocated", operand.allocation.site}, captured, {"freed", *freed}, replayed},
+          launch.op->name,
+          operand.writes() ? "it writes a tensor that was freed" : "it reads a tensor that was freed"});
+  }
+  if (kernel.task && !kernel.task->is_updated && has_host_lengths(launch))
+    note({&rule("frozen-lengths"), {captured, replayed}, launch.op->name});
 }
 
 void Machine::end_capture(const Graph& graph, Stream current) {
@@ -207,9 +294,9 @@ void Machine::end_capture(const Graph& graph, Stream current) {
   if (current != graph.origin) throw Refused("Capture must end on the same stream it began on.");
   const bool spoiled = capture->spoiled;
   const bool joined = capture->joined();
-  const std::vector<Block*> held = std::move(capture->held);
+  const std::vector<Block*> recorded = std::move(capture->held);
   captures_.erase(capture);
-  for (Block* block : held) free(*block, kNoSite);
+  for (Block* block : recorded) free(*block, kNoSite);
   if (spoiled) throw Refused("The NPU graph is invalid: the host synchronized with its stream during capture.");
   if (!joined) {
     throw Refused("The NPU graph has unjoined work: the capturing stream must wait for every stream that it forked.");

@@ -18,8 +18,13 @@ std::string readable(std::int64_t bytes) {
 }  // namespace
 
 Memory::Memory(const Chip& chip, int devices, HeapSettings settings, Streams& streams, Contents& contents,
-               Outbox& outbox)
-    : chip_(chip), streams_(streams), contents_(contents), outbox_(outbox), occupancies_(devices) {
+               Unwritten& unwritten, Outbox& outbox)
+    : chip_(chip),
+      streams_(streams),
+      contents_(contents),
+      unwritten_(unwritten),
+      outbox_(outbox),
+      occupancies_(devices) {
   for (int device = 0; device < devices; ++device) {
     heaps_.emplace_back(chip.memory_bytes, settings, [&streams](const Segment& segment, bool added) {
       if (added) {
@@ -54,7 +59,8 @@ Block& Memory::allocate(const Request& request) {
 void Memory::commit(Block& block, const Request& request) {
   heap(request.stream.device).commit(block);
   block.allocation = {++allocation_count_, block.start, request.stream, request.site, request.in_graph};
-  contents_.allocate({block.start, block.bytes});
+  contents_.set({block.start, block.bytes}, Content::known);
+  unwritten_.forget({block.start, block.bytes});
   account(block, block.bytes);
   outbox_.post("memory_allocation", {block.start, handle(request.stream)}, request.site);
 }
@@ -71,6 +77,7 @@ void Memory::free(Block& block, Site site) {
     for (const Stream stream : block.recorded) streams_.trace.add(Journal::Kind::shield, stream, block.allocation);
     streams_.trace.add(Journal::Kind::free, block.allocation.stream, block.allocation);
   }
+  unwritten_.forget({block.start, block.bytes});
   account(block, -block.bytes);
   streams_.free(block.allocation, block.recorded, site);
   outbox_.post("memory_deallocation", {block.start});

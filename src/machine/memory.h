@@ -5,6 +5,7 @@
 #include <map>
 
 #include "check/contents.h"
+#include "check/unwritten.h"
 #include "machine/heap.h"
 #include "machine/streams.h"
 #include "timeline/occupancy.h"
@@ -22,7 +23,8 @@ struct Request {
 // Device memory: the heaps, and when a freed block may be used again.
 class Memory {
  public:
-  Memory(const Chip& chip, int devices, HeapSettings settings, Streams& streams, Contents& contents, Outbox& outbox);
+  Memory(const Chip& chip, int devices, HeapSettings settings, Streams& streams, Contents& contents,
+         Unwritten& unwritten, Outbox& outbox);
 
   // Throws OutOfMemory once the cache has been emptied in vain.
   Block& allocate(const Request& request);
@@ -64,6 +66,7 @@ class Memory {
   const Chip& chip_;
   Streams& streams_;
   Contents& contents_;
+  Unwritten& unwritten_;
   Outbox& outbox_;
   std::deque<Heap> heaps_;
   std::vector<Occupancy> occupancies_;  // by device

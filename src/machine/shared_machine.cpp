@@ -7,6 +7,8 @@ SharedMachine::Lock::Lock(SharedMachine& shared) : shared_(shared) { shared_.mut
 SharedMachine::Lock::~Lock() {
   if (shared_.recorder_) shared_.recorder_->update(shared_.machine_);
   shared_.has_copies_in_flight_.store(shared_.machine_.pinned.in_flight(), std::memory_order_relaxed);
+  shared_.holds_work_.store(!shared_.machine_.held.empty(), std::memory_order_relaxed);
+  shared_.has_unwritten_.store(!shared_.machine_.unwritten.empty(), std::memory_order_relaxed);
   std::vector<Notice> notices;
   notices.swap(shared_.machine_.outbox.notices);
   shared_.mutex_.unlock();
@@ -50,42 +52,6 @@ void SharedMachine::after_fork(bool child) {
     has_copies_in_flight_ = false;
   }
   mutex_.unlock();
-}
-
-void replay(SharedMachine& machine, const Graph& graph, Stream stream, Site site) {
-  if (machine->capture_of(stream) != nullptr) throw Refused("An NPU graph cannot be replayed during a capture.");
-  Interval dispatched = machine->streams.dispatch();
-  const auto lane = [&](Stream captured) { return captured == graph.origin ? stream : machine->branch_for(captured); };
-  std::vector<Mark> marks;
-  for (const Graph::Step& step : graph.steps) {
-    if (const auto* kernel = std::get_if<Graph::Kernel>(&step)) {
-      Launch launch = kernel->launch;
-      launch.stream = lane(launch.stream);
-      launch.replay_site = site;
-      const PinnedHold hold(machine, launch);
-      kernel->compute(launch);
-      machine->run(launch, dispatched);
-      dispatched.start = dispatched.end;
-    } else if (const auto* record = std::get_if<Graph::Record>(&step)) {
-      const Stream own = lane(record->stream);
-      marks.push_back(machine->record(own));
-    } else if (const auto* wait = std::get_if<Graph::Wait>(&step)) {
-      const Stream own = lane(wait->stream);
-      machine->wait(own, marks[wait->record]);
-    }
-  }
-}
-
-PinnedHold::PinnedHold(SharedMachine& machine, const Launch& launch) : machine_(machine) {
-  for (const Operand& operand : launch.operands) {
-    if (operand.place != Place::pinned || !machine.checking()) continue;
-    machine->pinned.hold(operand.footprint);
-    held_.push_back(operand.footprint);
-  }
-}
-
-PinnedHold::~PinnedHold() {
-  for (const Footprint& footprint : held_) machine_->pinned.unhold(footprint);
 }
 
 }  // namespace foothill

@@ -41,6 +41,8 @@ class SharedMachine {
   // Whether launches should carry their call stacks, and be checked for races.
   bool wants_sites() const { return wants_sites_.load(std::memory_order_relaxed); }
   bool checking() const { return checking_.load(std::memory_order_relaxed); }
+  // Without values there is nothing to follow it by, and weights are seldom loaded.
+  bool follows_unwritten() const { return checking() && !settings().skips_values; }
   void observe(bool sites, bool check);
 
   // At most once. The listener runs without the lock, on the thread that caused the notice, and must not throw.
@@ -48,6 +50,8 @@ class SharedMachine {
 
   // Without the lock, and so as of when it was last held.
   bool has_copies_in_flight() const { return has_copies_in_flight_.load(std::memory_order_relaxed); }
+  bool holds_work() const { return holds_work_.load(std::memory_order_relaxed); }
+  bool has_unwritten() const { return has_unwritten_.load(std::memory_order_relaxed); }
 
   // From now on the record is kept on disk, however the process ends. The child of a fork must ask anew.
   void start_record(Recorder::Files files);
@@ -63,24 +67,10 @@ class SharedMachine {
   Listener listener_;
   std::optional<Recorder> recorder_;
   std::atomic<bool> has_copies_in_flight_{false};
+  std::atomic<bool> holds_work_{false};
+  std::atomic<bool> has_unwritten_{false};
   std::atomic<bool> wants_sites_{false};
   std::atomic<bool> checking_{false};
-};
-
-// Runs a graph's kernels and queues their launches on the stream, for the price of one dispatch.
-void replay(SharedMachine& machine, const Graph& graph, Stream stream, Site site);
-
-// Lets a launch's kernel touch pinned memory that may be under watch.
-class PinnedHold {
- public:
-  PinnedHold(SharedMachine& machine, const Launch& launch);
-  ~PinnedHold();
-  PinnedHold(const PinnedHold&) = delete;
-  PinnedHold& operator=(const PinnedHold&) = delete;
-
- private:
-  SharedMachine& machine_;
-  std::vector<Footprint> held_;
 };
 
 }  // namespace foothill

@@ -4,15 +4,17 @@
 
 namespace foothill {
 
-Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes, bool on_cpu) {
+Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes) {
   const Tick tick = order.launch(launch.stream);
   if (checking) report(detector.launch(launch, timeline.progress().launches, tick, order));
 
   const Work work = work_of(launch);
+  const bool on_cpu = launch.detour == Detour::in_kernel || launch.detour == Detour::fallback;
   const Time detour = on_cpu ? from_seconds(work.memory_bytes / costs_.chip().host_bytes_per_second) : Time{};
   Price price = costs_.price(work);
   price.seconds += to_seconds(detour);
   const Interval interval = timeline.run(launch.stream, from_seconds(price.seconds));
+  latest_ = {interval, trace.journal().entries.size(), tape.entries.size()};
   ledger.add_launch(launch, work, price);
   trace.add(launch, {.host = dispatched,
                      .run = interval,
@@ -23,6 +25,16 @@ Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t alloca
   if (detour > Time{})
     trace.add({.kind = Journal::Kind::sync, .site = launch.site, .host = timeline.stall(interval.end)});
   return tick;
+}
+
+Time Streams::postpone(Stream stream, const Placed& placed, Time start) {
+  if (start <= placed.run.start) return placed.run.end;
+  const Interval run{start, start + (placed.run.end - placed.run.start)};
+  timeline.postpone(stream, run.end);
+  if (placed.entries < trace.journal().entries.size()) trace.move(placed.entries, run);
+  Tape::Entry* taped = placed.taped < tape.entries.size() ? &tape.entries[placed.taped] : nullptr;
+  if (taped != nullptr && taped->stream == stream && taped->run.start == placed.run.start) taped->run = run;
+  return run.end;
 }
 
 bool Streams::touch(const Launch& host_access) {

@@ -12,6 +12,9 @@
 
 namespace foothill {
 
+struct Hold;
+using Holds = std::vector<std::shared_ptr<Hold>>;
+
 // A point on a stream: what a recorded event holds.
 struct Mark {
   Stream stream;
@@ -21,6 +24,7 @@ struct Mark {
   std::uint64_t capture = 0;
   std::size_t index = 0;
   Journal::Index entry = Journal::kNone;
+  Holds behind;  // work before it that is not done yet, and so not all in its clock and time
 };
 
 // Hands each launch and each sync to all of its readers, and so keeps order and time in step.
@@ -31,9 +35,20 @@ class Streams {
 
   // The host pays for one launch.
   Interval dispatch() { return timeline.dispatch(from_seconds(costs_.chip().host_dispatch_seconds)); }
-  // `allocated_bytes` is for the trace's memory curve. A launch `on_cpu` takes its operands to the
+  // `allocated_bytes` is for the trace's memory curve. A launch through the CPU takes its operands to the
   // host and back, and the host waits for it. That orders nothing, as the device may well have a kernel.
-  Tick run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes, bool on_cpu);
+  Tick run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes);
+
+  // Where a launch went.
+  struct Placed {
+    Interval run;
+    std::size_t entries = 0;  // of the journal, and of the tape, before it
+    std::size_t taped = 0;
+  };
+  const Placed& latest() const { return latest_; }
+  // It starts no sooner than this. Returns its end.
+  Time postpone(Stream stream, const Placed& placed, Time start);
+
   // Whether what the host reads or writes now races with a launch.
   bool touch(const Launch& host_access);
   // Ends an allocation, for which `recorded` are the streams given to record_stream.
@@ -59,6 +74,7 @@ class Streams {
   const CostModel& costs_;
   Findings& findings_;
   Outbox& outbox_;
+  Placed latest_;
 };
 
 }  // namespace foothill

@@ -12,9 +12,7 @@ constexpr Limit kHf32{"hf32-convolution", dtypes(DType::float32)};
 constexpr Limit kComplexIndex{"complex-index", dtypes(DType::complex64)};
 constexpr Limit kComplexRandom{"complex32-random", dtypes(DType::complex32)};
 constexpr Limit kIntegerSort{"ai-cpu-sort", kIntegers};
-constexpr Limit kFallback{"cpu-fallback"};
 constexpr Limit kCastOnCpu{"cast-through-cpu"};
-constexpr Limit kUnfused{"unfused-attention"};
 constexpr Limit kUnsorted{"unsorted-topk"};
 constexpr Limit kNotOnA2{"unlisted-operator", kAnyDType, "A2"};
 
@@ -54,16 +52,16 @@ constexpr OpRow kRows[]{
      .formula = &kMovement},
 
     // The cube.
-    {.names = "aten::mm bmm addmm baddbmm mv addmv", .formula = &kMatmul, .traits = kSlowInHalf, .limits = {kFloat64}},
-    {.names = "aten::dot", .formula = &kMatmul, .limits = {kFloat64}},
-    {.names = "aten::addbmm _addmm_activation _grouped_mm", .formula = &kMatmul, .traits = kSlowInHalf},
-    {.names = "aten::vdot _int_mm _scaled_mm", .formula = &kMatmul},
+    {.names = "aten::addmv", .formula = &kMatmul, .traits = kSlowInHalf, .limits = {kFloat64}},
+    {.names = "aten::mm bmm addmm baddbmm mv addbmm _addmm_activation _grouped_mm",
+     .formula = &kMatmul,
+     .traits = kSlowInHalf},
+    {.names = "aten::dot vdot _int_mm _scaled_mm", .formula = &kMatmul},
     {.names = "aten::convolution _convolution",
      .formula = &kConvolution,
      .traits = kSlowInHalf,
      .limits = {kHf32, kFloat64}},
     {.names = "aten::convolution_backward", .formula = &kConvolutionBackward, .traits = kSlowInHalf},
-    {.names = "aten::_scaled_dot_product_fused_attention_overrideable", .formula = &kAttention, .limits = {kUnfused}},
     {.names = "aten::_scaled_dot_product_fused_attention_overrideable_backward "
               "_scaled_dot_product_efficient_attention_backward _scaled_dot_product_flash_attention_for_cpu_backward "
               "_scaled_dot_product_flash_attention_backward _scaled_dot_product_cudnn_attention_backward",
@@ -75,10 +73,7 @@ constexpr OpRow kRows[]{
      .traits = kSlowInHalf},
 
     // Along rows.
-    {.names = "aten::native_layer_norm",
-     .formula = &kLayerNorm,
-     .kernels = "LayerNorm LayerNormV3 LayerNormV4",
-     .limits = {kFloat64}},
+    {.names = "aten::native_layer_norm", .formula = &kLayerNorm, .kernels = "LayerNorm LayerNormV3 LayerNormV4"},
     {.names = "aten::native_layer_norm_backward",
      .formula = &kNormBackward,
      .kernels = "LayerNormGrad LayerNormGradV3"},
@@ -147,7 +142,6 @@ constexpr OpRow kRows[]{
      .formula = &kPooling,
      .traits = kSumsInHalf},
     {.names = "aten::max_pool* _adaptive_* adaptive_* upsample_* _upsample_*", .formula = &kPooling},
-    {.names = "aten::fractional_max_pool2d", .traits = kSumsInHalf, .limits = {kFallback}},
 
     // By indices. A gather reads the chosen elements; the others write them in place, and otherwise copy everything.
     {.names = "aten::embedding",
@@ -176,12 +170,10 @@ constexpr OpRow kRows[]{
      .sync = Sync::with_mask,
      .traits = kSumsInHalf},
     {.names = "aten::index_copy index_fill", .formula = &kScatter, .indexing = Indexing::along_dim},
-    {.names = "aten::index_add", .formula = &kScatter, .indexing = Indexing::along_dim, .traits = kSumsInHalf},
-    {.names = "aten::index_reduce",
+    {.names = "aten::index_add index_reduce",
      .formula = &kScatter,
      .indexing = Indexing::along_dim,
-     .traits = kSumsInHalf,
-     .limits = {kFallback}},
+     .traits = kSumsInHalf},
     {.names = "aten::scatter", .formula = &kScatter, .indexing = Indexing::per_element},
     {.names = "aten::scatter_add scatter_reduce",
      .formula = &kScatter,
@@ -230,7 +222,6 @@ constexpr OpRow kRows[]{
 
     // Algebra.
     {.names = "aten::_fft_*", .formula = &kFourier},
-    {.names = "aten::_linalg_slogdet linalg_lstsq", .formula = &kFactorisation, .limits = {kFallback}},
     {.names = "aten::linalg_matrix_exp", .formula = &kFactorisation, .traits = kSumsInHalf},
     {.names = "aten::linalg_* _linalg_* cholesky* triangular_solve", .formula = &kFactorisation},
 
@@ -256,7 +247,6 @@ constexpr OpRow kRows[]{
      .traits = kSumsInHalf},
     {.names = "aten::_euclidean_dist", .traits = kSlowInHalf},
     {.names = "aten::_flash* _efficient*", .traits = kRightInHalf},
-    {.names = "aten::narrow_copy", .limits = {kFallback}},
     {.names = "aten::heaviside poisson nanquantile _pdist_forward", .limits = {kNotOnA2}},
     {.names = "aten::*"},
 };

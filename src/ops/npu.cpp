@@ -13,6 +13,9 @@ constexpr OpRow kRows[]{
     {.names = "npu::npu_fusion_attention", .formula = &kAttention},
     {.names = "npu::npu_fusion_attention_grad", .formula = &kAttentionBackward},
     {.names = "npu::npu_fused_infer_attention_score", .formula = &kAttention, .limits = {kHalvesOnly}},
+    {.names = "npu::npu_fused_infer_attention_score_v2", .formula = &kAttention, .limits = {kHalvesOnly}},
+    {.names = "npu::_npu_fused_infer_attention_score_get_max_workspace", .traits = kFree},
+    {.names = "npu::_npu_fused_infer_attention_score_v2_get_max_workspace", .traits = kFree},
     {.names = "npu::npu_prompt_flash_attention", .formula = &kAttention, .limits = {kHalvesOnly}},
     {.names = "npu::npu_incre_flash_attention", .formula = &kAttention, .limits = {kHalvesOnly}},
 
@@ -71,6 +74,7 @@ constexpr OpRow kRows[]{
 
     // Nor are these operators of PyTorch's.
     {.names = "npu::tile_kernel", .formula = &kTileKernel},
+    {.names = "npu::graph_task_update", .formula = &kSleep},
     {.names = "npu::_sleep", .formula = &kSleep},
 };
 

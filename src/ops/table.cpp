@@ -40,7 +40,11 @@ const OpRow& row_of(std::string_view op) {
   return *row;
 }
 
-Work work_of(const Launch& launch) { return launch.op->row->formula->apply(launch); }
+Work work_of(const Launch& launch) {
+  Work work = launch.op->row->formula->apply(launch);
+  work.on_ai_cpu = launch.detour == Detour::ai_cpu;
+  return work;
+}
 
 Work work_of(const OpRow& row, double elements, double bytes, DType dtype) {
   return row.formula->apply(row.name(), elements, bytes, dtype);

@@ -67,6 +67,7 @@ struct Work {
   double cycles = 0;       // spent waiting on purpose
   Measures::OfSchedule schedule;
   bool is_guess = false;  // its operator has no formula
+  bool on_ai_cpu = false;
   // Where above 0, the work is a layer that a benchmark calls in a loop, on so many copies of its cold bytes.
   int benchmark_copies = 0;
 };

@@ -41,6 +41,11 @@ class Timeline {
   Interval run(Stream stream, Time duration);
   // The stream's later work starts no sooner.
   void wait(Stream stream, Time event) { lanes_[stream].ready = std::max(lanes_[stream].ready, event); }
+  // A kernel that has been queued turns out to end later, through a wait for other devices.
+  void postpone(Stream stream, Time end) {
+    wait(stream, end);
+    device_idle_at_ = std::max(device_idle_at_, end);
+  }
   // The host waits.
   Interval stall(Time until);
   // Whether the event is over. If not, the host loses a little time: twice as much as at the last

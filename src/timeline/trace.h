@@ -25,6 +25,7 @@ class Trace {
   Journal::Index add(const Journal::Entry& entry);
   void add(Journal::Kind kind, Stream stream, const Allocation& block);
   void add(const Range& range);
+  void move(std::size_t entry, Interval run) { journal_.entries[entry].run = run; }
 
   std::size_t launches() const { return launches_; }
   bool cut_short() const { return cut_short_; }

@@ -20,22 +20,36 @@ def run(
         str | None, typer.Option(metavar="FILE", help="Write the predicted timeline, for Perfetto.")
     ] = None,
     sarif: Annotated[str | None, typer.Option(metavar="FILE", help="Write the findings as SARIF.")] = None,
-    no_check: Annotated[bool, typer.Option("--no-check", help="Do not look for races.")] = False,
+    no_check: Annotated[bool, typer.Option("--no-check", help="Do not look for races or unwritten memory.")] = False,
     no_values: Annotated[
         bool, typer.Option("--no-values", help="Skip the arithmetic, to time a model too large for this machine.")
     ] = False,
+    keep_going: Annotated[
+        bool, typer.Option("--keep-going", help="Report what the device refuses, and go on, to list it all in one run.")
+    ] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
 ) -> None:
-    """Run a Python program on virtual NPUs: find its races, and predict its time and memory.
+    """Run a Python program on virtual NPUs: find its faults, and predict its time and memory.
 
-    Exit status: the program's own if it fails, 3 if a race is found, 2 for bad input or if a part went
+    Exit status: the program's own if it fails, 3 if a race or another error is found, 2 for bad input or if a part went
     unchecked, else 0.
     """
     from foothill._processes import child
     from foothill._run.job import Job, run_command
 
     outputs = {"--json": json, "--html": html, "--trace": trace, "--sarif": sarif}
-    job = Job(target, is_module, arguments or [], device, calibration, not no_check, not no_values, strict, outputs)
+    job = Job(
+        target,
+        is_module,
+        arguments or [],
+        device,
+        calibration,
+        not no_check,
+        not no_values,
+        keep_going,
+        strict,
+        outputs,
+    )
     status = run_command(job)
     if status < 0:
         child.die_of(-status)

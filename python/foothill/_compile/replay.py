@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 
 # Each holds its own memory, so a function that sees ever new shapes goes back to eager.
 _MAX_GRAPHS = 64
@@ -21,7 +22,8 @@ def _signature(value: object) -> Hashable:
         return value
     if value.device.type != "npu":
         return value.item() if value.dim() == 0 else None  # a scalar on the host is fixed at capture
-    return value.shape, value.stride(), value.dtype, value.device, value.data_ptr() if _stays_put(value) else None
+    place = (StorageWeakRef(value.untyped_storage()), value.data_ptr()) if _stays_put(value) else None
+    return value.shape, value.stride(), value.dtype, value.device, place
 
 
 def _copy(targets: Sequence[torch.Tensor], sources: Sequence[torch.Tensor]) -> None:
@@ -91,8 +93,9 @@ class Replayed:
 
         npu = torch.get_device_module("npu")
         graph = npu.NPUGraph()
+        graph._checks_lengths = False
         try:
-            with npu.graph(graph):
+            with npu.graph(graph, capture_error_mode="thread_local"):
                 outputs = self._function(*static)
         except RuntimeError as error:
             self.decline(str(error))

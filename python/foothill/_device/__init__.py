@@ -9,7 +9,7 @@ import torch
 
 from foothill import _core
 from foothill._hooks import files, hccl, observation
-from foothill._install import build, decision, environment
+from foothill._install import allocator, build, decision, environment
 from foothill._processes import recording
 
 _NAME = "npu"
@@ -42,7 +42,15 @@ ctypes.pythonapi.Py_IncRef(ctypes.py_object(machine))
 for _space in ("atb", "_C_ascend"):
     machine.declare_namespace(_space)
 
-backend.attach(machine.capsule(), not decision.loads_with_torch)
+
+def _configure_allocator() -> None:
+    options = allocator.options()
+    machine.configure_heaps(options.heap)
+    for device in range(_settings.devices):
+        machine.limit_memory(device, int(options.memory_fraction * _settings.chip.memory_bytes))
+
+
+backend.attach(machine.capsule(), not decision.loads_with_torch, _configure_allocator)
 torch.utils.rename_privateuse1_backend(_NAME)
 atexit.register(backend.wait_for_autograd_threads)  # registered first, so that it runs after the record is saved
 if not decision.loads_with_torch:  # torch.manual_seed may have come first
@@ -54,4 +62,5 @@ decision.offer_programs()
 
 observer = observation.Observer(machine, backend)
 observer.record_where_asked()
-hccl.install(backend, _settings.chip.server_devices)
+hccl.install(backend, machine)
+atexit.register(hccl.finish_held_work, backend)

@@ -22,11 +22,11 @@ def note(rule: str, call: str, detail: str) -> None:
 def peek(tensor: torch.Tensor) -> torch.Tensor | None:
     """A device tensor's memory as a CPU tensor, for a check that must add no launch or sync to the program.
 
-    None where it has no values: they are skipped, or it is being traced or captured.
+    None where it has no values: they are skipped, or it is being traced, captured or held.
     """
     if type(tensor) is not torch.Tensor or tensor.device.type != "npu" or torch._is_functional_tensor(tensor):
         return None
-    if backend.capturing() or tensor.numel() == 0 or not backend.is_known(tensor):
+    if backend.runs_later() or tensor.numel() == 0 or not backend.is_known(tensor):
         return None
     storage = tensor.untyped_storage()
     shared = torch._C._construct_storage_from_data_pointer(storage.data_ptr(), torch.device("cpu"), storage.nbytes())

@@ -1,9 +1,17 @@
 """Registers the process-group backend "hccl"."""
 
+import atexit
+import functools
+import multiprocessing.util
 import os
+import socket
+import zlib
 from typing import Any
 
 import torch.distributed as dist
+
+from foothill import _core
+from foothill._io import terminal
 
 
 def _device_number(rank: int, server_devices: int) -> int:
@@ -15,15 +23,42 @@ def _device_number(rank: int, server_devices: int) -> int:
     return node * -(-per_node // server_devices) * server_devices + local
 
 
-def install(backend: Any, server_devices: int) -> None:
+def finish_held_work(backend: Any) -> None:
+    """The device finishes its work before a process ends, and other ranks count on that."""
+    try:
+        backend.finish_held_work()
+    except RuntimeError as error:
+        terminal.tell(f"as process {os.getpid()} ended: {error}")
+
+
+@functools.cache
+def _overseer(backend: Any, machine: _core.Machine, pid: int) -> Any:
+    from foothill._hooks.ranks import Overseer
+
+    overseer = Overseer(machine)
+    backend.oversee(overseer)
+
+    def leave() -> None:
+        if os.getpid() == pid:
+            finish_held_work(backend)
+            overseer.leave_all()
+
+    atexit.register(leave)
+    multiprocessing.util.Finalize(None, leave, exitpriority=0)  # its children skip atexit
+    return overseer
+
+
+def install(backend: Any, machine: _core.Machine) -> None:
     if not dist.is_available():
         return
+    server_devices = machine.settings.chip.server_devices
 
     def create(group: Any, _options: object) -> Any:
+        ranks = list(group.global_ranks_in_group or range(group.group_size))
+        number = _overseer(backend, machine, os.getpid()).join(group.store, group.group_rank, ranks)
         gloo = dist.ProcessGroupGloo(group.store, group.group_rank, group.group_size, group.timeout)
-        members = [
-            _device_number(rank, server_devices) for rank in group.global_ranks_in_group or range(group.group_size)
-        ]
-        return backend.hccl_group(gloo, f"group {group.group_id}", members)
+        devices = [_device_number(rank, server_devices) for rank in ranks]
+        server = zlib.crc32(socket.gethostname().encode()) << 32 | devices[group.group_rank] // server_devices
+        return backend.hccl_group(gloo, number, f"group {group.group_id}", ranks, devices, server)
 
     dist.Backend.register_backend("hccl", create, extended_api=True, devices=["npu"])

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal
 
 from foothill import _core
-from foothill._install import build, decision, environment, layout
+from foothill._install import allocator, build, decision, environment, layout
 from foothill._io.errors import BuildError, InputError
 from foothill._io.reading import Json
 from foothill._io.units import size
@@ -66,8 +66,10 @@ def _vector_path() -> _Finding:
 
 def _chip() -> _Finding:
     settings = environment.machine_settings()
-    text = f"{settings.devices} x {settings.chip.name}, {size(settings.chip.memory_bytes)} each"
-    return ("ok", text) if settings.devices else ("problem", "ASCEND_RT_VISIBLE_DEVICES leaves no device")
+    allocator.options()
+    count = len(_core.visible_devices(settings.devices))
+    text = f"{count} x {settings.chip.name}, {size(settings.chip.memory_bytes)} each"
+    return ("ok", text) if count else ("problem", "ASCEND_RT_VISIBLE_DEVICES leaves no device")
 
 
 def _switch_state() -> _Finding:

@@ -12,7 +12,7 @@ _BANNER = "npu-smi (virtual devices of foothill)"
 def _answer(arguments: list[str]) -> list[str]:
     chip = _chips.resolve()
     name = chip.name.removeprefix("Ascend")
-    cards = range(environment.DEVICE_COUNT)
+    cards = range(environment.installed_devices(chip))
     megabytes = chip.memory_bytes >> 20
     match arguments:
         case ["-v"]:

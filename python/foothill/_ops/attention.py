@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from foothill._ops.kernels import FLOATS, native
-from foothill._ops.registry import is_known, require, trap, unbuilt
+from foothill._ops.kernels import FLOATS, leaves_undefined, native
+from foothill._ops.registry import in_launch, is_known, require, trap, unbuilt
 
 UNLIMITED = 2147483647
 _PATTERN = (2048, 2048)  # the mask of sparse modes 2 to 4
@@ -104,11 +104,24 @@ class Attention:
     def forward(self, layout: str) -> tuple[Tensor, Tensor, Tensor]:
         self._check_mask()
         output, row_max, row_sum = self.empty_result(layout)
-        if sum(rows for _, rows in self.queries) != self.query.shape[0] * self.query.shape[2]:
-            output.zero_()  # the padding
+        is_padded = sum(rows for _, rows in self.queries) != self.query.shape[0] * self.query.shape[2]
+        if is_padded:
+            output.zero_()
         self.run(as_heads(output, layout, self.query.shape[1], "the output"), row_max, row_sum)
         self._note_traps(row_sum)
+        if in_launch() and is_known(row_sum) and (is_padded or (row_sum == 0).any()):
+            marks = torch.empty_like(output, dtype=torch.bool)
+            as_heads(marks, layout, self.query.shape[1], "the output").copy_(self._undefined_rows(row_sum)[..., None])
+            leaves_undefined(0, marks)
         return output, row_max, row_sum
+
+    def _undefined_rows(self, row_sum: Tensor) -> Tensor:
+        """Padding, and rows that a mask hides in full. A sequence without keys gives zeros."""
+        rows = torch.ones_like(row_sum, dtype=torch.bool)
+        for index, ((first, count), (_, keys)) in enumerate(zip(self.queries, self.keys, strict=True)):
+            own = (index if rows.shape[0] > 1 else 0, slice(None), slice(first, first + count))
+            rows[own] = (row_sum[own] == 0) & (keys > 0)
+        return rows
 
     def run(self, *tensors: Tensor) -> None:
         require(
@@ -153,6 +166,12 @@ class Attention:
         if mask is None:
             return
         needed = (len(self.queries), self.query.shape[1], *self._longest())
+        if not self.mask_may_be_larger and self.mask is not None:
+            batch, heads, *plane = needed
+            taken = [[*start, *plane] for start in ([], [1, 1], [batch, 1], [batch, heads])]
+            trap(
+                "attention-mask", self.op, lambda: list(self.mask.shape) not in taken, f"it is {list(self.mask.shape)}"
+            )
         sizes = enumerate(zip(mask.shape, needed, strict=True))
         fits = all(
             size in (1, wanted) or (self.mask_may_be_larger and dim > 1 and size > wanted)
@@ -179,7 +198,7 @@ class Attention:
             trap("mask-shape", self.op, lambda: not is_pattern)
         elif rows > 1:
             hidden = self.per_sequence(self.mask)[..., :rows, :columns].ne(0)
-            trap("mask-shape", self.op, lambda: hidden.shape[-2:] != (rows, columns))
+            trap("mask-shape", self.op, lambda: self.mask_may_be_larger and hidden.shape[-2:] != (rows, columns))
             trap(
                 "mask-polarity",
                 self.op,

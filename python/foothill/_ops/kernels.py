@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from foothill._ops.registry import has_values, require
+from foothill._ops.registry import has_values, in_launch, require
 
 native: Any = torch.ops.foothill
 
@@ -17,6 +17,12 @@ def overwrites(argument: Tensor) -> None:
     """The device's kernel uses it as scratch space, whatever its schema says. The race check is told."""
     if has_values(argument):
         native.overwrites(argument)
+
+
+def leaves_undefined(result: int, marks: Tensor) -> None:
+    """The device's kernel does not write these elements of its nth result. Here they are zeros, and are followed."""
+    if in_launch():
+        native.leaves_undefined(result, marks)
 
 
 def matmul(left: Tensor, right: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Tensor:

@@ -63,10 +63,10 @@ def in_launch() -> bool:
     return backend.in_launch() and not _only_shapes()
 
 
-def trap(rule: str, op: str, holds: Callable[[], object] = lambda: True) -> None:
+def trap(rule: str, op: str, holds: Callable[[], object] = lambda: True, detail: str = "") -> None:
     """Reports a portability finding on one of torch_npu's operators."""
     if in_launch() and (verdict := holds()) and is_known(verdict):
-        backend.note_rule(rule, f"npu::{op}")
+        backend.note_rule(rule, f"npu::{op}", detail)
 
 
 def _differs(value: object, default: object) -> bool:

@@ -9,6 +9,8 @@ from foothill._report.finding import SECTIONS, Finding, Place
 from foothill._report.record import Record
 from foothill._report.suppression import Suppressions
 
+_UNWRITTEN = "unwritten-memory"
+
 # Findings that have any mark in common are one defect.
 _Marked = tuple[Finding, list[object]]
 
@@ -27,6 +29,22 @@ def _by_rule(record: Record, raw: saved.Finding) -> Finding:
     return Finding(raw.kind, raw.effect, places, at, raw.remedy, detail, more={"op": raw.op} if raw.op else {})
 
 
+def _identity(raw: saved.Finding, found: Finding) -> object:
+    if raw.kind == _UNWRITTEN:
+        return raw.kind, found.places[0].key
+    if raw.kind.startswith("ranks-"):  # each rank has its own line first
+        return raw.kind, frozenset(place.key for place in found.places)
+    return raw.kind, found.at.key, "" if raw.reason and raw.effect != "refused" else raw.detail
+
+
+def _is_only_stored(record: Record, raw: saved.Finding) -> bool:
+    """torch.save takes the whole storage of a view, and FSDP offloads its own padding."""
+    site = raw.place("at").site
+    is_saving = any(frame.file.endswith("/torch/serialization.py") for frame in record.stack(site))
+    is_own = record.is_pytorchs_own(site) and record.is_pytorchs_own(raw.places[0].site)
+    return raw.op == "aten::copy_" and (is_own or (is_saving and raw.detail.startswith("part")))
+
+
 def _read(process: int, record: Record) -> Iterator[_Marked]:
     struck = races.struck(record)
     for raw in record.data.findings:
@@ -42,8 +60,10 @@ def _read(process: int, record: Record) -> Iterator[_Marked]:
         else:
             if raw.effect in ("changed", "slow") and record.is_pytorchs_own(raw.places[0].site):
                 continue
+            if raw.kind == _UNWRITTEN and _is_only_stored(record, raw):
+                continue
             found = _by_rule(record, raw)
-            marks = [(raw.kind, found.at.key, "" if raw.reason else raw.detail)]
+            marks = [_identity(raw, found)]
         ranks = [] if record.rank is None else [record.rank]
         yield dataclasses.replace(found, count=raw.count, ranks=ranks, process=process), marks
 

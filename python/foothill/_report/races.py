@@ -31,6 +31,8 @@ def access_at(record: Record, role: str, access: Access, site: int, frame: Frame
 def _name_tensor(finding: Finding, record: Record, access: Access) -> None:
     allocated = record.line(access.allocation.site).place()
     finding.subject = f"{'pinned ' * access.pinned}{access.dtype}{access.shape} from {where(allocated)}"
+    if access.address < 0:
+        finding.subject = f"the graph's task from {where(allocated)}"
     memory = "pinned" if access.pinned else "device"
     finding.more["tensor"] = {"dtype": access.dtype, "shape": access.shape, "memory": memory, "allocated": allocated}
 

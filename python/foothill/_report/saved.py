@@ -35,6 +35,7 @@ class Access:
     writes: bool
     pinned: bool
     dtype: str
+    address: int
     shape: list[int]
     stream: Stream
     allocation: Allocation

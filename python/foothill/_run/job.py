@@ -12,8 +12,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from foothill._calibration import store
-from foothill._install import build, decision
-from foothill._install.environment import NO_VALUES, machine_settings, skips_values
+from foothill._install import allocator, build, decision
+from foothill._install.environment import KEEP_GOING, NO_VALUES, machine_settings, skips_values
 from foothill._io import progress, secrets, terminal
 from foothill._io.documents import Report, json_text
 from foothill._io.errors import BAD_INPUT, GATE_FAILED, InputError
@@ -38,6 +38,7 @@ class Job:
     calibration: str | None
     check: bool
     values: bool
+    keep_going: bool
     strict: bool
     outputs: dict[str, str | None]  # by option
 
@@ -60,6 +61,7 @@ _Spawn = Callable[[list[str], dict[str, str], int], int]
 def _execute(job: Job, spawn: _Spawn) -> tuple[Outcome, list[str]]:
     """With the problems in writing its files."""
     costs = machine_settings(job.device, job.calibration).costs
+    allocator.options()
     destinations = Destinations.checked(job.outputs, {} if job.is_module else {job.target: "the script"})
     _check_target(job)
     suppressions = Suppressions.find([Path.cwd()] if job.is_module else [Path(job.target).parent, Path.cwd()])
@@ -72,6 +74,7 @@ def _execute(job: Job, spawn: _Spawn) -> tuple[Outcome, list[str]]:
         decision.VARIABLE: decision.FORCE,
         **store.environment(job.device, job.calibration),
         **({} if has_values else {NO_VALUES: "1", **keeping.environment(time.time_ns())}),
+        **({KEEP_GOING: "1"} if job.keep_going else {}),
     }
     with contextlib.closing(Family(job.check, True, variables)) as family:
         status = spawn([sys.executable, *command], {**os.environ, **family.variables}, family.tag)
@@ -120,6 +123,7 @@ def run(
     calibration: str | None = None,
     check: bool = True,
     values: bool = True,
+    keep_going: bool = False,
     html: str | None = None,
     trace: str | None = None,
     sarif: str | None = None,
@@ -128,7 +132,7 @@ def run(
     if isinstance(arguments, str):
         raise InputError("arguments must be a list, such as ['--epochs', '1']")
     outputs = {"--html": html, "--trace": trace, "--sarif": sarif}
-    job = Job(script, module, list(map(str, arguments)), device, calibration, check, values, False, outputs)
+    job = Job(script, module, list(map(str, arguments)), device, calibration, check, values, keep_going, False, outputs)
     outcome, problems = _execute(job, _call)
     if problems:
         raise InputError("; ".join(problems))

@@ -1,10 +1,7 @@
 #include "backend/dispatch/describe.h"
 
-#include <cstdlib>
-
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/device.h"
-#include "backend/runtime/site.h"
 
 namespace foothill {
 namespace {
@@ -98,7 +95,11 @@ void add_operand(Launch& launch, const at::Tensor& tensor, int position, Use use
   operand.use = use;
   operand.dtype = dtype_of(tensor.scalar_type());
   // Both this and the footprint are made in place: copying them was a twentieth of a small launch.
-  new (&operand.shape) Shape(span_of(tensor.sizes()));
+  if (tensor.dim() <= kMaxDims) {
+    new (&operand.shape) Shape(span_of(tensor.sizes()));
+  } else {
+    operand.shape = {tensor.numel()};
+  }
   operand.place = on_npu(tensor) ? Place::device : Place::host;
   if (!tensor.has_storage() || tensor.storage().data() == nullptr) {
     // As when FSDP has freed a parameter. The device would read garbage; here it would be a crash.
@@ -146,6 +147,7 @@ Content worst_content(Arguments arguments) {
 
 void add_picks(Launch& launch, const Plan& plan, Arguments arguments) {
   if (plan.indexing == Indexing::none || launch.operands.empty() || launch.operands[0].footprint.empty()) return;
+  if (launch.operands[0].picks || arguments[0].toTensor().dim() > kMaxDims) return;
   if (skips_values() && is_absent(content_of_indices(plan, arguments))) return;
   const NoSkipping plainly;
   const at::Tensor& tensor = arguments[0].toTensor();
@@ -168,22 +170,6 @@ void add_picks(Launch& launch, const Plan& plan, Arguments arguments) {
       choose_flat(selection, tensor, arguments[1].toTensor());
   }
   selection.apply(launch.operands[0]);
-}
-
-void vet(const Launch& launch, const Plan& plan) {
-  for (const Check& check : plan.checks) {
-    if (!check.fails(launch)) continue;
-    machine()->note(*check.rule, launch.op->name, launch.site);
-    if (check.rule->detour != Detour::fallback) continue;
-    const char* disabled = std::getenv("TORCH_NPU_FALLBACK_CPU_DISABLE");
-    TORCH_CHECK(disabled == nullptr || std::string_view(disabled) != "1", "[", launch.op->name,
-                "] would fall back to the CPU, which TORCH_NPU_FALLBACK_CPU_DISABLE=1 forbids");
-  }
-}
-
-void note_rule(std::string_view id, std::string_view op, std::string detail) {
-  const Site site = here().site;
-  machine()->note(rule(id), op, site, std::move(detail));
 }
 
 }  // namespace foothill

@@ -20,10 +20,4 @@ Content content_of_indices(const Plan& plan, Arguments arguments);
 // Narrows the first operand to the elements that the indices choose. `arguments` are on the CPU.
 void add_picks(Launch& launch, const Plan& plan, Arguments arguments);
 
-// Tries the operator's portability rules on a launch that is about to run.
-void vet(const Launch& launch, const Plan& plan);
-
-// Notes that the current line breaks a rule. Throws if the device would refuse it.
-void note_rule(std::string_view id, std::string_view op, std::string detail = {});
-
 }  // namespace foothill

@@ -8,9 +8,11 @@
 #include "backend/dispatch/capture.h"
 #include "backend/dispatch/compute.h"
 #include "backend/dispatch/describe.h"
+#include "backend/dispatch/follow.h"
 #include "backend/dispatch/requests.h"
 #include "backend/dispatch/room.h"
 #include "backend/dispatch/tracing.h"
+#include "backend/dispatch/vet.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/loan.h"
 #include "backend/runtime/scope.h"
@@ -86,7 +88,8 @@ void bump_versions(const Plan& plan, const Stack& stack) {
 
 void execute(const Plan& plan, Launch& launch, Stack& stack) {
   const int device = launch.stream.device;
-  const bool is_small = has_small_results(plan, launch);
+  const bool follows = Follower::is_needed(launch);
+  const bool is_small = !follows && has_small_results(plan, launch);
   const c10::SmallVector<c10::IValue, 8> originals(stack.begin(), is_small ? stack.begin() : stack.end());
   Aliases aliases;
   for (std::size_t position = 0; position < stack.size(); ++position) {
@@ -95,8 +98,9 @@ void execute(const Plan& plan, Launch& launch, Stack& stack) {
   }
   const bool picks = plan.indexing != Indexing::none && machine().checking();
   const Stack arguments = picks ? stack : Stack();
+  const auto follower = follows ? std::make_unique<Follower>(plan, launch, stack) : nullptr;
 
-  const KernelScope scope(device, &launch);
+  KernelScope scope(device, &launch);  // NOLINT(misc-const-correctness): its kernel adds to it
   {
     const auto check_room = [&] {
       if (!is_small) check_results_fit(plan, Stack(originals.begin(), originals.end()), device);
@@ -122,6 +126,14 @@ void execute(const Plan& plan, Launch& launch, Stack& stack) {
       return std::move(restored.tensor);
     });
   }
+  vet_results(launch, plan);
+  if (follower) {
+    Aliases resized;
+    Stack now(originals.begin(), originals.end());
+    for (c10::IValue& value : now) map_tensors(value, [&](const at::Tensor& tensor) { return resized.of(tensor); });
+    follower->finish(now, tensors_in(stack));
+  }
+  if (!scope.left.empty()) add_left(launch, scope, tensors_in(stack));
   machine()->submit(launch);
   if (plan.native) aliases.recycle();
 }
@@ -142,18 +154,18 @@ void run(const Plan& plan, Stack& stack) {
   Launch launch{
       .op = plan.op, .stream = current_stream(placement.device), .site = origin.site, .backward = origin.backward};
   add_arguments(launch, plan, stack);
-  vet(launch, plan);
+  vet(launch, plan, stack);
   if (plan.formats) vet_memory_format(plan.op->name, stack[0].toTensor(), stack[1].toOptional<at::MemoryFormat>());
 
   const bool waits = waits_for_result(plan, launch);
-  const bool captured = capturing(launch.stream);
-  if (placement.uploads || (waits && captured)) synchronize(launch.stream, launch.site);
+  if (waits || (plan.native && launch.detour == Detour::fallback)) prepare_to_block(launch.stream, launch.site);
+  if (placement.uploads) synchronize(launch.stream, launch.site);
   // What the host passes by value it has read by now; the kernel does not.
   for (Operand& operand : launch.operands) {
     if (operand.place == Place::pinned) operand.place = Place::host;
   }
   if (plan.bumps_versions) bump_versions(plan, stack);
-  if (captured) return capture_operator(plan, launch, stack);
+  if (runs_later(launch.stream)) return issue_for_later(plan, launch, stack);
   if (waits && skips_values()) {
     const Content read = plan.sync == Sync::with_mask ? content_of_indices(plan, stack) : worst_content(stack);
     if (read != Content::known) note_skipped_read(launch.site);

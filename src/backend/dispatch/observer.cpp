@@ -9,6 +9,7 @@
 #include "backend/runtime/device.h"
 #include "backend/runtime/scope.h"
 #include "backend/runtime/site.h"
+#include "machine/issue.h"
 #include "machine/raw_access.h"
 
 namespace foothill {

@@ -76,6 +76,11 @@ Plan make_plan(const c10::OperatorHandle& handle, const OpRow& row) {
   if (row.formula == &formulas::kGather || in_place) plan.indexing = row.indexing;
   plan.sync = sync_of(handle, row);
   plan.checks = checks_for(row, machine().settings().costs.chip());
+  plan.support = support_of(name);
+  plan.demands = demands_of(*plan.op);
+  plan.pointwise =
+      plan.native && (handle.hasTag(at::Tag::pointwise) || listed("copy clone where masked_fill", base_name(name)));
+  plan.by_list = row.indexing == Indexing::by_list;
   plan.runnable = plan.substitute || handle.hasComputedKernelForDispatchKey(DispatchKey::CPU);
   plan.slow_in_half = row.has(trait::kSlowInHalf);
   plan.sums_in_half = sums_in_half(handle, row);

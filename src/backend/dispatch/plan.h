@@ -8,6 +8,7 @@
 #include "backend/host/shortcut.h"
 #include "check/rules.h"
 #include "ops/row.h"
+#include "ops/support.h"
 
 namespace foothill {
 
@@ -26,6 +27,8 @@ struct Plan {
   std::optional<c10::OperatorHandle> substitute;
   Shortcut shortcut = nullptr;
   std::vector<Check> checks;
+  Support support;
+  std::vector<Demand> demands;
   Indexing indexing = Indexing::none;
   Sync sync = Sync::never;
   int generator = -1;  // positions of these arguments
@@ -37,6 +40,8 @@ struct Plan {
   bool sums_in_half = false;  // likewise, or rounds to half between its steps
   bool mutates = false;
   bool elementwise = false;  // its results are new, and have the shape to which its arguments broadcast
+  bool pointwise = false;    // each element of a result is made of the arguments' at its place
+  bool by_list = false;      // it has a list of index tensors, in place or not
   bool bumps_versions = false;
   bool formats = false;  // its arguments are a tensor and a memory format
   // For runs without values.

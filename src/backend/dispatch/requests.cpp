@@ -1,6 +1,6 @@
 #include "backend/dispatch/requests.h"
 
-#include "backend/dispatch/describe.h"
+#include "backend/dispatch/vet.h"
 #include "backend/runtime/site.h"
 
 namespace foothill {
@@ -13,6 +13,8 @@ thread_local int inner_calls = 0;
 InnerCall::InnerCall() { ++inner_calls; }
 
 InnerCall::~InnerCall() { --inner_calls; }
+
+bool is_inner_call() { return inner_calls > 0; }
 
 bool program_is_asking() { return inner_calls == 0 && !in_backward(); }
 

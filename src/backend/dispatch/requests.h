@@ -5,8 +5,8 @@
 
 #include "backend/aten.h"
 
-// The device's limits on float64 and channels_last hold for what the program asks, not for the conversions that
-// PyTorch makes on the way to something else.
+// The device's limits on dtypes and channels_last hold for what the program asks, not for the steps that PyTorch
+// takes here on the way to something that the device does in one.
 namespace foothill {
 
 // While one lives, it is PyTorch that asks.
@@ -17,6 +17,7 @@ struct InnerCall {
   InnerCall& operator=(const InnerCall&) = delete;
 };
 
+bool is_inner_call();
 bool program_is_asking();
 
 // The device refuses channels_last. PyTorch itself asks for it whenever strides happen to look that

@@ -1,17 +1,10 @@
 #include "backend/hccl/group.h"
 
-#include <map>
+#include <numeric>
 
-#include "backend/dispatch/aliases.h"
-#include "backend/dispatch/capture.h"
-#include "backend/dispatch/describe.h"
-#include "backend/hccl/exchange.h"
-#include "backend/hccl/messages.h"
+#include "backend/dispatch/vet.h"
 #include "backend/hccl/work.h"
-#include "backend/runtime/allocator.h"
 #include "backend/runtime/device.h"
-#include "backend/runtime/scope.h"
-#include "backend/runtime/site.h"
 #include "backend/runtime/sync.h"
 
 namespace foothill {
@@ -20,8 +13,10 @@ namespace {
 using at::Tensor;
 using c10d::ReduceOp;
 using WorkPtr = c10::intrusive_ptr<c10d::Work>;
+using Counts = std::vector<std::int64_t>;
 
-void vet_reduction(const Tensors& tensors, const ReduceOp& op, const char* name) {
+int vet_reduction(const Tensors& tensors, const ReduceOp& op, const char* name) {
+  TORCH_CHECK(op != ReduceOp::PREMUL_SUM, "hccl has no PREMUL_SUM reduction; scale the tensor first");
   if (op == ReduceOp::BAND || op == ReduceOp::BOR || op == ReduceOp::BXOR) note_rule("hccl-bitwise", name);
   for (const Tensor& tensor : tensors) {
     const at::ScalarType type = tensor.scalar_type();
@@ -29,6 +24,7 @@ void vet_reduction(const Tensors& tensors, const ReduceOp& op, const char* name)
       note_rule("hccl-dtype", name);
     }
   }
+  return op.op_;
 }
 
 const Tensors& only(const std::vector<Tensors>& lists) {
@@ -37,96 +33,120 @@ const Tensors& only(const std::vector<Tensors>& lists) {
   return lists.empty() ? none : lists[0];
 }
 
-Tensors equal_pieces(const Tensor& whole, int count) {
-  TORCH_CHECK(whole.numel() % count == 0, "a tensor of ", whole.numel(), " elements does not split over ", count,
-              " ranks");
-  return whole.reshape({count, whole.numel() / count}).unbind();
+Counts counts_of(const Tensors& tensors) {
+  Counts counts;
+  for (const Tensor& tensor : tensors) counts.push_back(tensor.numel());
+  return counts;
+}
+
+void check_dtypes(const Tensors& outputs, const Tensors& inputs) {
+  for (const Tensor& output : outputs) {
+    for (const Tensor& input : inputs) {
+      TORCH_CHECK_TYPE(output.dtype() == input.dtype(), "input and output must have the same dtype, but got ",
+                       input.dtype(), " and ", output.dtype());
+    }
+  }
 }
 
 void check_sizes(const Tensors& wholes, const Tensors& parts, int ranks) {
-  TORCH_CHECK(wholes.size() == parts.size(), "hccl needs as many inputs as outputs");
+  TORCH_CHECK(wholes.size() == parts.size() && !parts.empty(), "hccl needs as many inputs as outputs");
   for (std::size_t index = 0; index < parts.size(); ++index) {
-    TORCH_CHECK_TYPE(wholes[index].dtype() == parts[index].dtype(),
-                     "input and output must have the same dtype, but got ", parts[index].dtype(), " and ",
-                     wholes[index].dtype());
+    check_dtypes({wholes[index]}, {parts[index]});
     TORCH_CHECK_VALUE(wholes[index].numel() == parts[index].numel() * ranks, "the whole tensor must have world_size (",
                       ranks, ") times the ", parts[index].numel(), " elements of a part, but has ",
                       wholes[index].numel());
   }
 }
 
-// Without values, ranks exchange only what is present on them all.
-Content shared_content(const Exchange& exchange, const Tensors& written, const Tensors& read, bool in_place) {
-  Content worst = Content::known;
-  for (const Tensor& tensor : read) worst = std::max(worst, content_of(tensor));
-  for (const Tensor& tensor : written) {
-    if (in_place || is_large(tensor)) worst = std::max(worst, content_of(tensor));
+Tensors equal_pieces(const Tensor& whole, int count) { return whole.view({count, whole.numel() / count}).unbind(); }
+
+// In elements. Without rows, the pieces are equal.
+Counts split_counts(const Tensor& whole, const Counts& rows, int ranks) {
+  if (rows.empty()) {
+    TORCH_CHECK(whole.numel() % ranks == 0, "a tensor of ", whole.numel(), " elements does not split over ", ranks,
+                " ranks");
+    return Counts(ranks, whole.numel() / ranks);  // NOLINT(modernize-return-braced-init-list): that would be a list
   }
-  return static_cast<Content>(exchange.largest(static_cast<std::int64_t>(worst)));
+  const bool is_sound = std::ssize(rows) == ranks && std::ranges::min(rows) >= 0 && whole.dim() > 0 &&
+                        std::reduce(rows.begin(), rows.end()) == whole.size(0);
+  TORCH_CHECK(is_sound, "the split sizes ", at::IntArrayRef(rows), " do not divide a tensor of shape ", whole.sizes(),
+              " among ", ranks, " ranks");
+  Counts counts = rows;
+  for (std::int64_t& count : counts) count *= c10::multiply_integers(whole.sizes().slice(1));
+  return counts;
 }
 
 class Group final : public c10d::Backend {
  public:
-  Group(c10::intrusive_ptr<c10d::Backend> gloo, std::string name, std::vector<int> members)
-      : Backend(gloo->getRank(), gloo->getSize()),
-        exchange_(std::move(gloo)),
-        name_(std::move(name)),
-        members_(std::make_shared<std::vector<int>>(std::move(members))) {}
+  Group(const c10::intrusive_ptr<c10d::Backend>& gloo, Roster roster)
+      : Backend(gloo->getRank(), gloo->getSize()), courier_(Exchange(gloo), std::move(roster)) {}
 
   const std::string getBackendName() const override { return "hccl"; }  // NOLINT(readability-const-return-type)
   void setSequenceNumberForGroup() override {}                          // it starts at 0 on every rank
   std::uint64_t getSequenceNumberForGroup() override { return issued_; }
-  void setTimeout(std::chrono::milliseconds timeout) override { exchange_.gloo().setTimeout(timeout); }
+  void setTimeout(std::chrono::milliseconds timeout) override { courier_.exchange().gloo().setTimeout(timeout); }
+  void shutdown() override { courier_.leave(); }
 
-  // Everything on the group's one stream is in order already, so the last work stands for all.
-  void startCoalescing() override {}
+  bool supportsCoalescing() const override { return true; }
+  void startCoalescing() override { batch_.emplace(); }
+  // Everything on the group's stream is in order, so the last work stands for all.
   WorkPtr endCoalescing() override {
-    return c10::make_intrusive<HcclWork>(stream_on(current_device()), Tensors(), finish_receives);
+    const std::vector<Parcel> batch = std::exchange(batch_, {}).value_or(std::vector<Parcel>());
+    const Stream stream = batch.empty() ? courier_.group_stream(current_device()) : courier_.carry(batch, true);
+    return c10::make_intrusive<HcclWork>(stream, Tensors());
   }
 
   WorkPtr allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override {
-    vet_reduction(tensors, options.reduceOp, "hccl::all_reduce");
-    return run("all_reduce", tensors, {},
-               [op = options.reduceOp](const Exchange& x, const Tensors& out, const Tensors&) {
-                 for (const Tensor& tensor : out) tensor.copy_(x.reduced(tensor, op));
-               });
+    return run({.name = "all_reduce",
+                .written = tensors,
+                .in_place = true,
+                .alike = tensors,
+                .reduction = vet_reduction(tensors, options.reduceOp, "hccl::all_reduce"),
+                .values = reducing(options.reduceOp)});
   }
   WorkPtr allreduce_coalesced(Tensors& tensors, const c10d::AllreduceCoalescedOptions& options) override {
     return allreduce(tensors, options);
   }
 
   WorkPtr reduce(Tensors& tensors, const c10d::ReduceOptions& options) override {
-    vet_reduction(tensors, options.reduceOp, "hccl::reduce");
-    return run_rooted("reduce", tensors, options.rootRank == rank_,
-                      [op = options.reduceOp](const Exchange& x, const Tensors& out, const Tensors& in) {
-                        for (const Tensor& tensor : out) tensor.copy_(x.reduced(tensor, op));
-                        for (const Tensor& tensor : in) x.reduced(tensor, op);
-                      });
+    return run_rooted({.name = "reduce",
+                       .in_place = true,
+                       .alike = tensors,
+                       .reduction = vet_reduction(tensors, options.reduceOp, "hccl::reduce"),
+                       .root = checked(options.rootRank),
+                       .values = reducing(options.reduceOp)},
+                      options.rootRank == rank_);
   }
 
   WorkPtr broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override {
-    return run_rooted(
-        "broadcast", tensors, options.rootRank != rank_,
-        [root = static_cast<int>(options.rootRank)](const Exchange& x, const Tensors& out, const Tensors& in) {
-          for (const Tensor& tensor : out.empty() ? in : out) x.broadcast(tensor, root);
-        });
+    const int root = checked(options.rootRank);
+    const auto values = [root](const Exchange& x, const Tensors& out, const Tensors& in) {
+      for (const Tensor& tensor : out.empty() ? in : out) x.broadcast(tensor, root);
+    };
+    return run_rooted({.name = "broadcast", .alike = tensors, .root = root, .values = values}, root != rank_);
   }
 
   WorkPtr allgather(std::vector<Tensors>& outputs, Tensors& inputs,
                     const c10d::AllgatherOptions& /*options*/) override {
     check_count(only(outputs));
-    return run("all_gather", only(outputs), inputs, [](const Exchange& x, const Tensors& out, const Tensors& in) {
-      x.all_to_all(out, Tensors(out.size(), in.at(0)));
-    });
+    check_dtypes(only(outputs), inputs);
+    return run({.name = "all_gather",
+                .written = only(outputs),
+                .read = inputs,
+                .sends = Counts(size_, inputs.at(0).numel()),
+                .receives = counts_of(only(outputs)),
+                .values = [](const Exchange& x, const Tensors& out, const Tensors& in) {
+                  x.all_to_all(out, Tensors(out.size(), in[0]));
+                }});
   }
   WorkPtr allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                           const c10d::AllgatherOptions& /*options*/) override {
     check_sizes(outputs, inputs, size_);
-    return run("all_gather", outputs, inputs,
-               [ranks = size_](const Exchange& x, const Tensors& out, const Tensors& in) {
-                 for (std::size_t index = 0; index < in.size(); ++index)
-                   x.all_to_all(equal_pieces(out[index], ranks), Tensors(ranks, in[index]));
-               });
+    const auto values = [ranks = size_](const Exchange& x, const Tensors& out, const Tensors& in) {
+      for (std::size_t index = 0; index < in.size(); ++index)
+        x.all_to_all(equal_pieces(out[index], ranks), Tensors(ranks, in[index]));
+    };
+    return run_in_parts({.name = "all_gather", .written = outputs, .read = inputs, .values = values}, inputs);
   }
   WorkPtr _allgather_base(Tensor& output, Tensor& input, const c10d::AllgatherOptions& options) override {
     Tensors outputs{output};
@@ -137,25 +157,31 @@ class Group final : public c10d::Backend {
   WorkPtr reduce_scatter(Tensors& outputs, std::vector<Tensors>& inputs,
                          const c10d::ReduceScatterOptions& options) override {
     check_count(only(inputs));
-    vet_reduction(outputs, options.reduceOp, "hccl::reduce_scatter");
-    return run("reduce_scatter", outputs, only(inputs),
-               [op = options.reduceOp, own = rank_](const Exchange& x, const Tensors& out, const Tensors& in) {
-                 Tensors sums;
-                 for (const Tensor& piece : in) sums.push_back(x.reduced(piece, op));
-                 out.at(0).copy_(sums[own].view(out[0].sizes()));
-               });
+    check_dtypes(outputs, only(inputs));
+    const Counts counts = counts_of(only(inputs));
+    return run({.name = "reduce_scatter",
+                .written = outputs,
+                .read = only(inputs),
+                .sends = counts,
+                .receives = Counts(size_, outputs.at(0).numel()),
+                .reduction = vet_reduction(outputs, options.reduceOp, "hccl::reduce_scatter"),
+                .values = [op = options.reduceOp, own = rank_, counts](const Exchange& x, const Tensors& out,
+                                                                       const Tensors& in) {
+                  out[0].copy_(x.reduced(at::cat(in), op).split_with_sizes(counts)[own]);
+                }});
   }
   WorkPtr reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                           const c10d::ReduceScatterOptions& options) override {
     check_sizes(inputs, outputs, size_);
-    vet_reduction(outputs, options.reduceOp, "hccl::reduce_scatter");
-    return run(
-        "reduce_scatter", outputs, inputs,
-        [op = options.reduceOp, own = rank_, ranks = size_](const Exchange& x, const Tensors& out, const Tensors& in) {
-          for (std::size_t index = 0; index < in.size(); ++index) {
-            out[index].copy_(equal_pieces(x.reduced(in[index], op), ranks)[own].view(out[index].sizes()));
-          }
-        });
+    const auto values = [op = options.reduceOp, own = rank_, ranks = size_](const Exchange& x, const Tensors& out,
+                                                                            const Tensors& in) {
+      for (std::size_t index = 0; index < in.size(); ++index)
+        out[index].copy_(equal_pieces(x.reduced(in[index], op), ranks)[own]);
+    };
+    const int reduction = vet_reduction(outputs, options.reduceOp, "hccl::reduce_scatter");
+    return run_in_parts(
+        {.name = "reduce_scatter", .written = outputs, .read = inputs, .reduction = reduction, .values = values},
+        outputs);
   }
   WorkPtr _reduce_scatter_base(Tensor& output, Tensor& input, const c10d::ReduceScatterOptions& options) override {
     Tensors outputs{output};
@@ -166,143 +192,139 @@ class Group final : public c10d::Backend {
   WorkPtr alltoall(Tensors& outputs, Tensors& inputs, const c10d::AllToAllOptions& /*options*/) override {
     check_count(outputs);
     check_count(inputs);
-    return run("all_to_all", outputs, inputs,
-               [](const Exchange& x, const Tensors& out, const Tensors& in) { x.all_to_all(out, in); });
+    check_dtypes(outputs, inputs);
+    return run({.name = "all_to_all",
+                .written = outputs,
+                .read = inputs,
+                .sends = counts_of(inputs),
+                .receives = counts_of(outputs),
+                .values = [](const Exchange& x, const Tensors& out, const Tensors& in) { x.all_to_all(out, in); }});
   }
-  WorkPtr alltoall_base(Tensor& output, Tensor& input, std::vector<std::int64_t>& output_rows,
-                        std::vector<std::int64_t>& input_rows, const c10d::AllToAllOptions& /*options*/) override {
-    return run("all_to_all", {output}, {input},
-               [output_rows, input_rows, ranks = size_](const Exchange& x, const Tensors& out, const Tensors& in) {
-                 const auto split = [&](const Tensor& whole, const std::vector<std::int64_t>& rows) {
-                   return rows.empty() ? equal_pieces(whole, ranks) : whole.split_with_sizes(rows);
-                 };
-                 x.all_to_all(split(out[0], output_rows), split(in[0], input_rows));
-               });
+  WorkPtr alltoall_base(Tensor& output, Tensor& input, Counts& output_rows, Counts& input_rows,
+                        const c10d::AllToAllOptions& /*options*/) override {
+    check_dtypes({output}, {input});
+    const Counts sends = split_counts(input, input_rows, size_);
+    const Counts receives = split_counts(output, output_rows, size_);
+    return run({.name = "all_to_all",
+                .written = {output},
+                .read = {input},
+                .sends = sends,
+                .receives = receives,
+                .values = [sends, receives](const Exchange& x, const Tensors& out, const Tensors& in) {
+                  x.all_to_all(out[0].split_with_sizes(receives), in[0].split_with_sizes(sends));
+                }});
   }
 
   WorkPtr gather(std::vector<Tensors>& outputs, Tensors& inputs, const c10d::GatherOptions& options) override {
-    if (options.rootRank == rank_) check_count(only(outputs));
-    return run("gather_to_root", only(outputs), inputs,
-               [root = options.rootRank, ranks = size_](const Exchange& x, const Tensors& out, const Tensors& in) {
-                 Tensors sent(ranks);
-                 sent.at(root) = in.at(0);
-                 x.all_to_all(out.empty() ? Tensors(ranks) : out, sent);
-               });
+    const int root = checked(options.rootRank);
+    if (root == rank_) check_count(only(outputs));
+    check_dtypes(only(outputs), inputs);
+    return run({.name = "gather_to_root",
+                .written = only(outputs),
+                .read = inputs,
+                .sends = only_at(root, inputs.at(0).numel()),
+                .receives = counts_of(only(outputs)),
+                .root = root,
+                .values = [root, ranks = size_](const Exchange& x, const Tensors& out, const Tensors& in) {
+                  Tensors sent(ranks);
+                  sent[root] = in[0];
+                  x.all_to_all(out.empty() ? Tensors(ranks) : out, sent);
+                }});
   }
   WorkPtr scatter(Tensors& outputs, std::vector<Tensors>& inputs, const c10d::ScatterOptions& options) override {
-    if (options.rootRank == rank_) check_count(only(inputs));
-    return run("scatter_from_root", outputs, only(inputs),
-               [root = options.rootRank, ranks = size_](const Exchange& x, const Tensors& out, const Tensors& in) {
-                 Tensors received(ranks);
-                 received.at(root) = out.at(0);
-                 x.all_to_all(received, in.empty() ? Tensors(ranks) : in);
-               });
+    const int root = checked(options.rootRank);
+    if (root == rank_) check_count(only(inputs));
+    check_dtypes(outputs, only(inputs));
+    return run({.name = "scatter_from_root",
+                .written = outputs,
+                .read = only(inputs),
+                .sends = counts_of(only(inputs)),
+                .receives = only_at(root, outputs.at(0).numel()),
+                .root = root,
+                .values = [root, ranks = size_](const Exchange& x, const Tensors& out, const Tensors& in) {
+                  Tensors received(ranks);
+                  received[root] = out[0];
+                  x.all_to_all(received, in.empty() ? Tensors(ranks) : in);
+                }});
   }
 
-  WorkPtr send(Tensors& tensors, int peer, int tag) override { return transmit(tensors, peer, tag, false); }
-  WorkPtr recv(Tensors& tensors, int peer, int tag) override { return transmit(tensors, peer, tag, true); }
+  WorkPtr send(Tensors& tensors, int peer, int /*tag*/) override {
+    return transmit({.name = "send", .read = tensors, .alike = tensors, .peer = checked(peer)});
+  }
+  WorkPtr recv(Tensors& tensors, int peer, int /*tag*/) override {
+    return transmit({.name = "recv", .written = tensors, .alike = tensors, .peer = checked(peer)});
+  }
 
-  // The one collective that blocks the host.
+  // The one collective that blocks the host, and it waits for the whole device.
   WorkPtr barrier(const c10d::BarrierOptions& /*options*/) override {
-    WorkPtr work = run("barrier", {}, {}, [](const Exchange&, const Tensors&, const Tensors&) {});
-    work->wait();
-    synchronize(current_stream(-1), here().site);
+    WorkPtr work = run({.name = "barrier", .values = [](const Exchange&, const Tensors&, const Tensors&) {}});
+    synchronize_device(-1);
     return work;
   }
 
  private:
-  using Values = std::function<void(const Exchange&, const Tensors& written, const Tensors& read)>;
+  static Collecting::Values reducing(const ReduceOp& op) {
+    return [op](const Exchange& x, const Tensors& out, const Tensors& in) {
+      for (const Tensor& tensor : out) tensor.copy_(x.reduced(tensor, op));
+      for (const Tensor& tensor : in) x.reduced(tensor, op);
+    };
+  }
 
   void check_count(const Tensors& tensors) const {
     TORCH_CHECK_VALUE(static_cast<int>(tensors.size()) == size_, "hccl needs one tensor for each of the ", size_,
                       " ranks, but got ", tensors.size());
   }
 
-  Stream stream_on(int device) {
-    const auto locked = machine().lock();
-    const auto [stream, fresh] = streams_.try_emplace(device);
-    if (fresh) stream->second = locked->private_stream(device, "hccl " + name_);
-    return stream->second;
+  int checked(std::int64_t rank) const {
+    TORCH_CHECK_VALUE(rank >= 0 && rank < size_, "there is no rank ", rank, " among ", size_);
+    return static_cast<int>(rank);
   }
 
-  // Describes the launch, orders it after the current stream, and keeps its tensors from reuse.
-  Launch prepare(const std::string& name, const Tensors& written, const Tensors& read, Devices members) {
-    initialize();
-    const Origin origin = here();
-    const Op& op = machine()->catalog.define("hccl::" + name, "hccl::" + name + "(Tensor[] output, Tensor[] input)",
-                                             {"output", "input"});
-    const Tensors& any = written.empty() ? read : written;
-    const int device = any.empty() || !on_npu(any[0]) ? current_device() : any[0].get_device();
-    Launch launch{.op = &op, .stream = stream_on(device), .site = origin.site, .backward = origin.backward};
-    launch.traffic = {.ranks = static_cast<int>(members->size()), .members = std::move(members)};
-    for (const Tensors* tensors : {&written, &read}) {
-      for (const Tensor& tensor : *tensors) {
-        TORCH_CHECK_VALUE(tensor.device() == npu(device), "[", op.name, "] expected tensors on ", npu(device),
-                          ", but got one on ", tensor.device());
-        TORCH_CHECK_VALUE(tensor.is_non_overlapping_and_dense(), "[", op.name, "] Tensors must be contiguous");
-        add_operand(launch, tensor, tensors == &written ? 0 : 1, tensors == &written ? Use::write : Use::read);
-        record_stream(tensor.storage().data_ptr(), launch.stream);
-      }
-    }
-    const Stream current = current_stream(device);
-    machine()->wait(launch.stream, current);
+  Counts only_at(int rank, std::int64_t count) const {
+    Counts counts(size_);
+    counts[rank] = count;
+    return counts;
+  }
+
+  WorkPtr run(const Parcel& parcel) {
     ++issued_;
-    return launch;
-  }
-
-  WorkPtr run(const std::string& name, const Tensors& written, const Tensors& read, Values values,
-              const Tensors* results = nullptr) {
-    Launch launch = prepare(name, written, read, members_);
-    Aliases aliases;
-    const auto on_host = [&](Tensors tensors) {
-      for (Tensor& tensor : tensors) tensor = aliases.of(tensor);
-      return tensors;
-    };
-    issue(launch, [exchange = exchange_, values = std::move(values), out = on_host(written),
-                   in = on_host(read)](Launch& own) {
-      const KernelScope scope(own.stream.device);
-      const NoSkipping plainly;
-      // No rank starts before the last is ready.
-      const Time ready = machine()->streams.timeline.ready(own.stream);
-      const Time start(exchange.largest(ready.count()));
-      machine()->streams.timeline.wait(own.stream, start);
-      if (!skips_values()) return values(exchange, out, in);
-      const Content content = shared_content(exchange, out, in, listed("all_reduce reduce", base_name(own.op->name)));
-      if (!is_absent(content)) values(exchange, out, in);
-      for (const Tensor& tensor : out) set_content(tensor, is_absent(content) ? Content::zeros : content);
-    });
-    return c10::make_intrusive<HcclWork>(launch.stream, results != nullptr ? *results : written);
+    const Stream stream = courier_.carry({parcel}, false);
+    return c10::make_intrusive<HcclWork>(stream, parcel.written.empty() ? parcel.alike : parcel.written);
   }
 
   // For a collective that on each rank either reads its tensors or writes them.
-  WorkPtr run_rooted(const std::string& name, const Tensors& tensors, bool writes, Values values) {
-    return run(name, writes ? tensors : Tensors(), writes ? Tensors() : tensors, std::move(values), &tensors);
+  WorkPtr run_rooted(Parcel parcel, bool writes) {
+    (writes ? parcel.written : parcel.read) = parcel.alike;
+    return run(parcel);
   }
 
-  WorkPtr transmit(const Tensors& tensors, int peer, int tag, bool receives) {
-    TORCH_CHECK_VALUE(tensors.size() == 1, "hccl sends and receives one tensor at a time");
-    TORCH_CHECK_VALUE(peer >= 0 && peer < size_, "there is no rank ", peer, " among ", size_);
-    const Devices pair = std::make_shared<std::vector<int>>(std::vector{members_->at(rank_), members_->at(peer)});
-    Launch launch = receives ? prepare("recv", tensors, {}, pair) : prepare("send", {}, tensors, pair);
-    TORCH_CHECK_NOT_IMPLEMENTED(!capturing(launch.stream), "foothill cannot capture ", launch.op->name, " in a graph");
-    auto finish = (receives ? start_receive : start_send)(exchange_, tensors[0], peer, tag);
-    machine()->submit(launch);
-    return c10::make_intrusive<HcclWork>(launch.stream, tensors, std::move(finish));
+  // For one in which each of the tensors is a rank's part of a whole. One of them is as the call with a list.
+  WorkPtr run_in_parts(Parcel parcel, const Tensors& parts) {
+    if (parts.size() > 1) {
+      parcel.alike = parts;
+    } else {
+      parcel.sends = parcel.receives = Counts(size_, parts[0].numel());
+    }
+    return run(parcel);
   }
 
-  Exchange exchange_;
-  std::string name_;
-  Devices members_;
-  std::map<int, Stream> streams_;  // by device; guarded by the machine's lock
+  WorkPtr transmit(const Parcel& parcel) {
+    TORCH_CHECK_VALUE(parcel.alike.size() == 1, "hccl sends and receives one tensor at a time");
+    TORCH_CHECK_NOT_IMPLEMENTED(parcel.peer != rank_, "foothill does not support hccl::", parcel.name, " with itself");
+    if (!batch_) return run(parcel);
+    batch_->push_back(parcel);
+    return nullptr;
+  }
+
+  Courier courier_;
+  std::optional<std::vector<Parcel>> batch_;
   std::atomic<std::uint64_t> issued_{0};
 };
 
 }  // namespace
 
-c10::intrusive_ptr<c10d::Backend> make_hccl_group(c10::intrusive_ptr<c10d::Backend> gloo, const std::string& name,
-                                                  std::vector<int> members) {
-  before_device_sync(finish_receives);
-  return c10::make_intrusive<Group>(std::move(gloo), name, std::move(members));
+c10::intrusive_ptr<c10d::Backend> make_hccl_group(c10::intrusive_ptr<c10d::Backend> gloo, Roster roster) {
+  return c10::make_intrusive<Group>(std::move(gloo), std::move(roster));
 }
 
 }  // namespace foothill

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include "machine/streams.h"
@@ -10,8 +9,7 @@ namespace foothill {
 // A collective that has been queued on its group's stream.
 class HcclWork final : public c10d::Work {
  public:
-  // `finish` completes the exchange with the peers, where that could not be done at issue.
-  HcclWork(Stream stream, std::vector<at::Tensor> results, std::function<void()> finish = {});
+  HcclWork(Stream stream, std::vector<at::Tensor> results);
 
   // The current stream waits, not the host.
   bool wait(std::chrono::milliseconds timeout) override;
@@ -19,12 +17,11 @@ class HcclWork final : public c10d::Work {
   bool isCompleted() override;
   bool isSuccess() const override { return true; }
   std::vector<at::Tensor> result() override { return results_; }
-  c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
+  c10::intrusive_ptr<c10::ivalue::Future> getFuture() override { return future_; }
 
  private:
   Mark done_;
   std::vector<at::Tensor> results_;
-  std::function<void()> finish_;
   c10::intrusive_ptr<c10::ivalue::Future> future_;
 };
 

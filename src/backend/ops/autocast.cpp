@@ -1,4 +1,4 @@
-// Autocast, with PyTorch's own lists for CUDA. The kernels are boxed: typed ones take a minute to compile.
+// Autocast, with the device's lists. The kernels are boxed: typed ones take a minute to compile.
 #include <ATen/autocast_mode.h>
 
 #include "backend/dispatch/values.h"
@@ -52,6 +52,9 @@ void refuse_bce(const c10::OperatorHandle& /*handle*/, Stack* /*stack*/) {
               "BCEWithLogitsLoss, or leave the autocast region first.");
 }
 
+// PyTorch casts these for CUDA. Otherwise the lists are the same.
+constexpr std::string_view kLeftAlone = "linalg_vecdot vdot rms_norm upsample_* _upsample_*";
+
 struct Name {
   const char* op;
   const char* overload = nullptr;
@@ -60,6 +63,7 @@ struct Name {
 template <c10::BoxedKernel::BoxedKernelFunction* kKernel>
 void add(torch::Library& library, std::initializer_list<Name> names) {
   for (const auto& [op, overload] : names) {
+    if (listed(kLeftAlone, op)) continue;
     const std::string name = overload != nullptr ? std::string(op) + "." + overload : op;
     library.impl(name.c_str(), torch::CppFunction::makeFromBoxedFunction<kKernel>());
   }

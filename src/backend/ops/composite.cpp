@@ -1,6 +1,6 @@
 // Composite operators that must be seen whole, before they fall apart.
-#include "backend/dispatch/describe.h"
 #include "backend/dispatch/requests.h"
+#include "backend/dispatch/vet.h"
 
 namespace foothill {
 namespace {
@@ -23,10 +23,7 @@ bool fused_attention_fits(const at::Tensor& query, const at::Tensor& key, const 
   const bool heads = key.sym_size(1) == value.sym_size(1) &&
                      (enable_gqa ? query.sym_size(1) % key.sym_size(1) == 0 : query.sym_size(1) == key.sym_size(1));
   if (!heads || query.sym_size(3) != key.sym_size(3) || key.sym_size(2) != value.sym_size(2)) return false;
-  if (!mask.defined()) return true;
-  const at::ScalarType type = mask.scalar_type();
-  return !is_causal && mask.dim() >= 2 && mask.dim() <= 4 &&
-         (type == at::kBool || type == at::kFloat || type == query.scalar_type());
+  return !mask.defined() || (!is_causal && mask.dim() >= 2 && mask.dim() <= 4 && mask.scalar_type() == at::kBool);
 }
 
 // PyTorch would first turn a boolean mask into a float one, in launches that the device does not make.
@@ -39,6 +36,8 @@ at::Tensor attention(const at::Tensor& query, const at::Tensor& key, const at::T
         .squeeze(0);
   }
   if (!fused_attention_fits(query, key, value, mask.value_or(at::Tensor()), is_causal, enable_gqa)) {
+    if (mask && mask->defined() && mask->is_floating_point())
+      note_rule("unfused-attention", "aten::scaled_dot_product_attention");
     return at::native::scaled_dot_product_attention(query, key, value, mask, dropout, is_causal, scale, enable_gqa);
   }
   return std::get<0>(
@@ -48,6 +47,8 @@ at::Tensor attention(const at::Tensor& query, const at::Tensor& key, const at::T
 at::Tensor matmul(const at::Tensor& left, const at::Tensor& right) {
   constexpr std::int64_t kListedDims = 6;
   if (std::max(left.dim(), right.dim()) > kListedDims) note_rule("matmul-dims", "aten::matmul");
+  static const Support support = support_of("aten::matmul");
+  vet_first_tensor("aten::matmul", support, left);
   return at::native::matmul(left, right);
 }
 
@@ -56,7 +57,33 @@ void limited(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   with_inner_casts(handle, stack);
 }
 
+// The device has one kernel for it, so its own dtypes count, and not those of the steps that it takes here.
+class Whole final : public c10::OperatorKernel {
+ public:
+  explicit Whole(const char* overload) : name_(std::string("aten::") + overload), support_(support_of(name_)) {}
+
+  void operator()(const c10::OperatorHandle& handle, c10::DispatchKeySet /*keys*/, torch::jit::Stack* stack) {
+    vet_first_tensor(name_, support_, torch::jit::peek(*stack, 0, handle.schema().arguments().size()).toTensor());
+    with_inner_casts(handle, stack);
+  }
+
+ private:
+  std::string name_;
+  Support support_;
+};
+
+// It takes complex64, though normal_ does not.
+void draw_normal(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
+  const InnerCall inner;
+  handle.callBoxedForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd, *stack);
+}
+
 void register_composites(torch::Library& library) {
+  for (const char* name : {"cdist", "fft_fftshift", "fft_ifftshift", "fill_diagonal_", "inverse", "isclose", "isfinite",
+                           "kl_div", "l1_loss", "linalg_cholesky", "repeat_interleave.self_Tensor",
+                           "repeat_interleave.self_int", "slogdet", "stft"}) {
+    library.impl(name, torch::CppFunction::makeFromBoxedFunctor(std::make_unique<Whole>(name)));
+  }
   library.impl("scaled_dot_product_attention", TORCH_FN(attention));
   library.impl("matmul", TORCH_FN(matmul));
   library.impl("nanquantile", torch::CppFunction::makeFromBoxedFunction<&limited>());
@@ -74,6 +101,8 @@ TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) { register_composites(lib
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   register_composites(library);
+  for (const char* name : {"randn", "randn.generator"})
+    library.impl(name, torch::CppFunction::makeFromBoxedFunction<&draw_normal>());
   library.impl("_nested_tensor_from_mask_left_aligned", TORCH_FN(can_nest));
 }
 

@@ -1,6 +1,6 @@
 // Tensor.to(), with the device's limits.
-#include "backend/dispatch/describe.h"
 #include "backend/dispatch/requests.h"
+#include "backend/dispatch/vet.h"
 #include "backend/runtime/device.h"
 
 namespace foothill {

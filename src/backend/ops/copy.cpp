@@ -2,7 +2,9 @@
 #include "backend/dispatch/aliases.h"
 #include "backend/dispatch/capture.h"
 #include "backend/dispatch/describe.h"
+#include "backend/dispatch/follow.h"
 #include "backend/dispatch/observer.h"
+#include "backend/dispatch/vet.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/scope.h"
 #include "backend/runtime/site.h"
@@ -28,21 +30,24 @@ at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) 
   Launch launch{.op = plan.op, .stream = stream, .site = origin.site, .backward = origin.backward};
   add_operand(launch, self, 0, Use::write);
   add_operand(launch, source, 1, Use::read);
-  vet(launch, plan);
+  vet(launch, plan, {});
 
   // Only pinned memory lets the host go on while the copy is in flight.
   const Place far = launch.operands[on_npu(self) ? 1 : 0].place;
   const bool waits = self.numel() > 0 && (far == Place::host || (far == Place::pinned && !non_blocking));
   if (waits && non_blocking) machine()->note(rule("unpinned-copy"), plan.op->name, origin.site);
-  if (waits && capturing(stream)) synchronize(stream, origin.site);
+  if (waits) prepare_to_block(stream, origin.site);
 
   const Stream other = on_npu(self) ? current_stream(self.get_device()) : stream;
   if (other != stream) machine()->wait(stream, other);
   Aliases aliases;
   issue(launch, [to = aliases.of(self), from = aliases.of(source), stream](Launch& own) {
+    std::optional<Follower> follower;
+    if (Follower::is_needed(own)) follower.emplace(plan, own, torch::jit::Stack{to, from});
     const KernelScope scope(stream.device);
     if (skips_values() && own.operands[0].place != Place::device) return download_skipped(to, from, own.site);
     to.copy_(from);
+    if (follower) follower->finish({to, from}, {to});
   });
   if (other != stream) machine()->wait(other, stream);
 

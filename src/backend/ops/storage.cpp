@@ -20,17 +20,23 @@ c10::Device device_of(std::optional<at::Layout> layout, std::optional<at::Device
   return npu(checked_device(device ? device->index() : -1));
 }
 
+at::Tensor unwritten(at::TensorBase tensor) {
+  leave_unwritten(tensor.storage().data_ptr());
+  return {std::move(tensor)};
+}
+
 at::Tensor empty(at::IntArrayRef size, std::optional<at::ScalarType> dtype, std::optional<at::Layout> layout,
                  std::optional<at::Device> device, std::optional<bool> pin, std::optional<at::MemoryFormat> format) {
   vet_memory_format("aten::empty", {}, format);
   const c10::DeviceGuard guard(device_of(layout, device, pin));
-  return at::detail::empty_generic(size, device_allocator(), kKeys, c10::dtype_or_default(dtype), format);
+  return unwritten(at::detail::empty_generic(size, device_allocator(), kKeys, c10::dtype_or_default(dtype), format));
 }
 
 at::Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride, std::optional<at::ScalarType> dtype,
                          std::optional<at::Layout> layout, std::optional<at::Device> device, std::optional<bool> pin) {
   const c10::DeviceGuard guard(device_of(layout, device, pin));
-  return at::detail::empty_strided_generic(size, stride, device_allocator(), kKeys, c10::dtype_or_default(dtype));
+  return unwritten(
+      at::detail::empty_strided_generic(size, stride, device_allocator(), kKeys, c10::dtype_or_default(dtype)));
 }
 
 // Forward-mode autograd's zeros, which have no memory.

@@ -7,6 +7,7 @@
 
 #include "backend/runtime/device.h"
 #include "backend/runtime/site.h"
+#include "backend/runtime/sync.h"
 
 namespace foothill {
 namespace {
@@ -15,8 +16,9 @@ thread_local PoolId current_pool = 0;
 
 void free_block(void* context) {
   Block& block = *static_cast<Block*>(context);
-  // The line of a free matters only where another stream has used the block, and is dear to find.
-  const bool shared = machine().checking() && machine()->streams.detector.shared_between_streams(block.allocation);
+  // The line of a free matters only where a graph or another stream has used the block, and is dear to find.
+  const bool shared =
+      block.fate || (machine().checking() && machine()->streams.detector.shared_between_streams(block.allocation));
   const Site site = shared ? here().site : kNoSite;
   machine()->free(block, site);
 }
@@ -35,7 +37,7 @@ struct DeviceAllocator final : c10::DeviceAllocator {
   void copy_data(void* to, const void* from, std::size_t bytes) const override { std::memcpy(to, from, bytes); }
 
   bool initialized() override { return foothill::initialized(); }
-  void emptyCache(c10::MempoolId_t /*pool*/) override { machine()->memory.empty_cache(); }
+  void emptyCache(c10::MempoolId_t /*pool*/) override { empty_cache(); }
   void recordStream(const c10::DataPtr& data, c10::Stream stream) override { record_stream(data, from_torch(stream)); }
   void resetAccumulatedStats(c10::DeviceIndex device) override {
     const int index = checked_device(device);
@@ -140,6 +142,11 @@ Allocation allocation_of(const c10::DataPtr& data) {
   const auto locked = machine().lock();
   const Block* block = block_of(*locked, data);
   return block != nullptr ? block->allocation : Allocation{};
+}
+
+void leave_unwritten(const c10::DataPtr& data) {
+  if (machine().follows_unwritten() && data.get_deleter() == free_block)
+    machine()->leave_unwritten(*static_cast<Block*>(data.get_context()));
 }
 
 void set_format(const c10::DataPtr& data, Format format) {

@@ -24,6 +24,8 @@ PoolId exchange_pool(PoolId pool);
 
 // The allocation behind device memory, even where the storage only borrows it, as from DLPack.
 Allocation allocation_of(const c10::DataPtr& data);
+// For memory that the program has just been given.
+void leave_unwritten(const c10::DataPtr& data);
 void set_format(const c10::DataPtr& data, Format format);
 void record_stream(const c10::DataPtr& data, Stream stream);
 void erase_stream(const c10::DataPtr& data, Stream stream);

@@ -34,6 +34,8 @@ struct EngineQueues : Engine {
 }  // namespace
 
 void add_autograd_threads() {
+  static std::mutex adding;
+  const std::lock_guard lock(adding);
   Engine& engine = Engine::get_default_engine();
   try {
     engine.initialize_device_threads_pool();

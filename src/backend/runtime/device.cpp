@@ -5,6 +5,8 @@
 #include <array>
 #include <atomic>
 
+#include "machine/visible.h"
+
 namespace foothill {
 namespace {
 
@@ -13,7 +15,8 @@ constexpr int kMaxDevices = 16;
 SharedMachine* the_machine = nullptr;
 std::atomic<bool> in_use{false};
 bool bad_fork = false;
-void (*first_use_hook)() = nullptr;
+std::function<void()>* first_use_hook = nullptr;
+std::atomic<const std::vector<int>*> fixed_ids{nullptr};
 
 thread_local int device_index = 0;
 thread_local std::array<int, kMaxDevices> stream_indices{};
@@ -37,11 +40,25 @@ void initialize() {
   TORCH_CHECK(!bad_fork,
               "Cannot re-initialize NPU in forked subprocess. To use NPU with multiprocessing, you must use the "
               "'spawn' start method");
-  TORCH_CHECK(machine().settings().devices > 0, "No NPU is visible; see ASCEND_RT_VISIBLE_DEVICES");
-  if (!in_use.load(std::memory_order_relaxed) && !in_use.exchange(true) && first_use_hook != nullptr) first_use_hook();
+  if (in_use.load(std::memory_order_acquire)) return;
+  std::vector<int> ids = device_ids();
+  TORCH_CHECK(!ids.empty(), "No NPU is visible; see ASCEND_RT_VISIBLE_DEVICES");
+  if (first_use_hook != nullptr) (*first_use_hook)();
+  fixed_ids = new std::vector<int>(std::move(ids));
+  in_use = true;
 }
 
-void before_first_use(void (*hook)()) { first_use_hook = hook; }
+void before_first_use(std::function<void()> hook) { first_use_hook = new std::function<void()>(std::move(hook)); }
+
+std::vector<int> device_ids() {
+  const std::vector<int>* fixed = fixed_ids;
+  return fixed != nullptr ? *fixed : visible_devices(machine().settings().devices);
+}
+
+int device_count() {
+  const std::vector<int>* fixed = fixed_ids;
+  return static_cast<int>(fixed != nullptr ? fixed->size() : device_ids().size());
+}
 
 bool initialized() { return in_use && !bad_fork; }
 
@@ -50,7 +67,7 @@ bool in_bad_fork() { return bad_fork; }
 int current_device() { return device_index; }
 
 int checked_device(int index) {
-  const int count = machine().settings().devices;
+  const int count = device_count();
   TORCH_CHECK(index < count, "Invalid device ordinal npu:", index, "; there are ", count, " devices");
   return index < 0 ? device_index : index;
 }

@@ -3,6 +3,7 @@
 #include <c10/core/Stream.h>
 
 #include <cstdint>
+#include <functional>
 
 #include "machine/shared_machine.h"
 
@@ -16,10 +17,14 @@ void attach(SharedMachine& machine);
 
 // Marks the device as in use. Throws in a child forked after that.
 void initialize();
-// Runs at the first initialize().
-void before_first_use(void (*hook)());
+// Runs at initialize(), until it has once returned.
+void before_first_use(std::function<void()> hook);
 bool initialized();
 bool in_bad_fork();
+
+// The server's number for each device that the program sees. They are fixed at its first use.
+std::vector<int> device_ids();
+int device_count();
 
 // Per thread. A negative index means the current device.
 int current_device();

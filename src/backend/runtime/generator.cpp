@@ -8,6 +8,7 @@
 #include "backend/aten.h"
 #include "backend/runtime/contents.h"
 #include "backend/runtime/device.h"
+#include "backend/runtime/scope.h"
 
 namespace foothill {
 namespace {
@@ -62,10 +63,11 @@ at::Generator new_generator(int device) { return at::make_generator<Generator>(c
 const at::Generator& default_generator(int device) {
   static const auto* defaults = [] {
     auto* all = new std::vector<at::Generator>;
-    for (int index = 0; index < machine().settings().devices; ++index) all->emplace_back(new_generator(index)).seed();
+    for (int index = 0; index < machine().settings().devices; ++index)
+      all->emplace_back(at::make_generator<Generator>(index)).seed();
     return all;
   }();
-  return (*defaults)[checked_device(device)];
+  return defaults->at(device < 0 ? current_device() : device);
 }
 
 at::Generator draw(const std::optional<at::Generator>& generator, int device) {
@@ -75,7 +77,7 @@ at::Generator draw(const std::optional<at::Generator>& generator, int device) {
   Generator& own = *source.get<Generator>();
   const std::lock_guard lock(own.mutex_);
   const auto [seed, offset] = own.state;
-  if (!is_tracing()) own.state[1] += kOffsetStep;
+  if (!is_tracing() && !in_trial()) own.state[1] += kOffsetStep;
 
   thread_local at::Generator host = at::detail::createCPUGenerator();
   host.set_current_seed(offset == 0 ? seed : mix(mix(seed) + offset));

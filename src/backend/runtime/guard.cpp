@@ -23,9 +23,7 @@ c10::Stream from_pool(c10::Device device, Site site) {
 
 struct Guard final : c10::impl::DeviceGuardImplInterface {
   c10::DeviceType type() const override { return kNpu; }
-  c10::DeviceIndex deviceCount() const noexcept override {
-    return static_cast<c10::DeviceIndex>(machine().settings().devices);
-  }
+  c10::DeviceIndex deviceCount() const noexcept override { return static_cast<c10::DeviceIndex>(device_count()); }
 
   c10::Device getDevice() const override { return npu(current_device()); }
   void setDevice(c10::Device device) const override { set_current_device(device.index()); }
@@ -57,8 +55,8 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   bool queryStream(const c10::Stream& stream) const override {
     const Stream own = from_torch(stream);
     const Site site = here().site;
-    const auto locked = machine().lock();
-    return locked->query(locked->record(own), site);
+    const Mark mark = machine()->record(own);
+    return query(mark, site);
   }
   void synchronizeStream(const c10::Stream& stream) const override { synchronize(from_torch(stream), here().site); }
   void synchronizeDevice(c10::DeviceIndex device) const override { synchronize_device(device); }
@@ -93,14 +91,13 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   bool queryEvent(void* event) const override {
     if (event == nullptr) return true;
     const Site site = here().site;
-    return machine()->query(mark_of(event), site);
+    return query(mark_of(event), site);
   }
   void synchronizeEvent(void* event) const override {
     if (event == nullptr) return;
     const Site site = here().site;
-    const auto locked = machine().lock();
-    locked->synchronize(mark_of(event), site);
-    locked->outbox.post("event_synchronization", {address_of(event)});
+    synchronize(mark_of(event), site);
+    machine()->outbox.post("event_synchronization", {address_of(event)});
   }
   double elapsedTime(void* start, void* end, c10::DeviceIndex /*device*/) const override {
     TORCH_CHECK(start != nullptr && end != nullptr, "Both events must be recorded before calculating elapsed time.");
@@ -108,7 +105,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
                 "elapsed_time is not supported for events recorded during graph capture.");
     synchronizeEvent(start);
     synchronizeEvent(end);
-    return to_seconds(mark_of(end).time - mark_of(start).time) * 1e3;
+    return to_seconds(resolved(mark_of(end)).time - resolved(mark_of(start)).time) * 1e3;
   }
   void destroyEvent(void* event, c10::DeviceIndex /*device*/) const noexcept override {
     if (event == nullptr) return;

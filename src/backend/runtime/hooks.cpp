@@ -15,7 +15,7 @@ struct Hooks final : at::PrivateUse1HooksInterface {
   bool isAvailable() const override { return deviceCount() > 0; }
   bool hasPrimaryContext(c10::DeviceIndex /*device*/) const override { return initialized(); }
 
-  c10::DeviceIndex deviceCount() const override { return static_cast<c10::DeviceIndex>(machine().settings().devices); }
+  c10::DeviceIndex deviceCount() const override { return static_cast<c10::DeviceIndex>(device_count()); }
   c10::DeviceIndex getCurrentDevice() const override { return npu(current_device()).index(); }
   void setCurrentDevice(c10::DeviceIndex device) const override { set_current_device(device); }
   c10::DeviceIndex exchangeDevice(c10::DeviceIndex device) const override {

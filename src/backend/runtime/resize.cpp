@@ -23,6 +23,7 @@ void resize_storage(const c10::Storage& storage, std::int64_t bytes) {
   TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
   const c10::DeviceGuard guard(storage.device());
   const c10::Storage fresh = make_storage(device_allocator()->allocate(bytes), bytes);
+  leave_unwritten(fresh.data_ptr());
   if (const auto kept = std::min(bytes, static_cast<std::int64_t>(storage.nbytes())); kept > 0) {
     at::Tensor target = bytes_of(fresh, kept);
     at::_ops::copy_::redispatch(kOnDevice, target, bytes_of(storage, kept), false);

@@ -16,15 +16,21 @@ class KernelScope {
   KernelScope(const KernelScope&) = delete;
   KernelScope& operator=(const KernelScope&) = delete;
 
+  const int device;
+  Launch* const launch;
+  bool is_trial = false;  // the operator has run already, so this draws no new numbers and makes no finding
+  // Which elements of which result the device's kernel would leave undefined.
+  std::vector<std::pair<std::size_t, at::Tensor>> left;
+
  private:
   c10::impl::ExcludeDispatchKeyGuard below_autograd_;
   std::optional<Intercepting> intercepting_;
-  int outer_device_;
-  Launch* outer_launch_;
+  KernelScope* outer_;
 };
 
 // The device of the innermost KernelScope, or -1.
 int kernel_device();
+bool in_trial();
 
 // For a kernel that works on memory directly: whether it is to leave these results unwritten.
 bool skips(std::initializer_list<at::Tensor> results);

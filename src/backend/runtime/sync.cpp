@@ -3,13 +3,13 @@
 #include <atomic>
 
 #include "backend/runtime/device.h"
+#include "backend/runtime/held.h"
 #include "backend/runtime/site.h"
 
 namespace foothill {
 namespace {
 
 std::atomic<SyncDebug> sync_debug_mode{SyncDebug::allow};
-void (*device_sync_hook)() = nullptr;
 
 }  // namespace
 
@@ -17,23 +17,57 @@ SyncDebug sync_debug() { return sync_debug_mode; }
 
 void set_sync_debug(SyncDebug mode) { sync_debug_mode = mode; }
 
+void prepare_to_block(Stream stream, Site site) {
+  machine()->vet_blocking(stream, site);
+  if (!machine().holds_work()) return;
+  const Holds behind = machine()->held.behind(stream);
+  await(behind, site);
+}
+
 void synchronize(Stream stream, Site site) {
   const SyncDebug mode = sync_debug_mode;
   TORCH_CHECK(mode != SyncDebug::error, "called a synchronizing NPU operation");
   if (mode == SyncDebug::warn) {
     TORCH_WARN("called a synchronizing NPU operation");
   }
+  prepare_to_block(stream, site);
   machine()->synchronize(stream, site);
+}
+
+void synchronize(const Mark& mark, Site site) {
+  if (mark.capture == 0) machine()->vet_blocking(kHost, site);
+  await(mark.behind, site);
+  machine()->synchronize(mark, site);
 }
 
 void synchronize_device(int device) {
   initialize();
-  if (device_sync_hook != nullptr) device_sync_hook();
   const int index = checked_device(device);
   const Site site = here().site;
+  const Holds held = machine()->held.on_device(index);
+  await(held, site);
   machine()->synchronize_device(index, site);
 }
 
-void before_device_sync(void (*hook)()) { device_sync_hook = hook; }
+bool query(const Mark& mark, Site site) {
+  if (!peek(mark.behind)) return false;
+  await(mark.behind, site);
+  return machine()->query(mark, site);
+}
+
+void empty_cache() {
+  for (int device = 0; initialized() && device < device_count(); ++device) {
+    const bool is_used = device == current_device() || machine()->memory.heap(device).stats.highest_reserved_bytes > 0;
+    if (is_used) synchronize_device(device);
+  }
+  machine()->memory.empty_cache();
+}
+
+void finish_held_work() {
+  for (int device = 0; initialized() && machine().holds_work() && device < device_count(); ++device) {
+    const Holds held = machine()->held.on_device(device);
+    await(held, kNoSite);
+  }
+}
 
 }  // namespace foothill

@@ -2,8 +2,7 @@
 
 #include <cstdint>
 
-#include "launch/site.h"
-#include "launch/stream.h"
+#include "machine/streams.h"
 
 namespace foothill {
 
@@ -12,10 +11,17 @@ enum class SyncDebug : std::uint8_t { allow, warn, error };
 SyncDebug sync_debug();
 void set_sync_debug(SyncDebug mode);
 
-// The host waits for a stream, or for all of a device's.
+// Before a launch that the host will wait for. Throws if it may not, or if it would wait for ever.
+void prepare_to_block(Stream stream, Site site);
+// The host waits for a stream, for an event, or for all of a device's streams.
 void synchronize(Stream stream, Site site);
+void synchronize(const Mark& mark, Site site);
 void synchronize_device(int device);
-// Runs at the start of every synchronize_device().
-void before_device_sync(void (*hook)());
+bool query(const Mark& mark, Site site);
+
+// It waits for every device in use first.
+void empty_cache();
+// The process is ending.
+void finish_held_work();
 
 }  // namespace foothill

@@ -24,24 +24,28 @@ TEST(Contents, IsExactForStridedViews) {
   }
 }
 
-TEST(Contents, SkippedAndUnwrittenAreSeparateMarksThatOutlastASync) {
-  Settings settings = settings_for_tests();
-  settings.skips_values = true;
-  Machine machine(settings);
-  Block& block = machine.allocate({64, {0, 0}});
-  const Footprint all(block.start, 64);
-  const Footprint half(block.start, 32);
-  machine.contents.set(all, Content::zeros);
-  machine.submit(launch_of(machine, {0, 0}, {operand(Use::write, block, half)}));
-  machine.synchronize_device(0, kNoSite);
-  EXPECT_TRUE(machine.contents.is_written(half));
-  EXPECT_FALSE(machine.contents.is_written(all));
-  EXPECT_EQ(machine.contents.content(half), Content::zeros);
+TEST(Unwritten, IsExactForStridedViews) {
+  Dice dice(2);
+  for (int round = 0; round < 300; ++round) {
+    Machine machine(settings_for_tests());
+    Block& block = machine.allocate({4096, {0, 0}});
+    machine.leave_unwritten(block);
+    std::set<Address> written;
+    for (int step = 0; step < 20; ++step) {
+      const RandomView write(dice, block.start);
+      machine.submit(launch_of(machine, {0, 0}, {operand(Use::write, block, write.footprint())}));
+      written.merge(write.words());
 
-  machine.free(block, kNoSite);
-  ASSERT_EQ(machine.allocate({64, {0, 0}}).start, all.start());
-  EXPECT_FALSE(machine.contents.is_written(half));
-  EXPECT_EQ(machine.contents.content(all), Content::known);
+      const RandomView read(dice, block.start);
+      const std::set<Address> words = read.words();
+      const Share share = std::ranges::includes(written, words) ? Share::none
+                          : share_any(words, written)           ? Share::some
+                                                                : Share::all;
+      ASSERT_EQ(machine.unwritten.share_of(operand(Use::read, block, read.footprint())), share) << "round " << round;
+    }
+    machine.free(block, kNoSite);
+    EXPECT_TRUE(machine.unwritten.empty());
+  }
 }
 
 TEST(ByteMap, ColumnsTakeNoMoreRoomForBeingLong) {

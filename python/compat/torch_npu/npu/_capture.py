@@ -1,12 +1,13 @@
 """NPU graphs: launches captured once, and replayed for the price of one dispatch."""
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from foothill._device import backend, machine
-from torch_npu.npu import memory, streams, utils
+from foothill._device import backend, lengths, machine
+from torch_npu.npu import _tasks, memory, streams, utils
 
 Pool = tuple[int, int]
 
@@ -22,7 +23,13 @@ def is_current_stream_capturing() -> bool:
 
 
 class NPUGraph:
+    auto_dispatch_capture = False
+    _checks_lengths = True  # not where a compiler has made them constants
+
     def __init__(self) -> None:
+        self._auto_tasks: list[_tasks.Task] = []
+        self._frozen: list[lengths.Frozen] = []
+        self._capturing = contextlib.ExitStack()
         self._graph: Any = None
         self._pool: Pool | None = None
         self._leave_pool: Callable[[], object] | None = None
@@ -37,19 +44,48 @@ class NPUGraph:
             raise RuntimeError("This NPUGraph instance already owns a captured graph; reset() it, or make another.")
         pool = pool or graph_pool_handle()
         captured = backend.Graph()
-        captured.begin(pool[1])
+        captured.begin(pool[1], _ERROR_MODES.index(capture_error_mode))
+        self._capturing.enter_context(lengths.intercepted(self._capture_attention))
         self._graph, self._pool, self._leave_pool = captured, pool, memory.hold_pool(self, pool[1])
+
+    def _capture_attention(
+        self, name: str, call: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        if _tasks.in_task_group():
+            return call(*args, **kwargs)
+        if self.auto_dispatch_capture and name in _tasks.UPDATABLE:
+            task, results = _tasks.Task.captured(name, args, kwargs)
+            self._auto_tasks.append(task)
+            return results
+        if self._checks_lengths and (frozen := lengths.Frozen.of(name, args, kwargs)):
+            self._frozen.append(frozen)
+        return call(*args, **kwargs)
 
     def capture_end(self) -> None:
         if self._graph is None:
             raise RuntimeError("capture_end() was called without capture_begin().")
+        self._capturing.close()
         self._graph.end()
         self._captured = True
 
     def replay(self) -> None:
         if not self._captured:
             raise RuntimeError("Called NPUGraph.replay without a preceding successful capture.")
+        for frozen in self._frozen:
+            frozen.check()
         self._graph.replay()
+
+    def update(self, cpu_update_input: Sequence[Mapping[str, Any]]) -> None:
+        """New arguments for each attention call, or one set for all. Every replay waits for an update."""
+        if not self.auto_dispatch_capture:
+            raise RuntimeError("This graph cannot be updated; capture it with auto_dispatch_capture=True.")
+        count = len(self._auto_tasks)
+        if len(cpu_update_input) not in (1, count):
+            raise RuntimeError(
+                f"The graph has {count} operators to update, but cpu_update_input has {len(cpu_update_input)}."
+            )
+        for index, task in enumerate(self._auto_tasks):
+            task.update(cpu_update_input[index % len(cpu_update_input)])
 
     def pool(self) -> Pool:
         if self._pool is None or not self._captured:
@@ -60,6 +96,7 @@ class NPUGraph:
         if self._leave_pool is not None:
             self._leave_pool()
         self._graph, self._pool, self._leave_pool, self._captured = None, None, None, False
+        self._auto_tasks, self._frozen = [], []
 
 
 @functools.cache
@@ -68,7 +105,7 @@ def _capture_stream(device: int) -> streams.Stream:
 
 
 class graph:
-    """Waits for the device, then captures the with block on a side stream."""
+    """Waits for the device and empties its cache, then captures the with block on a side stream."""
 
     def __init__(
         self,
@@ -78,7 +115,7 @@ class graph:
         auto_dispatch_capture: bool = False,
         capture_error_mode: str = "global",
     ) -> None:
-        # auto_dispatch_capture only prepares for NPUGraph.update(), which does not exist here.
+        npu_graph.auto_dispatch_capture = auto_dispatch_capture
         self.npu_graph = npu_graph
         self.pool = pool
         self.capture_stream = stream or _capture_stream(utils.current_device())
@@ -87,6 +124,7 @@ class graph:
 
     def __enter__(self) -> None:
         utils.synchronize()
+        memory.empty_cache()
         self._context.__enter__()
         try:
             self.npu_graph.capture_begin(self.pool, self.capture_error_mode)

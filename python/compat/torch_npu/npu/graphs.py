@@ -4,8 +4,24 @@ from typing import Any
 
 from torch_npu.npu._capture import NPUGraph, Pool, graph, graph_pool_handle, is_current_stream_capturing
 from torch_npu.npu._graphed import graph_all
+from torch_npu.npu._tasks import (
+    graph_task_group_begin,
+    graph_task_group_end,
+    graph_task_update_begin,
+    graph_task_update_end,
+)
 
-__all__ = ["NPUGraph", "graph", "graph_pool_handle", "is_current_stream_capturing", "make_graphed_callables"]
+__all__ = [
+    "NPUGraph",
+    "graph",
+    "graph_pool_handle",
+    "graph_task_group_begin",
+    "graph_task_group_end",
+    "graph_task_update_begin",
+    "graph_task_update_end",
+    "is_current_stream_capturing",
+    "make_graphed_callables",
+]
 
 
 def make_graphed_callables(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from foothill._device import backend, machine
-from torch_npu.npu.utils import Device, checked_index
+from torch_npu.npu.utils import Device, checked_index, init
 
 __all__ = [
     "MemPool",
@@ -33,13 +33,12 @@ __all__ = [
     "use_mem_pool",
 ]
 
-_settings = machine.settings
-_capacity = _settings.chip.memory_bytes
+_capacity = machine.settings.chip.memory_bytes
 
 
 def memory_stats_as_nested_dict(device: Device = None) -> dict[str, Any]:
     stats = machine.memory_stats(checked_index(device))
-    split_limit = _settings.heap.max_split_bytes
+    split_limit = machine.heap_settings().max_split_bytes
     stats["max_split_size"] = split_limit if split_limit <= _capacity else -1
     return stats
 
@@ -94,7 +93,7 @@ reset_max_memory_allocated = reset_max_memory_cached = reset_peak_memory_stats
 
 
 def empty_cache() -> None:
-    machine.empty_cache()
+    backend.empty_cache()
 
 
 def get_allocator_backend() -> str:
@@ -106,10 +105,12 @@ def set_per_process_memory_fraction(fraction: float, device: Device = None) -> N
         raise TypeError(f"Invalid type for fraction argument, must be `float`, but got {type(fraction).__name__}")
     if not 0 <= fraction <= 1:
         raise ValueError(f"Invalid fraction value: {fraction}. Allowed range: 0~1")
+    init()
     machine.limit_memory(checked_index(device), int(fraction * _capacity))
 
 
 def get_per_process_memory_fraction(device: Device = None) -> float:
+    init()
     return machine.memory_limit(checked_index(device)) / _capacity
 
 
@@ -125,7 +126,7 @@ def memory_snapshot() -> list[dict[str, Any]]:
             "stream": stream,
             "segment_type": "small" if small else "large",
             "segment_pool_id": (0, pool),
-            "is_expandable": _settings.heap.expandable_segments,
+            "is_expandable": machine.heap_settings().expandable_segments,
             "blocks": [
                 {
                     "address": address,

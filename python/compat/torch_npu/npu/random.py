@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import torch
 
-from foothill._device import backend
+from foothill._device import backend, machine
 from torch_npu.npu.utils import Device, checked_index, device_count
 
 __all__ = [
@@ -20,7 +20,8 @@ __all__ = [
     "set_rng_state_all",
 ]
 
-default_generators: tuple[torch.Generator, ...] = tuple(map(backend.default_generator, range(device_count())))
+# Of all the server's devices, since a program may yet choose which it sees.
+default_generators: tuple[torch.Generator, ...] = tuple(map(backend.default_generator, range(machine.settings.devices)))
 
 
 def _generator(device: Device = None) -> torch.Generator:
@@ -32,7 +33,7 @@ def get_rng_state(device: Device = "npu") -> torch.Tensor:
 
 
 def get_rng_state_all() -> list[torch.Tensor]:
-    return [generator.get_state() for generator in default_generators]
+    return [generator.get_state() for generator in default_generators[: device_count()]]
 
 
 def set_rng_state(new_state: torch.Tensor, device: Device = "npu") -> None:

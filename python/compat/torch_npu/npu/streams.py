@@ -89,20 +89,22 @@ class Event(torch.Event):
 
 
 class ExternalEvent:
-    """An event whose one record serves one wait."""
+    """One record serves one wait, which may come first and then holds its stream. A graph can wait for one."""
 
     def __init__(self) -> None:
-        self._event = Event()
+        self._event = backend.ExternalEvent()
+
+    def _signal(self, action: str, stream: torch.Stream | None) -> None:
+        self._event.signal(("record", "wait", "reset").index(action), current_stream() if stream is None else stream)
 
     def record(self, stream: torch.Stream | None = None) -> None:
-        self._event.record(stream)
+        self._signal("record", stream)
 
     def wait(self, stream: torch.Stream | None = None) -> None:
-        self._event.wait(stream)
-        self.reset(stream)
+        self._signal("wait", stream)
 
     def reset(self, stream: torch.Stream | None = None) -> None:
-        self._event = Event()
+        self._signal("reset", stream)
 
 
 def current_stream(device: Device = None) -> Stream:

@@ -34,7 +34,6 @@ Device = torch.device | str | int | None
 
 _settings = machine.settings
 _chip = _settings.chip
-_count = _settings.devices
 
 
 def get_cann_version(module: str = "CANN") -> str:
@@ -43,11 +42,11 @@ def get_cann_version(module: str = "CANN") -> str:
 
 
 def is_available() -> bool:
-    return _count > 0
+    return device_count() > 0
 
 
 def device_count() -> int:
-    return _count
+    return int(backend.device_count())
 
 
 def init() -> None:
@@ -90,8 +89,8 @@ def _get_device_index(device: "Device | device", optional: bool = False, allow_c
 
 def checked_index(device: Device) -> int:
     index = _get_device_index(device, optional=True)
-    if not 0 <= index < _count:
-        raise AssertionError(f"Invalid device id {index}; there are {_count} devices")
+    if not 0 <= index < device_count():
+        raise AssertionError(f"Invalid device id {index}; there are {device_count()} devices")
     return index
 
 

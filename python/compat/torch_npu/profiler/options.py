@@ -2,12 +2,31 @@ import enum
 
 ProfilerActivity = enum.Enum("ProfilerActivity", [("CPU", 0), ("NPU", 1), ("CUDA", 1)])  # CUDA for transfer_to_npu
 ProfilerLevel = enum.Enum("ProfilerLevel", "Level_none Level0 Level1 Level2")
-ExportType = enum.Enum("ExportType", "Text Db")
+ExportType = enum.Enum("ExportType", [("Text", "text"), ("Db", "db")], type=str)
+HostSystem = enum.Enum(
+    "HostSystem", [(name, name.lower()) for name in ("CPU", "MEM", "DISK", "NETWORK", "OSRT", "NUMA")], type=str
+)
 AiCMetrics = enum.Enum(
     "AiCMetrics",
     "AiCoreNone PipeUtilization ArithmeticUtilization Memory MemoryL0 MemoryUB MemoryAccess "
     "ResourceConflictRatio L2Cache",
 )
+
+
+def supported_activities() -> set[ProfilerActivity]:
+    return set(ProfilerActivity)
+
+
+def supported_profiler_level() -> set[ProfilerLevel]:
+    return set(ProfilerLevel)
+
+
+def supported_ai_core_metrics() -> set[AiCMetrics]:
+    return set(AiCMetrics)
+
+
+def supported_export_type() -> set[ExportType]:
+    return {ExportType.Text}
 
 
 class _ExperimentalConfig:
@@ -19,7 +38,7 @@ class _ExperimentalConfig:
         aic_metrics: AiCMetrics = AiCMetrics.AiCoreNone,
         l2_cache: bool = False,
         data_simplification: bool = True,
-        export_type: ExportType | list[ExportType] = ExportType.Text,
+        export_type: str | list[str] = ExportType.Text,
         **counters: object,
     ) -> None:
         if ExportType.Text not in (export_type if isinstance(export_type, list) else [export_type]):

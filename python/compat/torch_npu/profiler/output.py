@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,12 @@ def write_trace(path: Path, kernels: Sequence[Kernel], chip: _core.Chip) -> None
             events.append(chrome_trace.thread_name(device, len(threads), f"Stream {stream}"))
         times, details = (kernel["start"] / 1e6, kernel["end"] / 1e6), {"step": kernel["step"]}
         events.append(chrome_trace.span(device, threads[device, stream], kernel["op"], "kernel", *times, details))
-    writing.write_text(str(path), chrome_trace.text_of(events, FORMAT))
+    about = {"ph": "M", "name": "foothill", "pid": 0, "args": {"format": FORMAT, "times": "predicted"}}
+    writing.write_text(str(path), "[\n" + ",\n".join(map(json.dumps, [about, *events])) + "\n]\n")
+
+
+def write_metadata(path: Path, metadata: dict[str, Any]) -> None:
+    writing.write_text(str(path), json.dumps(metadata) + "\n")
 
 
 def _tensor_columns(side: str, tensors: list[dict[str, Any]]) -> dict[str, str]:

@@ -20,18 +20,23 @@ _RECORDING = (ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE)
 
 
 def schedule(
-    wait: int, active: int, warmup: int = 0, repeat: int = 0, skip_first: int = 0
+    wait: int, active: int, warmup: int = 0, repeat: int = 0, skip_first: int = 0, skip_first_wait: int = 0
 ) -> Callable[[int], ProfilerAction]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of a missing warm-up, which predicted times do not need
         plan: Callable[[int], ProfilerAction] = torch.profiler.schedule(
-            wait=wait, warmup=warmup, active=active, repeat=repeat, skip_first=skip_first
+            wait=wait,
+            warmup=warmup,
+            active=active,
+            repeat=repeat,
+            skip_first=skip_first,
+            skip_first_wait=skip_first_wait,
         )
     return plan
 
 
 def tensorboard_trace_handler(
-    dir_name: str | None = None, worker_name: str | None = None, analyse_flag: bool = True
+    dir_name: str | None = None, worker_name: str | None = None, analyse_flag: bool = True, async_mode: bool = False
 ) -> Callable[["profile"], None]:
     def save(finished: profile) -> None:
         worker = worker_name or f"{socket.gethostname()}_{os.getpid()}"
@@ -40,6 +45,8 @@ def tensorboard_trace_handler(
         folder.mkdir(parents=True)
         finished.export_chrome_trace(folder / "trace_view.json")
         output.write_kernel_details(folder / "kernel_details.csv", finished._kernels, machine.settings.chip)
+        if finished.metadata:
+            output.write_metadata(folder.parent / "profiler_metadata.json", finished.metadata)
 
     return save
 
@@ -59,6 +66,7 @@ class profile:
         with_flops: bool = False,
         with_modules: bool = False,
         experimental_config: object = None,
+        custom_trace_id_callback: Callable[[], str] | None = None,
     ) -> None:
         self._schedule = schedule or (lambda step: ProfilerAction.RECORD)
         self._on_trace_ready = on_trace_ready
@@ -66,6 +74,7 @@ class profile:
         self._kernels: list[dict[str, Any]] = []
         self._unsaved = False
         self.step_num = 0
+        self.metadata: dict[str, Any] = {}
 
     def __enter__(self) -> "profile":
         self.start()
@@ -86,6 +95,15 @@ class profile:
     def stop(self) -> None:
         self._collect(save=True)
         self._action = ProfilerAction.NONE
+
+    def add_metadata(self, key: str, value: str) -> None:
+        self.metadata[key] = value
+
+    def add_metadata_json(self, key: str, value: str) -> None:
+        self.metadata[key] = json.loads(value)
+
+    export_stacks = unsupported("profiler.profile.export_stacks", "use `foothill run --html FILE`")
+    export_memory_timeline = unsupported("profiler.profile.export_memory_timeline", "use `foothill run --html FILE`")
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         output.write_trace(Path(path), self._kernels, machine.settings.chip)

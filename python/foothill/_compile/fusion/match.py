@@ -39,6 +39,9 @@ class Builder:
         dtypes, wanted = {value(each).dtype for each in (node, *promoted_with)}, value(self.root).dtype
         return node if dtypes == {wanted} or torch.float32 in dtypes else self.cast(node, torch.float32)
 
+    def size(self, node: Node, dim: int) -> Node:
+        return self(aten.sym_size.int, node, dim % value(node).dim())
+
     def number(self, number: Any) -> Any:
         if isinstance(value(number), Tensor):
             return self._add(Tensor.item, (number,), {}, 1.0)

@@ -98,7 +98,9 @@ def rms_norm(node: Node) -> Match | None:
         raise NearMiss(x, "it normalises several dimensions of a permuted tensor")
 
     def build(add: Builder, x: Node) -> Node:
-        results = add(torch.ops.npu.npu_rms_norm.default, add.widened(x), weight, add.number(epsilon))
+        x, size = add.widened(x), value(x).shape[-1]
+        gamma = weight or add(aten.new_ones.default, x, [size if isinstance(size, int) else add.size(x, -1)])
+        results = add(torch.ops.npu.npu_rms_norm.default, x, gamma, add.number(epsilon))
         return add(operator.getitem, results, 0)
 
     return Match("npu_rms_norm", [x], build, [weight, epsilon])

@@ -161,6 +161,8 @@ def npu_grouped_matmul(
         output = nothing.new_zeros((x[0].shape[0], nothing.shape[1]))
         for group, part in used:
             output[part] = part_of(group, part)
+    if has_values(x[0]) and (end := max((part.stop for _, part in used), default=0)) < x[0].shape[0]:
+        kernels.leaves_undefined(0, (torch.arange(x[0].shape[0], device="cpu") >= end)[:, None])
     if stacked and has_values(x[0]) and count:
         kernels.native.touches_only(
             weight[0][0], torch.tensor([group * weight[0].stride(0) for group, _ in used], device="cpu")

@@ -1,8 +1,10 @@
-"""npu_fused_infer_attention_score, and its two older forms."""
+"""npu_fused_infer_attention_score, its second version, and its two older forms."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from foothill._ops.attention import Attention, as_heads, batch_spans, packed_spans
@@ -13,7 +15,7 @@ _INPUT_LAYOUTS = ("BSH", "BSND", "BNSD", "TND", "NTD")
 _OUTPUT_LAYOUTS = (*_INPUT_LAYOUTS, "NBSD")
 
 
-@operator(
+_FIRST = (
     "npu_fused_infer_attention_score(Tensor query, Tensor key, Tensor value, *, Tensor? pse_shift=None, "
     "Tensor? atten_mask=None, SymInt[]? actual_seq_lengths=None, SymInt[]? actual_seq_lengths_kv=None, "
     "Tensor? block_table=None, Tensor? query_rope=None, Tensor? key_rope=None, int num_heads=1, float scale=1.0, "
@@ -27,6 +29,9 @@ _OUTPUT_LAYOUTS = (*_INPUT_LAYOUTS, "NBSD")
     "Tensor? key_rope_antiquant_scale=None, SymInt[]? actual_shared_prefix_len=None, int antiquant_mode=0, "
     "int key_antiquant_mode=0, int value_antiquant_mode=0) -> (Tensor, Tensor)"
 )
+
+
+@operator(_FIRST)
 def npu_fused_infer_attention_score(
     query: Tensor,
     key: Tensor,
@@ -101,6 +106,87 @@ def npu_fused_infer_attention_score(
         return output, row_max.new_zeros(1)
     log_sum = row_max + row_sum.log()
     return output, (log_sum[0].T.contiguous() if packed else log_sum)[..., None]
+
+
+_SECOND = (
+    "npu_fused_infer_attention_score_v2(Tensor query, Tensor key, Tensor value, *, Tensor? query_rope=None, "
+    "Tensor? key_rope=None, Tensor? pse_shift=None, Tensor? atten_mask=None, SymInt[]? actual_seq_qlen=None, "
+    "SymInt[]? actual_seq_kvlen=None, Tensor? block_table=None, Tensor? dequant_scale_query=None, "
+    "Tensor? dequant_scale_key=None, Tensor? dequant_offset_key=None, Tensor? dequant_scale_value=None, "
+    "Tensor? dequant_offset_value=None, Tensor? dequant_scale_key_rope=None, Tensor? quant_scale_out=None, "
+    "Tensor? quant_offset_out=None, Tensor? quant_scale_p=None, Tensor? learnable_sink=None, int num_query_heads=1, "
+    "int num_key_value_heads=0, float softmax_scale=1.0, int pre_tokens=2147483647, int next_tokens=2147483647, "
+    "str input_layout='BSH', int sparse_mode=0, int block_size=0, int query_quant_mode=0, int key_quant_mode=0, "
+    "int value_quant_mode=0, int inner_precise=0, bool return_softmax_lse=False, int? query_dtype=None, "
+    "int? key_dtype=None, int? value_dtype=None, int? query_rope_dtype=None, int? key_rope_dtype=None, "
+    "int? key_shared_prefix_dtype=None, int? value_shared_prefix_dtype=None, int? dequant_scale_query_dtype=None, "
+    "int? dequant_scale_key_dtype=None, int? dequant_scale_value_dtype=None, int? dequant_scale_key_rope_dtype=None, "
+    "int? out_dtype=None) -> (Tensor, Tensor)"
+)
+_FIRST_NAMES = {
+    "actual_seq_qlen": "actual_seq_lengths",
+    "actual_seq_kvlen": "actual_seq_lengths_kv",
+    "num_query_heads": "num_heads",
+    "softmax_scale": "scale",
+    "return_softmax_lse": "softmax_lse_flag",
+}
+
+
+@operator(_SECOND)
+def npu_fused_infer_attention_score_v2(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    *,
+    pse_shift: Tensor | None,
+    atten_mask: Tensor | None,
+    actual_seq_qlen: Sequence[int] | None,
+    actual_seq_kvlen: Sequence[int] | None,
+    block_table: Tensor | None,
+    query_rope: Tensor | None,
+    key_rope: Tensor | None,
+    num_query_heads: int,
+    softmax_scale: float,
+    pre_tokens: int,
+    next_tokens: int,
+    input_layout: str,
+    num_key_value_heads: int,
+    sparse_mode: int,
+    inner_precise: int,
+    block_size: int,
+    return_softmax_lse: bool,
+) -> tuple[Tensor, Tensor]:
+    return npu_fused_infer_attention_score(**{_FIRST_NAMES.get(name, name): own for name, own in locals().items()})
+
+
+def _define_forms_for_graphs(schema: str, function: Callable[..., tuple[Tensor, Tensor]]) -> None:
+    """Its .out form, and the size of that one's workspace, of which foothill needs none."""
+    name, _, arguments = schema.removesuffix(") -> (Tensor, Tensor)").partition("(")
+    signature = inspect.signature(function)
+
+    def into(*, workspace: Tensor | None, out: list[Tensor], **given: Any) -> tuple[Tensor, Tensor]:
+        require(len(out) == 2, "out must be [attention_out, softmax_lse], but has {} tensors", len(out))
+        output, log_sum = function(**given)
+        fits = out[0].shape == output.shape and out[0].dtype == output.dtype
+        require(
+            fits, "out[0] must be {} of {}, but is {} of {}", output.shape, output.dtype, out[0].shape, out[0].dtype
+        )
+        wants_sum = given.get("softmax_lse_flag") or given.get("return_softmax_lse")
+        return out[0].copy_(output), out[1].copy_(log_sum) if wants_sum else out[1].zero_()
+
+    def workspace(**given: Any) -> Tensor:
+        empty: Tensor = given["query"].new_empty(0, dtype=torch.uint8)
+        return empty
+
+    more = [inspect.Parameter(each, inspect.Parameter.KEYWORD_ONLY) for each in ("workspace", "out")]
+    vars(into)["__signature__"] = signature.replace(parameters=[*signature.parameters.values(), *more])
+    vars(workspace)["__signature__"] = signature
+    operator(f"{name}.out({arguments}, Tensor? workspace=None, Tensor(a!)[] out) -> (Tensor, Tensor)")(into)
+    operator(f"_{name}_get_max_workspace({arguments}) -> Tensor", composite=True)(workspace)
+
+
+_define_forms_for_graphs(_FIRST, npu_fused_infer_attention_score)
+_define_forms_for_graphs(_SECOND, npu_fused_infer_attention_score_v2)
 
 
 def _output(scale_value: float, **options: Any) -> Tensor:

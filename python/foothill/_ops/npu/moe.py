@@ -201,4 +201,8 @@ def npu_moe_init_routing_v2(
     )
     expanded = placed(rows).unflatten(0, (active, expert_capacity)) if drop_pad_mode else placed(rows)
     tally = _counts_as(expert_tokens_num_type, counts[:-1], first, max(expert_num, active) if counted else 0)
+    if has_values(x) and active_expert_range and not drop_pad_mode:
+        inactive = torch.arange(total, device=x.device) >= kept.sum()
+        kernels.leaves_undefined(0, inactive[:size, None])
+        kernels.leaves_undefined(3, inactive[:size])
     return expanded, row_index.int(), tally, placed(scales)

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "backend/dispatch/plan.h"
+#include "backend/dispatch/values.h"
+
+// What the device refuses, and what it runs elsewhere than on its AI cores.
+namespace foothill {
+
+// Tries the operator's rules on a launch that is about to run.
+void vet(Launch& launch, const Plan& plan, Arguments arguments);
+// The dtype of its arithmetic is known only from its results.
+void vet_results(Launch& launch, const Plan& plan);
+// For an operator that is no launch here.
+void vet_first_tensor(std::string_view op, const Support& support, const at::Tensor& tensor);
+
+// Notes that the current line breaks a rule. Throws if the device would refuse it.
+void note_rule(std::string_view id, std::string_view op, std::string detail = {});
+
+}  // namespace foothill
