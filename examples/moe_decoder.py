@@ -107,7 +107,7 @@ class Fused:
             query, key, value = self.linear(normed, *layer["qkv"]).unflatten(1, (-1, SIZE)).split(QKV, 1)
             query, key = torch_npu.npu_apply_rotary_pos_emb(query, key, cos, sin, "TND")
             torch_npu.npu_scatter_pa_kv_cache(key, value, *caches, slots, cache_mode="Norm")
-            mixed, _ = torch_npu.npu_fused_infer_attention_score(query, *caches.flatten(3), **attending)
+            mixed, _ = torch_npu.npu_fused_infer_attention_score(query.contiguous(), *caches.flatten(3), **attending)
             normed, _, x = torch_npu.npu_add_rms_norm(
                 x, self.linear(mixed.flatten(1), *layer["out"]), layer["norms"][1]
             )

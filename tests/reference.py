@@ -5,6 +5,7 @@ import torch
 from hypothesis import strategies as st
 
 FLOATS = st.sampled_from([torch.float32, torch.float16, torch.bfloat16])
+HALVES = st.sampled_from([torch.float16, torch.bfloat16])
 
 
 def given(**strategies):

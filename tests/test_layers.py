@@ -73,11 +73,12 @@ def test_an_import_counts_wherever_it_stands():
 
 
 def test_only_the_rooms_of_the_device_see_torch():
-    assert users_of({"torch"}) == {"_compile", "_device", "_diffusion", "_hooks", "_ops", "_tile"}
+    assert users_of({"torch"}) == {"_compile", "_device", "_diffusion", "_hooks", "_ops", "_probe", "_tile"}
 
 
 def test_only_the_switch_imports_a_vendors_name():
-    assert users_of({path.name for path in (ROOT / "python/compat").iterdir()}) == {"_switch"}
+    assert users_of({path.name for path in (ROOT / "python/compat").iterdir()}) == {"_probe", "_switch"}
+    assert not any("foothill._probe.script" in used for used in python_graph().values())  # that is only copied
 
 
 @pytest.mark.parametrize("package", [path.name for path in (ROOT / "python/compat").iterdir()])

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from foothill._llm.estimate import estimate
     from foothill._measured.commands import calibrate, compare
     from foothill._ops.declaring import declare_operator
+    from foothill._probe.writing import probe
     from foothill._run.job import run
     from foothill._serving.simulation import simulate
     from foothill._tuning.tuning import tune
@@ -28,6 +29,7 @@ __all__ = [
     "diff",
     "doctor",
     "estimate",
+    "probe",
     "run",
     "setup",
     "simulate",

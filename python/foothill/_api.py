@@ -16,6 +16,7 @@ _HOMES = {
     "diff": "_diff.changes",
     "doctor": "_install.doctor",
     "estimate": "_llm.estimate",
+    "probe": "_probe.writing",
     "run": "_run.job",
     "setup": "_install.setup",
     "simulate": "_serving.simulation",

@@ -99,7 +99,7 @@ def test_foreach_bumps_versions():
 
 def test_conjugates_and_forward_mode():
     z = torch.randn(3, 3, dtype=torch.complex64)
-    assert_close((z.npu().conj() @ z.npu().mH).cpu(), z.conj() @ z.mH)
+    assert_close((z.npu().conj() * z.npu().mH).cpu(), z.conj() * z.mH)
     assert_close(z.npu().conj().imag.cpu(), -z.imag)
     x = torch.randn(3)
     _, tangent = torch.func.jvp(lambda v: v * x.npu(), (x.npu(),), (torch.ones(3).npu(),))

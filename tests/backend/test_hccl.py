@@ -42,7 +42,8 @@ def test_collectives_give_the_right_values_and_no_findings(tmp_path):
         assert names == ["rank 0", "rank 1"]
 
         x = blank(4)
-        for work in [dist.isend(mine(), 1 - rank), dist.irecv(x, 1 - rank)]:
+        calls = [lambda: dist.isend(mine(), 1 - rank), lambda: dist.irecv(x, 1 - rank)]
+        for work in [call() for call in (calls[::-1] if rank else calls)]:
             work.wait()
         assert x.tolist() == both[1 - rank]
         batch = [dist.P2POp(dist.isend, x + 1, 1 - rank), dist.P2POp(dist.irecv, x, 1 - rank)]
@@ -97,7 +98,7 @@ def test_findings_of_all_ranks_merge(tmp_path):
         with pytest.raises(RuntimeError, match="BAND"):
             dist.all_reduce(bucket.int(), dist.ReduceOp.BAND)
         with pytest.raises(RuntimeError, match="reduces only"):
-            dist.all_reduce(torch.ones(1, dtype=torch.float64, device="npu"))
+            dist.all_reduce(torch.ones(1, dtype=torch.float64).npu())
         """,
     )
     assert run.status == 3, run.stderr
@@ -160,6 +161,7 @@ def test_a_group_is_priced_on_the_links_between_its_members(tmp_path):
         import os, torch, torch_npu, torch.distributed as dist
         rank = next((rank for rank in (1, 2) if os.fork() == 0), 0)
         dist.init_process_group("hccl", "file://" + os.path.abspath("store"), rank=rank, world_size=3)
+        torch.npu.set_device(rank)
         x, near, far = torch.ones(1 << 22, device="npu"), dist.new_group([0, 1]), dist.new_group([0, 2])
         if rank != 2:
             dist.all_reduce(x, group=near)  # near

@@ -80,13 +80,22 @@ class Oracle:
             self.host = self.host.union(*self.streams)
 
 
+def new_buffer():
+    """Made without a launch, and before the check is on, so that reading it is no finding of another kind."""
+    _device.machine.observe(sites=True, check=False)
+    try:
+        return torch.empty(SHAPE, device="npu")
+    finally:
+        _device.machine.observe(sites=True, check=True)
+
+
 class Execution:
     def __init__(self, streams, worker):
         self.streams, self.worker = streams, worker
         self.events = [torch.npu.Event() for _ in range(EVENTS)]
         self.rows = torch.tensor([[0, 3], [1, 2]], device="npu")
         self.one = torch.ones((), device="npu")
-        self.buffers = [torch.empty(SHAPE, device="npu") for _ in range(BUFFERS)]
+        self.buffers = [new_buffer() for _ in range(BUFFERS)]
         self.kept = []
         torch.npu.synchronize()
 
@@ -121,7 +130,7 @@ class Execution:
                 return self.addresses(buffer, [0]), set()
             if kind == "recycle":
                 del self.buffers[buffer]
-                self.buffers.insert(buffer, torch.empty(SHAPE, device="npu"))
+                self.buffers.insert(buffer, new_buffer())
             while kind == "poll" and not event.query():
                 pass
             actions = {

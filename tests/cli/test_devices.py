@@ -2,9 +2,8 @@ import json
 
 import pytest
 
-from foothill import _chips, estimate
+from foothill import _chips, _core, estimate
 from foothill._chips.device_file import _ChipFile
-from foothill._install import environment
 from foothill._io.errors import InputError
 from mutation import survives
 from support import FOOTHILL, ROOT, execute
@@ -79,4 +78,4 @@ def test_mutated_device_files_give_a_time_or_a_clear_error(tmp_path):
 @pytest.mark.parametrize(("text", "ids"), [("", []), ("3,1", []), ("1,1", []), ("0,2,8,3", [0, 2]), ("7", [7])])
 def test_visible_devices(monkeypatch, text, ids):
     monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", text)
-    assert environment.visible_devices() == ids
+    assert _core.visible_devices(8) == ids

@@ -89,7 +89,7 @@ def test_without_room_for_its_record_a_run_does_not_pass(tmp_path, races):
 def test_a_device_that_did_not_load_leaves_no_verdict(tmp_path, autoload):
     source = """
         import contextlib, os
-        os.environ["PYTORCH_NPU_ALLOC_CONF"] = "misspelt:1"
+        os.environ["FOOTHILL_DEVICE"] = "misspelt"
         import torch
         with contextlib.suppress(Exception):
             import torch_npu

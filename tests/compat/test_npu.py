@@ -73,14 +73,17 @@ def test_events():
 
 
 def test_external_event_serves_one_wait(watch):
-    x, event = torch.ones(4, device="npu"), npu.ExternalEvent()
-    event.record()
-    for races in (0, 1):
-        with npu.stream(npu.Stream()):
+    x, event, side = torch.ones(4, device="npu"), npu.ExternalEvent(), npu.Stream()
+    for value in (2, 3):
+        with npu.stream(side):
             event.wait()
-            x.sum()
-        assert len(watch.findings().races) == races
-    npu.synchronize()
+            total = x.sum()
+        assert not side.query()
+        x.fill_(value)
+        event.record()
+        side.synchronize()
+        assert total.item() == 4 * value
+    assert not watch.findings().races
 
 
 def test_sync_debug_mode():

@@ -72,7 +72,9 @@ def perfetto(browser):
 
 
 def check(perfetto, path):
-    spans = [event for event in json.loads(path.read_text())["traceEvents"] if event["ph"] == "X" and event["dur"]]
+    document = json.loads(path.read_text())
+    events = document if isinstance(document, list) else document["traceEvents"]
+    spans = [event for event in events if event["ph"] == "X" and event["dur"]]
     threads = collections.Counter((span["pid"], span["tid"]) for span in spans)
     assert len(spans) > 10
     assert perfetto(path) == (len(spans), len(threads), sum(round(span["dur"] * 1e3) for span in spans), "")

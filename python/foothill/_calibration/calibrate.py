@@ -69,4 +69,4 @@ def measure(
         "skipped": dict(sorted(skipped.items())),
     }
     names = list(dict.fromkeys([*earlier.files, *(file.rpartition("/")[2] for file in files)]))
-    return store.Calibration(chip, names, _pooled(earlier.timings, timings)), report
+    return store.Calibration(chip, names, _pooled(earlier.timings, timings), earlier.host), report

@@ -36,7 +36,7 @@ def _predict(costs: _core.CostModel, kernel: Kernel) -> Json:
     return {"family": work.kind, "predicted": {**times, "source": price.source, "expected_error": price.error}}
 
 
-def compare(files: Sequence[str], costs: _core.CostModel) -> Json:
+def compare(files: Sequence[str], costs: _core.CostModel, may_be_empty: bool = False) -> Json:
     predictions: dict[Kernel, Json] = {}
     rows: list[Json] = []
     ratios: dict[str, list[float]] = collections.defaultdict(list)
@@ -49,7 +49,7 @@ def compare(files: Sequence[str], costs: _core.CostModel) -> Json:
             ratios[found["family"]].append(found["predicted"]["duration_us"] / row.microseconds)
         where = {"file": row.path, "line": row.line, "kernel": row.kernel.type, "shapes": row.kernel.input_shapes}
         rows.append({**where, **found, "measured": {"duration_us": row.microseconds}})
-    if not rows:
+    if not rows and not may_be_empty:
         raise InputError(f"{', '.join(files[:3])}: there are no rows under the header")
     return {
         "format": FORMAT,

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from foothill._calibration import probes
 from foothill._calibration.kernels import Kernel, Unusable, is_known, shapes_of
-from foothill._io import tables
+from foothill._io import reading, tables
 from foothill._io.errors import InputError
 
 MAX_FILES = 10_000
@@ -120,6 +121,13 @@ def _describer(table: tables.Table) -> tuple[list[int], Callable[[int, list[str]
 
 
 def rows_of(path: str) -> Iterator[Row]:
+    if not probes.is_probe(next(reading.text_in(path, tables.MAX_BYTES), "")):
+        return _table_rows(path)
+    timings = enumerate(probes.read(path).kernels, 1)
+    return (Row(path, number, each.kernel, each.duration_us, None) for number, each in timings)
+
+
+def _table_rows(path: str) -> Iterator[Row]:
     with tables.read(path, _MARKS) as table:
         duration = table.require(*_DURATIONS)
         columns, describe = _describer(table)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from foothill import _chips, _core
+from foothill._calibration import probes
 from foothill._calibration.kernels import Kernel, Unusable, work_of
 from foothill._io import reading, terminal
 from foothill._io.errors import InputError
@@ -37,6 +38,13 @@ class Calibration:
     chip: _core.Chip
     files: list[str]
     timings: Mapping[Kernel, Timing]
+    host: Mapping[str, float] = dataclasses.field(default_factory=dict)  # figures of a chip, as a probe measured them
+
+    def _with_host(self, chip: _core.Chip) -> _core.Chip:
+        """What a device file gives comes first."""
+        usual = _core.chips()[0]
+        measured = {name: figure for name, figure in self.host.items() if getattr(chip, name) == getattr(usual, name)}
+        return _chips.from_description(_chips.describe(chip) | measured) if measured else chip
 
     def cost_model(self, chip: _core.Chip, constants: Mapping[str, float] | None = None) -> _core.CostModel:
         works, seconds = [], []
@@ -44,7 +52,7 @@ class Calibration:
             with contextlib.suppress(Unusable):
                 works.append(work_of(kernel))
                 seconds.append(timing.microseconds / 1e6)
-        analytic, reference = (_core.CostModel(each, constants or {}) for each in (chip, self.chip))
+        analytic, reference = (_core.CostModel(each, constants or {}) for each in (self._with_host(chip), self.chip))
         return analytic.calibrated(reference, works, seconds, is_alike(chip, self.chip))
 
 
@@ -54,6 +62,7 @@ def is_alike(one: _core.Chip, other: _core.Chip) -> bool:
 
 def text_of(calibration: Calibration) -> str:
     head = {"format": FORMAT, "device": _chips.describe(calibration.chip), "files": calibration.files}
+    head |= {"host": calibration.host} if calibration.host else {}
     lines = (
         json.dumps(
             {**kernel._asdict(), "sizes": dict(kernel.sizes), "duration_us": timing.microseconds, "rows": timing.rows}
@@ -87,7 +96,8 @@ def load_if_there(folder: str) -> Calibration | None:
     reading.check_format(path, document, FORMAT, "a calibration")
     try:
         chip = _chips.from_description(document["device"])
-        return Calibration(chip, list(map(str, document["files"])), dict(map(_timing, document["kernels"])))
+        host = probes.Host.model_validate(document.get("host", {})).model_dump(exclude_none=True)
+        return Calibration(chip, list(map(str, document["files"])), dict(map(_timing, document["kernels"])), host)
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(
             f"{path}: the calibration is damaged ({type(error).__name__}: {error}); calibrate again"

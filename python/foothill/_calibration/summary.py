@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from foothill._io.text import table
-from foothill._io.units import counted, percent
+from foothill._io.units import counted, duration, percent
 
 _SOURCES = {"measured_share": "measured", "corrected_share": "corrected by nearby shapes", "analytic_share": "analytic"}
 
@@ -29,6 +29,11 @@ def calibrated(report: Mapping[str, Any]) -> str:
         *table([["family", "shapes", "measured / built-in"], *rows]),
         *_skipped(report["skipped"]),
     ]
+    if len(host := report["host"]) == 2:
+        rate = host["host_bytes_per_second"] / 1e9
+        lines.append(
+            f"The host takes {duration(host['host_dispatch_seconds'])} for a launch, and copies {rate:.1f} GB/s"
+        )
     return "\n".join(lines)
 
 

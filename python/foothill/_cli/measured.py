@@ -1,13 +1,14 @@
 """The commands that read real measurements."""
 
 import shlex
+import sys
 from typing import Annotated
 
 import typer
 
 from foothill._cli.app import Calibration, Device, HtmlFile, JsonFile, app
 from foothill._cli.serving_options import PACE, SERVER, arguments_and_outputs, taking
-from foothill._io import progress
+from foothill._io import progress, terminal
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files of measurements, or folders of them.")]
 ServedModel = Annotated[str | None, typer.Option("--model", metavar="MODEL", help="The model that was served.")]
@@ -26,7 +27,7 @@ def calibrate(
     json: JsonFile = None,
     **_: object,
 ) -> None:
-    """Learn from real measurements: the Ascend profiler's tables, TensorCast databases and serving benchmarks.
+    """Learn from real measurements: the Ascend profiler's tables, probes, TensorCast databases and serving benchmarks.
 
     The options from --concurrency on describe a load and a server, where the measurements do not.
     """
@@ -57,11 +58,12 @@ def compare(
     html: HtmlFile = None,
     **_: object,
 ) -> None:
-    """Show predictions beside measured kernels or serving runs.
+    """Show predictions beside measured kernels or serving runs, and the rules on which a probed device differs.
 
     The options from --concurrency on describe a load and a server, where the measurements do not.
     """
     from foothill._measured import commands
+    from foothill._probe import rules
 
     arguments, outputs = arguments_and_outputs(context, paths)
     with progress.shown("comparing"):
@@ -70,4 +72,17 @@ def compare(
         from foothill._serving.comparison import summary as compared
     else:
         from foothill._calibration.summary import compared  # type: ignore[assignment]
-    outputs.deliver(report, "\n".join([compared(report), *report["remarks"]]))
+    rule_lines = [line for found in report.get("probes", ()) for line in rules.summary(found)]
+    outputs.deliver(report, "\n".join([compared(report), *rule_lines, *report["remarks"]]))
+
+
+@app.command()
+def probe(
+    out: Annotated[str, typer.Option(metavar="FILE", help="The script; - is standard output.")] = "foothill_probe.py",
+) -> None:
+    """Write a script that tries foothill's rules on a real NPU and times it, for calibrate and compare."""
+    from foothill._probe.writing import probe
+
+    probe(out)
+    if out != "-":
+        terminal.show(f"Copy {out} to a machine with an NPU, run it with python, and bring back probe.json", sys.stdout)

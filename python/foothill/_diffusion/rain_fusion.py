@@ -39,7 +39,8 @@ def tiled_order(video: Video, device: torch.device) -> Tensor:
 
 
 def restore_order(tensor: Tensor, order: Tensor) -> Tensor:
-    places = torch.empty_like(order).scatter_(0, order, torch.arange(order.shape[0], device=order.device))
+    numbers = torch.arange(order.shape[0], dtype=torch.int32, device=order.device)  # int64 would run on the AI CPU
+    places = torch.empty_like(numbers).scatter_(0, order, numbers)
     return tensor.index_select(2, places)
 
 
@@ -94,7 +95,7 @@ def expected_counts(marks: Tensor, videos: Sequence[Video], block: int, sparsity
 def lists_of(marks: Tensor) -> tuple[Tensor, Tensor]:
     """For each row, the numbers of its marked blocks padded with -1, and how many there are."""
     blocks = marks.shape[-1]
-    places = (marks.cumsum(-1) - 1).masked_fill(~marks, blocks)
-    numbers = torch.arange(blocks, device=marks.device).expand(marks.shape)
-    lists = places.new_full((*marks.shape[:-1], blocks + 1), -1).scatter_(-1, places, numbers)
-    return lists[..., :blocks], marks.sum(-1)
+    places = (marks.int().cumsum(-1, dtype=torch.int32) - 1).masked_fill(~marks, blocks)
+    numbers = torch.arange(blocks, dtype=torch.int32, device=marks.device).expand(marks.shape)
+    lists = places.new_full((*marks.shape[:-1], blocks + 1), -1).scatter_(-1, places.long(), numbers)
+    return lists[..., :blocks].long(), marks.sum(-1)

@@ -144,7 +144,7 @@ class Overseer:
 
     def _leave(self, numbers: Iterable[int], how: str, line: Line | None) -> None:
         for number in numbers:
-            if group := self._groups.pop(number, None):
+            if (group := self._groups.pop(number, None)) and "left" not in self._said:
                 group.say({"left": how, "line": line})
 
     def _say(self, status: Json) -> None:

@@ -15,6 +15,7 @@ _KINDS = {
     "html": ("page", r'<!doctypehtml>.*<metaname="foothill-format"'),
     "trace": ("trace", r'\{"format":\d+,"otherData":\{"times":"predicted"'),
     "sarif": ("SARIF file", r'\{"\$schema":"[^"]*","version":"[^"]*","properties":\{"format":.*"name":"foothill"'),
+    "out": ("probe", '"""foothill\'sprobe:'),
     "csv": ("table of trials", r'"generate_speed","time_to_first_token",.*"real_evaluation","fitness"'),
 }
 

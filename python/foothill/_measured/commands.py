@@ -1,11 +1,13 @@
 """`foothill calibrate` and `foothill compare`: hands each file of measurements to the reader of its kind."""
 
 import contextlib
+import dataclasses
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from foothill import _chips
 from foothill._calibration import calibrate as kernel_calibration
 from foothill._calibration import compare as kernel_comparison
 from foothill._calibration import store
@@ -13,6 +15,7 @@ from foothill._io import writing
 from foothill._io.errors import InputError
 from foothill._io.reading import Json
 from foothill._measured.files import Sorted, sort
+from foothill._probe import rules
 from foothill._serving.options import given_by
 
 if TYPE_CHECKING:
@@ -30,6 +33,18 @@ def _sorted(paths: Sequence[str], has_serving_options: bool) -> Iterator[Sorted]
         yield files
 
 
+def _device_of(files: Sorted, device: str | None) -> str | None:
+    """A probe says which chip it ran on."""
+    if _chips.is_given(device) or not files.probed:
+        return device
+    (path, first), *rest = files.probed
+    if other := next((each for _, each in rest if each.device != first.device), None):
+        raise InputError(f"{path} is of {first.device}, and another probe of {other.device}; give one chip's at a time")
+    if (chip := _chips.built_in(first.device)) is None:
+        raise InputError(f"{path}: it is of {first.device!r}, which is not built in; give --device")
+    return chip.name
+
+
 def _add(files: Sorted, out: str, context: "Context") -> Json:
     """To what the folder holds. It changes only once all has been worked out."""
     from foothill._serving import calibration as serving_calibration
@@ -38,8 +53,12 @@ def _add(files: Sorted, out: str, context: "Context") -> Json:
     report: Json = {"format": FORMAT, "out": out, "kernels": None, "serving": None, "left_out": files.left_out}
     kernels, earlier, texts = store.load_if_there(out), fits.read_fits(out), {}
     if files.kernels:
-        chip = store.chip_for(context.device, kernels)
+        if virtual := next((path for path, probe in files.probed if not probe.is_measurement), None):
+            raise InputError(f"{virtual}: it is from foothill's virtual NPU, and so is no measurement")
+        chip = store.chip_for(_device_of(files, context.device), kernels)
         kernels, report["kernels"] = kernel_calibration.measure(files.kernels, chip, kernels, out)
+        host = {name: figure for _, probe in files.probed for name, figure in probe.host if figure is not None}
+        kernels, report["kernels"]["host"] = dataclasses.replace(kernels, host={**kernels.host, **host}), host
         texts[os.path.join(out, store.KERNELS)] = store.text_of(kernels)
     if files.serving or earlier:
         # The engine's constants are fitted on top of the kernel times that they will be used with.
@@ -93,7 +112,10 @@ def compare(
     given = given_by(server)
     with _sorted(paths, bool(given.values)) as files:
         if not files.serving:
-            report = kernel_comparison.compare(files.kernels, store.cost_model(device, calibration))
+            device = _device_of(files, device)
+            report = kernel_comparison.compare(files.kernels, store.cost_model(device, calibration), bool(files.probed))
+            own = rules.own_outcomes(device, calibration) if files.probed else {}
+            report["probes"] = [rules.compared(path, probe, own) for path, probe in files.probed]
         elif files.kernels:
             raise InputError(
                 f"{files.serving[0]} has serving runs and {files.kernels[0]} has not; compare one kind at a time"

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from foothill._calibration import profiles
+from foothill._calibration import probes, profiles
 from foothill._calibration.profiles import MAX_FILES
 from foothill._io import reading, tables
 from foothill._io.errors import InputError
@@ -21,6 +21,7 @@ _NAMED = 5  # for each reason
 class Sorted:
     kernels: list[str] = dataclasses.field(default_factory=list)
     serving: list[str] = dataclasses.field(default_factory=list)  # files, and folders of static files
+    probed: list[tuple[str, probes.Probe]] = dataclasses.field(default_factory=list)  # those are among `kernels` too
     left_out: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # by reason
     _seen: set[str] = dataclasses.field(default_factory=set)
 
@@ -33,10 +34,16 @@ class Sorted:
     def _leave_out(self, path: str | Path, reason: str) -> None:
         self.left_out.setdefault(reason, []).append(str(path))
 
+    def _add_probe(self, path: str) -> None:
+        self.probed.append((path, probes.read(path)))
+        self.kernels.append(path)
+
     def add_file(self, path: str) -> None:
         """One that the user has named is never left out: its reader says what is wrong with it."""
         if self._is_new(path):
             start = _start_of(path)
+            if probes.is_probe(start):
+                return self._add_probe(path)
             is_serving = recognition.is_json(start) or recognition.is_table_of_runs(start)
             is_kernels = not is_serving and (profiles.is_profile(start) or not recognition.is_benchmark(path))
             (self.kernels if is_kernels else self.serving).append(path)
@@ -71,6 +78,9 @@ class Sorted:
             start, is_table = _start_of(str(path)), path.suffix.lower() in (".csv", ".tsv")
             if recognition.is_prediction(start):
                 return "predictions of foothill's"
+            if probes.is_probe(start):
+                self._add_probe(str(path))
+                return None
             if profiles.is_named_as_one(path) or (is_table and profiles.is_profile(start)):
                 self.kernels.append(str(path))
                 return None
@@ -83,7 +93,8 @@ class Sorted:
         def listed(paths: list[str]) -> str:
             return ", ".join(paths[:_NAMED]) + f" and {len(paths) - _NAMED:,} more" * (len(paths) > _NAMED)
 
-        return [f"Left out ({reason}): {listed(paths)}" for reason, paths in self.left_out.items()]
+        left_out = [f"Left out ({reason}): {listed(paths)}" for reason, paths in self.left_out.items()]
+        return [*probes.remarks(self.probed), *left_out]
 
 
 def _refuse(error: OSError) -> None:

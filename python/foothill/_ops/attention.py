@@ -170,7 +170,10 @@ class Attention:
             batch, heads, *plane = needed
             taken = [[*start, *plane] for start in ([], [1, 1], [batch, 1], [batch, heads])]
             trap(
-                "attention-mask", self.op, lambda: list(self.mask.shape) not in taken, f"it is {list(self.mask.shape)}"
+                "attention-mask",
+                self.op,
+                lambda: list(self.mask.shape) not in taken,
+                f"atten_mask is {list(self.mask.shape)}",
             )
         sizes = enumerate(zip(mask.shape, needed, strict=True))
         fits = all(

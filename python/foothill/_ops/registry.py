@@ -107,7 +107,8 @@ class Namespace:
                     unbuilt(**{name: _differs(given.pop(name), defaults[name]) for name in others})
                     return function(**given)
                 except (RuntimeError, IndexError) as error:
-                    error.args = (f"[{base}] {error}",)
+                    if not str(error).startswith("["):  # a refusal names its operator
+                        error.args = (f"[{base}] {error}",)
                     raise
 
             self._library.define(schema)

@@ -81,11 +81,13 @@ void Errand::raise_fault(const Fault& fault, const Launch& launch) const {
   throw Refused(c10::str('[', launch.op->name, "] ", fault.detail, ". To fix it, ", broken.remedy, '.'));
 }
 
+void Errand::abandon() const { throw Refused(text() + " cannot end, as an earlier call on its stream did not."); }
+
 void Errand::wait() {
   if (is_concluded_ || wait_for(channel_->is_broken_ ? milliseconds(0) : kLookEvery)) return;
   if (channel_->is_broken_) {
     is_concluded_ = true;
-    throw Refused(c10::str(text(), " cannot end, as an earlier call on its stream did not."));
+    abandon();
   }
   std::optional<Fault> fault;
   {
@@ -116,7 +118,7 @@ bool Errand::conclude() {
     agree &= !fault || rule(fault->rule).effect == Effect::refused;
   }
   if (breakage_ && is_first) {
-    channel_->is_broken_ = true;
+    if (channel_->is_broken_.exchange(true)) abandon();
     raise_fault(overseer().lost(text(), awaited(), *breakage_), transfers_[0].call().kernel.launch);
   }
   return agree && !breakage_;

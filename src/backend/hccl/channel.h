@@ -44,6 +44,7 @@ class Errand {
   bool wait_for(std::chrono::milliseconds time);
   void wait();
   bool conclude();
+  [[noreturn]] void abandon() const;
   void raise_fault(const Fault& fault, const Launch& launch) const;
   Overseer::Awaited awaited() const;
   std::string text() const;

@@ -145,17 +145,20 @@ def test_paged_cache(lengths, heads, size, dtype, flat, rope):
         )
     )
 
-    def cache(tensor):
-        return device(LAYOUTS["BSH"](tensor) if flat else tensor)
+    def placed(tensor):
+        return tensor if dtype == torch.float32 else tensor.contiguous().npu()  # the NPU takes no float32
 
-    ropes = {"query_rope": device(query[..., size:]), "key_rope": cache(key[..., size:])} if rope else {}
+    def cache(tensor):
+        return placed(LAYOUTS["BSH"](tensor) if flat else tensor)
+
+    ropes = {"query_rope": placed(query[..., size:]), "key_rope": cache(key[..., size:])} if rope else {}
     output, log_sum = torch_npu.npu_fused_infer_attention_score(
-        device(query[..., :size]),
+        placed(query[..., :size]),
         cache(key[..., :size]),
         cache(value),
-        atten_mask=pattern(),
+        atten_mask=placed(pattern().cpu()),
         sparse_mode=3,
-        block_table=table.npu(),
+        block_table=placed(table),
         block_size=16,
         actual_seq_lengths=list(itertools.accumulate(queries)),
         actual_seq_lengths_kv=keys,
@@ -249,7 +252,7 @@ def test_threads_do_not_change_a_bit():
 def paged(**changes):
     cache = torch.zeros(4, 16, 32, dtype=torch.float16, device="npu")
     options = {
-        "block_table": torch.tensor([[0, 1], [2, 3]]).npu(),
+        "block_table": torch.tensor([[0, 1], [2, 3]]).int().npu(),
         "actual_seq_lengths_kv": [20, 5],
         "num_heads": 2,
         "scale": 0.25,
@@ -263,10 +266,10 @@ def paged(**changes):
 @pytest.mark.parametrize(
     ("changes", "named"),
     [
-        (lambda: {"block_table": torch.tensor([[0, 4], [2, 3]]).npu()}, r"block_table\[0, 1\] is 4"),
-        (lambda: {"block_table": torch.tensor([[0, -1], [2, 3]]).npu()}, "is -1"),
-        (lambda: {"block_table": torch.tensor([[0, 2**32], [2, 3]]).npu()}, "the cache has 4 blocks"),
-        (lambda: {"block_table": torch.tensor([[0, 1]]).npu()}, "block_table"),
+        (lambda: {"block_table": torch.tensor([[0, 4], [2, 3]]).int().npu()}, r"block_table\[0, 1\] is 4"),
+        (lambda: {"block_table": torch.tensor([[0, -1], [2, 3]]).int().npu()}, "is -1"),
+        (lambda: {"block_table": torch.tensor([[0, 2**31 - 1], [2, 3]]).int().npu()}, "the cache has 4 blocks"),
+        (lambda: {"block_table": torch.tensor([[0, 1]]).int().npu()}, "block_table"),
         (lambda: {"actual_seq_lengths_kv": [33, 5]}, "key length of 33"),
         (lambda: {"actual_seq_lengths_kv": [-1, 5]}, "key length of -1"),
         (lambda: {"actual_seq_lengths_kv": None}, "actual_seq_lengths_kv"),
@@ -288,7 +291,7 @@ def test_bad_arguments_raise_and_are_named(changes, named):
 
 def test_paged_attention_is_one_launch_on_the_rows_that_it_reads(watch):
     cache, token = torch.zeros(4, 16, 2, 16, dtype=torch.float16, device="npu"), torch.ones(1, 2, 16).half().npu()
-    table, slots = torch.tensor([[3, 1]]).npu(), torch.tensor([[16 + 4], [16 + 3]]).npu()
+    table, slots = torch.tensor([[3, 1]]).int().npu(), torch.tensor([[16 + 4], [16 + 3]]).npu()
     for slot, races in zip(slots, (0, 1), strict=True):
         watch.restart()
         flat = cache.flatten(2)
@@ -312,7 +315,6 @@ CAUSAL = torch.ones(4, 4, dtype=torch.bool).triu(1)
         ({"attention-scale"}, {"scale": 1.0}),
         ({"mask-polarity", "fully-hidden-row"}, {"atten_mask": ~CAUSAL}),
         ({"mask-shape"}, {"atten_mask": CAUSAL, "sparse_mode": 3}),
-        ({"mask-shape"}, {"atten_mask": torch.zeros(1, 1, 1, 4, dtype=torch.bool)}),
         ({"sparse-mode-without-mask"}, {"sparse_mode": 2}),
         ({"mask-outside-band"}, {"atten_mask": CAUSAL, "pre_tockens": 1}),
         ({"fully-hidden-row"}, {"atten_mask": CAUSAL | (torch.arange(4) == 2)[:, None]}),
@@ -329,18 +331,27 @@ def test_traps_are_findings(rules, changes, watch):
     assert {item["kind"] for item in watch.findings().portability} == rules
 
 
-@pytest.mark.parametrize("size", [3, 2048])
-def test_mask_that_cannot_fit_is_a_finding_and_raises(size, watch):
-    x = torch.ones(1, 1, 4, 16, device="npu")
+@pytest.mark.parametrize("shape", [(3, 3), (2048, 2048), (2, 1, 1, 4), (2, 4, 4), (1, 3, 4, 4), (2, 3, 4, 1)])
+def test_a_mask_that_the_device_does_not_take_is_refused(shape, watch):
+    x = torch.ones(2, 3, 4, 16, device="npu")
+    for taken in ((4, 4), (1, 1, 4, 4), (2, 1, 4, 4), (2, 3, 4, 4)):
+        torch_npu.npu_fusion_attention(x, x, x, 3, "BNSD", atten_mask=torch.zeros(taken).bool().npu(), scale=0.25)
     with pytest.raises(RuntimeError, match="atten_mask"):
-        torch_npu.npu_fusion_attention(x, x, x, 1, "BNSD", atten_mask=pattern()[:size, :size], scale=0.25)
-    assert [item["kind"] for item in watch.findings().portability] == ["mask-shape"]
+        torch_npu.npu_fusion_attention(x, x, x, 3, "BNSD", atten_mask=torch.zeros(shape).bool().npu(), scale=0.25)
+    assert [item["kind"] for item in watch.findings().portability] == ["attention-mask"]
 
 
-def test_inference_attention_in_fp32_is_a_finding(watch):
-    x = torch.ones(1, 4, 16, device="npu")
-    torch_npu.npu_prompt_flash_attention(x, x, x, scale_value=0.25)
-    assert [item["kind"] for item in watch.findings().portability] == ["attention-dtype"]
+def test_the_second_version_and_the_out_forms_give_what_the_first_does():
+    q, k, v = (each.npu() for each in inputs(2, (4, 2), 3, 9, 16, torch.float16))
+    shared = {"num_key_value_heads": 2, "input_layout": "BNSD"}
+    first = {"num_heads": 4, "scale": 0.3, "actual_seq_lengths_kv": [9, 4], "softmax_lse_flag": True}
+    second = {"num_query_heads": 4, "softmax_scale": 0.3, "actual_seq_kvlen": [9, 4], "return_softmax_lse": True}
+    expected = torch_npu.npu_fused_infer_attention_score(q, k, v, **shared, **first)
+    for name, options in (("npu_fused_infer_attention_score", first), ("npu_fused_infer_attention_score_v2", second)):
+        operator, out = getattr(torch_npu, name), [torch.zeros_like(each) for each in expected]
+        workspace = getattr(torch_npu, f"_{name}_get_max_workspace")(q, k, v, **shared, **options)
+        returned = operator.out(q, k, v, **shared, **options, workspace=workspace, out=out)
+        torch.testing.assert_close([operator(q, k, v, **shared, **options), returned, tuple(out)], [expected] * 3)
 
 
 def test_llama_with_flash_attention_generates_and_trains_as_with_eager(watch):

@@ -37,6 +37,7 @@ def calls():
             {"group_list": torch.tensor([1, 4]), "split_item": 2, "group_type": 0},
         ),
         "fused_infer_attention_score": ((heads,) * 3, {**inference, "softmax_lse_flag": True}),
+        "fused_infer_attention_score_v2": ((heads,) * 3, {"num_query_heads": 2, "input_layout": "BNSD"}),
         "dynamic_quant": ((x,), {"smooth_scales": x[0]}),
         "swiglu": ((x,), {}),
         "moe_token_unpermute": ((half(8, 16), torch.arange(8).int(), half(4, 2)), {}),
@@ -67,7 +68,7 @@ def calls():
 
 def test_every_operator_is_listed_here():
     assert {f"npu_{name}" for name in calls()} == {
-        name for name in OPERATORS if not name.endswith(("_grad", "_backward"))
+        name for name in OPERATORS if not name.endswith(("_grad", "_backward", "_workspace"))
     }
 
 
@@ -125,7 +126,7 @@ def test_the_rows_the_functions_and_the_manual_have_the_same_operators():
     assert rows - defined == {"npu_swiglu_pair", "npu_dequant_swiglu_quant"}  # the compiler's, and a model step's
     table = (ROOT / "docs/reference/operators.md").read_text().partition("| `npu_` |")[2].partition("\n\n")[0]
     listed = {f"npu_{name}" for line in table.splitlines()[2:] for name in re.findall("`(.+?)`", line.split("|")[1])}
-    gradients = {name for name in OPERATORS if name.endswith(("_backward", "_grad"))}
+    gradients = {name for name in OPERATORS if name.endswith(("_backward", "_grad", "_workspace"))}
     assert listed - gradients == OPERATORS.keys() - gradients
 
 
@@ -188,7 +189,7 @@ def test_profiler_writes_the_scheduled_steps_as_predicted(tmp_path, watch):
     assert float(rows[0]["Duration(us)"]) == pytest.approx(seconds(watch.ops("time")["aten::mm"]) / 6 * 1e6, abs=1e-3)
     assert all("predicted" in row["Source"] for row in rows)
     trace = json.loads(table.with_name("trace_view.json").read_text())
-    assert sum(event["ph"] == "X" for event in trace["traceEvents"]) == 4
+    assert sum(event["ph"] == "X" for event in trace) == 4
 
 
 def test_moe_example_matches_its_plain_twin(tmp_path):

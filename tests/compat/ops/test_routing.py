@@ -60,7 +60,7 @@ def test_init_routing(tokens, choices, dtype, first, tally, scatter, quantised):
     )
     expected = x[[choice // choices for choice in order]].npu()
     if quantised:
-        expected, expected_scales = torch_npu.npu_dynamic_quant(expected)
+        expected, expected_scales = (each.npu() for each in torch_npu.npu_dynamic_quant(expected.cpu()))
         assert torch.equal(scales[: len(order)], expected_scales)
     assert rows.shape == (len(flat), 7) and torch.equal(rows[: len(order)], expected)
     gather = [order.index(choice) if choice in order else -1 for choice in range(len(flat))]
@@ -95,7 +95,7 @@ def test_top_k_top_p(k, p, dtype):
     kept = sorted(logits.tolist())[-(k or 10) :]
     running = torch.tensor(kept, dtype=torch.float64).softmax(0).cumsum(0)
     kept = [value for value, total in zip(kept, running, strict=True) if total > 1 - limit.item()] + kept[-1:]
-    actual = torch_npu.npu_top_k_top_p(logits[None].npu(), limit.npu(), k and torch.tensor([k]).npu())
+    actual = torch_npu.npu_top_k_top_p(logits[None].npu(), limit.npu(), k and torch.tensor([k]).int().npu())
     assert actual[0].tolist() == [value if value in kept else -torch.inf for value in logits.tolist()]
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 import torch_npu
-from reference import FLOATS, assert_accurate, check_with_gradients, device, given
+from reference import FLOATS, HALVES, assert_accurate, check_with_gradients, device, given
 
 ROWS = st.sampled_from([0, 1, 3, 50])
 EVEN = st.sampled_from([2, 14, 64, 130, 4098])
@@ -67,9 +67,8 @@ def test_rotary(rows, size, dtype, strided, mode):
     for actual in (query, key, *returned):
         assert_accurate(actual, rotate(*wide, mode)[:, :, : actual.shape[2]])
     reordered = torch.cat([wide[0][..., ::2], wide[0][..., 1::2]], -1)
-    assert_accurate(
-        torch_npu.npu_interleave_rope(*(device(each, strided) for each in tensors)), rotate(reordered, *wide[1:])
-    )
+    given = tensors if dtype == torch.float32 else [device(each, strided) for each in tensors]  # the NPU takes halves
+    assert_accurate(torch_npu.npu_interleave_rope(*given), rotate(reordered, *wide[1:]))
 
 
 def test_rotary_with_a_matrix():
@@ -118,14 +117,14 @@ def test_what_diffusers_calls_works_on_the_cpu(watch):
     assert watch.ops() == {}
 
 
-@given(rows=ROWS, size=EVEN, dtype=FLOATS, strided=FLAG, groups=st.integers(0, 2))
+@given(rows=ROWS, size=EVEN, dtype=HALVES, strided=FLAG, groups=st.integers(0, 2))
 def test_dynamic_quant(rows, size, dtype, strided, groups):
     x, smooth = randn(dtype, (2, rows, size), (2, size))
     x[:, :1] = 0
     options = [
         {},
         {"smooth_scales": smooth[0]},
-        {"smooth_scales": smooth, "group_index": torch.tensor([rows, 2 * rows])},
+        {"smooth_scales": smooth, "group_index": torch.tensor([rows, 2 * rows]).int()},
     ][groups]
     values, scales = torch_npu.npu_dynamic_quant(
         device(x, strided), **{name: each.npu() for name, each in options.items()}
@@ -144,7 +143,7 @@ def test_dynamic_quant(rows, size, dtype, strided, groups):
 )
 def test_quantize(dtype, axis, divide, kind):
     x, scales, zeros = 40 * randn(dtype, (4, 4, 4))[0], torch.tensor([0.25, 0.5, 2, 4]), torch.tensor([0, 3, -9, 100])
-    actual = torch_npu.npu_quantize(x.npu(), scales.npu(), zeros.npu(), kind[0], axis, divide)
+    actual = torch_npu.npu_quantize(x.npu(), scales.npu(), zeros.int().npu(), kind[0], axis, divide)
     moved = x.double().movedim(axis, -1)
     expected = ((moved / scales if divide else moved * scales) + zeros).round().clamp(*kind[1:]).movedim(-1, axis)
     assert actual.element_size() == 1 and actual.tolist() == expected.tolist()
@@ -158,9 +157,9 @@ def test_quantize(dtype, axis, divide, kind):
         lambda x: torch_npu.npu_rotary_mul(x, x[:2], x),
         lambda x: torch_npu.npu_swiglu(x, 0),
         lambda x: torch_npu.npu_gelu(x.long()),
-        lambda x: torch_npu.npu_dynamic_quant(x, dst_type=torch.quint4x2),
+        lambda x: torch_npu.npu_dynamic_quant(x.half(), dst_type=torch.quint4x2),
     ],
 )
 def test_bad_arguments_raise(call):
-    with pytest.raises(RuntimeError, match=r"\[npu_"):
+    with pytest.raises(RuntimeError, match=r"\[(npu::)?npu_"):
         call(torch.ones(3, 4).npu())

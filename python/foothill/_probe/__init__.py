@@ -1,0 +1,1 @@
+"""`foothill probe`. script.py is what it writes; nothing here imports that."""
