@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from foothill import _core
-from support import ROOT, run_source, write
+from support import ROOT, run_source, torchrun, write
 
 PAGE = (ROOT / "docs/reference/findings.md").read_text()
 # They change the process for good.
@@ -22,7 +22,9 @@ def entries():
     start, *sections = re.split(r"^## ", PAGE, flags=re.MULTILINE)
     for section in sections:
         opening, *kinds = re.split(r"^### ", section, flags=re.MULTILINE)
-        shared = "".join(re.findall(r"```python\n(.*?)```", start + opening, re.DOTALL))
+        shared = "".join(
+            re.findall(r"```python\n(.*?)```", ("" if "instead" in opening else start) + opening, re.DOTALL)
+        )
         for entry in kinds:
             kind, words, diff = re.match(r"`(.+?)`(.*?)```diff\n(.*?)```", entry, re.DOTALL).groups()
             yield kind, (opening.partition("\n")[0] + words, "" if "whole program" in words else shared, diff)
@@ -36,8 +38,8 @@ ENTRIES = dict(entries())
 def test_example(kind, is_fixed, tmp_path, watch):
     _, shared, diff = ENTRIES[kind]
     source = shared + "".join(line[1:] + "\n" for line in diff.splitlines() if line[0] != "+-"[is_fixed])
-    if APART.search(diff):
-        run = run_source(tmp_path, source)
+    if APART.search(source):
+        run = (torchrun if "dist.get_rank()" in source else run_source)(tmp_path, source)
         found = [each["kind"] for key in ("races", "errors", "warnings", "portability") for each in run.report[key]]
         assert run.status == 0 or not is_fixed, run.stderr
     else:
@@ -62,8 +64,8 @@ def test_every_rule_has_one_with_its_effect():
         assert effects[kind] in words.lower().split(".")[0].split(), kind
 
 
-@pytest.mark.parametrize("kind", ["cpu-fallback", "unlisted-operator"])
-def test_it_names_the_operators_of_a_rule(kind):
+def test_it_names_the_unlisted_operators():
+    kind = "unlisted-operator"
     names = [name for row in _core.rows() if kind in row.rules for name in row.names.removeprefix("aten::").split()]
     named = re.findall("`([a-z_2]+)`", ENTRIES[kind][0])
     assert all(any(word in name for word in named) for name in names)

@@ -3,6 +3,8 @@ import io
 import pytest
 import torch
 
+from foothill import InputError
+from foothill._install import allocator
 from support import python
 
 MIB = 1 << 20
@@ -117,6 +119,39 @@ def test_environment_chooses_the_chip_and_the_allocator():
     """
     settings = {"PYTORCH_NPU_ALLOC_CONF": "expandable_segments:True", "ASCEND_RT_VISIBLE_DEVICES": "1,4,9,5"}
     assert python(source, FOOTHILL_DEVICE="910b4", **settings) == "32 40 2"
+
+
+def test_settings_are_read_at_first_use_and_an_a3_server_has_sixteen_devices():
+    source = """
+        import os, torch, torch_npu
+        os.environ["ASCEND_RT_VISIBLE_DEVICES"] = "3,12,15"
+        os.environ["PYTORCH_ALLOC_CONF"] = "roundup_power2_divisions:[2:1,>:4],large_segment_size_mb:50"
+        kept = torch.empty(5 << 20, dtype=torch.uint8, device="npu:2")
+        print(torch.npu.device_count(), torch.npu.memory_allocated(2) >> 20, torch.npu.memory_reserved(2) >> 20)
+    """
+    assert python(source, FOOTHILL_DEVICE="A3") == "3 6 50"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("expandable_segments:True,max_split_size_mb:256", "refuses max_split_size_mb together"),
+        ("expandable_segments:true", "no value for expandable_segments"),
+        ("expandable:True", "the options are"),
+        ("max_split_size_mb:5", "at least 20"),
+    ],
+)
+def test_allocator_options_that_the_device_refuses(text, words, monkeypatch):
+    monkeypatch.setenv("PYTORCH_NPU_ALLOC_CONF", text)
+    with pytest.raises(InputError, match=words):
+        allocator.options()
+
+
+def test_empty_cache_waits_for_the_device(watch):
+    with torch.npu.stream(torch.npu.Stream()):
+        x = torch.ones(4, device="npu")
+    torch.npu.empty_cache()
+    assert x.sum().item() == 4 and watch.findings().races == []
 
 
 def test_a_result_that_cannot_fit_raises_before_the_host_is_asked_for_it():

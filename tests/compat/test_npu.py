@@ -114,6 +114,15 @@ def test_generators_are_per_device_and_apart_from_the_cpus():
         torch.rand(3, device="npu", generator=torch.Generator())
 
 
+def test_autocast_has_the_vendors_lists():
+    half, functional = torch.ones(1, 2, 4, 4, dtype=torch.float16, device="npu"), torch.nn.functional
+    with torch.autocast("npu", torch.float16):
+        kept = functional.rms_norm(half, [4], half[0, 0, 0]), functional.interpolate(half, scale_factor=2)
+        widened = functional.layer_norm(half, [4]), half.exp(), torch.linalg.vecdot(half.float(), half.float())
+        narrowed = half.float() @ half.float()
+    assert [each.dtype for each in (*kept, narrowed, *widened)] == [torch.float16] * 3 + [torch.float32] * 3
+
+
 def test_legacy_tensor_types():
     x = npu.FloatTensor([1, 2])
     assert isinstance(x, npu.FloatTensor) and not isinstance(x, npu.HalfTensor)

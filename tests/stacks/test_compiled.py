@@ -55,7 +55,8 @@ def test_model(make, watch):
         watch.restart()
         check(function(*inputs)[0].cpu())
         seconds.append(sum(watch.ops("time").values()))
-        assert watch.findings().races == []
+        findings = watch.findings()
+        assert findings.races == findings.errors == []
     (report,) = backend.reports
     counts = {name: sum(each.count for each in report.fused if each.pattern == name) for name in FUSED[make]}
     assert (counts, report.near_misses) == (FUSED[make], [])

@@ -44,7 +44,7 @@ def test_pretrained_model(name, watch):
     assert_close(outputs("npu"), outputs("cpu"), rtol=1e-3, atol=1e-3)
     assert watch.ops()
     findings = watch.findings()
-    assert findings.races == findings.warnings == []
+    assert findings.races == findings.errors == findings.warnings == []
 
 
 def test_trainer_fine_tunes_in_fp16_saves_and_resumes(tmp_path, watch):
@@ -74,4 +74,4 @@ def test_trainer_fine_tunes_in_fp16_saves_and_resumes(tmp_path, watch):
     assert losses[-1] < losses[0]
     assert_close(resumed.model.state_dict(), straight.model.state_dict())
     findings = watch.findings()
-    assert findings.races == findings.warnings == []
+    assert findings.races == findings.errors == findings.warnings == []

@@ -73,7 +73,8 @@ def compare(
     else:
         from foothill._calibration.summary import compared  # type: ignore[assignment]
     rule_lines = [line for found in report.get("probes", ()) for line in rules.summary(found)]
-    outputs.deliver(report, "\n".join([compared(report), *rule_lines, *report["remarks"]]))
+    times = [] if rule_lines and not report["rows"] else [compared(report)]
+    outputs.deliver(report, "\n".join([*times, *rule_lines, *report["remarks"]]))
 
 
 @app.command()

@@ -89,7 +89,15 @@ Follower::Follower(const Plan& plan, Launch& launch, const Stack& arguments) : p
     for (const Input& input : inputs_) locked->unwritten.define(launch.operands[input.operand].footprint);
     is_over_ = true;
   }
-  is_over_ = is_over_ || inputs_.empty() || report_steering();
+  is_over_ = is_over_ || inputs_.empty();
+  if (is_over_) return;
+  // What was left in an index could make the kernel raise, in one run and not in the next.
+  for (const Input& input : inputs_) {
+    const Operand& operand = launch.operands[input.operand];
+    if (!is_wide_integer(operand.dtype) || operand.writes() || (plan.native && !steers(operand))) continue;
+    for (const auto& [start, bytes] : unwritten_runs(operand)) std::memset(pointer_to(start), 0, bytes);
+  }
+  is_over_ = report_steering();
   if (is_over_) return;
 
   const Formula* formula = plan.op->row->formula;
@@ -105,12 +113,6 @@ Follower::Follower(const Plan& plan, Launch& launch, const Stack& arguments) : p
   } else {
     for (const Operand& operand : launch.operands) {
       if (operand.use == Use::update) trial_.before.emplace_back(runs_of(operand));
-    }
-    // Whatever was left there could make the kernel raise, in one run and not in the next.
-    for (const Input& input : inputs_) {
-      const Operand& operand = launch.operands[input.operand];
-      if (plan.native || !is_wide_integer(operand.dtype) || operand.writes()) continue;
-      for (const auto& [start, bytes] : unwritten_runs(operand)) std::memset(pointer_to(start), 0, bytes);
     }
   }
 }
@@ -130,18 +132,22 @@ void Follower::survey(const Stack& arguments) {
   inputs_ = std::move(found);
 }
 
+bool Follower::steers(const Operand& operand) const {
+  const std::string& argument = plan_.op->arguments[operand.position];
+  return argument == "indices" ||
+         (!plan_.pointwise && is_wide_integer(operand.dtype) && !listed(kDataArguments, argument));
+}
+
 bool Follower::report_steering() {
   if (!plan_.native) return false;
   const bool downloads = launch_.operands[0].writes() && launch_.operands[0].place != Place::device;
   for (const Input& input : inputs_) {
     const Operand& operand = launch_.operands[input.operand];
-    const std::string& argument = plan_.op->arguments[operand.position];
     const bool only_selected_from = operand.position == 0 && plan_.position("mask") >= 0;
     if (downloads || (plan_.sync == Sync::always && !only_selected_from)) {
       report(input, input.share == Share::all ? "it reaches the host" : "part of the tensor reaches the host");
-    } else if (argument == "indices" ||
-               (!plan_.pointwise && is_wide_integer(operand.dtype) && !listed(kDataArguments, argument))) {
-      report(input, "it is used as " + argument);
+    } else if (steers(operand)) {
+      report(input, "it is used as " + plan_.op->arguments[operand.position]);
     } else {
       continue;
     }

@@ -23,6 +23,7 @@ class Follower {
   };
 
   void survey(const torch::jit::Stack& arguments);
+  bool steers(const Operand& operand) const;
   bool report_steering();
   void report(const Input& input, const std::string& detail);
   at::Tensor marks_at(int position) const;

@@ -25,8 +25,9 @@ at::Tensor poison_pattern(at::ScalarType type, bool is_second) {
   return (is_second ? numbers.fill_(std::numeric_limits<double>::quiet_NaN()) : numbers).to(type).view(at::kByte);
 }
 
-void poison(const Trial::Region& region, bool is_second) {
+void poison(const Plan& plan, const Trial::Region& region, bool is_second) {
   const at::Tensor pattern = poison_pattern(region.type, is_second);
+  if (is_second && listed("any all count_nonzero", base_name(plan.op->name))) pattern.zero_();  // NaN is true too
   for (auto [start, bytes] : region.runs) {
     while (bytes > 0) {
       const std::int64_t offset = start % kPatternBytes;
@@ -75,7 +76,7 @@ Differences try_poison(const Plan& plan, const torch::jit::Stack& arguments, con
   std::array<Differences, 2> outcomes;
   for (const bool is_second : {false, true}) {
     for (const Backup& backup : trial.before) backup.restore();
-    for (const Trial::Region& region : trial.unwritten) poison(region, is_second);
+    for (const Trial::Region& region : trial.unwritten) poison(plan, region, is_second);
     torch::jit::Stack stack = arguments;
     compute(plan, stack);
     Differences& outcome = outcomes[is_second ? 1 : 0];

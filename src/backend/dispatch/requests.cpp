@@ -1,6 +1,5 @@
 #include "backend/dispatch/requests.h"
 
-#include "backend/dispatch/vet.h"
 #include "backend/runtime/site.h"
 
 namespace foothill {
@@ -21,12 +20,6 @@ bool program_is_asking() { return inner_calls == 0 && !in_backward(); }
 void with_inner_casts(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   const InnerCall inner;
   handle.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
-}
-
-void vet_memory_format(std::string_view op, const at::Tensor& source, std::optional<at::MemoryFormat> format) {
-  if (format != at::MemoryFormat::ChannelsLast && format != at::MemoryFormat::ChannelsLast3d) return;
-  if (program_is_asking() && !(source.defined() && source.suggest_memory_format() == format))
-    note_rule("channels-last", op);
 }
 
 }  // namespace foothill

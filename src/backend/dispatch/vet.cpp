@@ -92,6 +92,12 @@ void vet_first_tensor(std::string_view op, const Support& support, const at::Ten
   vet_dtype(op, support, dtype_of(tensor.scalar_type()));
 }
 
+void vet_memory_format(std::string_view op, const at::Tensor& source, std::optional<at::MemoryFormat> format) {
+  if (format != at::MemoryFormat::ChannelsLast && format != at::MemoryFormat::ChannelsLast3d) return;
+  if (program_is_asking() && !(source.defined() && source.suggest_memory_format() == format))
+    note_rule("channels-last", op);
+}
+
 void note_rule(std::string_view id, std::string_view op, std::string detail) {
   const Site site = here().site;
   machine()->note(rule(id), op, site, std::move(detail));

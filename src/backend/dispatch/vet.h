@@ -13,6 +13,11 @@ void vet_results(Launch& launch, const Plan& plan);
 // For an operator that is no launch here.
 void vet_first_tensor(std::string_view op, const Support& support, const at::Tensor& tensor);
 
+// The device refuses channels_last. PyTorch itself asks for it whenever strides happen to look that
+// way, which they do here and not there, so only a request that would change `source` is refused.
+// `source` may be undefined.
+void vet_memory_format(std::string_view op, const at::Tensor& source, std::optional<at::MemoryFormat> format);
+
 // Notes that the current line breaks a rule. Throws if the device would refuse it.
 void note_rule(std::string_view id, std::string_view op, std::string detail = {});
 

@@ -2,8 +2,8 @@
 #include <ATen/EmptyTensor.h>
 #include <c10/core/DeviceGuard.h>
 
-#include "backend/dispatch/requests.h"
 #include "backend/dispatch/values.h"
+#include "backend/dispatch/vet.h"
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/resize.h"

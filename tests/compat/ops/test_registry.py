@@ -176,9 +176,11 @@ def test_profiler_writes_the_scheduled_steps_as_predicted(tmp_path, watch):
         on_trace_ready=profiler.tensorboard_trace_handler(str(tmp_path)),
         experimental_config=profiler._ExperimentalConfig(profiler_level=profiler.ProfilerLevel.Level1),
     ) as profile:
+        profile.add_metadata_json("sizes", '{"tp": 2}')
         for _ in range(6):
             (x @ x.T).relu()
             profile.step()
+    assert json.loads(next(tmp_path.glob("*/profiler_metadata.json")).read_text()) == {"sizes": {"tp": 2}}
     (table,) = tmp_path.glob("*_ascend_pt/ASCEND_PROFILER_OUTPUT/kernel_details.csv")
     rows = list(csv.DictReader(table.read_text().splitlines()))
     assert [(row["Step Id"], row["Type"], row["Accelerator Core"]) for row in rows[:2]] == [
