@@ -229,6 +229,18 @@ void sorting(const Launch& launch, Work& work) {
   work.vector_ops = elements(input) * sorting_ops(launch.attribute("k", length));
 }
 
+void delta_rule(const Launch& launch, Work& work) {
+  const Operand* value = launch.operand("value");
+  const Operand* states = launch.operand("initial_state");
+  const std::string_view op = work.op;
+  work = delta_rule_work({.rows = size(value, 0) * size(value, 1),
+                          .queries = size(value, 0) / std::max(1.0, size(states, 0)),
+                          .key_size = size(states, -1),
+                          .value_size = size(value, -1),
+                          .state_bytes = dense_bytes(states)});
+  work.op = op;
+}
+
 void fourier(const Launch& launch, Work& work) {
   const Operand* signal = largest(launch);
   work.vector_ops = 5 * elements(signal) * std::log2(std::max(2.0, size(signal, -1)));
@@ -298,6 +310,7 @@ const Formula kConvolution{"convolution", Kind::cube, 0, convolution};
 const Formula kConvolutionBackward{"convolution", Kind::cube, 0, convolution_backward};
 const Formula kAttention{"attention", Kind::attention, 0, attention<1, 1, 4>};
 const Formula kAttentionBackward{"attention", Kind::attention, 0, attention<3, 2, 8>};
+const Formula kDeltaRule{"attention", Kind::cube, 0, delta_rule};
 const Formula kTransformerLayer{"attention", Kind::cube, 0, fused_layer};
 const Formula kRmsNorm{"normalisation", Kind::rowwise, 5};
 const Formula kGatedRmsNorm{"normalisation", Kind::rowwise, 8};

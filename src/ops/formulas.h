@@ -36,6 +36,7 @@ extern const Formula kConvolution;
 extern const Formula kConvolutionBackward;
 extern const Formula kAttention;
 extern const Formula kAttentionBackward;
+extern const Formula kDeltaRule;
 extern const Formula kTransformerLayer;
 extern const Formula kRmsNorm;
 extern const Formula kGatedRmsNorm;

@@ -6,7 +6,6 @@ namespace foothill {
 namespace {
 
 constexpr DType kHalf = DType::bfloat16;
-constexpr double kDeltaChunk = 64;  // tokens that a linear-attention prefill takes at a time
 
 const OpRow& kDynamicQuant = row_of("npu::npu_dynamic_quant");
 const OpRow& kUnpermute = row_of("npu::npu_moe_token_unpermute");
@@ -64,22 +63,6 @@ Work short_convolution_work(double elements, double width) {
           .vector_ops = 2 * width * elements,
           .elements = elements,
           .memory_bytes = 4 * elements};
-}
-
-Work delta_rule_work(const DeltaRule& sizes) {
-  const double rows = sizes.rows;
-  const double state = sizes.key_size * sizes.value_size;
-  const double edges = sizes.key_size + sizes.value_size;
-  Work work{.op = "gated_delta_rule", .vector_ops = 2 * rows * state, .elements = rows * state};
-  work.cold_bytes = 2 * sizes.state_bytes;
-  work.memory_bytes = work.cold_bytes + 4 * rows * edges;
-  if (attention_kind(sizes.queries) == Kind::decode_attention) return work;
-  work.kind = Kind::cube;
-  work.dtype = kHalf;
-  work.cube_flops = rows * (6 * state + 5 * kDeltaChunk * edges);
-  work.vector_ops = rows * (kDeltaChunk * kDeltaChunk + 8 * edges);  // a triangular solve in each chunk
-  work.memory_bytes += 4 * rows / kDeltaChunk * state;
-  return work;
 }
 
 }  // namespace foothill

@@ -15,14 +15,4 @@ Work top_k_work(double scores, double kept);
 // A convolution of each 16-bit channel with its own last few values.
 Work short_convolution_work(double elements, double width);
 
-// Linear attention. A row is one head of one token.
-struct DeltaRule {
-  double rows = 0;
-  double queries = 0;  // of a sequence
-  double key_size = 0;
-  double value_size = 0;
-  double state_bytes = 0;  // of all the sequences
-};
-Work delta_rule_work(const DeltaRule& sizes);
-
 }  // namespace foothill

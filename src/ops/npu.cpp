@@ -18,6 +18,7 @@ constexpr OpRow kRows[]{
     {.names = "npu::_npu_fused_infer_attention_score_v2_get_max_workspace", .traits = kFree},
     {.names = "npu::npu_prompt_flash_attention", .formula = &kAttention, .limits = {kHalvesOnly}},
     {.names = "npu::npu_incre_flash_attention", .formula = &kAttention, .limits = {kHalvesOnly}},
+    {.names = "npu::npu_chunk_gated_delta_rule", .formula = &kDeltaRule},
 
     {.names = "npu::npu_quant_matmul", .formula = &kFusedMatmul},
     {.names = "npu::npu_weight_quant_batchmatmul", .formula = &kFusedMatmul},

@@ -13,6 +13,7 @@ constexpr DTypes kPacked = dtypes(int64, uint64);  // a scale from npu_trans_qua
 constexpr DTypes kFlags = dtypes(boolean, int8, uint8);
 
 constexpr std::string_view kInference = "npu_fused_infer_attention_score npu_fused_infer_attention_score_v2";
+constexpr std::string_view kDeltaRule = "npu_chunk_gated_delta_rule";
 constexpr std::string_view kPrompt = "npu_prompt_flash_attention";
 constexpr std::string_view kIncremental = "npu_incre_flash_attention";
 
@@ -43,6 +44,10 @@ constexpr Line kLines[]{
     {kIncremental, "block_table", dtypes(int32)},
     {"npu_fusion_attention", "query key value pse", kFloats},
     {"npu_fusion_attention", "atten_mask", dtypes(boolean, uint8)},
+    {kDeltaRule, "query key value beta", dtypes(bfloat16), any, true},
+    {kDeltaRule, "initial_state", dtypes(bfloat16, float32), any, true},
+    {kDeltaRule, "actual_seq_lengths", dtypes(int32), any, true},
+    {kDeltaRule, "g", dtypes(float32)},
 
     {"npu_quant_matmul", "x1 x2", dtypes(int8, int32)},
     {"npu_quant_matmul", "scale", dtypes(bfloat16, float32) | kPacked, any, true},

@@ -69,6 +69,23 @@ Work attention_work(const Scores& scores, double key_size, double value_size, do
   return work;
 }
 
+Work delta_rule_work(const DeltaRule& sizes) {
+  constexpr double kChunk = 64;  // tokens that a prefill takes at a time
+  const double rows = sizes.rows;
+  const double state = sizes.key_size * sizes.value_size;
+  const double edges = sizes.key_size + sizes.value_size;
+  Work work{.op = "gated_delta_rule", .vector_ops = 2 * rows * state, .elements = rows * state};
+  work.cold_bytes = 2 * sizes.state_bytes;
+  work.memory_bytes = work.cold_bytes + 4 * rows * edges;
+  if (attention_kind(sizes.queries) == Kind::decode_attention) return work;
+  work.kind = Kind::cube;
+  work.dtype = DType::bfloat16;
+  work.cube_flops = rows * (6 * state + 5 * kChunk * edges);
+  work.vector_ops = rows * (kChunk * kChunk + 8 * edges);  // a triangular solve in each chunk
+  work.memory_bytes += 4 * rows / kChunk * state;
+  return work;
+}
+
 Work collective_work(const Traffic& traffic) {
   return {.kind = Kind::collective, .memory_bytes = 2 * traffic.bytes, .traffic = traffic};
 }

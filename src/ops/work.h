@@ -94,6 +94,16 @@ Work attention_work(const Scores& scores, double key_size, double value_size, do
 // A few queries share a pass over a cache; more are tiled like a matmul.
 Kind attention_kind(double queries);
 
+// Linear attention. A row is one head of one token.
+struct DeltaRule {
+  double rows = 0;
+  double queries = 0;  // of a sequence
+  double key_size = 0;
+  double value_size = 0;
+  double state_bytes = 0;  // of all the sequences
+};
+Work delta_rule_work(const DeltaRule& sizes);
+
 Work collective_work(const Traffic& traffic);
 
 }  // namespace foothill

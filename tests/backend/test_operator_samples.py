@@ -21,6 +21,7 @@ ROUNDED_ONCE = {
     *("div.trunc_rounding", "matrix_exp", "_unsafe_masked_index_put_accumulate", "grid_sampler_2d", "grid_sampler_3d"),
     *("nn.functional.binary_cross_entropy_with_logits", "nn.functional.soft_margin_loss", "nn.functional.grid_sample"),
 }
+NO_BFLOAT16 = {"histc", "searchsorted", *(f"nn.functional.max_unpool{dims}d" for dims in (1, 2, 3))}  # on the device
 EXCEPTIONS = {
     "double": "the real device gives float32 too",
     "to": "the real device gives float32 for float64 too",
@@ -100,11 +101,16 @@ def compare(op, dtype):
     return ran
 
 
-def test_operator_matches_the_cpu(op, request):
+def test_operator_matches_the_cpu(op, request, watch):
     if reason := EXCEPTIONS.get(full_name(op)):
         request.applymarker(pytest.mark.xfail(reason=reason))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        ran = sum(compare(op, dtype) for dtype in TOLERANCE if op.supports_dtype(dtype, "cpu"))
+        dtypes = [dtype for dtype in TOLERANCE if op.supports_dtype(dtype, "cpu")]
+        if op.name in NO_BFLOAT16:
+            with pytest.raises(RuntimeError, match="the input is bfloat16"):
+                compare(op, dtypes.pop())
+        ran = sum(compare(op, dtype) for dtype in dtypes)
+    assert op.name in UNINITIALISED or not watch.findings().errors
     if not ran:
         pytest.skip("no floating-point sample runs on the CPU")

@@ -105,6 +105,8 @@ def test_what_is_no_fault(tmp_path):
         (padded := torch.empty(4, device="npu"))[:2] = rank
         dist.all_gather_into_tensor(whole := torch.empty(2, 4, device="npu"), padded)
         assert whole[:, :2].tolist() == [[0, 0], [1, 1]]
+        dist.all_gather_object(names := [None, None], "long" * rank)
+        assert names == ["", "long"]
         """,
     )
     assert (run.status, kinds(run)) == (0, set()), run.stderr

@@ -86,6 +86,16 @@ def test_update_gives_it_new_ones(replays_first, inputs, watch):
     assert kinds(watch) == []
 
 
+def test_an_update_of_what_no_call_named_changes_nothing(inputs, watch):
+    graph = npu.NPUGraph()
+    with npu.graph(graph, auto_dispatch_capture=True):
+        output, _ = attend(*inputs, actual_seq_lengths_kv=[8], **OPTIONS)
+    graph.update(cpu_update_input=[{"actual_seq_kvlen": [20]}])
+    graph.replay()
+    assert_attends_over(8, output, inputs)
+    assert kinds(watch) == ["ignored-argument"]
+
+
 class ByHand:
     def __init__(self, inputs, waits=True):
         self.graph, self.event, self.side = npu.NPUGraph(), npu.ExternalEvent(), npu.Stream()

@@ -38,11 +38,14 @@ def _identity(raw: saved.Finding, found: Finding) -> object:
 
 
 def _is_only_stored(record: Record, raw: saved.Finding) -> bool:
-    """torch.save takes the whole storage of a view, and FSDP offloads its own padding."""
+    """torch.save takes the whole storage of a view. torch.distributed downloads the padding of shards and of pickles."""
+    if raw.op != "aten::copy_":
+        return False
     site = raw.place("at").site
-    is_saving = any(frame.file.endswith("/torch/serialization.py") for frame in record.stack(site))
-    is_own = record.is_pytorchs_own(site) and record.is_pytorchs_own(raw.places[0].site)
-    return raw.op == "aten::copy_" and (is_own or (is_saving and raw.detail.startswith("part")))
+    if raw.detail.startswith("part"):
+        is_saving = any(frame.file.endswith("/torch/serialization.py") for frame in record.stack(site))
+        return is_saving or record.is_pytorchs_own(site)
+    return record.is_pytorchs_own(site) and record.is_pytorchs_own(raw.places[0].site)
 
 
 def _read(process: int, record: Record) -> Iterator[_Marked]:

@@ -38,6 +38,15 @@ def calls():
         ),
         "fused_infer_attention_score": ((heads,) * 3, {**inference, "softmax_lse_flag": True}),
         "fused_infer_attention_score_v2": ((heads,) * 3, {"num_query_heads": 2, "input_layout": "BNSD"}),
+        "chunk_gated_delta_rule": (
+            [x.view(4, 1, 16).bfloat16()] * 3,
+            {
+                "beta": x[:, :1].bfloat16(),
+                "initial_state": torch.zeros(1, 1, 16, 16),
+                "actual_seq_lengths": torch.tensor([4]).int(),
+                "scale": 0.25,
+            },
+        ),
         "dynamic_quant": ((x,), {"smooth_scales": x[0]}),
         "swiglu": ((x,), {}),
         "moe_token_unpermute": ((half(8, 16), torch.arange(8).int(), half(4, 2)), {}),

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from foothill._device import backend, lengths, machine
+from foothill._device import backend, lengths, machine, pitfalls
 from torch_npu.npu import _tasks, memory, streams, utils
 
 Pool = tuple[int, int]
@@ -84,6 +84,9 @@ class NPUGraph:
             raise RuntimeError(
                 f"The graph has {count} operators to update, but cpu_update_input has {len(cpu_update_input)}."
             )
+        named = {key for task in self._auto_tasks for key in task.kwargs}
+        if strangers := {key for changes in cpu_update_input for key in changes} - named:
+            pitfalls.note("ignored-argument", "NPUGraph.update", f"no captured call names {min(strangers)}")
         for index, task in enumerate(self._auto_tasks):
             task.update(cpu_update_input[index % len(cpu_update_input)])
 

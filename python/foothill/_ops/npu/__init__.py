@@ -9,6 +9,7 @@ from foothill._ops.npu import (
     formats,  # noqa: F401
     grouped_matmul,  # noqa: F401
     inference_attention,  # noqa: F401
+    linear_attention,  # noqa: F401
     matmuls,  # noqa: F401
     moe,  # noqa: F401
     movement,  # noqa: F401
