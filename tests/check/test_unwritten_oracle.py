@@ -114,6 +114,6 @@ def test_a_read_is_reported_exactly_when_it_meets_an_unwritten_byte(batch, watch
         assert not watch.findings().errors, seed
         for _ in range(30):
             tensor, twin = program.view()
-            assert is_reported(tensor, watch) == (verdict := bool(twin.any())), seed
-            verdicts.add(verdict)
+            verdicts.add(verdict := is_reported(tensor, watch))
+            assert verdict == bool(twin.any()), seed
     assert verdicts == {False, True}

@@ -105,7 +105,7 @@ def _line_in(call: str) -> Line:
 
 def _departure(rank: int, call: str, member: int, status: Json) -> Fault:
     line = tuple(status["line"]) if status.get("line") else None
-    return f"rank {rank} waits in {call}, but rank {member} {status['left']}", line  # type: ignore[return-value]
+    return f"rank {rank} waits in {call}, but rank {member} {status['left']}", line
 
 
 class Overseer:

@@ -169,12 +169,8 @@ class Attention:
         if not self.mask_may_be_larger and self.mask is not None:
             batch, heads, *plane = needed
             taken = [[*start, *plane] for start in ([], [1, 1], [batch, 1], [batch, heads])]
-            trap(
-                "attention-mask",
-                self.op,
-                lambda: list(self.mask.shape) not in taken,
-                f"atten_mask is {list(self.mask.shape)}",
-            )
+            given = list(self.mask.shape)
+            trap("attention-mask", self.op, lambda: given not in taken, f"atten_mask is {given}")
         sizes = enumerate(zip(mask.shape, needed, strict=True))
         fits = all(
             size in (1, wanted) or (self.mask_may_be_larger and dim > 1 and size > wanted)

@@ -94,7 +94,8 @@ def attention_trials() -> Iterator[Trial]:
         return npu.npu_fused_infer_attention_score(query, key, key, num_heads=2, input_layout="BNSD", **options)[0]
 
     def plain(**options: Any) -> Tensor:
-        return functional.scaled_dot_product_attention(*[heads().cpu().float()] * 3, **options)
+        x = heads().cpu().float()
+        return functional.scaled_dot_product_attention(x, x, x, **options)
 
     def replayed() -> str:
         query, key, lengths, graph = noise(1, 2, 1, 64), heads(), [256], npu.npu.NPUGraph()

@@ -38,7 +38,7 @@ def _identity(raw: saved.Finding, found: Finding) -> object:
 
 
 def _is_only_stored(record: Record, raw: saved.Finding) -> bool:
-    """torch.save takes the whole storage of a view. torch.distributed downloads the padding of shards and of pickles."""
+    """torch.save takes the whole storage of a view. torch.distributed downloads the padding of shards and pickles."""
     if raw.op != "aten::copy_":
         return False
     site = raw.place("at").site

@@ -2,6 +2,7 @@
 
 #include "backend/dispatch/poison.h"
 #include "backend/runtime/scope.h"
+#include "check/unwritten.h"
 
 namespace foothill {
 

@@ -323,8 +323,8 @@ class Group final : public c10d::Backend {
 
 }  // namespace
 
-c10::intrusive_ptr<c10d::Backend> make_hccl_group(c10::intrusive_ptr<c10d::Backend> gloo, Roster roster) {
-  return c10::make_intrusive<Group>(std::move(gloo), std::move(roster));
+c10::intrusive_ptr<c10d::Backend> make_hccl_group(const c10::intrusive_ptr<c10d::Backend>& gloo, Roster roster) {
+  return c10::make_intrusive<Group>(gloo, std::move(roster));
 }
 
 }  // namespace foothill

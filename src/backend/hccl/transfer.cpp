@@ -88,7 +88,8 @@ void Transfer::perform(const Exchange& exchange, Time ready, std::atomic<int>& m
   signature_.head.ready = ready;
   const std::vector<Signature> all = meet(exchange);
   const std::size_t own = is_collective ? exchange.gloo().getRank() : call.written.size();
-  if ((fault_ = disagreement(all, own))) return;
+  fault_ = disagreement(all, own);
+  if (fault_) return;
   fault_ = shared_device(all, own);
 
   ++moving;

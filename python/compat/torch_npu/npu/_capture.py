@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from foothill._device import backend, lengths, machine, pitfalls
+from foothill._device import backend, lengths, machine
 from torch_npu.npu import _tasks, memory, streams, utils
 
 Pool = tuple[int, int]
@@ -86,7 +86,7 @@ class NPUGraph:
             )
         named = {key for task in self._auto_tasks for key in task.kwargs}
         if strangers := {key for changes in cpu_update_input for key in changes} - named:
-            pitfalls.note("ignored-argument", "NPUGraph.update", f"no captured call names {min(strangers)}")
+            backend.note_rule("ignored-argument", "NPUGraph.update", f"no captured call names {min(strangers)}")
         for index, task in enumerate(self._auto_tasks):
             task.update(cpu_update_input[index % len(cpu_update_input)])
 

@@ -2,15 +2,25 @@ import enum
 
 ProfilerActivity = enum.Enum("ProfilerActivity", [("CPU", 0), ("NPU", 1), ("CUDA", 1)])  # CUDA for transfer_to_npu
 ProfilerLevel = enum.Enum("ProfilerLevel", "Level_none Level0 Level1 Level2")
-ExportType = enum.Enum("ExportType", [("Text", "text"), ("Db", "db")], type=str)
-HostSystem = enum.Enum(
-    "HostSystem", [(name, name.lower()) for name in ("CPU", "MEM", "DISK", "NETWORK", "OSRT", "NUMA")], type=str
-)
 AiCMetrics = enum.Enum(
     "AiCMetrics",
     "AiCoreNone PipeUtilization ArithmeticUtilization Memory MemoryL0 MemoryUB MemoryAccess "
     "ResourceConflictRatio L2Cache",
 )
+
+
+class ExportType(str, enum.Enum):
+    Text = "text"
+    Db = "db"
+
+
+class HostSystem(str, enum.Enum):
+    CPU = "cpu"
+    MEM = "mem"
+    DISK = "disk"
+    NETWORK = "network"
+    OSRT = "osrt"
+    NUMA = "numa"
 
 
 def supported_activities() -> set[ProfilerActivity]:

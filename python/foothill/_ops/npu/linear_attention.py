@@ -25,7 +25,8 @@ def _advance(state: Tensor, query: Tensor, key: Tensor, value: Tensor, beta: Ten
 
 @operator(
     "npu_chunk_gated_delta_rule(Tensor query, Tensor key, Tensor value, *, Tensor? beta=None, "
-    "Tensor? initial_state=None, Tensor? actual_seq_lengths=None, float? scale=None, Tensor? g=None) -> (Tensor, Tensor)"
+    "Tensor? initial_state=None, Tensor? actual_seq_lengths=None, float? scale=None, Tensor? g=None) "
+    "-> (Tensor, Tensor)"
 )
 def npu_chunk_gated_delta_rule(
     query: Tensor,
