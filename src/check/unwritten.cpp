@@ -28,7 +28,8 @@ void Unwritten::define(const Footprint& bytes) {
 void Unwritten::forget(const Footprint& block) {
   define(block);
   for (auto* lineages : {&fresh_, &derived_}) {
-    if (!lineages->empty()) lineages->erase(lineages->lower_bound(block.start()), lineages->lower_bound(block.end()));
+    auto next = lineages->lower_bound(block.start());
+    while (next != lineages->end() && next->first < block.end()) next = lineages->erase(next);
   }
 }
 

@@ -98,8 +98,13 @@ void ByteMap::assign(const Window& window, Mark mark) {
 }
 
 ByteMap::Marks ByteMap::marks_on(const Footprint& footprint) const {
+  if (footprint.empty()) return 0;
+  // Nearly every launch asks about bytes that lie in one plain piece.
+  const auto next = pieces_.upper_bound(footprint.start());
+  const Piece& first = std::prev(next)->second;
+  if (!first.pattern && (next == pieces_.end() || footprint.end() <= next->first)) return 1U << first.mark;
   Marks found = 0;
-  if (!footprint.empty()) collect(Window(footprint.whole(), kLowest, kHighest), found);
+  collect(Window(footprint.whole(), kLowest, kHighest), found);
   return found;
 }
 

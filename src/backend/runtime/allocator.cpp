@@ -16,10 +16,13 @@ thread_local PoolId current_pool = 0;
 
 void free_block(void* context) {
   Block& block = *static_cast<Block*>(context);
-  // The line of a free matters only where a graph or another stream has used the block, and is dear to find.
-  const bool shared =
-      block.fate || (machine().checking() && machine()->streams.detector.shared_between_streams(block.allocation));
-  const Site site = shared ? here().site : kNoSite;
+  {
+    // The line of a free matters only where a graph or another stream has used the block, and is dear to find.
+    const auto locked = machine().lock();
+    if (!block.fate && !(machine().checking() && locked->streams.detector.shared_between_streams(block.allocation)))
+      return locked->free(block, kNoSite);
+  }
+  const Site site = here().site;
   machine()->free(block, site);
 }
 
