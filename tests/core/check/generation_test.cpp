@@ -31,7 +31,7 @@ TEST(Generation, GeneralRulesFireOnAnInventedOne) {
 TEST(Generation, AnOperatorsLimitsHoldEverywhereUnlessTheyNameSome) {
   Launch in_float64;
   in_float64.operands.emplace_back().dtype = DType::float64;
-  EXPECT_TRUE(checks_for(row_of("aten::mm"), invented()).at(0).fails(in_float64));
+  EXPECT_TRUE(checks_for(row_of("aten::addmv"), invented()).at(0).fails(in_float64));
   EXPECT_EQ(checks_for(row_of("aten::heaviside"), chips().front()).at(0).rule, &rule("unlisted-operator"));
   EXPECT_TRUE(checks_for(row_of("aten::heaviside"), chips().back()).empty());
   EXPECT_TRUE(checks_for(row_of("aten::heaviside"), invented()).empty());
