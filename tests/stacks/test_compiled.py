@@ -51,7 +51,8 @@ def test_model(make, watch):
     model, inputs = make()
     check = functools.partial(torch.testing.assert_close, model.eval()(*inputs)[0], atol=1e-4, rtol=1e-4)
     (model, inputs), backend, seconds = on_device(model, inputs), Backend(), []
-    for function in (model, torch.compile(model, backend=backend, fullgraph=True)):
+    # transformers builds a mask only when it is traced, so the peer is the same graph without fusion.
+    for function in (model, *(torch.compile(model, backend=each, fullgraph=True) for each in ("eager", backend))):
         watch.restart()
         check(function(*inputs)[0].cpu())
         seconds.append(sum(watch.ops("time").values()))
@@ -60,7 +61,7 @@ def test_model(make, watch):
     (report,) = backend.reports
     counts = {name: sum(each.count for each in report.fused if each.pattern == name) for name in FUSED[make]}
     assert (counts, report.near_misses) == (FUSED[make], [])
-    assert seconds[1] < seconds[0] and report.predicted_seconds_after < report.predicted_seconds_before
+    assert seconds[2] < seconds[1] and report.predicted_seconds_after < report.predicted_seconds_before
 
 
 @torch.no_grad()
