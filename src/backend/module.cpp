@@ -179,9 +179,9 @@ PYBIND11_MODULE(_backend, module) {
   module.def("host_reads", host_reads);
   module.def("capturing", [] { return capturing(current_stream(-1)); });
   module.def("oversee", oversee);
-  module.def("hccl_group", [](c10::intrusive_ptr<c10d::Backend> gloo, int number, std::string name,
+  module.def("hccl_group", [](const c10::intrusive_ptr<c10d::Backend>& gloo, int number, std::string name,
                               std::vector<int> ranks, std::vector<int> devices, std::uint64_t server) {
-    return make_hccl_group(std::move(gloo), {number, std::move(name), std::move(ranks), std::move(devices), server});
+    return make_hccl_group(gloo, {number, std::move(name), std::move(ranks), std::move(devices), server});
   });
 
   module.def("begin_task_group", [](c10::Stream stream) {
