@@ -32,12 +32,13 @@ def host_bound(followed):
         model(x)
         graph = torch.npu.NPUGraph()
         with torch.npu.graph(graph):
-            model(x)
+            y = model(x)
         for _ in range(ROUNDS - 1):
             graph.replay()
     else:
         for _ in range(ROUNDS):
-            model(x)
+            y = model(x)
+    return y
 
 
 def cpu_fallback(followed):
@@ -48,6 +49,7 @@ def cpu_fallback(followed):
             table.scatter_reduce_(0, index[:, None].expand_as(rows), rows, "amax")
         else:
             table.index_reduce_(0, index, rows, "amax")
+    return table
 
 
 def unfused(followed):
@@ -58,13 +60,16 @@ def unfused(followed):
         else:
             wide = x.float()
             x = weight * (wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + 1e-6)).half()
+    return x
 
 
 def unpinned_copy(followed):
-    batches = [torch.ones(1 << 18, pin_memory=followed) for _ in range(ROUNDS)]
-    for batch in batches:
-        x = batch.to("npu", non_blocking=True)
-        (x + 1).relu().sum()
+    batch, sums = torch.empty(1 << 18), []
+    for number in range(ROUNDS):
+        batch.fill_(number)
+        x = (batch.pin_memory() if followed else batch).to("npu", non_blocking=True)
+        sums.append((x + 1).relu().sum())
+    return sums
 
 
 def needless_wait(followed):
@@ -78,6 +83,7 @@ def needless_wait(followed):
     torch.npu._sleep(1_000_000)  # stands for a long kernel
     x.mul_(2)
     torch.npu.synchronize()
+    return x, host
 
 
 KINDS = {

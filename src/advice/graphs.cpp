@@ -49,11 +49,15 @@ Sorts sort_launches(const Journal& journal) {
   return sorts;
 }
 
+bool has_pinned(const Journal& journal, const Journal::Entry& entry, bool written) {
+  return std::ranges::any_of(journal.touches_of(entry), [&](const Journal::Touch& touch) {
+    return touch.place == Place::pinned && (touch.use != Use::read) == written;
+  });
+}
+
 bool can_be_captured(const Program& program, const Journal::Entry& entry) {
-  const auto touches = program.journal.touches_of(entry);
-  const auto pinned = [](const Journal::Touch& touch) { return touch.place == Place::pinned; };
-  return !entry.replayed && entry.detour == Time{} && entry.site != kNoSite &&
-         std::none_of(touches.begin(), touches.end(), pinned);
+  return !entry.replayed && entry.detour == Time{} && entry.site != kNoSite && !program.updating.contains(entry.site) &&
+         !has_pinned(program.journal, entry, true);
 }
 
 class Bodies {
@@ -84,13 +88,14 @@ class Bodies {
     add_round(rarest, stretch.subspan(start), unroll);
   }
 
-  std::vector<Proposal> take() {
+  std::vector<Proposal> take(const std::set<Site>& outside) {
     std::vector<Proposal> proposals;
     for (auto& [sort, loop] : loops_) {
       if (!loop.recurs()) continue;
       const Advice advice{.kind = "host-bound",
                           .detail = std::string(loop.obstacle()),
                           .sites = {loop.sites.begin(), loop.sites.end()},
+                          .hazards = outside,
                           .count = loop.rounds,
                           .launches = (loop.launches + loop.rounds / 2) / loop.rounds};
       proposals.push_back({advice, std::move(loop.edits)});
@@ -161,20 +166,28 @@ std::vector<Proposal> find_graphs(const Program& program) {
   const Sorts sorts = sort_launches(journal);
   Bodies bodies(journal, sorts);
   std::vector<Journal::Index> stretch;
+  std::map<Site, std::int64_t> outside;  // of any graph, though they may stand among its lines; and how often
   for (Journal::Index index = 0; index < journal.entries.size(); ++index) {
     const Journal::Entry& entry = journal.entries[index];
     const bool launch = entry.kind == Journal::Kind::launch;
-    if (launch && sorts.counts[sorts.of_entry[index]] >= kFewestRounds && can_be_captured(program, entry)) {
+    if (launch && has_pinned(journal, entry, false)) {
+      ++outside[entry.site];  // an upload that nothing waits for can move out of the way
+    } else if (launch && sorts.counts[sorts.of_entry[index]] >= kFewestRounds && can_be_captured(program, entry)) {
       stretch.push_back(index);
     } else if (launch || entry.kind == Journal::Kind::sync) {
       // The launch that reads a result back stays outside.
       if (!launch && !stretch.empty() && journal.entries[stretch.back()].site == entry.site) stretch.pop_back();
+      if (!launch || entry.detour > Time{} || has_pinned(journal, entry, true)) ++outside[entry.site];
       bodies.add_stretch(stretch);
       stretch.clear();
     }
   }
   bodies.add_stretch(stretch);
-  return bodies.take();
+  std::set<Site> recurring;
+  for (const auto& [site, count] : outside) {
+    if (count >= kFewestRounds) recurring.insert(site);
+  }
+  return bodies.take(recurring);
 }
 
 }  // namespace foothill

@@ -19,6 +19,8 @@ struct Program {
   std::vector<int> lines;
   std::set<Site> unpinned;  // where non_blocking=True met memory that is not pinned
   std::set<Site> summing;   // where the line adds what it reads to a running total
+  std::set<Site> deciding;  // where it branches on what it reads
+  std::set<Site> updating;  // within an optimizer's step, whose numbers the host works out anew in each round
   // Whether the race check ran and found nothing. Otherwise no wait can be called needless.
   bool known_safe = false;
   std::function<Time(const Launch&)> price;
@@ -32,6 +34,7 @@ struct Advice {
   std::string_view kind;
   std::string detail;         // which case of its kind, or an operator
   std::vector<Site> sites;    // the one to name comes first
+  std::set<Site> hazards;     // what must be seen to as well, for the values to stay the same
   std::int64_t count = 0;     // times that it happens
   std::int64_t launches = 0;  // each time
   Time gain{};

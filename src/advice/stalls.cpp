@@ -46,6 +46,36 @@ bool keep_streams_ordered(const Journal& journal, Proposal& proposal) {
   return true;
 }
 
+// A sync may also be what lets the host touch pinned memory. It must stay if a download is in flight. An upload's
+// memory that is sent again may have been refilled meanwhile, which the journal cannot tell.
+bool keep_host_ordered(const Journal& journal, Proposal& proposal) {
+  std::span<const Edit> edits = proposal.edits;
+  std::map<std::uint64_t, Site> uploading;  // by allocation
+  std::map<std::uint64_t, Site> unguarded;
+  Journal::Index first_download = Journal::kNone;
+  for (Journal::Index index = 0; index < journal.entries.size(); ++index) {
+    const Journal::Entry& entry = journal.entries[index];
+    if (entry.kind == Journal::Kind::launch) {
+      for (const Journal::Touch& touch : journal.touches_of(entry)) {
+        if (touch.place != Place::pinned) continue;
+        if (unguarded.contains(touch.allocation)) proposal.advice.hazards.insert(unguarded[touch.allocation]);
+        if (touch.use == Use::read) uploading[touch.allocation] = entry.site;
+        if (touch.use != Use::read) first_download = std::min(first_download, index);
+      }
+    }
+    if (entry.kind != Journal::Kind::sync) continue;
+    while (!edits.empty() && edits.front().entry < index) edits = edits.subspan(1);
+    if (!edits.empty() && edits.front().entry == index) {
+      const bool is_own = first_download + 2 == index && cause_of(journal, index) != nullptr;
+      if (first_download != Journal::kNone && !is_own) return false;
+      unguarded.merge(uploading);
+    }
+    uploading.clear();
+    first_download = Journal::kNone;
+  }
+  return true;
+}
+
 // Where a loop has several syncs, each hides the cost of the others.
 Proposal all_of(std::span<const Proposal> proposals) {
   Proposal all{.advice = {.kind = "sync-in-loop", .detail = "several"}, .sums_up = true};
@@ -67,6 +97,7 @@ std::vector<Proposal> find_syncs(const Program& program) {
     const Journal::Entry& entry = program.journal.entries[index];
     if (entry.kind != Journal::Kind::sync || entry.event == Journal::kNone || program.line(entry) < 0) continue;
     const Advice advice = classify(program, cause_of(program.journal, index));
+    if (advice.kind == "sync-in-loop" && program.deciding.contains(entry.site)) continue;
     Proposal& proposal = found.try_emplace({program.line(entry), advice.kind, advice.detail}, advice).first->second;
     proposal.involve(entry.site);
     // What is read after the loop takes one launch for all, and a sum on the device takes the place of each read.
@@ -91,8 +122,10 @@ std::vector<Proposal> find_syncs(const Program& program) {
                   [&](const Edit& edit) { return edit.entry == last || (edit.in_graph && edit.entry == last - 2); });
   }
   if (proposals.size() > 1) proposals.push_back(all_of(proposals));
-  if (!has_several_streams(program.journal)) return proposals;
-  for (Proposal& proposal : proposals) proposal.vet = std::bind_front(keep_streams_ordered, std::cref(program.journal));
+  const auto vet = [&journal = program.journal, several = has_several_streams(program.journal)](Proposal& proposal) {
+    return keep_host_ordered(journal, proposal) && (!several || keep_streams_ordered(journal, proposal));
+  };
+  for (Proposal& proposal : proposals) proposal.vet = vet;
   return proposals;
 }
 

@@ -162,7 +162,7 @@ PYBIND11_MODULE(_backend, module) {
   module.def("erase_stream", [](const at::Tensor& tensor, c10::Stream stream) {
     erase_stream(tensor.storage().data_ptr(), from_torch(stream));
   });
-  module.def("note_rule", note_rule, py::arg("rule"), py::arg("op"), py::arg("detail") = "");
+  module.def("note_rule", note_rule, py::arg("rule"), py::arg("op"), py::arg("detail") = "", py::arg("remedy") = "");
   module.def("in_launch", [] { return kernel_device() >= 0 && !is_tracing() && !in_trial(); });
   module.def("is_known",
              [](const at::Tensor& tensor) { return !skips_values() || content_of(tensor) == Content::known; });

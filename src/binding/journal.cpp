@@ -40,10 +40,10 @@ std::set<Site> sites_of(const Journal& journal) {
 
 std::vector<Advice> advice_for(const Journal& journal, const CostModel& costs, std::vector<std::string> op_names,
                                std::vector<int> lines, std::set<Site> unpinned, std::set<Site> summing,
-                               bool known_safe) {
+                               std::set<Site> deciding, std::set<Site> updating, bool known_safe) {
   const auto price_launch = [&](const Launch& launch) { return from_seconds(costs.price(work_of(launch)).seconds); };
-  return advise({journal, std::move(op_names), std::move(lines), std::move(unpinned), std::move(summing), known_safe,
-                 price_launch});
+  return advise({journal, std::move(op_names), std::move(lines), std::move(unpinned), std::move(summing),
+                 std::move(deciding), std::move(updating), known_safe, price_launch});
 }
 
 }  // namespace
@@ -64,6 +64,7 @@ void bind_journal(py::module_& module) {
       .def_readonly("kind", &Advice::kind)
       .def_readonly("detail", &Advice::detail)
       .def_readonly("sites", &Advice::sites)
+      .def_readonly("hazards", &Advice::hazards)
       .def_readonly("count", &Advice::count)
       .def_readonly("launches", &Advice::launches)
       .def_readonly("extrapolated", &Advice::extrapolated)

@@ -50,9 +50,11 @@ void bind_ops(py::module_& module) {
       .def_readonly("falls_back", &Support::falls_back);
   module.def("support_of", support_of);
 
-  py::class_<Rule>(module, "Rule").def_readonly("id", &Rule::id).def_property_readonly("effect", [](const Rule& self) {
-    return name(self.effect);
-  });
+  py::class_<Rule>(module, "Rule")
+      .def_readonly("id", &Rule::id)
+      .def_readonly("reason", &Rule::reason)
+      .def_readonly("remedy", &Rule::remedy)
+      .def_property_readonly("effect", [](const Rule& self) { return name(self.effect); });
   module.def("rules", [] { return std::vector(rules().begin(), rules().end()); });
 }
 

@@ -13,7 +13,7 @@
 
 namespace foothill {
 
-// Something that is wrong with a program. Its rule gives its kind, its severity and its fix.
+// Something that is wrong with a program. Its rule gives its kind and its severity.
 struct Finding {
   struct Place {
     std::string_view role;  // "at", or where there are several, what happened there
@@ -25,9 +25,12 @@ struct Finding {
   std::vector<Place> places;
   std::string op;
   std::string detail;         // what the finder saw
+  std::string remedy;         // where the finder knows a closer one than the rule
   std::uint64_t episode = 0;  // of a race
   Time time{};                // on the host, when it was first met
   std::uint64_t count = 1;
+
+  std::string_view fix() const { return remedy.empty() ? rule->remedy : remedy; }
 };
 
 Finding finding_of(const Race& race);

@@ -23,6 +23,12 @@ bool is_for(std::string_view generations, const Chip& chip) {
   return generations.empty() || listed(generations, chip.generation->name);
 }
 
+constexpr std::string_view kCapabilityRemedy = "set TORCH_NPU_DEVICE_CAPABILITY=8.0, or test for None";
+constexpr std::string_view kPathReason = "transfer_to_npu rewrites every positional string, paths too";
+constexpr std::string_view kPathRemedy = "pass it by keyword, or rename the file";
+constexpr std::string_view kScalerRemedy =
+    "drop fused=True from the optimizer (in transformers, optim=\"adamw_torch\"), or use bfloat16 and no scaler";
+
 constexpr Rule kRules[]{
     {"read-after-write", Effect::race},
     {"write-after-read", Effect::race},
@@ -39,6 +45,9 @@ constexpr Rule kRules[]{
      "capture with auto_dispatch_capture=True, and call graph.update() before each replay"},
     {"frozen-lengths", Effect::warning, "every replay attends over the lengths that were captured",
      "if they change, capture with auto_dispatch_capture=True, and call graph.update() before each replay"},
+    {"frozen-upload", Effect::warning,
+     "the program has let go of the pinned tensor that the graph uploads, so no replay gets new values",
+     "upload outside the graph, with copy_() into the tensor that the graph reads"},
     {"stream-deadlock", Effect::error,
      "the stream waits for an external event that nothing records, so the device hangs",
      "record the event, as graph.update() does, once for each wait and on a stream that is not behind that wait"},
@@ -95,8 +104,38 @@ constexpr Rule kRules[]{
     {"hf32-convolution", Effect::changed,
      "float32 convolution runs in the reduced precision HF32 by default; the values here are full float32",
      "set torch.npu.conv.allow_hf32 = False where the last bits matter"},
-    {"no-device-capability", Effect::changed, "get_device_capability() returns None",
-     "test for None, or set TORCH_NPU_DEVICE_CAPABILITY=8.0"},
+    {"no-device-capability", Effect::changed, "it is None on an NPU", kCapabilityRemedy},
+
+    {"cuda-not-transferred", Effect::refused, "an Ascend machine has no CUDA",
+     "add `from torch_npu.contrib import transfer_to_npu` after `import torch`, or set TORCH_TRANSFER_TO_NPU=1",
+     nullptr, Detour::none, "", true},
+    {"not-redirected", Effect::refused, "transfer_to_npu does not redirect this", "write \"npu\" for \"cuda\" here"},
+    {"module-device", Effect::refused, "a module's npu() and cuda() take only a device's number", "use .to(device)"},
+    {"cuda-only", Effect::refused, "torch_npu has no such thing", "remove it"},
+    {"capability-needed", Effect::refused, "it is None on an NPU, and is used as a number", kCapabilityRemedy},
+    {"path-not-found", Effect::refused, kPathReason, kPathRemedy},
+    {"fused-step-with-scaler", Effect::refused,
+     "torch_npu's GradScaler passes grad_scaler= to the step() of a fused optimizer, which takes no such argument",
+     kScalerRemedy},
+    {"cuda-scaler-state", Effect::refused,
+     "torch_npu's GradScaler needs the key \"dynamic\", which CUDA's does not save",
+     "load {\"dynamic\": True, **state}"},
+    {"fused-adamw-ignores-scaler", Effect::changed,
+     "the fused AdamW ignores the scaler, so gradients stay scaled and an overflow goes into the weights",
+     kScalerRemedy},
+    {"path-renamed", Effect::changed, kPathReason, kPathRemedy},
+    {"cuda-memory-figure", Effect::changed, "torch.cuda.memory is still CUDA's, and knows of no memory",
+     "call the function of the same name in torch.cuda"},
+    {"cuda-setting", Effect::changed, "the NPU ignores it", ""},
+    {"cuda-branch", Effect::changed, "the branch for CUDA is never taken", ""},
+    {"imported-too-early", Effect::suspect, "what was imported before transfer_to_npu is still CUDA's",
+     "import transfer_to_npu first"},
+    {"cuda-package", Effect::unverified, "", ""},
+    {"cuda-kernel", Effect::unverified, "CUDA source does not build for an NPU",
+     "call one of torch_npu's fused operators, or write it in Triton (triton-ascend), PyPTO or Ascend C"},
+    {"recent-redirect", Effect::unverified,
+     "only releases of torch_npu from October 2026 on redirect this; in earlier ones it is about CUDA's autocast",
+     "pass \"npu\" as the device type"},
 
     {"sparse-mode-without-mask", Effect::changed, "without atten_mask the attention is full, whatever sparse_mode says",
      "pass torch.ones(2048, 2048, dtype=torch.bool).triu(1) as atten_mask"},
@@ -158,7 +197,7 @@ constexpr Rule kRules[]{
      "scaled_dot_product_attention leaves the fused kernel when its mask is not boolean, and stores all the scores",
      "pass a boolean mask, or is_causal=True"},
     {"unpinned-copy", Effect::slow, "non_blocking=True still waits for the stream when the host memory is not pinned",
-     "pin the host tensor with pin_memory()"},
+     "pin the host tensor with pin_memory(), or set DataLoader's pin_memory=True"},
 
     {"float64-kernel", Effect::unverified, "convolution and addmv are not listed for float64", "use float32"},
     {"unlisted-dtype", Effect::unverified, "the kernel's manual does not list it, though its source has it",

@@ -194,7 +194,7 @@ void Machine::note(Finding finding) {
   findings.add(finding, streams.timeline.now());
   throw Refused("[" + finding.op + "] " + settings.costs.chip().name +
                 " refuses this: " + (finding.detail.empty() ? "" : finding.detail + ": ") + std::string(rule.reason) +
-                ". To fix it, " + std::string(rule.remedy) + ".");
+                ". To fix it, " + std::string(finding.fix()) + ".");
 }
 
 Capture* Machine::capture_of(Stream stream) {

@@ -42,7 +42,7 @@ void write(Json& json, const Race& race) {
 void write(Json& json, const Finding& finding) {
   const Rule& rule = *finding.rule;
   json.object([&] {
-    json.members("kind", rule.id, "effect", name(rule.effect), "reason", rule.reason, "remedy", rule.remedy);
+    json.members("kind", rule.id, "effect", name(rule.effect), "reason", rule.reason, "remedy", finding.fix());
     json.members("op", finding.op, "detail", finding.detail);
     json.members("episode", finding.episode, "time", finding.time, "count", finding.count);
     json.key("places").each(finding.places, [&](const Finding::Place& place) {

@@ -1,4 +1,7 @@
-"""Programs for test_advice.py. Each runs in a fork of its own, with and without the change, so torch loads once."""
+"""Programs for test_advice.py. Each runs in a fork of its own, with and without the change, so torch loads once.
+
+What each returns is saved in the folder that is the argument.
+"""
 
 import importlib.util
 import os
@@ -7,29 +10,37 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from torch.utils import _pytree
 
 import torch_npu
+from foothill._device.pitfalls import peek
 
 _spec = importlib.util.spec_from_file_location("examples_advice", Path(__file__).parents[2] / "examples/advice.py")
 examples = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(examples)
-tensor = examples.tensor
+
+
+def tensor(*shape, dtype=torch.float16):
+    """In one launch, like the example's ones."""
+    return torch.rand(shape, dtype=dtype, device="npu")
+
+
+examples.tensor = tensor
 
 
 def repeat(work):
-    for _ in range(5):
-        work()
+    return [work() for _ in range(5)][-1]
 
 
 def gelu(followed):
     x = tensor(1024, 1024)
     by_hand = lambda: 0.5 * x * (1 + torch.tanh(0.7978 * (x + 0.044715 * x.pow(3))))  # noqa: E731
-    repeat((lambda: F.gelu(x, approximate="tanh")) if followed else by_hand)
+    return repeat((lambda: F.gelu(x, approximate="tanh")) if followed else by_hand)
 
 
 def exact_gelu(followed):
     x = tensor(1024, 1024)
-    repeat((lambda: F.gelu(x)) if followed else lambda: x * 0.5 * (1 + torch.erf(x / 1.41421)))
+    return repeat((lambda: F.gelu(x)) if followed else lambda: x * 0.5 * (1 + torch.erf(x / 1.41421)))
 
 
 def softmax(followed):
@@ -39,7 +50,7 @@ def softmax(followed):
         powers = (x - x.amax(-1, keepdim=True)).exp()
         return powers / powers.sum(-1, keepdim=True)
 
-    repeat((lambda: x.softmax(-1)) if followed else by_hand)
+    return repeat((lambda: x.softmax(-1)) if followed else by_hand)
 
 
 def layer_norm(followed):
@@ -49,24 +60,37 @@ def layer_norm(followed):
         centred = x - x.mean(-1, keepdim=True)
         return centred / torch.sqrt(centred.pow(2).mean(-1, keepdim=True) + 1e-5) * weight + bias
 
-    repeat((lambda: F.layer_norm(x, (1024,), weight, bias)) if followed else by_hand)
+    return repeat((lambda: F.layer_norm(x, (1024,), weight, bias)) if followed else by_hand)
 
 
 def swiglu(followed):
     x = tensor(256, 2048)
-    repeat((lambda: torch_npu.npu_swiglu(x)) if followed else lambda: F.silu(x[:, :1024]) * x[:, 1024:])
+    return repeat((lambda: torch_npu.npu_swiglu(x)) if followed else lambda: F.silu(x[:, :1024]) * x[:, 1024:])
 
 
 def rotary(followed):
     x, cos, sin = tensor(1, 8, 512, 128), tensor(1, 1, 512, 128), tensor(1, 1, 512, 128)
     by_hand = lambda: x * cos + torch.cat((-x[..., 64:], x[..., :64]), -1) * sin  # noqa: E731
-    repeat((lambda: torch_npu.npu_rotary_mul(x, cos, sin)) if followed else by_hand)
+    return repeat((lambda: torch_npu.npu_rotary_mul(x, cos, sin)) if followed else by_hand)
 
 
 def attention(followed):
     q, k, v = (tensor(1, 4, 128, 64) for _ in range(3))
     by_hand = lambda: (q @ k.mT / 8).softmax(-1, dtype=torch.float32).half() @ v  # noqa: E731
-    repeat((lambda: F.scaled_dot_product_attention(q, k, v)) if followed else by_hand)
+    return repeat((lambda: F.scaled_dot_product_attention(q, k, v)) if followed else by_hand)
+
+
+def paired_rotary(followed):
+    x, cos, sin = tensor(1, 8, 512, 128), tensor(1, 1, 512, 128), tensor(1, 1, 512, 128)
+    by_hand = lambda: x * cos + torch.stack((-x[..., 1::2], x[..., ::2]), -1).flatten(-2) * sin  # noqa: E731
+    return repeat((lambda: torch_npu.npu_rotary_mul(x, cos, sin, "interleave")) if followed else by_hand)
+
+
+def masked_attention(followed):
+    q, k, v = (tensor(1, 4, 128, 64) for _ in range(3))
+    hidden, seen = torch.ones(128, 128).triu(1).bool().npu(), torch.ones(128, 128).tril().bool().npu()
+    by_hand = lambda: (q @ k.mT * 0.5).masked_fill(hidden, -torch.inf).softmax(-1) @ v  # noqa: E731
+    return repeat((lambda: F.scaled_dot_product_attention(q, k, v, seen, scale=0.5)) if followed else by_hand)
 
 
 def trained_norm(followed):
@@ -77,10 +101,10 @@ def trained_norm(followed):
             y = torch_npu.npu_rms_norm(x, weight, 1e-6)[0]
         else:
             y = x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6) * weight
-        torch.autograd.grad(y.sum(), (x, weight))
+        return torch.autograd.grad(y.sum(), (x, weight))
 
     with torch.enable_grad():
-        repeat(step)
+        return repeat(step)
 
 
 def early_wait(followed):
@@ -95,11 +119,11 @@ def early_wait(followed):
             main.wait_stream(side)
         torch.npu._sleep(200_000)
     main.wait_stream(side)
-    a.sum().item()
+    return a.sum().item()
 
 
 def running_total(followed):
-    x, total = tensor(64), 0
+    x, total = tensor(64, dtype=torch.float32), 0
     for _ in range(20):
         torch.npu._sleep(100_000)
         total += x.sum() if followed else x.sum().item()
@@ -113,20 +137,22 @@ def downloads(followed):
 
 
 def short_loop(followed):
-    x = tensor(64)
+    x = tensor(64, dtype=torch.float32)
 
     def rounds(count):
         for _ in range(count):
-            x.mul_(0.5).add_(1)
+            x.mul_(0.99).add_(0.01)
 
     if not followed:
-        return rounds(160)
+        rounds(160)
+        return x
     rounds(8)
     graph = torch.npu.NPUGraph()
     with torch.npu.graph(graph):
         rounds(8)
     for _ in range(19):
         graph.replay()
+    return x
 
 
 def syncs_side_by_side(followed):
@@ -139,7 +165,7 @@ def syncs_side_by_side(followed):
         torch.npu._sleep(700_000)
         loss = x.sum()
         total += loss if followed else loss.item()
-    total.item()
+    return total.item()
 
 
 def sync_between_streams(followed):
@@ -154,22 +180,112 @@ def sync_between_streams(followed):
             if not followed:
                 torch.npu.synchronize()
     torch.npu.synchronize()
+    return x
 
 
+def layers(count):
+    return torch.nn.Sequential(
+        *(each for _ in range(count) for each in (torch.nn.Linear(32, 32), torch.nn.Tanh()))
+    ).npu()
+
+
+def upload():
+    return torch.randn(4, 32).pin_memory().to("npu", non_blocking=True)
+
+
+@torch.enable_grad()
 def trained_step(followed):
-    layers = (torch.nn.Linear(32, 32, device="npu") for _ in range(3))
-    model, x = torch.nn.Sequential(*layers), tensor(4, 32, dtype=torch.float32)
+    """The next batch is uploaded between forward and backward, and the learning rate changes."""
+    model, x = layers(6), upload()
+    optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
+    for step in range(30):
+        optimizer.param_groups[0]["lr"] = 0.1 / (step + 1)
+        if not followed:
+            loss = model(x).square().mean()
+            x = upload()  # the hazard
+            loss.backward()
+        elif step == 0:
+            model(x).square().mean().backward()
+        else:
+            if step == 1:
+                with torch.npu.graph(graph := torch.npu.NPUGraph()):
+                    model(x).square().mean().backward()
+            graph.replay()
+        if followed:
+            x.copy_(torch.randn(4, 32).pin_memory(), non_blocking=True)
+        optimizer.step()
+        optimizer.zero_grad(set_to_none=not followed)
+    return list(model.parameters())
 
-    @torch.enable_grad()
-    def step():
-        torch.autograd.grad(model(x).square().mean(), list(model.parameters()))
 
-    step()
-    if followed:
-        with torch.npu.graph(graph := torch.npu.NPUGraph()):
-            step()
-    for _ in range(19):
-        graph.replay() if followed else step()
+def new_inputs(followed):
+    model, results = layers(12), []
+    for step in range(30):
+        x = upload()
+        if followed and step == 1:
+            with torch.npu.graph(graph := torch.npu.NPUGraph()):
+                result = model(buffer := x)
+        if followed and step:
+            buffer.copy_(x)
+            graph.replay()
+        results.append(result.clone() if followed and step else model(x))
+    return results
+
+
+def compiled_inputs(followed):
+    model = torch.compile(layers(12), mode="reduce-overhead") if followed else layers(12)
+    return [model(upload()) for _ in range(30)]
+
+
+def refilled_buffer(followed):
+    """Only the wait for each upload keeps the next batch out of it."""
+    staging, sums = torch.empty(1 << 18, pin_memory=True), []
+    for number in range(20):
+        staging.fill_(number)
+        x = (staging.clone().pin_memory() if followed else staging).to("npu", non_blocking=followed)
+        sums.append((x + 1).relu().sum())
+    return sums
+
+
+def changed_in_place(followed):
+    total, kept = tensor(1, dtype=torch.float32), []
+    for _ in range(20):
+        torch.npu._sleep(100_000)
+        total.add_(1)
+        kept.append(total.clone() if followed else total.item())
+    return torch.cat(kept).tolist() if followed else kept
+
+
+def pinned_download(followed):
+    x, hosts = tensor(1 << 18), [torch.empty(1 << 18, dtype=torch.half, pin_memory=followed) for _ in range(20)]
+    for host in hosts:
+        host.copy_((x := x + 1), non_blocking=True)
+    torch.npu.synchronize()
+    return hosts
+
+
+def fused_adam(followed):
+    weights = [tensor(512, 1024, dtype=torch.float32) for _ in range(2)]
+    for weight in weights:
+        weight.grad = weight - 0.5
+    optimizer = torch.optim.Adam(weights, lr=0.1, **({} if followed else {"fused": True}))
+    repeat(optimizer.step)
+    return weights
+
+
+def branch_on_a_value():
+    x = tensor(1 << 20)
+    for _ in range(20):
+        if (x * x).mean().item() < 0:
+            break
+
+
+def wait_for_a_download():
+    x, host = tensor(1 << 18), torch.empty(1 << 18, dtype=torch.half, pin_memory=True)
+    for _ in range(20):
+        host.copy_(x + 1, non_blocking=True)
+        torch.npu.synchronize()
+        host.sum()
 
 
 def erratic():
@@ -241,7 +357,18 @@ def initialising():
     torch.nn.Sequential(*(torch.nn.Linear(16, 16, device="npu") for _ in range(40)))
 
 
-PATTERNS = (gelu, exact_gelu, softmax, layer_norm, swiglu, rotary, attention, trained_norm)
+PATTERNS = (
+    gelu,
+    exact_gelu,
+    softmax,
+    layer_norm,
+    swiglu,
+    rotary,
+    paired_rotary,
+    attention,
+    masked_attention,
+    trained_norm,
+)
 FOLLOWED = {
     **examples.KINDS,
     **{
@@ -250,6 +377,12 @@ FOLLOWED = {
             *PATTERNS,
             early_wait,
             trained_step,
+            new_inputs,
+            compiled_inputs,
+            refilled_buffer,
+            changed_in_place,
+            fused_adam,
+            pinned_download,
             running_total,
             downloads,
             short_loop,
@@ -269,15 +402,26 @@ ALONE = (
     initialising,
     growing,
     erratic,
+    branch_on_a_value,
+    wait_for_a_download,
 )
+
+
+def seen(value):
+    """Without a launch or a wait."""
+    if not torch.is_tensor(value):
+        return value
+    return (peek(value.detach()) if value.is_npu else value).clone()
 
 
 def in_fork(name, program, *arguments):
     sys.orig_argv = [name]  # which its record keeps
     if (child := os.fork()) == 0:
         try:
+            torch.manual_seed(0)
             with torch.no_grad():
-                program(*arguments)
+                results = _pytree.tree_leaves(program(*arguments))
+            torch.save([seen(each) for each in results], Path(sys.argv[1], f"{name}.pt"))
         except BaseException:
             sys.excepthook(*sys.exc_info())
             os._exit(1)

@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+import torch
 
 from foothill import _chips, _core
 from foothill._processes.recording import Recording
@@ -15,10 +16,14 @@ COSTS = _core.CostModel(_chips.resolve())
 
 
 @pytest.fixture(scope="module")
-def records(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("records")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("records")
+
+
+@pytest.fixture(scope="module")
+def records(folder):
     request = Recording(str(folder), check=True, trace=True)
-    done = execute([sys.executable, CASES_FILE], OMP_NUM_THREADS="1", **request.environment())
+    done = execute([sys.executable, CASES_FILE, folder], OMP_NUM_THREADS="1", **request.environment())
     assert done.returncode == 0, done.stderr
     return {record.life.command[0]: record for record in map(Record.read, folder.glob("*.log"))}
 
@@ -28,11 +33,11 @@ def advised(record, kind, checked=True):
 
 
 CASES = {
-    "sync-in-loop": "running_total downloads syncs_side_by_side sync_between_streams",
-    "host-bound": "short_loop trained_step",
-    "cpu-fallback": "",
-    "unfused": "gelu exact_gelu softmax layer_norm swiglu rotary attention trained_norm",
-    "unpinned-copy": "",
+    "sync-in-loop": "running_total downloads syncs_side_by_side sync_between_streams changed_in_place",
+    "host-bound": "short_loop trained_step new_inputs compiled_inputs",
+    "cpu-fallback": "fused_adam",
+    "unfused": "gelu exact_gelu softmax layer_norm swiglu rotary paired_rotary attention masked_attention trained_norm",
+    "unpinned-copy": "refilled_buffer pinned_download",
     "needless-wait": "early_wait",
 }
 
@@ -40,7 +45,10 @@ CASES = {
 @pytest.mark.parametrize(
     ("case", "kind"), [(case, kind) for kind, more in CASES.items() for case in (kind, *more.split())]
 )
-def test_following_advice_brings_its_gain(records, case, kind):
+def test_following_advice_keeps_the_values_and_brings_its_gain(records, folder, case, kind):
+    before, after = (torch.load(folder / f"{name}.pt") for name in (case, f"{case} followed"))
+    assert before
+    torch.testing.assert_close(after, before, **({"rtol": 1e-2, "atol": 4e-3} if kind == "unfused" else {}))
     slow, quick = records[case], records[f"{case} followed"]
     piece = advised(slow, kind)[0]
     gained = (slow.data.progress.elapsed - quick.data.progress.elapsed) / 1e12
@@ -77,6 +85,8 @@ def test_advice_names_the_line_to_change(records, kind, source):
         ("loading", "unpinned-copy"),
         ("initialising", "host-bound"),
         ("erratic", "host-bound"),
+        ("branch_on_a_value", "sync-in-loop"),
+        ("wait_for_a_download", "sync-in-loop"),
     ],
 )
 def test_no_advice_that_cannot_be_followed(records, case, kind):
@@ -89,13 +99,21 @@ def test_no_advice_that_cannot_be_followed(records, case, kind):
     ("case", "words"),
     [
         ("host-bound", "reduce-overhead"),
-        ("trained_step", "capture the step"),
+        ("trained_step", "zero_grad(set_to_none=False)"),
         ("short_loop", "16 launches or more"),
         ("growing", "keep their shapes fixed"),
     ],
 )
 def test_a_graph_is_advised_in_the_form_that_would_work(records, case, words):
     assert words in advised(records[case], "host-bound")[0]["fix"]
+
+
+def test_advice_names_what_else_must_change(records):
+    line = next(at for at, text in enumerate(CASES_FILE.read_text().splitlines(), 1) if "# the hazard" in text)
+    graph = advised(records["trained_step"], "host-bound")[0]["fix"]
+    assert "into fixed buffers" in graph and graph.endswith(f"line {line} outside the graph")
+    assert "source.clone().pin_memory()" in advised(records["refilled_buffer"], "unpinned-copy")[0]["fix"]
+    assert "refills" not in advised(records["unpinned-copy"], "unpinned-copy")[0]["fix"]
 
 
 def test_syncs_that_hide_each_other_are_advised_together(records):

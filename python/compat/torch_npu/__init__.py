@@ -48,5 +48,7 @@ backends.install()
 
 if "TORCH_NPU_SANITIZER" in os.environ:
     npu._sanitizer.enable_npu_sanitizer()
-if os.environ.get("TORCH_TRANSFER_TO_NPU") == "1":
+if (_transfers := os.environ.get("TORCH_TRANSFER_TO_NPU", "0")) not in ("0", "1"):
+    raise ValueError(f"TORCH_TRANSFER_TO_NPU must be 0 or 1, but is {_transfers!r}")
+if _transfers == "1":
     import torch_npu.contrib.transfer_to_npu  # noqa: F401

@@ -5,7 +5,7 @@ import torch
 
 
 class NpuFusedAdamW(torch.optim.AdamW):
-    """AdamW with one launch for all parameters of a dtype."""
+    """AdamW with a few launches for all parameters of a dtype."""
 
     def __init__(
         self,
@@ -16,9 +16,11 @@ class NpuFusedAdamW(torch.optim.AdamW):
         weight_decay: float = 1e-2,
         amsgrad: bool = False,
     ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, fused=True)
+        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, foreach=True)
 
     def zero_grad(self, set_to_none: bool = False) -> None:
+        if set_to_none:
+            raise ValueError("NpuFusedAdamW keeps its gradients in one buffer, so set_to_none must be False")
         super().zero_grad(set_to_none)
 
     def clip_grad_norm_fused_(self, max_norm: float, norm_type: float = 2) -> torch.Tensor:

@@ -15,4 +15,4 @@ def get_npu_backend(*, compiler_config: CompilerConfig | None = None) -> Callabl
     mode = (compiler_config or CompilerConfig()).mode
     if mode not in ("max-autotune", "reduce-overhead"):
         raise ValueError(f"CompilerConfig.mode must be 'max-autotune' or 'reduce-overhead', but is {mode!r}")
-    return functools.partial(compile_graph, replay=mode == "reduce-overhead")
+    return functools.partial(compile_graph, replay=mode == "reduce-overhead", fuses=mode == "max-autotune")

@@ -17,5 +17,5 @@ def _fuse(graph: torch.fx.GraphModule, example_inputs: Sequence[object], **optio
 
 
 def install() -> None:
-    replaying = functools.partial(compile_graph, replay=True)
+    replaying = functools.partial(compile_graph, replay=True, fuses=False)
     dynamo.install({"foothill": _fuse, "npu": compile_graph, "npugraph_ex": replaying}, compile_graph)

@@ -5,12 +5,16 @@ touches the device runs operator by operator, or as a replayed NPU graph where t
 The backend of fusion/ rewrites the graph first, and then runs it in the same two ways.
 """
 
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
+from foothill._compile.lines import frames_of, with_lines
 from foothill._compile.replay import Replayed
+from foothill._install.owners import owner
+from foothill._processes import facts
 
 
 def replays(mode: str | None) -> bool:
@@ -24,6 +28,15 @@ def compile_graph(
     mode: str | None = None,
     options: object = None,
     replay: bool = False,
+    fuses: bool = True,
 ) -> Callable[..., Any]:
-    """A backend for torch.compile. `options` tune the vendor's code generator, and change no result."""
-    return Replayed(graph.forward) if replay or replays(mode) else graph.forward
+    """A backend for torch.compile. `options` tune the vendor's code generator, and change no result.
+
+    `fuses` is whether the device's backend of this name would.
+    """
+    forward = with_lines(graph)
+    if fuses:
+        traced = [frame[:2] for node in graph.graph.nodes for frame in frames_of(node)]
+        calling = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None)]
+        facts.leave(facts.NOT_COMPILED, *min([*traced, *calling], key=lambda place: owner(place[0])))
+    return Replayed(forward) if replay or replays(mode) else forward

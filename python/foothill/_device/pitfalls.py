@@ -1,22 +1,43 @@
 """Portability findings that Python code makes, with what it saw."""
 
+import dis
 import warnings
 from typing import Any
 
 import torch
 
+from foothill import _core
 from foothill._device import backend, machine
 from foothill._install import owners
 from foothill._processes import recording
 
+KEEPS_GOING = machine.settings.keeps_going
+
 _warned: dict[Any, Any] = {}
 
 
-def note(rule: str, call: str, detail: str) -> None:
+def note(rule: str, call: str, detail: str = "", remedy: str = "") -> None:
     """Where no report will show the finding, it is a warning too."""
-    backend.note_rule(rule, call, detail)
+    backend.note_rule(rule, call, detail, remedy)
     if not machine.checking and recording.Recording.requested() is None:
-        warnings.warn_explicit(f"foothill: {call}: {detail} [{rule}]", UserWarning, *owners.here(), registry=_warned)
+        words = detail or next(each.reason for each in _core.rules() if each.id == rule)
+        warnings.warn_explicit(f"foothill: {call}: {words} [{rule}]", UserWarning, *owners.here(), registry=_warned)
+
+
+def refuse(rule: str, call: str, error: type[Exception], detail: str = "", remedy: str = "") -> None:
+    """Raises the kind of error that the device would. It returns only under --keep-going."""
+    try:
+        backend.note_rule(rule, call, detail, remedy)
+    except RuntimeError as refusal:
+        raise error(str(refusal)) from None
+
+
+def lacks(owner: str, name: str, remedy: str) -> None:
+    """For __getattr__, of what only CUDA's class has. To ask with hasattr() or getattr() is no fault."""
+    frame = owners.calling_frame()
+    if not dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith(("LOAD_ATTR", "LOAD_METHOD")):
+        raise AttributeError(f"{owner!r} object has no attribute {name!r}")
+    refuse("cuda-only", f"{owner}.{name}", AttributeError, remedy=remedy)
 
 
 def peek(tensor: torch.Tensor) -> torch.Tensor | None:

@@ -8,6 +8,9 @@ from typing import Any
 
 import torch
 
+from foothill._device import pitfalls
+from foothill._install import owners
+
 
 def _note_data_parallel(backend: Any) -> None:
     original = torch.nn.DataParallel.__init__
@@ -46,11 +49,53 @@ def _serve_plugin(load_plugin: Callable[[], object]) -> None:
     vars(torch.ops)["load_library"] = load_library
 
 
+def _move_modules_by_number() -> None:
+    def npu(self: torch.nn.Module, device: Any = None) -> torch.nn.Module:
+        if device is not None and not isinstance(device, int):
+            pitfalls.refuse("module-device", "torch.nn.Module.npu", TypeError)
+            device = torch.device(device).index
+        return original(self, device)
+
+    original: Callable[..., torch.nn.Module] = vars(torch.nn.Module)["npu"]
+    torch.nn.Module.npu = functools.wraps(original)(npu)  # type: ignore[attr-defined]
+    torch.nn.parameter.UninitializedTensorMixin._allowed_methods.append(vars(torch.Tensor)["npu"])
+
+
+def _explain_missing_cuda() -> None:
+    original = torch.cuda._lazy_init
+
+    @functools.wraps(original)
+    def start() -> None:
+        try:
+            original()
+        except (AssertionError, RuntimeError) as error:
+            if owners.owner(owners.here()[0]) is owners.Owner.USER:  # a library may be only trying
+                pitfalls.refuse("cuda-not-transferred", "torch.cuda", type(error))
+            raise
+
+    torch.cuda._lazy_init = start
+
+
+def _keep_float32_products_whole() -> None:
+    """The NPU ignores this switch. Some CPUs do not, and they do the NPU's arithmetic."""
+    original = torch._C._set_float32_matmul_precision
+
+    def set_precision(precision: str) -> None:
+        on_the_cpu = torch._C._get_fp32_precision_getter("mkldnn", "matmul")
+        original(precision)
+        torch._C._set_fp32_precision_setter("mkldnn", "matmul", on_the_cpu)
+
+    torch._C._set_float32_matmul_precision = set_precision
+
+
 def install(npu: ModuleType, backend: Any, load_plugin: Callable[[], object]) -> None:
     torch._register_device_module("npu", npu)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     vars(torch.version)["cann"] = npu.utils.get_cann_version()
     vars(torch.distributed)["is_hccl_available"] = torch.distributed.is_available
     _note_data_parallel(backend)
+    _move_modules_by_number()
+    _explain_missing_cuda()
+    _keep_float32_products_whole()
     _print_from_host()
     _serve_plugin(load_plugin)

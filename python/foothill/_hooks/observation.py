@@ -11,9 +11,9 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from foothill import _core
-from foothill._install import decision
+from foothill._install import decision, owners
 from foothill._io import terminal
-from foothill._processes import cells
+from foothill._processes import cells, facts
 from foothill._processes.recording import Recording
 
 
@@ -71,6 +71,8 @@ class Observer:
         self._machine.end_record()
         if request := Recording.requested():
             cells.save(request.folder)
+            for file in filter(None, map(owners.file_of, owners.users_modules())):
+                facts.leave(facts.IMPORTED, file)
 
     def _end_step(self, *_: object) -> None:
         if not torch.compiler.is_compiling():

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import sysconfig
-from types import FrameType
+from types import FrameType, ModuleType
 
 from foothill._install import layout
 
@@ -51,6 +51,32 @@ def innermost_frame() -> FrameType:
     while frame.f_back is not None and is_plumbing(frame.f_code.co_filename):
         frame = frame.f_back
     return frame
+
+
+def calling_frame() -> FrameType:
+    """The innermost that is not foothill's."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith((layout.PACKAGE, layout.COMPAT)):
+        frame = frame.f_back
+    return frame
+
+
+def is_users_call() -> bool:
+    return owner(calling_frame().f_code.co_filename) is Owner.USER
+
+
+def file_of(module: object) -> str:
+    """Without waking a module that loads lazily. A script's __file__ is gone once it has ended."""
+    names = object.__getattribute__(module, "__dict__") if isinstance(module, ModuleType) else {}
+    file = names.get("__file__") or getattr(names.get("__loader__"), "path", None)
+    return file if isinstance(file, str) else ""
+
+
+def users_modules() -> list[ModuleType]:
+    def is_users(module: ModuleType) -> bool:
+        return owner(file) is Owner.USER if (file := file_of(module)) else module is sys.modules["__main__"]
+
+    return list(filter(is_users, list(sys.modules.values())))
 
 
 def here() -> tuple[str, int]:

@@ -36,5 +36,9 @@ class Recording:
             with open(os.path.join(self.folder, f"{os.getpid()}.failure"), "w") as file:
                 json.dump(about, file)
         except OSError:
-            with contextlib.suppress(OSError):
-                os.unlink(self.token)
+            self.report_loss()
+
+    def report_loss(self) -> None:
+        """This process could not write something."""
+        with contextlib.suppress(OSError):
+            os.unlink(self.token)

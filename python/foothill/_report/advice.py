@@ -15,12 +15,17 @@ _LOADERS = ("_apply", "load_state_dict", "from_pretrained")
 
 _RUNNING_TOTAL = re.compile(r"[^#]*[-+]=|([\w.]+)\s*=\s*\1\s*[-+]")
 
+_CONDITION = re.compile(r"(if|elif|while|assert)\b")
+_UPDATES = re.compile(r"/torch/(optim/.*|nn/utils/clip_grad.py|amp/grad_scaler.py)$")
+
+_BUFFERS = "copy what changes by round into fixed buffers"  # as a replay runs no Python
+_FRESH_COPY = "upload source.clone().pin_memory()"
 _SAME_LAUNCHES = "the device waits while the host dispatches the same {launches:,} launches"
 # By kind and case: what happens, and what to do.
 _WORDS = {
     ("sync-in-loop", "scalar"): (
         "the host waits to read a value",
-        "keep the tensors, detached, and read them together after the loop; or read only every so many rounds",
+        "keep the tensors, detached, and read them together after the loop; clone one that later changes in place",
     ),
     ("sync-in-loop", "sum"): (
         "the host waits to read a value that it only adds up",
@@ -28,7 +33,7 @@ _WORDS = {
     ),
     ("sync-in-loop", "download"): (
         "the host waits for a copy to the CPU",
-        "collect the results on the device and copy them together after the loop",
+        "collect the results on the device and copy them together after the loop; clone one that later changes in place",
     ),
     ("sync-in-loop", "explicit"): (
         "the host waits for the device",
@@ -44,7 +49,7 @@ _WORDS = {
     ),
     ("unpinned-copy", "upload"): (
         "the host waits for an upload from memory that is not pinned",
-        "pin the source (pin_memory(), or DataLoader's pin_memory=True) and pass non_blocking=True",
+        "upload source.pin_memory(), or set DataLoader's pin_memory=True, and pass non_blocking=True",
     ),
     ("unpinned-copy", "blocking"): ("the host waits for an upload from pinned memory", "pass non_blocking=True"),
     ("unpinned-copy", "download"): (
@@ -63,32 +68,48 @@ _WORDS = {
         "{detail} runs on the CPU, after a sync and two copies",
         "use operators that have an NPU kernel, or move it out of the loop",
     ),
+    ("cpu-fallback", "optimizer"): ("{detail} runs on the CPU, after a sync and two copies", "drop fused=True"),
     ("host-bound", "unrolled"): (
         "the device waits while the host dispatches a short loop",
-        "capture as many rounds as make {launches} launches or more with torch.npu.graph, and replay that",
+        "capture as many rounds as make {launches} launches or more with torch.npu.graph, and replay that; " + _BUFFERS,
     ),
     ("host-bound", "varying"): (
         _SAME_LAUNCHES,
-        "keep their shapes fixed (a static KV cache, padded batches), and replay them with torch.npu.graph",
+        "keep their shapes fixed (a static KV cache, padded batches), and replay them with torch.npu.graph; "
+        + _BUFFERS,
     ),
-    ("host-bound", "training"): (_SAME_LAUNCHES, "capture the step with torch.npu.graph, and replay it"),
+    ("host-bound", "training"): (
+        _SAME_LAUNCHES,
+        f"after one plain step, capture forward and backward with torch.npu.graph; {_BUFFERS}, and keep the optimizer "
+        "outside, with zero_grad(set_to_none=False)",
+    ),
     ("host-bound", None): (
         _SAME_LAUNCHES,
-        'replay them as a graph, with torch.npu.graph or torch.compile(mode="reduce-overhead")',
+        f'replay them with torch.compile(mode="reduce-overhead"); or with torch.npu.graph, and then {_BUFFERS} and '
+        "clone the results that you keep",
     ),
-    ("unfused", "rms-norm"): ("RMSNorm takes {launches} launches", "call torch_npu.npu_rms_norm(x, weight, eps)[0]"),
-    ("unfused", "layer-norm"): ("layer norm takes {launches} launches", "call torch.nn.functional.layer_norm"),
+    ("unfused", "rms-norm"): (
+        "RMSNorm takes {launches} launches",
+        "call torch_npu.npu_rms_norm(x, weight, eps)[0], where weight is all that the result is multiplied by",
+    ),
+    ("unfused", "layer-norm"): (
+        "layer norm takes {launches} launches",
+        "call torch.nn.functional.layer_norm with the same eps",
+    ),
     ("unfused", "gelu"): ("GELU takes {launches} launches", 'call torch.nn.functional.gelu(x, approximate="tanh")'),
     ("unfused", "exact-gelu"): ("GELU takes {launches} launches", "call torch.nn.functional.gelu"),
     ("unfused", "softmax"): ("softmax takes {launches} launches", "call torch.softmax"),
     ("unfused", "swiglu"): (
         "SwiGLU takes {launches} launches",
-        "call torch_npu.npu_swiglu on one tensor that holds both halves",
+        "call torch_npu.npu_swiglu on one tensor that holds both halves, the one for silu first",
     ),
-    ("unfused", "rotary"): ("rotary embedding takes {launches} launches", "call torch_npu.npu_rotary_mul(x, cos, sin)"),
+    ("unfused", "rotary"): (
+        "rotary embedding takes {launches} launches",
+        'call torch_npu.npu_rotary_mul(x, cos, sin); pass "interleave" too if neighbours are paired, not halves',
+    ),
     ("unfused", "attention"): (
         "attention takes {launches} launches, and writes its scores to memory",
-        "call torch.nn.functional.scaled_dot_product_attention",
+        "call torch.nn.functional.scaled_dot_product_attention with the same scale, mask and dropout; True there means attend",
     ),
 }
 
@@ -117,8 +138,20 @@ def _span(record: Record, sites: list[int]) -> tuple[Frame, int]:
     return found
 
 
+def _caution(record: Record, raw: _core.Advice, first: Frame, last: int) -> str:
+    """What else must change, for the values to stay the same."""
+    if raw.kind != "host-bound":
+        uploads = ", ".join(sorted({where(record.line(site).place()) for site in raw.hazards}))
+        return uploads and f". If the host refills what is uploaded at {uploads}, {_FRESH_COPY} there"
+    frames = (frame for site in raw.hazards for frame in record.own_stack(site))
+    inside = {each.line for each in frames if each.file == first.file and first.line <= each.line <= last}
+    lines = ", ".join(map(str, sorted(inside)))
+    return lines and f". Keep the copies and waits of line{'s' * (len(inside) > 1)} {lines} outside the graph"
+
+
 def _piece(record: Record, raw: _core.Advice) -> Json:
-    problem, fix = _WORDS.get((raw.kind, raw.detail)) or _WORDS[raw.kind, None]
+    case = "optimizer" if raw.detail.startswith(("aten::_fused_ada", "aten::_fused_sgd")) else raw.detail
+    problem, fix = _WORDS.get((raw.kind, case)) or _WORDS[raw.kind, None]
     words = {"detail": raw.detail, "launches": raw.launches}
     site = raw.sites[0]
     frame, inner = record.line(site), record.line(site, in_library=True)
@@ -135,7 +168,7 @@ def _piece(record: Record, raw: _core.Advice) -> Json:
         "library": inner.place() if inner != record.line(site) and raw.kind != "host-bound" else None,
         "count": raw.count,
         "problem": problem.format(**words, others=", ".join(others)),
-        "fix": fix.format(**words),
+        "fix": fix.format(**words) + _caution(record, raw, frame, last),
         "predicted_gain_seconds": seconds(gain),
         "predicted_gain_share": gain / total,
         "extrapolated": raw.extrapolated,
@@ -152,9 +185,16 @@ def advice(record: Record | None, costs: _core.CostModel, checked: bool) -> list
     )
     names = [op.name for op in record.data.ops]
     lines = _lines(record, record.journal)
-    known = (site for site, line in enumerate(lines) if line >= 0)
-    summing = {site for site in known if _RUNNING_TOTAL.match(record.line(site, in_library=True).source)}
-    found = record.journal.advise(costs, names, lines, unpinned, summing, safe)
+    sources = {site: record.line(site, in_library=True).source for site, line in enumerate(lines) if line >= 0}
+    summing, deciding = (
+        {site for site, source in sources.items() if pattern.match(source)} for pattern in (_RUNNING_TOTAL, _CONDITION)
+    )
+    updating = {
+        site
+        for site in record.journal.sites()
+        if any(_UPDATES.search(frame.file) and frame.function != "scale" for frame in record.stack(site))
+    }
+    found = record.journal.advise(costs, names, lines, unpinned, summing, deciding, updating, safe)
     pieces: dict[object, Json] = {}
     for each in found:
         piece = _piece(record, each)

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from foothill._io.reading import Json
 from foothill._report import races, saved
 from foothill._report.finding import SECTIONS, Finding, Place
+from foothill._report.places import Frame
 from foothill._report.record import Record
 from foothill._report.suppression import Suppressions
 
 _UNWRITTEN = "unwritten-memory"
+_NO_CAPABILITY = "no-device-capability"
 
 # Findings that have any mark in common are one defect.
 _Marked = tuple[Finding, list[object]]
@@ -22,11 +24,20 @@ def _place(record: Record, raw: saved.Place, op: str) -> Place:
     return Place(raw.role, frame.place(), raw.role, op if raw.role == "at" else "")
 
 
+def _in_library(record: Record, raw: saved.Finding) -> Frame | None:
+    """The line that made the call, if that is not the user's own."""
+    site = raw.places[0].site
+    return inner if (inner := record.line(site, in_library=True)) != record.line(site) else None
+
+
 def _by_rule(record: Record, raw: saved.Finding) -> Finding:
     places = [_place(record, place, raw.op) for place in raw.places]
     detail = ": ".join(filter(None, (raw.detail, raw.reason)))
     at = next((place for place in places if place.role == "at"), places[0])
-    return Finding(raw.kind, raw.effect, places, at, raw.remedy, detail, more={"op": raw.op} if raw.op else {})
+    more: Json = {"op": raw.op} if raw.op else {}
+    if len(places) == 1 and (library := _in_library(record, raw)):
+        more["library"] = library.place()
+    return Finding(raw.kind, raw.effect, places, at, raw.remedy, detail, more=more)
 
 
 def _identity(raw: saved.Finding, found: Finding) -> object:
@@ -34,7 +45,8 @@ def _identity(raw: saved.Finding, found: Finding) -> object:
         return raw.kind, found.places[0].key
     if raw.kind.startswith("ranks-"):  # each rank has its own line first
         return raw.kind, frozenset(place.key for place in found.places)
-    return raw.kind, found.at.key, "" if raw.reason and raw.effect != "refused" else raw.detail
+    is_told_apart = not raw.reason or raw.effect == "refused" or raw.kind == "imported-too-early"
+    return raw.kind, found.at.key, raw.remedy, raw.detail if is_told_apart else ""
 
 
 def _is_only_stored(record: Record, raw: saved.Finding) -> bool:
@@ -50,6 +62,8 @@ def _is_only_stored(record: Record, raw: saved.Finding) -> bool:
 
 def _read(process: int, record: Record) -> Iterator[_Marked]:
     struck = races.struck(record)
+    refused = (raw for raw in record.data.findings if raw.kind == "capability-needed")
+    using_capability = [record.line(raw.places[0].site).place() for raw in refused]
     for raw in record.data.findings:
         if raw.effect == "race":
             found = races.race(record, raw)
@@ -61,8 +75,13 @@ def _read(process: int, record: Record) -> Iterator[_Marked]:
                 continue
             found = races.missing_record_stream(record, raw)
         else:
-            if raw.effect in ("changed", "slow") and record.is_pytorchs_own(raw.places[0].site):
+            if raw.kind == _NO_CAPABILITY:
+                if record.line(raw.places[0].site).place() in using_capability:
+                    continue
+            elif raw.effect in ("changed", "slow") and record.is_pytorchs_own(raw.places[0].site):
                 continue
+            if raw.kind == "unpinned-copy" and raw.detail and _in_library(record, raw):
+                continue  # a scalar of the library's own, which its user cannot pin
             if raw.kind == _UNWRITTEN and _is_only_stored(record, raw):
                 continue
             found = _by_rule(record, raw)
@@ -94,13 +113,15 @@ class Findings:
     suppressed: list[Finding]
 
     @staticmethod
-    def of(records: Sequence[Record], suppressions: Suppressions) -> "Findings":
+    def of(records: Sequence[Record], suppressions: Suppressions, in_source: Iterable[Finding] = ()) -> "Findings":
         shown: list[_Marked] = []
         hidden: list[_Marked] = []
         # Before merging, so that suppressing one line never hides a race on another.
         for process, record in enumerate(records):
             for finding, marks in _read(process, record):
                 (hidden if suppressions.covers(finding) else shown).append((finding, marks))
+        for finding in in_source:
+            (hidden if suppressions.covers(finding) else shown).append((finding, [(finding.at.key, finding.detail)]))
         return Findings(_merged(shown), _merged(hidden))
 
     def with_severity(self, severity: str) -> list[Finding]:

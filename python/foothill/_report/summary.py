@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Iterator
 
 from rich.console import Console
 from rich.text import Text
@@ -11,6 +12,7 @@ from foothill._io import terminal
 from foothill._io.reading import Json
 from foothill._io.units import counted, duration, size
 from foothill._report import advice, compiled, tiles
+from foothill._report.finding import Finding
 from foothill._report.findings import Findings
 from foothill._report.places import where
 
@@ -20,10 +22,17 @@ _WARNINGS = 3
 _RANGES = 3
 _COSTLIEST = 3
 _ADVICE = 2
-_SKIPPED_READS = 3
+_PLACES = 3
+_CHANGES = 50
+_LINES_OF_A_CHANGE = 10
+
+_NOTHING_RAN = (
+    'warning: nothing ran on the npu device; move the model and its inputs there with .to("npu"), or for a CUDA program '
+    "add `from torch_npu.contrib import transfer_to_npu` or set TORCH_TRANSFER_TO_NPU=1"
+)
 
 
-def verdict(report: Json, findings: Findings) -> str:
+def _of_errors(report: Json, findings: Findings) -> str:
     races = len(findings.section("races"))
     others = len(findings.with_severity("error")) - races
     found = " and ".join(counted(count, what) for count, what in ((races, "race"), (others, "error")) if count)
@@ -38,8 +47,34 @@ def verdict(report: Json, findings: Findings) -> str:
     return "no races up to its failure" if report["exit_status"] else "no races"
 
 
+def verdict(report: Json, findings: Findings) -> str:
+    errors = _of_errors(report, findings)
+    if not (report["porting"] and findings.shown):
+        return errors
+    return f"{counted(len(findings.shown), 'thing')} to change ({errors})"
+
+
 def is_clean(report: Json, findings: Findings) -> bool:
     return verdict(report, findings) == "no races"
+
+
+def _some(places: list[Json]) -> str:
+    lines = list(dict.fromkeys(map(where, places)))
+    return ", ".join(lines[:_PLACES]) + (", ..." if len(lines) > _PLACES else "")
+
+
+def _notes_on_time(report: Json) -> Iterator[str]:
+    if graphs := report["not_compiled"]:
+        yield (
+            f"torch.compile ({_some(graphs)}) is priced and advised on as eager code; an NPU fuses it, "
+            "and its default backend needs triton-ascend"
+        )
+    if report["launches"] and (clocks := report["clocks"]):
+        names = " and ".join(dict.fromkeys(clock["clock"] for clock in clocks))
+        yield (
+            f"the program's own timings by {names} ({_some(clocks)}) are of this machine's CPU; "
+            "only this report and Event.elapsed_time() give the NPU's predicted time"
+        )
 
 
 def notes(report: Json) -> list[str]:
@@ -49,13 +84,22 @@ def notes(report: Json) -> list[str]:
         found.append(f"the program was ended by signal {-status} ({signal.strsignal(-status)})")
     elif status > 0:
         found.append(f"the program failed with exit status {status}; the figures are up to there")
+    if status > 0 and report["porting"]:
+        found.append(
+            "there may be more to change after that"
+            if report["keep_going"]
+            else "--keep-going lists all that must change in one run"
+        )
+    if unread := report["unread"]:
+        more = f"; and {len(unread) - 1} more, which --json lists" if unread[1:] else ""
+        found.append(f"not read for CUDA's settings and packages: {unread[0]}{more}")
     if report["complete"] and not (report["launches"] or report["tile_kernels"] or report["remarks"]):
-        found.append('warning: nothing ran on the npu device; move the model and its inputs there with .to("npu")')
+        found.append(_NOTHING_RAN)
     if not report["values"]:
         found.append("values were skipped (--no-values): what the program computed or printed means nothing")
     if reads := report["skipped_reads"]:
-        lines = ", ".join(map(where, reads[:_SKIPPED_READS])) + (", ..." if len(reads) > _SKIPPED_READS else "")
-        found.append(f"skipped values were read at {lines}; with real ones the program may take another path")
+        found.append(f"skipped values were read at {_some(reads)}; with real ones the program may take another path")
+    found += _notes_on_time(report)
     if report["suppressed"]:
         found.append(f"{counted(len(report['suppressed']), 'finding')} suppressed by pyproject.toml")
     return found
@@ -81,6 +125,39 @@ def _findings(findings: Findings) -> list[Text]:
         lines.append(Text.assemble((f"warning: {item.kind}", "yellow"), f" at {where(item.at.about)}: {words}"))
     if len(warnings) > _WARNINGS:
         lines.append(Text(f"and {counted(len(warnings) - _WARNINGS, 'more warning')}; --json and --html list all"))
+    return lines
+
+
+def _lines_to_change(group: list[Finding]) -> Iterator[str]:
+    for item in group[:_LINES_OF_A_CHANGE]:
+        yield f"  {'at':<9} {where(item.at.about)}  {item.at.about['source'][:100]}".rstrip()
+        if library := item.more.get("library"):
+            yield f"  {'':<9}   in {where(library)}"
+    if rest := group[_LINES_OF_A_CHANGE:]:
+        yield f"  {'':<9} and {counted(len(rest), 'more line')}"
+
+
+def _changes(findings: Findings) -> list[Text]:
+    """All of them, for a port. Lines with one cause and one fix stand together."""
+    by_cause: dict[object, list[Finding]] = {}
+    for item in findings.shown:
+        by_cause.setdefault((item.kind, item.detail, item.fix) if len(item.places) == 1 else id(item), []).append(item)
+    groups, lines = list(by_cause.values()), []
+    for group in groups[:_CHANGES]:
+        first = group[0]
+        headline, *body, fix = first.explain()
+        if len(first.places) == 1:
+            headline, body = (
+                f"{first.severity}: {first.kind}",
+                [*_lines_to_change(group), *body[-1:] * bool(first.detail)],
+            )
+        lines += [
+            Text(headline, "bold red" if first.severity == "error" else "yellow"),
+            *map(Text, body),
+            Text(fix, "green"),
+        ]
+    if more := sum(map(len, groups[_CHANGES:])):
+        lines.append(Text(f"and {more:,} more; --json and --html list all"))
     return lines
 
 
@@ -138,7 +215,7 @@ def _lines(report: Json, findings: Findings, traced: bool) -> list[Text]:
     return [
         Text(),
         Text.assemble("foothill: ", (verdict(report, findings), style), extent),
-        *_findings(findings),
+        *(_changes if report["porting"] else _findings)(findings),
         *(Text.assemble((f"{label:<16}", "bold"), figure) for label, figure in rows),
         *_advice(report),
         *(Text(note, "yellow") for note in extra),

@@ -87,7 +87,7 @@ def _execute(job: Job, spawn: _Spawn) -> tuple[Outcome, list[str]]:
             "values": has_values,
         }
         with progress.shown("making the report"):
-            outcome = Outcome.of(family, costs, suppressions, about)
+            outcome = Outcome.of(family, costs, suppressions, about, script=None if job.is_module else job.target)
             writers: dict[str, Callable[[], Text]] = {
                 "--json": lambda: json_text(outcome.report),
                 "--html": outcome.page,

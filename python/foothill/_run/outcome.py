@@ -1,13 +1,18 @@
 """What the processes of a run have left, as one report."""
 
 import dataclasses
+import os
 from collections.abc import Sequence
 
 from foothill import _core
+from foothill._install.environment import KEEP_GOING
 from foothill._io.reading import Json
+from foothill._port.survey import survey
+from foothill._processes import facts
 from foothill._report import compiled, tiles
 from foothill._report.document import document
 from foothill._report.findings import Findings
+from foothill._report.places import Frame
 from foothill._report.processes import Family
 from foothill._report.record import Record
 from foothill._report.suppression import Suppressions
@@ -22,18 +27,30 @@ class Outcome:
 
     @staticmethod
     def of(
-        family: Family, costs: _core.CostModel, suppressions: Suppressions, about: Json, unchecked: Sequence[str] = ()
+        family: Family,
+        costs: _core.CostModel,
+        suppressions: Suppressions,
+        about: Json,
+        unchecked: Sequence[str] = (),
+        script: str | None = None,
     ) -> "Outcome":
         """`about` says what ran, and how."""
         # Not in the order of starting, which for processes side by side differs from run to run.
         records = sorted(family.records(), key=Record.order)
         gaps, remarks = family.account(records)
         schedules = tiles.read_schedules(family.folder)
-        findings = Findings.of(records, suppressions)
+        known = facts.read(family.folder)
+        source = survey(records, known, os.environ | family.variables, script)
+        findings = Findings.of(records, suppressions, source.findings)
         seen = {
             "complete": not (gaps or unchecked),
             "unchecked": [*unchecked, *gaps],
             "remarks": remarks,
+            "porting": source.is_port,
+            "keep_going": (os.environ | family.variables).get(KEEP_GOING) == "1",
+            "unread": source.unread,
+            "clocks": source.clocks,
+            "not_compiled": [Frame(0, 0, file, line, "").place() for file, line in known[facts.NOT_COMPILED]],
             "tile_kernels": [tiles.figures(schedule) for schedule in schedules],
             "compiled": compiled.read(family.folder),
         }

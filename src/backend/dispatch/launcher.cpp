@@ -155,7 +155,8 @@ void run(const Plan& plan, Stack& stack) {
       .op = plan.op, .stream = current_stream(placement.device), .site = origin.site, .backward = origin.backward};
   add_arguments(launch, plan, stack);
   vet(launch, plan, stack);
-  if (plan.formats) vet_memory_format(plan.op->name, stack[0].toTensor(), stack[1].toOptional<at::MemoryFormat>());
+  if (plan.formats)
+    stack[1] = vet_memory_format(plan.op->name, stack[0].toTensor(), stack[1].toOptional<at::MemoryFormat>());
 
   const bool waits = waits_for_result(plan, launch);
   if (waits || (plan.native && launch.detour == Detour::fallback)) prepare_to_block(launch.stream, launch.site);
@@ -186,17 +187,17 @@ class Launcher final : public c10::OperatorKernel {
   std::atomic<const Plan*> plan_{nullptr};
 };
 
-void fall_back(const c10::OperatorHandle& handle, Stack* stack) {
+}  // namespace
+
+void run_as_launch(const c10::OperatorHandle& handle, Stack* stack) {
   (is_tracing() ? trace : run)(plan_for(handle), *stack);
 }
-
-}  // namespace
 
 void register_launches() {
   // Never destroyed, which would deregister them.
   auto* aten = new torch::Library(torch::Library::IMPL, "aten", c10::DispatchKey::PrivateUse1, __FILE__, __LINE__);
   auto* rest = new torch::Library(torch::Library::IMPL, "_", c10::DispatchKey::PrivateUse1, __FILE__, __LINE__);
-  rest->fallback(torch::CppFunction::makeFromBoxedFunction<&fall_back>());
+  rest->fallback(torch::CppFunction::makeFromBoxedFunction<&run_as_launch>());
   auto& dispatcher = c10::Dispatcher::singleton();
   if (!dispatcher.hasBackendFallbackForDispatchKey(c10::DispatchKey::AutogradPrivateUse1)) {  // as in torch 2.9
     auto* autograd =

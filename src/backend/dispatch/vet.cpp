@@ -11,7 +11,12 @@ namespace foothill {
 namespace {
 
 void meet(Launch& launch, const Rule& met, std::string detail = {}) {
-  machine()->note(met, launch.op->name, launch.site, std::move(detail));
+  const bool is_optimizer = met.detour == Detour::fallback && launch.op->row->formula == &formulas::kOptimizer;
+  machine()->note({&met,
+                   {{"at", launch.site}},
+                   launch.op->name,
+                   std::move(detail),
+                   is_optimizer ? "drop fused=True from the optimizer" : ""});
   if (met.detour != Detour::none) launch.detour = met.detour;
   if (met.detour != Detour::fallback) return;
   const char* disabled = std::getenv("TORCH_NPU_FALLBACK_CPU_DISABLE");
@@ -92,15 +97,17 @@ void vet_first_tensor(std::string_view op, const Support& support, const at::Ten
   vet_dtype(op, support, dtype_of(tensor.scalar_type()));
 }
 
-void vet_memory_format(std::string_view op, const at::Tensor& source, std::optional<at::MemoryFormat> format) {
-  if (format != at::MemoryFormat::ChannelsLast && format != at::MemoryFormat::ChannelsLast3d) return;
-  if (program_is_asking() && !(source.defined() && source.suggest_memory_format() == format))
-    note_rule("channels-last", op);
+std::optional<at::MemoryFormat> vet_memory_format(std::string_view op, const at::Tensor& source,
+                                                  std::optional<at::MemoryFormat> format) {
+  if (format != at::MemoryFormat::ChannelsLast && format != at::MemoryFormat::ChannelsLast3d) return format;
+  if (!program_is_asking() || (source.defined() && source.suggest_memory_format() == format)) return format;
+  note_rule("channels-last", op);
+  return at::MemoryFormat::Contiguous;
 }
 
-void note_rule(std::string_view id, std::string_view op, std::string detail) {
+void note_rule(std::string_view id, std::string_view op, std::string detail, std::string remedy) {
   const Site site = here().site;
-  machine()->note(rule(id), op, site, std::move(detail));
+  machine()->note({&rule(id), {{"at", site}}, std::string(op), std::move(detail), std::move(remedy)});
 }
 
 }  // namespace foothill

@@ -15,10 +15,11 @@ void vet_first_tensor(std::string_view op, const Support& support, const at::Ten
 
 // The device refuses channels_last. PyTorch itself asks for it whenever strides happen to look that
 // way, which they do here and not there, so only a request that would change `source` is refused.
-// `source` may be undefined.
-void vet_memory_format(std::string_view op, const at::Tensor& source, std::optional<at::MemoryFormat> format);
+// `source` may be undefined. Gives the format to go on with, which is the one that the program has once it is mended.
+[[nodiscard]] std::optional<at::MemoryFormat> vet_memory_format(std::string_view op, const at::Tensor& source,
+                                                                std::optional<at::MemoryFormat> format);
 
 // Notes that the current line breaks a rule. Throws if the device would refuse it.
-void note_rule(std::string_view id, std::string_view op, std::string detail = {});
+void note_rule(std::string_view id, std::string_view op, std::string detail = {}, std::string remedy = {});
 
 }  // namespace foothill

@@ -21,7 +21,7 @@ at::Tensor cast(const at::Tensor& self, at::ScalarType dtype, bool non_blocking,
 at::Tensor convert(const at::Tensor& self, std::optional<at::ScalarType> dtype, std::optional<at::Layout> layout,
                    std::optional<at::Device> device, std::optional<bool> pin, bool non_blocking,
                    std::optional<at::MemoryFormat> format) {
-  if (device.value_or(self.device()).type() == kNpu) vet_memory_format("aten::to", self, format);
+  if (device.value_or(self.device()).type() == kNpu) format = vet_memory_format("aten::to", self, format);
   const InnerCall inner;
   return at::native::_to_copy(self, dtype, layout, device, pin, non_blocking, format);
 }

@@ -35,13 +35,19 @@ at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) 
   // Only pinned memory lets the host go on while the copy is in flight.
   const Place far = launch.operands[on_npu(self) ? 1 : 0].place;
   const bool waits = self.numel() > 0 && (far == Place::host || (far == Place::pinned && !non_blocking));
-  if (waits && non_blocking) machine()->note(rule("unpinned-copy"), plan.op->name, origin.site);
+  if (waits && non_blocking)
+    machine()->note(rule("unpinned-copy"), plan.op->name, origin.site, source.dim() == 0 ? "a scalar" : "");
   if (waits) prepare_to_block(stream, origin.site);
 
   const Stream other = on_npu(self) ? current_stream(self.get_device()) : stream;
   if (other != stream) machine()->wait(stream, other);
   Aliases aliases;
-  issue(launch, [to = aliases.of(self), from = aliases.of(source), stream](Launch& own) {
+  // A tensor of the graph's own, so that the owners of its memory can be counted.
+  const bool is_captured_upload = launch.operands[1].place == Place::pinned && capturing(stream);
+  const at::Tensor kept = is_captured_upload ? source.tensor_data() : aliases.of(source);
+  issue(launch, [to = aliases.of(self), from = kept, stream, is_captured_upload](Launch& own) {
+    if (is_captured_upload && from.storage().use_count() == 1)
+      machine()->note({&rule("frozen-upload"), {{"captured", own.site}, {"at", own.replay_site}}, plan.op->name});
     std::optional<Follower> follower;
     if (Follower::is_needed(own)) follower.emplace(plan, own, torch::jit::Stack{to, from});
     const KernelScope scope(stream.device);

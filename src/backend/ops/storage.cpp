@@ -27,7 +27,7 @@ at::Tensor unwritten(at::TensorBase tensor) {
 
 at::Tensor empty(at::IntArrayRef size, std::optional<at::ScalarType> dtype, std::optional<at::Layout> layout,
                  std::optional<at::Device> device, std::optional<bool> pin, std::optional<at::MemoryFormat> format) {
-  vet_memory_format("aten::empty", {}, format);
+  format = vet_memory_format("aten::empty", {}, format);
   const c10::DeviceGuard guard(device_of(layout, device, pin));
   return unwritten(at::detail::empty_generic(size, device_allocator(), kKeys, c10::dtype_or_default(dtype), format));
 }

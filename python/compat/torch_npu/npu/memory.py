@@ -14,6 +14,7 @@ __all__ = [
     "empty_cache",
     "get_allocator_backend",
     "get_per_process_memory_fraction",
+    "ipc_collect",
     "max_memory_allocated",
     "max_memory_cached",
     "max_memory_reserved",
@@ -94,6 +95,10 @@ reset_max_memory_allocated = reset_max_memory_cached = reset_peak_memory_stats
 
 def empty_cache() -> None:
     backend.empty_cache()
+
+
+def ipc_collect() -> None:
+    """No memory is shared between processes here, so there is none to collect."""
 
 
 def get_allocator_backend() -> str:

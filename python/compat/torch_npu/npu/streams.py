@@ -32,7 +32,7 @@ class Stream(torch.Stream):
     def __new__(cls, device: Device = None, priority: int = 0, **identity: int) -> "Stream":
         if identity:
             return super().__new__(cls, **{"device_type": _DEVICE_TYPE, **identity})
-        index = utils._get_device_index(device, optional=True)
+        index = utils.device(device).idx
         place = torch.device("npu", index if index >= 0 else utils.current_device())
         return super().__new__(cls, place, priority=priority)
 

@@ -6,7 +6,7 @@ import uuid
 
 import torch
 
-from foothill._device import backend, machine
+from foothill._device import backend, machine, pitfalls
 
 __all__ = [
     "_get_device_index",
@@ -151,17 +151,29 @@ def get_device_name(device_name: Device = None) -> str:
     return _chip.name
 
 
-def _capability() -> tuple[int, int] | None:
-    major, _, minor = os.environ.get("TORCH_NPU_DEVICE_CAPABILITY", "").partition(".")
-    return (int(major), int(minor)) if major.isdecimal() and minor.isdecimal() else None
-
-
 def get_device_capability(device: Device = None) -> tuple[int, int] | None:
-    checked_index(device)
-    capability = _capability()
-    if capability is None:
-        backend.note_rule("no-device-capability", "torch.npu.get_device_capability")
-    return capability
+    major, _, minor = os.environ.get("TORCH_NPU_DEVICE_CAPABILITY", "").partition(".")
+    if major.isdecimal() and minor.isdecimal():
+        return int(major), int(minor)
+    backend.note_rule("no-device-capability", "get_device_capability")
+    return None
+
+
+_NONE_ON_AN_NPU = (
+    "gcnArchName is_integrated is_multi_gpu_board major max_threads_per_multi_processor minor "
+    "regs_per_multiprocessor warp_size"
+)
+# With an A100's, to go on with.
+_ONLY_CUDAS = {
+    "shared_memory_per_block": 48 << 10,
+    "shared_memory_per_block_optin": 163 << 10,
+    "shared_memory_per_multiprocessor": 164 << 10,
+    "max_threads_per_block": 1024,
+    "clock_rate": 1_410_000,
+    "memory_clock_rate": 1_593_000,
+    "memory_bus_width": 5120,
+    **dict.fromkeys(("pci_bus_id", "pci_device_id", "pci_domain_id"), 0),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -173,12 +185,24 @@ class _NPUDeviceProperties:
     L2_cache_size: int
     uuid: uuid.UUID
     multi_processor_count: int
-    major: int | None
-    minor: int | None
+
+    @staticmethod
+    def _remedy(name: str) -> str:
+        if name not in ("major", "minor"):
+            return "use a number of your own"
+        return f"use get_device_capability()[{int(name == 'minor')}], and set TORCH_NPU_DEVICE_CAPABILITY=8.0"
+
+    def __getattr__(self, name: str) -> int | None:
+        if name in _NONE_ON_AN_NPU.split():
+            backend.note_rule("no-device-capability", f"get_device_properties().{name}", "", self._remedy(name))
+            return None
+        if name not in _ONLY_CUDAS:
+            raise AttributeError(f"'_NPUDeviceProperties' object has no attribute {name!r}")
+        pitfalls.lacks("_NPUDeviceProperties", name, self._remedy(name))
+        return _ONLY_CUDAS[name]
 
 
 def get_device_properties(device_name: Device = None) -> _NPUDeviceProperties:
-    major, minor = _capability() or (None, None)
     return _NPUDeviceProperties(
         name=_chip.name,
         total_memory=_chip.memory_bytes,
@@ -187,6 +211,4 @@ def get_device_properties(device_name: Device = None) -> _NPUDeviceProperties:
         L2_cache_size=_chip.l2_bytes,
         uuid=uuid.uuid5(uuid.NAMESPACE_OID, f"{_chip.name}:{checked_index(device_name)}"),
         multi_processor_count=_chip.vector_cores,
-        major=major,
-        minor=minor,
     )

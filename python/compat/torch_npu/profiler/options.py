@@ -1,6 +1,6 @@
 import enum
 
-ProfilerActivity = enum.Enum("ProfilerActivity", [("CPU", 0), ("NPU", 1), ("CUDA", 1)])  # CUDA for transfer_to_npu
+ProfilerActivity = enum.Enum("ProfilerActivity", [("CPU", 0), ("NPU", 1)])
 ProfilerLevel = enum.Enum("ProfilerLevel", "Level_none Level0 Level1 Level2")
 AiCMetrics = enum.Enum(
     "AiCMetrics",

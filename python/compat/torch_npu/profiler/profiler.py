@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.autograd.profiler_util import EventList
 from torch.profiler import ProfilerAction
 
-from foothill._device import machine
+from foothill._device import machine, pitfalls
 from torch_npu._unsupported import unsupported
 from torch_npu.profiler import output
 
@@ -66,8 +67,15 @@ class profile:
         with_flops: bool = False,
         with_modules: bool = False,
         experimental_config: object = None,
+        execution_trace_observer: object = None,
         custom_trace_id_callback: Callable[[], str] | None = None,
+        use_cuda: bool | None = None,
+        **others: object,
     ) -> None:
+        for name in others:
+            pitfalls.refuse("cuda-only", f"profile({name}=...)", TypeError, remedy=f"remove {name}")
+        if execution_trace_observer is not None:
+            raise NotImplementedError("foothill does not support a profile with an execution_trace_observer")
         self._schedule = schedule or (lambda step: ProfilerAction.RECORD)
         self._on_trace_ready = on_trace_ready
         self._action = ProfilerAction.NONE
@@ -75,6 +83,19 @@ class profile:
         self._unsaved = False
         self.step_num = 0
         self.metadata: dict[str, Any] = {}
+
+    def __getattr__(self, name: str) -> Callable[..., EventList]:
+        if name not in ("key_averages", "events"):
+            raise AttributeError(f"'profile' object has no attribute {name!r}")
+        remedy = "pass on_trace_ready=torch.profiler.tensorboard_trace_handler(folder), and read its kernel_details.csv"
+        pitfalls.lacks("profile", name, remedy)
+
+        def none(*_: object, **__: object) -> EventList:
+            events = EventList()
+            events._build_tree()
+            return events
+
+        return none
 
     def __enter__(self) -> "profile":
         self.start()

@@ -16,6 +16,7 @@ from torch.fx import Graph, GraphModule
 from foothill._compile import plain, timing
 from foothill._compile.fusion import cleanup, norms, pointwise, rewrite, rotary
 from foothill._compile.fusion.freezing import Frozen
+from foothill._compile.lines import with_lines
 from foothill._compile.replay import Replayed
 from foothill._device import machine
 from foothill._io import writing
@@ -123,7 +124,7 @@ class Backend:
 
         self._write(module, f"{number}-compiled")
         self._publish(Report(fused, missed, frozen.count, launches, seconds, *_cost(graph)))
-        function = module.forward
+        function = with_lines(module)
         if self.capture and training:
             Replayed.decline(Replayed.NEEDS_GRADIENTS)
         elif self.capture:

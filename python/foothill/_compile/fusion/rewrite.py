@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import re
 from collections.abc import Callable, Mapping
 
 import torch
@@ -12,7 +11,7 @@ from torch.fx import Graph, Node
 from foothill._compile import timing
 from foothill._compile.fusion.match import Builder, Match, NearMiss
 from foothill._compile.fusion.nodes import aten, is_conversion, is_float, is_view, same_shape, unconverted, value
-from foothill._install.owners import is_plumbing
+from foothill._compile.lines import frames_of
 from foothill._ops.sizes import size_of
 from foothill._report.compiled import Fused, Missed
 
@@ -21,10 +20,8 @@ Pattern = Callable[[Node], Match | None]
 
 def place(node: Node) -> tuple[str, int]:
     """The innermost line of the program."""
-    frames = re.findall(r'^\s*File "(.*)", line (\d+)', node.meta.get("stack_trace") or "", re.MULTILINE)
-    own = [frame for frame in frames if not is_plumbing(frame[0])]
-    file, line = (own or frames or [("<unknown>", 0)])[-1]
-    return file, int(line)
+    file, line, _ = (frames_of(node) or [("<unknown>", 0, "")])[-1]
+    return file, line
 
 
 def _between(root: Node, match: Match) -> set[Node]:
