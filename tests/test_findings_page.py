@@ -14,7 +14,7 @@ from support import ROOT, run_source, torchrun, write
 
 PAGE = (ROOT / "docs/reference/findings.md").read_text()
 # They change the process for good.
-APART = re.compile(r"init_process_group|os\.environ|allow_hf32|import mindiesd")
+APART = re.compile(r"init_process_group|os\.environ|allow_hf32|import mindiesd|cuda")
 
 
 def entries():
@@ -39,7 +39,8 @@ def test_example(kind, is_fixed, tmp_path, watch):
     _, shared, diff = ENTRIES[kind]
     source = shared + "".join(line[1:] + "\n" for line in diff.splitlines() if line[0] != "+-"[is_fixed])
     if APART.search(source):
-        run = (torchrun if "dist.get_rank()" in source else run_source)(tmp_path, source)
+        flags = ["--keep-going"] * (kind == "capability-needed")
+        run = (torchrun if "dist.get_rank()" in source else run_source)(tmp_path, source, *flags)
         found = [each["kind"] for key in ("races", "errors", "warnings", "portability") for each in run.report[key]]
         assert run.status == 0 or not is_fixed, run.stderr
     else:

@@ -47,7 +47,7 @@ std::span<const Pattern> patterns() {
       Pattern{.name = "rotary",
               .fused = "npu::npu_rotary_mul",
               .fused_backward = "npu::npu_rotary_mul_backward",
-              .chain = {{"neg"}, {"cat"}, {"mul"}, {"add"}},
+              .chain = {{"neg"}, {"cat stack"}, {"mul"}, {"add"}},
               .beside = "mul"},
       Pattern{.name = "attention",
               .fused = "npu::npu_fusion_attention",

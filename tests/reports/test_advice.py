@@ -40,6 +40,8 @@ CASES = {
     "unpinned-copy": "refilled_buffer pinned_download",
     "needless-wait": "early_wait",
 }
+# A fused operator rounds less often, and a total on the device is float32.
+ROUNDING = {"unfused": {"rtol": 1e-2, "atol": 4e-3}, "sync-in-loop": {"rtol": 1e-6, "atol": 0}}
 
 
 @pytest.mark.parametrize(
@@ -48,7 +50,7 @@ CASES = {
 def test_following_advice_keeps_the_values_and_brings_its_gain(records, folder, case, kind):
     before, after = (torch.load(folder / f"{name}.pt") for name in (case, f"{case} followed"))
     assert before
-    torch.testing.assert_close(after, before, **({"rtol": 1e-2, "atol": 4e-3} if kind == "unfused" else {}))
+    torch.testing.assert_close(after, before, **ROUNDING.get(kind, {}))
     slow, quick = records[case], records[f"{case} followed"]
     piece = advised(slow, kind)[0]
     gained = (slow.data.progress.elapsed - quick.data.progress.elapsed) / 1e12
@@ -65,7 +67,7 @@ def test_following_advice_keeps_the_values_and_brings_its_gain(records, folder, 
         ("host-bound", "model(x)"),
         ("cpu-fallback", "index_reduce_"),
         ("unfused", "x.float()"),
-        ("unpinned-copy", "batch.to("),
+        ("unpinned-copy", '.to("npu"'),
         ("needless-wait", "current_stream().wait_stream(side)"),
     ],
 )

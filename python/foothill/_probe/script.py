@@ -28,7 +28,9 @@ FORMAT = 1
 PATIENCE_SECONDS = 600  # for each part
 LEFT_OUT = {
     "could hang or fault the device": "stale-graph-tensor stream-deadlock ranks-disagree ranks-stalled "
-    "hccl-shared-device blocking-in-capture blocking-beside-capture",
+    "hccl-shared-device blocking-in-capture blocking-beside-capture frozen-upload",
+    "is of transfer_to_npu's Python, not of the device": "not-redirected path-* cuda-memory-figure cuda-setting "
+    "cuda-branch imported-too-early cuda-package cuda-kernel recent-redirect",
     "strikes only by chance": "read-after-write write-after-read write-after-write memory-reuse missing-record-stream",
     "needs another package": "tile-* laser-* fp16-overflow head-count cached-tensor-changed block-cache-defect "
     "additive-mask unmasked-padding ignored-argument layout-argument shared-selection cache-out-of-step late-import",
@@ -161,7 +163,14 @@ def other_trials() -> Iterator[Trial]:
             dist.init_process_group("hccl", store=dist.HashStore(), rank=0, world_size=1)
         dist.all_reduce(tensor, op)
 
+    def overflowed(scaler: Any) -> str:
+        weight = ones(4, dtype=torch.float32).requires_grad_()
+        scaler.scale((weight * torch.inf).sum()).backward()
+        scaler.step(torch.optim.AdamW([weight], fused=True))
+        return "skips the step" if weight.isfinite().all() else "spoils the weights"
+
     double, single = functools.partial(ones, dtype=torch.float64), functools.partial(ones, dtype=torch.float32)
+    layer: Any = torch.nn.Linear(2, 2)
     yield "too-many-dims", "an add in 9 dimensions", lambda: ones(2).view([1] * 8 + [2]) + 1
     yield "channels-last", "contiguous", lambda: ones(1, 2, 3, 3).contiguous(memory_format=torch.channels_last)
     yield "complex-index", "complex64", lambda: ones(4, dtype=torch.complex64)[ones(1, dtype=torch.int64)]
@@ -178,6 +187,17 @@ def other_trials() -> Iterator[Trial]:
     yield "float64-cast", "double()", lambda: str(square().double().dtype)
     yield "hf32-convolution", "against the CPU", convolved
     yield "no-device-capability", "get_device_capability", lambda: str(npu.npu.get_device_capability())
+    yield "capability-needed", "properties' major", lambda: str(npu.npu.get_device_properties(0).major)
+    yield "cuda-only", "properties' clock_rate", lambda: npu.npu.get_device_properties(0).clock_rate
+    yield "cuda-not-transferred", "is_available", lambda: str(torch.cuda.is_available())
+    yield "module-device", "a torch.device", lambda: layer.npu(torch.device("npu:0"))
+    yield "fused-step-with-scaler", "AdamW", lambda: overflowed(npu.npu.amp.GradScaler())
+    yield "fused-adamw-ignores-scaler", "an overflow", lambda: overflowed(torch.amp.GradScaler("npu"))
+    yield (
+        "cuda-scaler-state",
+        "torch.amp's",
+        lambda: npu.npu.amp.GradScaler().load_state_dict(torch.amp.GradScaler("npu").state_dict()),
+    )
     yield "unwritten-memory", "a block that is used again", reused
     yield "cast-through-cpu", "float8", lambda: ones(4).to(torch.float8_e4m3fn).float()
     yield "float64-kernel", "conv2d", lambda: functional.conv2d(double(1, 1, 3, 3), double(1, 1, 3, 3))

@@ -174,7 +174,9 @@ def test_fused_adamw_is_adamw(watch):
             weight.square().sum().backward()
             optimizer.step()
     torch.testing.assert_close(weights[0].cpu(), weights[1])
-    assert watch.ops()["aten::_fused_adamw_"] == 3
+    assert watch.ops()["aten::_foreach_addcdiv_.ScalarList"] == 3
+    with pytest.raises(ValueError, match="set_to_none"):
+        torch_npu.optim.NpuFusedAdamW(weights[:1]).zero_grad(set_to_none=True)
 
 
 def test_profiler_writes_the_scheduled_steps_as_predicted(tmp_path, watch):

@@ -15,6 +15,8 @@ def _adapt_dynamo() -> None:
     for query in (torch.is_autocast_enabled, torch.get_autocast_dtype, torch.get_autocast_gpu_dtype):
         dynamo.allow_in_graph(query)
         dynamo.variables.torch.constant_fold_functions[query] = None
+    for name in ("is_available", "device_count", "current_device", "get_device_capability", "get_device_properties"):
+        dynamo.variables.torch.constant_fold_functions[getattr(torch.cuda, name)] = None
     dynamo.variables.torch.supported_ctx_manager_classes[torch.cuda.amp.autocast] = None
 
     tensor = dynamo.variables.TensorVariable
