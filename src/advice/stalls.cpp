@@ -27,6 +27,18 @@ Advice classify(const Program& program, const Journal::Entry* cause) {
   return {.kind = "sync-in-loop", .detail = sums ? "sum" : "download"};
 }
 
+// By allocation.
+std::map<std::uint64_t, Journal::Index> last_writes(const Journal& journal) {
+  std::map<std::uint64_t, Journal::Index> last;
+  for (Journal::Index index = 0; index < journal.entries.size(); ++index) {
+    if (journal.entries[index].kind != Journal::Kind::launch) continue;
+    for (const Journal::Touch& touch : journal.touches_of(journal.entries[index])) {
+      if (touch.place == Place::device && touch.use != Use::read) last[touch.allocation] = index;
+    }
+  }
+  return last;
+}
+
 bool has_several_streams(const Journal& journal) {
   const Stream* first = nullptr;
   for (const Journal::Entry& entry : journal.entries) {
@@ -93,6 +105,12 @@ Proposal all_of(std::span<const Proposal> proposals) {
 std::vector<Proposal> find_syncs(const Program& program) {
   std::map<std::tuple<int, std::string_view, std::string>, Proposal> found;
   std::map<Site, std::int64_t> rounds;
+  const auto changes_later = [&, writes = last_writes(program.journal)](Journal::Index read) {
+    return std::ranges::any_of(program.journal.touches_of(program.journal.entries[read]),
+                               [&](const Journal::Touch& touch) {
+                                 return writes.contains(touch.allocation) && writes.at(touch.allocation) > read;
+                               });
+  };
   for (Journal::Index index = 0; index < program.journal.entries.size(); ++index) {
     const Journal::Entry& entry = program.journal.entries[index];
     if (entry.kind != Journal::Kind::sync || entry.event == Journal::kNone || program.line(entry) < 0) continue;
@@ -100,8 +118,8 @@ std::vector<Proposal> find_syncs(const Program& program) {
     if (advice.kind == "sync-in-loop" && program.deciding.contains(entry.site)) continue;
     Proposal& proposal = found.try_emplace({program.line(entry), advice.kind, advice.detail}, advice).first->second;
     proposal.involve(entry.site);
-    // What is read after the loop takes one launch for all, and a sum on the device takes the place of each read.
-    if (advice.kind == "sync-in-loop" && listed("scalar download", advice.detail)) {
+    // What is read after the loop takes one launch for all, unless a sum or a clone takes the place of each read.
+    if (advice.kind == "sync-in-loop" && listed("scalar download", advice.detail) && !changes_later(index - 2)) {
       proposal.edits.push_back({.entry = index - 2, .dropped = advice.detail == "scalar", .in_graph = true});
     }
     proposal.edits.push_back({.entry = index, .dropped = true});

@@ -22,7 +22,7 @@ def trained(device, optimizer, scaled=(), **options):
 @pytest.mark.parametrize("options", [{}, {"amsgrad": True, "maximize": True}])
 def test_the_fused_adamw_launches_for_each_parameter(watch, options):
     assert_close(trained("npu", torch.optim.AdamW, **options), trained("cpu", torch.optim.AdamW, **options))
-    assert watch.ops()["aten::_fused_adamw_"] == watch.ops()["aten::sub.Tensor"] == 3 * 2
+    assert watch.ops()["aten::_fused_adamw_"] == watch.ops()["aten::sub.Scalar"] == 3 * 2
     assert watch.findings().shown == []
 
 

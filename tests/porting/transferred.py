@@ -159,9 +159,8 @@ def outcome(call, names):
         result = eval(call, globals() | names)
     except Exception as error:
         # PyTorch's build decides which error a call gets that reaches CUDA.
-        return (
-            "reaches CUDA" if any(word in str(error) for word in ("NVIDIA", "CUDA enabled")) else type(error).__name__
-        )
+        is_cudas = any(word in str(error) for word in ("NVIDIA", "CUDA enabled", "CUDA error"))
+        return "reaches CUDA" if is_cudas else type(error).__name__
     return f"{result.device} {result.dtype} {list(result.shape)}" if torch.is_tensor(result) else repr(result)
 
 

@@ -34,6 +34,7 @@ CHANGES = {
         ("not-redirected", 'device="cuda"', 'device="npu"'),
         ("cuda-only", 'torch.cuda.nvtx.mark("forward")', "pass"),
         ("fused-adamw-ignores-scaler", ", fused=True", ""),
+        ("unpinned-copy", "batch_size=16", "batch_size=16, pin_memory=True"),
         ("capability-needed", "", ""),
     ],
 }
