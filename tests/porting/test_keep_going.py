@@ -47,6 +47,10 @@ assert after_an_overflow(torch.cuda.amp.GradScaler()) and after_an_overflow(torc
 torch.cuda.amp.GradScaler().load_state_dict(torch.amp.GradScaler().state_dict())  # cuda-scaler-state
 torch.distributed.init_process_group("nccl", store=torch.distributed.HashStore(), rank=0, world_size=1)
 torch.distributed.broadcast(torch.ones(2, device="cuda"), 0)  # capability-needed
+assert x.type("torch.cuda.HalfTensor").type() == "torch.npu.HalfTensor"  # not-redirected
+assert torch.backends.cudnn.version() is None
+torch.set_default_tensor_type("torch.cuda.HalfTensor")  # not-redirected
+assert torch.ones(1).type() == "torch.npu.HalfTensor"
 print("done")
 """.lstrip()
 
@@ -71,6 +75,10 @@ def test_each_fault_is_listed_at_its_line(run):
     lines = enumerate(FAULTS.splitlines(), 1)
     marked = sorted((number, kind) for number, text in lines for kind in text.partition("# ")[2].split())
     assert found_in(run.report) == marked
+
+
+def test_the_transport_of_collectives_leaves_no_range(run):
+    assert {each["name"].partition(".")[0] for each in run.report["ranges"]} == {"Optimizer"}
 
 
 def test_the_summary_and_the_page_lead_with_all_of_them(run, folder):

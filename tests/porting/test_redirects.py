@@ -38,6 +38,7 @@ def test_the_same_names_are_replaced(ours, theirs):
         "torch.Tensor.new",
         "torch.cuda._lazy_init",
     }
+    watched |= {"torch.Tensor.type", "torch.set_default_tensor_type"}
     watched |= {f"torch.cuda.memory.{name}" for name in f"{gaps._SILENT} {gaps._FAILING}".split()}
     watched |= {f"torch.cuda.{name}" for module, names, *_ in gaps._CUDA_ONLY if not module for name in names.split()}
     assert set(ours["replaced"]) - set(theirs["replaced"]) == watched

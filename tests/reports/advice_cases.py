@@ -353,6 +353,10 @@ def loading():
     torch.nn.Sequential(*(torch.nn.Linear(256, 256) for _ in range(8))).npu()
 
 
+def saving():
+    torch.save([tensor(256) for _ in range(8)], os.devnull)
+
+
 def initialising():
     torch.nn.Sequential(*(torch.nn.Linear(16, 16, device="npu") for _ in range(40)))
 
@@ -399,6 +403,7 @@ ALONE = (
     one_pass_through_layers,
     shared_intermediate,
     loading,
+    saving,
     initialising,
     growing,
     erratic,

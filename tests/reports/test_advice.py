@@ -85,6 +85,7 @@ def test_advice_names_the_line_to_change(records, kind, source):
         ("one_pass_through_layers", "host-bound"),
         ("shared_intermediate", "unfused"),
         ("loading", "unpinned-copy"),
+        ("saving", "sync-in-loop"),
         ("initialising", "host-bound"),
         ("erratic", "host-bound"),
         ("branch_on_a_value", "sync-in-loop"),

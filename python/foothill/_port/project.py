@@ -75,9 +75,9 @@ def _imports_in(file: str, text: str, root: Path) -> Iterator[Finding]:
 
 
 def _in_file(file: str, root: Path) -> Iterator[Finding]:
-    if file.endswith(".cu"):
+    if file.lower().endswith(".cu"):
         yield finding("cuda-kernel", file, 1)
-    elif not file.endswith(".py"):
+    elif not file.lower().endswith(".py"):
         yield from settings.in_shell_script(file, read_text(file, _MAX_FILE_BYTES))
     elif os.path.getsize(file) > _MAX_FILE_BYTES:
         raise too_large(file, _MAX_FILE_BYTES)
@@ -100,7 +100,7 @@ def _files(root: Path, unread: list[str]) -> Iterator[str]:
             continue
         inner[:] = sorted(name for name in inner if name[0] != "." and name not in _NOT_ITS_OWN)
         yield from filter(
-            os.path.isfile, (os.path.join(folder, name) for name in sorted(names) if name.endswith(_READ))
+            os.path.isfile, (os.path.join(folder, name) for name in sorted(names) if name.lower().endswith(_READ))
         )
 
 

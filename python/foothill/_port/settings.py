@@ -57,7 +57,7 @@ def in_environment(variables: Mapping[str, str], file: str, line: int) -> Iterat
 
 
 def in_shell_script(file: str, text: str) -> Iterator[Finding]:
-    for line, source in enumerate(text.split("\n"), 1):
+    for line, source in enumerate(re.split(r"\r\n?|\n", text), 1):
         for name in re.findall(r"(?<![\w{$])(\w+)=", source.partition("#")[0]):
             if name in _VARIABLES and not (_VARIABLES[name] and _VARIABLES[name] in text):
                 yield _variable(name, file, line)

@@ -10,8 +10,8 @@ from foothill._report.places import Frame, where
 from foothill._report.races import MISSING_RECORD_STREAM
 from foothill._report.record import Record, seconds
 
-# Weights are uploaded once, and pinning them would cost more than it saves.
-_LOADERS = ("_apply", "load_state_dict", "from_pretrained")
+# Weights are uploaded once, and pinning them would cost more than it saves. A checkpoint's copies cannot be put off.
+_LOADERS = ("_apply", "load_state_dict", "from_pretrained", "save_pretrained", "_save", "_load")
 
 _RUNNING_TOTAL = re.compile(r"[^#]*[-+]=|([\w.]+)\s*=\s*\1\s*[-+]")
 

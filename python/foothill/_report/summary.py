@@ -66,7 +66,7 @@ def _some(places: list[Json]) -> str:
 def _notes_on_time(report: Json) -> Iterator[str]:
     if graphs := report["not_compiled"]:
         yield (
-            f"torch.compile ({_some(graphs)}) is priced and advised on as eager code; an NPU fuses it, "
+            f"code under torch.compile ({_some(graphs)}) is priced and advised on as eager code; an NPU fuses it, "
             "and its default backend needs triton-ascend"
         )
     if report["launches"] and (clocks := report["clocks"]):

@@ -20,8 +20,9 @@ struct OpenRange final : at::ObserverContext {
   Time start{};
 };
 
-std::unique_ptr<at::ObserverContext> open_range(const at::RecordFunction& /*range*/) {
-  if (!machine().wants_sites()) return nullptr;
+std::unique_ptr<at::ObserverContext> open_range(const at::RecordFunction& function) {
+  // Gloo carries the collectives here, and ends its ranges on threads of its own.
+  if (!machine().wants_sites() || std::string_view(function.name()).starts_with("gloo:")) return nullptr;
   auto range = std::make_unique<OpenRange>();
   const auto locked = machine().lock();
   range->progress = locked->streams.timeline.progress();

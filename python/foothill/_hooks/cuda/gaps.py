@@ -80,6 +80,32 @@ def _taking_no_number(start: Function) -> Function:
     return checked
 
 
+def _taking_no_type_name(convert: Function) -> Function:
+    @functools.wraps(convert)
+    def checked(self: torch.Tensor, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(dtype, str) and dtype.startswith("torch.cuda."):
+            pitfalls.refuse("not-redirected", "Tensor.type", AssertionError, remedy='use .to("cuda", dtype)')
+            dtype = dtype.replace("cuda", "npu")
+        return convert(self, dtype, *args, **kwargs)
+
+    return checked
+
+
+def _taking_no_device_type(set_default: Function) -> Function:
+    @functools.wraps(set_default)
+    def checked(t: Any, /) -> None:
+        kind = getattr(torch.cuda, t.removeprefix("torch.cuda."), t) if isinstance(t, str) else t
+        if kind not in (torch.cuda.FloatTensor, torch.cuda.HalfTensor, torch.cuda.BFloat16Tensor):
+            set_default(t)
+            return
+        remedy = 'call torch.set_default_device("cuda") and torch.set_default_dtype(dtype)'
+        pitfalls.refuse("not-redirected", set_default.__name__, TypeError, remedy=remedy)
+        torch.set_default_device("npu")
+        torch.set_default_dtype(kind.dtype)
+
+    return checked
+
+
 def _cuda_only(remedy: str, result: object, function: Function) -> Function:
     @functools.wraps(function)
     def refused(*_: Any, **__: Any) -> object:
@@ -114,6 +140,8 @@ def _start_cuda() -> None:
 def install(patches: Patches, npu: ModuleType) -> None:
     patches.wrap(torch, "asarray empty_permuted from_dlpack", _taking_npu_only)
     patches.wrap(torch.Tensor, "new", _taking_npu_only)
+    patches.wrap(torch.Tensor, "type", _taking_no_type_name)
+    patches.wrap(torch, "set_default_tensor_type", _taking_no_device_type)
     moving = functools.partial(_taking_npu_only, error=RuntimeError, remedy="use .to(device)")
     patches.wrap(torch.Tensor, "cuda", moving)
     torch.nn.parameter.UninitializedTensorMixin._allowed_methods.append(torch.Tensor.cuda)
@@ -126,5 +154,6 @@ def install(patches: Patches, npu: ModuleType) -> None:
         owner = importlib.import_module(f"torch.cuda.{module}".rstrip("."))
         patches.wrap(owner, names, functools.partial(_cuda_only, remedy, result))
     patches.set(torch.cuda, _lazy_init=_start_cuda)
+    vars(torch.backends.cudnn).update(version=lambda: None, is_available=lambda: False)
     if not pitfalls.KEEPS_GOING:
         torch.version.cuda = None
