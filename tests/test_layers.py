@@ -10,7 +10,7 @@ from support import ROOT
 # All that an adapter may import of foothill's. A name that ends in a dot stands for a whole folder.
 OPEN_TO = {
     "torch_npu": "_compile.backends _core _device _device.lengths _device.notices _device.pitfalls _hooks.additions "
-    "_hooks.cuda _install.metadata _io. _ops.formats _ops.mindiesd _ops.npu _ops.npu.formats",
+    "_transfer _install.metadata _io. _ops.formats _ops.mindiesd _ops.npu _ops.npu.formats",
     "torchair": "_compile.plain",
     "pypto": "_hooks.dynamo _install.owners _tile.",
     "mindiesd": "_compile.replay _compile.timing _device.pitfalls _diffusion. _hooks.dynamo _install.environment _io. "
@@ -73,7 +73,16 @@ def test_an_import_counts_wherever_it_stands():
 
 
 def test_only_the_rooms_of_the_device_see_torch():
-    assert users_of({"torch"}) == {"_compile", "_device", "_diffusion", "_hooks", "_ops", "_probe", "_tile"}
+    assert users_of({"torch"}) == {
+        "_compile",
+        "_device",
+        "_diffusion",
+        "_hooks",
+        "_ops",
+        "_probe",
+        "_tile",
+        "_transfer",
+    }
 
 
 def test_only_the_switch_imports_a_vendors_name():

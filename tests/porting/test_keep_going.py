@@ -106,3 +106,29 @@ def test_a_list_that_is_cut_short_says_so(tmp_path):
 def test_a_program_that_chooses_the_cpu_is_told_of_transfer_to_npu(tmp_path):
     run = run_source(tmp_path, "import torch\ntorch.ones(1, device='cuda' if torch.cuda.is_available() else 'cpu')")
     assert "TORCH_TRANSFER_TO_NPU=1" in run.stderr
+
+
+def test_cuda_without_transfer_to_npu_ends_even_a_run_that_keeps_going(tmp_path):
+    run = run_source(tmp_path, "import torch\ntorch.ones(1, device='cuda')", "--keep-going")
+    assert run.status == 1 and found_in(run.report) == [(2, "cuda-not-transferred")]
+
+
+@pytest.mark.parametrize(("flags", "printed"), [([], "-1.0 missing\n"), (["--keep-going"], "1.0 ")])
+def test_what_changes_meaning_does_so_unless_the_run_keeps_going(tmp_path, flags, printed):
+    source = """
+        import torch
+        from torch_npu.contrib import transfer_to_npu
+        for name, value in {"a_cuda.pt": 1.0, "a_npu.pt": -1.0, "b_cuda.pt": 2.0}.items():
+            torch.save(value, name)
+        print(torch.load("a_cuda.pt"), end=" ")
+        try:
+            torch.load("b_cuda.pt")
+        except FileNotFoundError:
+            print("missing")
+        twice = torch.amp.custom_fwd(lambda _, x: x * 2, device_type="cuda", cast_inputs=torch.float32)
+        with torch.autocast("cuda"):
+            assert twice(twice, torch.ones(1).half().cuda()).dtype == torch.float32
+    """
+    run = run_source(tmp_path, source, *flags)
+    assert (run.status, run.stdout) == (3, printed)
+    assert found_in(run.report) == [(5, "path-renamed"), (7, "path-not-found"), (10, "recent-redirect")]

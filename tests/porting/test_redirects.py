@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from foothill._hooks.cuda import gaps, libraries
+from foothill._transfer import gaps, libraries
 from support import ROOT, execute, python
 from vendor import torch_npu_folder
 

@@ -15,6 +15,7 @@ import torch  # first: its autoload comes back here, and must find nothing half 
 
 from foothill import _device
 from foothill._compile import backends
+from foothill._device import pitfalls
 from foothill._hooks import additions
 from foothill._install import metadata
 from foothill._ops.formats import Format, get_npu_format
@@ -43,7 +44,7 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module 'torch_npu' has no attribute {name!r}{reason}")
 
 
-additions.install(npu, _device.backend, lambda: importlib.import_module("foothill._ops.mindiesd"))
+additions.install(npu, _device.backend, pitfalls.refuse, lambda: importlib.import_module("foothill._ops.mindiesd"))
 backends.install()
 
 if "TORCH_NPU_SANITIZER" in os.environ:

@@ -230,6 +230,8 @@ def _collective(kernel: Kernel) -> _core.Work:
 
 
 def _vector(kernel: Kernel) -> _core.Work:
+    if not kernel.type.isprintable():
+        raise Unusable("its type is not a name")
     inputs = _inputs(kernel)
     outputs = _tensors(kernel.output_shapes, kernel.output_types or kernel.input_types)
     # A type that no row names stands for the operator of its own name.

@@ -8,8 +8,13 @@ from typing import Any
 
 import torch
 
-from foothill._device import pitfalls
 from foothill._install import owners
+
+Refuse = Callable[[str, str, type[Exception]], None]  # a rule, the call, and the error that the device raises
+
+
+def allow_on_lazy_parameters(method: object) -> None:
+    vars(torch.nn.parameter)["UninitializedTensorMixin"]._allowed_methods.append(method)
 
 
 def _note_data_parallel(backend: Any) -> None:
@@ -49,19 +54,19 @@ def _serve_plugin(load_plugin: Callable[[], object]) -> None:
     vars(torch.ops)["load_library"] = load_library
 
 
-def _move_modules_by_number() -> None:
+def _move_modules_by_number(refuse: Refuse) -> None:
     def npu(self: torch.nn.Module, device: Any = None) -> torch.nn.Module:
         if device is not None and not isinstance(device, int):
-            pitfalls.refuse("module-device", "torch.nn.Module.npu", TypeError)
+            refuse("module-device", "torch.nn.Module.npu", TypeError)
             device = torch.device(device).index
         return original(self, device)
 
     original: Callable[..., torch.nn.Module] = vars(torch.nn.Module)["npu"]
     torch.nn.Module.npu = functools.wraps(original)(npu)  # type: ignore[attr-defined]
-    torch.nn.parameter.UninitializedTensorMixin._allowed_methods.append(vars(torch.Tensor)["npu"])
+    allow_on_lazy_parameters(vars(torch.Tensor)["npu"])
 
 
-def _explain_missing_cuda() -> None:
+def _explain_missing_cuda(refuse: Refuse) -> None:
     original = torch.cuda._lazy_init
 
     @functools.wraps(original)
@@ -70,7 +75,7 @@ def _explain_missing_cuda() -> None:
             original()
         except (AssertionError, RuntimeError) as error:
             if owners.owner(owners.here()[0]) is owners.Owner.USER:  # a library may be only trying
-                pitfalls.refuse("cuda-not-transferred", "torch.cuda", type(error))
+                refuse("cuda-not-transferred", "torch.cuda", type(error))
             raise
 
     torch.cuda._lazy_init = start
@@ -85,17 +90,17 @@ def _keep_float32_products_whole() -> None:
         original(precision)
         torch._C._set_fp32_precision_setter("mkldnn", "matmul", on_the_cpu)
 
-    torch._C._set_float32_matmul_precision = set_precision
+    vars(torch._C)["_set_float32_matmul_precision"] = set_precision
 
 
-def install(npu: ModuleType, backend: Any, load_plugin: Callable[[], object]) -> None:
+def install(npu: ModuleType, backend: Any, refuse: Refuse, load_plugin: Callable[[], object]) -> None:
     torch._register_device_module("npu", npu)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     vars(torch.version)["cann"] = npu.utils.get_cann_version()
     vars(torch.distributed)["is_hccl_available"] = torch.distributed.is_available
     _note_data_parallel(backend)
-    _move_modules_by_number()
-    _explain_missing_cuda()
+    _move_modules_by_number(refuse)
+    _explain_missing_cuda(refuse)
     _keep_float32_products_whole()
     _print_from_host()
     _serve_plugin(load_plugin)

@@ -17,7 +17,7 @@ _DATES = "datetime.datetime.now"  # which mostly names a file or a line of a log
 
 
 def in_python(file: str, nodes: list[ast.AST]) -> Iterator[Json]:
-    names = {}
+    names: dict[str, str] = {}
     for node in nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):
             module = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""

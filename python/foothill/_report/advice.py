@@ -33,7 +33,7 @@ _WORDS = {
     ),
     ("sync-in-loop", "download"): (
         "the host waits for a copy to the CPU",
-        "collect the results on the device and copy them together after the loop; clone one that later changes in place",
+        "collect the results on the device and copy them together afterwards; clone one that later changes in place",
     ),
     ("sync-in-loop", "explicit"): (
         "the host waits for the device",
@@ -109,7 +109,8 @@ _WORDS = {
     ),
     ("unfused", "attention"): (
         "attention takes {launches} launches, and writes its scores to memory",
-        "call torch.nn.functional.scaled_dot_product_attention with the same scale, mask and dropout; True there means attend",
+        "call torch.nn.functional.scaled_dot_product_attention with the same scale, mask and dropout; "
+        "True there means attend",
     ),
 }
 

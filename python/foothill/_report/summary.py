@@ -27,8 +27,8 @@ _CHANGES = 50
 _LINES_OF_A_CHANGE = 10
 
 _NOTHING_RAN = (
-    'warning: nothing ran on the npu device; move the model and its inputs there with .to("npu"), or for a CUDA program '
-    "add `from torch_npu.contrib import transfer_to_npu` or set TORCH_TRANSFER_TO_NPU=1"
+    'warning: nothing ran on the npu device; move the model and its inputs there with .to("npu"), or for a CUDA '
+    "program add `from torch_npu.contrib import transfer_to_npu` or set TORCH_TRANSFER_TO_NPU=1"
 )
 
 

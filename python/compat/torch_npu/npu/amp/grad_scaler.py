@@ -36,9 +36,9 @@ class GradScaler(torch.amp.GradScaler):
             vars(optimizer)["_step_supports_amp_scaling"] = False
         return super().step(optimizer, *args, **kwargs)
 
-    def _maybe_opt_step(self, optimizer: torch.optim.Optimizer, state: Any, *args: Any, **kwargs: Any) -> Any:
+    def _maybe_opt_step(self, optimizer: torch.optim.Optimizer, optimizer_state: Any, *args: Any, **kwargs: Any) -> Any:
         if self._dynamic:
-            return super()._maybe_opt_step(optimizer, state, *args, **kwargs)
+            return super()._maybe_opt_step(optimizer, optimizer_state, *args, **kwargs)
         return optimizer.step(*args, **kwargs)
 
     def update(self, new_scale: float | torch.Tensor | None = None) -> None:

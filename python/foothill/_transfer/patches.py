@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from foothill._device import pitfalls
-from foothill._hooks.cuda.arguments import Function
 from foothill._install import owners
+from foothill._transfer.arguments import Function
 
 
 class Patches:

@@ -2,10 +2,10 @@
 
 from types import ModuleType
 
-from foothill._hooks.cuda import capability, gaps, libraries, redirects, tracing
-from foothill._hooks.cuda.patches import Patches
 from foothill._install import owners
 from foothill._processes import facts
+from foothill._transfer import capability, gaps, libraries, redirects, tracing
+from foothill._transfer.patches import Patches
 
 
 def install(npu: ModuleType, profiler: ModuleType, group: type) -> None:

@@ -9,10 +9,11 @@ import torch
 from torch.utils import _device as default_device
 
 from foothill._device import pitfalls
+from foothill._hooks.additions import allow_on_lazy_parameters
 from foothill._hooks.after_import import after_import
-from foothill._hooks.cuda.arguments import Function, minding_path, on_hccl, on_npu, to_hccl
-from foothill._hooks.cuda.patches import Patches
 from foothill._install import owners
+from foothill._transfer.arguments import Function, minding_path, on_hccl, on_npu, to_hccl
+from foothill._transfer.patches import Patches
 
 _OF_TORCH = (
     "_cudnn_init_dropout_state _empty_affine_quantized _empty_per_channel_affine_quantized _pin_memory "
@@ -94,9 +95,9 @@ def _tensors(patches: Patches) -> None:
     patches.wrap(torch, "Generator Event", _taking_cuda)  # type: ignore[arg-type]
     for kind in (torch.Tensor, torch.storage.TypedStorage):
         patches.set(kind, is_cuda=vars(kind)["is_npu"])
-    for kind in (torch.Tensor, torch.nn.Module):
-        patches.set(kind, cuda=vars(kind)["npu"])
-    torch.nn.parameter.UninitializedTensorMixin._allowed_methods.append(torch.Tensor.to)
+    for movable in (torch.Tensor, torch.nn.Module):
+        patches.set(movable, cuda=vars(movable)["npu"])
+    allow_on_lazy_parameters(torch.Tensor.to)
     patches.set(torch._utils, _get_available_device_type=lambda: "npu" if torch.cuda.is_available() else None)
 
 

@@ -11,9 +11,10 @@ from typing import Any
 import torch
 
 from foothill._device import pitfalls
-from foothill._hooks.cuda.arguments import Function, names_cuda, to_npu
-from foothill._hooks.cuda.patches import Patches
+from foothill._hooks.additions import allow_on_lazy_parameters
 from foothill._install import owners
+from foothill._transfer.arguments import Function, names_cuda, to_npu
+from foothill._transfer.patches import Patches
 
 _RANGES = "mark the range with torch.profiler.record_function"
 _PROFILING = "use torch.profiler.profile"
@@ -94,8 +95,8 @@ def _taking_no_type_name(convert: Function) -> Function:
 def _taking_no_device_type(set_default: Function) -> Function:
     @functools.wraps(set_default)
     def checked(t: Any, /) -> None:
-        kind = getattr(torch.cuda, t.removeprefix("torch.cuda."), t) if isinstance(t, str) else t
-        if kind not in (torch.cuda.FloatTensor, torch.cuda.HalfTensor, torch.cuda.BFloat16Tensor):
+        kind: Any = getattr(torch.cuda, t.removeprefix("torch.cuda."), t) if isinstance(t, str) else t
+        if kind not in [getattr(torch.cuda, f"{name}Tensor") for name in ("Float", "Half", "BFloat16")]:
             set_default(t)
             return
         remedy = 'call torch.set_default_device("cuda") and torch.set_default_dtype(dtype)'
@@ -144,7 +145,7 @@ def install(patches: Patches, npu: ModuleType) -> None:
     patches.wrap(torch, "set_default_tensor_type", _taking_no_device_type)
     moving = functools.partial(_taking_npu_only, error=RuntimeError, remedy="use .to(device)")
     patches.wrap(torch.Tensor, "cuda", moving)
-    torch.nn.parameter.UninitializedTensorMixin._allowed_methods.append(torch.Tensor.cuda)
+    allow_on_lazy_parameters(torch.Tensor.cuda)
     # Every function of torch.npu that takes a device goes through this one.
     patches.wrap(npu.utils, "_get_device_index", functools.partial(_taking_npu_only, error=ValueError))
     patches.wrap(torch.cuda, "get_device_name get_device_properties", _taking_no_keyword)

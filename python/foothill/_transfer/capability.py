@@ -1,4 +1,4 @@
-"""Under --keep-going, a CUDA program is given an A100's figures where the NPU has None, and using one is the refusal."""
+"""Under --keep-going, a CUDA program gets an A100's figures where the NPU has None, and using one is the refusal."""
 
 import dis
 import functools
@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from foothill._device import pitfalls
-from foothill._hooks.cuda.arguments import Function
-from foothill._hooks.cuda.patches import Patches
 from foothill._install import owners
+from foothill._transfer.arguments import Function
+from foothill._transfer.patches import Patches
 
 _CAPABILITY = (8, 0)
 _PROPERTIES = {

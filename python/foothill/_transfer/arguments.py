@@ -62,7 +62,7 @@ def on_hccl(function: Function) -> Function:
 class _Verbatim(str):
     """A string that the rewriting passes by."""
 
-    def replace(self, *_: Any, **__: Any) -> str:  # type: ignore[override]
+    def replace(self, *_: Any, **__: Any) -> str:
         return self
 
 

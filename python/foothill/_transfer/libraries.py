@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from foothill._hooks.after_import import after_import
-from foothill._hooks.cuda.arguments import Function
+from foothill._transfer.arguments import Function
 
 WITHOUT_CUDA = {
     "accelerate.commands.config.default": "write_basic_config",
