@@ -72,6 +72,7 @@ def printed_by(page, folder):
 
 
 def shows(text, printed):
+    printed = re.sub(r"(?m)^foothill: .* s so far\)\n", "", printed)  # a slow machine's progress
     pattern = "".join(r"(?:.*\n)*" if line == "..." else re.escape(line) + "\n" for line in text.splitlines())
     return re.fullmatch(pattern, printed.lstrip("\n")) is not None
 
@@ -91,6 +92,7 @@ def test_a_wrong_status_is_noticed(text, folder):
 
 def test_a_wrong_output_is_noticed():
     assert shows("a\n...\nd\n", "a\nb\nc\nd\n") and not shows("a\n...\nc\n", "a\nb\nc\nd\n")
+    assert shows("a\n", "a\nfoothill: comparing (20 s so far)\n")
 
 
 def test_no_block_escapes():
