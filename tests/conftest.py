@@ -63,6 +63,13 @@ class Watch:
         return self._machine.finding_count()
 
 
+@pytest.fixture(autouse=True)
+def fresh_capture_stream():
+    """Streams go round a pool, so the one that an earlier test's graph kept could be this test's side stream."""
+    if capture := sys.modules.get("torch_npu.npu._capture"):
+        capture._capture_stream.cache_clear()
+
+
 @pytest.fixture
 def watch():
     return Watch()
