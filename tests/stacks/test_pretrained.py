@@ -56,6 +56,7 @@ def test_trainer_fine_tunes_in_fp16_saves_and_resumes(tmp_path, watch):
         arguments = transformers.TrainingArguments(
             tmp_path,
             fp16=True,
+            optim="adamw_torch",
             max_steps=6,
             save_steps=3,
             per_device_train_batch_size=4,
