@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from foothill._io.reading import Json
 from foothill._port.syntax import dotted
-from foothill._report.places import Frame
+from foothill._report.places import place_at
 
 TELLTALE = r"\b(date)?time(it)?\b"
 
@@ -27,4 +27,4 @@ def in_python(file: str, nodes: list[ast.AST]) -> Iterator[Json]:
         first, dot, rest = dotted(call.func).partition(".")
         clock = names.get(first, first) + dot + rest
         if clock in _CLOCKS or (clock == _DATES and call in subtracted):
-            yield {**Frame(0, 0, file, call.lineno, "").place(), "clock": clock}
+            yield {**place_at(file, call.lineno), "clock": clock}

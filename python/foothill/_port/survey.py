@@ -21,6 +21,7 @@ from foothill._report.record import Record
 @dataclasses.dataclass
 class Survey:
     is_port: bool
+    keeps_going: bool
     findings: list[Finding] = dataclasses.field(default_factory=list)
     clocks: list[Json] = dataclasses.field(default_factory=list)
     unread: list[str] = dataclasses.field(default_factory=list)
@@ -33,7 +34,8 @@ def _texts(files: set[str]) -> dict[str, str]:
 def survey(records: Sequence[Record], known: facts.Facts, variables: dict[str, str], script: str | None) -> Survey:
     """`variables` are those that the program was started with."""
     transfers = known[facts.TRANSFERRED]
-    found = Survey(bool(transfers) or variables.get(environment.KEEP_GOING) == "1")
+    keeps_going = variables.get(environment.KEEP_GOING) == "1"
+    found = Survey(bool(transfers) or keeps_going, keeps_going)
     on_stacks = {frame.file for record in records for frame in record.data.frames}
     launching = _texts(on_stacks)
     for file, text in launching.items():
@@ -54,8 +56,8 @@ def survey(records: Sequence[Record], known: facts.Facts, variables: dict[str, s
             else:
                 found.findings += [*settings.in_python(file, nodes, program), *branches.in_python(file, nodes)]
 
-    starts = [script, *(file for file, _ in transfers if owner(file) is Owner.USER), *launching]
     if found.is_port:
+        starts = [script, *(file for file, _ in transfers if owner(file) is Owner.USER), *launching]
         start = next((file for file in starts if file and os.path.isfile(file)), "a module")
         elsewhere, unread = project.scan(project.root_of(Path(os.path.abspath(start))))
         found.findings += [each for each in elsewhere if transfers or each.kind != "cuda-setting"]

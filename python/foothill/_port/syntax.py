@@ -6,7 +6,7 @@ import warnings
 
 from foothill import _core
 from foothill._report.finding import Finding, Place
-from foothill._report.places import Frame
+from foothill._report.places import place_at
 
 
 def nodes_of(text: str, telltale: str) -> list[ast.AST]:
@@ -38,5 +38,5 @@ def string(node: ast.AST) -> str:
 
 def finding(kind: str, file: str, line: int, detail: str = "", fix: str = "") -> Finding:
     rule = next(rule for rule in _core.rules() if rule.id == kind)
-    at = Place("at", Frame(0, 0, file, line, "").place())
+    at = Place("at", place_at(file, line))
     return Finding(kind, rule.effect, [at], at, fix or rule.remedy, ": ".join(filter(None, (detail, rule.reason))))

@@ -36,6 +36,11 @@ class Frame:
 NOWHERE = Frame(0, 0, "<unknown>", 0, "")
 
 
+def place_at(file: str, line: int) -> Json:
+    """Of a line that is on no recorded stack."""
+    return Frame(0, 0, file, line, "").place()
+
+
 def where(place: Json) -> str:
     """file:line, as short as it can be made from the working folder."""
     file = cells.title(place["file"]) or place["file"]

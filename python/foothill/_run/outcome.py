@@ -5,14 +5,13 @@ import os
 from collections.abc import Sequence
 
 from foothill import _core
-from foothill._install.environment import KEEP_GOING
 from foothill._io.reading import Json
 from foothill._port.survey import survey
 from foothill._processes import facts
 from foothill._report import compiled, tiles
 from foothill._report.document import document
 from foothill._report.findings import Findings
-from foothill._report.places import Frame
+from foothill._report.places import place_at
 from foothill._report.processes import Family
 from foothill._report.record import Record
 from foothill._report.suppression import Suppressions
@@ -47,10 +46,10 @@ class Outcome:
             "unchecked": [*unchecked, *gaps],
             "remarks": remarks,
             "porting": source.is_port,
-            "keep_going": (os.environ | family.variables).get(KEEP_GOING) == "1",
+            "keep_going": source.keeps_going,
             "unread": source.unread,
             "clocks": source.clocks,
-            "not_compiled": [Frame(0, 0, file, line, "").place() for file, line in known[facts.NOT_COMPILED]],
+            "not_compiled": [place_at(file, line) for file, line in known[facts.NOT_COMPILED]],
             "tile_kernels": [tiles.figures(schedule) for schedule in schedules],
             "compiled": compiled.read(family.folder),
         }

@@ -132,7 +132,7 @@ def _of_cudas_memory(function: Function) -> Function:
 
 
 def _start_cuda() -> None:
-    """Every other way to CUDA leads here. A library may be only trying."""
+    """Most other ways to CUDA lead here. A library may be only trying."""
     if owners.owner(owners.here()[0]) is owners.Owner.USER:
         pitfalls.refuse("not-redirected", "torch.cuda", AssertionError)
     raise AssertionError('this call reaches CUDA, as transfer_to_npu does not redirect it; write "npu" for "cuda"')
