@@ -1,4 +1,4 @@
-"""Norms, rotary embedding, activations and quantisation."""
+"""Norms, rotary embedding and activations."""
 
 import pytest
 import torch
@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 import torch_npu
-from reference import FLOATS, HALVES, assert_accurate, check_with_gradients, device, given
+from reference import FLOATS, assert_accurate, check_with_gradients, device, given
 
 ROWS = st.sampled_from([0, 1, 3, 50])
 EVEN = st.sampled_from([2, 14, 64, 130, 4098])
@@ -117,38 +117,6 @@ def test_what_diffusers_calls_works_on_the_cpu(watch):
     assert watch.ops() == {}
 
 
-@given(rows=ROWS, size=EVEN, dtype=HALVES, strided=FLAG, groups=st.integers(0, 2))
-def test_dynamic_quant(rows, size, dtype, strided, groups):
-    x, smooth = randn(dtype, (2, rows, size), (2, size))
-    x[:, :1] = 0
-    options = [
-        {},
-        {"smooth_scales": smooth[0]},
-        {"smooth_scales": smooth, "group_index": torch.tensor([rows, 2 * rows]).int()},
-    ][groups]
-    values, scales = torch_npu.npu_dynamic_quant(
-        device(x, strided), **{name: each.npu() for name, each in options.items()}
-    )
-    z = x.double() * [1, smooth[0], smooth[:, None]][groups]
-    assert values.dtype == torch.int8
-    assert_accurate(scales, z.abs().amax(-1) / 127)
-    assert ((values.cpu() - (z / z.abs().amax(-1, True) * 127).nan_to_num()).abs() <= 0.5001).all()
-
-
-@given(
-    dtype=FLOATS,
-    axis=st.integers(-1, 1),
-    divide=FLAG,
-    kind=st.sampled_from([(torch.qint8, -128, 127), (torch.quint8, 0, 255)]),
-)
-def test_quantize(dtype, axis, divide, kind):
-    x, scales, zeros = 40 * randn(dtype, (4, 4, 4))[0], torch.tensor([0.25, 0.5, 2, 4]), torch.tensor([0, 3, -9, 100])
-    actual = torch_npu.npu_quantize(x.npu(), scales.npu(), zeros.int().npu(), kind[0], axis, divide)
-    moved = x.double().movedim(axis, -1)
-    expected = ((moved / scales if divide else moved * scales) + zeros).round().clamp(*kind[1:]).movedim(-1, axis)
-    assert actual.element_size() == 1 and actual.tolist() == expected.tolist()
-
-
 @pytest.mark.parametrize(
     "call",
     [
@@ -157,7 +125,6 @@ def test_quantize(dtype, axis, divide, kind):
         lambda x: torch_npu.npu_rotary_mul(x, x[:2], x),
         lambda x: torch_npu.npu_swiglu(x, 0),
         lambda x: torch_npu.npu_gelu(x.long()),
-        lambda x: torch_npu.npu_dynamic_quant(x.half(), dst_type=torch.quint4x2),
     ],
 )
 def test_bad_arguments_raise(call):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from foothill._ops.formats import Format, set_format
 from foothill._ops.npu.namespace import operator
-from foothill._ops.registry import require, unbuilt
+from foothill._ops.registry import dtype_of, require, unbuilt
 
 config = types.SimpleNamespace(allow_internal_format=False)  # torch.npu.config
 
@@ -39,3 +39,8 @@ def npu_format_cast(self: Tensor, acl_format: int) -> Tensor:
 def npu_format_cast_(self: Tensor, acl_format: int) -> Tensor:
     _label(self, acl_format).detach().mul_(1)  # the device rewrites every byte
     return self
+
+
+@operator("npu_dtype_cast(Tensor self, int dtype) -> Tensor", composite=True)
+def npu_dtype_cast(self: Tensor, dtype: int) -> Tensor:
+    return self.to(dtype_of(dtype, self.dtype, None, "dtype"), copy=True)

@@ -13,7 +13,7 @@ from foothill._ops.npu.namespace import operator
 from foothill._ops.registry import dtype_of, has_values, is_known, require, unbuilt
 
 
-def _groups(group_list: Any, list_type: int, count: int, total: int) -> list[tuple[int, slice]]:
+def groups_of(group_list: Any, list_type: int, count: int, total: int) -> list[tuple[int, slice]]:
     """Each group's weight, and its part of the split dimension."""
     unbuilt(group_list_type=list_type not in (0, 1, 2))
     require(group_list is not None, "group_list is needed to split a single tensor")
@@ -37,7 +37,7 @@ def _groups(group_list: Any, list_type: int, count: int, total: int) -> list[tup
 
 def _split_depth(x: Tensor, weight: Tensor, group_list: Any, list_type: int) -> Tensor:
     output = x.new_zeros((len(group_list), x.shape[0], weight.shape[1]))
-    for group, part in _groups(group_list, list_type, len(group_list), x.shape[1]) if has_values(x) else []:
+    for group, part in groups_of(group_list, list_type, len(group_list), x.shape[1]) if has_values(x) else []:
         output[group] += kernels.matmul(x[:, part], weight[part], None, x.dtype)
     return output
 
@@ -149,7 +149,7 @@ def npu_grouped_matmul(
     if not has_values(x[0]) and isinstance(group_list, Tensor):
         require(joined, "the shapes of separate outputs depend on the values of group_list; use split_item=2")
         return [part_of(0, slice(None))]
-    groups = _groups(group_list, group_list_type or 0, count, x[0].shape[0])
+    groups = groups_of(group_list, group_list_type or 0, count, x[0].shape[0])
     if not joined:
         return [part_of(*group) for group in groups]
     used = [(group, part) for group, part in groups if part.stop > part.start]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from foothill._ops.kernels import native
 from foothill._ops.npu.namespace import gradient_of, operator, ops
-from foothill._ops.registry import Gradients, dtype_of, has_values, require, unbuilt
+from foothill._ops.registry import Gradients, has_values, require, unbuilt
 
 
 def _put(target: Tensor, coordinates: Sequence[Tensor], values: Tensor, name: str) -> None:
@@ -99,8 +99,3 @@ def _(call: Any, upstream: Tensor) -> Gradients:
     inverse = sorted(range(len(call.perm)), key=lambda dim: call.perm[dim] % len(call.perm))
     shape = [call.self.shape[dim] for dim in call.perm] if call.transpose_first else call.self.shape
     return {"self": ops.npu_confusion_transpose(upstream, inverse, shape, not call.transpose_first)}
-
-
-@operator("npu_dtype_cast(Tensor self, int dtype) -> Tensor", composite=True)
-def npu_dtype_cast(self: Tensor, dtype: int) -> Tensor:
-    return self.to(dtype_of(dtype, self.dtype, None, "dtype"), copy=True)
