@@ -12,7 +12,7 @@ RELEASE = "2.13.0"
 
 def torch_npu_folder():
     """Its Python and its tables."""
-    folder = ROOT / f"build/vendor/torch-npu-{RELEASE}"
+    folder = ROOT / f"build/vendor/torch_npu-{RELEASE}"
     folder.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(folder / "lock"):
         if not (folder / "unpacked").exists():
@@ -23,7 +23,7 @@ def torch_npu_folder():
             assert done.returncode == 0, done.stderr
             (wheel,) = folder.glob("*.whl")
             with zipfile.ZipFile(wheel) as archive:
-                archive.extractall(folder, [name for name in archive.namelist() if name.endswith((".py", ".json"))])
+                archive.extractall(folder, [name for name in archive.namelist() if name.endswith((".py", ".json", ".yaml", "aten/Functions.h"))])
             wheel.unlink()
             (folder / "unpacked").touch()
     return folder / "torch_npu"

@@ -103,6 +103,7 @@ void bind_settings(py::module_& module) {
       .def_readwrite("launch_blocking", &Settings::launch_blocking)
       .def_readwrite("skips_values", &Settings::skips_values)
       .def_readwrite("trace_limit", &Settings::trace_limit)
+      .def_readwrite("follows_device", &Settings::follows_device)
       .def_readwrite("keeps_going", &Settings::keeps_going);
 }
 

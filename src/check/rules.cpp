@@ -78,6 +78,8 @@ constexpr Rule kRules[]{
      "cast the input, to float32 if in doubt, or do this step on the CPU"},
     {"argument-dtype", Effect::refused, "the operator has no kernel for it (error code 161002)",
      "cast the argument to one of those"},
+    {"small-floats", Effect::refused, "FP8, FP4 and the MX formats need a 950 chip",
+     "run with --device 950, or quantise to int8", nullptr, Detour::none, "A2 A3"},
     {"missing-argument", Effect::refused, "the operator needs a tensor there",
      "pass one; for a norm without a weight, pass ones"},
     {"attention-dtype", Effect::refused, "inference attention takes only float16 and bfloat16",
@@ -104,6 +106,10 @@ constexpr Rule kRules[]{
     {"hf32-convolution", Effect::changed,
      "float32 convolution runs in the reduced precision HF32 by default; the values here are full float32",
      "set torch.npu.conv.allow_hf32 = False where the last bits matter"},
+    {"dropped-parameter", Effect::changed, "MindIE-SD's layer loads this parameter and never applies it",
+     "choose another quantisation for the layer, or apply the parameter yourself"},
+    {"no-gradient", Effect::changed, "the operator has no gradient, so what comes before it does not learn",
+     "use an operator that has one, wrap it in a torch.autograd.Function, or detach() its inputs"},
     {"no-device-capability", Effect::changed, "an NPU gives None for CUDA's capability and properties",
      kCapabilityRemedy},
 
@@ -190,7 +196,7 @@ constexpr Rule kRules[]{
      "the operator may have no NPU kernel, and then runs on the CPU after a sync and two copies",
      "keep it out of the hot loop, or express it with other operators", nullptr, Detour::fallback},
     {"cast-through-cpu", Effect::slow, "casts to and from fp8 and complex32 go through the CPU",
-     "cast once, when the weights are loaded", casts_through_cpu, Detour::in_kernel},
+     "cast once, when the weights are loaded", casts_through_cpu, Detour::in_kernel, "A2 A3"},
     {"ai-cpu-sort", Effect::slow, "integers are sorted on the slow AI CPU",
      "cast the keys to float32 first, which is exact below 2**24", nullptr, Detour::ai_cpu},
     {"ai-cpu", Effect::slow, "the AI cores have no kernel for it, so it runs on the slow AI CPU",
@@ -204,6 +210,8 @@ constexpr Rule kRules[]{
     {"float64-kernel", Effect::unverified, "convolution and addmv are not listed for float64", "use float32"},
     {"unlisted-dtype", Effect::unverified, "the kernel's manual does not list it, though its source has it",
      "cast the input to float32"},
+    {"unlisted-argument", Effect::unverified, "the operator's manual does not allow it",
+     "stay within the manual's limits, or try the call on a device"},
     {"unlisted-strides", Effect::unverified, "the operator's manual asks for a contiguous tensor",
      "call contiguous() on it"},
     {"blocking-beside-capture", Effect::unverified,
@@ -260,7 +268,8 @@ bool Check::fails(const Launch& launch) const {
 std::vector<Check> checks_for(const OpRow& row, const Chip& chip) {
   std::vector<Check> found;
   for (const Limit& limit : row.limits) {
-    if (!limit.rule.empty() && is_for(limit.generations, chip)) found.push_back({&rule(limit.rule), limit.dtypes});
+    if (limit.rule.empty() || !is_for(limit.generations, chip)) continue;
+    if (const Rule& met = rule(limit.rule); holds_on(met, chip)) found.push_back({&met, limit.dtypes});
   }
   return found;
 }

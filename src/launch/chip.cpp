@@ -21,6 +21,8 @@ struct ChipRow {
 
 // The 1850 MHz parts have no published peaks; theirs are the 1800 MHz ones, scaled.
 constexpr double kFaster = 1850.0 / 1800.0;
+// Nor has the 950 with 32 cores.
+constexpr double kWider = 32.0 / 28.0;
 
 constexpr ChipRow kRows[]{
     {"Ascend910B1", "A2", 220, 24, 1850, 192, 64, 1.6, 376 * kFaster, 99.5 * kFaster, 22 * kFaster},
@@ -33,6 +35,8 @@ constexpr ChipRow kRows[]{
     {"Ascend910_9382", "A3", 253, 24, 1800, 192, 64, 1.6, 376, 99.5, 22},
     {"Ascend910_9372", "A3", 254, 20, 1800, 192, 64, 1.6, 313, 83, 18},
     {"Ascend910_9362", "A3", 255, 20, 1500, 168, 64, 1.6, 280, 75, 16},
+    {"Ascend950PR_9579", "A5", 260, 28, 1650, 128, 128, 1.4, 378, 189, 47},
+    {"Ascend950PR_9589", "A5", 260, 32, 1650, 128, 128, 1.4, 378 * kWider, 189 * kWider, 47 * kWider},
 };
 
 constexpr auto kFlat = ChipField::Bears::on_flat_kernels;

@@ -16,6 +16,21 @@ constexpr Generation kGenerations[]{
                .network_bytes_per_second = 196e9,
                .network_latency_seconds = 5.5e-6},
      .reserved_gib = 1.67},
+    // The 950, as on an Atlas 350: four cards in a full mesh. Nothing was measured on one, so the rest is A2's.
+    {.name = "A5",
+     .has_small_floats = true,
+     .buffers = {.unified = 248 << 10, .l0_product = 256 << 10, .bias = 4 << 10, .scale = 4 << 10},
+     .cube_rates = {{{dtypes(DType::float16), CubeRate::Peak::fp16},
+                     {dtypes(DType::bfloat16), CubeRate::Peak::bf16},
+                     {dtypes(DType::float4_e2m1fn_x2), CubeRate::Peak::fp16, 4},
+                     {dtypes(DType::int4, DType::int8, DType::uint8, DType::boolean) | kFloat8s, CubeRate::Peak::fp16,
+                      2},
+                     {kAnyDType, CubeRate::Peak::fp32}}},
+     .links = {.server_devices = 4,
+               .link_bytes_per_second = 159e9,
+               .link_latency_seconds = 1.5e-6,
+               .network_bytes_per_second = 32e9,
+               .network_latency_seconds = 3e-6}},
 };
 
 }  // namespace

@@ -82,7 +82,8 @@ struct TileCosts {
 struct Generation {
   std::string_view name;
   int vector_cores_per_cube = 2;
-  int fractal = 16;  // the cube multiplies square blocks of this size, one in a cycle
+  bool has_small_floats = false;  // FP8, FP4 and the MX formats
+  int fractal = 16;               // the cube multiplies square blocks of this size, one in a cycle
   Buffers buffers;
   // The first that has a dtype holds for it.
   std::array<CubeRate, 6> cube_rates{{

@@ -21,6 +21,7 @@ struct Settings {
   bool launch_blocking = false;  // the host waits for every launch
   bool skips_values = false;     // only what steers the program is computed
   bool keeps_going = false;      // after a refusal that can be computed
+  bool follows_device = true;    // where its arithmetic is known to differ from the CPU's
   std::size_t trace_limit = 0;   // launches
   HeapSettings heap;
 };

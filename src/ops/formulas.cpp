@@ -174,17 +174,21 @@ void fused_matmul(const Launch& launch, Work& work) {
                 work);  // eight int4 to a word
 }
 
-void from_inside(const Launch& launch, Work& work) {
+void several_steps(const Launch& launch, Work& work) {
   const Measures& all = launch.measures;
   const double others = 2 * (all.attention.key_products + all.attention.value_products) + all.other_cube_flops;
   work.cube_flops = 2 * all.products.multiply_adds + others;
-  work.is_guess = true;
   // A function for the CPU may well compute in fp32 what the device takes as it is.
   const auto matrix = std::ranges::find_if(launch.operands, [](const Operand& each) { return each.shape.rank() > 1; });
   if (matrix != launch.operands.end()) work.dtype = matrix->dtype;
   if (others > 0 || work.cube_flops == 0) return;
   work.kind = Kind::matmul;
   take_products(all.products, item_bits(work.dtype), work);
+}
+
+void from_inside(const Launch& launch, Work& work) {
+  several_steps(launch, work);
+  work.is_guess = true;
 }
 
 // nn.MultiheadAttention and nn.TransformerEncoderLayer in evaluation: every token meets every matrix.
@@ -311,6 +315,7 @@ const Formula kConvolutionBackward{"convolution", Kind::cube, 0, convolution_bac
 const Formula kAttention{"attention", Kind::attention, 0, attention<1, 1, 4>};
 const Formula kAttentionBackward{"attention", Kind::attention, 0, attention<3, 2, 8>};
 const Formula kDeltaRule{"attention", Kind::cube, 0, delta_rule};
+const Formula kSeveralSteps{"attention", Kind::cube, 4, several_steps};
 const Formula kTransformerLayer{"attention", Kind::cube, 0, fused_layer};
 const Formula kRmsNorm{"normalisation", Kind::rowwise, 5};
 const Formula kGatedRmsNorm{"normalisation", Kind::rowwise, 8};

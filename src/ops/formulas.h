@@ -37,6 +37,7 @@ extern const Formula kConvolutionBackward;
 extern const Formula kAttention;
 extern const Formula kAttentionBackward;
 extern const Formula kDeltaRule;
+extern const Formula kSeveralSteps;  // one kernel with products or attention inside, which are measured
 extern const Formula kTransformerLayer;
 extern const Formula kRmsNorm;
 extern const Formula kGatedRmsNorm;

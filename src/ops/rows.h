@@ -2,11 +2,10 @@
 
 #include "ops/row.h"
 
-// One table for each namespace.
+// One table for each namespace but those of ops/fused/.
 namespace foothill {
 
 std::span<const OpRow> aten_rows();
-std::span<const OpRow> npu_rows();
 std::span<const OpRow> mindiesd_rows();
 std::span<const OpRow> hccl_rows();
 

@@ -3,6 +3,7 @@
 #include <string_view>
 #include <vector>
 
+#include "launch/generation.h"
 #include "launch/launch.h"
 
 // What the device has kernels for. This differs between overloads, which share a row.
@@ -34,6 +35,6 @@ struct Demand {
   bool is_required = false;
 };
 
-std::vector<Demand> demands_of(const Op& op);
+std::vector<Demand> demands_of(const Op& op, const Generation& generation);
 
 }  // namespace foothill

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "ops/fused/family.h"
 #include "ops/rows.h"
 
 namespace foothill {
@@ -15,7 +16,10 @@ const OpRow kForeignRow{.host_arguments = "lengths input_lengths target_lengths"
 const std::vector<const OpRow*>& rows() {
   static const std::vector<const OpRow*> all = [] {
     std::vector<const OpRow*> found;
-    for (const auto table : {npu_rows(), mindiesd_rows(), hccl_rows(), aten_rows()}) {
+    for (const fused::Family& family : fused::families()) {
+      for (const OpRow& row : family.rows) found.push_back(&row);
+    }
+    for (const auto table : {mindiesd_rows(), hccl_rows(), aten_rows()}) {
       for (const OpRow& row : table) found.push_back(&row);
     }
     return found;

@@ -18,20 +18,15 @@ from foothill._compile import backends
 from foothill._device import pitfalls
 from foothill._hooks import additions
 from foothill._install import metadata
+from foothill._ops.dtypes import NUMBERS
 from foothill._ops.formats import Format, get_npu_format
 from foothill._ops.npu import OPERATORS
-from torch_npu import _C, npu, op_plugin, optim, profiler, utils
+from torch_npu import _C, atb, npu, op_plugin, optim, profiler, utils
 
-__all__ = ["_C", "Format", "erase_stream", "get_npu_format", "npu", "op_plugin", "optim", "profiler", "utils"]
+__all__ = ["_C", "Format", "atb", "erase_stream", "get_npu_format", "npu", "op_plugin", "optim", "profiler", "utils"]
 __version__ = metadata.torch_release()
 
-# Dtypes that PyTorch lacks, as the vendor's operators number them.
-hifloat8 = 290
-float8_e8m0fnu = 293
-float4_e2m1fn_x2 = 296
-
-
-globals().update(OPERATORS)
+globals().update(NUMBERS, **OPERATORS, **op_plugin.atb._atb_ops.EXPORTED)
 
 
 def erase_stream(tensor: torch.Tensor, stream: torch.Stream) -> None:

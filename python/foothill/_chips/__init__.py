@@ -13,6 +13,7 @@ DEFAULT = "Ascend910B3"
 FIELDS = ("name", "series", *(field.name for field in _core.chip_fields()))
 
 _ALIASES = {"910b": "910b3", "a2": "910b3", "910c": "9109391", "a3": "9109391"}
+_ALIASES |= dict.fromkeys(("950", "950pr", "a5"), "950pr9579")
 
 
 def _key(name: str) -> str:

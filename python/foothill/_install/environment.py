@@ -4,14 +4,22 @@ import os
 
 from foothill import _core
 from foothill._calibration import store
+from foothill._io.errors import InputError
 from foothill._processes.recording import Recording
 
 NO_VALUES = "FOOTHILL_NO_VALUES"
 KEEP_GOING = "FOOTHILL_KEEP_GOING"
+ARITHMETIC = "FOOTHILL_ARITHMETIC"
 
 
 def skips_values() -> bool:
     return os.environ.get(NO_VALUES) == "1"
+
+
+def follows_device() -> bool:
+    if (given := os.environ.get(ARITHMETIC) or "device") not in ("device", "cpu"):
+        raise InputError(f"{ARITHMETIC} must be device or cpu, but is {given!r}")
+    return given == "device"
 
 
 def installed_devices(chip: _core.Chip) -> int:
@@ -27,4 +35,5 @@ def machine_settings(device: str | None = None, calibration: str | None = None) 
     settings.launch_blocking = os.environ.get("ASCEND_LAUNCH_BLOCKING") == "1"
     settings.skips_values = skips_values()
     settings.keeps_going = os.environ.get(KEEP_GOING) == "1"
+    settings.follows_device = follows_device()
     return settings

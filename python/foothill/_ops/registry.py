@@ -11,17 +11,11 @@ import torch
 from torch import Tensor
 
 from foothill import _core
-from foothill._device import backend
+from foothill._device import backend, machine
+from foothill._ops import dtypes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Gradients = dict[str, Tensor | None]
-
-# The vendor's schemas take a dtype as an integer, so that theirs can be passed too.
-_NUMBERED = (
-    "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool "
-    "qint8 quint8 qint32 bfloat16 quint4x2"
-)
-_DTYPES = dict(enumerate(getattr(torch, name) for name in _NUMBERED.split()))
 
 
 def is_known(value: object) -> bool:
@@ -45,7 +39,7 @@ def unbuilt(**used: object) -> None:
 
 
 def dtype_of(number: int | None, default: torch.dtype, allowed: Sequence[torch.dtype] | None, name: str) -> torch.dtype:
-    dtype = default if number is None else _DTYPES.get(number)
+    dtype = default if number is None else dtypes.torch_dtype(number)
     unbuilt(**{name: dtype is None or (allowed is not None and dtype not in allowed)})
     return typing.cast(torch.dtype, dtype)
 
@@ -66,7 +60,21 @@ def in_launch() -> bool:
 def trap(rule: str, op: str, holds: Callable[[], object] = lambda: True, detail: str = "") -> None:
     """Reports a portability finding on one of torch_npu's operators."""
     if in_launch() and (verdict := holds()) and is_known(verdict):
-        backend.note_rule(rule, f"npu::{op}", detail)
+        backend.note_rule(rule, op if "::" in op else f"npu::{op}", detail)
+
+
+def series() -> str:
+    return machine.settings.chip.series
+
+
+def follows_device() -> bool:
+    """False under --arithmetic cpu."""
+    return machine.settings.follows_device
+
+
+def needs_small_floats(op: str, what: str) -> None:
+    """For a mode with FP8, FP4 or an MX format."""
+    trap("small-floats", op, lambda: series() != "A5", what)
 
 
 def _differs(value: object, default: object) -> bool:

@@ -77,7 +77,7 @@ Plan make_plan(const c10::OperatorHandle& handle, const OpRow& row) {
   plan.sync = sync_of(handle, row);
   plan.checks = checks_for(row, machine().settings().costs.chip());
   plan.support = support_of(name);
-  plan.demands = demands_of(*plan.op);
+  plan.demands = demands_of(*plan.op, *machine().settings().costs.chip().generation);
   plan.pointwise =
       plan.native && (handle.hasTag(at::Tag::pointwise) || listed("copy clone where masked_fill", base_name(name)));
   plan.by_list = row.indexing == Indexing::by_list;

@@ -6,91 +6,40 @@ import re
 import sys
 
 import pytest
+import samples
 import torch
-from torch.utils import _pytree
 
 import torch_npu
 from foothill import _core
 from foothill._compile.timing import rehearsed_seconds
 from foothill._ops.npu import OPERATORS
-from foothill._ops.registry import Namespace
+from foothill._ops.registry import Namespace, series
 from foothill._report.record import seconds
 from support import ROOT, execute, foothill_run
 
 
-def calls():
-    def half(*shape):
-        return torch.randn(shape).half()
-
-    x, heads, table, weight = half(4, 16), half(1, 2, 4, 64), half(1, 1, 4, 64), torch.ones(16, 8, dtype=torch.int8)
-    experts, cache = torch.tensor([[0, 2], [1, 2], [0, 1], [2, 0]]).int(), half(2, 4, 2, 8)
-    inference = {"num_heads": 2, "input_layout": "BNSD"}
-    return {
-        "rotary_mul": ((heads, table, table), {}),
-        "fusion_attention": ((heads, heads, heads, 2, "BNSD"), {"scale": 0.1}),
-        "rms_norm": ((x, x[0]), {}),
-        "format_cast": ((x, 2), {}),
-        "format_cast_": ((x, 2), {}),
-        "quant_matmul": ((weight.T, weight, torch.ones(8)), {"output_dtype": torch.float16}),
-        "grouped_matmul": (
-            ([x], [half(2, 16, 8)]),
-            {"group_list": torch.tensor([1, 4]), "split_item": 2, "group_type": 0},
-        ),
-        "fused_infer_attention_score": ((heads,) * 3, {**inference, "softmax_lse_flag": True}),
-        "fused_infer_attention_score_v2": ((heads,) * 3, {"num_query_heads": 2, "input_layout": "BNSD"}),
-        "chunk_gated_delta_rule": (
-            [x.view(4, 1, 16).bfloat16()] * 3,
-            {
-                "beta": x[:, :1].bfloat16(),
-                "initial_state": torch.zeros(1, 1, 16, 16),
-                "actual_seq_lengths": torch.tensor([4]).int(),
-                "scale": 0.25,
-            },
-        ),
-        "dynamic_quant": ((x,), {"smooth_scales": x[0]}),
-        "swiglu": ((x,), {}),
-        "moe_token_unpermute": ((half(8, 16), torch.arange(8).int(), half(4, 2)), {}),
-        "moe_token_permute": ((x, experts), {}),
-        "confusion_transpose": ((x, (1, 0), (8, 8), True), {}),
-        "moe_init_routing_v2": ((x, experts), {"expert_num": 3, "quant_mode": 1, "expert_tokens_num_type": 2}),
-        "scatter_pa_kv_cache": ((cache[0], cache[1], cache, cache, torch.arange(4)), {"cache_mode": "Norm"}),
-        "transpose_batchmatmul": ((half(2, 3, 4), half(2, 4, 5)), {"perm_y": [1, 0, 2]}),
-        "add_rms_norm": ((x, x, x[0]), {}),
-        "scatter_nd_update_": ((x, torch.tensor([[1]]), x[:1]), {}),
-        "scatter_nd_update": ((x, torch.tensor([[1]]), x[:1]), {}),
-        "interleave_rope": ((heads, table, table), {}),
-        "gelu": ((x,), {"approximate": "tanh"}),
-        "apply_rotary_pos_emb": ((heads, heads, table, table), {}),
-        "top_k_top_p": ((x, x[:, 0].abs(), experts[:, 0] + 1), {}),
-        "quantize": ((x, x[0], None, torch.qint8), {}),
-        "weight_quant_batchmatmul": ((x, weight, half(8)), {}),
-        "moe_gating_top_k_softmax": ((x, None, 2), {}),
-        "prompt_flash_attention": ((heads,) * 3, inference),
-        "incre_flash_attention": ((heads[:, :, :1], heads, heads), inference),
-        "fast_gelu": ((x,), {}),
-        "geglu": ((x,), {}),
-        "gemma_rms_norm": ((x, x[0]), {}),
-        "dtype_cast": ((x, torch.float32), {}),
-        "trans_quant_param": ((torch.ones(3),), {}),
+def test_every_operator_has_a_sample():
+    """Gradients are reached through their operators, and collectives have a test with ranks."""
+    sampled = {each.base for each in (*samples.gather(), *samples.gather("calls_on_950"))}
+    lacking = {
+        name for name in OPERATORS.keys() - sampled if not re.search("_grad|_backward|_workspace|_infer_output", name)
     }
+    assert {name for name in lacking if not re.search("str (hcom|group)", str(schemas_of(OPERATORS[name])))} == set()
 
 
-def test_every_operator_is_listed_here():
-    assert {f"npu_{name}" for name in calls()} == {
-        name for name in OPERATORS if not name.endswith(("_grad", "_backward", "_workspace"))
-    }
+def schemas_of(packet):
+    return [str(getattr(packet, overload)._schema) for overload in packet.overloads()]
 
 
-@pytest.mark.parametrize("name", calls())
-def test_operator(name, watch):
-    operator, call = getattr(torch_npu, f"npu_{name}"), calls()[name]
-    assert operator is getattr(torch.ops.npu, f"npu_{name}")
+@pytest.mark.parametrize(
+    "call", samples.gather("calls_on_950" if series() == "A5" else "calls"), ids=lambda call: call.name
+)
+def test_operator(call, watch):
+    operator = call.operator
 
     def prepared(device, function=operator):
-        args, kwargs = _pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), call)
-        return lambda: [
-            leaf for leaf in _pytree.tree_leaves(function(*args, **kwargs)) if isinstance(leaf, torch.Tensor)
-        ]
+        args, kwargs = call.on(device)
+        return lambda: samples.tensors_in(function(*args, **kwargs))
 
     eager = prepared("npu")
     watch.restart()
@@ -110,6 +59,19 @@ def test_operator(name, watch):
     torch.testing.assert_close(results, expected)
 
 
+@pytest.mark.parametrize("call", samples.gather("calls_on_950"), ids=lambda call: call.name)
+def test_earlier_chips_refuse_small_floats(call):
+    args, kwargs = call.on("npu")
+    with pytest.raises(RuntimeError, match="need a 950 chip"):
+        call.operator(*args, **kwargs)
+
+
+def test_the_950_runs_them():
+    command = [sys.executable, "-m", "pytest", "-q", f"{__file__}::test_operator"]
+    done = execute(command, ROOT, FOOTHILL_DEVICE="950")
+    assert done.returncode == 0 and f"{len(samples.gather('calls_on_950'))} passed" in done.stdout, done.stdout
+
+
 def test_tracing_heeds_packed_lengths_and_leaves_no_trace(watch):
     def attend(device):
         x, ends = torch.zeros(1024, 4, 64, dtype=torch.bfloat16, device=device), list(range(128, 1025, 128))
@@ -125,8 +87,8 @@ def test_tracing_heeds_packed_lengths_and_leaves_no_trace(watch):
 
 
 def test_an_operator_needs_a_row():
-    with pytest.raises(ImportError, match="npu::npu_moe_distribute_dispatch has no row"):
-        Namespace("npu").operator("npu_moe_distribute_dispatch(Tensor x) -> Tensor")
+    with pytest.raises(ImportError, match="npu::npu_unheard_of has no row"):
+        Namespace("npu").operator("npu_unheard_of(Tensor x) -> Tensor")
 
 
 def test_the_rows_the_functions_and_the_manual_have_the_same_operators():

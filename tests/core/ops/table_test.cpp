@@ -28,7 +28,7 @@ TEST(Rows, WildcardsAreForAtenAlone) {
   for (const OpRow* row : rows()) {
     EXPECT_TRUE(row->names.starts_with("aten::") || row->names.find('*') == std::string_view::npos) << row->names;
   }
-  EXPECT_EQ(find_row("npu::npu_moe_distribute_dispatch"), nullptr);
+  EXPECT_EQ(find_row("npu::npu_nms_v4"), nullptr);
   EXPECT_EQ(find_row("aten::add_.Tensor"), find_row("aten::add.out"));
 }
 

@@ -4,21 +4,12 @@ Each is one function on CPU tensors that checks its arguments, arranges views an
 On the device the dispatcher makes it one launch; on meta tensors the same function gives the shapes.
 """
 
-from foothill._ops.npu import (
-    activations,  # noqa: F401
-    formats,  # noqa: F401
-    grouped_matmul,  # noqa: F401
-    inference_attention,  # noqa: F401
-    linear_attention,  # noqa: F401
-    matmuls,  # noqa: F401
-    moe,  # noqa: F401
-    movement,  # noqa: F401
-    norms,  # noqa: F401
-    quantization,  # noqa: F401
-    rotary,  # noqa: F401
-    sampling,  # noqa: F401
-    training_attention,  # noqa: F401
-)
+import importlib
+import pkgutil
+
 from foothill._ops.npu.namespace import OPERATORS
 
 __all__ = ["OPERATORS"]
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
