@@ -10,9 +10,9 @@ from torch_npu.testing import common_distributed, common_utils, decorator, testc
 class TestHelpers(testcase.TestCase):
     @decorator.Dtypes(torch.float16, torch.int32, torch.bool)
     @decorator.Formats(-1)
-    def test_dtype_tensors(self, dtype, npu_format):
-        cpu, npu = common_utils.create_dtype_tensor((3, 4), dtype, npu_format, no_zero=True)
-        self.assertTrue(npu.is_npu and npu.dtype == dtype and cpu.all())
+    def test_dtype_tensors(self, device, dtype1, format_id):
+        cpu, npu = common_utils.create_dtype_tensor((3, 4), dtype1, format_id, no_zero=True, device=device)
+        self.assertTrue(npu.is_npu and npu.dtype == dtype1 and cpu.all())
         self.assertEqual(cpu, npu)
 
     def test_equal_is_absolute_and_crosses_devices(self):
@@ -20,6 +20,20 @@ class TestHelpers(testcase.TestCase):
         self.assertEqual({"a": [cpu, 1.0]}, {"a": [npu + 5e-6, 1.000001]})
         for other in (npu + 1e-4, npu[:4], npu * float("nan")):
             self.assertNotEqual(cpu, other)
+
+    def test_equal_takes_any_iterable_and_casts_the_second_tensor(self):
+        x = torch.tensor([1.0001, 2])
+        self.assertEqual(x.half().npu(), x)
+        self.assertNotEqual(x, x.half().npu())
+        self.assertEqual(x.npu().storage(), x.storage())
+        self.assertEqual(list(x.npu()), x)
+        self.assertAlmostEqual(x, [1, 2], places=3)
+
+    def test_scaling_case_has_twin_models(self):
+        control, scaled, _, _, data, loss, _ = common_utils._create_scaling_case()
+        self.assertEqual(loss(control(data[0][0]), data[0][1]), loss(scaled(data[0][0]), data[0][1]))
+        for on_cpu, on_npu in common_utils.test_2args_broadcast(torch.add):
+            self.assertRtolEqual(on_cpu, on_npu)
 
     def test_rtol_allows_a_share_of_misses(self):
         x = torch.ones(30_000)

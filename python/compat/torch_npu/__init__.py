@@ -9,6 +9,7 @@ def _autoload() -> None:
 
 import importlib
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import torch  # first: its autoload comes back here, and must find nothing half done below
@@ -21,9 +22,21 @@ from foothill._install import metadata
 from foothill._ops.dtypes import NUMBERS
 from foothill._ops.formats import Format, get_npu_format
 from foothill._ops.npu import OPERATORS
-from torch_npu import _C, atb, npu, op_plugin, optim, profiler, utils
+from torch_npu import _C, atb, multiprocessing, npu, op_plugin, optim, profiler, utils
 
-__all__ = ["_C", "Format", "atb", "erase_stream", "get_npu_format", "npu", "op_plugin", "optim", "profiler", "utils"]
+__all__ = [
+    "_C",
+    "Format",
+    "atb",
+    "erase_stream",
+    "get_npu_format",
+    "multiprocessing",
+    "npu",
+    "op_plugin",
+    "optim",
+    "profiler",
+    "utils",
+]
 __version__ = metadata.torch_release()
 
 globals().update(NUMBERS, **OPERATORS, **op_plugin.atb._atb_ops.EXPORTED)
@@ -32,6 +45,17 @@ globals().update(NUMBERS, **OPERATORS, **op_plugin.atb._atb_ops.EXPORTED)
 def erase_stream(tensor: torch.Tensor, stream: torch.Stream) -> None:
     """Undoes tensor.record_stream(stream)."""
     _device.backend.erase_stream(tensor, stream)
+
+
+def empty_with_swapped_memory(
+    size: Sequence[int], *, dtype: torch.dtype | None = None, device: torch.device | str | None = None
+) -> torch.Tensor:
+    """An NPU tensor in the host's memory, of which the device's allocator knows nothing."""
+    on_host = torch.empty(size, dtype=dtype, device="cpu", pin_memory=True)
+    place = torch.device("npu", npu.utils.checked_index(device))
+    storage = torch._C._construct_storage_from_data_pointer(on_host.data_ptr(), place, on_host.nbytes)
+    vars(storage)["_owner"] = on_host
+    return torch.empty(0, dtype=dtype, device=place).set_(storage, 0, size)
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@
 import functools
 import importlib
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch.utils import _device as default_device
@@ -31,11 +31,10 @@ _OF_CUDA = (
     "memory_allocated memory_reserved memory_stats memory_summary reset_max_memory_allocated reset_max_memory_cached "
     "reset_peak_memory_stats set_device set_per_process_memory_fraction set_rng_state synchronize utilization"
 )
-# The vendor's torch.npu has these too.
-_NOT_BUILT = (
-    "ExternalStream caching_allocator_alloc caching_allocator_delete change_current_allocator current_blas_handle "
-    "host_memory_stats host_memory_stats_as_nested_dict reset_accumulated_host_memory_stats "
-    "reset_peak_host_memory_stats"
+# Of torch.npu, but not exported by it.
+_KEPT_BACK = (
+    "aclnn enable_flash_sdp enable_math_sdp enable_mem_efficient_sdp flash_sdp_enabled get_soc_version "
+    "math_sdp_enabled mem_efficient_sdp_enabled preferred_linalg_library sdp_kernel"
 )
 _OF_LATER_MODULES = {
     "torch.distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel.__init__",
@@ -44,25 +43,17 @@ _OF_LATER_MODULES = {
 }
 
 
-def _not_built(name: str) -> Function:
-    def refuse(*_: object, **__: object) -> NoReturn:
-        raise NotImplementedError(f"foothill does not support torch.cuda.{name}, though transfer_to_npu redirects it")
-
-    return refuse
-
-
 def _cuda_module(patches: Patches, npu: ModuleType) -> None:
     public = {name: value for name, value in vars(npu).items() if name[0] != "_" and not isinstance(value, ModuleType)}
-    del public["get_soc_version"]
-    patches.set(torch.cuda, **{name: _not_built(name) for name in _NOT_BUILT.split()} | public)
+    patches.set(torch.cuda, **{name: value for name, value in public.items() if name not in _KEPT_BACK.split()})
     patches.set(torch.cuda, CUDAGraph=npu.NPUGraph, DoubleTensor=npu.FloatTensor)
     patches.wrap(torch.cuda, _OF_CUDA, on_npu)
     patches.wrap(npu.device, "__init__", on_npu)
     patches.set(torch.cuda.random, **{name: getattr(npu, name) for name in torch.cuda.random.__all__})
     patches.wrap(torch.cuda.random, "get_rng_state set_rng_state", on_npu)
     for name in ("_record_memory_history", "_snapshot", "_dump_snapshot"):
-        patches.set(torch.cuda.memory, **{name: getattr(npu.memory, name, _not_built(f"memory.{name}"))})
-    vars(torch._C)["_host_emptyCache"] = lambda: None  # no pinned memory is cached here
+        patches.set(torch.cuda.memory, **{name: getattr(npu.memory, name)})
+    vars(torch._C)["_host_emptyCache"] = npu.host_empty_cache
     # CUDA's own work as well, so it does no harm to have imported them first.
     for module in (torch.cuda.amp, torch.cuda.amp.autocast_mode, torch.cuda.amp.grad_scaler):
         vars(module).update({name: getattr(npu.amp, name) for name in npu.amp.__all__ if name in vars(module)})

@@ -1,6 +1,9 @@
 """torch.npu"""
 
 from torch_npu.npu import _sanitizer, _stream_check, amp, graphs, memory, random, streams, utils  # noqa: F401
+from torch_npu.npu._absent import ABSENT as _ABSENT
+from torch_npu.npu._hints import *  # noqa: F403
+from torch_npu.npu._host_calls import *  # noqa: F403
 from torch_npu.npu.amp.autocast_mode import (  # noqa: F401
     get_amp_supported_dtype,
     get_autocast_dtype,
@@ -8,12 +11,16 @@ from torch_npu.npu.amp.autocast_mode import (  # noqa: F401
     set_autocast_dtype,
     set_autocast_enabled,
 )
+from torch_npu.npu.backends import *  # noqa: F403
 from torch_npu.npu.graphs import *  # noqa: F403
 from torch_npu.npu.memory import *  # noqa: F403
+from torch_npu.npu.mstx import mstx  # noqa: F401
 from torch_npu.npu.npu_config import *  # noqa: F403
 from torch_npu.npu.random import *  # noqa: F403
 from torch_npu.npu.streams import *  # noqa: F403
-from torch_npu.npu.tensor_types import *  # noqa: F403
+from torch_npu.npu.tensor_types import TYPES as _TYPES
 from torch_npu.npu.utils import *  # noqa: F403
+
+globals().update(_ABSENT | _TYPES)
 
 _utils = utils  # where torch.load looks for _get_device_index

@@ -2,12 +2,11 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from foothill._device import backend, lengths, machine
-from torch_npu.npu import _tasks, memory, streams, utils
+from torch_npu.npu import _hints, _tasks, memory, streams, utils
 
 Pool = tuple[int, int]
 
@@ -38,7 +37,7 @@ class NPUGraph:
     def capture_begin(self, pool: Pool | None = None, capture_error_mode: str = "global") -> None:
         if capture_error_mode not in _ERROR_MODES:
             raise RuntimeError(f"Unknown capture error mode {capture_error_mode!r}; expected one of {_ERROR_MODES}")
-        if os.environ.get("TASK_QUEUE_ENABLE") == "2":
+        if _hints.get_task_queue_enable() == 2:
             raise RuntimeError("NPU graphs cannot be captured with TASK_QUEUE_ENABLE=2; set it to 1 or 0.")
         if self._graph is not None:
             raise RuntimeError("This NPUGraph instance already owns a captured graph; reset() it, or make another.")

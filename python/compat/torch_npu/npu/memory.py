@@ -2,18 +2,33 @@
 
 import collections
 import contextlib
+import os
+import pickle
+import sys
+import warnings
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
+import torch
+
 from foothill._device import backend, machine
-from torch_npu.npu.utils import Device, checked_index, init
+from foothill._install import allocator
+from foothill._io.errors import InputError
+from torch_npu.npu import streams
+from torch_npu.npu._absent import ABSENT
+from torch_npu.npu._history import History
+from torch_npu.npu.utils import Device, checked_index, device_count, init
 
 __all__ = [
     "MemPool",
+    "caching_allocator_alloc",
+    "caching_allocator_delete",
     "empty_cache",
+    "empty_virt_addr_cache",
     "get_allocator_backend",
     "get_per_process_memory_fraction",
+    "host_empty_cache",
     "ipc_collect",
     "max_memory_allocated",
     "max_memory_cached",
@@ -34,7 +49,11 @@ __all__ = [
     "use_mem_pool",
 ]
 
+NPUPluggableAllocator = ABSENT["NPUPluggableAllocator"]
+
 _capacity = machine.settings.chip.memory_bytes
+_raw: dict[int, torch.Tensor] = {}
+_history: History | None = None
 
 
 def memory_stats_as_nested_dict(device: Device = None) -> dict[str, Any]:
@@ -97,6 +116,49 @@ def empty_cache() -> None:
     backend.empty_cache()
 
 
+def host_empty_cache() -> None:
+    """No pinned memory is cached here."""
+
+
+def empty_virt_addr_cache() -> None:
+    """Addresses are never short here, and giving them up frees no memory."""
+
+
+def caching_allocator_alloc(size: int, device: Device = None, stream: torch.Stream | int | None = None) -> int:
+    index = checked_index(device)
+    with streams.stream(streams.ExternalStream(stream, index) if isinstance(stream, int) else stream):
+        block = torch.empty(size, dtype=torch.uint8, device=f"npu:{index}")
+    _raw[block.data_ptr()] = block
+    return block.data_ptr()
+
+
+def caching_allocator_delete(mem_ptr: int) -> None:
+    if _raw.pop(mem_ptr, None) is None and mem_ptr != 0:
+        raise RuntimeError(f"invalid device pointer {mem_ptr:#x}: it is not from caching_allocator_alloc")
+
+
+def _set_allocator_settings(settings: str) -> None:
+    """Takes what PYTORCH_NPU_ALLOC_CONF does."""
+    init()
+    was_expandable = machine.heap_settings().expandable_segments
+    variables = dict(os.environ)
+    os.environ.pop("PYTORCH_ALLOC_CONF", None)
+    os.environ["PYTORCH_NPU_ALLOC_CONF"] = settings
+    try:
+        heap = allocator.options().heap
+    except InputError as error:
+        raise RuntimeError(str(error)) from None
+    finally:
+        del os.environ["PYTORCH_NPU_ALLOC_CONF"]
+        os.environ.update(variables)
+    if "expandable_segments" not in settings:
+        heap.expandable_segments = was_expandable
+    elif heap.expandable_segments != was_expandable and machine.segments():
+        heap.expandable_segments = was_expandable
+        warnings.warn(f"foothill keeps expandable_segments:{was_expandable} while memory is reserved", stacklevel=2)
+    machine.configure_heaps(heap)
+
+
 def ipc_collect() -> None:
     """No memory is shared between processes here, so there is none to collect."""
 
@@ -119,7 +181,8 @@ def get_per_process_memory_fraction(device: Device = None) -> float:
     return machine.memory_limit(checked_index(device)) / _capacity
 
 
-def memory_snapshot() -> list[dict[str, Any]]:
+def memory_snapshot(mempool_id: tuple[int, int] | None = None) -> list[dict[str, Any]]:
+    live = _history.live if _history else {}
     return [
         {
             "device": device,
@@ -138,12 +201,41 @@ def memory_snapshot() -> list[dict[str, Any]]:
                     "size": size,
                     "requested_size": requested,
                     "state": "active_allocated" if allocated else "active_pending_free" if draining else "inactive",
+                    "frames": live[address]["frames"] if address in live else [],
                 }
                 for address, size, requested, allocated, draining in blocks
             ],
         }
         for device, stream, pool, small, held, blocks in machine.segments()
+        if mempool_id is None or pool == mempool_id[1]
     ]
+
+
+def _record_memory_history(
+    enabled: str | bool | None = "all",
+    context: str | None = "all",
+    stacks: str = "all",
+    max_entries: int = sys.maxsize,
+    device: Device = None,
+) -> None:
+    """Of all devices. The stacks are Python's, and a release has that of its allocation."""
+    global _history
+    if _history is not None:
+        _history.close()
+    _history = History(0 if enabled == "state" else max_entries, context is not None) if enabled else None
+
+
+def _snapshot(device: Device = None, augment_with_fx_traces: bool = False) -> dict[str, Any]:
+    if _history is not None:
+        _history.look()
+    entries = list(_history.entries) if _history else []
+    traces = [[entry for entry in entries if entry["device"] == index] for index in range(device_count())]
+    return {"segments": memory_snapshot(), "device_traces": traces}
+
+
+def _dump_snapshot(filename: str = "dump_snapshot.pickle", augment_with_fx_traces: bool = False) -> None:
+    with open(filename, "wb") as file:
+        pickle.dump(_snapshot(), file)
 
 
 def memory_summary(device: Device = None, abbreviated: bool = False) -> str:
@@ -181,14 +273,16 @@ def hold_pool(owner: object, pool: int) -> weakref.finalize:  # type: ignore[typ
 class MemPool:
     """Memory that only allocations under use_mem_pool() share."""
 
-    def __init__(self, allocator: object = None) -> None:
+    def __init__(self, allocator: object = None, use_on_oom: bool = False, no_split: bool = False) -> None:
         if allocator is not None:
             raise NotImplementedError("foothill does not support MemPool(allocator=...): that is a vendor binary")
+        if use_on_oom or no_split:
+            raise NotImplementedError("foothill does not support a MemPool with use_on_oom or no_split")
         self.id = (0, machine.new_pool())
         hold_pool(self, self.id[1])
 
     def snapshot(self) -> list[dict[str, Any]]:
-        return [segment for segment in memory_snapshot() if segment["segment_pool_id"] == self.id]
+        return memory_snapshot(self.id)
 
 
 @contextlib.contextmanager

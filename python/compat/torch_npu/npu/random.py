@@ -5,9 +5,12 @@ from collections.abc import Iterable
 import torch
 
 from foothill._device import backend, machine
+from torch_npu.npu._host_calls import call_in_order
 from torch_npu.npu.utils import Device, checked_index, device_count
 
 __all__ = [
+    "_get_rng_state_offset",
+    "_set_rng_state_offset",
     "default_generators",
     "get_rng_state",
     "get_rng_state_all",
@@ -29,20 +32,38 @@ def _generator(device: Device = None) -> torch.Generator:
 
 
 def get_rng_state(device: Device = "npu") -> torch.Tensor:
-    return _generator(device).get_state()
+    """In a capture, the result is filled anew at each replay, since that is when random numbers are drawn."""
+    generator = _generator(device)
+    state = generator.get_state()
+    if backend.capturing():
+        call_in_order(lambda: state.copy_(generator.get_state()))
+    return state
 
 
 def get_rng_state_all() -> list[torch.Tensor]:
-    return [generator.get_state() for generator in default_generators[: device_count()]]
+    return [get_rng_state(index) for index in range(device_count())]
 
 
 def set_rng_state(new_state: torch.Tensor, device: Device = "npu") -> None:
-    _generator(device).set_state(new_state)
+    generator = _generator(device)
+    if backend.capturing():
+        generator.clone_state().set_state(new_state)  # a bad state is refused now
+        call_in_order(lambda: generator.set_state(new_state))
+    else:
+        generator.set_state(new_state)
 
 
 def set_rng_state_all(new_states: Iterable[torch.Tensor]) -> None:
     for index, state in enumerate(new_states):
         set_rng_state(state, index)
+
+
+def _get_rng_state_offset(device: Device = "npu") -> int:
+    return _generator(device).get_offset()
+
+
+def _set_rng_state_offset(offset: int, device: Device = "npu") -> None:
+    _generator(device).set_offset(offset)
 
 
 def manual_seed(seed: int) -> None:

@@ -1,18 +1,21 @@
 """Streams and events."""
 
+import ctypes
 from typing import Any
 
 import torch
 
-from foothill._device import backend
+from foothill._device import backend, machine
 from torch_npu.npu import utils
 from torch_npu.npu.utils import Device
 
 __all__ = [
     "Event",
     "ExternalEvent",
+    "ExternalStream",
     "Stream",
     "StreamContext",
+    "SyncLaunchStream",
     "_sleep",
     "current_stream",
     "default_stream",
@@ -40,6 +43,10 @@ class Stream(torch.Stream):
     def npu_stream(self) -> int:
         return int(backend.stream_handle(self))
 
+    @property
+    def _as_parameter_(self) -> ctypes.c_void_p:
+        return ctypes.c_void_p(self.npu_stream)
+
     def wait_event(self, event: Any) -> None:
         event.wait(self)
 
@@ -57,6 +64,21 @@ class Stream(torch.Stream):
         return f"<torch_npu.npu.Stream device={self.device} npu_stream={self.npu_stream:#x}>"
 
 
+class SyncLaunchStream(Stream):
+    """Its launches bypass the vendor's task queue, which changes no order and no predicted time."""
+
+
+class ExternalStream(Stream):
+    """The stream with this `npu_stream`. No other runtime can have made one."""
+
+    def __new__(cls, stream_ptr: int, device: Device = None) -> "Stream":
+        index = utils.checked_index(device)
+        number = stream_ptr - default_stream(index).npu_stream
+        if not 0 <= number <= machine.settings.streams_per_device:
+            raise RuntimeError(f"{stream_ptr:#x} is not the npu_stream of a stream of npu:{index}")
+        return super().__new__(cls, stream_id=number, device_index=index)
+
+
 class Event(torch.Event):
     def __new__(cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> "Event":
         if interprocess:
@@ -69,6 +91,10 @@ class Event(torch.Event):
     @property
     def npu_event(self) -> int:
         return self.event_id
+
+    @property
+    def _as_parameter_(self) -> ctypes.c_void_p:
+        return ctypes.c_void_p(self.npu_event)
 
     def record(self, stream: torch.Stream | None = None) -> None:
         super().record(current_stream() if stream is None else stream)
@@ -150,9 +176,8 @@ def stream(stream: torch.Stream | None) -> StreamContext:
 def set_sync_debug_mode(debug_mode: int | str) -> None:
     number = _SYNC_DEBUG_MODES.index(debug_mode) if debug_mode in _SYNC_DEBUG_MODES else debug_mode
     if number not in (0, 1, 2):
-        raise RuntimeError(
-            f"invalid value of debug_mode {debug_mode!r}, expected 0, 1, 2 or one of {_SYNC_DEBUG_MODES}"
-        )
+        choices = "`default`, `warn`, `error`" if isinstance(debug_mode, str) else "0,1,2"
+        raise RuntimeError(f"invalid value of debug_mode, expected one of {choices}, but got {debug_mode!r}")
     backend.set_sync_debug(number)
 
 

@@ -1,48 +1,36 @@
-"""The legacy tensor types, such as torch.npu.FloatTensor."""
+"""The legacy tensor and storage types, such as torch.npu.FloatTensor."""
 
 from typing import Any
 
 import torch
 
-__all__ = [
-    "BFloat16Tensor",
-    "BoolTensor",
-    "ByteTensor",
-    "CharTensor",
-    "DoubleTensor",
-    "FloatTensor",
-    "HalfTensor",
-    "IntTensor",
-    "LongTensor",
-    "ShortTensor",
-]
+_NAMES = "BFloat16 Bool Byte Char Double Float Half Int Long Short"
 
 
 class _TensorType(type):
     dtype: torch.dtype
+    layout = torch.strided
+    is_npu, is_cuda, is_sparse = True, False, False
 
     def __instancecheck__(cls, value: object) -> bool:
         return isinstance(value, torch.Tensor) and value.device.type == "npu" and value.dtype == cls.dtype
 
     def __call__(cls, *args: Any, device: torch.device | str | int = "npu") -> torch.Tensor:
         place = torch.device("npu", device) if isinstance(device, int) else device
+        if args and torch.is_storage(args[0]):
+            return torch.empty(0, dtype=cls.dtype, device=args[0].device).set_(args[0])
         if args and (isinstance(args[0], torch.Size) or all(isinstance(size, int) for size in args)):
             return torch.empty(*args, dtype=cls.dtype, device=place)
         return torch.as_tensor(args[0] if args else [], dtype=cls.dtype, device=place)
 
 
-def _make(name: str) -> _TensorType:
-    # Tensor.type() goes by the full name of the class.
-    return _TensorType(f"torch.npu.{name}Tensor", (), {"dtype": getattr(torch, f"{name}Tensor").dtype})
+def _types_of(name: str) -> dict[str, type]:
+    dtype = getattr(torch, f"{name}Tensor").dtype
+    # PyTorch takes a storage's device from the module of its class, and Tensor.type() goes by the class's full name.
+    members = {"__module__": "torch_npu.npu", "dtype": dtype, "_dtype": dtype}
+    storage = type(f"{name}Storage", (torch.storage._LegacyStorage,), members)
+    torch._storage_classes.add(storage)
+    return {f"{name}Tensor": _TensorType(f"torch.npu.{name}Tensor", (), {"dtype": dtype}), f"{name}Storage": storage}
 
 
-BFloat16Tensor = _make("BFloat16")
-BoolTensor = _make("Bool")
-ByteTensor = _make("Byte")
-CharTensor = _make("Char")
-DoubleTensor = _make("Double")
-FloatTensor = _make("Float")
-HalfTensor = _make("Half")
-IntTensor = _make("Int")
-LongTensor = _make("Long")
-ShortTensor = _make("Short")
+TYPES = {key: kind for name in _NAMES.split() for key, kind in _types_of(name).items()}

@@ -1,8 +1,12 @@
 """Devices and their properties."""
 
 import dataclasses
+import math
 import os
+import re
 import uuid
+import warnings
+from collections.abc import Callable
 
 import torch
 
@@ -11,8 +15,11 @@ from foothill._device import backend, machine, pitfalls
 __all__ = [
     "_get_device_index",
     "_is_in_bad_fork",
+    "_lazy_call",
     "_lazy_init",
     "can_device_access_peer",
+    "clear_npu_overflow_flag",
+    "current_blas_handle",
     "current_device",
     "device",
     "device_count",
@@ -20,6 +27,7 @@ __all__ = [
     "get_device_capability",
     "get_device_name",
     "get_device_properties",
+    "get_npu_overflow_flag",
     "get_soc_version",
     "init",
     "is_available",
@@ -35,10 +43,21 @@ Device = torch.device | str | int | None
 _settings = machine.settings
 _chip = _settings.chip
 
+_TOOLKIT = ("CANN", "RUNTIME", "COMPILER", "HCCL", "TOOLKIT", "OPP", "OPP_KERNEL")
+
 
 def get_cann_version(module: str = "CANN") -> str:
     """The release of the vendor's toolkit whose behaviour foothill follows."""
-    return "8.5.0"
+    return "8.5.0" if module in _TOOLKIT else ""
+
+
+def _is_gte_cann_version(version: str, module: str = "CANN") -> bool:
+    def numbers(release: str) -> list[int]:
+        # A release candidate comes before release 0: 8.2.RC1 is older than 8.2.0.
+        parts = re.findall(r"(RC|T)?(\d+)", release.upper())
+        return [int(digits) - (1000 if early else 0) for early, digits in parts]
+
+    return numbers(get_cann_version(module)) >= numbers(version)
 
 
 def is_available() -> bool:
@@ -54,6 +73,11 @@ def init() -> None:
 
 
 _lazy_init = init
+
+
+def _lazy_call(cb: Callable[[], object]) -> None:
+    """The vendor waits for the device's first use. Here all that a callback may set exists before that."""
+    cb()
 
 
 def is_initialized() -> bool:
@@ -140,6 +164,29 @@ def utilization(device: Device = None) -> int:
 
 def is_bf16_supported(including_emulation: bool = False) -> bool:
     return True
+
+
+def is_support_inf_nan() -> bool:
+    """Older chips saturate, and raise a flag."""
+    return True
+
+
+def npu_check_overflow(grad: torch.Tensor | float) -> bool:
+    if not isinstance(grad, torch.Tensor | float):
+        raise RuntimeError(f"Unsupported type {type(grad).__name__}; expected a tensor or a float")
+    return not math.isfinite(grad if isinstance(grad, float) else grad.float().sum().item())
+
+
+def get_npu_overflow_flag() -> bool:
+    raise RuntimeError(f"{_chip.name} has no overflow flag; use torch.npu.utils.npu_check_overflow")
+
+
+def clear_npu_overflow_flag() -> None:
+    warnings.warn(f"{_chip.name} has no overflow flag to clear", stacklevel=2)
+
+
+def current_blas_handle() -> None:
+    warnings.warn("An NPU has no BLAS handle", stacklevel=2)
 
 
 def get_soc_version() -> int:

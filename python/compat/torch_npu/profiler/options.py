@@ -40,16 +40,26 @@ def supported_export_type() -> set[ExportType]:
 
 
 class _ExperimentalConfig:
-    """These choose hardware counters, of which there are none here: every level gives the same columns."""
+    """Most of these choose hardware counters, of which there are none here: every level gives the same columns."""
 
     def __init__(
         self,
         profiler_level: ProfilerLevel = ProfilerLevel.Level0,
         aic_metrics: AiCMetrics = AiCMetrics.AiCoreNone,
         l2_cache: bool = False,
+        msprof_tx: bool = False,
+        mstx: bool = False,
         data_simplification: bool = True,
+        *,
         export_type: str | list[str] = ExportType.Text,
+        mstx_domain_include: list[str] | None = None,
+        mstx_domain_exclude: list[str] | None = None,
         **counters: object,
     ) -> None:
         if ExportType.Text not in (export_type if isinstance(export_type, list) else [export_type]):
             raise NotImplementedError("foothill does not support an export_type without ExportType.Text")
+        self._has_ranges = mstx or msprof_tx or profiler_level == ProfilerLevel.Level_none
+        self._included, self._excluded = mstx_domain_include, mstx_domain_exclude or []
+
+    def _shows(self, domain: str) -> bool:
+        return self._has_ranges and (domain in self._included if self._included else domain not in self._excluded)

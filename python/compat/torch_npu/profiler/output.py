@@ -1,5 +1,6 @@
 """The profiler's files, in the vendor's layout."""
 
+import bisect
 import csv
 import io
 import json
@@ -9,16 +10,32 @@ from typing import Any
 
 from foothill import _core
 from foothill._io import chrome_trace, writing
+from torch_npu.npu.mstx import Range
 
 FORMAT = 1
 SOURCE = "predicted by foothill"
 
 Kernel = dict[str, Any]
 
+_RANGES = 1000  # their process in a trace, whose other processes are devices
 _DTYPES = {"float32": "FLOAT", "float64": "DOUBLE", "bfloat16": "DT_BF16"}
 
 
-def write_trace(path: Path, kernels: Sequence[Kernel], chip: _core.Chip) -> None:
+def _range_events(kernels: Sequence[Kernel], ranges: Sequence[Range]) -> list[Any]:
+    """Each over the kernels that were launched within it. One without any is a mark after the kernel before it."""
+    numbers, events = [kernel["number"] for kernel in kernels], []
+    for each in ranges if kernels else ():
+        first, last = (bisect.bisect_left(numbers, number) for number in (each.launches.start, each.launches.stop))
+        if inside := kernels[first:last]:
+            times = min(kernel["start"] for kernel in inside) / 1e6, max(kernel["end"] for kernel in inside) / 1e6
+            events.append(chrome_trace.span(_RANGES, 1, each.message, "mstx", *times, {"domain": each.domain}))
+        else:
+            time = kernels[first - 1]["end"] if first else kernels[0]["start"]
+            events.append(chrome_trace.instant(_RANGES, 1, each.message, time / 1e6))
+    return [chrome_trace.process_name(_RANGES, "mstx"), *events] if events else []
+
+
+def write_trace(path: Path, kernels: Sequence[Kernel], ranges: Sequence[Range], chip: _core.Chip) -> None:
     devices = sorted({kernel["stream"]["device"] for kernel in kernels})
     events = [chrome_trace.process_name(device, f"npu:{device} {chip.name}, {SOURCE}") for device in devices]
     threads: dict[tuple[int, int], int] = {}
@@ -29,6 +46,7 @@ def write_trace(path: Path, kernels: Sequence[Kernel], chip: _core.Chip) -> None
             events.append(chrome_trace.thread_name(device, len(threads), f"Stream {stream}"))
         times, details = (kernel["start"] / 1e6, kernel["end"] / 1e6), {"step": kernel["step"]}
         events.append(chrome_trace.span(device, threads[device, stream], kernel["op"], "kernel", *times, details))
+    events += _range_events(kernels, ranges)
     about = {"ph": "M", "name": "foothill", "pid": 0, "args": {"format": FORMAT, "times": "predicted"}}
     writing.write_text(str(path), "[\n" + ",\n".join(map(json.dumps, [about, *events])) + "\n]\n")
 

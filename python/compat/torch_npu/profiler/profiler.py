@@ -13,7 +13,9 @@ from torch.profiler import ProfilerAction
 
 from foothill._device import machine, pitfalls
 from torch_npu._unsupported import unsupported
+from torch_npu.npu.mstx import Range, listeners
 from torch_npu.profiler import output
+from torch_npu.profiler.options import _ExperimentalConfig
 
 analyse = unsupported("profiler.profiler.analyse", "it parses the raw output of a real device")
 
@@ -80,6 +82,9 @@ class profile:
         self._on_trace_ready = on_trace_ready
         self._action = ProfilerAction.NONE
         self._kernels: list[dict[str, Any]] = []
+        self._config = experimental_config if isinstance(experimental_config, _ExperimentalConfig) else None
+        self._ranges: list[Range] = []
+        self._first_launch = 0
         self._unsaved = False
         self.step_num = 0
         self.metadata: dict[str, Any] = {}
@@ -107,6 +112,12 @@ class profile:
     def start(self) -> None:
         self._action = self._schedule(self.step_num)
         machine.take_tape(self._action in _RECORDING)
+        self._first_launch = machine.launches()
+        listeners[:] = [self._keep] if self._action in _RECORDING else []
+
+    def _keep(self, ended: Range) -> None:
+        if self._config is not None and self._config._shows(ended.domain):
+            self._ranges.append(ended)
 
     def step(self) -> None:
         self._collect(save=self._action == ProfilerAction.RECORD_AND_SAVE)
@@ -127,9 +138,10 @@ class profile:
     export_memory_timeline = unsupported("profiler.profile.export_memory_timeline", "use `foothill run --html FILE`")
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
-        output.write_trace(Path(path), self._kernels, machine.settings.chip)
+        output.write_trace(Path(path), self._kernels, self._ranges, machine.settings.chip)
 
     def _collect(self, save: bool) -> None:
+        listeners.clear()
         tape = json.loads(machine.take_tape(False))
         if tape["dropped"]:
             warnings.warn(
@@ -138,7 +150,9 @@ class profile:
         if self._action in _RECORDING and (tape["entries"] or not self._kernels):
             if not self._unsaved:
                 self._kernels = []
-            self._kernels += [{**entry, "step": self.step_num} for entry in tape["entries"]]
+                self._ranges = [each for each in self._ranges if each.launches.stop >= self._first_launch]
+            numbered = enumerate(tape["entries"], self._first_launch)
+            self._kernels += [{**entry, "step": self.step_num, "number": number} for number, entry in numbered]
             self._unsaved = True
         if save and self._unsaved:
             self._unsaved = False

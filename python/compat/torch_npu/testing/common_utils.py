@@ -1,9 +1,10 @@
 import contextlib
+import copy
 import functools
+import itertools
 import os
-import re
 import unittest
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,13 +52,57 @@ def create_dtype_tensor(
     no_zero: bool = False,
     device: str | None = None,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    if dtype == torch.bool:
-        tensor = torch.randint(0, 2, tuple(shape)).bool()
-    elif dtype.is_floating_point or dtype.is_complex:
-        tensor = torch.empty(tuple(shape)).uniform_(min_value, max_value).to(dtype)
+    """As with the vendor, any dtype but bool, float16 and float32 gives int32."""
+    if dtype in (torch.float16, torch.float32):
+        tensor = torch.from_numpy(np.asarray(np.random.uniform(min_value, max_value, shape))).to(dtype)
     else:
-        tensor = torch.randint(max(min_value, torch.iinfo(dtype).min), max_value, tuple(shape)).to(dtype)
+        low, high, dtype = (0, 1, dtype) if dtype == torch.bool else (min_value, max_value, torch.int32)
+        tensor, npu_format = torch.from_numpy(np.random.randint(low, high + 1, shape)).to(dtype), _NO_CAST
     return _pair(tensor.masked_fill(tensor == 0, 1) if no_zero else tensor, npu_format, device)
+
+
+def test_2args_broadcast(fn: Callable[..., torch.Tensor]) -> list[list[Any]]:
+    """What `fn` gives on the CPU and on the device, for operands that broadcast."""
+    results = []
+    for shapes in (((2, 3, 4, 5), (1, 1, 1)), ((2, 3, 4, 5), (4, 5))):
+        pairs = [create_common_tensor([np.float32, _NO_CAST, shape], 0, 1) for shape in shapes]
+        results.append([fn(*operands).cpu().numpy() for operands in zip(*pairs, strict=True)])
+    return results
+
+
+vars(test_2args_broadcast)["__test__"] = False
+
+
+def iter_indices(tensor: torch.Tensor) -> Iterable[Any]:
+    return itertools.product(*map(range, tensor.shape)) if tensor.dim() > 1 else range(sum(tensor.shape))
+
+
+def is_iterable(obj: Any) -> bool:
+    try:
+        iter(obj)
+    except TypeError:
+        return False
+    return True
+
+
+def _create_scaling_models_optimizers(
+    device: str = "npu", optimizer_ctor: Any = torch.optim.SGD, optimizer_kwargs: dict[str, Any] | None = None
+) -> tuple[Any, ...]:
+    """Two equal models, to train with and without a scaler, and then their optimizers."""
+    first = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)).to(device)
+    models, options = (first, copy.deepcopy(first)), {"lr": 1.0} | (optimizer_kwargs or {})
+    return *models, *(optimizer_ctor(model.parameters(), **options) for model in models)
+
+
+def _create_scaling_case(
+    device: str = "npu",
+    dtype: torch.dtype = torch.float,
+    optimizer_ctor: Any = torch.optim.SGD,
+    optimizer_kwargs: dict[str, Any] | None = None,
+) -> tuple[Any, ...]:
+    """Those, then four pairs of an input and a target, the loss, and the step that is to overflow."""
+    data = [tuple(torch.randn(8, 8, dtype=dtype, device=device) for _ in range(2)) for _ in range(4)]
+    return *_create_scaling_models_optimizers(device, optimizer_ctor, optimizer_kwargs), data, torch.nn.MSELoss(), 2
 
 
 @contextlib.contextmanager
@@ -78,15 +123,14 @@ def get_cycles_per_ms() -> float:
 
 def SupportedDevices(supported_devices: Sequence[str]) -> Decorator:
     name = npu.get_device_name(0)
-    family = name[:12] if name.startswith("Ascend910_") else name[:10]
+    family = name[: 12 if name.startswith("Ascend910_") else 9 if name.startswith("Ascend950") else 10]
     return unittest.skipUnless(family in supported_devices, f"Only run on {supported_devices}, but this is {name}")
 
 
-def SkipIfNotGteCANNVersion(base_version: str) -> Decorator:
-    def numbers(version: str) -> list[int]:
-        # A release candidate comes before release 0: 8.2.RC1 is older than 8.2.0.
-        parts = re.findall(r"(RC|T)?(\d+)", version.upper())
-        return [int(digits) - (1000 if early else 0) for early, digits in parts]
+def SkipIfNotGteCANNVersion(base_version: str, module: str = "CANN") -> Decorator:
+    is_new_enough = npu.utils._is_gte_cann_version(base_version, module)
+    return unittest.skipUnless(is_new_enough, f"Only run on {module} {base_version} or newer")
 
-    is_new_enough = numbers(npu.utils.get_cann_version()) >= numbers(base_version)
-    return unittest.skipUnless(is_new_enough, f"Only run on CANN {base_version} or newer")
+
+def SkipIfNoLapack() -> Decorator:
+    return unittest.skipUnless(torch._C.has_lapack, "PyTorch was compiled without LAPACK")

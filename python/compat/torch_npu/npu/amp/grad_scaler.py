@@ -3,7 +3,7 @@ from typing import Any
 
 import torch
 
-from foothill._device import pitfalls
+from foothill._device import machine, pitfalls
 
 
 def _takes_the_scaler(optimizer: torch.optim.Optimizer) -> bool:
@@ -12,7 +12,10 @@ def _takes_the_scaler(optimizer: torch.optim.Optimizer) -> bool:
 
 
 class GradScaler(torch.amp.GradScaler):
-    """With dynamic=False the scale stays as it was given, and no step is skipped."""
+    """Once one optimizer's gradients have overflowed, all steps are skipped until update().
+
+    With dynamic=False the scale stays as it was given, and no step is skipped.
+    """
 
     def __init__(
         self,
@@ -37,8 +40,9 @@ class GradScaler(torch.amp.GradScaler):
         return super().step(optimizer, *args, **kwargs)
 
     def _maybe_opt_step(self, optimizer: torch.optim.Optimizer, optimizer_state: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._dynamic:
-            return super()._maybe_opt_step(optimizer, optimizer_state, *args, **kwargs)
+        states = self._per_optimizer_states.values() if machine.settings.follows_device else [optimizer_state]
+        if self._dynamic and any(found.item() for state in states for found in state["found_inf_per_device"].values()):
+            return None
         return optimizer.step(*args, **kwargs)
 
     def update(self, new_scale: float | torch.Tensor | None = None) -> None:

@@ -1,0 +1,3 @@
+from torch_npu.multiprocessing import reductions
+
+__all__ = ["reductions"]
