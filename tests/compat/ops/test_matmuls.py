@@ -190,3 +190,101 @@ def test_int8_by_int4_overwrites_its_input(watch):
     torch_npu.npu_quant_matmul(x, weight, scale, output_dtype=torch.float16)
     torch.npu.synchronize()
     assert [race["kind"] for race in watch.findings().races] == ["write-after-read"]
+
+
+def test_transpose_batchmatmul_quantises_and_splits():
+    x, weight, scale = int8(4, 3, 8, limit=4).half(), int8(4, 8, 5, limit=4).half(), 2.0 ** torch.arange(-10, 10)
+    exact = (x.double() @ weight.double()).transpose(0, 1)
+    assert torch_npu.npu_transpose_batchmatmul(x.npu(), weight.npu()).tolist() == exact.tolist()
+    split = torch_npu.npu_transpose_batchmatmul(x.npu(), weight.npu(), batch_split_factor=2)
+    assert split.tolist() == [part.flatten(1).tolist() for part in exact.chunk(2, 1)]
+    packed = torch_npu.npu_trans_quant_param(scale.npu())
+    quantised = torch_npu.npu_transpose_batchmatmul(x.npu(), weight.npu(), scale=packed)
+    assert quantised.tolist() == (exact.reshape(3, 1, 20) * scale).round().clamp(-128, 127).tolist()
+
+
+def test_weight_quant_with_a_packed_scale():
+    x, weight, scale, offset = torch.randn(3, 64).half(), int8(64, 8), torch.randn(8).half(), int8(8).int()
+    packed = torch_npu.npu_trans_quant_param(scale.float().npu())
+    actual = torch_npu.npu_weight_quant_batchmatmul(x.npu(), weight.npu(), packed, offset.npu())
+    assert_accurate(actual, x.double() @ ((weight.double() + offset) * scale))
+
+
+@given(groups=st.sampled_from([1, 2]), transposed=FLAG, dtype=HALVES)
+def test_int4_by_int4_in_groups(groups, transposed, dtype):
+    x, weight, per_token = int8(3, 64, limit=8), int8(64, 16, limit=8), torch.rand(3, 1)
+    scale, offset, rows = torch.rand(groups, 16), torch.randn(groups, 16).half(), torch.arange(64) * groups // 64
+    actual = torch_npu.npu_quant_matmul(
+        *map(device, (pack(x), pack(weight.T).T if transposed else pack(weight), scale)),
+        offset=offset.npu(),
+        pertoken_scale=per_token.npu(),
+        group_sizes=[1, 1, 64 // groups],
+        output_dtype=dtype,
+    )
+    assert_accurate(actual, x.double() @ ((weight.double() - offset[rows]) * scale[rows]) * per_token)
+
+
+@pytest.mark.parametrize(
+    ("number", "activation"),
+    [
+        (1, torch.relu),
+        (2, torch.nn.GELU("tanh")),
+        (4, lambda x: x * (1.702 * x).sigmoid()),
+        (5, torch.nn.SiLU()),
+    ],
+)
+def test_grouped_matmul_activates(number, activation):
+    x, weight, scale = int8(4, 16), int8(2, 16, 8), torch.rand(2, 8) / 1e4
+    (actual,) = torch_npu.npu_grouped_matmul(
+        [x.npu()],
+        [weight.npu()],
+        scale=[scale.npu()],
+        group_list=torch.tensor([0, 4]).npu(),
+        group_type=0,
+        split_item=2,
+        act_type=number,
+        output_dtype=torch.float16,
+    )
+    assert_accurate(actual, activation(x.double() @ weight[1].double() * scale[1]))
+
+
+@pytest.mark.parametrize("mode", ["int8", "tiled", "w4a8", "int4"])
+def test_grouped_matmul_swiglu_quant(mode):
+    x, per_token, ends, owner = int8(6, 64, limit=8), torch.rand(6) / 99, torch.tensor([2, 5]), [0, 0, 1, 1, 1]
+    weight, scale, smooth = int8(2, 64, 32, limit=8), torch.rand(2, 32), torch.rand(2, 16)
+    real = weight.double() * scale[:, None]
+    stored = {"int8": weight, "tiled": weight.view(2, 4, 16, 1, 32).permute(0, 3, 1, 2, 4)}.get(mode, pack(weight))
+    if mode == "int4":
+        sides = pack(x).npu(), [stored.npu()], [scale.npu()], per_token.npu(), ends.npu()
+        values, scales = torch_npu.npu_grouped_matmul_swiglu_quant_v2(*sides, smooth_scale=smooth.npu())
+    else:
+        shift = 8 * real.sum(1).float().npu() if mode == "w4a8" else None
+        sides = map(device, (x, stored, ends, scale, per_token))
+        values, scales, _ = torch_npu.npu_grouped_matmul_swiglu_quant(*sides, bias=shift)
+    gate, value = ((x[:5, None].double() @ real[owner])[:, 0] * per_token[:5, None]).chunk(2, -1)
+    exact = gate * gate.sigmoid() * value * (smooth[owner] if mode == "int4" else 1)
+    torch.testing.assert_close(scales[:5].cpu(), exact.abs().amax(-1).float() / 127, atol=0, rtol=1e-4)
+    assert (values[:5].cpu() - exact / scales[:5, None].cpu()).abs().max() < 0.51
+
+
+def test_products_that_quantise_their_input():
+    x, weight, scale, smooth = torch.randn(4, 16).half(), int8(2, 8, 16), torch.rand(2, 8), torch.rand(16).half()
+    per_token = (x.double() * smooth).abs().amax(-1, True) / 127
+    exact = (x.double() * smooth / per_token).round() @ weight.double().mT * scale[:, None] * per_token
+    single = torch_npu.npu_quant_matmul_dequant(*map(device, (x, weight[0], scale[0])), smooth_scale=smooth.npu())
+    grouped = torch_npu.npu_quant_grouped_matmul_dequant(
+        *map(device, (x, weight, scale, torch.tensor([1, 4]))), smooth_scale=smooth.npu()
+    )
+    assert_accurate(single, exact[0])
+    assert_accurate(grouped, torch.cat([exact[0, :1], exact[1, 1:]]))
+
+
+def test_grouped_matmul_add():
+    x, upstream, gradient = torch.randn(7, 4).half(), torch.randn(7, 5).half(), torch.randn(2 * 4, 5)
+    exact = gradient + torch.cat(
+        [a.double().T @ b.double() for a, b in zip(x.split(4), upstream.split(4), strict=True)]
+    )
+    target, *others = map(device, (gradient, x, upstream, torch.tensor([4, 7])))
+    assert_accurate(torch_npu.npu_grouped_matmul_add(target, *others), exact)
+    assert torch_npu.npu_grouped_matmul_add_(target, *others) is target
+    assert_accurate(target, exact)

@@ -1,16 +1,18 @@
-"""Quantised and transposing matmuls."""
+"""Products of quantised matrices, which several operators share."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from foothill._ops import kernels
-from foothill._ops.npu.namespace import operator
+from foothill._ops import kernels, mx
+from foothill._ops.dtypes import NUMBERS
 from foothill._ops.npu.quantization import saturate, unpack_int4, unpack_scale
 from foothill._ops.registry import dtype_of, require, unbuilt
+from foothill._ops.small_floats import E2M1, SMALL_FLOATS, decode, kind_of
 
 QUANTISED_OUTPUTS = (torch.int8, torch.float16, torch.bfloat16, torch.int32)
+_BLOCK = 128  # of rows or columns that share an fp32 scale, unless the caller says otherwise
 
 
 def sized(vector: Tensor, name: str, *sizes: int) -> Tensor:
@@ -24,9 +26,31 @@ def sized(vector: Tensor, name: str, *sizes: int) -> Tensor:
     return vector
 
 
-def _unpacked_weight(weight: Tensor, depth: int) -> Tensor:
-    """int4 is packed along the columns, or along the depth in a transposed weight."""
-    return unpack_int4(weight, -1 if weight.dim() < 2 or weight.shape[-2] == depth else -2)
+def kinds_of(
+    op: str, x: Tensor, weight: Tensor, x_dtype: int | None, weight_dtype: int | None, *scale_dtypes: int | None
+) -> tuple[str, str]:
+    """What the two sides hold. Beside a narrower x, a float32 weight is packed FP4."""
+    for number in scale_dtypes:  # a scale's size already says which it is
+        kind_of(op, number, torch.float32, ("float32", "float8_e8m0fnu"))
+    holds_float4 = weight.dtype == torch.float32 and x.element_size() < 4 and weight_dtype is None
+    return kind_of(op, x_dtype, x.dtype), kind_of(op, NUMBERS[E2M1] if holds_float4 else weight_dtype, weight.dtype)
+
+
+def result_dtype(number: int | None, x: Tensor, kind: str) -> torch.dtype:
+    if kind in SMALL_FLOATS:
+        require(number is not None, "{} needs an output_dtype", kind)
+    elif not x.is_floating_point():
+        return dtype_of(number, torch.int8, QUANTISED_OUTPUTS, "output_dtype")
+    return dtype_of(number, x.dtype, kernels.FLOATS, "output_dtype")
+
+
+def _unpacked(stored: Tensor, kind: str, dim: int) -> Tensor:
+    return decode(stored, kind, dim) if kind in (*SMALL_FLOATS, "int4") else unpack_int4(stored, dim)
+
+
+def _unpacked_weight(weight: Tensor, depth: int, kind: str = "") -> Tensor:
+    """Four bits are packed along the columns, or along the depth in a transposed weight."""
+    return _unpacked(weight, kind, -1 if weight.dim() < 2 or weight.shape[-2] == depth else -2)
 
 
 def integer_product(
@@ -74,8 +98,8 @@ def w4a8_product(
     x: Tensor, weight: Tensor, dtype: torch.dtype, scale: Tensor | None, shift: Tensor | None, per_token: Tensor | None
 ) -> Tensor:
     """The kernel splits x into nibbles, and so multiplies x - 8. Callers cancel that with `shift`."""
-    require(dtype in (torch.float16, torch.bfloat16), "int8 by int4 gives float16 or bfloat16, but not {}", dtype)
-    require(scale is not None and scale.element_size() == 8, "int8 by int4 needs an int64 scale, with fp32 bits in it")
+    require(dtype in kernels.FLOATS, "int8 by int4 gives a floating result, but not {}", dtype)
+    require(scale is not None, "int8 by int4 needs a scale")
     assert scale is not None
     factors, depth = torch.atleast_2d(unpack_scale(scale)[0]), x.shape[-1]
     require(depth % factors.shape[0] == 0, "{} groups of scales do not divide a depth of {}", factors.shape[0], depth)
@@ -89,108 +113,81 @@ def w4a8_product(
     return values.to(dtype)
 
 
-def dequantised(weight: Tensor, depth: int, scale: Tensor, offset: Tensor | None, group_size: int = 0) -> Tensor:
-    weight = _unpacked_weight(weight, depth)
-
-    def spread(values: Tensor, name: str) -> Tensor:
-        sized(values, name, weight.shape[-1], 1)
-        if not group_size:
-            require(values.numel() == values.shape[-1], "{} of shape {} needs a group size", name, values.shape)
-            return values
-        groups = -(-depth // group_size)
-        require(
-            values.dim() == 2 and values.shape[0] == groups,
-            "{} must have {} rows, but has shape {}",
-            name,
-            groups,
-            values.shape,
-        )
-        return values.repeat_interleave(group_size, 0)[:depth]
-
-    values = weight.to(torch.float32, copy=True)
-    if offset is not None:
-        values += spread(offset, "antiquant_offset")
-    return values.mul_(spread(scale, "antiquant_scale"))
+def is_mx(scale: Tensor) -> bool:
+    return scale.element_size() == 1
 
 
-@operator(
-    "npu_quant_matmul(Tensor x1, Tensor x2, Tensor scale, *, Tensor? offset=None, Tensor? pertoken_scale=None, "
-    "Tensor? bias=None, int? output_dtype=None, int[]? group_sizes=None, int? x1_dtype=None, int? x2_dtype=None, "
-    "int? pertoken_scale_dtype=None, int? scale_dtype=None, Tensor? y_scale=None) -> Tensor"
-)
-def npu_quant_matmul(
-    x1: Tensor,
-    x2: Tensor,
-    scale: Tensor,
-    *,
-    offset: Tensor | None,
-    pertoken_scale: Tensor | None,
-    bias: Tensor | None,
-    output_dtype: int | None,
-    group_sizes: Sequence[int] | None,
+def dequantised(
+    weight: Tensor, depth: int, scale: Tensor, offset: Tensor | None, group_size: int = 0, kind: str = ""
 ) -> Tensor:
-    dtype = dtype_of(output_dtype, torch.int8, QUANTISED_OUTPUTS, "output_dtype")
-    if not is_w4a8(x1, x2):
-        unbuilt(group_sizes=group_sizes is not None)
-        return integer_product(x1, x2, dtype, scale, offset, pertoken_scale, bias)
-    unbuilt(bias=bias is not None)
-    require(scale.dim() == 2, "int8 by int4 needs a scale of [groups, columns], but it has shape {}", scale.shape)
-    size = x1.shape[-1] // scale.shape[0]
-    fits = group_sizes is None or (len(group_sizes) == 3 and max(group_sizes[:2]) <= 1 and group_sizes[2] in (0, size))
-    require(fits, "group_sizes must be [0, 0, {}] for this scale, but is {}", size, group_sizes)
-    kernels.overwrites(x1)
-    return w4a8_product(x1, x2, dtype, scale, offset, pertoken_scale)
+    values = _unpacked_weight(weight, depth, kind).to(torch.float32, copy=True)
+
+    def spread(each: Tensor, name: str) -> Tensor:
+        sized(each, name, values.shape[-1], 1)
+        if not group_size:
+            require(each.numel() == each.shape[-1], "{} of shape {} needs a group size", name, each.shape)
+            return each
+        groups = -(-depth // group_size)
+        fits = each.dim() >= 2 and each.shape[-2] == groups
+        require(fits, "{} must have {} rows, but has shape {}", name, groups, each.shape)
+        return mx.spread(each, -2, group_size, depth)
+
+    if offset is not None:
+        values += spread(offset, "the weight's offset")
+    if is_mx(scale):
+        return values.mul_(mx.factors(scale, values, -2, group_size or mx.BLOCK))
+    return values.mul_(spread(unpack_scale(scale)[0], "the weight's scale"))
 
 
-@operator(
-    "npu_weight_quant_batchmatmul(Tensor x, Tensor weight, Tensor antiquant_scale, Tensor? antiquant_offset=None, "
-    "Tensor? quant_scale=None, Tensor? quant_offset=None, Tensor? bias=None, int antiquant_group_size=0, "
-    "int inner_precise=0) -> Tensor"
-)
-def npu_weight_quant_batchmatmul(
+def _block_size(length: int, blocks: int, given: int) -> int:
+    """What is given, or else what so many blocks must have."""
+    size = given or (_BLOCK if -(-length // _BLOCK) == blocks else max(1, length // max(1, blocks)))
+    require(-(-length // size) == blocks, "{} scales do not cover {} values in blocks of {}", blocks, length, size)
+    return size
+
+
+def _dequantised_rows(x: Tensor, kind: str, scale: Tensor | None, group_sizes: Sequence[int]) -> Tensor:
+    is_transposed = x.stride(-2) == 1 and x.stride(-1) != 1
+    values = _unpacked(x, kind, -2 if is_transposed else -1).float()
+    if scale is None:
+        return values
+    if is_mx(scale):
+        return values * mx.factors(scale, values, -1, group_sizes[2] or mx.BLOCK)
+    if scale.dim() == 1:
+        return values * sized(scale, "the per-token scale", values.shape[-2], 1)[:, None]
+    for dim, given in ((-2, group_sizes[0]), (-1, group_sizes[2])):
+        if scale.shape[dim] not in (1, values.shape[dim]):
+            scale = mx.spread(scale, dim, _block_size(values.shape[dim], scale.shape[dim], given), values.shape[dim])
+    return values * scale
+
+
+def scaled_product(
     x: Tensor,
     weight: Tensor,
-    antiquant_scale: Tensor,
-    antiquant_offset: Tensor | None,
-    quant_scale: Tensor | None,
-    quant_offset: Tensor | None,
-    bias: Tensor | None,
-    antiquant_group_size: int,
-    inner_precise: int,
-) -> Tensor:
-    require(antiquant_group_size >= 0, "antiquant_group_size must not be negative")
-    matrix = dequantised(weight, x.shape[-1], antiquant_scale, antiquant_offset, antiquant_group_size)
-    if quant_scale is None:
-        require(quant_offset is None, "quant_offset needs quant_scale")
-        return kernels.matmul(x, matrix, bias, x.dtype)
-    factors, packed_offset = unpack_scale(quant_scale)
-    values = kernels.matmul(x, matrix, bias, torch.float32) * factors
-    offset = packed_offset if quant_offset is None else quant_offset
-    return saturate(values if offset is None else values + offset, torch.int8)
-
-
-@operator(
-    "npu_transpose_batchmatmul(Tensor input, Tensor weight, *, Tensor? bias=None, "
-    "Tensor? scale=None, SymInt[]? perm_x1=None, SymInt[]? perm_x2=None, SymInt[]? perm_y=None, "
-    "int? batch_split_factor=1) -> Tensor"
-)
-def npu_transpose_batchmatmul(
-    input: Tensor,
-    weight: Tensor,
-    *,
-    bias: Tensor | None,
+    dtype: torch.dtype,
     scale: Tensor | None,
-    perm_x1: Sequence[int] | None,
-    perm_x2: Sequence[int] | None,
-    perm_y: Sequence[int] | None,
-    batch_split_factor: int | None,
+    offset: Tensor | None,
+    per_token: Tensor | None,
+    bias: Tensor | None,
+    kinds: tuple[str, str],
+    group_sizes: Sequence[int] = (0, 0, 0),
 ) -> Tensor:
-    unbuilt(scale=scale is not None, batch_split_factor=batch_split_factor not in (None, 1))
-    left, right = input.permute(tuple(perm_x1 or (0, 1, 2))), weight.permute(tuple(perm_x2 or (0, 1, 2)))
-    require(
-        left.shape[0] == right.shape[0] and left.dtype == right.dtype,
-        "{} and {} differ in batch or dtype",
-        left.shape,
-        right.shape,
-    )
-    return kernels.matmul(left, right, bias, input.dtype).permute(tuple(perm_y or (0, 1, 2))).contiguous()
+    """Both sides are quantised. Scales may be for blocks of `group_sizes` rows, columns and depth; 0 is inferred."""
+    require(min(x.dim(), weight.dim()) >= 2, "shapes {} and {} cannot be multiplied", x.shape, weight.shape)
+    has_blocks = scale is not None and scale.dim() >= 2 and (scale.shape[-2] > 1 or group_sizes[2] > 0)
+    if not (kinds[0] in SMALL_FLOATS or has_blocks):
+        is_column = per_token is not None and per_token.shape[1:] == (1,)
+        rows = per_token.flatten() if per_token is not None and is_column else per_token
+        return integer_product(x, weight, dtype, scale, offset, rows, bias)
+    require(scale is not None and dtype in kernels.FLOATS, "{} needs a scale, and a floating result", kinds[0])
+    assert scale is not None
+    unbuilt(offset=offset is not None and kinds[0] != "int32", bias=bias is not None and not bias.is_floating_point())
+    left = _dequantised_rows(x, kinds[0], per_token, group_sizes)
+    depth, columns, size = left.shape[-1], weight.shape[-1], group_sizes[2] if is_mx(scale) else 0
+    if scale.dim() >= 2 and not is_mx(scale):
+        size = _block_size(depth, scale.shape[-2], group_sizes[2])
+        if 1 < scale.shape[-1] < columns:
+            scale = mx.spread(scale, -1, _block_size(columns, scale.shape[-1], group_sizes[1]), columns)
+    right = dequantised(weight, depth, torch.atleast_1d(scale), None if offset is None else -offset, size, kinds[1])
+    values = kernels.matmul(left, right, None, torch.float32)
+    return (values if bias is None else values + sized(bias, "bias", values.shape[-1])).to(dtype)

@@ -1,15 +1,19 @@
+"""Packed integers and scales, and quantisation with scales that are given."""
+
 import torch
 from torch import Tensor
 
-from foothill._ops import kernels
+from foothill._ops import kernels, small_floats
 from foothill._ops.npu.namespace import operator
-from foothill._ops.registry import dtype_of, has_values, require, unbuilt
+from foothill._ops.registry import dtype_of, needs_small_floats, require
+from foothill._ops.small_floats import E2M1, FLOAT8, LARGEST, kind_of
 
-_PLAIN = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.qint32: torch.int32}
 # A packed parameter holds an fp32 scale in its low 32 bits, and a 9-bit offset from this bit on.
 _OFFSET_SHIFT = 37
+_DROPPED_BITS = 13  # of the scale's mantissa
+_IS_SIGNED = 1 << 46
 INT4_PER_WORD = 8
-_INT4_MAX = 7
+ROW_KINDS = ("int8", "int4", *FLOAT8)
 
 
 def saturate(values: Tensor, dtype: torch.dtype) -> Tensor:
@@ -42,54 +46,52 @@ def unpack_int4(packed: Tensor, dim: int = -1) -> Tensor:
 
 def pack_int4(values: Tensor) -> Tensor:
     """Along the last dimension."""
+    require(values.shape[-1] % INT4_PER_WORD == 0, "int4 needs rows in multiples of 8, but has shape {}", values.shape)
     shifts = torch.arange(0, 32, 4, dtype=torch.int32, device=values.device)
     return torch.sum((values.int() & 0xF).unflatten(-1, (-1, INT4_PER_WORD)) << shifts, -1, dtype=torch.int32)
 
 
-def _quantize_int4(x: Tensor) -> tuple[Tensor, Tensor]:
-    require(x.shape[-1] % INT4_PER_WORD == 0, "int4 needs rows in multiples of 8, but the shape is {}", x.shape)
-    wide = x.float().contiguous()
-    scales = wide.abs().amax(-1) / _INT4_MAX
-    return pack_int4((wide / scales[..., None]).nan_to_num(0).round()), scales
+def narrow(values: Tensor, kind: str, round_mode: str = "rint") -> Tensor:
+    """Rounds fp32, saturates it, and packs it if the kind has four bits."""
+    if kind in small_floats.SMALL_FLOATS:
+        return small_floats.encode(values, kind, round_mode)
+    require(round_mode == "rint", "integers need the round_mode 'rint', but it is {!r}", round_mode)
+    if kind == "int4":
+        return pack_int4(values.round().clamp(-8, 7))
+    return saturate(values, getattr(torch, kind)).contiguous()
+
+
+def divided(values: Tensor, scales: Tensor) -> Tensor:
+    """Zeros have a scale of zero, and stay zeros."""
+    return values / scales.masked_fill(scales == 0, 1)
+
+
+def quantise_rows(x: Tensor, kind: str, largest: float = 0, round_mode: str = "rint") -> tuple[Tensor, Tensor]:
+    """Each row's scale maps its maximum to `largest`, or else to the kind's."""
+    if (kind, largest, round_mode) == ("int8", 0, "rint"):
+        return kernels.quantize(x)
+    scales = x.abs().amax(-1).float().contiguous() / (largest or LARGEST[kind])
+    return narrow(divided(x.float(), scales[..., None]), kind, round_mode), scales
 
 
 @operator("npu_trans_quant_param(Tensor scale, Tensor? offset=None, int? round_mode=0) -> Tensor")
 def npu_trans_quant_param(scale: Tensor, offset: Tensor | None, round_mode: int | None) -> Tensor:
-    unbuilt(round_mode=round_mode)
-    packed = scale.float().contiguous().view(torch.int32).long() & 0xFFFFFFFF
+    """Packs a scale, cut or rounded to 10 bits of mantissa, and a 9-bit offset into an int64."""
+    require(round_mode in (None, 0, 1), "round_mode must be 0 or 1, but is {}", round_mode)
+    bits = scale.float().contiguous().view(torch.int32).long()
+    if round_mode:  # to the nearest, and a tie to the even one
+        bits = bits + (2 ** (_DROPPED_BITS - 1) - 1) + (bits >> _DROPPED_BITS & 1)
+    packed = bits & 2**32 - 2**_DROPPED_BITS | _IS_SIGNED
     return packed if offset is None else packed | (offset.round().clamp(-256, 255).long() & 0x1FF) << _OFFSET_SHIFT
 
 
-@operator(
-    "npu_dynamic_quant(Tensor input, *, Tensor? smooth_scales=None, Tensor? group_index=None, int? dst_type=None, "
-    "str quant_mode='pertoken') -> (Tensor, Tensor)"
-)
-def npu_dynamic_quant(
-    input: Tensor,
-    *,
-    smooth_scales: Tensor | None,
-    group_index: Tensor | None,
-    dst_type: int | None,
-) -> tuple[Tensor, Tensor]:
-    is_int4 = dtype_of(dst_type, torch.int8, [torch.int8, torch.quint4x2], "dst_type") != torch.int8
-    quantize = _quantize_int4 if is_int4 else kernels.quantize
-    require(input.dim() >= 1 and (smooth_scales is not None or group_index is None), "group_index needs smooth_scales")
-    if smooth_scales is None or not has_values(input):
-        return quantize(input)
-    wanted = (input.shape[-1],) if group_index is None else (group_index.numel(), input.shape[-1])
-    require(
-        smooth_scales.shape == wanted, "smooth_scales must have shape {}, but has {}", list(wanted), smooth_scales.shape
-    )
-    if group_index is not None:
-        rows, counts = input.shape[:-1].numel(), group_index.diff(prepend=group_index.new_zeros(1))
-        require(
-            (counts >= 0).all() and counts.sum() == rows,
-            "group_index must rise to the {} rows, but is {}",
-            rows,
-            group_index,
-        )
-        smooth_scales = smooth_scales.repeat_interleave(counts, 0).view(input.shape)
-    return quantize(input.float() * smooth_scales)
+@operator("npu_convert_weight_to_int4pack(Tensor weight, int inner_k_tiles=0) -> Tensor")
+def npu_convert_weight_to_int4pack(weight: Tensor, inner_k_tiles: int) -> Tensor:
+    """Packs eight int4 values into each int32, or on the 950 eight FP4 values into each float32."""
+    if not weight.is_floating_point():
+        return pack_int4(weight)
+    needs_small_floats("npu_convert_weight_to_int4pack", E2M1)
+    return small_floats.encode(weight.float(), E2M1).view(torch.float32)
 
 
 @operator(
@@ -98,7 +100,11 @@ def npu_dynamic_quant(
 def npu_quantize(
     self: Tensor, scales: Tensor, zero_points: Tensor | None, dtype: int, axis: int, div_mode: bool
 ) -> Tensor:
-    kind = dtype_of(dtype, torch.int8, [*_PLAIN, *_PLAIN.values()], "dtype")
+    """Quantises to an integer or FP8 with given scales. Without `div_mode` the axis is -2 or else the last, and
+    int32 stands for packed int4."""
+    kind = kind_of("npu_quantize", dtype, torch.int8, ("uint8", "int32", *ROW_KINDS))
+    if not div_mode:
+        kind, axis = "int4" if kind == "int32" else kind, -2 if axis == -2 else -1
 
     def along_axis(vector: Tensor, name: str) -> Tensor:
         if vector.numel() == 1:
@@ -108,7 +114,18 @@ def npu_quantize(
         return vector.float().reshape(size, *[1] * (self.dim() - 1 - axis % self.dim()))
 
     factors = along_axis(scales, "scales")
-    values = self.float().contiguous() / factors if div_mode else self.float().contiguous() * factors
-    return saturate(
-        values if zero_points is None else values + along_axis(zero_points, "zero_points"), _PLAIN.get(kind, kind)
-    )
+    values = self.float() / factors if div_mode else self.float() * factors
+    return narrow(values if zero_points is None else values + along_axis(zero_points, "zero_points"), kind)
+
+
+@operator(
+    "npu_anti_quant(Tensor x, Tensor scale, *, Tensor? offset=None, int? dst_dtype=None, int? src_dtype=None) -> Tensor"
+)
+def npu_anti_quant(
+    x: Tensor, scale: Tensor, *, offset: Tensor | None, dst_dtype: int | None, src_dtype: int | None
+) -> Tensor:
+    """(x + offset) * scale, from int8, packed int4 or FP8."""
+    kind = kind_of("npu_anti_quant", src_dtype, x.dtype, ("int32", *ROW_KINDS))
+    values = small_floats.decode(x, "int4" if kind == "int32" else kind)
+    values = (values if offset is None else values + offset) * scale
+    return values.to(dtype_of(dst_dtype, torch.float16, kernels.FLOATS, "dst_dtype"))
