@@ -54,6 +54,31 @@ def test_it_follows_the_recurrence(lengths, dtype, decay):
         assert_accurate(found, exact, magnitude=10)
 
 
+@given(lengths=st.lists(st.integers(0, 4), min_size=1, max_size=3).filter(any), speculates=st.booleans())
+def test_decoding_stores_a_state_for_each_token(lengths, speculates):
+    *tensors, _, counts = inputs(lengths)
+    pool, places = torch.randn(14, 4, 8, 16).bfloat16(), torch.randperm(14)[: sum(lengths)]
+    accepted = (counts + 1) // 2 if speculates else None
+    query, key, value, beta, g, states = map(device, (*tensors, pool))
+    output = torch_npu.npu_recurrent_gated_delta_rule(
+        *(query, key, value, states),
+        beta=beta,
+        g=g,
+        scale=0.25,
+        actual_seq_lengths=device(counts),
+        ssm_state_indices=device(places.int()),
+        num_accepted_tokens=device(accepted),
+    )
+    expected = pool.double()
+    for index, rows in enumerate(torch.arange(sum(lengths)).split(lengths)):
+        for done, row in enumerate(rows, 1):
+            first = pool[places[rows[accepted[index] - 1 if speculates else 0]]]
+            exact, last = token_by_token(*(each[rows[:done]] for each in tensors), first[None], torch.tensor([done]))
+            expected[places[row]] = last[0]
+            assert_accurate(output[row], exact[-1])
+    assert_accurate(states, expected)
+
+
 @pytest.mark.parametrize(
     ("index", "change", "words"),
     [

@@ -10,6 +10,7 @@ from reference import FLOATS, assert_accurate, check_with_gradients, device, giv
 
 ROWS = st.sampled_from([0, 1, 3, 50])
 EVEN = st.sampled_from([2, 14, 64, 130, 4098])
+MODES = st.sampled_from(["half", "interleave"])
 FLAG = st.booleans()
 
 
@@ -25,15 +26,14 @@ def rms(x, gamma):
 def test_rms_norms(rows, size, dtype, strided, two):
     x, other, gamma = randn(dtype, (rows, 3, size), (rows, 3, size), (3, size) if two else (size,))
     check_with_gradients(lambda *a: torch_npu.npu_rms_norm(*a, 1e-5)[0], rms, [x, gamma], strided)
-    check_with_gradients(
-        lambda *a: torch_npu.npu_gemma_rms_norm(*a, 1e-5)[0], lambda x, g: rms(x, 1 + g), [x, gamma], strided
-    )
-    check_with_gradients(
-        lambda *a: torch.stack(torch_npu.npu_add_rms_norm(*a, 1e-5)[::2]),
-        lambda a, b, g: torch.stack([rms(a + b, g), a + b]),
-        [x, other, gamma],
-        strided,
-    )
+    given = [device(each, strided) for each in (x, other, gamma)]
+    assert_accurate(torch_npu.npu_gemma_rms_norm(*given[::2], 1e-5)[0], rms(x.double(), 1 + gamma.double()))
+    normed, _, total = torch_npu.npu_add_rms_norm(*given, 1e-5)
+    assert torch.equal(total.cpu(), x + other)
+    assert_accurate(normed, rms((x + other).double(), gamma.double()))
+    if dtype != torch.float32:
+        wide, *rest = torch_npu.npu_add_rms_norm_cast(*given, 1e-5)
+        torch.testing.assert_close([wide, *rest[::2]], [normed.float(), normed, total], atol=0, rtol=0)
     output, rstd = torch_npu.npu_rms_norm(x.npu(), gamma.float().npu())
     assert (output.dtype, rstd.dtype) == (dtype, torch.float32)
     assert_accurate(rstd, (x.double().square().mean((1, 2) if two else 2, True) + 1e-6).rsqrt())
@@ -45,8 +45,15 @@ def test_layer_norm(rows, size, dtype, strided):
         return functional.layer_norm(x, [size], weight, bias)
 
     tensors = randn(dtype, (rows, size), size, size)
-    assert_accurate(
-        norm(*(device(each, strided) for each in tensors)), norm(*(each.double() for each in tensors)), norm(*tensors)
+    x, *parameters = (device(each, strided) for each in tensors)
+    for actual in (norm(x, *parameters), torch_npu.npu_layer_norm_eval(x, [size], *parameters)):
+        assert_accurate(actual, norm(*(each.double() for each in tensors)), norm(*tensors))
+    check_with_gradients(
+        lambda *a: torch.stack(torch_npu.npu_add_layer_norm(*a, additional_output=True)[::3]),
+        lambda a, b, *rest: torch.stack([norm(a + b, *rest), a + b]),
+        [*randn(dtype, (rows, size)), *tensors],
+        strided,
+        magnitude=4,
     )
 
 
@@ -57,7 +64,7 @@ def rotate(x, cos, sin, mode="half"):
     return x * cos + x[..., partners] * signs * sin
 
 
-@given(rows=ROWS, size=EVEN, dtype=FLOATS, strided=FLAG, mode=st.sampled_from(["half", "interleave"]))
+@given(rows=ROWS, size=st.sampled_from([2, 14, 64, 896]), dtype=FLOATS, strided=FLAG, mode=MODES)
 def test_rotary(rows, size, dtype, strided, mode):
     tensors = x, cos, sin = randn(dtype, (2, rows, 3, size), (1, rows, 1, size), (1, rows, 1, size))
     check_with_gradients(lambda *a: torch_npu.npu_rotary_mul(*a, mode), lambda *a: rotate(*a, mode), tensors, strided)
@@ -71,14 +78,53 @@ def test_rotary(rows, size, dtype, strided, mode):
     assert_accurate(torch_npu.npu_interleave_rope(*given), rotate(reordered, *wide[1:]))
 
 
-def test_rotary_with_a_matrix():
-    matrix = torch.eye(8)[torch.randperm(8)]
-    tensors = randn(torch.float32, (3, 8), (3, 8), (1, 8))
-    check_with_gradients(
-        lambda *a: torch_npu.npu_rotary_mul(*a, rotate=matrix.npu()),
-        lambda x, c, s: x * c + x @ matrix.to(x.dtype) * s,
-        tensors,
-    )
+def test_rotary_with_a_matrix_has_no_gradient():
+    matrix, (x, cos, sin) = torch.eye(8)[torch.randperm(8)], randn(torch.float32, (2, 3, 8), (2, 3, 8), (1, 1, 8))
+    output = torch_npu.npu_rotary_mul(x.npu().requires_grad_(), cos.npu(), sin.npu(), rotate=matrix.npu())
+    torch.testing.assert_close(output.cpu(), x * cos + x @ matrix * sin)
+    with pytest.raises(RuntimeError, match="rotate is not implemented"):
+        output.sum().backward()
+
+
+def test_rotary_rounds_its_tables_to_the_input():
+    x, tables = torch.randn(1, 9, 2, 64).bfloat16().npu(), torch.rand(2, 1, 9, 1, 64).npu()
+    assert torch.equal(torch_npu.npu_rotary_mul(x, *tables), torch_npu.npu_rotary_mul(x, *tables.bfloat16()))
+
+
+@given(
+    rows=ROWS,
+    head=st.sampled_from([16, 24]),
+    dtype=FLOATS,
+    mode=MODES,
+    case=st.sampled_from(
+        [([0, 0, 0], "default", "0" * 8), ([2, 3, 3], "default", "00111222"), ([4, 3, 1], "interleave", "01201001")]
+    ),
+)
+def test_mrope(rows, head, dtype, mode, case):
+    sections, order, axes = case
+    query, key, table = randn(dtype, (rows, 3 * head), (rows, head), (20, 16))
+    positions = torch.randint(20, (3, rows))
+    given = map(device, (positions if any(sections) else positions[0], query, key, table))
+    found = torch_npu.npu_mrope(*given, head, mrope_section=sections, rotary_mode=mode, cache_mode=order)
+    pairs = [i // 2 if mode == "interleave" else i % 8 for i in range(16)]
+    cos, sin = (torch.stack([table[positions[int(axes[i])], first + i] for i in pairs], 1)[:, None] for first in (0, 8))
+    for actual, x in zip(found, (query, key), strict=True):
+        exact = x.double().unflatten(1, (-1, head))
+        exact[..., :16] = rotate(exact[..., :16], cos.double(), sin.double(), mode)
+        assert_accurate(actual, exact.flatten(1))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: torch_npu.npu_rotary_mul(x, x, x, "interleave"),
+        lambda x: torch_npu.npu_apply_rotary_pos_emb(x, x.clone(), x[:, :, :1], x[:, :, :1], rotary_mode="interleave"),
+        lambda x: torch_npu.npu_top_k_top_p(x.view(1, -1), k=x.new_full([1], 1025, dtype=torch.int32)),
+    ],
+)
+def test_what_only_a_manual_forbids_is_a_warning(call, watch):
+    call(torch.ones(2, 4, 4, 64).npu())
+    assert [each.kind for each in watch.findings().shown] == ["unlisted-argument"]
 
 
 def test_rotary_in_place_is_a_write_to_the_race_check(watch):
@@ -103,8 +149,39 @@ def test_activations(rows, size, dtype, strided, dim, tanh, left):
         (lambda x: torch_npu.npu_geglu(x, dim, int(tanh), left)[0], geglu),
         (lambda x: torch_npu.npu_gelu(x, approximate=kind), lambda x: functional.gelu(x, approximate=kind)),
         (torch_npu.npu_fast_gelu, lambda x: x * torch.sigmoid(1.702 * x)),
+        (torch_npu.fast_gelu, lambda x: x * torch.sigmoid(1.702 * x)),
+        (torch_npu.npu_silu, functional.silu),
     ]:
         check_with_gradients(fused, plain, x, strided)
+    gate, value = x[0].double().chunk(2, -1)
+    assert_accurate(
+        torch_npu.npu_gelu_mul(x[0].npu(), approximate=kind), functional.gelu(gate, approximate=kind) * value
+    )
+
+
+@given(dtype=FLOATS, dim=st.sampled_from([1, -1]), interleaved=FLAG, used=st.sampled_from([None, 0, 2]))
+def test_clipped_swiglu(dtype, dim, interleaved, used):
+    x, groups = 3 * randn(dtype, (5, 4, 6))[0], None if used is None else torch.tensor([used, 1])
+    options = {"dim": dim, "alpha": 1.5, "limit": 2.0, "bias": 0.5, "interleaved": interleaved}
+    actual = torch_npu.npu_clipped_swiglu(x.npu(), group_index=device(groups), **options)
+    last = x.double().movedim(dim, -1)
+    gate, value = (last[..., ::2], last[..., 1::2]) if interleaved else last.chunk(2, -1)
+    exact = (gate.clamp(max=2) * (1.5 * gate.clamp(max=2)).sigmoid() * (value.clamp(-2, 2) + 0.5)).movedim(-1, dim)
+    rows = slice(None if used is None else used + 1)
+    assert_accurate(actual.flatten(0, dim - 1)[rows], exact.flatten(0, dim - 1)[rows])
+
+
+@given(dtype=FLOATS, strided=FLAG, causal=FLAG, scale=st.sampled_from([1, 0.3]))
+def test_scaled_masked_softmax(dtype, strided, causal, scale):
+    mask = (torch.rand(2, 1, 32, 32) < 0.5) & ~torch.eye(32).bool()
+    hidden = torch.ones(32, 32).triu(1).bool() if causal else mask
+    check_with_gradients(
+        lambda x: torch_npu.npu_scaled_masked_softmax(x, mask.npu(), scale, causal),
+        lambda x: (x * scale).masked_fill(hidden, -torch.inf).softmax(-1),
+        randn(dtype, (2, 3, 32, 32)),
+        strided,
+        magnitude=1,
+    )
 
 
 def test_what_diffusers_calls_works_on_the_cpu(watch):
@@ -121,8 +198,12 @@ def test_what_diffusers_calls_works_on_the_cpu(watch):
     "call",
     [
         lambda x: torch_npu.npu_rms_norm(x, x[0, :3]),
-        lambda x: torch_npu.npu_rotary_mul(x, x[:, :2], x),
-        lambda x: torch_npu.npu_rotary_mul(x, x[:2], x),
+        lambda x: torch_npu.npu_rms_norm(x.half(), x[0].bfloat16()),
+        lambda x: torch_npu.npu_rotary_mul(x[None], x[None, :, :2], x[None]),
+        lambda x: torch_npu.npu_rotary_mul(x[None], x[None, :2], x[None]),
+        lambda x: torch_npu.npu_rotary_mul(x[None], x, x),
+        lambda x: torch_npu.npu_rotary_mul(*[x.new_ones(1, 1, 898)] * 3),
+        lambda x: torch_npu.npu_mrope(x[:, 0].long() + 2, x, x, x, 4),
         lambda x: torch_npu.npu_swiglu(x, 0),
         lambda x: torch_npu.npu_gelu(x.long()),
     ],

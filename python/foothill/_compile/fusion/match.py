@@ -39,6 +39,12 @@ class Builder:
         dtypes, wanted = {value(each).dtype for each in (node, *promoted_with)}, value(self.root).dtype
         return node if dtypes == {wanted} or torch.float32 in dtypes else self.cast(node, torch.float32)
 
+    def with_dims(self, node: Node, dims: int) -> Node:
+        """At least so many."""
+        while value(node).dim() < dims:
+            node = self(aten.unsqueeze.default, node, 0)
+        return node
+
     def size(self, node: Node, dim: int) -> Node:
         return self(aten.sym_size.int, node, dim % value(node).dim())
 

@@ -100,6 +100,8 @@ def rms_norm(node: Node) -> Match | None:
     def build(add: Builder, x: Node) -> Node:
         x, size = add.widened(x), value(x).shape[-1]
         gamma = weight or add(aten.new_ones.default, x, [size if isinstance(size, int) else add.size(x, -1)])
+        if value(gamma).dtype != value(x).dtype:
+            gamma = add.cast(gamma, torch.float32)
         results = add(torch.ops.npu.npu_rms_norm.default, x, gamma, add.number(epsilon))
         return add(operator.getitem, results, 0)
 

@@ -69,9 +69,7 @@ def _build(add: Builder, match: Match) -> Node:
     back = sorted(range(len(order)), key=order.__getitem__)
 
     def permuted(node: Node) -> Node:
-        while value(node).dim() < len(order):
-            node = add(aten.unsqueeze.default, node, 0)
-        return add(aten.permute.default, node, order)
+        return add(aten.permute.default, add.with_dims(node, len(order)), order)
 
     if order != sorted(order) and order[-1] == len(order) - 1:
         result = add(aten.permute.default, match.build(add, *map(permuted, match.tensors)), back)

@@ -20,16 +20,24 @@ from foothill._compile.fusion.nodes import (
     source,
     value,
 )
+from foothill._ops.npu.rotary import LARGEST_HEAD
+from foothill._ops.sizes import size_of
 
 
 def _match(x: Node, tables: list[Node], interleaved: bool, size: Any, spread: Callable[..., list[Node]]) -> Match:
     """`spread` makes cos and sin of x's width from the tables, whose rows have this size."""
     if not all(value(table).dim() > 0 and equal(value(table).shape[-1], size) for table in tables):
         raise NearMiss(x, "cos and sin do not have a value for each element of a head")
+    if value(x).dim() > 4 or size_of(value(x).shape[-1]) > LARGEST_HEAD:
+        raise NearMiss(x, f"the input has more than 4 dimensions, or a head size over {LARGEST_HEAD}")
 
     def build(add: Builder, x: Node, *tables: Node) -> Node:
-        mode = "interleave" if interleaved else "half"
-        return add(torch.ops.npu.npu_rotary_mul.default, add.widened(x), *spread(add, *tables), mode)
+        inputs, dims = [add.widened(x), *spread(add, *tables)], value(x).dim()
+        if len({value(each).dtype for each in inputs}) > 1:  # the operator would round the tables to x's dtype
+            inputs[0] = add.cast(inputs[0], torch.float32)
+        inputs = [add.with_dims(each, max(3, dims)) for each in inputs]
+        result = add(torch.ops.npu.npu_rotary_mul.default, *inputs, "interleave" if interleaved else "half")
+        return result if dims >= 3 else add(aten.squeeze.dims, result, list(range(3 - dims)))
 
     return Match("npu_rotary_mul", [x, *tables], build)
 

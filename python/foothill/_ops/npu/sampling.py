@@ -2,11 +2,14 @@ import torch
 from torch import Tensor
 
 from foothill._ops.npu.namespace import operator
-from foothill._ops.registry import has_values, require
+from foothill._ops.registry import has_values, require, trap
+
+_LARGEST_K = 1024
 
 
 @operator("npu_top_k_top_p(Tensor logits, Tensor? p=None, Tensor? k=None) -> Tensor")
 def npu_top_k_top_p(logits: Tensor, p: Tensor | None, k: Tensor | None) -> Tensor:
+    """Keeps the k largest logits of each row, then the largest of those that add up to p. The rest are -inf."""
     require(logits.dim() == 2 and (p is not None or k is not None), "logits must be 2-D, and p or k must be given")
     for name, given in (("p", p), ("k", k)):
         require(
@@ -19,6 +22,7 @@ def npu_top_k_top_p(logits: Tensor, p: Tensor | None, k: Tensor | None) -> Tenso
     size = logits.shape[1]
     if k is not None:
         require(not has_values(k) or (k >= 1).all(), "k must be at least 1")
+        trap("unlisted-argument", "npu_top_k_top_p", lambda: (k > _LARGEST_K).any(), f"k is over {_LARGEST_K}")
         threshold = ascending.gather(1, (size - k.long().clamp(max=size))[:, None])
         ascending = ascending.masked_fill(ascending < threshold, -torch.inf)
     if p is not None:
