@@ -19,6 +19,7 @@
 #include "backend/runtime/loan.h"
 #include "backend/runtime/scope.h"
 #include "backend/runtime/site.h"
+#include "backend/runtime/switches.h"
 #include "backend/runtime/sync.h"
 #include "backend/skipping/intercept.h"
 #include "tile/ir/mistake.h"
@@ -197,6 +198,12 @@ PYBIND11_MODULE(_backend, module) {
     begin_update(from_torch(stream), group, same_tensors);
   });
   module.def("end_update", [](c10::Stream stream) { end_update(from_torch(stream)); });
+  py::class_<Switches>(module, "Switches", py::module_local())
+      .def_readwrite("hf32_convolution", &Switches::hf32_convolution)
+      .def_readwrite("hf32_matmul", &Switches::hf32_matmul)
+      .def_readwrite("is_compatible", &Switches::is_compatible)
+      .def_readwrite("fills_empty", &Switches::fills_empty);
+  module.attr("switches") = &switches();
   py::class_<TaskGroup>(module, "TaskGroup", py::module_local());  // NOLINT(bugprone-unused-raii)
   // Actions and modes are numbered as their enums are.
   py::class_<ExternalEvent, std::shared_ptr<ExternalEvent>>(module, "ExternalEvent", py::module_local())

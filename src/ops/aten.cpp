@@ -22,7 +22,7 @@ constexpr OpRow kRows[]{
               "lift_fresh detach record_stream squeeze unsqueeze t transpose as_strided _validate_*",
      .traits = kFree},
     {.names = "aten::_to_copy _copy_from* copy_sparse_to_sparse new_* _new_zeros* _pin_memory _nested* _test_* "
-              "_functional_* _sparse_coo* _sparse_compressed*",
+              "_functional_* _sparse_coo* _sparse_compressed* _to_sparse",
      .traits = kInParts},
     {.names = "aten::_pack_padded_sequence", .host_arguments = "lengths", .traits = kInParts},
 

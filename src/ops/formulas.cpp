@@ -160,6 +160,20 @@ void take_products(const Measures::OfProducts& all, int weight_bits, Work& work)
   work.cold_bytes = std::min(work.memory_bytes, all.weights * weight_bits / 8);
 }
 
+// Bytes may hold two values each. An argument then names their dtype, by the vendor's number.
+DType held_in(const Launch& launch, const Operand& operand) {
+  const std::string& argument = launch.op->arguments[operand.position];
+  switch (static_cast<int>(launch.attribute(argument + "_dtype"))) {
+    case 285:
+      return DType::int4;
+    case 296:
+    case 297:
+      return DType::float4_e2m1fn_x2;
+    default:
+      return operand.dtype == DType::int32 ? DType::int4 : operand.dtype;  // eight to a word
+  }
+}
+
 // With scales, offsets or groups, on the rows that the groups really hold.
 void fused_matmul(const Launch& launch, Work& work) {
   work.cube_flops = 2 * launch.measures.products.multiply_adds;
@@ -170,8 +184,9 @@ void fused_matmul(const Launch& launch, Work& work) {
     work.kind = Kind::cube;
     return;
   }
-  take_products(launch.measures.products, weight->dtype == DType::int32 ? 4 : item_bits(weight->dtype),
-                work);  // eight int4 to a word
+  work.dtype = held_in(launch, launch.operands.front());
+  const DType stored = held_in(launch, *weight);
+  take_products(launch.measures.products, stored == DType::float4_e2m1fn_x2 ? 4 : item_bits(stored), work);
 }
 
 void several_steps(const Launch& launch, Work& work) {

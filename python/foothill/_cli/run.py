@@ -1,6 +1,6 @@
 """The `run` command."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -27,6 +27,10 @@ def run(
     keep_going: Annotated[
         bool, typer.Option("--keep-going", help="Report what the device refuses, and go on, to list it all in one run.")
     ] = False,
+    arithmetic: Annotated[
+        Literal["device", "cpu"] | None,
+        typer.Option(help="With cpu, PyTorch's operators give the CPU's values, to compare with a reference."),
+    ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
 ) -> None:
     """Run a Python program on virtual NPUs: find its faults, and predict its time and memory.
@@ -47,6 +51,7 @@ def run(
         not no_check,
         not no_values,
         keep_going,
+        arithmetic,
         strict,
         outputs,
     )

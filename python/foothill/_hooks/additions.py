@@ -93,6 +93,19 @@ def _keep_float32_products_whole() -> None:
     vars(torch._C)["_set_float32_matmul_precision"] = set_precision
 
 
+def _fill_empty_on_request(backend: Any) -> None:
+    """PyTorch's default is to fill. The NPU does so only once the program has asked."""
+    original = torch._C._set_deterministic_fill_uninitialized_memory
+
+    def set_filling(mode: bool) -> None:
+        original(mode)
+        backend.switches.fills_empty = mode
+
+    settings = type(torch.utils.deterministic)
+    read = vars(settings)["fill_uninitialized_memory"].fget
+    settings.fill_uninitialized_memory = property(read, lambda _, mode: set_filling(mode))  # type: ignore[attr-defined]
+
+
 def install(npu: ModuleType, backend: Any, refuse: Refuse, load_plugin: Callable[[], object]) -> None:
     torch._register_device_module("npu", npu)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
@@ -102,5 +115,6 @@ def install(npu: ModuleType, backend: Any, refuse: Refuse, load_plugin: Callable
     _move_modules_by_number(refuse)
     _explain_missing_cuda(refuse)
     _keep_float32_products_whole()
+    _fill_empty_on_request(backend)
     _print_from_host()
     _serve_plugin(load_plugin)

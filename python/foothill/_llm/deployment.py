@@ -102,5 +102,7 @@ def deploy(
             f"On {devices} device{'s' * (devices > 1)}, these divide: {alike}"
         )
     layout.weight_bits, layout.arithmetic = SCHEMES[scheme(model, quant)]
+    if scheme(model, quant) == "fp8" and costs.chip.series == "A5":
+        layout.arithmetic = "float8_e4m3fn"
     layout.cache_bits = CACHE_BITS[cache_scheme(kv_quant)]
     return _core.Deployment(model.architecture, layout, costs)

@@ -128,7 +128,9 @@ def _remedies(
 def _notes(model: Model, placed: _core.Deployment, quant: str, load: _Load, decode_seconds: float) -> Iterator[str]:
     if model.multimodal:
         yield "Only the language part of this multimodal model is counted."
-    if quant == "fp8":
+    if placed.chip.series == "A5":
+        yield "No measurement backs these figures: they have the 950's published peaks and an A2's efficiency."
+    elif quant == "fp8":
         yield "The chip has no FP8 arithmetic, so FP8 weights are priced as widened to bf16; --quant w8a8 is usual."
     if load.input_len + load.output_len > placed.architecture.max_positions:
         yield f"The model is made for at most {placed.architecture.max_positions:,} tokens in a sequence."

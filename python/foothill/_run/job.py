@@ -10,10 +10,11 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Literal
 
 from foothill._calibration import store
 from foothill._install import allocator, build, decision
-from foothill._install.environment import KEEP_GOING, NO_VALUES, machine_settings, skips_values
+from foothill._install.environment import ARITHMETIC, KEEP_GOING, NO_VALUES, machine_settings, skips_values
 from foothill._io import progress, secrets, terminal
 from foothill._io.documents import Report, json_text
 from foothill._io.errors import BAD_INPUT, GATE_FAILED, InputError
@@ -39,6 +40,7 @@ class Job:
     check: bool
     values: bool
     keep_going: bool
+    arithmetic: str | None
     strict: bool
     outputs: dict[str, str | None]  # by option
 
@@ -75,6 +77,7 @@ def _execute(job: Job, spawn: _Spawn) -> tuple[Outcome, list[str]]:
         **store.environment(job.device, job.calibration),
         **({} if has_values else {NO_VALUES: "1", **keeping.environment(time.time_ns())}),
         **({KEEP_GOING: "1"} if job.keep_going else {}),
+        **({ARITHMETIC: job.arithmetic} if job.arithmetic else {}),
     }
     with contextlib.closing(Family(job.check, True, variables)) as family:
         status = spawn([sys.executable, *command], {**os.environ, **family.variables}, family.tag)
@@ -124,6 +127,7 @@ def run(
     check: bool = True,
     values: bool = True,
     keep_going: bool = False,
+    arithmetic: Literal["device", "cpu"] | None = None,
     html: str | None = None,
     trace: str | None = None,
     sarif: str | None = None,
@@ -132,7 +136,19 @@ def run(
     if isinstance(arguments, str):
         raise InputError("arguments must be a list, such as ['--epochs', '1']")
     outputs = {"--html": html, "--trace": trace, "--sarif": sarif}
-    job = Job(script, module, list(map(str, arguments)), device, calibration, check, values, keep_going, False, outputs)
+    job = Job(
+        script,
+        module,
+        list(map(str, arguments)),
+        device,
+        calibration,
+        check,
+        values,
+        keep_going,
+        arithmetic,
+        False,
+        outputs,
+    )
     outcome, problems = _execute(job, _call)
     if problems:
         raise InputError("; ".join(problems))

@@ -21,6 +21,12 @@ void call_suitably(const Plan& plan, Stack& stack) {
   (plan.native || plan.sums_in_half) && !plan.substitute ? call_rounding_once(plan, stack, call) : call(plan, stack);
 }
 
+void call_or_skip(const Plan& plan, Stack& stack) {
+  if (plan.shortcut != nullptr && plan.shortcut(stack)) return;
+  if (!skips_values() || plan.composed) return call_suitably(plan, stack);
+  skipper(plan, stack, [&](Stack& own) { call_suitably(plan, own); });
+}
+
 }  // namespace
 
 void set_skipper(void (*given)(const Plan&, Stack&, Run)) { skipper = given; }
@@ -29,11 +35,7 @@ void compute(const Plan& plan, Stack& stack) {
   if (plan.generator >= 0)
     stack[plan.generator] = draw(stack[plan.generator].toOptional<at::Generator>(), kernel_device());
   if (plan.device >= 0) stack[plan.device] = c10::Device(c10::kCPU);
-
-  if (plan.shortcut != nullptr && plan.shortcut(stack)) return;
-
-  if (!skips_values() || plan.composed) return call_suitably(plan, stack);
-  skipper(plan, stack, [&](Stack& own) { call_suitably(plan, own); });
+  plan.adapter != nullptr ? plan.adapter(plan, stack, call_or_skip) : call_or_skip(plan, stack);
 }
 
 }  // namespace foothill

@@ -118,9 +118,10 @@ void execute(const Plan& plan, Launch& launch, Stack& stack) {
 
   for (c10::IValue& value : stack) {
     map_tensors(value, [&](const at::Tensor& result) {
-      if (result.layout() != at::kStrided || result.is_quantized() || result.is_nested()) {
+      TORCH_CHECK_NOT_IMPLEMENTED(!result.is_quantized() && !result.is_sparse(), "[", plan.op->name,
+                                  "] foothill does not emulate its sparse or quantised result; the NPU may have it");
+      if (result.layout() != at::kStrided || result.is_nested())
         machine()->note(rule("unlisted-layout"), plan.op->name, launch.site);
-      }
       Aliases::Result restored = aliases.restore(result, plan.native, device, launch.site);
       if (restored.fresh) add_operand(launch, restored.tensor, kResult, Use::write);
       return std::move(restored.tensor);
@@ -155,8 +156,8 @@ void run(const Plan& plan, Stack& stack) {
       .op = plan.op, .stream = current_stream(placement.device), .site = origin.site, .backward = origin.backward};
   add_arguments(launch, plan, stack);
   vet(launch, plan, stack);
-  if (plan.formats)
-    stack[1] = vet_memory_format(plan.op->name, stack[0].toTensor(), stack[1].toOptional<at::MemoryFormat>());
+  if (plan.formats && !stack[1].isNone() && stack[0].toTensor().suggest_memory_format() != stack[1].toMemoryFormat())
+    stack[1] = heeded_format(stack[1].toMemoryFormat());
 
   const bool waits = waits_for_result(plan, launch);
   if (waits || (plan.native && launch.detour == Detour::fallback)) prepare_to_block(launch.stream, launch.site);

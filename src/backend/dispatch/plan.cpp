@@ -58,6 +58,7 @@ Plan make_plan(const c10::OperatorHandle& handle, const OpRow& row) {
   const c10::FunctionSchema& schema = handle.schema();
   const std::string name = full_name(handle);
   Plan plan{.handle = handle, .substitute = substitute_for(handle), .shortcut = shortcut_for(name)};
+  plan.adapter = adapter_for(name);
   plan.native = name.starts_with("aten::");
   plan.built_in = find_row(name) != nullptr;
   const bool fused = !plan.native && !row.has(trait::kForeign);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backend/aten.h"
+#include "backend/dispatch/adapt.h"
 #include "backend/host/shortcut.h"
 #include "check/rules.h"
 #include "ops/row.h"
@@ -26,6 +27,7 @@ struct Plan {
   // Where the CPU lacks a kernel, or has an unsuitable one.
   std::optional<c10::OperatorHandle> substitute;
   Shortcut shortcut = nullptr;
+  Adapter adapter = nullptr;
   std::vector<Check> checks;
   Support support;
   std::vector<Demand> demands;

@@ -27,7 +27,9 @@ void meet(Launch& launch, const Rule& met, std::string detail = {}) {
 void vet_dtype(std::string_view op, const Support& support, DType dtype) {
   if (!among(dtype, support.refused | support.unlisted) || is_inner_call()) return;
   // The vendor has derivatives of its own, which may do without the operator.
-  const bool is_sure = among(dtype, support.refused) && !in_backward();
+  // And the tables are those of A2 and A3.
+  const bool is_sure = among(dtype, support.refused) && !in_backward() &&
+                       holds_on(rule("kernel-dtype"), machine().settings().costs.chip());
   note_rule(is_sure ? "kernel-dtype" : "unlisted-dtype", op, c10::str("the input is ", name(dtype)));
 }
 
@@ -77,6 +79,9 @@ void vet(Launch& launch, const Plan& plan, Arguments arguments) {
   }
   if (!is_refused && !launch.operands.empty()) vet_dtype(launch.op->name, plan.support, launch.operands[0].dtype);
   if (plan.support.falls_back && !is_inner_call()) meet(launch, rule("cpu-fallback"));
+  // In half precision the difference is within rounding.
+  if (is_approximated(plan, arguments) && launch.operands[0].dtype == DType::float32 && !in_backward())
+    meet(launch, rule("approximate-gelu"));
   for (const Demand& demand : plan.demands) vet_argument(launch, demand, arguments[demand.position]);
 }
 
@@ -97,10 +102,14 @@ void vet_first_tensor(std::string_view op, const Support& support, const at::Ten
   vet_dtype(op, support, dtype_of(tensor.scalar_type()));
 }
 
+std::optional<at::MemoryFormat> heeded_format(std::optional<at::MemoryFormat> format) {
+  const bool is_channels_last = format == at::MemoryFormat::ChannelsLast || format == at::MemoryFormat::ChannelsLast3d;
+  return is_channels_last && program_is_asking() ? at::MemoryFormat::Contiguous : format;
+}
+
 std::optional<at::MemoryFormat> vet_memory_format(std::string_view op, const at::Tensor& source,
                                                   std::optional<at::MemoryFormat> format) {
-  if (format != at::MemoryFormat::ChannelsLast && format != at::MemoryFormat::ChannelsLast3d) return format;
-  if (!program_is_asking() || (source.defined() && source.suggest_memory_format() == format)) return format;
+  if (heeded_format(format) == format || (source.defined() && source.suggest_memory_format() == format)) return format;
   note_rule("channels-last", op);
   return at::MemoryFormat::Contiguous;
 }

@@ -22,4 +22,7 @@ void vet_first_tensor(std::string_view op, const Support& support, const at::Ten
 // Notes that the current line breaks a rule. Throws if the device would refuse it.
 void note_rule(std::string_view id, std::string_view op, std::string detail = {}, std::string remedy = {});
 
+// For clone() and empty_like(), which ignore channels_last.
+std::optional<at::MemoryFormat> heeded_format(std::optional<at::MemoryFormat> format);
+
 }  // namespace foothill

@@ -63,6 +63,11 @@ Tensor normalize(const Tensor& input, const MaybeTensor& weight, const MaybeTens
   return output.to(input.scalar_type());
 }
 
+Tensor normalize_into(const Tensor& input, const MaybeTensor& weight, const MaybeTensor& bias, const Tensor& mean,
+                      const Tensor& invstd, double epsilon, const Tensor& out) {
+  return out.resize_(input.sizes()).copy_(normalize(input, weight, bias, mean, invstd, epsilon));
+}
+
 std::tuple<Tensor, Tensor, Tensor, Tensor> reduce_gradient(const Tensor& gradient, const Tensor& input,
                                                            const Tensor& mean, const Tensor& invstd,
                                                            const MaybeTensor& weight, bool /*for_input*/,
@@ -90,6 +95,7 @@ TORCH_LIBRARY_FRAGMENT(foothill_host, library) {
   library.def("batch_norm_stats", TORCH_FN(statistics));
   library.def("batch_norm_gather_stats_with_counts", TORCH_FN(gather_statistics));
   library.def("batch_norm_elemt", TORCH_FN(normalize));
+  library.def("batch_norm_elemt.out", TORCH_FN(normalize_into));
   library.def("batch_norm_backward_reduce", TORCH_FN(reduce_gradient));
   library.def("batch_norm_backward_elemt", TORCH_FN(input_gradient));
 }

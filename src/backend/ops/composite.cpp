@@ -1,12 +1,13 @@
 // Composite operators that must be seen whole, before they fall apart.
 #include "backend/dispatch/requests.h"
 #include "backend/dispatch/vet.h"
+#include "backend/runtime/tensors.h"
 
 namespace foothill {
 namespace {
 
 bool fused_attention_fits(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
-                          const at::Tensor& mask, bool is_causal, bool enable_gqa) {
+                          const at::Tensor& mask, bool is_causal) {
   const at::Context& context = at::globalContext();
   if (!context.userEnabledOverrideableSDP() && !context.userEnabledFlashSDP() &&
       !context.userEnabledMemEfficientSDP()) {
@@ -20,8 +21,8 @@ bool fused_attention_fits(const at::Tensor& query, const at::Tensor& key, const 
       return false;
     }
   }
-  const bool heads = key.sym_size(1) == value.sym_size(1) &&
-                     (enable_gqa ? query.sym_size(1) % key.sym_size(1) == 0 : query.sym_size(1) == key.sym_size(1));
+  // It groups the heads with or without enable_gqa.
+  const bool heads = key.sym_size(1) == value.sym_size(1) && query.sym_size(1) % key.sym_size(1) == 0;
   if (!heads || query.sym_size(3) != key.sym_size(3) || key.sym_size(2) != value.sym_size(2)) return false;
   return !mask.defined() || (!is_causal && mask.dim() >= 2 && mask.dim() <= 4 && mask.scalar_type() == at::kBool);
 }
@@ -35,9 +36,15 @@ at::Tensor attention(const at::Tensor& query, const at::Tensor& key, const at::T
                      enable_gqa)
         .squeeze(0);
   }
-  if (!fused_attention_fits(query, key, value, mask.value_or(at::Tensor()), is_causal, enable_gqa)) {
-    if (mask && mask->defined() && mask->is_floating_point())
+  if (!fused_attention_fits(query, key, value, mask.value_or(at::Tensor()), is_causal)) {
+    if (mask && mask->defined() && mask->is_floating_point()) {
+      if (mask->dtype() != query.dtype()) {
+        note_rule("attention-mask-dtype", "aten::scaled_dot_product_attention",
+                  c10::str("attn_mask is ", name(dtype_of(mask->scalar_type())), " and the query ",
+                           name(dtype_of(query.scalar_type()))));
+      }
       note_rule("unfused-attention", "aten::scaled_dot_product_attention");
+    }
     return at::native::scaled_dot_product_attention(query, key, value, mask, dropout, is_causal, scale, enable_gqa);
   }
   return std::get<0>(
@@ -49,6 +56,8 @@ at::Tensor matmul(const at::Tensor& left, const at::Tensor& right) {
   if (std::max(left.dim(), right.dim()) > kListedDims) note_rule("matmul-dims", "aten::matmul");
   static const Support support = support_of("aten::matmul");
   vet_first_tensor("aten::matmul", support, left);
+  if (is_half_with_float(left.scalar_type(), right.scalar_type()))
+    return at::native::matmul(left.to(at::kFloat), right.to(at::kFloat)).to(left.scalar_type());
   return at::native::matmul(left, right);
 }
 

@@ -1,4 +1,4 @@
-// Tensor.to(), with the device's limits.
+// Tensor.to(), memory formats and layouts, with the device's limits.
 #include "backend/dispatch/requests.h"
 #include "backend/dispatch/vet.h"
 #include "backend/runtime/device.h"
@@ -21,16 +21,33 @@ at::Tensor cast(const at::Tensor& self, at::ScalarType dtype, bool non_blocking,
 at::Tensor convert(const at::Tensor& self, std::optional<at::ScalarType> dtype, std::optional<at::Layout> layout,
                    std::optional<at::Device> device, std::optional<bool> pin, bool non_blocking,
                    std::optional<at::MemoryFormat> format) {
-  if (device.value_or(self.device()).type() == kNpu) format = vet_memory_format("aten::to", self, format);
+  format = vet_memory_format("aten::to", self, format);
   const InnerCall inner;
   return at::native::_to_copy(self, dtype, layout, device, pin, non_blocking, format);
+}
+
+at::Tensor make_contiguous(const at::Tensor& self, at::MemoryFormat format) {
+  return at::native::contiguous(self, *vet_memory_format("aten::contiguous", self, format));
+}
+
+at::Tensor empty_like(const at::Tensor& self, std::optional<at::ScalarType> dtype, std::optional<at::Layout> layout,
+                      std::optional<at::Device> device, std::optional<bool> pin,
+                      std::optional<at::MemoryFormat> format) {
+  if (device.value_or(self.device()).type() == kNpu) format = heeded_format(format);
+  return at::native::empty_like(self, dtype, layout, device, pin, format);
 }
 
 void refuse_layout(const c10::OperatorHandle& handle, torch::jit::Stack* /*stack*/) {
   note_rule("unlisted-layout", handle.schema().name());
 }
 
+void lack_layout(const c10::OperatorHandle& handle, torch::jit::Stack* /*stack*/) {
+  TORCH_CHECK_NOT_IMPLEMENTED(false, "[", handle.schema().name(),
+                              "] foothill does not emulate this for sparse or quantised tensors; the NPU may have it");
+}
+
 void register_casts(torch::Library& library) {
+  library.impl("contiguous", TORCH_FN(make_contiguous));
   library.impl("to.dtype", TORCH_FN(cast));
   for (const char* name : {"softmax.int", "log_softmax.int", "float_power.Tensor_Tensor", "float_power.Tensor_Scalar",
                            "float_power.Scalar", "quantile", "quantile.scalar"}) {
@@ -38,8 +55,9 @@ void register_casts(torch::Library& library) {
   }
 }
 
-void register_refusal(torch::Library& library) {
-  library.fallback(torch::CppFunction::makeFromBoxedFunction<&refuse_layout>());
+template <auto kKernel>
+void fall_back(torch::Library& library) {
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<kKernel>());
 }
 
 }  // namespace
@@ -49,10 +67,11 @@ TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) { register_casts(library)
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   register_casts(library);
   library.impl("_to_copy", TORCH_FN(convert));
+  library.impl("empty_like", TORCH_FN(empty_like));
 }
 
-TORCH_LIBRARY_IMPL(_, SparsePrivateUse1, library) { register_refusal(library); }
-TORCH_LIBRARY_IMPL(_, SparseCsrPrivateUse1, library) { register_refusal(library); }
-TORCH_LIBRARY_IMPL(_, QuantizedPrivateUse1, library) { register_refusal(library); }
+TORCH_LIBRARY_IMPL(_, SparsePrivateUse1, library) { fall_back<&lack_layout>(library); }
+TORCH_LIBRARY_IMPL(_, SparseCsrPrivateUse1, library) { fall_back<&refuse_layout>(library); }
+TORCH_LIBRARY_IMPL(_, QuantizedPrivateUse1, library) { fall_back<&lack_layout>(library); }
 
 }  // namespace foothill

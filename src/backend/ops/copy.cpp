@@ -20,9 +20,19 @@ void download_skipped(const at::Tensor& to, const at::Tensor& from, Site site) {
   to.copy_(readable(from));
 }
 
+// It needs no kernel, and so has none of their limits.
+bool is_plain_transfer(const at::Tensor& to, const at::Tensor& from) {
+  return on_npu(to) != on_npu(from) && to.dtype() == from.dtype() && to.sizes() == from.sizes() && to.is_contiguous() &&
+         from.is_contiguous();
+}
+
 at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) {
   if (self.is_same(source) || self.is_meta()) return self;
   TORCH_CHECK_NOT_IMPLEMENTED(!source.is_meta(), "Cannot copy out of meta tensor; no data!");
+  if (self.dim() > kMaxDims && is_plain_transfer(self, source)) {
+    self.view(-1).copy_(source.view(-1), non_blocking);
+    return self;
+  }
   static const Plan& plan = plan_for(c10::Dispatcher::singleton().findSchemaOrThrow("aten::copy_", ""));
   initialize();
   const Origin origin = here();

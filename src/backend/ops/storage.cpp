@@ -1,5 +1,7 @@
 // Operators that make, resize or re-point tensors. None is a launch.
 #include <ATen/EmptyTensor.h>
+#include <ATen/native/ResizeCommon.h>
+#include <ATen/native/TensorFactories.h>
 #include <c10/core/DeviceGuard.h>
 
 #include "backend/dispatch/values.h"
@@ -8,6 +10,7 @@
 #include "backend/runtime/device.h"
 #include "backend/runtime/resize.h"
 #include "backend/runtime/site.h"
+#include "backend/runtime/switches.h"
 
 namespace foothill {
 namespace {
@@ -20,9 +23,13 @@ c10::Device device_of(std::optional<at::Layout> layout, std::optional<at::Device
   return npu(checked_device(device ? device->index() : -1));
 }
 
-at::Tensor unwritten(at::TensorBase tensor) {
+bool fills_empty() { return switches().fills_empty && at::globalContext().deterministicAlgorithms(); }
+
+at::Tensor unwritten(at::TensorBase base) {
+  at::Tensor tensor(std::move(base));
   leave_unwritten(tensor.storage().data_ptr());
-  return {std::move(tensor)};
+  if (fills_empty()) at::native::fill_empty_deterministic_(tensor);
+  return tensor;
 }
 
 at::Tensor empty(at::IntArrayRef size, std::optional<at::ScalarType> dtype, std::optional<at::Layout> layout,
@@ -54,10 +61,12 @@ at::Tensor efficient_zeros(at::IntArrayRef size, std::optional<at::ScalarType> d
 const at::Tensor& resize(const at::Tensor& self, at::IntArrayRef size, std::optional<at::MemoryFormat> format) {
   at::detail::check_size_nonnegative(size);
   const auto bytes = at::detail::computeStorageNbytesContiguous(size, self.element_size(), self.storage_offset());
+  const auto old_bytes = static_cast<std::int64_t>(self.storage().nbytes());
   if (self.sizes() != size && c10::multiply_integers(size) > 0 && bytes > self.storage().nbytes()) {
     resize_storage(self.storage(), static_cast<std::int64_t>(bytes));
   }
   const c10::DeviceGuard guard(self.device());
+  if (fills_empty()) at::native::fill_resize_deterministic_(self, old_bytes);
   return at::native::resize_(self, size, format);
 }
 

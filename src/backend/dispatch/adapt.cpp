@@ -1,0 +1,134 @@
+#include "backend/dispatch/adapt.h"
+
+#include <bit>
+
+#include "backend/dispatch/plan.h"
+#include "backend/runtime/contents.h"
+#include "backend/runtime/device.h"
+#include "backend/runtime/switches.h"
+
+namespace foothill {
+namespace {
+
+using at::Tensor;
+using torch::jit::Stack;
+
+bool follows_device() { return machine().settings().follows_device; }
+
+// HF32 has the range of float32 and 11 bits of mantissa. Ties go to even.
+Tensor as_hf32(const Tensor& tensor) {
+  constexpr std::uint32_t kDropped = 12;
+  constexpr std::uint32_t kLow = (1U << kDropped) - 1;
+  Tensor rounded = tensor.clone();  // dense, so that the order of its elements does not matter
+  for (float& value : std::span(rounded.data_ptr<float>(), rounded.numel())) {
+    const auto bits = std::bit_cast<std::uint32_t>(value);
+    if (!std::isnan(value)) value = std::bit_cast<float>((bits + kLow / 2 + (bits >> kDropped & 1U)) & ~kLow);
+  }
+  return rounded;
+}
+
+// False if it has changed nothing.
+bool round_operands(Stack& stack, std::size_t first, std::size_t count, bool is_allowed) {
+  if (!is_allowed || !follows_device() || skips_values()) return false;
+  const auto operands = std::span(stack).subspan(first, count);
+  const auto has_floats = [](const c10::IValue& each) {
+    return each.toTensor().is_cpu() && each.toTensor().dtype() == at::kFloat;
+  };
+  if (!std::ranges::all_of(operands, has_floats)) return false;
+  for (c10::IValue& operand : operands) operand = as_hf32(operand.toTensor());
+  return true;
+}
+
+void convolve(const Plan& plan, Stack& stack, Kernel kernel) {
+  round_operands(stack, 0, 2, switches().hf32_convolution);
+  kernel(plan, stack);
+}
+
+void convolve_backward(const Plan& plan, Stack& stack, Kernel kernel) {
+  const Tensor upstream = stack[0].toTensor();
+  const bool is_rounded = round_operands(stack, 0, 3, switches().hf32_convolution);
+  kernel(plan, stack);
+  // The bias's gradient is a plain sum.
+  if (const Tensor& to_bias = stack[2].toTensor();
+      is_rounded && to_bias.defined() && to_bias.size(0) == upstream.size(1))
+    to_bias.copy_(upstream.transpose(0, 1).flatten(1).sum(1));
+}
+
+// `kFirst` is 1 after a bias.
+template <std::size_t kFirst>
+void multiply(const Plan& plan, Stack& stack, Kernel kernel) {
+  round_operands(stack, kFirst, 2, switches().hf32_matmul);
+  kernel(plan, stack);
+}
+
+void multiply_promoting(const Plan& plan, Stack& stack, Kernel kernel) {
+  const at::ScalarType left = stack[0].toTensor().scalar_type();
+  if (!is_half_with_float(left, stack[1].toTensor().scalar_type()) || stack.size() > 2)
+    return multiply<0>(plan, stack, kernel);
+  for (c10::IValue& side : stack) side = side.toTensor().to(at::kFloat);
+  multiply<0>(plan, stack, kernel);
+  stack[0] = stack[0].toTensor().to(left);
+}
+
+void approximate_gelu(const Plan& plan, Stack& stack, Kernel kernel) {
+  if (follows_device() && is_approximated(plan, stack)) stack[plan.position("approximate")] = "tanh";
+  kernel(plan, stack);
+}
+
+void widen_targets(const Plan& plan, Stack& stack, Kernel kernel) {
+  c10::IValue& target = stack[plan.position("target")];
+  if (target.toTensor().scalar_type() == at::kInt) target = target.toTensor().to(at::kLong);
+  kernel(plan, stack);
+}
+
+void softmax_to_float(const Plan& plan, Stack& stack, Kernel kernel) {
+  if (stack[2].toBool()) {
+    stack[0] = stack[0].toTensor().to(at::kFloat);
+    stack[2] = false;
+  }
+  kernel(plan, stack);
+}
+
+void softmax_from_float(const Plan& plan, Stack& stack, Kernel kernel) {
+  const at::ScalarType wanted = stack[3].toScalarType();
+  if (stack.size() > 4 || stack[0].toTensor().scalar_type() == wanted) return kernel(plan, stack);
+  stack[3] = stack[0].toTensor().scalar_type();
+  kernel(plan, stack);
+  stack[0] = stack[0].toTensor().to(wanted);
+}
+
+// By base name.
+constexpr std::pair<std::string_view, Adapter> kAdapters[]{
+    {"convolution _convolution", convolve},
+    {"convolution_backward", convolve_backward},
+    {"mm", multiply_promoting},
+    {"bmm mv", multiply<0>},
+    {"addmm baddbmm addbmm addmv _addmm_activation", multiply<1>},
+    {"gelu gelu_backward", approximate_gelu},
+    {"nll_loss_forward nll_loss_backward nll_loss2d_forward nll_loss2d_backward multilabel_margin_loss_forward "
+     "multilabel_margin_loss_backward",
+     widen_targets},
+    {"_softmax _log_softmax", softmax_to_float},
+    {"_softmax_backward_data _log_softmax_backward_data", softmax_from_float},
+};
+
+}  // namespace
+
+Adapter adapter_for(std::string_view op) {
+  if (!op.starts_with("aten::")) return nullptr;
+  const auto* found =
+      std::ranges::find_if(kAdapters, [&](const auto& row) { return listed(row.first, base_name(op)); });
+  return found == std::end(kAdapters) ? nullptr : found->second;
+}
+
+bool is_approximated(const Plan& plan, Arguments arguments) {
+  if (plan.adapter != approximate_gelu || switches().is_compatible) return false;
+  return arguments[plan.position("approximate")].toStringView() == "none" &&
+         holds_on(rule("approximate-gelu"), machine().settings().costs.chip());
+}
+
+bool is_half_with_float(at::ScalarType one, at::ScalarType other) {
+  return (one == at::kHalf && other == at::kFloat) || (one == at::kFloat && other == at::kHalf);
+}
+
+}  // namespace foothill
