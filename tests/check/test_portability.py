@@ -19,7 +19,9 @@ IMAGE = (1, 2, 3, 3)
 HALF = functools.partial(ones, dtype=torch.float16)
 REFUSED = [
     ("too-many-dims", lambda: ones(2).view([1] * 8 + [2]) + 1),
-    ("too-many-dims", lambda: ones(2).view([1] * 8 + [2]).cpu()),
+    ("too-many-dims", lambda: ones(4).view([1] * 8 + [4])[..., ::2].cpu()),
+    ("small-floats", lambda: torch_npu.npu_dynamic_mx_quant(HALF(2, 64))),
+    ("attention-mask-dtype", lambda: functional.scaled_dot_product_attention(*[HALF(*IMAGE)] * 3, ones(3, 3))),
     ("channels-last", lambda: ones(*IMAGE).to(memory_format=torch.channels_last)),
     ("channels-last", lambda: ones(*IMAGE).contiguous(memory_format=torch.channels_last)),
     ("channels-last", lambda: torch.empty(IMAGE, device="npu", memory_format=torch.channels_last)),
@@ -35,7 +37,6 @@ REFUSED = [
     ("attention-dtype", lambda: torch_npu.npu_prompt_flash_attention(*[ones(1, 4, 16)] * 3, scale_value=0.25)),
     ("attention-strides", lambda: torch_npu.npu_fused_infer_attention_score(HALF(1, 2, 2), *HALF(1, 2, 4).chunk(2, 2))),
     ("unlisted-layout", lambda: ones(2, 2).to_sparse_csr()),
-    ("unlisted-layout", lambda: torch.quantize_per_tensor(ones(2), 1.0, 0, torch.qint8)),
 ]
 WARNED = [
     ("float64-cast", lambda: ones(2).double()),
@@ -49,6 +50,7 @@ WARNED = [
     ("float64-kernel", lambda: functional.conv2d(*[ones(*IMAGE, dtype=torch.float64)] * 2)),
     ("unlisted-operator", lambda: torch.pdist(ones(2, 2))),
     ("unlisted-dtype", lambda: ones(2, dtype=torch.int32).sigmoid()),
+    ("unlisted-argument", lambda: torch_npu.npu_top_k_top_p(ones(1, 2048), k=ones(1, dtype=torch.int32) * 2000)),
     ("unlisted-strides", lambda: torch_npu.npu_swiglu(ones(2, 4).T)),
     ("cpu-fallback", lambda: functional.huber_loss(ones(2), ones(2))),
     ("cpu-fallback", lambda: ones(2).logcumsumexp(0)),

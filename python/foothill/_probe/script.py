@@ -21,6 +21,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils.rnn import pack_padded_sequence
 
 import torch_npu
 
@@ -33,7 +34,8 @@ LEFT_OUT = {
     "cuda-branch imported-too-early cuda-package cuda-kernel recent-redirect",
     "strikes only by chance": "read-after-write write-after-read write-after-write memory-reuse missing-record-stream",
     "needs another package": "tile-* laser-* fp16-overflow head-count cached-tensor-changed block-cache-defect "
-    "additive-mask unmasked-padding ignored-argument layout-argument shared-selection cache-out-of-step late-import",
+    "additive-mask unmasked-padding ignored-argument layout-argument shared-selection cache-out-of-step late-import "
+    "dropped-parameter",
 }
 
 npu: Any = torch_npu
@@ -169,6 +171,14 @@ def other_trials() -> Iterator[Trial]:
         scaler.step(torch.optim.AdamW([weight], fused=True))
         return "skips the step" if weight.isfinite().all() else "spoils the weights"
 
+    def learns(norm: Callable[[Tensor, Tensor], Any]) -> str:
+        gamma = ones(16).requires_grad_()
+        norm(noise(4, 16), gamma)[0].sum().backward()
+        return "no gradient" if gamma.grad is None else "a gradient"
+
+    def spread() -> Tensor:
+        return torch.linspace(-4, 4, 64).to("npu")
+
     double, single = functools.partial(ones, dtype=torch.float64), functools.partial(ones, dtype=torch.float32)
     layer: Any = torch.nn.Linear(2, 2)
     yield "too-many-dims", "an add in 9 dimensions", lambda: ones(2).view([1] * 8 + [2]) + 1
@@ -186,6 +196,25 @@ def other_trials() -> Iterator[Trial]:
     yield "missing-argument", "npu_rms_norm without gamma", lambda: npu.npu_rms_norm(ones(4, 4), None)
     yield "float64-cast", "double()", lambda: str(square().double().dtype)
     yield "hf32-convolution", "against the CPU", convolved
+    yield (
+        "approximate-gelu",
+        "against the CPU",
+        lambda: alike(functional.gelu(spread()), functional.gelu(spread().cpu()), 5e-5),
+    )
+    yield "padded-packing", "6 steps of 8", lambda: f"{len(pack_padded_sequence(ones(4, 2, 3), [4, 2]).data)} rows"
+    yield "no-gradient", "npu_gemma_rms_norm", lambda: learns(npu.npu_gemma_rms_norm)
+    yield "no-derivative", "npu_add_rms_norm", lambda: learns(lambda x, gamma: npu.npu_add_rms_norm(x, x, gamma))
+    yield "small-floats", "npu_dynamic_mx_quant", lambda: npu.npu_dynamic_mx_quant(ones(4, 64))
+    yield (
+        "unlisted-argument",
+        "a top k of 2000",
+        lambda: npu.npu_top_k_top_p(ones(1, 2048), k=ones(1, dtype=torch.int32) * 2000),
+    )
+    yield (
+        "attention-mask-dtype",
+        "float32 on float16",
+        lambda: functional.scaled_dot_product_attention(heads := ones(1, 2, 4, 16), heads, heads, single(4, 4)),
+    )
     yield "no-device-capability", "get_device_capability", lambda: str(npu.npu.get_device_capability())
     yield "capability-needed", "properties' major", lambda: str(npu.npu.get_device_properties(0).major)
     yield "cuda-only", "properties' clock_rate", lambda: npu.npu.get_device_properties(0).clock_rate
