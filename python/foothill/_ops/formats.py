@@ -89,5 +89,5 @@ def keep_formats_in_copies() -> None:
         for name in flags.keys() & Format.__members__.keys():
             set_format(tensor, Format[name])
 
-    Tensor.__deepcopy__ = copied  # type: ignore[method-assign,assignment]
+    Tensor.__deepcopy__ = copied  # type: ignore[method-assign]
     vars(torch._utils).update(get_tensor_metadata=saved, set_tensor_metadata=loaded)

@@ -18,7 +18,7 @@ _MANTISSA_BITS, _NAN = 23, 255
 def _blocks(values: Tensor, dim: int, size: int) -> Tensor:
     """Splits a dimension, after padding it with zeros."""
     padding = [0, 0] * (values.dim() - 1 - dim) + [0, -values.shape[dim] % size]
-    return functional.pad(values, padding).unflatten(dim, ((values.shape[dim] + size - 1) // size, size))
+    return torch.unflatten(functional.pad(values, padding), dim, ((values.shape[dim] + size - 1) // size, size))
 
 
 def block_maxima(values: Tensor, dim: int, size: int) -> Tensor:
@@ -51,7 +51,7 @@ def exponents(maxima: Tensor, kind: str, scale_alg: int | None, largest: float |
         codes = (wanted.view(torch.int32) + (2**_MANTISSA_BITS - 1) >> _MANTISSA_BITS) * (wanted > 2.0**-127)
     else:
         codes = (maxima.view(torch.int32) >> _MANTISSA_BITS) - int(math.log2(LARGEST[kind]))
-    return codes.clamp(min=0).masked_fill(~maxima.isfinite(), _NAN).to(torch.uint8)
+    return torch.where(maxima.isfinite(), codes.clamp(min=0), _NAN).to(torch.uint8)
 
 
 def powers(scales: Tensor) -> Tensor:

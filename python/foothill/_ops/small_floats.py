@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from foothill._ops.dtypes import NAMES
-from foothill._ops.registry import has_values, needs_small_floats, require
+from foothill._ops.registry import has_values, is_known, needs_small_floats, require
 
 E4M3, E5M2, HIFLOAT8 = "float8_e4m3fn", "float8_e5m2", "hifloat8"
 E2M1, E1M2 = "float4_e2m1fn_x2", "float4_e1m2fn_x2"
@@ -83,7 +83,8 @@ def encode(values: Tensor, kind: str, round_mode: str = "rint", saturating: bool
         values = values.clamp(-LARGEST[kind], LARGEST[kind])
     if kind not in _MAGNITUDES:
         return values.to(getattr(torch, kind), memory_format=torch.contiguous_format)
-    codes = _codes(values, kind, round_mode) if has_values(values) else values.new_empty(values.shape).byte()
+    is_real = has_values(values) and is_known(values)
+    codes = _codes(values, kind, round_mode) if is_real else values.new_zeros(values.shape, dtype=torch.uint8)
     return pack_nibbles(codes) if kind in FLOAT4 else codes.contiguous()
 
 

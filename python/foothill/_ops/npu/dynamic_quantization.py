@@ -49,7 +49,7 @@ def _shared_dims(x: Tensor, mode: str) -> tuple[int, ...]:
 
 
 def _squeezed(scales: Tensor, dims: tuple[int, ...]) -> Tensor:
-    return torch.atleast_1d(scales.squeeze(dims)).contiguous()
+    return scales.flatten() if len(dims) > 1 else scales.squeeze(dims).contiguous()
 
 
 @operator(f"npu_dynamic_quant{_ARGUMENTS} -> (Tensor, Tensor)")

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from foothill._device import backend
 from foothill._ops.formats import Format, get_npu_format, keep_formats_in_copies, set_format
 from foothill._ops.npu.namespace import operator
-from foothill._ops.registry import require, unbuilt
-from foothill._ops.small_floats import kind_of
+from foothill._ops.registry import require, series, unbuilt
+from foothill._ops.small_floats import SMALL_FLOATS, kind_of
 
 config = types.SimpleNamespace(allow_internal_format=False)  # torch.npu.config
 keep_formats_in_copies()
@@ -30,8 +31,9 @@ def _label(tensor: Tensor, number: int, *dtypes: int | None) -> Tensor:
     """The dtypes choose only the width of a tile."""
     unbuilt(acl_format=number not in tuple(Format))
     require(tensor.device.type != "cpu", "expected a tensor on the device")
-    for each in dtypes:
-        kind_of("npu_format_cast", each, torch.float32)
+    for kind in (kind_of("npu_format_cast", each, torch.float32) for each in dtypes):
+        if kind in SMALL_FLOATS and series() != "A5":  # outside a launch, kind_of refuses nothing
+            backend.note_rule("small-floats", "npu::npu_format_cast", kind)
     is_refused = Format(number).is_internal and not config.allow_internal_format
     if is_refused:
         _warn_once()

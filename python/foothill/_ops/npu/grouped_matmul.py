@@ -66,6 +66,8 @@ def npu_grouped_matmul(
         split_item=split_item not in (None, 0, 1, 2, 3),
     )
     require(x and weight, "x and weight must not be empty")
+    for matrix in [] if scale or antiquant_scale else weight:
+        require(matrix.dtype == x[0].dtype, "x is {} but weight is {}, without a scale", x[0].dtype, matrix.dtype)
     kinds = kinds_of("npu_grouped_matmul", x[0], weight[0], x_dtype, weight_dtype, scale_dtype, per_token_scale_dtype)
     dtype, is_joined, count = result_dtype(output_dtype, x[0], kinds[0]), split_item in (2, 3), count_of(weight)
     unbuilt(act_type=act_type and not dtype.is_floating_point)
@@ -96,9 +98,7 @@ def npu_grouped_matmul(
             return w4a8_product(rows, matrix, dtype, factors, addend, per_token)
         if is_quantised:
             return scaled_product(rows, matrix, dtype, factors, pick(offset, group), per_token, addend, kinds)
-        if factors is None:
-            require(matrix.dtype == rows.dtype, "x is {} but weight is {}, without a scale", rows.dtype, matrix.dtype)
-        else:
+        if factors is not None:
             size = -(-rows.shape[-1] // factors.shape[0]) if factors.dim() == 2 and not is_mx(factors) else 0
             matrix = dequantised(matrix, rows.shape[-1], factors, pick(antiquant_offset, group), size, kinds[1])
         return kernels.matmul(rows, matrix, addend, dtype)
@@ -153,5 +153,6 @@ def _with_integers(
     group_list_type: int | None,
     output_dtype: torch.dtype | None,
 ) -> list[Tensor]:
-    given = locals() | {"output_dtype": output_dtype and NUMBERS[str(output_dtype).removeprefix("torch.")]}
-    return npu_grouped_matmul(**DEFAULTS[npu_grouped_matmul] | given)
+    given = DEFAULTS[npu_grouped_matmul] | locals()
+    given["output_dtype"] = output_dtype and NUMBERS[str(output_dtype).removeprefix("torch.")]
+    return npu_grouped_matmul(**given)

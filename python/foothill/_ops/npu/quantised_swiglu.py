@@ -43,7 +43,7 @@ class _Rows:
         if self._owners is None or self._count == 1:
             return parameter.flatten()
         require(parameter.shape[0] == self._count, "{} groups do not match shape {}", self._count, parameter.shape)
-        return parameter.reshape(self._count, -1)[self._owners].unflatten(0, self._shape)
+        return torch.unflatten(parameter.reshape(self._count, -1)[self._owners], 0, self._shape)
 
 
 @operator(

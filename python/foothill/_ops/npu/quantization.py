@@ -81,7 +81,7 @@ def npu_trans_quant_param(scale: Tensor, offset: Tensor | None, round_mode: int 
     bits = scale.float().contiguous().view(torch.int32).long()
     if round_mode:  # to the nearest, and a tie to the even one
         bits = bits + (2 ** (_DROPPED_BITS - 1) - 1) + (bits >> _DROPPED_BITS & 1)
-    packed = bits & 2**32 - 2**_DROPPED_BITS | _IS_SIGNED
+    packed: Tensor = bits & 2**32 - 2**_DROPPED_BITS | _IS_SIGNED
     return packed if offset is None else packed | (offset.round().clamp(-256, 255).long() & 0x1FF) << _OFFSET_SHIFT
 
 
