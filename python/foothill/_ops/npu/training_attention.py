@@ -1,182 +1,195 @@
-"""npu_fusion_attention and its gradient."""
+"""The three versions of npu_fusion_attention, and their gradients."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from foothill._ops.attention import Attention, as_heads, batch_spans, count_heads, packed_spans
+from foothill._ops.attention import listed
+from foothill._ops.forms import (
+    bundled,
+    defaults_of,
+    define_graph_forms,
+    gradient_by_keywords,
+    trace_with_host_tensors,
+    translated,
+)
 from foothill._ops.kernels import native
+from foothill._ops.npu import training
+from foothill._ops.npu.dropout_masks import seed_of
 from foothill._ops.npu.namespace import gradient_of, operator, ops
-from foothill._ops.registry import Gradients, has_values, require, unbuilt
+from foothill._ops.registry import Gradients, has_values
 
-_LAYOUTS = ("BSH", "SBH", "BSND", "BNSD", "TND")
-_REPEATS = 8  # the device pads each softmax statistic to 32 bytes
-
-
-def _arrange(
-    tensors: Sequence[Tensor], heads: int, layout: str, scale: float, pse: Tensor | None, *masking: Any
-) -> Attention:
-    require(layout in _LAYOUTS, "input_layout must be one of {}, but is {!r}", _LAYOUTS, layout)
-    unbuilt(pse=pse is not None and layout == "TND")
-    query = as_heads(tensors[0], layout, heads, "query")
-    key_heads = count_heads(tensors[1], layout, query.shape[3])
-    key, value = as_heads(tensors[1], layout, key_heads, "key"), as_heads(tensors[2], layout, key_heads, "value")
-    require(key.shape[0] == query.shape[0], "query and key have batches of {} and {}", query.shape[0], key.shape[0])
-    attention = Attention("npu_fusion_attention", query, key, value, scale, *masking)
-    attention.bias, attention.bias_scale, attention.mask_may_be_larger = pse, scale, layout == "TND"
-    return attention
-
-
-def _set_lengths(attention: Attention, layout: str, queries: Sequence[int] | None, keys: Sequence[int] | None) -> None:
-    if layout == "TND":
-        attention.queries = packed_spans(queries, "actual_seq_qlen")
-        attention.keys = packed_spans(keys, "actual_seq_kvlen")
-    else:
-        unbuilt(actual_seq_qlen=queries, actual_seq_kvlen=keys)
-        batch, _, rows, _ = attention.query.shape
-        attention.queries = batch_spans(None, batch, rows, "")
-        attention.keys = batch_spans(None, batch, attention.key.shape[2], "")
-
-
-def _set_dropout(attention: Attention, keep_prob: float, seed: int) -> int:
-    """Returns the length of the mask."""
-    if keep_prob == 1:
-        return 0
-    longest = (max((rows for _, rows in spans), default=0) for spans in (attention.queries, attention.keys))
-    kept = attention.query.new_empty((len(attention.queries), attention.query.shape[1], *longest), dtype=torch.bool)
-    attention.kept = kept.bernoulli_(keep_prob, generator=torch.Generator().manual_seed(seed))
-    attention.kept_scale = 1 / keep_prob
-    return kept.numel()
-
-
-@operator(
+_FIRST = (
     "npu_fusion_attention(Tensor query, Tensor key, Tensor value, int head_num, str input_layout, Tensor? pse=None, "
     "Tensor? padding_mask=None, Tensor? atten_mask=None, float scale=1.0, float keep_prob=1.0, "
-    "int pre_tockens=2147483647, int next_tockens=2147483647, "
-    "int inner_precise=0, SymInt[]? prefix=None, SymInt[]? actual_seq_qlen=None, SymInt[]? actual_seq_kvlen=None, "
-    "int sparse_mode=0, bool gen_mask_parallel=True, bool sync=False, str softmax_layout='', "
-    "Tensor? sink=None) -> (Tensor, Tensor, Tensor, Tensor, int, int, int)"
+    "int pre_tockens=2147483647, int next_tockens=2147483647, int inner_precise=0, SymInt[]? prefix=None, "
+    "SymInt[]? actual_seq_qlen=None, SymInt[]? actual_seq_kvlen=None, int sparse_mode=0, "
+    "bool gen_mask_parallel=True, bool sync=False, str softmax_layout='', Tensor? sink=None, "
+    "Tensor? dropout_mask=None, int seed=0, int offset=0) -> (Tensor, Tensor, Tensor, Tensor, int, int, int)"
 )
-def npu_fusion_attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    head_num: int,
-    input_layout: str,
-    pse: Tensor | None,
-    padding_mask: Tensor | None,
-    atten_mask: Tensor | None,
-    scale: float,
-    keep_prob: float,
-    pre_tockens: int,
-    next_tockens: int,
-    inner_precise: int,
-    prefix: Sequence[int] | None,
-    actual_seq_qlen: Sequence[int] | None,
-    actual_seq_kvlen: Sequence[int] | None,
-    sparse_mode: int,
-    gen_mask_parallel: bool,
-    sync: bool,
-    softmax_layout: str,
-    sink: Tensor | None,
-) -> tuple[Tensor, Tensor, Tensor, Tensor, int, int, int]:
-    unbuilt(
-        padding_mask=padding_mask is not None,
-        prefix=prefix,
-        sink=sink is not None,
-        softmax_layout=softmax_layout not in ("", "TND"),
-    )
-    require(0 < keep_prob <= 1, "keep_prob must be in (0, 1], but is {}", keep_prob)
-    layout = input_layout.upper()
-    attention = _arrange(
-        (query, key, value), head_num, layout, scale, pse, atten_mask, sparse_mode, (pre_tockens, next_tockens)
-    )
-    seed = mask_length = 0
-    if has_values(query):
-        seed = native.draw_seed() % 2**63 if keep_prob < 1 else 0
-        _set_lengths(attention, layout, actual_seq_qlen, actual_seq_kvlen)
-        mask_length = _set_dropout(attention, keep_prob, seed)
-        output, *statistics = attention.forward(layout)
-    else:
-        output, *statistics = attention.empty_result(layout)
-    row_max, row_sum = (
-        torch.stack([each[0].T if layout == "TND" else each] * _REPEATS, -1).contiguous() for each in statistics
-    )
-    # The vendor's fourth result is unused. Here it carries the seed, which a graph would freeze as an integer.
-    carrier = query.new_full((int(keep_prob < 1),), seed, dtype=torch.int64)
-    return output, row_max, row_sum, carrier, seed, 0, mask_length
-
-
-@operator(
+_FIRST_GRAD = (
     "npu_fusion_attention_grad(Tensor query, Tensor key, Tensor value, Tensor dy, int head_num, str input_layout, *, "
-    "Tensor? pse=None, Tensor? atten_mask=None, Tensor? softmax_max=None, Tensor? softmax_sum=None, "
-    "Tensor? softmax_in=None, Tensor? attention_in=None, float scale_value=1.0, float keep_prob=1.0, "
-    "int pre_tockens=2147483647, int next_tockens=2147483647, int inner_precise=0, int seed=0, int offset=0, "
-    "int numels=0, SymInt[]? actual_seq_qlen=None, SymInt[]? actual_seq_kvlen=None, int sparse_mode=0, "
-    "bool gen_mask_parallel=True, bool sync=False, Tensor? padding_mask=None, SymInt[]? prefix=None, "
-    "Tensor? sink=None) -> (Tensor, Tensor, Tensor, Tensor)"
+    "Tensor? pse=None, Tensor? padding_mask=None, Tensor? atten_mask=None, Tensor? softmax_max=None, "
+    "Tensor? softmax_sum=None, Tensor? softmax_in=None, Tensor? attention_in=None, float scale_value=1.0, "
+    "float keep_prob=1.0, int pre_tockens=2147483647, int next_tockens=2147483647, int inner_precise=0, int seed=0, "
+    "int offset=0, int numels=0, SymInt[]? prefix=None, SymInt[]? actual_seq_qlen=None, "
+    "SymInt[]? actual_seq_kvlen=None, int sparse_mode=0, bool gen_mask_parallel=True, bool sync=False, "
+    "str softmax_layout='', Tensor? sink=None) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"
 )
-def npu_fusion_attention_grad(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    dy: Tensor,
-    head_num: int,
-    input_layout: str,
-    *,
-    pse: Tensor | None,
-    atten_mask: Tensor | None,
-    softmax_max: Tensor | None,
-    softmax_sum: Tensor | None,
-    softmax_in: Tensor | None,
-    attention_in: Tensor | None,
-    scale_value: float,
-    keep_prob: float,
-    pre_tockens: int,
-    next_tockens: int,
-    inner_precise: int,
-    seed: int,
-    offset: int,
-    numels: int,
-    actual_seq_qlen: Sequence[int] | None,
-    actual_seq_kvlen: Sequence[int] | None,
-    sparse_mode: int,
-    gen_mask_parallel: bool,
-    sync: bool,
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    if softmax_max is None or softmax_sum is None or attention_in is None:
-        raise RuntimeError("softmax_max, softmax_sum and attention_in must be those of the forward call")
-    layout = input_layout.upper()
-    attention = _arrange(
-        (query, key, value), head_num, layout, scale_value, pse, atten_mask, sparse_mode, (pre_tockens, next_tockens)
-    )
-    to_query, to_key, to_value = (tensor.new_zeros(tensor.shape) for tensor in (query, key, value))
-    to_pse = query.new_empty(0) if pse is None else pse.new_zeros(pse.shape)
-    if has_values(query):
-        _set_lengths(attention, layout, actual_seq_qlen, actual_seq_kvlen)
-        _set_dropout(attention, keep_prob, int(softmax_in) if softmax_in is not None and softmax_in.numel() else seed)
-        row_max, row_sum = (
-            each[..., 0].T[None] if layout == "TND" else each[..., 0] for each in (softmax_max, softmax_sum)
-        )
-        output, upstream, queries = (
-            as_heads(each, layout, head_num, "dy") for each in (attention_in.contiguous(), dy, to_query)
-        )
-        keys, values = (as_heads(each, layout, attention.key.shape[1], "key") for each in (to_key, to_value))
-        scores = [] if pse is None else [row_max.new_zeros((*row_max.shape, attention.key.shape[2]))]
-        attention.run(output, row_max, row_sum, upstream, queries, keys, values, *scores)
-        if scores:
-            target = attention.per_sequence(to_pse)
-            target.copy_(scores[0].sum_to_size(target.shape) * scale_value)
-    return to_query, to_key, to_value, to_pse
+_SECOND = (
+    "npu_fusion_attention_v2(Tensor query, Tensor key, Tensor value, int head_num, str input_layout, *, "
+    "Tensor? pse=None, Tensor? padding_mask=None, Tensor? atten_mask=None, Tensor? query_rope=None, "
+    "Tensor? key_rope=None, float scale=1.0, float keep_prob=1.0, int pre_tokens=2147483647, "
+    "int next_tokens=2147483647, int inner_precise=0, SymInt[]? prefix=None, SymInt[]? actual_seq_qlen=None, "
+    "SymInt[]? actual_seq_kvlen=None, int sparse_mode=0, bool gen_mask_parallel=True, bool sync=False, "
+    "int pse_type=1, SymInt[]? q_start_idx=None, SymInt[]? kv_start_idx=None, str softmax_layout='', "
+    "Tensor? sink=None, Tensor? dropout_mask=None, int seed=0, int offset=0) -> (Tensor, Tensor, Tensor, Tensor, "
+    "int, int, int)"
+)
+_SECOND_GRAD = (
+    "npu_fusion_attention_grad_v2(Tensor query, Tensor key, Tensor value, Tensor dy, int head_num, str input_layout, "
+    "*, Tensor? pse=None, Tensor? padding_mask=None, Tensor? atten_mask=None, Tensor? softmax_max=None, "
+    "Tensor? softmax_sum=None, Tensor? softmax_in=None, Tensor? attention_in=None, Tensor? query_rope=None, "
+    "Tensor? key_rope=None, float scale_value=1.0, float keep_prob=1.0, int pre_tokens=2147483647, "
+    "int next_tokens=2147483647, int inner_precise=0, int seed=0, int offset=0, int numels=0, SymInt[]? prefix=None, "
+    "SymInt[]? actual_seq_qlen=None, SymInt[]? actual_seq_kvlen=None, int sparse_mode=0, "
+    "bool gen_mask_parallel=True, bool sync=False, int pse_type=1, SymInt[]? q_start_idx=None, "
+    "SymInt[]? kv_start_idx=None, str softmax_layout='', Tensor? sink=None) -> (Tensor, Tensor, Tensor, Tensor, "
+    "Tensor, Tensor, Tensor)"
+)
+_THIRD = (
+    "npu_fusion_attention_v3(Tensor query, Tensor key, Tensor value, int head_num, str input_layout, "
+    "Tensor? pse=None, Tensor? padding_mask=None, Tensor? atten_mask=None, float scale=1.0, float keep_prob=1.0, "
+    "int pre_tockens=2147483647, int next_tockens=2147483647, int inner_precise=0, SymInt[]? prefix=None, "
+    "Tensor? actual_seq_qlen=None, Tensor? actual_seq_kvlen=None, int sparse_mode=0, bool gen_mask_parallel=True, "
+    "bool sync=False, str softmax_layout='', Tensor? sink=None) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)"
+)
+_THIRD_GRAD = (
+    "npu_fusion_attention_grad_v3(Tensor query, Tensor key, Tensor value, Tensor dy, int head_num, str input_layout, "
+    "*, Tensor? pse=None, Tensor? padding_mask=None, Tensor? atten_mask=None, Tensor? softmax_max=None, "
+    "Tensor? softmax_sum=None, Tensor? softmax_in=None, Tensor? attention_in=None, float scale_value=1.0, "
+    "float keep_prob=1.0, int pre_tockens=2147483647, int next_tockens=2147483647, int inner_precise=0, "
+    "Tensor? seed=None, Tensor? offset=None, SymInt[]? prefix=None, Tensor? actual_seq_qlen=None, "
+    "Tensor? actual_seq_kvlen=None, int sparse_mode=0, bool gen_mask_parallel=True, bool sync=False, "
+    "str softmax_layout='', Tensor? sink=None) -> (Tensor, Tensor, Tensor, Tensor, Tensor)"
+)
+_UNBUILT = "padding_mask"
+_DEFAULTS = defaults_of(_SECOND)
+_SECOND_NAMES = {"pre_tockens": "pre_tokens", "next_tockens": "next_tokens", "scale_value": "scale"}
+_INPUTS = ("query", "key", "value", "pse", "sink")
+_SECOND_INPUTS = ("query", "key", "value", "pse", "query_rope", "key_rope", "sink")
+
+
+def _as_second(call: Any, op: str = "npu_fusion_attention") -> Any:
+    own = translated(call, _DEFAULTS, _SECOND_NAMES, op=op, layout=call.input_layout.upper())
+    if has_values(own.query):  # the third version has these as tensors
+        own.seed, own.offset = (0 if each is None else int(each) for each in (own.seed, own.offset))
+        for name, tokens in (("actual_seq_qlen", own.query), ("actual_seq_kvlen", own.key)):
+            if isinstance(totals := getattr(own, name), Tensor):
+                setattr(own, name, listed(totals, len(tokens), are_totals=True))
+    return own
+
+
+def _forward(call: Any, op: str) -> tuple[Tensor, Tensor, Tensor, Tensor, int, int, int]:
+    own = _as_second(call, op)
+    drops = own.keep_prob < 1
+    if drops and has_values(own.query) and own.dropout_mask is None and own.seed == own.offset == 0:
+        own.seed = seed_of(native.draw_seed(), 0)
+    output, row_max, row_sum, mask_length = training.forward(own)
+    # The vendor's fourth result is empty. With dropout it carries the seed, which a graph would freeze as an integer.
+    carrier = output.new_full((1,), seed_of(own.seed, own.offset), dtype=torch.int64) if drops else output.new_empty(0)
+    return output, row_max, row_sum, carrier, own.seed, own.offset, mask_length
+
+
+def _backward(call: Any, inputs: tuple[str, ...]) -> tuple[Tensor, ...]:
+    own, carrier = _as_second(call), call.softmax_in
+    if carrier is not None and carrier.dtype == torch.int64 and has_values(carrier):
+        own.seed, own.offset = int(carrier), 0
+    found = training.backward(own)
+    return tuple(found[name] for name in inputs)
+
+
+def _gradients(call: Any, upstream: Tensor, grad: Any, inputs: tuple[str, ...], **more: Any) -> Gradients:
+    saved = dict(zip(("attention_in", "softmax_max", "softmax_sum", "softmax_in"), call.results, strict=False))
+    given = vars(call) | saved | {"dy": upstream, "scale_value": call.scale} | more
+    found = grad(**{each.name: given[each.name] for each in grad.default._schema.arguments if each.name in given})
+    return dict(zip(inputs, found, strict=True))
+
+
+@bundled(operator, _FIRST, _UNBUILT)
+def npu_fusion_attention(call: Any) -> tuple[Tensor, Tensor, Tensor, Tensor, int, int, int]:
+    """Attention for training, in sparse modes 0 to 8, with a bias, dropout and a sink. TND takes no bias."""
+    return _forward(call, "npu_fusion_attention")
+
+
+@bundled(operator, _FIRST_GRAD, _UNBUILT)
+@bundled(operator, _THIRD_GRAD, _UNBUILT)
+def npu_fusion_attention_grad(call: Any) -> tuple[Tensor, ...]:
+    """The gradients of the query, key, value, bias and sink."""
+    return _backward(call, _INPUTS)
 
 
 @gradient_of(npu_fusion_attention)
 def _(call: Any, upstream: Tensor) -> Gradients:
-    shared = "pse atten_mask keep_prob pre_tockens next_tockens actual_seq_qlen actual_seq_kvlen sparse_mode"
-    saved = dict(zip(("attention_in", "softmax_max", "softmax_sum", "softmax_in"), call.results, strict=False))
-    options = {name: getattr(call, name) for name in shared.split()}
-    inputs = call.query, call.key, call.value, upstream, call.head_num, call.input_layout
-    found = ops.npu_fusion_attention_grad(*inputs, scale_value=call.scale, **saved, **options)
-    return dict(zip(("query", "key", "value", "pse"), found, strict=True))
+    return _gradients(call, upstream, ops.npu_fusion_attention_grad, _INPUTS)
+
+
+@bundled(operator, _SECOND, _UNBUILT)
+def npu_fusion_attention_v2(call: Any) -> tuple[Tensor, Tensor, Tensor, Tensor, int, int, int]:
+    """The first version, with rope inputs, a bias that is added after the scale, and ALiBi from its slopes."""
+    return _forward(call, "npu_fusion_attention_v2")
+
+
+@bundled(operator, _SECOND_GRAD, _UNBUILT)
+def npu_fusion_attention_grad_v2(call: Any) -> tuple[Tensor, ...]:
+    """The gradients of the query, key, value, bias, both rope inputs and the sink."""
+    return _backward(call, _SECOND_INPUTS)
+
+
+@gradient_by_keywords(ops.npu_fusion_attention_v2.default)
+def _(call: Any, upstream: Tensor) -> Gradients:
+    return _gradients(call, upstream, ops.npu_fusion_attention_grad_v2, _SECOND_INPUTS)
+
+
+@bundled(operator, _THIRD, _UNBUILT)
+def npu_fusion_attention_v3(call: Any) -> tuple[Tensor, ...]:
+    """The first version, with the lengths, the seed and the offset as tensors."""
+    output, row_max, row_sum, _, seed, offset, _ = _forward(call, "npu_fusion_attention_v3")
+    state = (output.new_full((1,), each, dtype=torch.int64) for each in (seed, offset))
+    return output, row_max, row_sum, output.new_empty(0), *state
+
+
+@gradient_of(npu_fusion_attention_v3)
+def _(call: Any, upstream: Tensor) -> Gradients:
+    seed, offset = call.results[4:]
+    return _gradients(call, upstream, ops.npu_fusion_attention_grad_v3, _INPUTS, seed=seed, offset=offset)
+
+
+trace_with_host_tensors(ops.npu_fusion_attention_v3.default, npu_fusion_attention_v3)
+trace_with_host_tensors(ops.npu_fusion_attention_grad_v3.default, npu_fusion_attention_grad)
+define_graph_forms(operator, _THIRD, npu_fusion_attention_v3, _UNBUILT)
+define_graph_forms(operator, _THIRD_GRAD, npu_fusion_attention_grad, _UNBUILT)
+
+
+@bundled(
+    operator,
+    "_npu_fusion_attention_v3_infer_output(Tensor query, Tensor key, Tensor value, int head_num, "
+    "str input_layout) -> (Tensor, Tensor, Tensor)",
+    composite=True,
+)
+def _infer_output(call: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """Unwritten tensors for the attention's .out form."""
+    return training.empty_results(_as_second(call))
+
+
+@bundled(
+    operator,
+    "_npu_fusion_attention_grad_v3_infer_output(Tensor query, Tensor key, Tensor value, Tensor? pse=None, "
+    "Tensor? sink=None) -> (Tensor, Tensor, Tensor, Tensor, Tensor)",
+    composite=True,
+)
+def _infer_gradients(call: Any) -> tuple[Tensor, ...]:
+    """Unwritten tensors for the gradient's .out form."""
+    found = training.empty_gradients(translated(call, _DEFAULTS))
+    return tuple(found[name] for name in _INPUTS)
