@@ -65,6 +65,7 @@ FUSIONS = [
     ("adaln", lambda x, a: functional.layer_norm(x, [8]) * (1 + a)[:, None] + a[:, None], TOKENS, PER_ITEM),
     ("npu_rotary_mul", rope_by_halves, X, TABLE, TABLE),
     ("npu_rotary_mul", lambda x, *tables: rope_by_halves(x.transpose(1, 2), *tables), X, (5, 8), (5, 8)),
+    ("npu_rotary_mul", rope_by_halves, (5, 8), (5, 8), VECTOR),
     ("npu_rotary_mul", rope_by_pairs, X, TABLE, TABLE),
     ("npu_rotary_mul", rope_by_assignment, X, HALF_TABLE, HALF_TABLE),
     ("npu_rotary_mul", rope_by_complex_numbers, X, HALF_TABLE, HALF_TABLE),
@@ -84,6 +85,7 @@ NEAR_MISSES = [
     ("adaln", "1 + scale", lambda *tensors: modulate(*tensors, 2), TOKENS, PER_ITEM, PER_ITEM),
     ("rope", "(-second, first)", lambda *tensors: rope_by_pairs(*tensors, -1), X, TABLE, TABLE),
     ("rope", "larger shape", rope_by_halves, TABLE, X, X),
+    ("rope", "more than 4 dimensions", lambda x, *tables: rope_by_halves(x[None], *tables), X, TABLE, TABLE),
     ("gelu", "constants", lambda x: gelu(x, 0.05), X),
     ("gelu", "erf form", lambda x: functional.gelu(x), X),
     ("swiglu", "differ in shape", lambda gate, value: functional.silu(gate) * value, X, VECTOR),
@@ -109,7 +111,19 @@ def test_fusion(case, watch):
     assert report.fused[0].file == __file__
     assert [count for name, count in watch.ops().items() if name.endswith(f"::{operator}")] == [1]
     saved = report.predicted_seconds_before - report.predicted_seconds_after
-    assert saved > 0 or report.launches_before == 1
+    assert saved > 0 or report.launches_before == 1 or function is rope_by_complex_numbers  # which keeps its casts
+
+
+def test_operands_of_other_dtypes_lose_no_accuracy():
+    def block(x, weight, cos, sin):
+        return llama_norm(x, weight), rope_by_halves(x, cos, sin).to(x.dtype)
+
+    x, weight, backend = torch.randn(X).bfloat16().npu(), torch.randn(VECTOR).half().npu(), Backend()
+    inputs = x, weight, *torch.rand(2, *TABLE).npu()
+    (normed, rotated), expected = torch.compile(block, backend=backend)(*inputs), block(*inputs)
+    assert [each.operator for each in backend.reports[0].fused] == ["npu_rms_norm", "npu_rotary_mul"]
+    torch.testing.assert_close(normed, expected[0], atol=0, rtol=0.01)
+    assert (rotated != expected[1]).float().mean() < 0.01
 
 
 @pytest.mark.parametrize("case", NEAR_MISSES, ids=lambda case: case[0])

@@ -78,12 +78,12 @@ def test_rotary(rows, size, dtype, strided, mode):
     assert_accurate(torch_npu.npu_interleave_rope(*given), rotate(reordered, *wide[1:]))
 
 
-def test_rotary_with_a_matrix_has_no_gradient():
+def test_rotary_with_a_matrix_has_no_gradient(watch):
     matrix, (x, cos, sin) = torch.eye(8)[torch.randperm(8)], randn(torch.float32, (2, 3, 8), (2, 3, 8), (1, 1, 8))
     output = torch_npu.npu_rotary_mul(x.npu().requires_grad_(), cos.npu(), sin.npu(), rotate=matrix.npu())
     torch.testing.assert_close(output.cpu(), x * cos + x @ matrix * sin)
-    with pytest.raises(RuntimeError, match="rotate is not implemented"):
-        output.sum().backward()
+    output.sum().backward()
+    assert [each.kind for each in watch.findings().shown] == ["no-gradient"]
 
 
 def test_rotary_rounds_its_tables_to_the_input():

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from foothill._ops import kernels
 from foothill._ops.npu.namespace import gradient_of, operator, ops
-from foothill._ops.registry import Gradients, is_known, require
+from foothill._ops.registry import Gradients, has_values, is_known, require
 
 _FAST_GELU = 1.702
 
@@ -59,8 +59,8 @@ def npu_clipped_swiglu(
         gate, value = wide.unflatten(dim, (gate.shape[dim], 2)).unbind(dim + 1)
     gate = gate.clamp(max=limit)
     output = (gate * torch.sigmoid(alpha * gate) * (value.clamp(-limit, limit) + bias)).to(x.dtype).contiguous()
-    if group_index is not None and is_known(group_index):
-        rows = torch.arange(x.shape[:dim].numel(), device=x.device).view(*x.shape[:dim], *[1] * (x.dim() - dim))
+    if group_index is not None and has_values(x) and is_known(group_index):
+        rows = torch.arange(x.shape[:dim].numel()).view(*x.shape[:dim], *[1] * (x.dim() - dim))
         unused = (rows >= group_index.sum()).expand_as(output)
         kernels.leaves_undefined(0, unused)
         output.masked_fill_(unused, 0)

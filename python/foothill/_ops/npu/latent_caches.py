@@ -86,7 +86,7 @@ def _norm_rotate_store(
             store(cache, index, stored, cache_mode)
     if is_output_kv:
         return key.to(kv.dtype), latent.to(kv.dtype)
-    for result, tokens in enumerate((key, latent), first_result):
+    for result, tokens in enumerate((key, latent) if has_values(kv) else (), first_result):
         kernels.leaves_undefined(result, torch.ones_like(tokens, dtype=torch.bool))
     return kv.new_zeros(key.shape), kv.new_zeros(latent.shape)
 

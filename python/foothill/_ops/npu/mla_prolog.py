@@ -163,8 +163,8 @@ def npu_mla_prolog_v2(**given: Any) -> tuple[Tensor, ...]:
     """`npu_mla_prolog_v3`, with the modes that its dtypes imply. It returns the caches too."""
     weights = sum(given[name].dtype == torch.int8 for name in ("token_x", "weight_uq_qr"))
     cached = (_PER_TENSOR if weights == _WHOLLY_INT8 else _PER_CHANNEL) if given["kv_cache"].dtype == torch.int8 else 0
-    modes = {"weight_quant_mode": weights, "kv_cache_quant_mode": cached}
-    query, rope, scale, _, _ = npu_mla_prolog_v3(**DEFAULTS[npu_mla_prolog_v3] | given | modes)
+    given.update(weight_quant_mode=weights, kv_cache_quant_mode=cached)
+    query, rope, scale, _, _ = npu_mla_prolog_v3(**DEFAULTS[npu_mla_prolog_v3] | given)
     return query, rope, given["kv_cache"], given["kr_cache"], scale if scale.dim() > 1 else scale.new_zeros(1)
 
 

@@ -90,7 +90,7 @@ def npu_add_layer_norm(
     _check_alike(x1, x2)
     total = (x1.float() + x2).contiguous()
     normed, mean, rstd = kernels.layer_norm(total, gamma.shape, gamma, beta, epsilon)
-    if not additional_output:
+    if has_values(x1) and not additional_output:
         kernels.leaves_undefined(3, torch.ones_like(total, dtype=torch.bool))
     return normed.to(x1.dtype), mean, rstd, total.to(x1.dtype) if additional_output else x1.new_zeros(x1.shape)
 

@@ -4,6 +4,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from foothill._device import pitfalls
 from foothill._ops import caches, kernels
 from foothill._ops.npu.namespace import gradient_of, operator, ops
 from foothill._ops.registry import Gradients, follows_device, has_values, require, series, trap, unbuilt
@@ -73,7 +74,9 @@ def npu_rotary_mul_backward(
 
 @gradient_of(npu_rotary_mul)
 def _(call: Any, upstream: Tensor) -> Gradients:
-    require(call.rotate is None, "[npu_rotary_mul] a derivative with the argument rotate is not implemented")
+    if call.rotate is not None:  # the device's backward kernel knows nothing of it
+        pitfalls.note("no-gradient", "npu::npu_rotary_mul")
+        return {}
     found = ops.npu_rotary_mul_backward(upstream, call.self, call.r1, call.r2, call.rotary_mode)
     return dict(zip(("self", "r1", "r2"), found, strict=True))
 

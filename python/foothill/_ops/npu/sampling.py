@@ -21,8 +21,9 @@ def npu_top_k_top_p(logits: Tensor, p: Tensor | None, k: Tensor | None) -> Tenso
     ascending, order = logits.sort(stable=True)
     size = logits.shape[1]
     if k is not None:
-        require(not has_values(k) or (k >= 1).all(), "k must be at least 1")
-        trap("unlisted-argument", "npu_top_k_top_p", lambda: (k > _LARGEST_K).any(), f"k is over {_LARGEST_K}")
+        if has_values(k):
+            require((k >= 1).all(), "k must be at least 1")
+            trap("unlisted-argument", "npu_top_k_top_p", (k > _LARGEST_K).any, f"k is over {_LARGEST_K}")
         threshold = ascending.gather(1, (size - k.long().clamp(max=size))[:, None])
         ascending = ascending.masked_fill(ascending < threshold, -torch.inf)
     if p is not None:

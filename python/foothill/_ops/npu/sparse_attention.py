@@ -25,8 +25,8 @@ _OPTIONS = (
 
 def _run(piece: Piece, scale: float, query: Tensor, keys: Tensor, values: Tensor, *by_query: Tensor) -> None:
     """Tensors are [tokens, heads, 1, size], or [tokens, 1, keys, size]."""
-    spans = {"queries": [(0, 1)] * len(piece.counts), "keys": [(0, count) for count in piece.counts]}
-    Attention("npu_sparse_flash_attention", query, keys, values, scale, None, 0, (0, 0), **spans).run(*by_query)
+    spans = [(0, 1)] * len(piece.counts), [(0, count) for count in piece.counts]
+    Attention("npu_sparse_flash_attention", query, keys, values, scale, None, 0, (0, 0), *spans).run(*by_query)
 
 
 def _of(piece: Piece, query: Tensor, *tensors: Tensor) -> list[Tensor]:
@@ -122,8 +122,9 @@ def npu_kv_quant_sparse_flash_attention(
 
     def unpack(packed: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         keys, rope, scales = packed.split(widths, -1)
-        factors = scales.contiguous().view(torch.float32).repeat_interleave(tile_size, -1)
-        keys, values = ((each.float() * factors).to(query.dtype) for each in (keys, values[..., :size]))
+        factors = scales.contiguous().view(torch.float32)[..., None]
+        tiles = (each[..., :size].float().unflatten(-1, (-1, tile_size)) for each in (keys, values))
+        keys, values = (each.mul_(factors).flatten(-2).to(query.dtype) for each in tiles)
         return selection.joined(keys, rope.contiguous().view(query.dtype) if rope_head_dim else None), values
 
     return _attend(query, size, [key, value], unpack, **given)[0]
