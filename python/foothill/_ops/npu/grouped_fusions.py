@@ -81,7 +81,8 @@ def npu_grouped_matmul_swiglu_quant(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The second version's int8 modes. `bias` is for int4 weights, and the third result is unused."""
     unbuilt(bias=bias is not None and not is_w4a8(x, weight))
-    options = dict(DEFAULTS[npu_grouped_matmul_swiglu_quant_v2], weight_assist_matrix=None if bias is None else [bias])
+    options = DEFAULTS[npu_grouped_matmul_swiglu_quant_v2].copy()
+    options["weight_assist_matrix"] = None if bias is None else [bias]
     values, scales = npu_grouped_matmul_swiglu_quant_v2(x, [weight], [weight_scale], x_scale, group_list, **options)
     return values, scales, scales.new_zeros(())
 
