@@ -63,7 +63,9 @@ def test_control_flow_goes_on_and_findings_are_true(tmp_path):
 
         matrices, rows = weight[:32].view(32, 1024, 128), hidden[:, :1024]
         counts = (hidden[:, :32] > 0).sum(0)
-        torch_npu.npu_grouped_matmul([rows], [matrices], group_list=counts, split_item=2, group_type=0, group_list_type=1)
+        torch_npu.npu_grouped_matmul(
+            [rows], [matrices], group_list=counts, split_item=2, group_type=0, group_list_type=1
+        )
 
         with torch.npu.stream(torch.npu.Stream()):
             hidden.zero_()  # early
@@ -115,7 +117,7 @@ WORKLOAD = """
             )
             (rows,) = torch_npu.npu_grouped_matmul(
                 [rows], [experts.detach().char()], scale=[torch.ones(4, 64)], per_token_scale=[scales],
-                group_list=counts, split_item=2, output_dtype=torch.float16,
+                group_list=counts, split_item=2, group_type=0, output_dtype=torch.float16,
             )
             query = torch_npu.npu_moe_token_unpermute(rows, order, weights)[:2, None]
             cache = torch.zeros(64, 128, 1, 64, dtype=torch.float16)
