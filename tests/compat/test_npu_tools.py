@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch import npu
 from torch.cuda import _memory_viz
+from torch.utils.checkpoint import checkpoint
 
 import torch_npu
 from torch_npu import profiler
@@ -127,6 +128,21 @@ def test_rng_state_and_host_functions_take_effect_at_replay():
     assert drawn[0] != drawn[1] and calls == ["called"] * 2
 
 
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpoint_recomputes_the_same_dropout(reentrant):
+    def square_and_gradient():
+        x = ones(64).requires_grad_()
+        y = checkpoint(lambda own: torch.nn.functional.dropout(own) * own, x, use_reentrant=reentrant)
+        y.sum().backward()
+        return y, x.grad
+
+    with npu.graph(graph := npu.NPUGraph()):
+        captured = square_and_gradient()
+    graph.replay()
+    for y, gradient in (captured, square_and_gradient()):
+        assert torch.equal(2 * y, gradient) and 0 < y.count_nonzero() < 64
+
+
 @pytest.mark.parametrize("overflowing", [0, 1])
 def test_one_overflow_skips_every_optimizer_until_the_update(overflowing):
     weights = [ones(1).requires_grad_() for _ in range(2)]
@@ -165,6 +181,8 @@ def test_options_and_switches():
         npu.set_option({"ACL_PRECISION_MODE": "fast"})
     with pytest.raises(NotImplementedError, match=r"npu\.stress_detect"):
         npu.stress_detect()
+    with pytest.raises(NotImplementedError, match="ipc_handle"):
+        npu.Event(interprocess=True).ipc_handle()
 
 
 def test_determinism_holds_between_its_marks_in_both_directions():

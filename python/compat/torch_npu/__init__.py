@@ -57,7 +57,7 @@ def empty_with_swapped_memory(
     place = torch.device("npu", npu.utils.checked_index(device))
     storage = torch._C._construct_storage_from_data_pointer(on_host.data_ptr(), place, on_host.nbytes)
     vars(storage)["_owner"] = on_host
-    return torch.empty(0, dtype=dtype, device=place).set_(storage, 0, size)
+    return torch.empty(0, dtype=dtype, device=place).set_(storage, 0, size, on_host.stride())
 
 
 def __getattr__(name: str) -> Any:

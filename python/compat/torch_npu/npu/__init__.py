@@ -1,5 +1,7 @@
 """torch.npu"""
 
+from typing import Any as _Any
+
 from torch_npu.npu import _sanitizer, _stream_check, amp, graphs, memory, random, streams, utils  # noqa: F401
 from torch_npu.npu._absent import ABSENT as _ABSENT
 from torch_npu.npu._hints import *  # noqa: F403
@@ -24,3 +26,9 @@ from torch_npu.npu.utils import *  # noqa: F403
 globals().update(_ABSENT | _TYPES)
 
 _utils = utils  # where torch.load looks for _get_device_index
+
+
+def __getattr__(name: str) -> _Any:
+    if name == "_initialized":  # without it, torch.utils.checkpoint recomputes with other random numbers
+        return utils.is_initialized()
+    raise AttributeError(f"module 'torch_npu.npu' has no attribute {name!r}")

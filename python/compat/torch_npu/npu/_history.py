@@ -39,7 +39,8 @@ class History:
 
     def look(self, frames: list[Entry] | None = None) -> None:
         """Enters what the allocator has taken since the last look, and the segments that it has given back."""
-        before, self._segments, fresh = self._segments, {}, []
+        before, self._segments = self._segments, {}
+        fresh: list[Entry] = []
         for device, stream, _, _, held, blocks in machine.segments():
             shared = {"device": device, "stream": stream, "frames": frames or []}
             self._segments[blocks[0][0]] = {"action": "segment_alloc", "addr": blocks[0][0], "size": held, **shared}

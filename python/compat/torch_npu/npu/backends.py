@@ -99,7 +99,7 @@ class _SwitchDeterminism(torch.autograd.Function):
         return tensor
 
     @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, gradient: torch.Tensor) -> Any:
         torch.use_deterministic_algorithms(not ctx.on)
         return gradient, None
 

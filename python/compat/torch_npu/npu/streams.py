@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from foothill._device import backend, machine
+from torch_npu._unsupported import unsupported
 from torch_npu.npu import utils
 from torch_npu.npu.utils import Device
 
@@ -71,7 +72,7 @@ class SyncLaunchStream(Stream):
 class ExternalStream(Stream):
     """The stream with this `npu_stream`. No other runtime can have made one."""
 
-    def __new__(cls, stream_ptr: int, device: Device = None) -> "Stream":
+    def __new__(cls, stream_ptr: int, device: Device = None) -> Any:
         index = utils.checked_index(device)
         number = stream_ptr - default_stream(index).npu_stream
         if not 0 <= number <= machine.settings.streams_per_device:
@@ -81,12 +82,12 @@ class ExternalStream(Stream):
 
 class Event(torch.Event):
     def __new__(cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> "Event":
-        if interprocess:
-            raise NotImplementedError("foothill does not support torch.npu.Event(interprocess=True)")
         return super().__new__(cls, "npu", enable_timing=enable_timing, blocking=blocking)
 
     def __init__(self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False) -> None:
         self._timed = enable_timing
+
+    ipc_handle = unsupported("npu.Event.ipc_handle", "an event serves only the process that made it")
 
     @property
     def npu_event(self) -> int:
