@@ -8,6 +8,7 @@ import socket
 import zlib
 from typing import Any
 
+import torch
 import torch.distributed as dist
 
 from foothill import _core
@@ -48,6 +49,14 @@ def _overseer(backend: Any, machine: _core.Machine, pid: int) -> Any:
     return overseer
 
 
+def _comm_name(self: Any, rankid: int, init_comm: bool = True) -> str:
+    """What an operator with a collective inside takes to find this group."""
+    for group, name in dist.distributed_c10d._world.pg_names.items():
+        if self.name() == "hccl" and any(group._get_backend(device) is self for device in group._device_types):
+            return str(name)
+    raise RuntimeError("get_hccl_comm_name needs the hccl backend of a group that has not been destroyed")
+
+
 def install(backend: Any, machine: _core.Machine) -> None:
     if not dist.is_available():
         return
@@ -62,3 +71,4 @@ def install(backend: Any, machine: _core.Machine) -> None:
         return backend.hccl_group(gloo, number, f"group {group.group_id}", ranks, devices, server)
 
     dist.Backend.register_backend("hccl", create, extended_api=True, devices=["npu"])
+    torch._C._distributed_c10d.Backend.get_hccl_comm_name = _comm_name  # type: ignore[attr-defined]

@@ -47,6 +47,7 @@ def test_permute_and_unpermute(tokens, choices, dtype, limit):
 )
 def test_init_routing(tokens, choices, dtype, first, tally, scatter, quantised):
     x, experts, flat, order = routed(tokens, choices, dtype)
+    others = [choice for choice in order if flat[choice] >= 4] + [at for at, each in enumerate(flat) if each < first]
     order = [choice for choice in order if first <= flat[choice] < 4]
     rows, index, counts, scales = torch_npu.npu_moe_init_routing_v2(
         x.npu(),
@@ -64,7 +65,7 @@ def test_init_routing(tokens, choices, dtype, first, tally, scatter, quantised):
         assert torch.equal(scales[: len(order)], expected_scales)
     assert rows.shape == (len(flat), 7) and torch.equal(rows[: len(order)], expected)
     gather = [order.index(choice) if choice in order else -1 for choice in range(len(flat))]
-    assert index.tolist() == (order + [-1] * (len(flat) - len(order)) if scatter else gather)
+    assert index.tolist() == (order + others if scatter else gather)
     each = [flat.count(expert) for expert in range(first, 4)]
     pairs = [[first + at, count] for at, count in enumerate(each) if count]
     assert (
