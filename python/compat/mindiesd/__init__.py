@@ -7,22 +7,26 @@ from mindiesd.layers import (
     attention_forward,
     attention_forward_varlen,
     fast_layernorm,
+    fused_moe,
     get_activation_layer,
     layernorm_scale_shift,
     rotary_position_embedding,
     sparse_attention,
 )
-from mindiesd.quantization import TimestepManager, TimestepPolicyConfig, quantize
+from mindiesd.quantization import OnlineQuantConfig, QuantConfig, TimestepManager, TimestepPolicyConfig, quantize
 
 __all__ = [
     "CacheAgent",
     "CacheConfig",
+    "OnlineQuantConfig",
+    "QuantConfig",
     "RMSNorm",
     "TimestepManager",
     "TimestepPolicyConfig",
     "attention_forward",
     "attention_forward_varlen",
     "fast_layernorm",
+    "fused_moe",
     "get_activation_layer",
     "layernorm_scale_shift",
     "quantize",

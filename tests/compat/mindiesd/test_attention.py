@@ -111,13 +111,22 @@ def rain_fusion(qkv, text, frames, height, width, block, sparsity, shared):
 
     places = sorted(((f, y, x) for f in range(frames) for y in range(height) for x in range(width)), key=rank)
     order = torch.tensor([text + (f * height + y) * width + x for f, y, x in places] + list(range(text)))
+    blocks = math.ceil(len(order) / block)
+    forced = [*range(math.ceil(height * width / block)), *range(blocks - math.ceil(text / block), blocks)]
+    return by_best_blocks(qkv, order, forced, block, sparsity, shared)
+
+
+def by_best_blocks(qkv, order, forced, block, sparsity, shared):
+    """Every step of the choice is rounded to the inputs' dtype."""
     q, k, v = (tensor.cpu().double()[:, :, order] for tensor in qkv)
-    groups = [group for part in torch.arange(len(order)).split(len(places)) for group in part.split(block)]
-    pooled = [torch.stack([tensor[:, :, group].mean(2) for group in groups], 2) for tensor in (q, k)]
-    scores = pooled[0] @ pooled[1].mT
-    marks = scores >= scores.topk(math.ceil(len(groups) * (1 - sparsity))).values[..., -1:]
-    for forced in (slice(math.ceil(height * width / block)), slice(len(groups) - math.ceil(text / block), None)):
-        marks[:, :, forced] = marks[:, :, :, forced] = True
+
+    def rounded(tensor):
+        return tensor.to(qkv[0].dtype).double()
+
+    pooled = [rounded(torch.stack([part.mean(2) for part in tensor.split(block, 2)], 2)) for tensor in (q, k)]
+    scores = rounded(rounded(rounded(pooled[0] @ pooled[1].mT) * q.shape[3] ** -0.5).softmax(-1))
+    marks = scores >= scores.topk(math.ceil(scores.shape[3] * (1 - sparsity))).values[..., -1:]
+    marks[:, :, forced] = marks[:, :, :, forced] = True
     assert not marks.all()
     of_token = torch.arange(len(order)) // block
     seen = marks[: 1 if shared else None][:, :, of_token][:, :, :, of_token]
@@ -133,6 +142,18 @@ def test_rain_fusion(kind, layout, text, video):
     output = sparse_attention(*given, head_num=2, input_layout=layout, sparse_type=kind, **options)
     wanted = rain_fusion(qkv, text, *video, 128, 0.6, kind == "rf_v2")
     assert_accurate(output.transpose(1, 2) if layout == "BSND" else output, wanted)
+
+
+def test_clips_begin_a_block_and_other_tokens_stay_dense():
+    qkv, spans = tensors(1, 2, 10 + 448 + 90 + 512, 16), {10: [7, 8, 8], 548: [8, 8, 8]}
+    given = [{"start": start, "latent_shape": shape} for start, shape in spans.items()]
+    output = sparse_attention(*qkv, head_num=2, sparse_type="rf_v2", video_spans=given, sparsity=0.7)
+    text = [*range(10), *range(458, 548)]
+    order = torch.tensor([*range(10, 458), *text[:64], *range(548, 1060), *text[64:]])
+    assert_accurate(output, by_best_blocks(qkv, order, [0, 3, 4, 8], 128, 0.7, True))
+    for wrong, message in ((given[::-1], "in order"), ([given[0] | {"latent_shape": [8, 8, 8]}, {}], "must be a list")):
+        with pytest.raises(mindiesd.utils.ParametersInvalid, match=message):
+            sparse_attention(*qkv, head_num=2, sparse_type="rf_v2", video_spans=wrong)
 
 
 @pytest.mark.parametrize(("kind", "causal"), [(None, False), ("ada_bsa", False), ("ada_bsa", True), ("rf_v2", False)])

@@ -50,7 +50,7 @@ def test_activations():
         "silu": x * x.sigmoid(),
         "mish": x * x.exp().log1p().tanh(),
         "relu": x.clamp(min=0),
-        "GELU": functional.gelu(x),
+        "GELU": functional.gelu(x, approximate="tanh"),  # as F.gelu is on this chip
         "gelu-tanh": functional.gelu(x, approximate="tanh"),
         "gelu-fast": x * (1.702 * x).sigmoid(),
     }

@@ -5,8 +5,8 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
-from mindiesd import TimestepManager, TimestepPolicyConfig, quantize
-from mindiesd.utils import ConfigError, ModelExecError, ParametersInvalid
+from mindiesd import OnlineQuantConfig, QuantConfig, TimestepManager, TimestepPolicyConfig, quantize
+from mindiesd.utils import ConfigError, ModelExecError, ModelInitError, ParametersInvalid
 from mutation import survives
 from reference import assert_accurate
 
@@ -69,7 +69,8 @@ def test_weights_alone(bits, groups, tmp_path):
 def test_activations_by_token(bits, tmp_path, watch):
     tensors = stored(bits)
     found = run(export(tmp_path, f"W{bits}A{bits}_DYNAMIC", **tensors), X)
-    assert_accurate(found, by_token(X, 2 ** (bits - 1) - 1, **tensors))
+    assert_accurate(found, by_token(X, 2 ** (bits - 1) - 1, **tensors | {"bias": tensors["bias"] * (bits == 8)}))
+    assert [each.kind for each in watch.findings().shown] == ["dropped-parameter"] * (bits == 4)
     assert {"npu::npu_dynamic_quant", "npu::npu_quant_matmul"} <= watch.ops().keys()
 
 
@@ -80,6 +81,44 @@ def test_activations_by_stored_scales_after_smoothing(packed, tmp_path):
     if packed:
         tensors["deq_scale"] = tensors["deq_scale"].view(torch.int32).long()
     assert_accurate(run(export(tmp_path, "W8A8", **tensors, **{"div.mul_scale": smoothing}), X), wanted)
+
+
+def test_weights_alone_drop_the_smoothing_that_wraps_them(tmp_path, watch):
+    tensors = stored()
+    wanted = run(export(tmp_path, "W8A16", **tensors), X)
+    wrapped = {f"linear.{name}": tensor for name, tensor in tensors.items()} | {"div.mul_scale": torch.rand(32)}
+    assert torch.equal(run(export(tmp_path, "W8A16", **wrapped), X), wanted)
+    assert [each.kind for each in watch.findings().shown] == ["dropped-parameter"]
+
+
+def test_a_config_overrides_the_description(tmp_path):
+    tensors = stored()
+    path = export(tmp_path, "W8A16", **tensors)
+    given = quantize(model().npu(), quant_config=QuantConfig(path, "w8a8_dynamic", dtype=torch.float16))
+    assert_accurate(given[0](X.npu()), by_token(X, 127, **tensors))
+    assert type(quantize(model(), path, quant_config=QuantConfig(exclude_layers=["0.0"]))[0][0]) is nn.Linear
+    with pytest.raises(ModelInitError, match="use_nz must be of type bool"):
+        QuantConfig(use_nz=1)
+
+
+def test_a_model_is_quantised_from_its_own_weights():
+    given = model().half()
+    weight, bias = (each.detach() for each in given[0][0].parameters())
+    scale = weight.float().abs().amax(1, keepdim=True) / 127
+    quantize(given.npu(), online_config=OnlineQuantConfig(fallback_layers={"{1,2}*": "W16A16"}), dtype=torch.float16)
+    assert_accurate(given[0](X.npu()), by_token(X, 127, (weight.cpu() / scale.cpu()).round(), scale.cpu(), bias.cpu()))
+    assert type(given[1]) is nn.Linear
+
+
+def test_mx_weights_have_an_exponent_for_each_32_inputs(tmp_path):
+    """Values that fp4 holds, with the largest in each block, so that nothing is lost."""
+    torch.manual_seed(0)
+    weight, x = (torch.randint(-4, 5, shape).float().index_fill(1, torch.tensor(0), 6) for shape in ((6, 32), (3, 32)))
+    exponents, bias = torch.randint(120, 127, (6, 1), dtype=torch.uint8), torch.randn(6)
+    tensors = {"weight": weight.to(torch.float8_e4m3fn), "weight_scale": exponents, "bias": bias}
+    wanted = x.double() @ (weight * 2 ** (exponents - 127.0)).double().T + bias
+    for scheme in ("W8A8_MXFP8", "W4A4_MXFP4"):
+        assert_accurate(quantize(model(), export(tmp_path, scheme, **tensors))[0](x), wanted)
 
 
 def test_the_step_chooses_between_them(tmp_path):
@@ -96,7 +135,7 @@ def test_the_step_chooses_between_them(tmp_path):
         run(path, X, timestep_config=policy)
 
 
-@pytest.mark.parametrize("scheme", ["W8A8_MXFP8", "W4A4_MXFP4_DUALSCALE", "FP8_DYNAMIC"])
+@pytest.mark.parametrize("scheme", ["W4A4_MXFP4_SVD", "MXFP8_DYNAMIC"])
 def test_other_schemes_are_named(scheme, tmp_path):
     with pytest.raises(ParametersInvalid, match=f"does not support {scheme}, only .*W8A16"):
         quantize(model(), export(tmp_path, scheme, **stored()))
@@ -118,7 +157,7 @@ def test_bad_input_leaves_the_model_alone(tmp_path):
     path = export(tmp_path, "W8A16", **tensors)
     for arguments, message in [
         ((None, path), "Module"),
-        ((given, path, torch.float32), "bfloat16"),
+        ((given, path, OnlineQuantConfig()), "mutually exclusive"),
         ((nn.ReLU(), path), "none of its layers"),
     ]:
         with pytest.raises(ParametersInvalid, match=message):

@@ -4,6 +4,7 @@ from mindiesd.layers.adalayernorm import layernorm_scale_shift
 from mindiesd.layers.flash_attn.attention_forward import attention_forward
 from mindiesd.layers.flash_attn.attention_forward_varlen import attention_forward_varlen
 from mindiesd.layers.flash_attn.sparse_flash_attn import sparse_attention
+from mindiesd.layers.fused_moe import fused_moe
 from mindiesd.layers.norm import RMSNorm, fast_layernorm
 from mindiesd.layers.rope import rotary_position_embedding
 
@@ -12,6 +13,7 @@ __all__ = [
     "attention_forward",
     "attention_forward_varlen",
     "fast_layernorm",
+    "fused_moe",
     "get_activation_layer",
     "layernorm_scale_shift",
     "muls_add",

@@ -1,5 +1,5 @@
-from mindiesd.quantization.config import TimestepPolicyConfig
+from mindiesd.quantization.config import OnlineQuantConfig, QuantConfig, TimestepPolicyConfig
 from mindiesd.quantization.quantize import quantize
 from mindiesd.quantization.utils import TimestepManager
 
-__all__ = ["TimestepManager", "TimestepPolicyConfig", "quantize"]
+__all__ = ["OnlineQuantConfig", "QuantConfig", "TimestepManager", "TimestepPolicyConfig", "quantize"]

@@ -1,85 +1,139 @@
+import dataclasses
+import functools
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from foothill._device import pitfalls
 from mindiesd._checks import check_choice, check_type
-from mindiesd.quantization import _files
-from mindiesd.quantization.config import TimestepPolicyConfig
-from mindiesd.quantization.layer import W8A8QuantLinear, W8A8TimeStepQuantLinear, WeightQuantLinear
+from mindiesd.quantization import _files, _online, layer
+from mindiesd.quantization.config import OnlineQuantConfig, QuantConfig, TimestepPolicyConfig
 from mindiesd.utils import ParametersInvalid
+
+Kinds = Mapping[type, Callable[..., nn.Module]]
 
 _CALL = "mindiesd.quantize"
 _UNCHANGED = "FLOAT"
-_BY_STEP = "W8A8_TIMESTEP"
-_SCHEMES: dict[object, tuple[Callable[..., nn.Module], dict[str, Any]]] = {
-    "W8A16": (WeightQuantLinear, {}),
-    "W4A16": (WeightQuantLinear, {"bits": 4}),
-    "W8A8": (W8A8QuantLinear, {}),
-    "W8A8_DYNAMIC": (W8A8QuantLinear, {"is_dynamic": True}),
-    "W4A4_DYNAMIC": (W8A8QuantLinear, {"is_dynamic": True, "bits": 4}),
-    _BY_STEP: (W8A8TimeStepQuantLinear, {}),
+_OF_ATTENTION = ("FP8_DYNAMIC", "MXFP8_DYNAMIC", "MXFP4_DYNAMIC")
+_SCHEMES: dict[str, Callable[..., nn.Module]] = {
+    "W8A16": layer.WeightQuantLinear,
+    "W4A16": functools.partial(layer.WeightQuantLinear, bits=4),
+    "W8A8": layer.W8A8QuantLinear,
+    "W8A8_DYNAMIC": functools.partial(layer.W8A8QuantLinear, is_dynamic=True),
+    "W4A4_DYNAMIC": layer.W4A4QuantLinear,
+    "W8A8_TIMESTEP": layer.W8A8TimeStepQuantLinear,
+    "W8A8_MXFP8": layer.W8A8MXFP8QuantLinear,
+    "W4A4_MXFP4": layer.W4A4MXFP4QuantLinear,
+    "W4A4_MXFP4_DUALSCALE": layer.W4A4MXFP4DualQuantLinear,
+    "FP8_DYNAMIC": layer.FP8RotateQuantFA,
 }
+_CONFIGURED = ("W8A8_TIMESTEP", "W4A4_MXFP4")
 
 
-def _schemes(path: str, description: Mapping[str, object]) -> dict[str, str]:
-    """By layer, for those that are quantised."""
-    found = {}
-    for key, value in description.items():
-        scheme = str(value).upper()
-        # Other keys repeat their layer's scheme or hold notes, except those that ask for quantised attention.
-        if scheme == _UNCHANGED or not (key.endswith(".weight") or key == _files.TYPE_KEY or scheme == "FP8_DYNAMIC"):
-            continue
-        if scheme not in _SCHEMES:
-            raise ParametersInvalid(f"{path}: {key}: foothill does not support {value}, only {list(_SCHEMES)}.")
-        if key != _files.TYPE_KEY:
-            found[key.removesuffix(".weight")] = scheme
-    return found
+def _layer_of(key: str, modules: Mapping[str, nn.Module]) -> str:
+    """A description names a layer by its weight, which smoothing puts under "linear", or by a scale of attention."""
+    name = key.removesuffix(".weight").removesuffix(".fa_q.scale").removesuffix(".quant_type")
+    return name if name in modules else name.removesuffix(".linear")
+
+
+def _described(
+    description: Mapping[str, object], config: QuantConfig, modules: Mapping[str, nn.Module]
+) -> dict[str, str]:
+    """The scheme of each layer that is quantised."""
+    given = {key: str(value).upper() for key, value in description.items()}
+    # Other keys repeat their layer's scheme, or hold notes.
+    found = {
+        key: str(config.quant_algo or scheme)
+        for key, scheme in given.items()
+        if scheme != _UNCHANGED and (key.endswith((".weight", ".fa_q.scale", ".quant_type")) or key in modules)
+    }
+    if config.quantized_layers is not None:
+        found = {key: str(own.quant_algo) for key, own in config.quantized_layers.items()}
+    excluded = {_layer_of(key, modules) for key in config.exclude_layers or ()}
+    return {name: scheme for key, scheme in found.items() if (name := _layer_of(key, modules)) not in excluded}
+
+
+def _made(
+    name: str, old: Any, scheme: str, weights: Mapping[str, Tensor], config: QuantConfig, kinds: Kinds
+) -> nn.Module:
+    kind = _SCHEMES[scheme]
+    if scheme in _OF_ATTENTION:
+        return kind(name, weights)
+    if own := [replacement for original, replacement in kinds.items() if isinstance(old, original)]:
+        kind = functools.partial(own[0], **getattr(kind, "keywords", {}))
+    elif not isinstance(old, nn.Linear):
+        raise ParametersInvalid(f"{name} is a {type(old).__name__}; mark it FLOAT, or give its type in map=.")
+    sizes = {"in_features": old.in_features, "out_features": old.out_features, "bias": old.bias is not None}
+    options = {"quant_config": config} if scheme in _CONFIGURED else {}
+    return kind(**sizes, weights=weights, prefix=name, dtype=config.dtype, **options)
+
+
+def _config_of(online: OnlineQuantConfig | None, kwargs: dict[str, Any]) -> QuantConfig:
+    """Takes its keywords out of `kwargs`."""
+    given, policy = kwargs.pop("quant_config", None), kwargs.pop("timestep_policy", None)
+    fields = {field.name: kwargs.pop(field.name) for field in dataclasses.fields(QuantConfig) if field.name in kwargs}
+    fields["timestep_config"] = fields.get("timestep_config") or policy
+    check_choice((torch.bfloat16, torch.float16), dtype=fields.get("dtype", torch.bfloat16))
+    check_type(bool, use_nz=fields.get("use_nz") or False)
+    check_type(TimestepPolicyConfig, timestep_config=fields["timestep_config"] or TimestepPolicyConfig())
+    if online is not None:
+        check_type(OnlineQuantConfig, online_config=online)
+        if given is not None or fields["quant_des_path"] is not None:
+            raise ParametersInvalid("online_config is mutually exclusive with quant_des_path and quant_config.")
+        fields |= {name: getattr(online, name) for name in ("timestep_config", "mxfp4_scale_alg", "mxfp4_dst_type_max")}
+    del fields["quant_des_path"]
+    if given is None:
+        return QuantConfig(**fields)
+    check_type(QuantConfig, quant_config=given)
+    config: QuantConfig = dataclasses.replace(given, timestep_config=given.timestep_config or fields["timestep_config"])
+    return config
 
 
 def quantize(
     model: nn.Module,
-    quant_des_path: str,
-    dtype: torch.dtype = torch.bfloat16,
-    timestep_config: TimestepPolicyConfig | None = None,
-    map: Mapping[type, Callable[..., nn.Module]] | None = None,
-    use_nz: bool = False,
+    quant_des_path: str | None = None,
+    online_config: OnlineQuantConfig | None = None,
+    *,
+    map: Kinds | None = None,
     **kwargs: Any,
 ) -> nn.Module:
-    """Changes the model only if every layer loads. `use_nz` asks for a memory format, which changes no value."""
+    """Changes the model only if every layer loads. The keywords are `quant_config`, or else its fields.
+
+    `use_nz` asks for a memory format, which changes no value.
+    """
     check_type(nn.Module, model=model)
-    check_choice((torch.bfloat16, torch.float16), dtype=dtype)
-    check_type(bool, use_nz=use_nz)
-    check_type(TimestepPolicyConfig, timestep_config=timestep_config or TimestepPolicyConfig())
     check_type(Mapping, map=map or {})
+    config = _config_of(online_config, kwargs := kwargs | {"quant_des_path": quant_des_path})
     if kwargs:
         pitfalls.note("ignored-argument", _CALL, f"it ignores {', '.join(kwargs)}")
-    description = _files.read_description(quant_des_path)
-    schemes, modules = _schemes(quant_des_path, description), dict(model.named_modules(remove_duplicate=False))
+    modules = dict(model.named_modules(remove_duplicate=False))
+    path: Any = config.quant_des_path if quant_des_path is None else quant_des_path
+    description = {} if online_config else _files.read_description(path)
+    schemes = _online.schemes_of(modules, online_config) if online_config else _described(description, config, modules)
+    for name, scheme in schemes.items():
+        if scheme not in _SCHEMES:
+            raise ParametersInvalid(f"{name}: foothill does not support {scheme}, only {list(_SCHEMES)}.")
+    if online_config and online_config.timestep_config and "W4A4_MXFP4_DUALSCALE" in schemes.values():
+        raise ParametersInvalid("foothill does not support a timestep_config with W4A4_MXFP4_DUALSCALE.")
     if not schemes:
         return model
-    weights = _files.read_weights(quant_des_path, str(description[_files.TYPE_KEY]))
+    stored = {} if online_config else _files.read_weights(path, str(description[_files.TYPE_KEY]))
 
     layers = {}
-    for name in [name for name in schemes if name and name in modules]:
-        old: Any = modules[name]
-        kind, options = _SCHEMES[schemes[name]]
-        if own := [replacement for original, replacement in (map or {}).items() if isinstance(old, original)]:
-            kind = own[0]
-        elif not isinstance(old, nn.Linear):
-            raise ParametersInvalid(f"{name} is a {type(old).__name__}; mark it FLOAT, or give its type in map=.")
-        if schemes[name] == _BY_STEP:
-            options = {"timestep_config": timestep_config}
-        sizes = {"in_features": old.in_features, "out_features": old.out_features, "bias": old.bias is not None}
-        layer = kind(**sizes, weights=weights, prefix=name, dtype=dtype, **options).train(old.training)
-        layers[name] = layer if old.weight.is_meta else layer.to(old.weight.device)
+    for name in [name for name in schemes if name in modules and (name or schemes[name] in _OF_ATTENTION)]:
+        old, scheme = modules[name], schemes[name]
+        weights = _online.weights_of(name, old, scheme, config) if online_config else stored
+        new = _made(name, old, scheme, weights, config, map or {}).train(old.training)
+        place = next((own.device for own in itertools.chain(old.parameters(), old.buffers())), torch.device("meta"))
+        layers[f"{name}.fa_quant" if scheme in _OF_ATTENTION else name] = new if place.type == "meta" else new.to(place)
     if not layers:
-        raise ParametersInvalid(f"{quant_des_path}: the model has none of its layers, such as {next(iter(schemes))}.")
-    if absent := sorted(schemes.keys() - layers.keys()):
+        raise ParametersInvalid(f"The model has none of its layers to quantise, such as {next(iter(schemes))!r}.")
+    if absent := sorted(schemes.keys() - modules.keys()):
         pitfalls.note("ignored-argument", _CALL, f"the model lacks {len(absent)} described layers, such as {absent[0]}")
-    for name, layer in layers.items():
+    for name, new in layers.items():
         parent, _, child = name.rpartition(".")
-        setattr(modules[parent], child, layer)
+        setattr(modules[parent], child, new)
     return model

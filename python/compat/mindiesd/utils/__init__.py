@@ -1,7 +1,7 @@
 import torch
 
 from mindiesd.utils.exception import ConfigError, ModelExecError, ModelInitError, ParametersInvalid, TorchError
-from mindiesd.utils.logs import logger
+from mindiesd.utils.logs.logging import logger
 
 __all__ = [
     "ConfigError",

@@ -1,6 +1,6 @@
 """The vendor's exceptions. Each derives straight from Exception, so that catching one catches no other."""
 
-from mindiesd.utils.logs import logger
+from mindiesd.utils.logs.logging import logger
 
 
 def _logged(prefix: str, message: str) -> str:

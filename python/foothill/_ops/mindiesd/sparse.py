@@ -21,6 +21,7 @@ _PACKED = ("TND", "BNSD")
 _BATCHED = ("BNSD", "BSND", "BSH")
 _MASK_ALIGNMENT = 32
 _KEY_BLOCK = 128
+_SCALED_COLUMNS = 128
 
 Lengths = Sequence[int] | None
 
@@ -54,6 +55,16 @@ def _block_shape(shape: Sequence[int]) -> None:
 
 def _blocks_of(spans: list[Span], size: int) -> list[int]:
     return [count_blocks(rows, size) for _, rows in spans]
+
+
+def _dequantised(values: Tensor, scale: Tensor | None, rows: int) -> Tensor:
+    """Along the sequence and along the head, there is a scale for each block, for each value, or for all."""
+    if scale is None or scale.dim() != 4:
+        raise RuntimeError("quantised inputs need three scales of [batch, heads, row blocks, column blocks]")
+    for dim, block in ((2, rows), (3, _SCALED_COLUMNS)):
+        if scale.shape[dim] not in (1, values.shape[dim]):
+            scale = scale.repeat_interleave(block, dim).narrow(dim, 0, values.shape[dim])
+    return (values.float() * scale).bfloat16()
 
 
 @mindiesd.operator(
@@ -121,7 +132,8 @@ def rainfusionattention(
     "Tensor? block_sparse_mask=None, SymInt[] block_shape=[128, 128], str q_input_layout='BNSD', "
     "str kv_input_layout='BNSD', int num_key_value_heads=1, float scale_value=1.0, "
     "int inner_precise=0, SymInt[]? actual_seq_lengths=None, SymInt[]? actual_seq_lengths_kv=None, "
-    "int softmax_lse_flag=0) -> (Tensor, Tensor)"
+    "int softmax_lse_flag=0, Tensor? q_dequant_scale=None, Tensor? k_dequant_scale=None, "
+    "Tensor? v_dequant_scale=None) -> (Tensor, Tensor)"
 )
 def block_sparse_attention(
     query: Tensor,
@@ -137,11 +149,19 @@ def block_sparse_attention(
     actual_seq_lengths: Sequence[int] | None,
     actual_seq_lengths_kv: Sequence[int] | None,
     softmax_lse_flag: int,
+    q_dequant_scale: Tensor | None,
+    k_dequant_scale: Tensor | None,
+    v_dequant_scale: Tensor | None,
 ) -> tuple[Tensor, Tensor]:
     layout = q_input_layout
+    _block_shape(block_shape)
+    if q_dequant_scale is not None:
+        require(layout == "BNSD", "quantised inputs must be BNSD, but are {}", layout)
+        query = _dequantised(query, q_dequant_scale, block_shape[0])
+        key = _dequantised(key, k_dequant_scale, block_shape[1])
+        value = _dequantised(value, v_dequant_scale, block_shape[1])
     require(layout == kv_input_layout, "the layouts must be equal, but are {} and {}", layout, kv_input_layout)
     views = _views((query, key, value), layout, _PACKED)
-    _block_shape(block_shape)
     require(block_shape[1] % _KEY_BLOCK == 0, "a key block must be a multiple of 128 rows, but is {}", block_shape[1])
     require(
         layout != "TND" or (actual_seq_lengths and actual_seq_lengths_kv),
