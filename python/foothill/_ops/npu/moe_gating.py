@@ -50,7 +50,7 @@ def npu_moe_gating_top_k_softmax_v2(
 
 
 def _in_best_groups(scores: Tensor, groups: int, kept: int, by_two: bool) -> Tensor:
-    grouped = scores.unflatten(1, (groups, scores.shape[1] // groups))
+    grouped = scores.reshape(scores.shape[0], groups, scores.shape[1] // groups)
     best = _top(grouped.topk(2).values.sum(2) if by_two else grouped.amax(2), kept)[1]
     is_dropped = scores.new_ones(grouped.shape[:2], dtype=torch.bool).scatter_(1, best, False)
     return grouped.masked_fill(is_dropped[..., None], -torch.inf).flatten(1)

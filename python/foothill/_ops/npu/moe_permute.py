@@ -60,7 +60,7 @@ def npu_moe_token_permute_grad(
 ) -> Tensor:
     """The gradient of the tokens."""
     rows = _sorted_rows(grad_permuted_tokens, sorted_indices)
-    return rows.unflatten(0, (tokens.shape[0], choices_of(tokens, indices))).sum(1).to(tokens.dtype)
+    return rows.view(tokens.shape[0], choices_of(tokens, indices), rows.shape[1]).sum(1).to(tokens.dtype)
 
 
 @gradient_of(npu_moe_token_permute)

@@ -50,7 +50,7 @@ def _correction(power: float, like: Tensor) -> Tensor:
 def _adam(call: Any, var: Tensor, grad: Tensor, m: Tensor, v: Tensor) -> Tensor:
     """Adam in place on `out=(var, m, v)`, in TensorFlow's form. The powers are those of this step."""
     rate = call.lr * _correction(call.beta2_power, var).sqrt() / _correction(call.beta1_power, var)
-    return var - rate * (m.lerp(grad, 1 - call.beta1) if call.use_nesterov else m) / (v.sqrt() + call.epsilon)
+    return var.addcdiv((m.lerp(grad, 1 - call.beta1) if call.use_nesterov else m) * -rate, v.sqrt() + call.epsilon)
 
 
 @_optimizer(
