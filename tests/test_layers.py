@@ -10,7 +10,8 @@ from support import ROOT
 # All that an adapter may import of foothill's. A name that ends in a dot stands for a whole folder.
 OPEN_TO = {
     "torch_npu": "_compile.backends _core _device _device.lengths _device.notices _device.pitfalls _hooks.additions "
-    "_transfer _install.metadata _io. _ops.formats _ops.mindiesd _ops.npu _ops.npu.formats",
+    "_transfer _install.allocator _install.metadata _io. _ops.atb _ops.aten _ops.dtypes _ops.formats _ops.mindiesd "
+    "_ops.npu _ops.npu.formats",
     "torchair": "_compile.plain",
     "pypto": "_hooks.dynamo _install.owners _tile.",
     "mindiesd": "_compile.replay _compile.timing _device.pitfalls _diffusion. _hooks.dynamo _install.environment _io. "

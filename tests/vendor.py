@@ -23,7 +23,14 @@ def torch_npu_folder():
             assert done.returncode == 0, done.stderr
             (wheel,) = folder.glob("*.whl")
             with zipfile.ZipFile(wheel) as archive:
-                archive.extractall(folder, [name for name in archive.namelist() if name.endswith((".py", ".json", ".yaml", "aten/Functions.h"))])
+                archive.extractall(
+                    folder,
+                    [
+                        name
+                        for name in archive.namelist()
+                        if name.endswith((".py", ".json", ".yaml", "aten/Functions.h"))
+                    ],
+                )
             wheel.unlink()
             (folder / "unpacked").touch()
     return folder / "torch_npu"

@@ -18,6 +18,9 @@ void bind_ops(py::module_& module) {
       .def_readonly("kernel_inputs", &OpRow::kernel_inputs)
       .def_readonly("hidden_writes", &OpRow::hidden_writes)
       .def_property_readonly("is_free", has(trait::kFree))
+      .def_property_readonly("is_one_launch",
+                             [](const OpRow& self) { return !self.has(trait::kFree | trait::kInParts); })
+      .def_property_readonly("family", [](const OpRow& self) { return self.formula->family; })
       .def_property_readonly("overwrites", has(trait::kOverwrites))
       .def_property_readonly("is_foreign", has(trait::kForeign))
       .def_property_readonly("rules", [](const OpRow& self) {

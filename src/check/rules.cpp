@@ -234,8 +234,8 @@ constexpr Rule kRules[]{
      "the device takes a mask of [queries, keys] in full, and in sparse modes 2 to 4 only the 2048 x 2048 triu(1)",
      "expand the mask to that shape"},
     {"head-size", Effect::unverified,
-     "the device takes head sizes up to 768 in attention, 64 or 128 in npu_apply_rotary_pos_emb and 64 in "
-     "npu_interleave_rope",
+     "the device takes head sizes up to 768 in attention for training and 512 for inference, 64 or 128 in "
+     "npu_apply_rotary_pos_emb and 64 in npu_interleave_rope",
      "pad the heads, or use npu_rotary_mul"},
     {"data-parallel", Effect::unverified, "DataParallel is listed as unsupported on this chip",
      "use DistributedDataParallel", nullptr, Detour::none, "A2"},

@@ -280,7 +280,8 @@ class Fitted {
 
 Price kernel(const Work& work, const Chip& chip, const Constants& constants) {
   Price price = chip.flat ? flat(work, chip) : Fitted(work, chip, constants).price();
-  price.error = std::max(chip.flat || work.is_guess ? kUnbackedError : 0, typical_error(work.kind));
+  const bool is_backed = chip.generation->is_measured && !chip.flat && !work.is_guess;
+  price.error = std::max(is_backed ? 0 : kUnbackedError, typical_error(work.kind));
   if (work.host_bytes == 0 && work.traffic.ranks == 0) return price;
 
   const double busy = price.seconds - price.startup;

@@ -19,6 +19,8 @@ constexpr Generation kGenerations[]{
     // The 950, as on an Atlas 350: four cards in a full mesh. Nothing was measured on one, so the rest is A2's.
     {.name = "A5",
      .has_small_floats = true,
+     .reduces_float64 = true,
+     .is_measured = false,
      .buffers = {.unified = 248 << 10, .l0_product = 256 << 10, .bias = 4 << 10, .scale = 4 << 10},
      .cube_rates = {{{dtypes(DType::float16), CubeRate::Peak::fp16},
                      {dtypes(DType::bfloat16), CubeRate::Peak::bf16},

@@ -83,7 +83,9 @@ struct Generation {
   std::string_view name;
   int vector_cores_per_cube = 2;
   bool has_small_floats = false;  // FP8, FP4 and the MX formats
-  int fractal = 16;               // the cube multiplies square blocks of this size, one in a cycle
+  bool reduces_float64 = false;   // in a collective
+  bool is_measured = true;  // whether measurements of it, or of its cores in another series, are behind the constants
+  int fractal = 16;         // the cube multiplies square blocks of this size, one in a cycle
   Buffers buffers;
   // The first that has a dtype holds for it.
   std::array<CubeRate, 6> cube_rates{{

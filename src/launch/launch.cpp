@@ -21,11 +21,26 @@ bool listed(std::string_view names, std::string_view base) {
 }
 
 std::string_view name(Format format) {
-  constexpr Named<Format> kNames[]{{Format::base, "ND"},         {Format::nchw, "NCHW"},
-                                   {Format::nhwc, "NHWC"},       {Format::nd, "ND"},
-                                   {Format::nc1hwc0, "NC1HWC0"}, {Format::fractal_z, "FRACTAL_Z"},
-                                   {Format::ndhwc, "NDHWC"},     {Format::fractal_nz, "FRACTAL_NZ"},
-                                   {Format::ncdhw, "NCDHW"}};
+  constexpr Named<Format> kNames[]{{Format::base, "ND"},
+                                   {Format::nchw, "NCHW"},
+                                   {Format::nhwc, "NHWC"},
+                                   {Format::nd, "ND"},
+                                   {Format::nc1hwc0, "NC1HWC0"},
+                                   {Format::fractal_z, "FRACTAL_Z"},
+                                   {Format::ndhwc, "NDHWC"},
+                                   {Format::fractal_nz, "FRACTAL_NZ"},
+                                   {Format::ncdhw, "NCDHW"},
+                                   {Format::nc1hwc0_c04, "NC1HWC0_C04"},
+                                   {Format::hwcn, "HWCN"},
+                                   {Format::ndc1hwc0, "NDC1HWC0"},
+                                   {Format::fractal_z_3d, "FRACTAL_Z_3D"},
+                                   {Format::nc, "NC"},
+                                   {Format::ncl, "NCL"},
+                                   {Format::fractal_nz_c0_16, "FRACTAL_NZ_C0_16"},
+                                   {Format::fractal_nz_c0_32, "FRACTAL_NZ_C0_32"},
+                                   {Format::fractal_nz_c0_2, "FRACTAL_NZ_C0_2"},
+                                   {Format::fractal_nz_c0_4, "FRACTAL_NZ_C0_4"},
+                                   {Format::fractal_nz_c0_8, "FRACTAL_NZ_C0_8"}};
   return name_in(kNames, format);
 }
 

@@ -42,9 +42,20 @@ enum class Format : std::int8_t {
   nd = 2,
   nc1hwc0 = 3,
   fractal_z = 4,
+  nc1hwc0_c04 = 12,
+  hwcn = 16,
   ndhwc = 27,
   fractal_nz = 29,
   ncdhw = 30,
+  ndc1hwc0 = 32,
+  fractal_z_3d = 33,
+  nc = 35,
+  ncl = 47,
+  fractal_nz_c0_16 = 50,
+  fractal_nz_c0_32 = 51,
+  fractal_nz_c0_2 = 52,
+  fractal_nz_c0_4 = 53,
+  fractal_nz_c0_8 = 54,
 };
 
 // As the vendor's profiler spells it.

@@ -89,7 +89,6 @@ class Capture {
   Site site = kNoSite;
   std::optional<TaskGroup> group;       // that has been begun
   std::vector<Graph::Scratch> scratch;  // for the next kernel
-  bool spoiled = false;                 // by a call that capture does not allow
   // Freed after record_stream: when that stream is done is not known until a replay.
   std::vector<Block*> held;
 

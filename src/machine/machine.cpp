@@ -208,9 +208,8 @@ Capture* Machine::capture_of(const Mark& mark) {
   return found == captures_.end() ? nullptr : &*found;
 }
 
-void Machine::forbid_in_capture(Capture* capture) {
+void Machine::forbid_in_capture(const Capture* capture) {
   if (capture == nullptr) return;
-  capture->spoiled = true;
   throw Refused(
       "The host cannot synchronize with a stream while it is capturing an NPU graph. item(), cpu(), a blocking "
       "copy, nonzero(), a boolean mask, query() and an operator that falls back to the CPU all "
@@ -292,12 +291,10 @@ void Machine::end_capture(const Graph& graph, Stream current) {
       std::find_if(captures_.begin(), captures_.end(), [&](Capture& c) { return &c.graph() == &graph; });
   if (capture == captures_.end()) throw Refused("capture_end() was called without capture_begin().");
   if (current != graph.origin) throw Refused("Capture must end on the same stream it began on.");
-  const bool spoiled = capture->spoiled;
   const bool joined = capture->joined();
   const std::vector<Block*> recorded = std::move(capture->held);
   captures_.erase(capture);
   for (Block* block : recorded) free(*block, kNoSite);
-  if (spoiled) throw Refused("The NPU graph is invalid: the host synchronized with its stream during capture.");
   if (!joined) {
     throw Refused("The NPU graph has unjoined work: the capturing stream must wait for every stream that it forked.");
   }

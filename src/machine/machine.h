@@ -105,7 +105,7 @@ class Machine {
 
  private:
   Capture& capturing(Stream stream, std::string_view call);
-  void forbid_in_capture(Capture* capture);
+  static void forbid_in_capture(const Capture* capture);
   Capture* capture_of(const Mark& mark);
 
   std::vector<int> pooled_;                        // streams handed out, by device

@@ -166,6 +166,8 @@ DType held_in(const Launch& launch, const Operand& operand) {
   switch (static_cast<int>(launch.attribute(argument + "_dtype"))) {
     case 285:
       return DType::int4;
+    case 290:
+      return DType::hifloat8;
     case 296:
     case 297:
       return DType::float4_e2m1fn_x2;
@@ -179,13 +181,17 @@ void fused_matmul(const Launch& launch, Work& work) {
   work.cube_flops = 2 * launch.measures.products.multiply_adds;
   const auto result = std::ranges::find(launch.operands, kResult, &Operand::position);  // an input may be written too
   work.vector_ops = elements(result == launch.operands.end() ? launch.output() : &*result);
-  const Operand* weight = any_of(launch, {"weight", "x2"});
-  if (work.cube_flops == 0 || weight == nullptr) {
+  const Operand* rows = any_of(launch, {"x", "x1", "input"});
+  const Operand* weight = any_of(launch, {"weight", "x2", "w", "quantized_weight"});
+  if (work.cube_flops == 0 || rows == nullptr || weight == nullptr) {
     work.kind = Kind::cube;
     return;
   }
-  work.dtype = held_in(launch, launch.operands.front());
-  const DType stored = held_in(launch, *weight);
+  work.dtype = held_in(launch, *rows);
+  DType stored = held_in(launch, *weight);
+  // Eight to a word; and bytes whose dtype no argument names hold FP4.
+  if (stored == DType::float32 && work.dtype != stored) stored = DType::float4_e2m1fn_x2;
+  if (stored == DType::uint8 && work.dtype == stored) stored = work.dtype = DType::float4_e2m1fn_x2;
   take_products(launch.measures.products, stored == DType::float4_e2m1fn_x2 ? 4 : item_bits(stored), work);
 }
 

@@ -20,7 +20,6 @@ from foothill._device import pitfalls
 from foothill._hooks import additions
 from foothill._install import metadata
 from foothill._ops import aten as _aten  # noqa: F401
-from foothill._ops import no_gradient
 from foothill._ops.dtypes import NUMBERS
 from foothill._ops.formats import Format, get_npu_format
 from foothill._ops.npu import OPERATORS
@@ -67,7 +66,6 @@ def __getattr__(name: str) -> Any:
 
 additions.install(npu, _device.backend, pitfalls.refuse, lambda: importlib.import_module("foothill._ops.mindiesd"))
 backends.install()
-no_gradient.guard(OPERATORS.values())
 
 if "TORCH_NPU_SANITIZER" in os.environ:
     npu._sanitizer.enable_npu_sanitizer()

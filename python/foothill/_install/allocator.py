@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from foothill import _core
@@ -42,13 +43,13 @@ def _divisions(text: str) -> list[int]:
     return found
 
 
-def _given() -> tuple[str, dict[str, Any]]:
-    names = [name for name in _VARIABLES if name in os.environ]
+def _given(variables: Mapping[str, str]) -> tuple[str, dict[str, Any]]:
+    names = [name for name in _VARIABLES if name in variables]
     if len(names) > 1:
         raise InputError(f"{' and '.join(names)} are both set, which the device refuses; set only one")
     name = (names or _VARIABLES)[0]
     found = {}
-    for option in re.findall(r"(?:\[[^]]*]|[^,])+", os.environ.get(name, "").replace(" ", "")):
+    for option in re.findall(r"(?:\[[^]]*]|[^,])+", variables.get(name, "").replace(" ", "")):
         key, _, value = option.partition(":")
         if key not in _OPTIONS:
             raise InputError(f"{name}: cannot use {option!r}; the options are {', '.join(sorted(_OPTIONS))}")
@@ -58,8 +59,8 @@ def _given() -> tuple[str, dict[str, Any]]:
     return name, found
 
 
-def options() -> Options:
-    name, given = _given()
+def options(variables: Mapping[str, str] = os.environ) -> Options:
+    name, given = _given(variables)
     heap = _core.HeapSettings()
     heap.caching = os.environ.get("PYTORCH_NO_NPU_MEMORY_CACHING") != "1"
     heap.expandable_segments = given.get("expandable_segments") == "True"

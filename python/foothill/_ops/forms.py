@@ -1,6 +1,5 @@
 """Operators with long schemas, and the forms of them that graphs call."""
 
-import inspect
 import types
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from foothill._ops.registry import Function, require
+from foothill._ops.registry import require
 
 # A function of a call, which has the arguments as attributes.
 OfCall = Callable[[Any], Any]
@@ -24,10 +23,8 @@ def bundled(
         def unbundled(**given: Any) -> Any:
             return function(types.SimpleNamespace(**given))
 
-        parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
-        vars(unbundled)["__signature__"] = inspect.Signature(parameters)
         unbundled.__doc__ = function.__doc__
-        operator(schema, composite)(unbundled)
+        operator(schema, composite, names)(unbundled)
         return function
 
     return define
@@ -85,41 +82,3 @@ def trace_with_host_tensors(op: Any, function: OfCall) -> None:
         return function(types.SimpleNamespace(**defaults | dict(zip(defaults, args, strict=False)) | kwargs))
 
     torch.library.register_fake(op, fake, allow_override=True)
-
-
-def gradient_by_keywords(op: Any) -> Callable[[Function], Function]:
-    """As gradient_of for the first result, where tensors are keyword-only, which register_autograd refuses."""
-    defaults = defaults_of(str(op._schema))
-
-    def register(backward: Function) -> Function:
-        class Node(torch.autograd.Function):
-            @staticmethod
-            def forward(ctx: Any, *values: Any) -> Any:
-                with torch._C._AutoDispatchBelowAutograd():
-                    results = op(**dict(zip(defaults, values, strict=True)))
-                ctx.others = [None if isinstance(each, Tensor) else each for each in (*values, *results)]
-                ctx.save_for_backward(*(each if isinstance(each, Tensor) else None for each in (*values, *results)))
-                ctx.mark_non_differentiable(*(each for each in results[1:] if isinstance(each, Tensor)))
-                return results
-
-            @staticmethod
-            def backward(ctx: Any, *upstream: Tensor) -> Any:
-                values = [
-                    other if own is None else own for own, other in zip(ctx.saved_tensors, ctx.others, strict=True)
-                ]
-                call = types.SimpleNamespace(
-                    **dict(zip(defaults, values, strict=False)), results=values[len(defaults) :]
-                )
-                found = backward(call, upstream[0])
-                return tuple(
-                    found.get(name) if wanted else None
-                    for name, wanted in zip(defaults, ctx.needs_input_grad, strict=True)
-                )
-
-        def apply(*args: Any, **kwargs: Any) -> Any:
-            return Node.apply(*(defaults | dict(zip(defaults, args, strict=False)) | kwargs).values())
-
-        torch.library.impl(op.name(), "Autograd", apply)
-        return backward
-
-    return register

@@ -1,19 +1,17 @@
 """What backward() does on reaching a fused operator that has no gradient on the device."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from foothill._device import pitfalls
-from foothill._ops.calls import tensors_in
+from foothill._ops.gradients import below_autograd, is_recorded
 
 # Through any other, the gradient just stops.
 RAISING = ("npu_add_rms_norm", "npu_interleave_rope", "npu_moe_gating_top_k_softmax", "npu_apply_rotary_pos_emb")
-
-_KEY = "AutogradPrivateUse1"
-_libraries: dict[str, torch.library.Library] = {}
 
 
 class _NoGradient(torch.autograd.Function):
@@ -39,34 +37,20 @@ def _is_among(tensor: Tensor, tensors: list[Tensor]) -> bool:
     return any(tensor is each for each in tensors)
 
 
-def _guard(op: Any) -> None:
+def kernel_for(op: Any) -> Callable[..., Any]:
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
-        with torch._C._AutoDispatchBelowAutograd():
-            results = op.redispatch(keys & torch._C._after_autograd_keyset, *args, **kwargs)
-        if torch.is_grad_enabled() and torch._C._any_requires_grad(*args, **kwargs):
-            inputs = list(
-                {id(each): each for each in tensors_in([args, [*kwargs.values()]]) if each.requires_grad}.values()
-            )
+        results = below_autograd(op, keys, *args, **kwargs)
+        if is_recorded(*args, **kwargs):
+            inputs = {id(each): each for each in tree_leaves((args, kwargs)) if getattr(each, "requires_grad", False)}
             # A parameter that is updated in place stays a leaf.
-            kept = [each for each in inputs if (each if each._base is None else each._base).is_leaf]
-            if floats := [
-                each for each in tensors_in(results) if each.is_floating_point() and not _is_among(each, kept)
-            ]:
-                _NoGradient.apply(op._schema.name, floats, *inputs)  # type: ignore[no-untyped-call]
+            kept = [each for each in inputs.values() if (each if each._base is None else each._base).is_leaf]
+            tensors = [each for each in tree_leaves(results) if isinstance(each, Tensor)]
+            if floats := [each for each in tensors if each.is_floating_point() and not _is_among(each, kept)]:
+                _NoGradient.apply(op._schema.name, floats, *inputs.values())  # type: ignore[no-untyped-call]
         return results
 
-    if op.namespace not in _libraries:
-        _libraries[op.namespace] = torch.library.Library(op.namespace, "IMPL")
-    _libraries[op.namespace].impl(op, kernel, _KEY, with_keyset=True)
+    return kernel
 
 
 def has_gradient(op: Any) -> bool:
     return any(op.has_kernel_for_dispatch_key(key) for key in ("Autograd", "CompositeImplicitAutograd"))
-
-
-def guard(packets: Iterable[Any]) -> None:
-    """Call it once their gradients are registered."""
-    for packet in packets:
-        for op in (getattr(packet, overload) for overload in packet.overloads()):
-            if op._schema.returns and not has_gradient(op):
-                _guard(op)

@@ -2,9 +2,9 @@
 
 import functools
 import inspect
-import types
+import threading
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -12,10 +12,12 @@ from torch import Tensor
 
 from foothill import _core
 from foothill._device import backend, machine
-from foothill._ops import dtypes
+from foothill._ops import dtypes, gradients, no_gradient
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Gradients = dict[str, Tensor | None]
+
+_thread = threading.local()
 
 
 def is_known(value: object) -> bool:
@@ -49,7 +51,16 @@ def has_values(tensor: Tensor) -> bool:
 
 
 def _only_shapes() -> bool:
-    return torch._C._meta_in_tls_dispatch_include()
+    return getattr(_thread, "is_on_meta", False) or torch._C._meta_in_tls_dispatch_include()
+
+
+def _on_meta(kernel: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A capture asks for shapes inside a launch, and they are no occasion for a finding."""
+    _thread.is_on_meta, before = True, getattr(_thread, "is_on_meta", False)
+    try:
+        return kernel(*args, **kwargs)
+    finally:
+        _thread.is_on_meta = before
 
 
 def in_launch() -> bool:
@@ -81,6 +92,13 @@ def _differs(value: object, default: object) -> bool:
     return value is not None if default is None else value != default
 
 
+def _with_input_as_self(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """The vendor declares `self`, and registers it as `input`."""
+    if "input" in kwargs:
+        kwargs["self"] = kwargs.pop("input")
+    return call(*args, **kwargs)
+
+
 class Namespace:
     """Operators under torch.ops.NAME."""
 
@@ -89,10 +107,18 @@ class Namespace:
         self._library = torch.library.Library(name, "FRAGMENT")
         self.ops: Any = getattr(torch.ops, name)
         self.operators: dict[str, Any] = {}
-        self.defaults: dict[object, dict[str, Any]] = {}  # by function, for one that calls another
+        # By function, for one that calls another.
+        self.taken: dict[object, set[str]] = {}
+        self.defaults: dict[object, dict[str, Any]] = {}
+        self.described: dict[str, tuple[str, list[str]]] = {}  # for the manual, with the arguments that are not built
 
-    def operator(self, schema: str, composite: bool = False) -> Callable[[Function], Function]:
-        """The function is given its parameters by name. An argument that it does not take may only have its default."""
+    def operator(
+        self, schema: str, composite: bool = False, takes: Collection[str] | None = None
+    ) -> Callable[[Function], Function]:
+        """The function is given its parameters, or else those of `takes`, by name.
+
+        An argument that it does not take may only have its default.
+        """
         full_name = schema.partition("(")[0]
         base = full_name.partition(".")[0]
         if _core.find_row(f"{self._name}::{base}") is None:
@@ -102,9 +128,10 @@ class Namespace:
         defaults = {argument.name: argument.default_value for argument in arguments if argument.has_default_value()}
 
         def define(function: Function) -> Function:
-            taken = inspect.signature(function).parameters
-            if strangers := taken.keys() - names:
+            taken = set(inspect.signature(function).parameters if takes is None else takes)
+            if strangers := taken.difference(names):
                 raise ImportError(f"the schema of {self._name}::{base} has no argument {min(strangers)}")
+            self.taken[function] = taken
             self.defaults[function] = {name: value for name, value in defaults.items() if name in taken}
             others = [name for name in names if name not in taken]
 
@@ -120,8 +147,10 @@ class Namespace:
                     raise
 
             self._library.define(schema)
-            for key in ("CompositeImplicitAutograd",) if composite else ("CPU", "Meta"):
-                self._library.impl(full_name, kernel, key)
+            self._library.impl(full_name, kernel, "CompositeImplicitAutograd" if composite else "CPU")
+            if not composite:
+                self._library.impl(full_name, functools.partial(_on_meta, kernel), "Meta")
+            self.described.setdefault(base, (inspect.getdoc(function) or "", others))
             self.operators[base] = getattr(self.ops, base)
             return function
 
@@ -134,49 +163,21 @@ class Namespace:
 
         `call` has the arguments as attributes, and the results as `call.results`.
         """
-        arguments = getattr(self.ops, function.__name__).default._schema.arguments
-        names = [argument.name for argument in arguments]
+        op = getattr(self.ops, function.__name__).default
 
         def register(backward: Function) -> Function:
-            def save(
-                ctx: Any, inputs: Sequence[Any], output: Any, keyword_only_inputs: dict[str, Any] | None = None
-            ) -> None:
-                results = output if isinstance(output, tuple) else (output,)
-                values = [*inputs, *results]
-                ctx.save_for_backward(*(value if isinstance(value, Tensor) else None for value in values))
-                ctx.others = [None if isinstance(value, Tensor) else value for value in values]
-                ctx.given, ctx.keywords = len(inputs), keyword_only_inputs or {}
-                ctx.mark_non_differentiable(
-                    *(
-                        value
-                        for index, value in enumerate(results)
-                        if isinstance(value, Tensor) and index not in outputs
-                    )
-                )
-
-            def run(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-                values = [
-                    other if saved is None else saved
-                    for saved, other in zip(ctx.saved_tensors, ctx.others, strict=True)
-                ]
-                call = types.SimpleNamespace(**dict(zip(names, values[: ctx.given], strict=False)), **ctx.keywords)
-                call.results = values[ctx.given :]
-                found = backward(call, *(upstream[index] for index in outputs))
-                return tuple(
-                    found.get(name) if wanted else None
-                    for name, wanted in zip(names, ctx.needs_input_grad, strict=False)
-                )
-
-            def save_positional(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-                save(ctx, inputs, output)
-
-            has_keywords = any(argument.kwarg_only for argument in arguments)
-            torch.library.register_autograd(
-                f"{self._name}::{function.__name__}",
-                run,
-                setup_context=save if has_keywords else save_positional,
-                lib=self._library,
-            )
+            self._library.impl(op, gradients.kernel_for(op, backward, outputs), "Autograd", with_keyset=True)
             return backward
 
         return register
+
+    def finish(self) -> None:
+        """Once all the operators and their gradients are defined."""
+        for packet in self.operators.values():
+            overloads = [getattr(packet, name) for name in packet.overloads()]
+            for op in overloads:
+                if op._schema.returns and not no_gradient.has_gradient(op):
+                    self._library.impl(op, no_gradient.kernel_for(op), "AutogradPrivateUse1", with_keyset=True)
+            if any(argument.name == "self" for argument in overloads[0]._schema.arguments):
+                for entry in (packet, *overloads):
+                    entry._op = functools.partial(_with_input_as_self, entry._op)

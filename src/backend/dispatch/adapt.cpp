@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "backend/dispatch/plan.h"
+#include "backend/dispatch/requests.h"
 #include "backend/runtime/contents.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/switches.h"
@@ -39,15 +39,15 @@ bool round_operands(Stack& stack, std::size_t first, std::size_t count, bool is_
   return true;
 }
 
-void convolve(const Plan& plan, Stack& stack, Kernel kernel) {
+void convolve(Stack& stack, Kernel kernel) {
   round_operands(stack, 0, 2, switches().hf32_convolution);
-  kernel(plan, stack);
+  kernel(stack);
 }
 
-void convolve_backward(const Plan& plan, Stack& stack, Kernel kernel) {
+void convolve_backward(Stack& stack, Kernel kernel) {
   const Tensor upstream = stack[0].toTensor();
   const bool is_rounded = round_operands(stack, 0, 3, switches().hf32_convolution);
-  kernel(plan, stack);
+  kernel(stack);
   // The bias's gradient is a plain sum.
   if (const Tensor& to_bias = stack[2].toTensor();
       is_rounded && to_bias.defined() && to_bias.size(0) == upstream.size(1))
@@ -56,45 +56,55 @@ void convolve_backward(const Plan& plan, Stack& stack, Kernel kernel) {
 
 // `kFirst` is 1 after a bias.
 template <std::size_t kFirst>
-void multiply(const Plan& plan, Stack& stack, Kernel kernel) {
+void multiply(Stack& stack, Kernel kernel) {
   round_operands(stack, kFirst, 2, switches().hf32_matmul);
-  kernel(plan, stack);
+  kernel(stack);
 }
 
-void multiply_promoting(const Plan& plan, Stack& stack, Kernel kernel) {
+void multiply_promoting(Stack& stack, Kernel kernel) {
   const at::ScalarType left = stack[0].toTensor().scalar_type();
   if (!is_half_with_float(left, stack[1].toTensor().scalar_type()) || stack.size() > 2)
-    return multiply<0>(plan, stack, kernel);
+    return multiply<0>(stack, kernel);
   for (c10::IValue& side : stack) side = side.toTensor().to(at::kFloat);
-  multiply<0>(plan, stack, kernel);
+  multiply<0>(stack, kernel);
   stack[0] = stack[0].toTensor().to(left);
 }
 
-void approximate_gelu(const Plan& plan, Stack& stack, Kernel kernel) {
-  if (follows_device() && is_approximated(plan, stack)) stack[plan.position("approximate")] = "tanh";
-  kernel(plan, stack);
+void approximate_gelu(Stack& stack, Kernel kernel) {
+  if (follows_device() && is_approximated(approximate_gelu, stack))
+    *std::ranges::find_if(stack, &c10::IValue::isString) = "tanh";
+  kernel(stack);
 }
 
-void widen_targets(const Plan& plan, Stack& stack, Kernel kernel) {
-  c10::IValue& target = stack[plan.position("target")];
+template <std::size_t kTarget>
+void widen_targets(Stack& stack, Kernel kernel) {
+  c10::IValue& target = stack[kTarget];
   if (target.toTensor().scalar_type() == at::kInt) target = target.toTensor().to(at::kLong);
-  kernel(plan, stack);
+  kernel(stack);
 }
 
-void softmax_to_float(const Plan& plan, Stack& stack, Kernel kernel) {
+void softmax_to_float(Stack& stack, Kernel kernel) {
   if (stack[2].toBool()) {
     stack[0] = stack[0].toTensor().to(at::kFloat);
     stack[2] = false;
   }
-  kernel(plan, stack);
+  kernel(stack);
 }
 
-void softmax_from_float(const Plan& plan, Stack& stack, Kernel kernel) {
+void softmax_from_float(Stack& stack, Kernel kernel) {
   const at::ScalarType wanted = stack[3].toScalarType();
-  if (stack.size() > 4 || stack[0].toTensor().scalar_type() == wanted) return kernel(plan, stack);
+  if (stack.size() > 4 || stack[0].toTensor().scalar_type() == wanted) return kernel(stack);
   stack[3] = stack[0].toTensor().scalar_type();
-  kernel(plan, stack);
+  kernel(stack);
   stack[0] = stack[0].toTensor().to(wanted);
+}
+
+// aten::inverse has a kernel for float16, and comes here. aten::linalg_inv falls back to the CPU's, which has none.
+void invert(Stack& stack, Kernel kernel) {
+  if (!is_inner_call() || stack[0].toTensor().scalar_type() != at::kHalf) return kernel(stack);
+  stack[0] = stack[0].toTensor().to(at::kFloat);
+  kernel(stack);
+  stack[0] = stack[0].toTensor().to(at::kHalf);
 }
 
 // By base name.
@@ -105,9 +115,9 @@ constexpr std::pair<std::string_view, Adapter> kAdapters[]{
     {"bmm mv", multiply<0>},
     {"addmm baddbmm addbmm addmv _addmm_activation", multiply<1>},
     {"gelu gelu_backward", approximate_gelu},
-    {"nll_loss_forward nll_loss_backward nll_loss2d_forward nll_loss2d_backward multilabel_margin_loss_forward "
-     "multilabel_margin_loss_backward",
-     widen_targets},
+    {"nll_loss_forward nll_loss2d_forward multilabel_margin_loss_forward", widen_targets<1>},
+    {"nll_loss_backward nll_loss2d_backward multilabel_margin_loss_backward", widen_targets<2>},
+    {"linalg_inv_ex", invert},
     {"_softmax _log_softmax", softmax_to_float},
     {"_softmax_backward_data _log_softmax_backward_data", softmax_from_float},
 };
@@ -121,9 +131,9 @@ Adapter adapter_for(std::string_view op) {
   return found == std::end(kAdapters) ? nullptr : found->second;
 }
 
-bool is_approximated(const Plan& plan, Arguments arguments) {
-  if (plan.adapter != approximate_gelu || switches().is_compatible) return false;
-  return arguments[plan.position("approximate")].toStringView() == "none" &&
+bool is_approximated(Adapter adapter, Arguments arguments) {
+  if (adapter != approximate_gelu || switches().is_compatible) return false;
+  return std::ranges::find_if(arguments, &c10::IValue::isString)->toStringView() == "none" &&
          holds_on(rule("approximate-gelu"), machine().settings().costs.chip());
 }
 

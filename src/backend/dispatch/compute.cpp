@@ -35,7 +35,8 @@ void compute(const Plan& plan, Stack& stack) {
   if (plan.generator >= 0)
     stack[plan.generator] = draw(stack[plan.generator].toOptional<at::Generator>(), kernel_device());
   if (plan.device >= 0) stack[plan.device] = c10::Device(c10::kCPU);
-  plan.adapter != nullptr ? plan.adapter(plan, stack, call_or_skip) : call_or_skip(plan, stack);
+  if (plan.adapter == nullptr) return call_or_skip(plan, stack);
+  plan.adapter(stack, [&](Stack& own) { call_or_skip(plan, own); });
 }
 
 }  // namespace foothill

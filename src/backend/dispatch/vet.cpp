@@ -80,7 +80,7 @@ void vet(Launch& launch, const Plan& plan, Arguments arguments) {
   if (!is_refused && !launch.operands.empty()) vet_dtype(launch.op->name, plan.support, launch.operands[0].dtype);
   if (plan.support.falls_back && !is_inner_call()) meet(launch, rule("cpu-fallback"));
   // In half precision the difference is within rounding.
-  if (is_approximated(plan, arguments) && launch.operands[0].dtype == DType::float32 && !in_backward())
+  if (is_approximated(plan.adapter, arguments) && launch.operands[0].dtype == DType::float32 && !in_backward())
     meet(launch, rule("approximate-gelu"));
   for (const Demand& demand : plan.demands) vet_argument(launch, demand, arguments[demand.position]);
 }

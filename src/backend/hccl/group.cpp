@@ -20,7 +20,7 @@ int vet_reduction(const Tensors& tensors, const ReduceOp& op, const char* name) 
   if (op == ReduceOp::BAND || op == ReduceOp::BOR || op == ReduceOp::BXOR) note_rule("hccl-bitwise", name);
   for (const Tensor& tensor : tensors) {
     const at::ScalarType type = tensor.scalar_type();
-    if (type == at::kDouble && machine().settings().costs.chip().generation->name == "A5") continue;
+    if (type == at::kDouble && machine().settings().costs.chip().generation->reduces_float64) continue;
     if (!at::isIntegralType(type, true) && type != at::kHalf && type != at::kBFloat16 && type != at::kFloat) {
       note_rule("hccl-dtype", name);
     }

@@ -1,11 +1,11 @@
 """The operators with a collective inside."""
 
 import pytest
-import samples
 import torch
 from test_wheel import shape_functions
 from torch._subclasses import FakeTensorMode
 
+import samples
 import torch_npu
 from support import marks, two_ranks
 

@@ -6,12 +6,13 @@ import re
 import sys
 
 import pytest
-import samples
 import torch
 
+import samples
 import torch_npu
 from foothill import _core
 from foothill._compile.timing import rehearsed_seconds
+from foothill._ops import atb
 from foothill._ops.npu import OPERATORS
 from foothill._ops.registry import Namespace, series
 from foothill._report.record import seconds
@@ -19,16 +20,14 @@ from support import ROOT, execute, foothill_run
 
 
 def test_every_operator_has_a_sample():
-    """Gradients are reached through their operators, and collectives have a test with ranks."""
+    """Gradients are reached through their operators, and what is not one launch has tests of its own."""
     sampled = {each.base for each in (*samples.gather(), *samples.gather("calls_on_950"))}
-    lacking = {
-        name for name in OPERATORS.keys() - sampled if not re.search("_grad|_backward|_workspace|_infer_output", name)
+    launches = {
+        name
+        for name, packet in (OPERATORS | atb.OPERATORS).items()
+        if _core.find_row(packet._qualified_op_name).is_one_launch and not re.search("_grad|_backward", name)
     }
-    assert {name for name in lacking if not re.search("str (hcom|group)", str(schemas_of(OPERATORS[name])))} == set()
-
-
-def schemas_of(packet):
-    return [str(getattr(packet, overload)._schema) for overload in packet.overloads()]
+    assert launches - sampled == set()
 
 
 @pytest.mark.parametrize(

@@ -2,20 +2,33 @@
 
 import collections
 import functools
+import re
 import runpy
 import sys
 from unittest import mock
 
 import pytest
-import samples
 import torch
 import yaml
 
+import samples
 import torch_npu
+from foothill import _core
+from foothill._ops.no_gradient import has_gradient
 from foothill._ops.npu import OPERATORS
 from vendor import torch_npu_folder
 
+NODES = "include/torch_npu/csrc/aten/Functions.h"
 NUMBERED = "TORCH_DTYPE_ENUM_VALUE_TO_SCALAR_TYPE_MAP"
+
+
+def as_registered(declared):
+    """The vendor's generator makes one list of several outputs. Ours says that it is written."""
+    head, _, results = declared.rpartition(" -> ")
+    count = results.count("!")
+    if count < 2 or "." not in head.partition("(")[0]:
+        return declared
+    return f"{head.rsplit(',', count)[0]}, Tensor(a!)[] out) -> ({', '.join(['Tensor'] * count)})"
 
 
 @functools.cache
@@ -23,7 +36,7 @@ def vendor_schemas():
     text = (torch_npu_folder() / "csrc/aten/npu_native_functions_by_codegen.yaml").read_text()
     found = collections.defaultdict(dict)
     for entry in yaml.load(text, yaml.CSafeLoader)["custom"]:
-        schema = torch._C.parse_schema(entry["func"])
+        schema = torch._C.parse_schema(as_registered(entry["func"]))
         found[schema.name][schema.overload_name] = schema
     return dict(found)
 
@@ -73,6 +86,19 @@ def test_schema(name):
     assert ours == {key: described(schema) for key, schema in vendor_schemas()[name].items()}
 
 
+def test_gradients_are_where_the_device_has_them():
+    """Its autograd has a node for each, some under the name of a private form."""
+    nodes = set(re.findall(r"(\w+)Backward0", (torch_npu_folder() / NODES).read_text()))
+    launches = {
+        name: own.default
+        for name, own in OPERATORS.items()
+        if _core.find_row(f"npu::{name}").is_one_launch and "default" in own.overloads()
+    }
+    ours = {name for name, op in launches.items() if has_gradient(op)}
+    theirs = {name for name in launches if name.title().replace("_", "") in nodes}
+    assert ours ^ theirs == set()
+
+
 CALLS = [(call, 223) for call in samples.gather()] + [(call, 260) for call in samples.gather("calls_on_950")]
 
 
@@ -83,7 +109,9 @@ def test_shapes(call, soc_version):
         pytest.skip("the wheel has no shape function for it")
     vendor.get_soc_version.return_value = soc_version
     numbers = {dtype: number for number, dtype in functions[call.name].__globals__[NUMBERED].items() if number < 256}
-    args, kwargs = torch.utils._pytree.tree_map_only(torch.dtype, numbers.get, call.on("meta"))
+    args, kwargs = call.on("meta")
+    if "ScalarType" not in str(vendor_schemas()[call.base][call.name.partition(".")[2]]):
+        args, kwargs = torch.utils._pytree.tree_map_only(torch.dtype, numbers.get, (args, kwargs))
     expected = samples.tensors_in(functions[call.name](*args, **kwargs))
     found = samples.tensors_in(call.operator(*args, **kwargs))
     assert [(each.shape, each.dtype) for each in found] == [(each.shape, each.dtype) for each in expected]

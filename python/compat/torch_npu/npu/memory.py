@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import os
 import pickle
 import sys
 import warnings
@@ -141,16 +140,10 @@ def _set_allocator_settings(settings: str) -> None:
     """Takes what PYTORCH_NPU_ALLOC_CONF does."""
     init()
     was_expandable = machine.heap_settings().expandable_segments
-    variables = dict(os.environ)
-    os.environ.pop("PYTORCH_ALLOC_CONF", None)
-    os.environ["PYTORCH_NPU_ALLOC_CONF"] = settings
     try:
-        heap = allocator.options().heap
+        heap = allocator.options({"PYTORCH_NPU_ALLOC_CONF": settings}).heap
     except InputError as error:
         raise RuntimeError(str(error)) from None
-    finally:
-        del os.environ["PYTORCH_NPU_ALLOC_CONF"]
-        os.environ.update(variables)
     if "expandable_segments" not in settings:
         heap.expandable_segments = was_expandable
     elif heap.expandable_segments != was_expandable and machine.segments():

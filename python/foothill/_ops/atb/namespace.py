@@ -2,6 +2,6 @@
 
 from foothill._ops.registry import Namespace
 
-_atb = Namespace("atb")
+ATB = Namespace("atb")
 
-OPERATORS, operator = _atb.operators, _atb.operator
+OPERATORS, operator = ATB.operators, ATB.operator

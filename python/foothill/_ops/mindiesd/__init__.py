@@ -4,12 +4,11 @@ import os
 
 from foothill._device import machine, pitfalls
 from foothill._install import layout
-from foothill._ops import no_gradient
 from foothill._ops.emitted import mindiesd
 from foothill._ops.mindiesd import laser, norms, sparse  # noqa: F401
 
 ops = mindiesd.ops
-no_gradient.guard(mindiesd.operators.values())
+mindiesd.finish()
 
 _VARIABLE = "ASCEND_CUSTOM_OPP_PATH"
 

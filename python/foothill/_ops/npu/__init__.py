@@ -7,9 +7,10 @@ On the device the dispatcher makes it one launch; on meta tensors the same funct
 import importlib
 import pkgutil
 
-from foothill._ops.npu.namespace import OPERATORS
+from foothill._ops.npu.namespace import NPU, OPERATORS
 
 __all__ = ["OPERATORS"]
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
+NPU.finish()

@@ -15,11 +15,11 @@ _library = torch.library.Library("npu", "IMPL")
 _AS_WRITTEN = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 
 
-def operator_in_parts(schema: str, composite: bool = False) -> Callable[[Function], Function]:
+def operator_in_parts(schema: str, *options: Any) -> Callable[[Function], Function]:
     """The function is given the device's own tensors. To autograd and the compiler it is still one operator."""
 
     def define(function: Function) -> Function:
-        operator(schema, composite)(function)
+        operator(schema, *options)(function)
         overload = getattr(ops, schema.partition("(")[0]).default
         _library.impl(overload, functools.partial(overload.redispatch, _AS_WRITTEN), "PrivateUse1")
         return function

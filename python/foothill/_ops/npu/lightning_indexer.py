@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from foothill._ops import kernels, selection
-from foothill._ops.npu.keyword_gradients import gradient_of
-from foothill._ops.npu.namespace import operator, ops
+from foothill._ops.npu.namespace import gradient_of, operator, ops
 from foothill._ops.npu.variants import variant_of
 from foothill._ops.registry import Gradients, has_values, require, unbuilt
 from foothill._ops.selection import NO_BAND, TRAINING_OPTIONS, Piece
@@ -144,7 +143,7 @@ def npu_lightning_indexer_grad(
     )
 
 
-@gradient_of(npu_lightning_indexer, output=1)
+@gradient_of(npu_lightning_indexer, outputs=(1,))
 def _(call: Any, upstream: Tensor) -> Gradients:
     unbuilt(block_table=call.block_table is not None)
     options = call.actual_seq_lengths_query, call.actual_seq_lengths_key, call.layout_query, call.sparse_mode

@@ -5,9 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from foothill._ops.npu.moe_gradients import gradient_of
 from foothill._ops.npu.moe_permute import check_indices
-from foothill._ops.npu.namespace import operator, ops
+from foothill._ops.npu.namespace import gradient_of, operator, ops
 from foothill._ops.registry import Gradients, require, unbuilt
 
 _SOFTMAX, _SIGMOID = 0, 1

@@ -10,9 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from foothill._ops.npu.moe_gradients import gradient_of
 from foothill._ops.npu.moe_permute import check_indices, rows_or_zeros, summed_into
-from foothill._ops.npu.namespace import operator, ops
+from foothill._ops.npu.namespace import gradient_of, operator, ops
 from foothill._ops.registry import Gradients, has_values, require
 
 

@@ -2,7 +2,7 @@
 
 from foothill._ops.registry import Namespace
 
-_npu = Namespace("npu")
+NPU = Namespace("npu")
 
-OPERATORS, DEFAULTS, ops = _npu.operators, _npu.defaults, _npu.ops
-operator, gradient_of = _npu.operator, _npu.gradient_of
+OPERATORS, DEFAULTS, ops = NPU.operators, NPU.defaults, NPU.ops
+operator, gradient_of = NPU.operator, NPU.gradient_of

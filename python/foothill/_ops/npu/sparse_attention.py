@@ -8,8 +8,7 @@ from torch import Tensor
 
 from foothill._ops import selection
 from foothill._ops.attention import Attention
-from foothill._ops.npu.keyword_gradients import gradient_of
-from foothill._ops.npu.namespace import operator, ops
+from foothill._ops.npu.namespace import gradient_of, operator, ops
 from foothill._ops.npu.variants import variant_of
 from foothill._ops.registry import Gradients, has_values, require, unbuilt
 from foothill._ops.selection import NO_BAND, TRAINING_OPTIONS, Piece

@@ -10,7 +10,6 @@ from foothill._ops.forms import (
     bundled,
     defaults_of,
     define_graph_forms,
-    gradient_by_keywords,
     trace_with_host_tensors,
     translated,
 )
@@ -147,7 +146,7 @@ def npu_fusion_attention_grad_v2(call: Any) -> tuple[Tensor, ...]:
     return _backward(call, _SECOND_INPUTS)
 
 
-@gradient_by_keywords(ops.npu_fusion_attention_v2.default)
+@gradient_of(npu_fusion_attention_v2)
 def _(call: Any, upstream: Tensor) -> Gradients:
     return _gradients(call, upstream, ops.npu_fusion_attention_grad_v2, _SECOND_INPUTS)
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from foothill._ops.npu.namespace import operator, ops
+from foothill._ops.npu.namespace import NPU, operator, ops
 from foothill._ops.registry import Function
 
 
@@ -17,10 +17,8 @@ def variant_of(base: Callable[..., Any], schema: str) -> Callable[[Function], Fu
     names = {argument.name for argument in torch._C.parse_schema(schema).arguments}
 
     def define(function: Function) -> Function:
-        taken = names & {*inspect.signature(base).parameters, *inspect.signature(function).parameters}
-        parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in sorted(taken)]
-        vars(function)["__signature__"] = inspect.Signature(parameters)
-        return operator(schema)(function)
+        taken = names & {*NPU.taken[base], *inspect.signature(function).parameters}
+        return operator(schema, takes=taken)(function)
 
     return define
 

@@ -10,9 +10,7 @@ from torch.utils import _pytree
 
 @dataclasses.dataclass
 class Call:
-    name: (
-        str  # such as "npu_rms_norm", "atb::_npu_paged_attention" or "npu_apply_adam.out"
-    )
+    name: str  # such as "npu_rms_norm", "atb::_npu_paged_attention" or "npu_apply_adam.out"
     args: tuple
     kwargs: dict
     host: tuple = ()  # tensors that stay on the CPU

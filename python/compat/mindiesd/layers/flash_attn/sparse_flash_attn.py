@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from foothill._device import pitfalls
+from foothill._diffusion import rain_fusion
 from foothill._hooks.dynamo import traced_whole
 from foothill._install.environment import skips_values
 from foothill._ops.blocks import band_of_blocks
 from foothill._ops.mindiesd import ops
 from mindiesd import _quantised
 from mindiesd._checks import check_choice, check_dims
-from mindiesd.layers.flash_attn import _rain_fusion
 from mindiesd.layers.flash_attn.sparse_flash_attn_rf_v2 import rain_fusion_attention
 from mindiesd.utils import ParametersInvalid
 from mindiesd.utils.get_platform import is_a5_device
@@ -23,7 +23,7 @@ _STRIDE = 8
 
 def _after_text(
     name: str, shape: Sequence[int] | None, text: int, tensor: Tensor, block: int
-) -> _rain_fusion.Arrangement:
+) -> rain_fusion.Arrangement:
     tokens = tensor.shape[2]
     if not isinstance(shape, Sequence) or len(shape) != 3 or min(shape) < 1 or text < 0:
         raise ParametersInvalid(f"{name} must be (frames, height, width) and txt_len >= 0, but got {shape} and {text}.")
@@ -31,13 +31,13 @@ def _after_text(
         raise ParametersInvalid(
             f"txt_len={text} and {name}={list(shape)} make {text + math.prod(shape)} tokens, but there are {tokens}."
         )
-    return _rain_fusion.after_text(_rain_fusion.Clip(text, *shape), block, tensor.device)
+    return rain_fusion.after_text(rain_fusion.Clip(text, *shape), block, tensor.device)
 
 
-def _among_text(spans: Sequence[Mapping[str, Any]], tensors: Sequence[Tensor], block: int) -> _rain_fusion.Arrangement:
+def _among_text(spans: Sequence[Mapping[str, Any]], tensors: Sequence[Tensor], block: int) -> rain_fusion.Arrangement:
     tokens = tensors[0].shape[2]
     try:
-        clips = [_rain_fusion.Clip(int(span["start"]), *map(int, span["latent_shape"])) for span in spans]
+        clips = [rain_fusion.Clip(int(span["start"]), *map(int, span["latent_shape"])) for span in spans]
     except (KeyError, TypeError, ValueError):
         clips = []
     edges = [0, *(edge for clip in clips for edge in (clip.start, clip.stop)), tokens]
@@ -46,14 +46,14 @@ def _among_text(spans: Sequence[Mapping[str, Any]], tensors: Sequence[Tensor], b
             'video_spans must be a list of {"start": token, "latent_shape": [frames, height, width]}, in order, '
             f"apart, and within the {tokens} tokens that q, k and v each have, but is {spans}."
         )
-    if arrangement := _rain_fusion.among_text(clips, tokens, block, tensors[0].device):
+    if arrangement := rain_fusion.among_text(clips, tokens, block, tensors[0].device):
         return arrangement
     raise ParametersInvalid("Too few tokens lie outside video_spans to begin each at a block; use dense attention.")
 
 
 def _attend(
     tensors: Sequence[Tensor],
-    sides: Sequence[_rain_fusion.Arrangement],
+    sides: Sequence[rain_fusion.Arrangement],
     scale: float,
     sparsity: float,
     inner_precise: int,
@@ -62,9 +62,9 @@ def _attend(
     """For [batch, heads, sequence, size]. Only rf_v3, which chooses for each item of the batch, has a `precision`."""
     query, key, value = (tensor.index_select(2, sides[index > 0].order) for index, tensor in enumerate(tensors))
     items, block = slice(None if precision else 1), sides[0].block
-    marks = _rain_fusion.choose_blocks(query[items], key[items], sides, scale, sparsity)
+    marks = rain_fusion.choose_blocks(query[items], key[items], sides, scale, sparsity)
     # Without values the choice is still made and priced, but says nothing.
-    expected = _rain_fusion.expected_counts(marks, sides, sparsity) if skips_values() else None
+    expected = rain_fusion.expected_counts(marks, sides, sparsity) if skips_values() else None
     if precision:
         marks = marks.to(torch.int8) if expected is None else band_of_blocks(expected, marks.shape[3]).expand_as(marks)
         if precision == "fp8":
@@ -78,12 +78,12 @@ def _attend(
     else:
         if query.shape[0] > 1 and sparsity > 0:
             pitfalls.note("shared-selection", _CALL, "the batch has more than one item")
-        lists, counts = _rain_fusion.lists_of(marks[0].transpose(0, 1))
+        lists, counts = rain_fusion.lists_of(marks[0].transpose(0, 1))
         counts = counts if expected is None else expected[:, None].expand_as(counts)
         output = rain_fusion_attention(
             query, key, value, scale, query.shape[1], "BNSD", lists, counts, [block, block], inner_precise=inner_precise
         )
-    return _rain_fusion.restore_order(output, sides[0].order)
+    return rain_fusion.restore_order(output, sides[0].order)
 
 
 @traced_whole
