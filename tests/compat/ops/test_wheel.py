@@ -88,14 +88,14 @@ def test_schema(name):
 
 def test_gradients_are_where_the_device_has_them():
     """Its autograd has a node for each, some under the name of a private form."""
-    nodes = set(re.findall(r"(\w+)Backward0", (torch_npu_folder() / NODES).read_text()))
+    nodes = set(re.findall(r"(\w+)backward0", (torch_npu_folder() / NODES).read_text().lower()))
     launches = {
         name: own.default
         for name, own in OPERATORS.items()
         if _core.find_row(f"npu::{name}").is_one_launch and "default" in own.overloads()
     }
     ours = {name for name, op in launches.items() if has_gradient(op)}
-    theirs = {name for name in launches if name.title().replace("_", "") in nodes}
+    theirs = {name for name in launches if name.replace("_", "") in nodes}
     assert ours ^ theirs == set()
 
 
