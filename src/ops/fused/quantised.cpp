@@ -8,6 +8,7 @@ constexpr OpRow kRows[]{
     {.names = "npu::npu_quant_matmul", .formula = &kFusedMatmul},
     {.names = "npu::npu_weight_quant_batchmatmul", .formula = &kFusedMatmul},
     {.names = "npu::npu_transpose_batchmatmul", .formula = &kFusedMatmul},
+    {.names = "npu::npu_transpose_quant_batchmatmul", .formula = &kFusedMatmul, .limits = {kSmallFloats}},
     {.names = "npu::npu_quant_matmul_dequant", .formula = &kFusedMatmul},
     {.names = "npu::npu_dual_level_quant_matmul", .formula = &kFusedMatmul, .limits = {kSmallFloats}},
     {.names = "npu::npu_grouped_matmul", .formula = &kGroupedMatmul},

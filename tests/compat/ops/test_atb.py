@@ -178,3 +178,22 @@ def test_what_is_not_built_is_named():
         torch_npu.atb.npu_mla_preprocess()
     with pytest.raises(NotImplementedError, match=r"torch_npu\._npu_quant_rms_norm"):
         torch_npu._npu_quant_rms_norm()
+
+
+@given(lengths=LENGTHS, mask_type=st.sampled_from([4, 5, 6]), by_head=st.booleans())
+def test_compressed_alibi(lengths, mask_type, by_head):
+    queries, keys = [new for new, _ in lengths], [new + old for new, old in lengths]
+    (tokens, caches, table), slopes = cached(keys, torch.float16), torch.tensor([0.5, 0.25, 0.125, 0.0625])
+    query, distances = torch.randn(sum(keys), 4, 16).half(), (torch.arange(256)[:, None] - torch.arange(256)).abs()
+    steps = (distances.sqrt() if mask_type == 5 else distances).half()
+    bias = -slopes[:, None, None] * steps[: sum(keys), : sum(keys)]
+    visible = torch.block_diag(*(band(3, count, count, 0, 0) for count in keys))
+    expected = attention(*(each.double().transpose(0, 1) for each in (query, *tokens)), 0.2, visible, bias)[0]
+    mask, out = (bias.half() if by_head else steps).npu(), torch.empty_like(query).npu()
+    options = {"slopes": (slopes if mask_type == 6 else -slopes).npu(), "mask_type": mask_type, **SIZES}
+    torch_npu.atb._npu_flash_attention_v2(query.npu(), *tokens.npu(), keys, mask=mask, **options, out=out)
+    assert_accurate(out, expected.transpose(0, 1))
+    is_new = torch.cat([torch.arange(new + old) >= old for new, old in lengths])
+    inputs, out = (query[is_new].npu(), *caches, table, mask, queries, keys), out[: sum(queries)]
+    torch_npu.atb._npu_flash_attention_prefix_v2(*inputs, **options, out=out)
+    assert_accurate(out, expected.transpose(0, 1)[is_new])

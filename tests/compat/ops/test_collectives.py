@@ -137,6 +137,9 @@ def calls():
         for rank, options in ((9, {"quant_mode": 2, "expert_scales": weights}), (1, {"shared_expert_rank_num": 8})):
             yield call(f"npu_moe_distribute_dispatch{version}", x, ids, "ep", 16, rank, 32, **options)
         yield call(f"npu_moe_distribute_combine{version}", half(256, 16), ids, ids, ids, weights, "ep", 16, 9, 32)
+    small, powers = x.to(torch.float8_e4m3fn), torch.ones(8, 2).to(torch.float8_e8m0fnu)
+    yield call("npu_moe_distribute_dispatch_v2", x, ids, "ep", 16, 9, 32, quant_mode=4, y_dtype=24)
+    yield call("npu_moe_distribute_dispatch_v2", small, ids, "ep", 16, 9, 32, scales=powers)
 
 
 @pytest.mark.parametrize("call", list(calls()), ids=lambda call: call.name)

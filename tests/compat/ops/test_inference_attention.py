@@ -109,6 +109,20 @@ def test_latent_decoding_over_an_nz_cache_reads_only_its_rows(dtype, watch):
     assert watch.ops("bytes")[name] < 2 * cache.nbytes
 
 
+def test_latent_decoding_in_fp8():
+    """On the CPU, where no chip refuses it."""
+    q, cache = (torch.randn(shape).to(torch.float8_e4m3fn) for shape in ((2, 4, 1, 64), (2, 2, 64, 64)))
+    q_rope, k_rope = torch.randn(2, 4, 1, 16).bfloat16(), torch.randn(2, 2, 64, 16).bfloat16()
+    by_token, by_tensor = torch.rand(2, 4, 1), torch.rand(1)
+    options = {"query_rope": q_rope, "key_rope": paged(k_rope), "block_table": TABLE, "actual_seq_kvlen": LENGTHS}
+    options |= {"dequant_scale_query": by_token, "dequant_scale_key": by_tensor, "dequant_scale_value": by_tensor}
+    found = torch_npu.npu_fused_infer_attention_score_v2(
+        q, *[paged(cache)] * 2, num_query_heads=4, softmax_scale=0.1, query_quant_mode=3, **SHARED, **options
+    )
+    query, key = torch.cat([q.float(), q_rope], -1), torch.cat([cache.float(), k_rope], -1) * by_tensor
+    assert_accurate(found[0], exact(query * by_token[..., None], key, key[..., :64], visible=VISIBLE))
+
+
 def test_int8_throughout():
     q, k, v = (torch.randint(-99, 99, (2, heads, 5, 32), dtype=torch.int8) for heads in (4, 2, 2))
     scales = {"deq_scale1": 1e-3, "quant_scale1": 127.0, "deq_scale2": 1e-4}
@@ -141,6 +155,9 @@ def test_rows_without_keys_and_sparse_modes_in_decoding():
     output, log_sum = first(q[:, :, :1], k, k, atten_mask=PATTERN, sparse_mode=4, pre_tokens=2, next_tokens=0)
     assert_accurate(output, exact(q[:, :, :1], k, k))
     assert log_sum.shape == (0,)
+    window = {"atten_mask": PATTERN, "sparse_mode": 4, "pre_tokens": 2, "next_tokens": 0}
+    output = second(q[:, :, :1], k, k, learnable_sink=torch.full([4], -99.0).bfloat16(), **window)[0]
+    assert_accurate(output, exact(q[:, :, :1], k[:, :, 4:], k[:, :, 4:]))
 
 
 @pytest.mark.parametrize(

@@ -98,9 +98,9 @@ def plain_prolog(x, dq, uq_qr, uk, dkv_kr, gamma_q, gamma_kv, sin, cos):
     return *queries, rms(both[:, :64], gamma_kv), rope(both[:, 64:], cos, sin), normed
 
 
-def assert_near(actual, exact):
-    """Within the error of a few steps in int8."""
-    assert (actual.cpu().double().view(exact.shape) - exact).abs().max() < 0.03 * exact.abs().max()
+def assert_near(actual, exact, share=0.03):
+    """Within the error of a few steps in 8 bits."""
+    assert (actual.cpu().double().view(exact.shape) - exact).abs().max() < share * exact.abs().max()
 
 
 @given(
@@ -134,6 +134,28 @@ def test_mla_prolog(lead, mode, modes):
         torch.testing.assert_close(
             older(*given, index, *caches(), **options)[:4], (*found[:2], *written), atol=0, rtol=0
         )
+
+
+@pytest.mark.parametrize("cached", [0, 1, 3])
+def test_mla_prolog_in_mx_fp8(cached):
+    """On the CPU, where no chip refuses it."""
+    arguments, _, exact = prolog_inputs((6,), 0)
+    options = {"cache_mode": "TND", "weight_quant_mode": 3, "kv_cache_quant_mode": cached, "tile_size": 32}
+    for at, name in ((0, "x"), (1, "w_dq"), (2, "w_uq_qr"), (4, "w_dkv_kr")):
+        rows = arguments[at].T if at else arguments[at]
+        values, scales = torch_npu.npu_dynamic_mx_quant(rows, dst_type=torch.float8_e4m3fn, scale_alg=1)
+        real = torch_npu.npu_anti_mx_quant(values, scales).double()
+        arguments[at], exact[at] = (values.T, real.T) if at else (values, real)
+        options[f"dequant_scale_{name}"] = scales.flatten(1).view(torch.float8_e8m0fnu)
+    options |= dict.fromkeys(("ckvkr_repo_mode", "quant_scale_repo_mode"), int(cached == 3))
+    cache = torch.zeros(6, 1, 136 if cached == 3 else 64, dtype=torch.float8_e4m3fn if cached else torch.bfloat16)
+    found = torch_npu.npu_mla_prolog_v3(
+        *arguments, cache, torch.zeros(6, 1, 32).bfloat16(), quant_scale_ckv=torch.ones(1), **options
+    )
+    query, _, latent, *_ = plain_prolog(*exact)
+    factors = cache[:, 0, 128:].view(torch.float32).repeat_interleave(32, 1) if cached == 3 else 1
+    assert_near(cache[:, 0, :64].float() * factors, latent, 0.07)
+    assert_near(found[0].float() * (found[2] if cached == 1 else 1), query, 0.15)
 
 
 def test_mla_prolog_packs_a_row_with_its_scales():

@@ -181,6 +181,15 @@ def test_int8_by_int4(m, dtype, groups, column, cancelled):
     assert_accurate(single, exact[:m])
 
 
+def test_int8_by_int4_with_an_offset():
+    x, (weight, scale, real), offset = int8(4, 64), w4a8_layer(2, 1), torch.randn(2, 1, 16)
+    lists = {"scale": scale, "bias": 8 * real.sum(1).float(), "offset": offset, "per_token_scale": torch.ones(4)}
+    options = {"group_list": torch.tensor([2, 4]).npu(), "group_type": 0, "split_item": 2}
+    options |= {name: [each.npu()] for name, each in lists.items()}
+    (found,) = torch_npu.npu_grouped_matmul([x.npu()], [weight.npu()], **options, output_dtype=torch.bfloat16)
+    assert_accurate(found, (x.double().view(2, 2, 64) @ (real + offset)).flatten(0, 1))
+
+
 def test_int8_by_int4_overwrites_its_input(watch):
     x, (weight, scale, _) = int8(4, 64).npu(), w4a8_layer(1, 1)
     weight, scale, side = weight[0].npu(), scale[0].npu(), torch.npu.Stream()

@@ -114,13 +114,13 @@ def test_scatter_into_a_paged_cache(mode):
 
 @given(depth=st.integers(1, 3), dtype=FLOATS, strided=FLAG)
 def test_scatter_nd(depth, dtype, strided):
-    x, indices = torch.randn(3, 4, 5).to(dtype), torch.tensor([[2, 0, 4], [0, 3, 1]])[:, :depth]
-    updates, target = torch.randn(2, *x.shape[depth:]).to(dtype), device(x, strided)
+    x, indices = torch.randn(3, 4, 5).to(dtype), torch.tensor([[2, 0, 4], [0, 3, 1], [-1, -1, -1]])[:, :depth]
+    updates, target = torch.randn(3, *x.shape[depth:]).to(dtype), device(x, strided)
     copied = torch_npu.npu_scatter_nd_update(target, indices.npu(), updates.npu())
     assert torch.equal(target.cpu(), x)
     assert torch_npu.npu_scatter_nd_update_(target, indices.npu(), updates.npu()) is target
     assert target._version > 0
-    for index, update in zip(indices.tolist(), updates, strict=True):
+    for index, update in zip(indices[:2].tolist(), updates, strict=False):  # the last is padding
         x[tuple(index)] = update
     assert torch.equal(target.cpu(), x) and torch.equal(copied, target)
 

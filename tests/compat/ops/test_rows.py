@@ -97,14 +97,19 @@ def test_rotary_rounds_its_tables_to_the_input():
     dtype=FLOATS,
     mode=MODES,
     case=st.sampled_from(
-        [([0, 0, 0], "default", "0" * 8), ([2, 3, 3], "default", "00111222"), ([4, 3, 1], "interleave", "01201001")]
+        [
+            ([0, 0, 0], "default", "0" * 8),
+            ([2, 3, 3], "default", "0" * 8),
+            ([2, 3, 3], "default", "00111222"),
+            ([4, 3, 1], "interleave", "01201001"),
+        ]
     ),
 )
 def test_mrope(rows, head, dtype, mode, case):
     sections, order, axes = case
     query, key, table = randn(dtype, (rows, 3 * head), (rows, head), (20, 16))
     positions = torch.randint(20, (3, rows))
-    given = map(device, (positions if any(sections) else positions[0], query, key, table))
+    given = map(device, (positions if "1" in axes else positions[0], query, key, table))
     found = torch_npu.npu_mrope(*given, head, mrope_section=sections, rotary_mode=mode, cache_mode=order)
     pairs = [i // 2 if mode == "interleave" else i % 8 for i in range(16)]
     cos, sin = (torch.stack([table[positions[int(axes[i])], first + i] for i in pairs], 1)[:, None] for first in (0, 8))

@@ -253,3 +253,12 @@ def test_mx_after_a_norm_swiglu_or_rotation():
     same = torch.eye(8).bfloat16()
     rotated = torch_npu.npu_kronecker_quant(x.view(3, 8, 8), same.flip(0), same, dst_dtype=E2M1)
     assert_mx(*rotated, x.view(3, 8, 8).flip(1).flatten(1), E2M1)
+
+
+def test_transposed_batches_with_mx_scales():
+    x, weight = torch.randn(3, 2, 128).bfloat16(), torch.randn(2, 128, 5).bfloat16()
+    left, x1_scale = torch_npu.npu_dynamic_mx_quant(x, dst_type=E4M3)
+    right, x2_scale = torch_npu.npu_dynamic_mx_quant(weight, axis=1, dst_type=E4M3)
+    options = {"x1_scale": x1_scale, "x2_scale": x2_scale, "perm_x1": (1, 0, 2), "perm_x2": (0, 1, 2)}
+    found = torch_npu.npu_transpose_quant_batchmatmul(left, right, torch.bfloat16, group_sizes=(0, 0, 32), **options)
+    assert_accurate(found, torch.einsum("mbk,bnk->mbn", mx_of(x, E4M3)[2], mx_of(weight.mT, E4M3)[2]))

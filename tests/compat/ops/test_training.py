@@ -24,7 +24,8 @@ def test_adam_w(dtype, amsgrad, maximize, step):
     results = torch_npu.npu_apply_adam_w(
         *powers, 0.1, 0.2, 0.9, 0.99, 1e-3, grad.npu(), most.npu(), amsgrad, maximize, out=out
     )
-    for result, target, expected in zip(results, out, (exact, state["exp_avg"], state["exp_avg_sq"]), strict=True):
+    moments = state["exp_avg"], state["max_exp_avg_sq" if amsgrad else "exp_avg_sq"]
+    for result, target, expected in zip(results, out, (exact, *moments), strict=True):
         assert result.data_ptr() == target.data_ptr()
         assert_accurate(target, expected)
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from foothill._ops.atb.namespace import operator
-from foothill._ops.atb.packed import arranged, filled, set_lengths, tokens
+from foothill._ops.atb.packed import COMPRESSED_ALIBI, arranged, filled, set_alibi, set_lengths, tokens
 from foothill._ops.attention import Attention
 from foothill._ops.forms import bundled
 from foothill._ops.registry import require, unbuilt
@@ -45,17 +45,18 @@ def _npu_flash_attention(call: Any) -> None:
     f"_npu_flash_attention_v2.out({_INPUTS}, SymInt[] seq_len, *, Tensor? mask=None, Tensor? slopes=None, "
     "int kernel_type=0, int mask_type=2, float scale_value=1, int num_heads=0, int num_kv_heads=0, Tensor(a!) out) "
     "-> Tensor(a!)",
-    "slopes",
 )
 def _npu_flash_attention_v2(call: Any) -> Tensor:
-    """Attention within each packed sequence, with no mask, a plain one or a whole ALiBi bias."""
-    unbuilt(mask_type=call.mask_type not in (_NO_MASK, _PLAIN, _ALIBI))
+    """Attention within each packed sequence, with no mask, a plain one or an ALiBi bias, whole or compressed."""
+    unbuilt(mask_type=call.mask_type not in (_NO_MASK, _PLAIN, _ALIBI, *COMPRESSED_ALIBI))
     require(call.mask is not None or call.mask_type == _NO_MASK, "mask_type {} needs a mask", call.mask_type)
     attention = _arranged("_npu_flash_attention_v2", call)
     if call.mask_type == _PLAIN:
         _set_mask(attention, call.mask)
     elif call.mask_type == _ALIBI:
         attention.bias = call.mask[None] if call.mask.dim() == 3 else call.mask
+    elif call.mask_type in COMPRESSED_ALIBI:
+        set_alibi(attention, call.mask, call.slopes, call.mask_type)
     return filled(attention, call.out)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from foothill._ops.attention import UNLIMITED, Attention, Span, as_heads, listed, spans_of
@@ -10,6 +11,7 @@ from foothill._ops.registry import has_values, require
 Lengths = Tensor | Sequence[int]
 
 _LARGEST_HEAD = 576
+COMPRESSED_ALIBI = _LINEAR, _ROOT, _LEFT_ALIGNED = 4, 5, 6  # of mask_type
 
 
 def tokens(tensor: Tensor, heads: int, name: str) -> Tensor:
@@ -40,6 +42,22 @@ def set_lengths(attention: Attention, queries: Lengths, keys: Lengths) -> None:
         return spans_of(listed(lengths, tensor.shape[2])) if has_values(tensor) else []
 
     attention.queries, attention.keys = spans(queries, attention.query), spans(keys, attention.key)
+
+
+def set_alibi(attention: Attention, mask: Tensor, slopes: Tensor | None, mask_type: int) -> None:
+    """A 2-D mask is a corner of the distances, which the slopes multiply. A 3-D one is the bias's first columns."""
+    require(slopes is not None, "mask_type {} needs slopes", mask_type)
+    attention.is_causal, (rows, columns) = True, attention.longest()
+    if slopes is None or not has_values(mask):
+        return
+    surplus = [keys - queries for (_, queries), (_, keys) in zip(attention.queries, attention.keys, strict=True)]
+    firsts = torch.tensor(surplus if any(surplus) else [0]).view(-1, 1, 1)
+    distances = (firsts + torch.arange(rows)[:, None] - torch.arange(columns)).clamp(0, columns - 1)
+    if mask.dim() == 3:
+        attention.bias = mask[:, distances, 0].transpose(0, 1)
+    else:  # a bias by the key's position differs from one by minus its distance by a constant in each row
+        steps = distances.sqrt() if mask_type == _ROOT else -distances if mask_type == _LEFT_ALIGNED else distances
+        attention.bias = steps[:, None] * slopes[: attention.query.shape[1], None, None].float()
 
 
 def filled(attention: Attention, out: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from foothill._ops.atb.namespace import operator
-from foothill._ops.atb.packed import Lengths, arranged, filled, pages, set_pages, tokens
+from foothill._ops.atb.packed import COMPRESSED_ALIBI, Lengths, arranged, filled, pages, set_alibi, set_pages, tokens
 from foothill._ops.attention import Attention
 from foothill._ops.forms import bundled, no_workspace, translated
 from foothill._ops.registry import has_values, require, unbuilt
@@ -122,11 +122,15 @@ def _npu_flash_attention_qlens(call: Any) -> None:
     f"_npu_flash_attention_prefix_v2.out({_INPUTS}, Tensor block_table, Tensor mask, SymInt[] seq_len, "
     "SymInt[] context_lens, *, Tensor? slopes=None, int kernel_type=1, int mask_type=3, int num_kv_heads=0, "
     "int num_heads=0, float scale_value=1, Tensor(a!) out) -> Tensor(a!)",
-    "slopes mask_type",
 )
 def _npu_flash_attention_prefix_v2(call: Any) -> Tensor:
-    """Causal prefill after a prefix in a paged cache, without ALiBi."""
-    return _causal("_npu_flash_attention_prefix_v2", call, call.out)
+    """Causal prefill after a prefix in a paged cache, with or without a compressed ALiBi bias."""
+    if call.mask_type not in COMPRESSED_ALIBI:
+        unbuilt(mask_type=call.mask_type != 3)
+        return _causal("_npu_flash_attention_prefix_v2", call, call.out)
+    attention = _arranged("_npu_flash_attention_prefix_v2", call, call.seq_len)
+    set_alibi(attention, call.mask, call.slopes, call.mask_type)
+    return filled(attention, call.out)
 
 
 @bundled(operator, f"npu_self_attention_prefix_encoder({_ENCODER}) -> Tensor", "slopes")

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from foothill._ops import kernels
 from foothill._ops.dtypes import NUMBERS
-from foothill._ops.npu.groups import busy_groups, count_of, groups_of, is_stacked, join, split_depth
+from foothill._ops.npu.groups import busy_groups, count_of, groups_of, is_stacked, join, split_depth, w4a8_shift
 from foothill._ops.npu.matmuls import dequantised, is_mx, is_w4a8, kinds_of, result_dtype, scaled_product, w4a8_product
 from foothill._ops.npu.namespace import DEFAULTS, operator
 from foothill._ops.registry import has_values, require, unbuilt
@@ -81,7 +81,6 @@ def npu_grouped_matmul(
     if not is_quantised:
         unbuilt(scale=scale, per_token_scale=per_token_scale, offset=offset)
     if is_w4a8(x[0], weight[0]):
-        unbuilt(offset=offset)
         for rows in x:
             kernels.overwrites(rows)
 
@@ -95,7 +94,7 @@ def npu_grouped_matmul(
     def plain_product(rows: Tensor, group: int, per_token: Tensor | None, dtype: torch.dtype) -> Tensor:
         matrix, addend, factors = pick(weight, group), pick(bias, group), pick(scale or antiquant_scale, group)
         if is_w4a8(rows, matrix):
-            return w4a8_product(rows, matrix, dtype, factors, addend, per_token)
+            return w4a8_product(rows, matrix, dtype, factors, w4a8_shift(rows, addend, pick(offset, group)), per_token)
         if is_quantised:
             return scaled_product(rows, matrix, dtype, factors, pick(offset, group), per_token, addend, kinds)
         if factors is not None:

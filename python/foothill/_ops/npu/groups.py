@@ -71,6 +71,14 @@ def join(groups: Groups, rows: int, product: Callable[[int, slice], Tensor]) -> 
     return functional.pad(torch.cat([product(*each) for each in groups]), (0, 0, 0, rows - groups[-1][1].stop))
 
 
+def w4a8_shift(x: Tensor, bias: Tensor | None, offset: Tensor | None) -> Tensor | None:
+    """What is added to a product of int8 by int4. The offset is the weight's, and is already scaled."""
+    if offset is None:
+        return bias
+    shifts = x.sum(1, keepdim=True) * offset.view(1, -1)
+    return shifts if bias is None else shifts + bias
+
+
 def split_depth(
     x: Tensor,
     weight: Tensor,

@@ -40,9 +40,13 @@ def _stored(call: Any, name: str) -> Tensor:
     return as_heads(tensor, "BSH" if tensor.dim() == 3 else "BNSD", heads, name)
 
 
+def _is_quantised(tensor: Tensor) -> bool:
+    return tensor.element_size() == 1 or not tensor.is_floating_point()
+
+
 def _dtype(call: Any) -> torch.dtype:
     """Of the output, before it is quantised."""
-    if call.query.dtype == torch.int8:
+    if call.query.element_size() == 1:
         return torch.float16 if call.query_rope is None else call.query_rope.dtype
     dtype: torch.dtype = call.query.dtype
     return dtype
@@ -109,14 +113,15 @@ def _widened(call: Any, name: str, stored: Tensor, pages: Pages | None) -> Tenso
 
 def _masking(call: Any, rows: int) -> tuple[Tensor | None, int, tuple[int, int]]:
     mask, mode = call.atten_mask, call.sparse_mode
-    if rows == 1 and "T" not in _layouts(call)[0] and call.query_rope is None and mask is not None:
+    is_plain = call.query_rope is None and call.learnable_sink is None
+    if rows == 1 and "T" not in _layouts(call)[0] and is_plain and mask is not None:
         mask, mode = None if mode >= 2 and mask.shape[-2:] == PATTERN else mask, 0  # decoding heeds no sparse mode
     return mask, mode, (call.pre_tokens, call.next_tokens)
 
 
 def _arranged(call: Any, query: Tensor, key: Tensor, value: Tensor) -> Attention:
     queries, keys = _spans(call, query, key)
-    table, pages, is_quantised = call.block_table, None, not key.is_floating_point()
+    table, pages, is_quantised = call.block_table, None, _is_quantised(key)
     query_rope = key_rope = None
     if call.query_rope is not None:
         query_rope = as_heads(call.query_rope, _layouts(call)[0], call.num_heads, "query_rope")
@@ -147,7 +152,7 @@ def _check(call: Any, query: Tensor, key: Tensor) -> None:
     for names in _TOGETHER:
         require(len({vars(call)[name] is None for name in names}) == 1, "{} go together", " and ".join(names))
     has_scale = call.dequant_scale1 is not None or call.dequant_scale_query is not None
-    require(has_scale == (query.dtype == torch.int8), "an int8 query, and no other, needs a scale to dequantise it")
+    require(has_scale == _is_quantised(query), "an 8-bit query, and no other, needs a scale to dequantise it")
     require(call.quant_offset2 is None or call.quant_scale2 is not None, "the output's offset needs its scale")
     if call.block_table is None:
         require(key.shape[0] == query.shape[0], "query and key have batches of {} and {}", query.shape[0], key.shape[0])
@@ -155,7 +160,7 @@ def _check(call: Any, query: Tensor, key: Tensor) -> None:
         rows = key.shape[2]
         require(call.block_size in (0, rows), "block_size is {}, but the cache has blocks of {}", call.block_size, rows)
         require(call.actual_seq_lengths_kv, "a paged cache needs actual_seq_lengths_kv")
-    if key.is_floating_point():
+    if not _is_quantised(key):
         for name in ("antiquant_scale", "key_antiquant_scale", "value_antiquant_scale"):
             require(vars(call)[name] is None, "{} is for a quantised key, but this one is {}", name, key.dtype)
     is_dense = call.block_table is None and "T" not in _layouts(call)[0]
@@ -164,7 +169,7 @@ def _check(call: Any, query: Tensor, key: Tensor) -> None:
     unbuilt(
         sparse_mode=call.sparse_mode not in range(5),
         dequant_scale_query=call.dequant_scale_query is not None and call.key_antiquant_mode != 0,
-        key=key.dtype == torch.uint8 or (key.is_floating_point() and key.element_size() == 1),
+        key=key.dtype == torch.uint8,
         key_shared_prefix=call.key_shared_prefix is not None and not is_dense,
         query_padding_size=call.query_padding_size is not None and not may_pad,
         kv_padding_size=call.kv_padding_size is not None and not may_pad,

@@ -78,7 +78,7 @@ def npu_fused_infer_attention_score(call: Any) -> tuple[Tensor, Tensor]:
 
 @bundled(operator, _SECOND, _SECOND_UNBUILT)
 def npu_fused_infer_attention_score_v2(call: Any) -> tuple[Tensor, Tensor]:
-    """The first version with other names, a sink, and an int8 query that has a scale for each token and head."""
+    """The first version with other names, a sink, and an int8 or FP8 query that has a scale for each token and head."""
     return _attend("npu_fused_infer_attention_score_v2", call)
 
 

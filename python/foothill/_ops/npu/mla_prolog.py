@@ -5,14 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from foothill._ops import kernels
+from foothill._ops import kernels, mx
 from foothill._ops.npu.latent_caches import as_cached, store
 from foothill._ops.npu.namespace import DEFAULTS, operator
+from foothill._ops.npu.quantization import narrow, quantise_rows
 from foothill._ops.npu.rotary import rotate_pairs_to_halves
 from foothill._ops.npu.variants import add_functional, variant_of
 from foothill._ops.registry import needs_small_floats, require, unbuilt
+from foothill._ops.small_floats import E4M3, LARGEST
 
-_WHOLLY_INT8 = 2  # of weight_quant_mode; at 1 only weight_uq_qr is
+_WHOLLY_INT8, _MX = 2, 3  # of weight_quant_mode; at 1 only weight_uq_qr is int8
 _PER_TENSOR, _PER_CHANNEL, _PER_TILE = 1, 2, 3  # of kv_cache_quant_mode
 _SMALLEST_PEAK = 1e-8
 
@@ -32,20 +34,23 @@ _OLDER = f"{_INPUTS}, Tensor cache_index, Tensor kv_cache, Tensor kr_cache, *, {
 def _project(x: Tensor, weight: Tensor, x_scale: Tensor | None, weight_scale: Tensor | None) -> Tensor:
     """In fp32. The device rounds a product of floats to their dtype, on its way to the vector cores."""
     require(x.dtype == weight.dtype, "cannot multiply {} by a weight of {}", x.dtype, weight.dtype)
-    if x.is_floating_point():
+    if x.element_size() > 1:
         return kernels.matmul(x, weight, None, x.dtype).float()
     if x_scale is None or weight_scale is None:
-        raise RuntimeError("an int8 input and an int8 weight each need their dequant_scale")
+        raise RuntimeError("an 8-bit input and an 8-bit weight each need their dequant_scale")
+    if x.is_floating_point():  # the weight's scales have a row for each of its columns
+        left, right = x.float() * mx.factors(x_scale, x, -1), weight.float() * mx.factors(weight_scale.T, weight, -2)
+        return kernels.matmul(left, right, None, torch.float32)
     return kernels.matmul(x, weight, None, torch.int32) * x_scale.reshape(-1, 1) * weight_scale.flatten()
 
 
-def _packed(latent: Tensor, key: Tensor, cache: Tensor, tile_size: int, clip: Tensor | None) -> Tensor:
-    """A row is the int8 latent, the bytes of the key, and those of a scale for each tile of the latent."""
+def _packed(latent: Tensor, key: Tensor, kind: str, tile_size: int, clip: Tensor | None) -> Tensor:
+    """A row is the 8-bit latent, the bytes of the key, and those of a scale for each tile of the latent."""
     tiles = latent.unflatten(-1, (-1, tile_size))
     peaks = tiles.abs().amax(-1, keepdim=True).clamp(min=_SMALLEST_PEAK) * (1 if clip is None else clip)
-    scales = peaks / torch.iinfo(torch.int8).max
-    values = (tiles.clamp(-peaks, peaks) / scales).round().to(cache.dtype)
-    return torch.cat([values.flatten(-2), key.view(torch.int8), scales.flatten(-2).view(torch.int8)], -1)
+    scales = peaks / LARGEST[kind]
+    values = narrow(tiles.clamp(-peaks, peaks) / scales, kind).flatten(-2)
+    return torch.cat([each.view(torch.int8) for each in (values, key, scales.flatten(-2))], -1).view(values.dtype)
 
 
 @operator(
@@ -90,43 +95,48 @@ def npu_mla_prolog_v3(
     qc_qr_scale: float,
     kc_scale: float,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """Latent attention's projections, norms, rotations and cache writes. Weights and caches are bf16 or int8."""
+    """Latent attention's projections, norms, rotations and cache writes. Weights and caches are bf16, int8 or FP8."""
     if weight_quant_mode > _WHOLLY_INT8:
         needs_small_floats("npu_mla_prolog_v3", f"weight_quant_mode is {weight_quant_mode}")
-    is_packed = kv_cache_quant_mode == _PER_TILE
-    quantizes_query = weight_quant_mode == _WHOLLY_INT8 and kv_cache_quant_mode == _PER_TENSOR
+    is_packed, kind = kv_cache_quant_mode == _PER_TILE, E4M3 if weight_quant_mode == _MX else "int8"
+    quantizes_query = weight_quant_mode >= _WHOLLY_INT8 and kv_cache_quant_mode == _PER_TENSOR
     unbuilt(
-        weight_quant_mode=weight_quant_mode > _WHOLLY_INT8,
+        weight_quant_mode=weight_quant_mode > _MX,
         query_quant_mode=query_quant_mode and not quantizes_query,
         ckvkr_repo_mode=ckvkr_repo_mode != is_packed,
         quant_scale_repo_mode=quant_scale_repo_mode != is_packed,
-        kv_cache=kv_cache.is_floating_point() and kv_cache.element_size() == 1,
         cache_mode="BLK" in cache_mode and token_x.dim() == 2,
     )
-    for name, tensor, is_int8 in (
+    for name, tensor, is_quantised in (
         ("weight_uq_qr", weight_uq_qr, weight_quant_mode > 0),
-        ("token_x", token_x, weight_quant_mode == _WHOLLY_INT8),
+        ("token_x", token_x, weight_quant_mode >= _WHOLLY_INT8),
         ("kv_cache", kv_cache, kv_cache_quant_mode > 0),
     ):
-        require((tensor.dtype == torch.int8) == is_int8, "{} of {} does not fit the quant modes", name, tensor.dtype)
+        fits = tensor.dtype == getattr(torch, kind) if is_quantised else tensor.element_size() > 1
+        require(fits, "{} of {} does not fit the quant modes", name, tensor.dtype)
     require(token_x.dim() in (2, 3) and weight_uk.dim() == 3, "token_x must be 2-D or 3-D, and weight_uk 3-D")
     lead, x, dtype = token_x.shape[:-1], token_x.flatten(0, -2), weight_uk.dtype
     (heads, head_size, latent_size), rope_size = weight_uk.shape, rope_sin.shape[-1]
     cos, sin = (table.reshape(x.shape[0], 1, rope_size) for table in (rope_cos, rope_sin))
     nothing = x.new_empty(0, dtype=torch.float32)
 
-    narrow = _project(x, weight_dq, dequant_scale_x, dequant_scale_w_dq)
-    normed = kernels.rms_norm(narrow, rmsnorm_gamma_cq, rmsnorm_epsilon_cq)[0] * qc_qr_scale
-    if weight_quant_mode:
+    low = _project(x, weight_dq, dequant_scale_x, dequant_scale_w_dq)
+    normed = kernels.rms_norm(low, rmsnorm_gamma_cq, rmsnorm_epsilon_cq)[0] * qc_qr_scale
+    normed_scale = nothing
+    if weight_quant_mode == _MX:
+        normed, normed_scale = mx.quantise(normed.to(dtype), kind)
+        normed_scale = normed_scale.flatten(1).view(torch.float8_e8m0fnu)
+    elif weight_quant_mode:
         normed, normed_scale = kernels.quantize(normed * (1 if smooth_scales_cq is None else smooth_scales_cq))
+        normed_scale = normed_scale[:, None]
     else:
-        normed, normed_scale = normed.to(dtype), None
+        normed = normed.to(dtype)
     wide = _project(normed, weight_uq_qr, normed_scale, dequant_scale_w_uq_qr)
     query, rope = wide.unflatten(1, (heads, head_size + rope_size)).split([head_size, rope_size], -1)
     query = kernels.matmul(query.to(dtype).transpose(0, 1), weight_uk, None, dtype).transpose(0, 1).contiguous()
     rope, query_scale = rotate_pairs_to_halves(rope, cos, sin), nothing
     if quantizes_query and quant_scale_ckv is not None:
-        query, query_scale = kernels.quantize(query)
+        query, query_scale = quantise_rows(query, kind)
         # Attention adds the two products before it applies the scales of the query and of the cache.
         query_scale = query_scale[..., None]
         rope = rope * quant_scale_ckv.flatten()[0] / query_scale
@@ -136,7 +146,7 @@ def npu_mla_prolog_v3(
     latent = kernels.rms_norm(latent, rmsnorm_gamma_ckv, rmsnorm_epsilon_ckv)[0] * kc_scale
     key = rotate_pairs_to_halves(key, cos, sin)
     if is_packed:
-        writes = [(kv_cache, _packed(latent, key.to(dtype), kv_cache, tile_size, k_nope_clip_alpha))]
+        writes = [(kv_cache, _packed(latent, key.to(dtype), kind, tile_size, k_nope_clip_alpha))]
     else:
         writes = [
             (kv_cache, as_cached(latent, kv_cache, quant_scale_ckv)),
@@ -154,7 +164,7 @@ def npu_mla_prolog_v3(
         rope.to(dtype).unflatten(0, lead),
         query_scale,
         normed.unflatten(0, lead) if query_norm_flag else normed.new_empty(0),
-        normed_scale[:, None] if query_norm_flag and normed_scale is not None else nothing.clone(),
+        normed_scale if query_norm_flag and weight_quant_mode else normed_scale.new_empty(0),
     )
 
 

@@ -14,10 +14,12 @@ from torch.nn import functional
 from foothill._ops.forms import bundled, defaults_of, translated
 from foothill._ops.npu.collectives import Ranks, operator_in_parts
 from foothill._ops.npu.moe_permute import rows_or_zeros
+from foothill._ops.npu.moe_routing import QUANT_MODES
 from foothill._ops.npu.namespace import ops
-from foothill._ops.registry import Namespace, dtype_of, require, series, unbuilt
+from foothill._ops.registry import Namespace, require, series, unbuilt
+from foothill._ops.small_floats import kind_of
 
-_DYNAMIC_INT8 = 2
+_DYNAMIC_INT8, _MX = 2, 4  # of quant_mode
 _parts = Namespace("npu")  # which torch_npu does not export
 
 
@@ -95,28 +97,39 @@ _DISPATCH = (
 
 @bundled(operator_in_parts, _DISPATCH, _UNBUILT)
 def _dispatch(call: Any) -> tuple[Tensor, ...]:
-    """Sends tokens to their experts' ranks, as they are or as int8. Masks, and shared, zero and copy experts work."""
-    x, scales, quantises = call.x, call.scales, call.quant_mode == _DYNAMIC_INT8
-    unbuilt(quant_mode=call.quant_mode and not quantises, scales=scales is not None and not quantises)
-    dtype = torch.int8 if quantises else x.dtype
-    dtype_of(call.y_dtype, dtype, [dtype], "y_dtype")
+    """Sends tokens to their experts' ranks, as they are, as int8 or in an MX format. Masks, and shared, zero and copy
+    experts work."""
+    x, scales, mode = call.x, call.scales, call.quant_mode
+    kind = kind_of("npu_moe_distribute_dispatch_v2", call.y_dtype, torch.int8 if mode else x.dtype)
+    unbuilt(
+        quant_mode=mode not in (0, _DYNAMIC_INT8, _MX),
+        y_dtype=kind not in QUANT_MODES or (kind == "int8") == (mode == _MX)
+        if mode
+        else f"torch.{kind}" != str(x.dtype),
+        scales=scales is not None and not mode and x.element_size() > 1,
+    )
     place = _Placement(call)
     size, (tokens, choices) = place.ranks.size, call.expert_ids.shape
     require(x.dim() == 2 and x.shape[0] == tokens, "x must be 2-D with {} rows, but has shape {}", tokens, x.shape)
     require(call.expert_token_nums_type in (0, 1), "expert_token_nums_type must be 0 or 1")
     room = place.tokens * (-(-size // place.copies) if place.is_shared else size * min(place.seats, choices))
 
-    if scales is not None:  # a row for each expert, the shared ones first
+    if scales is not None and not mode:  # the tokens are quantised already
+        scales = place.gathered(scales)
+    elif scales is not None:  # a row for each expert, the shared ones first
         row = place.rank // place.copies if place.is_shared else place.first_seat - place.shared_ranks + place.shared
         scales = scales[row : row + place.seats].repeat_interleave(size, 0)
     keys = place.keys(call.expert_ids, call.x_active_mask)
     options = {"active_num": room, "active_expert_range": place.own_keys}
+    quantising = {"scale": scales, "quant_mode": QUANT_MODES[kind] if mode else -1}
     rows, _, ends, row_scales = ops.npu_moe_init_routing_v2(
-        place.gathered(x), keys, scale=scales, quant_mode=1 if quantises else -1, expert_tokens_num_flag=True, **options
+        place.gathered(x), keys, expert_tokens_num_flag=True, **quantising, **options
     )
+    if mode == _MX:
+        row_scales = row_scales.view(torch.uint8).flatten(1)
     counts = ends[size - 1 :: size]
     counts = counts.diff(prepend=counts.new_zeros(1)) if call.expert_token_nums_type else counts.clone()
-    ends, weights = ends.int(), row_scales.new_empty(0)
+    ends, weights = ends.int(), x.new_empty(0, dtype=torch.float32)
     if call.expert_scales is not None:
         column = place.weights(call.expert_scales).view(-1, 1)
         weights = ops.npu_moe_init_routing_v2(column, keys.view(-1, 1), **options)[0].flatten()

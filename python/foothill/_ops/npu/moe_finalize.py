@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from foothill._ops.npu.groups import busy_groups
+from foothill._ops.npu.groups import busy_groups, w4a8_shift
 from foothill._ops.npu.matmuls import is_w4a8, kinds_of, scaled_product, w4a8_product
 from foothill._ops.npu.moe_permute import check_indices, rows_or_zeros
 from foothill._ops.npu.namespace import operator
@@ -96,9 +96,7 @@ def npu_grouped_matmul_finalize_routing(
         per_token = None if pertoken_scale is None else pertoken_scale[part]
         if not is_w4a8(x, w):
             return scaled_product(x[part], w[group], torch.float32, scale[group], None, per_token, addend, kinds)
-        if offset is not None:  # of the weight, already scaled
-            shifts = x[part].sum(1, keepdim=True) * offset[group].view(1, -1)
-            addend = shifts if addend is None else shifts + addend
+        addend = w4a8_shift(x[part], addend, None if offset is None else offset[group])
         return w4a8_product(x[part], w[group], torch.float32, scale[group], addend, per_token)
 
     groups = busy_groups(x, [w], group_list, 1 if group_list_type is None else group_list_type)

@@ -14,6 +14,7 @@ from foothill._ops.small_floats import E2M1, E4M3, E5M2, SMALL_FLOATS, kind_of
 
 _PLAIN, _STATIC, _DYNAMIC = -1, 0, 1
 _MX_KINDS = {2: E5M2, 3: E4M3, 9: E2M1}  # by quant_mode
+QUANT_MODES = {"int8": _DYNAMIC} | {kind: mode for mode, kind in _MX_KINDS.items()}
 
 
 @operator(

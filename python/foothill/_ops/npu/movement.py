@@ -8,17 +8,21 @@ from torch import Tensor
 
 from foothill._ops import caches
 from foothill._ops.npu.namespace import gradient_of, operator, ops
-from foothill._ops.registry import Gradients, require
+from foothill._ops.registry import Gradients, has_values, require
 
 
 @operator("npu_scatter_nd_update_(Tensor(a!) self, Tensor indices, Tensor updates) -> Tensor(a!)")
 def npu_scatter_nd_update_(self: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    """Writes rows at indices into the leading dimensions."""
+    """Writes rows at indices into the leading dimensions. A negative first index is skipped."""
     depth = indices.shape[-1]
     require(1 <= depth <= self.dim(), "indices of shape {} cannot address shape {}", indices.shape, self.shape)
     wanted = indices.shape[:-1] + self.shape[depth:]
     require(updates.numel() == wanted.numel(), "updates must have shape {}, but has {}", wanted, updates.shape)
-    caches.put(self, indices.long().unbind(-1), updates.reshape(wanted), "indices")
+    updates = updates.reshape(wanted)
+    if has_values(self):
+        real = indices[..., 0] >= 0
+        indices, updates = indices[real], updates[real]
+    caches.put(self, indices.long().unbind(-1), updates, "indices")
     return self
 
 

@@ -27,6 +27,9 @@ def _optimizer(head: str) -> Callable[[_Update], _Update]:
             var, m, v = (each.float() for each in state)
             grad = -grad.float() if getattr(call, "maximize", False) else grad.float()
             m, v = m.lerp(grad, 1 - call.beta1), v.lerp(grad * grad, 1 - call.beta2)
+            if getattr(call, "amsgrad", False):
+                require(call.max_grad_norm is not None, "amsgrad needs max_grad_norm")
+                v = v.maximum(call.max_grad_norm)
             results = update(call, var, grad, m, v), m, v
             return tuple(target.copy_(result) for target, result in zip(state, results, strict=True))
 
@@ -58,10 +61,8 @@ def _adam(call: Any, var: Tensor, grad: Tensor, m: Tensor, v: Tensor) -> Tensor:
     "Scalar beta2, Scalar epsilon, Tensor grad, Tensor? max_grad_norm, bool? amsgrad, bool? maximize"
 )
 def _adam_w(call: Any, var: Tensor, grad: Tensor, m: Tensor, v: Tensor) -> Tensor:
-    """AdamW in place on `out=(var, m, v)`. The powers are those of the step before. `max_grad_norm` is only read."""
-    if call.amsgrad:
-        require(call.max_grad_norm is not None, "amsgrad needs max_grad_norm")
-        v = v.maximum(call.max_grad_norm)
+    """AdamW in place on `out=(var, m, v)`. The powers are those of the step before. With `amsgrad`, v takes the larger
+    of itself and `max_grad_norm`."""
     denominator = (v / (1 - call.beta2_power * call.beta2)).sqrt_().add_(call.epsilon)
     decayed: Tensor = var * (1 - call.lr * call.weight_decay)
     return decayed.sub_(m / (1 - call.beta1_power * call.beta1) / denominator, alpha=call.lr)

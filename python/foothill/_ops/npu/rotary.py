@@ -129,10 +129,10 @@ def npu_mrope(
     rotary_mode: str | None,
     cache_mode: str | None,
 ) -> tuple[Tensor, ...]:
-    """Rotates the start of each head by a table's rows. With `mrope_section`, each section has its own positions."""
+    """Rotates the start of each head by a table's rows. With 2-D positions, each `mrope_section` has a row."""
     require(query.dim() == key.dim() == cos_sin_cache.dim() == 2, "query, key and cos_sin_cache must be 2-D")
     size, interleaved = cos_sin_cache.shape[1], _is_interleaved(rotary_mode or "half")
-    sections = mrope_section if mrope_section and any(mrope_section) else [size // 2]
+    sections = mrope_section if mrope_section and any(mrope_section) and positions.dim() > 1 else [size // 2]
     require(2 * sum(sections) == size <= head_size, "sections {} do not fit a table of width {}", sections, size)
     wanted = (len(sections), query.shape[0])
     require(positions.numel() == wanted[0] * wanted[1], "positions {} must be {}", positions.shape, list(wanted))

@@ -6,7 +6,16 @@ import torch
 from torch import Tensor
 
 from foothill._ops import kernels, mx
-from foothill._ops.npu.matmuls import dequantised, is_w4a8, kinds_of, result_dtype, scaled_product, sized, w4a8_product
+from foothill._ops.npu.matmuls import (
+    dequantised,
+    is_mx,
+    is_w4a8,
+    kinds_of,
+    result_dtype,
+    scaled_product,
+    sized,
+    w4a8_product,
+)
 from foothill._ops.npu.namespace import operator
 from foothill._ops.npu.quantization import saturate, unpack_scale
 from foothill._ops.registry import dtype_of, require, unbuilt
@@ -112,6 +121,12 @@ def _to_int8(values: Tensor, scale: Tensor, offset: Tensor | None) -> Tensor:
     return saturate(values * factors if offset is None else values * factors + offset, torch.int8)
 
 
+def _laid_out(result: Tensor, batch: int, perm_y: Sequence[int] | None, parts: int) -> Tensor:
+    require(list(perm_y or (1, 0, 2)) == [1, 0, 2], "perm_y must be [1, 0, 2], but is {}", perm_y)
+    require(parts > 0 and batch % parts == 0, "batch_split_factor {} does not divide a batch of {}", parts, batch)
+    return (result.flatten(1).unflatten(1, (parts, -1)).transpose(0, 1) if parts > 1 else result).contiguous()
+
+
 @operator(
     "npu_transpose_batchmatmul(Tensor input, Tensor weight, *, Tensor? bias=None, "
     "Tensor? scale=None, SymInt[]? perm_x1=None, SymInt[]? perm_x2=None, SymInt[]? perm_y=None, "
@@ -129,15 +144,41 @@ def npu_transpose_batchmatmul(
     batch_split_factor: int | None,
 ) -> Tensor:
     """A batch of products of permuted inputs, as [rows, batch, columns]. With `scale` the result is int8."""
-    require(list(perm_y or (1, 0, 2)) == [1, 0, 2], "perm_y must be [1, 0, 2], but is {}", perm_y)
     left, right = input.permute(tuple(perm_x1 or (0, 1, 2))), weight.permute(tuple(perm_x2 or (0, 1, 2)))
-    batch, parts = left.shape[0], batch_split_factor or 1
-    fits = batch == right.shape[0] and left.dtype == right.dtype
+    fits = left.shape[0] == right.shape[0] and left.dtype == right.dtype
     require(fits, "{} and {} differ in batch or dtype", left.shape, right.shape)
-    require(parts > 0 and batch % parts == 0, "batch_split_factor {} does not divide a batch of {}", parts, batch)
     result = kernels.matmul(left, right, bias, input.dtype if scale is None else torch.float32).transpose(0, 1)
     if scale is not None:
         result = _to_int8(result.flatten(1)[:, None], scale, None)
-    if parts > 1:
-        result = result.flatten(1).unflatten(1, (parts, -1)).transpose(0, 1)
-    return result.contiguous()
+    return _laid_out(result, left.shape[0], perm_y, batch_split_factor or 1)
+
+
+@operator(
+    "npu_transpose_quant_batchmatmul(Tensor x1, Tensor x2, int dtype, *, Tensor? bias=None, Tensor? x1_scale=None, "
+    "Tensor? x2_scale=None, int[]? group_sizes=None, int[]? perm_x1=None, int[]? perm_x2=None, int[]? perm_y=None, "
+    "int? batch_split_factor=1, int? x1_dtype=None, int? x2_dtype=None) -> Tensor"
+)
+def npu_transpose_quant_batchmatmul(
+    x1: Tensor,
+    x2: Tensor,
+    dtype: int,
+    *,
+    x1_scale: Tensor | None,
+    x2_scale: Tensor | None,
+    group_sizes: Sequence[int] | None,
+    perm_x1: Sequence[int] | None,
+    perm_x2: Sequence[int] | None,
+    perm_y: Sequence[int] | None,
+    batch_split_factor: int | None,
+) -> Tensor:
+    """`transpose_batchmatmul` in FP8, with MX scales that are permuted as their inputs are."""
+
+    def restored(name: str, stored: Tensor, scale: Tensor | None, perm: Sequence[int] | None, dim: int) -> Tensor:
+        unbuilt(**{name: scale is None or not is_mx(scale) or perm is None or not stored.is_floating_point()})
+        assert scale is not None and perm is not None
+        values = stored.permute(*perm).float()
+        return values * mx.factors(scale.permute(*perm, 3), values, dim, (group_sizes or [0])[-1] or mx.BLOCK)
+
+    left, right = restored("x1", x1, x1_scale, perm_x1, -1), restored("x2", x2, x2_scale, perm_x2, -2)
+    result = kernels.matmul(left, right, None, dtype_of(dtype, torch.bfloat16, kernels.FLOATS, "dtype"))
+    return _laid_out(result.transpose(0, 1), left.shape[0], perm_y, batch_split_factor or 1)

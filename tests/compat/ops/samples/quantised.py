@@ -57,6 +57,9 @@ def calls_on_950():
     grouped = {"group_list": ends, "split_item": 2, "group_type": 0, "scale": [torch.ones(2, 8)]}
     yield call("npu_grouped_matmul", [x.to(E4M3)], [half(2, 64, 8).to(E4M3)], **grouped, **scaled)
     yield call("npu_dual_level_quant_matmul", fp4, fp4, torch.ones(4, 1), torch.ones(1, 4), powers(4, 1), powers(4, 1))
+    sides, orders = (half(4, 2, 64).to(E4M3), half(2, 64, 8).to(E4M3)), {"perm_x1": [1, 0, 2], "perm_x2": [0, 1, 2]}
+    scales = {"x1_scale": powers(4, 2, 1), "x2_scale": powers(2, 1, 8)}
+    yield call("npu_transpose_quant_batchmatmul", *sides, torch.bfloat16, **scales, **orders)
     gradient = torch.ones(2, 32, 32), fp4.T, fp4, torch.ones(2, 32), ends
     yield call("npu_add_quant_gmm_", *gradient, x1_scale=torch.ones(2), x1_dtype=HIFLOAT8, x2_dtype=HIFLOAT8)
 
