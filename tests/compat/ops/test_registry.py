@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import runpy
 import sys
 
 import pytest
@@ -93,11 +94,9 @@ def test_an_operator_needs_a_row():
 def test_the_rows_the_functions_and_the_manual_have_the_same_operators():
     rows = {row.name.removeprefix("npu::") for row in _core.rows() if row.name.startswith("npu::npu_")}
     defined = {name.rstrip("_") for name in OPERATORS}
-    assert rows - defined == {"npu_swiglu_pair", "npu_dequant_swiglu_quant"}  # the compiler's, and a model step's
-    table = (ROOT / "docs/reference/operators.md").read_text().partition("| `npu_` |")[2].partition("\n\n")[0]
-    listed = {f"npu_{name}" for line in table.splitlines()[2:] for name in re.findall("`(.+?)`", line.split("|")[1])}
-    gradients = {name for name in OPERATORS if name.endswith(("_backward", "_grad", "_workspace"))}
-    assert listed - gradients == OPERATORS.keys() - gradients
+    assert rows - defined == {"npu_swiglu_pair"}  # the compiler's
+    tool = runpy.run_path(str(ROOT / "tools/list_operators.py"))
+    assert tool["PAGE"].read_text() == tool["page"](), "run tools/list_operators.py"
 
 
 def test_the_profiler_shows_an_operands_format(tmp_path, monkeypatch):
