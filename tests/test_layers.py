@@ -11,7 +11,7 @@ from support import ROOT
 OPEN_TO = {
     "torch_npu": "_compile.backends _core _device _device.lengths _device.notices _device.pitfalls _hooks.additions "
     "_transfer _install.allocator _install.metadata _io. _ops.atb _ops.aten _ops.dtypes _ops.formats _ops.mindiesd "
-    "_ops.npu _ops.npu.formats",
+    "_ops.gradients _ops.npu _ops.npu.formats _ops.unbuilt",
     "torchair": "_compile.plain",
     "pypto": "_hooks.dynamo _install.owners _tile.",
     "mindiesd": "_compile.replay _compile.timing _device.pitfalls _diffusion. _hooks.dynamo _install.environment _io. "

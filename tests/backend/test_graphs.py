@@ -45,13 +45,15 @@ def test_replay_pays_one_dispatch():
 @pytest.mark.parametrize(
     "sync", [torch.Tensor.item, torch.Tensor.cpu, torch.nonzero, lambda _: torch.npu.synchronize()]
 )
-def test_host_sync_during_capture_fails(sync):
+def test_a_host_sync_fails_and_leaves_the_capture_valid(sync):
     x, captured = torch.ones(1, device="npu"), NPUGraph()
-    with pytest.raises(RuntimeError, match="capturing"), graph(captured):
-        sync(x)
-    with pytest.raises(RuntimeError, match="successful capture"):
-        captured.replay()
-    assert x.item() == 1
+    with graph(captured):
+        x += 1
+        with pytest.raises(RuntimeError, match="capturing"):
+            sync(x)
+        x *= 3
+    captured.replay()
+    assert x.item() == 6
 
 
 def test_misuse_is_refused(monkeypatch):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from foothill._device import backend, lengths, machine
+from foothill._ops import atb, npu
 from torch_npu.npu import _hints, _tasks, memory, streams, utils
 
 Pool = tuple[int, int]
@@ -19,6 +20,17 @@ def graph_pool_handle() -> Pool:
 
 def is_current_stream_capturing() -> bool:
     return bool(utils.is_initialized() and backend.capturing())
+
+
+@functools.cache
+def _attention() -> list[Any]:
+    """The launches that take lengths."""
+    return [
+        packet
+        for name, packet in (npu.OPERATORS | atb.OPERATORS).items()
+        if not name.endswith(("_workspace", "_backward"))
+        and any(lengths.are_lengths(each.name) for schema in packet._schemas.values() for each in schema.arguments)
+    ]
 
 
 class NPUGraph:
@@ -44,19 +56,19 @@ class NPUGraph:
         pool = pool or graph_pool_handle()
         captured = backend.Graph()
         captured.begin(pool[1], _ERROR_MODES.index(capture_error_mode))
-        self._capturing.enter_context(lengths.intercepted(self._capture_attention))
+        self._capturing.enter_context(lengths.intercepted(_attention(), self._capture_attention))
         self._graph, self._pool, self._leave_pool = captured, pool, memory.hold_pool(self, pool[1])
 
     def _capture_attention(
-        self, name: str, call: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+        self, packet: Any, call: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
         if _tasks.in_task_group():
             return call(*args, **kwargs)
-        if self.auto_dispatch_capture and name in _tasks.UPDATABLE:
-            task, results = _tasks.Task.captured(name, args, kwargs)
-            self._auto_tasks.append(task)
-            return results
-        if self._checks_lengths and (frozen := lengths.Frozen.of(name, args, kwargs)):
+        given = lengths.by_name(packet, args, kwargs)
+        if self.auto_dispatch_capture and _tasks.is_updatable(packet.__name__, given):
+            return _tasks.capture(packet, call, given, self._auto_tasks)
+        is_forward = "_grad" not in packet.__name__  # or one fault would be two findings
+        if self._checks_lengths and is_forward and (frozen := lengths.Frozen.of(packet, given)):
             self._frozen.append(frozen)
         return call(*args, **kwargs)
 
@@ -83,7 +95,7 @@ class NPUGraph:
             raise RuntimeError(
                 f"The graph has {count} operators to update, but cpu_update_input has {len(cpu_update_input)}."
             )
-        named = {key for task in self._auto_tasks for key in task.kwargs}
+        named = {key for task in self._auto_tasks for key in task.changeable}
         if strangers := {key for changes in cpu_update_input for key in changes} - named:
             backend.note_rule("ignored-argument", "NPUGraph.update", f"no captured call names {min(strangers)}")
         for index, task in enumerate(self._auto_tasks):

@@ -3,17 +3,20 @@
 import dataclasses
 import functools
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch.utils._pytree import tree_map_only
 
 from foothill._device import backend
+from foothill._device.lengths import are_lengths
+from foothill._ops.gradients import is_recorded
 from torch_npu._C import _NPUTaskGroupHandle, _weak_ref_tensor
 from torch_npu.npu import streams
 
-UPDATABLE = ("npu_fused_infer_attention_score", "npu_fused_infer_attention_score_v2")
+_INFERENCE = ("npu_fused_infer_attention_score", "npu_fused_infer_attention_score_v2", "_npu_paged_attention")
+_TRAINING, _GRADIENT = "npu_fusion_attention_v3", "npu_fusion_attention_grad_v3"
 
 _thread = threading.local()
 
@@ -45,46 +48,73 @@ def _update_stream(device: int) -> streams.Stream:
     return streams.Stream(device)
 
 
-def _weakly(arguments: Any) -> Any:
-    return tree_map_only(torch.Tensor, lambda own: _weak_ref_tensor(own) if own.is_npu else own, arguments)
+def is_updatable(name: str, given: Mapping[str, Any]) -> bool:
+    if name in (_TRAINING, _GRADIENT):
+        return given.get("input_layout") != "BNSD"
+    if name == "npu_multi_head_latent_attention":
+        return "output" in given and "lse" not in given
+    return name in _INFERENCE
+
+
+def _kept(arguments: Any) -> Any:
+    """A task holds no NPU memory, and has its own copy of what is on the host."""
+    return tree_map_only(torch.Tensor, lambda own: _weak_ref_tensor(own) if own.is_npu else own.clone(), arguments)
 
 
 @dataclasses.dataclass
 class Task:
     """One call of a capture with auto_dispatch_capture."""
 
-    op: Callable[..., Any]
-    args: Sequence[Any]
-    kwargs: dict[str, Any]
+    op: Any
+    given: dict[str, Any]
     device: int
     event: streams.ExternalEvent
     handle: _NPUTaskGroupHandle
 
-    @staticmethod
-    def captured(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple["Task", Any]:
-        """With the call's results."""
-        packet, stream, event = getattr(torch.ops.npu, name), streams.current_stream(), streams.ExternalEvent()
-        event.wait(stream)
-        event.reset(stream)
-        if "out" not in kwargs:
-            bare = tree_map_only(torch.Tensor, lambda own: torch.empty_like(own, device="meta"), (args, kwargs))
-            models = packet(*bare[0], **bare[1])
-            kwargs = kwargs | {"out": [torch.empty_like(model, device=stream.device) for model in models]}
-        graph_task_group_begin(stream)
-        try:
-            results = packet.out(*args, **kwargs)
-        finally:
-            handle = graph_task_group_end(stream)
-        return Task(packet.out, _weakly(args), _weakly(kwargs), stream.device_index, event, handle), results
+    @property
+    def changeable(self) -> set[str]:
+        """As with the vendor: the lengths and the keyword-only arguments, if the call gave them."""
+        arguments = self.op._schema.arguments
+        return self.given.keys() & {each.name for each in arguments if each.kwarg_only or are_lengths(each.name)}
 
     def update(self, changes: Mapping[str, Any]) -> None:
-        """As with the vendor, only what the call named can be changed."""
-        self.kwargs |= _weakly({key: value for key, value in changes.items() if key in self.kwargs})
+        self.given |= _kept({key: changes[key] for key in self.changeable & changes.keys()})
         stream = _update_stream(self.device)
         with streams.stream(stream):
             backend.begin_update(stream, self.handle.group, True)
             try:
-                self.op(*self.args, **self.kwargs)
+                self.op(**self.given)
             finally:
                 backend.end_update(stream)
             self.event.record(stream)
+
+
+def capture(packet: Any, call: Callable[..., Any], given: dict[str, Any], tasks: list[Task]) -> Any:
+    """Adds the call to the tasks, and gives its results."""
+    if packet.__name__ == _GRADIENT and given.get("input_layout") == "TND" and given.get("keep_prob", 1) < 1:
+        raise RuntimeError(f"[{packet.__name__}] An updatable graph cannot capture dropout in the TND layout.")
+    op = packet.out if "out" in packet.overloads() else packet.default
+
+    def as_task(*_: object, **__: object) -> Any:
+        stream, event, whole = streams.current_stream(), streams.ExternalEvent(), dict(given)
+        event.wait(stream)
+        event.reset(stream)
+        if not given.keys() & {"out", "output"}:
+            models = packet(**tree_map_only(torch.Tensor, lambda own: torch.empty_like(own, device="meta"), given))
+            whole["out"] = [torch.empty_like(model, device=stream.device) for model in models]
+        graph_task_group_begin(stream)
+        try:
+            results = op(**whole)
+        finally:
+            handle = graph_task_group_end(stream)
+        tasks.append(Task(op, _kept(whole), stream.device_index, event, handle))
+        return results
+
+    if packet.__name__ != _TRAINING or "out" in given or not is_recorded(**given):
+        return as_task()
+    # The form with `out` has no gradient, so it stands in for the plain one below autograd.
+    packet.default.redispatch = as_task
+    try:
+        return call(**given)
+    finally:
+        del packet.default.redispatch
