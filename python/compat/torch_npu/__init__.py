@@ -20,6 +20,7 @@ from foothill._device import pitfalls
 from foothill._hooks import additions
 from foothill._install import metadata
 from foothill._ops import aten as _aten  # noqa: F401
+from foothill._ops import unbuilt as _unbuilt
 from foothill._ops.dtypes import NUMBERS
 from foothill._ops.formats import Format, get_npu_format
 from foothill._ops.npu import OPERATORS
@@ -40,7 +41,7 @@ __all__ = [
 ]
 __version__ = metadata.torch_release()
 
-globals().update(NUMBERS, **OPERATORS, **op_plugin.atb._atb_ops.EXPORTED)
+globals().update(NUMBERS, **OPERATORS, **_unbuilt.install(), **op_plugin.atb._atb_ops.EXPORTED)
 
 
 def erase_stream(tensor: torch.Tensor, stream: torch.Stream) -> None:
@@ -60,8 +61,8 @@ def empty_with_swapped_memory(
 
 
 def __getattr__(name: str) -> Any:
-    reason = ": foothill does not support this operator" if name.lstrip("_").startswith("npu_") else ""
-    raise AttributeError(f"module 'torch_npu' has no attribute {name!r}{reason}")
+    _unbuilt.refuse_if_operator(name)
+    raise AttributeError(f"module 'torch_npu' has no attribute {name!r}")
 
 
 additions.install(npu, _device.backend, pitfalls.refuse, lambda: importlib.import_module("foothill._ops.mindiesd"))

@@ -102,8 +102,8 @@ def _with_input_as_self(call: Callable[..., Any], /, *args: Any, **kwargs: Any) 
 class Namespace:
     """Operators under torch.ops.NAME."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, has_rows: bool = True) -> None:
+        self._name, self._has_rows = name, has_rows
         self._library = torch.library.Library(name, "FRAGMENT")
         self.ops: Any = getattr(torch.ops, name)
         self.operators: dict[str, Any] = {}
@@ -121,7 +121,7 @@ class Namespace:
         """
         full_name = schema.partition("(")[0]
         base = full_name.partition(".")[0]
-        if _core.find_row(f"{self._name}::{base}") is None:
+        if self._has_rows and _core.find_row(f"{self._name}::{base}") is None:
             raise ImportError(f"the operator {self._name}::{base} has no row in src/ops/")
         arguments = torch._C.parse_schema(schema).arguments
         names = [argument.name for argument in arguments]
@@ -150,7 +150,8 @@ class Namespace:
             self._library.impl(full_name, kernel, "CompositeImplicitAutograd" if composite else "CPU")
             if not composite:
                 self._library.impl(full_name, functools.partial(_on_meta, kernel), "Meta")
-            self.described.setdefault(base, (inspect.getdoc(function) or "", others))
+            if base == full_name or base not in self.described:
+                self.described[base] = inspect.getdoc(function) or "", others
             self.operators[base] = getattr(self.ops, base)
             return function
 
@@ -166,10 +167,13 @@ class Namespace:
         op = getattr(self.ops, function.__name__).default
 
         def register(backward: Function) -> Function:
-            self._library.impl(op, gradients.kernel_for(op, backward, outputs), "Autograd", with_keyset=True)
+            self.add_gradient(op, backward, outputs)
             return backward
 
         return register
+
+    def add_gradient(self, op: Any, backward: Callable[..., Any], outputs: Sequence[int]) -> None:
+        self._library.impl(op, gradients.kernel_for(op, backward, outputs), "Autograd", with_keyset=True)
 
     def finish(self) -> None:
         """Once all the operators and their gradients are defined."""

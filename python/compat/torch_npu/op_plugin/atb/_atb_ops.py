@@ -1,7 +1,9 @@
 """The names of ATB's operators: those of torch_npu, and those of torch_npu.atb."""
 
+import functools
+
+from foothill._ops import unbuilt
 from foothill._ops.atb import OPERATORS
-from torch_npu._unsupported import unsupported
 
 _UNBUILT = (
     "_npu_paged_attention_quant",
@@ -19,10 +21,7 @@ _NEWER = (
     "_npu_paged_attention_v2_get_workspace",
 )
 
-_ALL = OPERATORS | {
-    name: unsupported(name if name.startswith("_") else f"atb.{name}", "this ATB operator is not built")
-    for name in _UNBUILT
-}
+_ALL = OPERATORS | {name: functools.partial(unbuilt.refuse, name) for name in _UNBUILT}
 EXPORTED = {name: own for name, own in _ALL.items() if name.startswith("_") and name not in _NEWER}
 IN_ATB = {name: own for name, own in _ALL.items() if name not in EXPORTED}
 

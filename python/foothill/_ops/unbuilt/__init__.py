@@ -1,0 +1,48 @@
+"""The operators of torch_npu that foothill has not built. Each says so, and some run where values are skipped."""
+
+import importlib
+from typing import Any, NoReturn
+
+import torch
+
+from foothill._device import machine
+from foothill._ops.registry import Namespace
+from foothill._ops.unbuilt import shapeless
+
+_NPU = Namespace("npu", has_rows=False)
+
+
+class NotBuiltError(AttributeError, NotImplementedError):
+    """An AttributeError too, since programs choose their path by hasattr."""
+
+
+def _skipped() -> Any:
+    return importlib.import_module(f"{__name__}.skipped")
+
+
+def refuse(name: str, /, *args: object, **kwargs: object) -> NoReturn:
+    advice = "; its shapes are known, so it runs under `foothill run --no-values`" if name in _skipped().RULES else ""
+    raise NotBuiltError(f"{name} is an operator of torch_npu 2.13 that foothill has not built{advice}") from None
+
+
+def refuse_if_operator(name: str) -> None:
+    """For a name that was not found."""
+    if not name.startswith("__") and (name in shapeless.NAMES or name in _skipped().RULES):
+        refuse(name)
+
+
+class _Operators(torch._ops._OpNamespace):
+    __module__ = "torch._ops"  # its operators take theirs from it
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            refuse_if_operator(name)
+            raise
+
+
+def install() -> dict[str, Any]:
+    """Gives the operators that this run has besides the built ones."""
+    _NPU.ops.__class__ = _Operators
+    return _skipped().define(_NPU) if machine.settings.skips_values else {}
