@@ -39,7 +39,7 @@ BY_THE_WHEEL = {
     "npu_mhc_pre": (h(5, 4, 32), f(24, 128), f(3), f(24)),
     "npu_lstm_cell": (X, h(32, 64), h(16, 64), h(4, 16), h(4, 16)),
     "npu_matmul_compress_dequant": (i8(4, 32), i8(100), i8(8), i32(1, 8), h(1, 8, dtype=torch.uint64)),
-    "npu_quant_matmul_gelu": (i8(4, 32), i8(32, 16), f(4), f(16)),
+    "npu_quant_matmul_gelu": (i32(4, 4), i32(4, 2), f(4), f(16)),
     "npu_quant_matmul_reduce_sum": (i8(2, 4, 32), i8(2, 32, 8), {"x1_scale": f(2, 4), "x2_scale": h(8)}),
     "npu_conv2d": (*IMAGE, [2, 1], ONES, ONES, 1),
     "npu_convolution": (*IMAGE, [2, 1], ONES, ONES, 1),
