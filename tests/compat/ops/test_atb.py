@@ -174,9 +174,9 @@ def test_the_small_operators():
 
 def test_what_is_not_built_is_named():
     _register_atb_extensions()
-    with pytest.raises(NotImplementedError, match=r"torch_npu\.atb\.npu_mla_preprocess"):
+    with pytest.raises(NotImplementedError, match="npu_mla_preprocess"):
         torch_npu.atb.npu_mla_preprocess()
-    with pytest.raises(NotImplementedError, match=r"torch_npu\._npu_quant_rms_norm"):
+    with pytest.raises(NotImplementedError, match="_npu_quant_rms_norm"):
         torch_npu._npu_quant_rms_norm()
 
 

@@ -140,6 +140,9 @@ def calls():
     small, powers = x.to(torch.float8_e4m3fn), torch.ones(8, 2).to(torch.float8_e8m0fnu)
     yield call("npu_moe_distribute_dispatch_v2", x, ids, "ep", 16, 9, 32, quant_mode=4, y_dtype=24)
     yield call("npu_moe_distribute_dispatch_v2", small, ids, "ep", 16, 9, 32, scales=powers)
+    yield call(
+        "npu_moe_distribute_combine_v2", half(256, 16), ids, ids, ids, weights, "ep", 16, 9, 32, comm_quant_mode=4
+    )
 
 
 @pytest.mark.parametrize("call", list(calls()), ids=lambda call: call.name)

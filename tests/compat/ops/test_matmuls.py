@@ -264,7 +264,7 @@ def test_grouped_matmul_swiglu_quant(mode):
     real = weight.double() * scale[:, None]
     stored = {"int8": weight, "tiled": weight.view(2, 4, 16, 1, 32).permute(0, 3, 1, 2, 4)}.get(mode, pack(weight))
     if mode == "int4":
-        sides = pack(x).npu(), [stored.npu()], [scale.npu()], per_token.npu(), ends.npu()
+        sides = pack(x).npu(), [stored.repeat(2, 1, 1).npu()], [scale.npu()], per_token.npu(), ends.npu()
         values, scales = torch_npu.npu_grouped_matmul_swiglu_quant_v2(*sides, smooth_scale=smooth.npu())
     else:
         shift = 8 * real.sum(1).float().npu() if mode == "w4a8" else None

@@ -52,6 +52,8 @@ def npu_grouped_matmul_swiglu_quant_v2(
     kinds = kinds_of(op, x, weight[0], x_dtype, weight_dtype, weight_scale_dtype, x_scale_dtype)
     kind = kind_of(op, quant_dtype or None, torch.int8, mx.KINDS if is_mx else ("int8", *FLOAT8))
     between = dtype_of(dequant_dtype, torch.float32, kernels.FLOATS, "dequant_dtype")
+    if is_stacked(weight) and group_list_type != 2:  # the list may leave out the last experts
+        weight = [weight[0][: group_list.shape[0]]]
 
     def pick(tensors: list[Tensor], group: int) -> Tensor:
         return tensors[0][group] if is_stacked(weight) else tensors[group]

@@ -78,7 +78,7 @@ _LAYOUT = (
 )
 _SPECIAL = "str comm_alg='', int zero_expert_num=0, int copy_expert_num=0, int const_expert_num=0"
 _UNBUILT = (
-    "tp_rank_id expert_shard_type elastic_info performance_info x_dtype scales_dtype comm_quant_mode out_dtype "
+    "tp_rank_id expert_shard_type elastic_info performance_info x_dtype scales_dtype out_dtype "
     "activation_scale weight_scale group_list group_list_type const_expert_num const_expert_alpha_1 "
     "const_expert_alpha_2 const_expert_v"
 )
@@ -115,7 +115,7 @@ def _dispatch(call: Any) -> tuple[Tensor, ...]:
     room = place.tokens * (-(-size // place.copies) if place.is_shared else size * min(place.seats, choices))
 
     if scales is not None and not mode:  # the tokens are quantised already
-        scales = place.gathered(scales)
+        scales = place.gathered(scales.view(torch.uint8)).view(scales.dtype)
     elif scales is not None:  # a row for each expert, the shared ones first
         row = place.rank // place.copies if place.is_shared else place.first_seat - place.shared_ranks + place.shared
         scales = scales[row : row + place.seats].repeat_interleave(size, 0)
@@ -168,10 +168,14 @@ _COMBINE = (
 
 @bundled(operator_in_parts, _COMBINE, _UNBUILT)
 def _combine(call: Any) -> Tensor:
-    """Undoes the dispatch, and sums each token's weighted results. Masks, and shared, zero and copy experts work."""
+    """Undoes the dispatch, and sums each token's weighted results, which may travel as MX FP8. Masks, and shared,
+    zero and copy experts work."""
     place, rows, ids, mask = _Placement(call), call.expand_x, call.expert_ids, call.x_active_mask
     require(rows.dim() == 2, "expand_x must be 2-D, but has shape {}", rows.shape)
     require(call.expert_scales.shape == ids.shape, "expert_scales must have the shape of expert_ids, {}", ids.shape)
+    unbuilt(comm_quant_mode=call.comm_quant_mode not in (0, _MX))
+    if call.comm_quant_mode:
+        rows = ops.npu_anti_mx_quant(*ops.npu_dynamic_mx_quant(rows, dst_type=torch.float8_e4m3fn), dst_type=rows.dtype)
     sums = ops.moe_combine_sums(rows, place.keys(ids, mask), place.weights(call.expert_scales), place.own_keys)
     total = place.ranks.reduce_scatter(sums)[: ids.shape[0]]
     if call.copy_expert_num:  # they are numbered after the zero experts, and give the token back

@@ -79,3 +79,15 @@ def sparse():
 
 def calls():
     return [*moving(), *linear(), *latent(), *sparse()]
+
+
+def calls_on_950():
+    x, dq, uq_qr, dkv_kr, cache = (
+        brain(*shape).to(torch.float8_e4m3fn) for shape in ((2, 64), (64, 64), (64, 24), (64, 40), (1, 4, 1, 32))
+    )
+    rest = brain(64), brain(32), brain(2, 8), brain(2, 8), cache, brain(1, 4, 1, 8)
+    rows = {"x": 2, "w_dq": 64, "w_uq_qr": 24, "w_dkv_kr": 40}
+    options = {f"dequant_scale_{name}": torch.ones(count, 2).to(torch.float8_e8m0fnu) for name, count in rows.items()}
+    options |= {"weight_quant_mode": 3, "kv_cache_quant_mode": 1, "quant_scale_ckv": torch.ones(1)}
+    inputs = x, dq, uq_qr, brain(2, 4, 32), dkv_kr, *rest
+    yield call("npu_mla_prolog_v3", *inputs, cache_index=torch.tensor([3, 0]), query_norm_flag=True, **options)
