@@ -1,17 +1,18 @@
 """foothill's kernels against PyTorch's own on the CPU, and against peaks measured in the same run.
 
-Name sections to run only those: attention, memory, decode, matmul.
+Name sections to run only those: attention, memory, decode, matmul, quantised.
 """
 
 import functools
 import re
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import torch
 from machine import describe_cpu
+from quantised import quantised
+from timing import best, row, table
 from torch.nn import functional
 
 import torch_npu
@@ -19,27 +20,6 @@ from foothill import _core
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 SIZE = 128
-
-
-def best(*works, seconds=1.0):
-    """The best time of each, taken in turn so that all meet the same noise."""
-    times = [float("inf")] * len(works)
-    deadline, rounds = time.perf_counter() + seconds, 0
-    while rounds < 3 or time.perf_counter() < deadline:
-        for index, work in enumerate(works):
-            start = time.perf_counter()
-            work()
-            times[index] = min(times[index], time.perf_counter() - start)
-        rounds += 1
-    return times
-
-
-def table(*titles):
-    print("\n| " + " | ".join(titles) + " |\n" + "|---" * len(titles) + "|")
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 def attend(tensors, causal=False):
@@ -69,24 +49,55 @@ def attention():
 
 
 def decode():
-    batch, key_heads, context, block = 32, 8, 4096, 128
-    blocks = batch * context // block
-    caches = [torch.randn(block, key_heads * SIZE).bfloat16().npu().repeat(blocks, 1, 1) for _ in range(2)]
-    data = torch.ones(caches[0].numel()).numpy()  # as large as both
-    options = {
-        "block_table": torch.randperm(blocks).view(batch, -1).int().npu(),
-        "actual_seq_lengths_kv": [context] * batch,
-        "num_key_value_heads": key_heads,
-        "scale": SIZE**-0.5,
-    }
-    table("paged bf16 decode: query heads for each key head", "GB/s", "share of memory bandwidth")
-    for group in (1, 4, 8):
-        query = torch.randn(batch, 1, group * key_heads * SIZE).bfloat16().npu()
+    """The limit is the slower of two loops: as many multiply-adds on registers alone, and a read of as many bytes."""
+    context, block = 4096, 128
+    memory = torch.ones(2**27).numpy()
+    table("bf16 decode", "query heads", "key heads", "GB/s", "GFLOP/s", "bound by", "share of that limit")
+
+    def measure(name, batch, heads, key_heads, size, rope):
+        blocks = batch * context // block
+
+        def cache(width):
+            return torch.randn(block, key_heads * width).bfloat16().npu().repeat(blocks, 1, 1)
+
+        def query(width):
+            return torch.randn(batch, 1, heads * width).bfloat16().npu()
+
+        key = cache(size)
+        value, ropes = (key, {"query_rope": query(rope), "key_rope": cache(rope)}) if rope else (cache(size), {})
         step = functools.partial(
-            torch_npu.npu_fused_infer_attention_score, query, *caches, num_heads=group * key_heads, **options
+            torch_npu.npu_fused_infer_attention_score,
+            query(size),
+            key,
+            value,
+            block_table=torch.randperm(blocks).view(batch, -1).int().npu(),
+            block_size=block,
+            actual_seq_lengths_kv=[context] * batch,
+            num_heads=heads,
+            num_key_value_heads=key_heads,
+            scale=(size + rope) ** -0.5,
+            **ropes,
         )
-        ours, plain = best(step, lambda: _core.stream(data), seconds=2)
-        row(group, f"{data.nbytes / ours / 1e9:.1f}", f"{plain / ours:.0%}")
+        read = key.nbytes + ropes.get("key_rope", value).nbytes
+        flops = 2 * batch * context * heads * (2 * size + rope)
+        spin = functools.partial(_core.spin, flops // _core.spin(1))
+        ours, spun, streamed = best(step, spin, lambda: _core.stream(memory), seconds=3)
+        limit, bound = max((spun, "arithmetic"), (streamed * read / memory.nbytes, "memory"))
+        row(
+            name,
+            heads,
+            key_heads,
+            f"{read / ours / 1e9:.1f}",
+            f"{flops / ours / 1e9:.0f}",
+            bound,
+            f"{limit / ours:.0%}",
+        )
+
+    for heads in (8, 32, 64):
+        measure("paged", 32, heads, 8, SIZE, 0)
+    measure("paged", 128, 8, 1, SIZE, 0)
+    for heads in (16, 32, 64, 128):
+        measure("latent", 32, heads, 1, 512, 64)
 
 
 def matmul():
@@ -125,7 +136,7 @@ def memory():
 
 
 def main(names):
-    sections = {section.__name__: section for section in (attention, memory, decode, matmul)}
+    sections = {section.__name__: section for section in (attention, memory, decode, matmul, quantised)}
     if unknown := set(names) - sections.keys():
         sys.exit(f"no section {unknown.pop()}; there are {', '.join(sections)}")
     torch.set_num_threads(1)

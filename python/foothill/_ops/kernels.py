@@ -1,6 +1,6 @@
 """foothill's kernels, or where tensors have no values, just the shapes of their results."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +11,8 @@ from foothill._ops.registry import has_values, in_launch, require
 native: Any = torch.ops.foothill
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32)
+INT4_PER_WORD = 8
+GROUP_UNIT = 32
 
 
 def overwrites(argument: Tensor) -> None:
@@ -25,24 +27,57 @@ def leaves_undefined(result: int, marks: Tensor) -> None:
         native.leaves_undefined(result, marks)
 
 
-def matmul(left: Tensor, right: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Tensor:
-    """Batch dimensions broadcast."""
+def _product(left: Tensor, right: Tensor, dtype: torch.dtype, multiply: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Broadcasts the batch dimensions, and gives `multiply` at most one."""
+    packing = INT4_PER_WORD if right.dtype == torch.int32 else 1
     require(
-        min(left.dim(), right.dim()) >= 2 and left.shape[-1] == right.shape[-2],
+        min(left.dim(), right.dim()) >= 2 and left.shape[-1] in (right.shape[-2], packing * right.shape[-2]),
         "shapes {} and {} cannot be multiplied",
         left.shape,
         right.shape,
     )
     batch = torch.broadcast_shapes(left.shape[:-2], right.shape[:-2]) if right.dim() > 2 else left.shape[:-2]
-    shape = (*batch, left.shape[-2], right.shape[-1])
+    shape = (*batch, left.shape[-2], columns_of(right, left.shape[-1]))
     if not has_values(left):
         return left.new_empty(shape, dtype=dtype)
     if right.dim() == 2:
         left = left.flatten(0, -2)
     else:
         left, right = (side.expand(*batch, -1, -1).flatten(0, -3) for side in (left, right))
-    product: Tensor = native.matmul(left, right, bias, dtype)
-    return product.view(shape)
+    return multiply(left, right).view(shape)
+
+
+def columns_of(weight: Tensor, depth: int) -> int:
+    """An int32 holds eight int4: along the columns, or along the depth if the weight has too few rows."""
+    return weight.shape[-1] * (INT4_PER_WORD if weight.dtype == torch.int32 and weight.shape[-2] == depth else 1)
+
+
+def matmul(left: Tensor, right: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Tensor:
+    """Batch dimensions broadcast."""
+    return _product(left, right, dtype, lambda *sides: native.matmul(*sides, bias, dtype))
+
+
+def quantised_matmul(
+    left: Tensor,
+    right: Tensor,
+    dtype: torch.dtype,
+    scale: Tensor,
+    *,
+    offset: Tensor | None = None,
+    group_size: int = 0,
+    left_offset: int = 0,
+    inner_bias: Tensor | None = None,
+    row_scale: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """((left + left_offset) @ ((right + offset) * scale) + inner_bias) * row_scale + bias, as floats.
+
+    `left` is floats or int8, and `right` int8 or packed int4. The scale and the offset broadcast to [groups, columns],
+    where a group is a multiple of GROUP_UNIT or the whole depth. With int8 on both sides, one group and no offset, the
+    sums are exact, and an int32 `inner_bias` joins them before the scale. `row_scale` has every row of the result.
+    """
+    rest = (scale, offset, group_size, left_offset, inner_bias, row_scale, bias, dtype)
+    return _product(left, right, dtype, lambda *sides: native.quantised_matmul(*sides, *rest))
 
 
 def rms_norm(x: Tensor, weight: Tensor | None, epsilon: float) -> tuple[Tensor, Tensor]:

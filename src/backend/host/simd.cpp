@@ -12,6 +12,12 @@ namespace {
 
 using at::Tensor;
 
+constexpr std::int64_t kInt4InWord = 8;
+
+std::int64_t columns_of(const Tensor& left, const Tensor& right) {
+  return right.size(-1) * (right.scalar_type() == at::kInt && right.size(-2) == left.size(-1) ? kInt4InWord : 1);
+}
+
 Matrices matrices_of(const Tensor& tensor) {
   const DType dtype = tensor.scalar_type() == at::kChar  ? DType::int8
                       : tensor.scalar_type() == at::kInt ? DType::int32
@@ -38,6 +44,86 @@ struct Matrix {
 };
 
 Tensor empty_as(const Tensor& model) { return at::empty(model.sizes(), model.options()); }
+
+// The product of two sides whose dtypes are checked, with the rest of the problem given. An int32 holds eight int4 of
+// the right side: along its columns, or along the depth if it has too few rows.
+Tensor run_matmul(const Tensor& left, const Tensor& right, Matmul problem, at::ScalarType dtype) {
+  const bool batched = left.dim() == 3;
+  const bool packed = right.scalar_type() == at::kInt;
+  TORCH_CHECK((batched || left.dim() == 2) && right.dim() == left.dim() &&
+                  (left.size(-1) == right.size(-2) || (packed && left.size(-1) == kInt4InWord * right.size(-2))) &&
+                  (!batched || left.size(0) == right.size(0)),
+              "shapes ", left.sizes(), " and ", right.sizes(), " cannot be multiplied");
+  std::vector<std::int64_t> shape = left.sizes().vec();
+  shape.back() = columns_of(left, right);
+  Tensor product = at::empty(shape, dtype);
+  const bool along_depth = packed ? left.size(-1) != right.size(-2) : right.stride(-2) == 1;
+  const Tensor rows = with_unit_stride(left);
+  const Tensor columns = !along_depth            ? with_unit_stride(right)
+                         : right.stride(-2) == 1 ? right.resolve_neg()
+                                                 : with_unit_stride(right.mT()).mT();
+  problem.left = matrices_of(rows);
+  problem.right = matrices_of(columns);
+  if (packed) {
+    problem.right.dtype = DType::int4;
+    problem.right.batch_stride *= kInt4InWord;
+    (along_depth ? problem.right.column_stride : problem.right.row_stride) *= kInt4InWord;
+  }
+  problem.product = matrices_of(product);
+  problem.batch = batched ? left.size(0) : 1;
+  problem.rows = left.size(-2);
+  problem.depth = left.size(-1);
+  problem.columns = shape.back();
+  if (Launch* launch = kernel_launch()) {
+    const auto number = [](std::int64_t size) { return static_cast<double>(size); };
+    launch->measures.add_products(number(problem.batch), number(problem.rows), number(problem.depth),
+                                  number(problem.columns));
+  }
+  if (!skips({product})) kernels().matmul(problem, in_parallel);
+  return product;
+}
+
+// kernels/matmul.h has the formula. An int32 `inner_bias` is added before the scale, and needs int8 on both sides.
+Tensor quantised_matmul(Tensor left, const Tensor& right, const Tensor& scale, const MaybeTensor& offset,
+                        std::int64_t group, std::int64_t left_offset, const MaybeTensor& inner_bias,
+                        const MaybeTensor& row_scale, const MaybeTensor& bias, at::ScalarType dtype) {
+  const bool bytes = right.scalar_type() == at::kChar;
+  TORCH_CHECK((left.is_floating_point() || left.scalar_type() == at::kChar) &&
+                  (bytes || right.scalar_type() == at::kInt) && at::isFloatingType(dtype),
+              "cannot multiply ", left.scalar_type(), " by ", right.scalar_type(), " into ", dtype);
+  if (group >= left.size(-1)) group = 0;
+  TORCH_CHECK(group >= 0 && group % Matmul::kGroupUnit == 0, "a group of ", group, " is no multiple of ",
+              Matmul::kGroupUnit);
+  if (offset || (bytes && group > 0) || left.is_floating_point() || std::abs(left_offset) > 127) {
+    if (left_offset != 0 || !left.is_floating_point()) left = left.to(at::kFloat) + left_offset;
+    left_offset = 0;
+  }
+  const std::array shape{group == 0 ? 1 : (left.size(-1) + group - 1) / group, columns_of(left, right)};
+  const auto factors_of = [&](const Tensor& given, const char* name) {
+    TORCH_CHECK(given.is_floating_point() && at::is_expandable_to(given.sizes(), shape), name,
+                " must be floats of shape ", at::IntArrayRef(shape), ", but has shape ", given.sizes());
+    return with_unit_stride((given.scalar_type() == at::kDouble ? given.to(at::kFloat) : given).expand(shape));
+  };
+  const Tensor scales = factors_of(scale, "the scale");
+  const Tensor offsets = offset ? factors_of(*offset, "the offset") : Tensor();
+  const bool is_integer = inner_bias && inner_bias->scalar_type() == at::kInt;
+  TORCH_CHECK(!is_integer || (bytes && left.scalar_type() == at::kChar && inner_bias->numel() == shape[1]),
+              "an int32 bias needs int8 on both sides, one group, no offset, and ", shape[1], " elements");
+  const Tensor inner = is_integer ? inner_bias->contiguous() : floats_of(inner_bias, shape[1], "the bias");
+  const Tensor outer = floats_of(bias, shape[1], "the bias");
+  const Tensor row_scales =
+      floats_of(row_scale, c10::multiply_integers(left.sizes().slice(0, left.dim() - 1)), "the per-token scale");
+  return run_matmul(left, right,
+                    {.bias = data_or_null(outer),
+                     .scales = matrices_of(scales),
+                     .offsets = offset ? matrices_of(offsets) : Matrices(),
+                     .group = group,
+                     .left_offset = static_cast<int>(left_offset),
+                     .integer_bias = is_integer ? inner.const_data_ptr<std::int32_t>() : nullptr,
+                     .inner_bias = is_integer ? nullptr : data_or_null(inner),
+                     .row_scales = data_or_null(row_scales)},
+                    dtype);
+}
 
 Tensor rotary(const Tensor& input, const Tensor& cos, const Tensor& sin, bool interleaved) {
   const std::int64_t size = input.size(-1);
@@ -132,29 +218,12 @@ Tensor with_unit_stride(const Tensor& tensor) {
 }
 
 Tensor simd_matmul(const Tensor& left, const Tensor& right, const MaybeTensor& bias, at::ScalarType dtype) {
-  const bool batched = left.dim() == 3;
-  TORCH_CHECK((batched || left.dim() == 2) && right.dim() == left.dim() && left.size(-1) == right.size(-2) &&
-                  (!batched || left.size(0) == right.size(0)),
-              "shapes ", left.sizes(), " and ", right.sizes(), " cannot be multiplied");
   const bool integers = left.scalar_type() == at::kChar;
   TORCH_CHECK(integers ? right.scalar_type() == at::kChar && dtype == at::kInt && !bias
                        : left.is_floating_point() && right.is_floating_point() && at::isFloatingType(dtype),
               "cannot multiply ", left.scalar_type(), " by ", right.scalar_type(), " into ", dtype);
-  std::vector<std::int64_t> shape = left.sizes().vec();
-  shape.back() = right.size(-1);
-  Tensor product = at::empty(shape, dtype);
-  const Tensor rows = with_unit_stride(left);
-  const Tensor columns = right.stride(-2) == 1 ? right.resolve_neg() : with_unit_stride(right);
   const Tensor offsets = floats_of(bias, right.size(-1), "the bias");
-  Matmul problem{matrices_of(rows),          matrices_of(columns), matrices_of(product), data_or_null(offsets),
-                 batched ? left.size(0) : 1, left.size(-2),        left.size(-1),        right.size(-1)};
-  if (Launch* launch = kernel_launch()) {
-    const auto number = [](std::int64_t size) { return static_cast<double>(size); };
-    launch->measures.add_products(number(batched ? left.size(0) : 1), number(left.size(-2)), number(left.size(-1)),
-                                  number(right.size(-1)));
-  }
-  if (!skips({product})) kernels().matmul(problem, in_parallel);
-  return product;
+  return run_matmul(left, right, {.bias = data_or_null(offsets)}, dtype);
 }
 
 std::tuple<Tensor, Tensor, Tensor> simd_norm(const Tensor& input, std::int64_t dims, const MaybeTensor& weight,
@@ -186,6 +255,10 @@ TORCH_LIBRARY_FRAGMENT(foothill, library) {
       "grouped_matmul(Tensor left, Tensor[] rights, Tensor[] biases, int[] groups, int[] ends, ScalarType dtype) -> "
       "Tensor",
       on_cpu(TORCH_FN(grouped_matmul)));
+  library.def(
+      "quantised_matmul(Tensor left, Tensor right, Tensor scale, Tensor? offset, int group, int left_offset, "
+      "Tensor? inner_bias, Tensor? row_scale, Tensor? bias, ScalarType dtype) -> Tensor",
+      on_cpu(TORCH_FN(quantised_matmul)));
   library.def("norm", on_cpu(TORCH_FN(simd_norm)));
   library.def("rotary", on_cpu(TORCH_FN(rotary)));
   library.def("gated", on_cpu(TORCH_FN(gated)));

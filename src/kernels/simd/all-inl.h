@@ -4,6 +4,8 @@
 // clang-format off
 #include "kernels/simd/vector-inl.h"
 #include "kernels/simd/tile-inl.h"
+#include "kernels/simd/pack-inl.h"
+#include "kernels/simd/quantised-inl.h"
 #include "kernels/simd/matmul-inl.h"
 #include "kernels/simd/rows-inl.h"
 #include "kernels/simd/scores-inl.h"

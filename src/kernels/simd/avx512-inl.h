@@ -14,8 +14,8 @@ constexpr __mmask16 kAll = 0xffff;
 inline Words widen_bits(Halves bits) { return Words(_mm512_maskz_cvtepu16_epi32(kAll, __m256i(bits))); }
 inline Floats from_fp16(Halves bits) { return _mm512_maskz_cvtph_ps(kAll, __m256i(bits)); }
 inline Halves to_fp16(Floats values) { return Halves(_mm512_maskz_cvtps_ph(kAll, values, _MM_FROUND_TO_NEAREST_INT)); }
-inline Words load_first_halves(const char* from, std::int64_t count) {
-  return Words(_mm512_maskz_loadu_epi16((1U << count) - 1, from));
+inline Ints dot_bytes(Ints sums, Ints a, Ints b) {
+  return Ints(_mm512_add_epi16(__m512i(sums), _mm512_maddubs_epi16(__m512i(a), __m512i(b))));
 }
 inline Floats square_root(Floats values) { return _mm512_maskz_sqrt_ps(kAll, values); }
 inline Floats quick_max(Floats a, Floats b) { return _mm512_maskz_max_ps(kAll, a, b); }
@@ -29,3 +29,6 @@ inline Floats load_leading(const float* from, std::int64_t count, float rest) {
 inline void store_leading(float* to, std::int64_t count, Floats values) {
   _mm512_mask_storeu_ps(to, leading(count), values);
 }
+
+// Only called with 8 lanes.
+Floats load_twice(const char* from, bool fp16);

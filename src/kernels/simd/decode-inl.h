@@ -1,76 +1,37 @@
-// Attention for a few rows, as in decoding. It is bound by reading the cache, so keys and values go
-// from there straight to registers, while the next tile is prefetched at the pace of the arithmetic.
+// Attention for a few rows, as in decoding. Keys and values go from the cache straight to registers, while
+// the next tile is prefetched at the pace of the arithmetic.
 //
 // Up to eight rows go together. Their scores are laid out [key][row], so that one vector holds all of
 // the rows for kLanes / kRows keys, and one softmax serves them all.
 
-constexpr Index kDecodeTile = 32;  // keys
+constexpr Index kDecodeTile = 32;                  // keys
+constexpr int kDecodeGroup = std::min(kLanes, 8);  // rows that go together, at most
+constexpr int kMixedRows = 2 * kTileVectors;       // of those, how many have their sums in registers at once
 
 // Prefetches the next tile a line at a time, so that it has gone as far as the arithmetic on this one.
 // Requests in bursts, or out of the order of memory, get half of the bandwidth. They go to L2, since a
 // tile does not fit in L1. Asking for each line twice is a fifth quicker on Zen 4, where memory is the limit.
 struct Pace {
-  static constexpr Index kLead = 24;  // lines from the one request to the other
+  static constexpr Index kLead = 24 * kCacheLine;  // from the one request to the other
+  struct Run {
+    Index begin, end;  // in bytes from the start
+  };
 
   const char* start = nullptr;
-  const Index* lines = nullptr;  // in bytes from there, and then kLead zeros
-  Index position = 0;            // in lines, with 32 bits of fraction
-  Index rate = 0;                // for each multiply-add
+  const Run* run = nullptr;  // the last one is endless
+  Index at = 0;
+  Index end = 0;
 
-  void keep(Index multiply_adds) {
-    prefetch_to_l2(start + lines[position >> 32]);
-    prefetch_to_l2(start + lines[(position >> 32) + kLead]);
-    position += multiply_adds * rate;
+  template <int kRows>
+  void keep(Index bytes) {
+    prefetch_to_l2(start + at);
+    if constexpr (kRows < kLanes / 2 || kLanes == 16) prefetch_to_l2(start + std::min(at + kLead, end - 1));
+    at += bytes;
+    if (at < end) [[likely]]
+      return;
+    at += (++run)->begin - end;
+    end = run->end;
   }
-};
-
-// The rows of one tile of a cache, for all heads of a task.
-class Tile {
- public:
-  Tile(const Strided& cache, Index size, const Task& task)
-      : cache_(cache), first_head_(task.first_head / task.group), head_bytes_(cache.head * bytes_of(cache.dtype)) {
-    if (size == 0) return;
-    for (Index head = 0; head < task.key_heads; ++head) {
-      for (Index byte = 0; byte < size * bytes_of(cache.dtype); byte += kCacheLine)
-        offsets_.push_back(head * head_bytes_ + byte);
-    }
-    for (Index key = 0; key < kDecodeTile; ++key) lines_.insert(lines_.end(), offsets_.begin(), offsets_.end());
-    lines_.resize(lines_.size() + Pace::kLead);
-    pace = {nullptr, lines_.data(), 0, (std::ssize(offsets_) << 32) / (task.key_heads * task.rows * size)};
-  }
-
-  // The next tile becomes the current one, and these keys the next.
-  void advance(const std::array<Slot, kDecodeTile>& slots) {
-    starts_ = next_;
-    for (Index key = 0; key < kDecodeTile; ++key) {
-      next_[key] = slots[key].in(cache_, first_head_);
-      // Unless a tile spans two blocks, it has the layout of the one before.
-      auto line = lines_.begin() + key * std::ssize(offsets_);
-      if (*line == next_[key] - next_[0]) continue;
-      for (const Index offset : offsets_) *line++ = next_[key] - next_[0] + offset;
-    }
-    pace.start = next_[0];
-    pace.position = 0;
-  }
-
-  // By value, so that the compiler need not read it again after each prefetch.
-  struct Head {
-    const char* const* starts;
-    Index offset;
-
-    const char* row(Index key) const { return starts[key] + offset; }
-  };
-  Head head(Index index) const { return {starts_.data(), index * head_bytes_}; }
-
-  Pace pace;
-
- private:
-  const Strided& cache_;
-  Index first_head_;
-  Index head_bytes_;
-  std::array<const char*, kDecodeTile> starts_{}, next_{};  // of the first head
-  std::vector<Index> offsets_;                              // of one key's lines
-  std::vector<Index> lines_;                                // of the next tile
 };
 
 // Elements in each word that is read. bf16 comes in pairs even where it must be widened: a shift gives the
@@ -78,15 +39,97 @@ class Tile {
 template <DType kType>
 constexpr int kRead = kType == DType::bfloat16 ? 2 : 1;
 
-// One vector of a row. Past `count` elements it is zero.
-template <DType kType>
-inline Floats load_packed(const char* from, Index count) {
-  if constexpr (kRead<kType> == 1) {
-    return load_some<kType>(from, count);
-  } else {
-    return count >= 2 * kLanes ? load(from) : Floats(load_first_halves(from, count));
-  }
+// One vector of a row, or with kTimes = 2 half of one, twice.
+template <DType kType, int kTimes = 1>
+inline Floats load_packed(const char* from) {
+  if constexpr (kTimes == 2) return load_twice(from, kType == DType::float16);
+  return kRead<kType> == 1 ? load_as<kType>(from) : load(from);
 }
+
+// One head's rows of a tile.
+struct Head {
+  char* start;
+  Index stride;  // bytes
+
+  char* row(Index key) const { return start + key * stride; }
+};
+
+// Where the keys of a tile are. If they follow one another, only the first slot is filled in.
+struct Slots {
+  std::array<Slot, kDecodeTile> each;
+  bool in_a_row = false;
+
+  Slot operator[](Index key) const { return in_a_row ? Slot{each[0].batch, each[0].row + key} : each[key]; }
+};
+
+// A cache as a task reads it, a tile at a time.
+template <DType kType>
+class Cache {
+ public:
+  static constexpr Index kStep = kRead<kType> * kLanes;  // elements that are read at once
+
+  Cache(const Strided& tensor, Index elements, const Task& task)
+      : size(round_up(elements, kStep)),
+        tensor_(tensor),
+        first_head_(task.first_head / task.group),
+        heads_(task.key_heads),
+        row_bytes_(elements * bytes_of(kType)),
+        rate_(ceil_div(bytes_of(kType) << 16, task.rows)),
+        room_(kDecodeTile * (ceil_div(size * bytes_of(kType), kCacheLine) | 1)) {}
+
+  // Starts to prefetch this tile.
+  void expect(const Slots& slots) {
+    if (size == 0) return;
+    if (!std::exchange(in_a_row_, slots.in_a_row) || !slots.in_a_row) find_runs(slots);
+    pace = {slots[0].in(tensor_, first_head_), runs_.data(), 0, runs_[0].end};
+  }
+
+  // Rows that are scattered, or that end within a vector, are copied to where zeros follow them.
+  Head rows(const Slots& slots, Index head) {
+    if (slots.in_a_row && size * bytes_of(kType) == row_bytes_)
+      return {slots[0].in(tensor_, first_head_ + head), tensor_.row * bytes_of(kType)};
+    for (Index key = 0; key < kDecodeTile; ++key)
+      std::memcpy(room().row(key), slots[key].in(tensor_, first_head_ + head), row_bytes_);
+    return room();
+  }
+  Head room() { return {reinterpret_cast<char*>(room_.data()), std::ssize(room_) / kDecodeTile * kCacheLine}; }
+
+  // How far the pace goes for so many multiply-adds.
+  Index bytes_for(Index multiply_adds) const { return ceil_div(multiply_adds * rate_, 1 << 16); }
+
+  const Index size;  // of a row, in whole vectors
+  Pace pace;
+
+ private:
+  struct alignas(kCacheLine) Line {
+    std::array<char, kCacheLine> bytes;
+  };
+
+  void find_runs(const Slots& slots) {
+    const bool by_keys = tensor_.head < tensor_.row;
+    const Index outer = by_keys ? kDecodeTile : heads_;
+    const Index inner = by_keys ? heads_ : kDecodeTile;
+    const char* start = slots[0].in(tensor_, first_head_);
+    runs_.clear();
+    for (Index a = 0; a < outer; ++a) {
+      for (Index b = 0; b < inner; ++b) {
+        const Index begin = slots[by_keys ? a : b].in(tensor_, first_head_ + (by_keys ? b : a)) - start;
+        if (runs_.empty() || runs_.back().end != begin) runs_.push_back({begin, begin});
+        runs_.back().end += row_bytes_;
+      }
+    }
+    runs_.push_back({runs_.back().end, std::numeric_limits<Index>::max()});
+  }
+
+  const Strided& tensor_;
+  Index first_head_;
+  Index heads_;
+  Index row_bytes_;
+  Index rate_;  // bytes for each multiply-add, with 16 bits of fraction
+  std::vector<Line> room_;
+  std::vector<Pace::Run> runs_;  // of the next tile
+  bool in_a_row_ = false;        // and so the same for any other such tile
+};
 
 // The operands of the format that such a vector holds: itself, or its even and its odd elements.
 template <typename Format, DType kType>
@@ -98,43 +141,57 @@ inline Floats operand_of(Floats words, int which) {
   return Floats(which == 0 ? Words(words) << 16U : Words(words) & 0xffff0000U);
 }
 
-// The scores of kRows queries with kLanes / kRows keys, each still spread over the lanes of a vector.
-template <typename Format, DType kType, int kRows>
-[[gnu::always_inline]] inline void dot_keys(const float* queries, Tile& keys, Index first, Index head, Index size,
-                                            Square& dots) {
-  constexpr int kKeys = kLanes / kRows;
-  constexpr int kEach = kOperands<Format, kType>;
-  constexpr Index kStep = kRead<kType> * kLanes;
-  constexpr int kKeysInLine = std::clamp<int>(kCacheLine / (kStep * bytes_of(kType)), 1, kKeys);
-  const Tile::Head rows = keys.head(head);
-  Pace pace = keys.pace;
-  const auto step = [&](Index at, Index count) {
-#pragma GCC unroll 32
-    for (int index = 0; index < kKeys * kEach; ++index) {
-      // In the order that leaves fewer vectors waiting in registers.
-      const int key = kKeys >= kRows ? index / kEach : index % kKeys;
-      const int which = kKeys >= kRows ? index % kEach : index / kKeys;
-      if (which == 0 && key % kKeysInLine == 0) pace.keep(kKeysInLine * kRows * count);
-      const Floats words = load_packed<kType>(rows.row(first + key) + at * bytes_of(kType), count);
-#pragma GCC unroll 8
-      for (int row = 0; row < kRows; ++row) {
-        Floats& dot = dots[key * kRows + row];
-        dot = Format::dot(dot, operand_of<Format, kType>(words, which), load(queries + (which * kRows + row) * kLanes));
-      }
-    }
-    queries += kEach * kRows * kLanes;
-  };
-  Index at = 0;
-  for (; at + kStep <= size; at += kStep) step(at, kStep);
-  if (at < size) step(at, size - at);
-  keys.pace = pace;
-}
+// Rows that share a vector of queries. With AVX2, that is how eight take two keys at a time: row i has the first half
+// of vector i and row i + 4 the second, and half a vector of a key meets both.
+template <int kRows>
+constexpr int kShared = kLanes == 8 && kRows == 8 ? 2 : 1;
 
-// Pairs the bf16s of two rows, as one instruction can: within each 16 bytes, the first or the last four.
-template <int kHalf, int... kAt>
-inline Floats interleave(Floats a, Floats b, std::integer_sequence<int, kAt...> /*elements*/) {
-  using Elements = Lanes<2 * kLanes>::Halves;
-  return Floats(shuffle<(kAt / 8 * 8 + kHalf * 4 + kAt % 8 / 2 + kAt % 2 * 2 * kLanes)...>(Elements(a), Elements(b)));
+// scores = scale * queries @ keys.T, or += if `adding`, for kRows rows. If kCopies, rows of the same size go
+// meanwhile from `from` to `to`.
+template <typename Format, DType kType, int kRows, bool kCopies>
+[[gnu::flatten, gnu::noinline]] void dot_keys(const float* queries, Cache<kType>& keys, Head rows, float scale,
+                                              bool adding, float* scores, Head from, Head to) {
+  constexpr int kVectors = kRows / kShared<kRows>;
+  constexpr int kKeys = kLanes / kVectors;
+  constexpr int kEach = kOperands<Format, kType> * kVectors;  // vectors of queries for one of a key
+  constexpr Index kStep = Cache<kType>::kStep;
+  constexpr int kKeysInLine = std::clamp<int>(kCacheLine / (kStep * bytes_of(kType)), 1, kKeys);
+  const Index paced = keys.bytes_for(kKeysInLine * kRows * kStep);
+  const Index size = keys.size;
+  Pace pace = keys.pace;
+  for (Index first = 0; first < kDecodeTile; first += kKeys) {
+    Square dots{};  // each still spread over the lanes
+    const float* query = queries;
+    Index at = 0;
+    do {
+#pragma GCC unroll 16
+      for (int key = 0; key < kKeys; key += kKeysInLine) pace.keep<kRows>(paced);
+      for (int key = 0; kCopies && key < kKeys; ++key) {
+        using Read = std::conditional_t<kType == DType::float16, Halves, Words>;
+        store(to.row(first + key) + at * bytes_of(kType), load<Read>(from.row(first + key) + at * bytes_of(kType)));
+      }
+#pragma GCC unroll 2
+      for (int part = 0; part < kShared<kRows>; ++part, at += kStep / kShared<kRows>, query += kEach * kLanes) {
+        std::array<Floats, kEach> own;
+        std::array<Floats, kKeys> words;
+#pragma GCC unroll 32
+        for (int index = 0; index < kKeys * kEach; ++index) {
+          // In the order that leaves fewer vectors waiting in registers.
+          const int key = kKeys > kVectors ? index / kEach : index % kKeys;
+          const int each = kKeys > kVectors ? index % kEach : index / kKeys;
+          if (each == 0)
+            words[key] = pinned(load_packed<kType, kShared<kRows>>(rows.row(first + key) + at * bytes_of(kType)));
+          if (key == 0) own[each] = pinned(load(query + each * kLanes));
+          Floats& dot = dots[key * kVectors + each % kVectors];
+          dot = Format::dot(dot, operand_of<Format, kType>(words[key], each / kVectors), own[each]);
+        }
+      }
+    } while (at < size);
+    add_up<kShared<kRows>>(dots);
+    for (int part = 0; part < kShared<kRows>; ++part, scores += kLanes)
+      store(scores, multiply_add(adding ? load(scores) : Floats{}, dots[part], splat(scale)));
+  }
+  keys.pace = pace;
 }
 
 // Puts sums back in the order of the columns, where two vectors have taken turns with runs of kRun.
@@ -150,57 +207,65 @@ inline void deinterleave(float* sums, Index size) {
 
 // sums = sums * decay + weights @ values, for kRows rows. A pair is a key and the one half a tile later.
 template <typename Format, DType kType, int kRows>
-[[gnu::flatten, gnu::noinline]] void mix_values(const float* weights, const float* decay, Tile& values, Index head,
-                                                Index size, float* sums, Index stride) {
+[[gnu::flatten, gnu::noinline]] void mix_values(const float* weights, const float* decay, Cache<kType>& values,
+                                                Head rows, float* sums, Index stride) {
   constexpr int kPack = Format::kPack;
   constexpr int kMade = kRead<kType>;  // vectors of sums from one that is read
   constexpr Index kSteps = kDecodeTile / kPack;
-  const Tile::Head rows = values.head(head);
+  constexpr int kMixed = std::min(kRows, kMixedRows);
+  const Index size = values.size;
   Pace pace = values.pace;
-  const auto mix = [&]<int kParts>(Index at, Index count) {
-    std::array<std::array<Floats, kParts>, kRows> parts{};
-    constexpr int kLines = ceil_div(kPack * kParts * kLanes * bytes_of(kType), kCacheLine);
-#pragma GCC unroll 1
-    for (Index key = 0; key < kSteps; ++key) {
-#pragma GCC unroll 8
-      for (int line = 0; line < kLines; ++line) pace.keep(kPack * kRows * count / kLines);
-      std::array<Floats, kRows> own;
-#pragma GCC unroll 8
-      for (int row = 0; row < kRows; ++row) own[row] = splat_word(weights + key * kRows + row);
+  const auto mix = [&]<int kParts>(Index at, Index first) {
+    std::array<std::array<Floats, kParts>, kMixed> parts{};
+    constexpr Index kBytes = kPack * kParts * kLanes * bytes_of(kType);  // of one step
+    constexpr int kLines = ceil_div(kBytes, kCacheLine);
+    constexpr int kStepsInLine = ceil_div(kCacheLine * kRows / kMixed, kBytes);
+    const Index paced = values.bytes_for(kStepsInLine * kPack * kMixed * kParts * kLanes / kLines);
+    const auto step = [&](Index key) {
+      std::array<Floats, kMixed> own;
 #pragma GCC unroll 8
       for (int part = 0; part < kParts; part += kMade) {
         const auto read = [&](Index from) {
-          return load_packed<kType>(rows.row(from) + (at + part * kLanes) * bytes_of(kType), count);
+          return pinned(load_packed<kType>(rows.row(from) + (at + part * kLanes) * bytes_of(kType)));
         };
         std::array<Floats, kMade> words{read(key)};
         if constexpr (kPack == 2) {
-          constexpr auto kElements = std::make_integer_sequence<int, 2 * kLanes>();
-          const Floats later = read(key + kSteps);
-          words = {interleave<0>(words[0], later, kElements), interleave<1>(words[0], later, kElements)};
+          std::tie(words[0], words[1]) = zip<Shorts>(words[0], read(key + kSteps));
         } else if constexpr (kMade == 2) {
           words = {operand_of<Format, kType>(words[0], 0), operand_of<Format, kType>(words[0], 1)};
         }
 #pragma GCC unroll 16
-        for (int each = 0; each < kRows * kMade; ++each) {
-          Floats& total = parts[each / kMade][part + each % kMade];
-          total = Format::dot(total, own[each / kMade], words[each % kMade]);
+        for (int each = 0; each < kMixed * kMade; ++each) {
+          const int row = each / kMade;
+          if (part == 0) own[row] = splat_word(weights + key * kRows + first + row);
+          Floats& total = parts[row][part + each % kMade];
+          total = Format::dot(total, own[row], words[each % kMade]);
         }
       }
+    };
+#pragma GCC unroll 1
+    for (Index key = 0; key < kSteps; key += kStepsInLine) {
+#pragma GCC unroll 8
+      for (int line = 0; line < kLines; ++line) pace.keep<kRows>(paced);
+#pragma GCC unroll 8
+      for (int each = 0; each < kStepsInLine; ++each) step(key + each);
     }
 #pragma GCC unroll 8
-    for (int row = 0; row < kRows; ++row) {
+    for (int row = 0; row < kMixed; ++row) {
+      const Floats factor = splat(decay[first + row]);
 #pragma GCC unroll 8
       for (int part = 0; part < kParts; ++part) {
-        float* to = sums + row * stride + at + part * kLanes;
-        store(to, load(to) * decay[row] + parts[row][part]);
+        float* to = sums + (first + row) * stride + at + part * kLanes;
+        store(to, load(to) * factor + parts[row][part]);
       }
     }
   };
-  constexpr int kWide = std::min(8, 4 * kTileVectors / kRows);  // half of the registers hold sums
-  Index at = 0;
-  for (; at + kWide * kLanes <= size; at += kWide * kLanes) mix.template operator()<kWide>(at, kWide * kLanes);
-  for (; at < size; at += kMade * kLanes)
-    mix.template operator()<kMade>(at, std::min<Index>(kMade * kLanes, size - at));
+  constexpr int kWide = std::min(8, 4 * kTileVectors / kMixed);  // half of the registers hold sums
+  for (Index first = 0; first < kRows; first += kMixed) {
+    Index at = 0;
+    for (; at + kWide * kLanes <= size; at += kWide * kLanes) mix.template operator()<kWide>(at, first);
+    for (; at < size; at += kMade * kLanes) mix.template operator()<kMade>(at, first);
+  }
   values.pace = pace;
 }
 
@@ -209,16 +274,21 @@ template <typename Format, DType kType, int kRows>
 template <int kRows>
 inline Floats soften_rows(float* scores, float* row_max, float* lane_sums) {
   const Floats before = load(row_max);
-  Floats top = before;
-  for (Index at = 0; at < kRows * kDecodeTile; at += kLanes) top = larger(load(scores + at), top);
-  top = largest_every<kRows>(top, std::make_integer_sequence<int, kLanes>());
+  std::array tops{before, before};
+  for (Index at = 0; at < kRows * kDecodeTile; at += 2 * kLanes)
+    tops = {larger(load(scores + at), tops[0]), larger(load(scores + at + kLanes), tops[1])};
+  const Floats top = largest_every<kRows>(larger(tops[0], tops[1]), std::make_integer_sequence<int, kLanes>());
   const Floats shift = pivot(top);
   const Floats decay = exp(before - shift);
   Floats total = load(lane_sums) * decay;
-  for (Index at = 0; at < kRows * kDecodeTile; at += kLanes) {
-    const Floats weights = exp(load(scores + at) - shift);
-    store(scores + at, weights);
-    total += weights;
+  std::array<Floats, std::min<Index>(4, kRows * kDecodeTile / kLanes)> weights;
+  for (float* const end = scores + kRows * kDecodeTile; scores < end;) {
+    for (Index at = 0; at < std::ssize(weights); ++at) weights[at] = load(scores + at * kLanes) - shift;
+    for (const Floats& each : exp(weights)) {
+      store(scores, each);
+      total += each;
+      scores += kLanes;
+    }
   }
   store(lane_sums, total);
   store(row_max, top);
@@ -244,25 +314,23 @@ class Decoder {
     std::fill_n(sums_, rows * sum_stride_, 0.F);
     std::fill_n(row_max_, rows * kLanes, -kInfinity);
     std::fill_n(lane_sums_, rows * kLanes, 0.F);
-    each_group([&]<int kRows>(Index /*part*/, Index row) { pack_queries(row, kRows); });
+    for (Index part = 0; part < task.key_heads; ++part)
+      each_group(part, [&]<int kRows>(Index row) { pack_queries<kRows>(row); });
   }
 
   void run() {
     const Index end = sequence_.end(sequence_.queries - 1);
     first_ = sequence_.begin(0);
-    if (first_ < end) locate(first_, end);
-    for (; first_ < end; first_ += kDecodeTile) {
-      locate(first_ + kDecodeTile, end);
+    if (first_ < end) locate(first_, end, slots_[0]);
+    for (; first_ < end; first_ += kDecodeTile, current_ ^= 1) {
+      locate(first_ + kDecodeTile, end, slots_[current_ ^ 1]);
       count_ = std::min(kDecodeTile, end - first_);
       adjusting_ =
           p_.mask || p_.bias || first_ < sequence_.begin(sequence_.queries - 1) || first_ + count_ > sequence_.end(0);
-      each_group([&]<int kRows>(Index part, Index row) { score<kRows>(part, row); });
-      each_group([&]<int kRows>(Index part, Index row) {
-        mix_values<Format, kType, kRows>(scores_ + row * kDecodeTile, decay_ + row * kLanes, values_, part,
-                                         p_.value_size, sums_ + row * sum_stride_, sum_stride_);
-      });
+      for (Index part = 0; part < task_.key_heads; ++part) attend(part);
     }
-    each_group([&]<int kRows>(Index /*part*/, Index row) { finish(row, kRows); });
+    for (Index part = 0; part < task_.key_heads; ++part)
+      each_group(part, [&]<int kRows>(Index row) { finish(row, kRows); });
   }
 
  private:
@@ -270,63 +338,81 @@ class Decoder {
   Index head(Index row) const { return task_.head(row % task_.rows) + row / task_.rows * task_.group; }
   Index query(Index row) const { return task_.query(row % task_.rows); }
 
-  // Calls visit<rows>(key head, first row) for the rows that go together.
+  // Calls visit<rows>(first row) for the rows of one key head that go together.
   template <typename Visit>
-  void each_group(Visit visit) const {
-    for (Index part = 0, row = 0; part < task_.key_heads; ++part) {
-      const Index end = row + task_.rows;
-      if constexpr (kLanes == 16) {
-        for (; row + 8 <= end; row += 8) visit.template operator()<8>(part, row);
-      }
-      for (; row + 4 <= end; row += 4) visit.template operator()<4>(part, row);
-      for (; row + 2 <= end; row += 2) visit.template operator()<2>(part, row);
-      if (row < end) visit.template operator()<1>(part, row++);
+  void each_group(Index part, Visit visit) const {
+    Index row = part * task_.rows;
+    const Index end = row + task_.rows;
+    if constexpr (kDecodeGroup == 8) {
+      for (; row + 8 <= end; row += 8) visit.template operator()<8>(row);
     }
+    for (; row + 4 <= end; row += 4) visit.template operator()<4>(row);
+    for (; row + 2 <= end; row += 2) visit.template operator()<2>(row);
+    if (row < end) visit.template operator()<1>(row);
   }
 
-  // As [vector][row][lane].
-  void pack_queries(Index first, Index rows) {
-    for (Index row = first; row < first + rows; ++row) {
-      float* to = queries_ + first * query_stride_ + (row - first) * kLanes;
+  // In the order that dot_keys reads them.
+  template <int kRows>
+  void pack_queries(Index first) {
+    constexpr Index kVectors = kRows / kShared<kRows>;
+    constexpr Index kSpan = kLanes / kShared<kRows>;  // lanes of one row
+    for (Index row = 0; row < kRows; ++row) {
+      float* to = queries_ + first * query_stride_ + row % kVectors * kLanes + row / kVectors * kSpan;
       const auto pack = [&](const Strided& tensor, Index size) {
-        for (Index at = 0; at < size; at += kRead<kType> * kLanes) {
-          const char* from = query_row(p_, tensor, task_.sequence, head(row), query(row)) + at * bytes_of(kType);
-          for (int which = 0; which < kOperands<Format, kType>; ++which, to += rows * kLanes)
-            store(to, operand_of<Format, kType>(load_packed<kType>(from, size - at), which));
+        const char* from = query_row(p_, tensor, task_.sequence, head(first + row), query(first + row));
+        for (Index at = 0; at < round_up(size, Cache<kType>::kStep); at += kRead<kType> * kSpan) {
+          std::array<char, sizeof(Floats)> part{};
+          if (at < size)
+            std::memcpy(part.data(), from + at * bytes_of(kType),
+                        std::min(kRead<kType> * kSpan, size - at) * bytes_of(kType));
+          for (int which = 0; which < kOperands<Format, kType>; ++which, to += kVectors * kLanes) {
+            const Floats operand = operand_of<Format, kType>(load_packed<kType>(part.data()), which);
+            std::memcpy(to, &operand, kSpan * sizeof(float));
+          }
         }
       };
       pack(p_.query, p_.key_size);
-      pack(p_.query_rest, p_.rest_size);
+      if (p_.rest_size > 0) pack(p_.query_rest, p_.rest_size);
     }
   }
 
   // Past the end, the last key stands in.
-  void locate(Index first, Index end) {
-    std::array<Slot, kDecodeTile> slots;
-    slots[0] = slot_of(p_, task_.sequence, std::min(first, end - 1));
-    for (Index at = 1; at < kDecodeTile; ++at) {
-      slots[at] = slots[at - 1];
-      if (first + at < end && ++slots[at].row == p_.block_size) slots[at] = slot_of(p_, task_.sequence, first + at);
+  void locate(Index first, Index end, Slots& slots) {
+    auto& each = slots.each;
+    each[0] = slot_of(p_, task_.sequence, std::min(first, end - 1));
+    slots.in_a_row =
+        first + kDecodeTile <= end && (p_.block_table == nullptr || each[0].row + kDecodeTile <= p_.block_size);
+    for (Index at = 1; at < kDecodeTile && !slots.in_a_row; ++at) {
+      each[at] = each[at - 1];
+      if (first + at < end && ++each[at].row == p_.block_size) each[at] = slot_of(p_, task_.sequence, first + at);
     }
-    keys_.advance(slots);
-    values_.advance(slots);
-    if (p_.rest_size > 0) rests_.advance(slots);
+    for (Cache<kType>* cache : {&keys_, &values_, &rests_}) cache->expect(slots);
+  }
+
+  void attend(Index part) {
+    const Head keys = keys_.rows(slots_[current_], part);
+    const Head rests = p_.rest_size > 0 ? rests_.rows(slots_[current_], part) : Head{};
+    const Head values = values_.rows(slots_[current_], part);
+    // Values that several passes read are copied side by side: in the cache they would share a few sets of L1.
+    const bool copies = kShared<8> == 2 && task_.rows >= 8 && values_.size == keys_.size;
+    each_group(part, [&]<int kRows>(Index row) {
+      const float* queries = queries_ + row * query_stride_;
+      float* scores = scores_ + row * kDecodeTile;
+      constexpr auto kDot = dot_keys<Format, kType, kRows, false>;
+      (copies && row == part * task_.rows ? dot_keys<Format, kType, kRows, kShared<kRows> == 2> : kDot)(
+          queries, keys_, keys, p_.scale, false, scores, values, values_.room());
+      if (p_.rest_size > 0) kDot(queries + kRows * rest_start_, rests_, rests, p_.scale, true, scores, {}, {});
+      weigh<kRows>(row);
+    });
+    each_group(part, [&]<int kRows>(Index row) {
+      mix_values<Format, kType, kRows>(scores_ + row * kDecodeTile, decay_ + row * kLanes, values_,
+                                       copies ? values_.room() : values, sums_ + row * sum_stride_, sum_stride_);
+    });
   }
 
   template <int kRows>
-  [[gnu::flatten, gnu::noinline]] void score(Index part, Index row) {
-    const float* queries = queries_ + row * query_stride_;
-    const Index size = p_.key_size;
-    const Index rest_size = p_.rest_size;
-    const float scale = p_.scale;
+  [[gnu::flatten, gnu::noinline]] void weigh(Index row) {
     float* scores = scores_ + row * kDecodeTile;
-    for (Index key = 0; key < kDecodeTile; key += kLanes / kRows) {
-      Square dots{};
-      dot_keys<Format, kType, kRows>(queries, keys_, key, part, size, dots);
-      if (rest_size > 0) [[unlikely]]
-        dot_keys<Format, kType, kRows>(queries + kRows * rest_start_, rests_, key, part, rest_size, dots);
-      store(&scores[key * kRows], sums_of(dots, std::make_integer_sequence<int, kLanes>()) * scale);
-    }
     std::fill(scores + count_ * kRows, scores + kDecodeTile * kRows, -kInfinity);
     if (adjusting_) each_row(adjust, row, kRows, scores);
     store(decay_ + row * kLanes, soften_rows<kRows>(scores, row_max_ + row * kLanes, lane_sums_ + row * kLanes));
@@ -362,8 +448,10 @@ class Decoder {
   Index sum_stride_;
   float *queries_{}, *sums_{}, *scores_{};
   float *row_max_{}, *lane_sums_{}, *decay_{};  // a vector for each group of rows, at its first
+  Cache<kType> keys_, values_, rests_;
+  std::array<Slots, 2> slots_;  // of the current tile and the next
+  int current_ = 0;
   // Of the current tile.
-  Tile keys_, values_, rests_;
   Index first_ = 0;
   Index count_ = 0;
   bool adjusting_ = false;

@@ -30,16 +30,17 @@ inline Ints dot_int16(Ints sums, Ints a, Ints b) {
   return sums + (Ints(Words(a) << 16U) >> 16) * (Ints(Words(b) << 16U) >> 16) + (a >> 16) * (b >> 16);
 }
 
+// Each word of a is four unsigned bytes, and of b four signed ones. Each half of the sums gets two products.
+inline Ints dot_bytes(Ints sums, Ints a, Ints b) {
+  using Signed = Lanes<kLanes>::Shorts;
+  using Unsigned = Lanes<2 * kLanes>::Halves;
+  const Unsigned low = (Unsigned(a) & 0xff) * Unsigned(Signed(Unsigned(b) << 8) >> 8);
+  return Ints(Unsigned(sums) + low + (Unsigned(a) >> 8) * Unsigned(Signed(b) >> 8));
+}
+
 // Each word of a and b is two bf16s.
 inline Floats dot_bf16(Floats sums, Words a, Words b) {
   return sums + Floats(a << 16U) * Floats(b << 16U) + Floats(a & 0xffff0000U) * Floats(b & 0xffff0000U);
-}
-
-// Fewer 16-bit elements than fill a vector, and then zeros.
-inline Words load_first_halves(const char* from, std::int64_t count) {
-  Words words{};
-  std::memcpy(&words, from, 2 * count);
-  return words;
 }
 
 // quick_max() may lose a NaN, and a NaN is not within any limit.
@@ -59,3 +60,6 @@ inline Floats load_leading(const float* from, std::int64_t count, float rest) {
 inline void store_leading(float* to, std::int64_t count, Floats values) {
   std::memcpy(to, &values, count * sizeof(float));
 }
+
+// Only called with 8 lanes.
+Floats load_twice(const char* from, bool fp16);

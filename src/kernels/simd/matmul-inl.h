@@ -1,90 +1,39 @@
 // Matmul. A task is one block of the product; its operands are widened as they are packed.
 
-// A packed block of the right side, 256 KiB, stays in L2 while the rows pass through L1.
-constexpr Index kBlockDepth = 256;  // words
-constexpr Index kBlockColumns = 256;
 constexpr Index kBlockRows = 768;  // enough that packing is a few percent
-// Up to here, packing the right side would cost more than the product.
+// Up to here, packing a right side of floats would cost more than the product.
 constexpr Index kThinRows = 4;
+// The same for a quantised one.
+constexpr Index kFewRows = 16;
 
-inline char* element(const Matrices& m, Index batch, Index row, Index column) {
-  return advance(m.data, m.dtype, batch * m.batch_stride + row * m.row_stride + column * m.column_stride);
-}
-
-struct Block {
-  Index batch, row, rows, column, columns;
-};
-
-inline void finish_block(const Matmul& p, const Block& block, float* sums, Index stride) {
-  for (Index row = 0; row < block.rows; ++row) {
-    float* values = sums + row * stride;
-    if (p.bias != nullptr) {
-      for (Index at = 0; at < block.columns; ++at) values[at] += p.bias[block.column + at];
-    }
-    store_row(values, block.columns, element(p.product, block.batch, block.row + row, block.column), p.product.dtype);
-  }
-}
-
-// Panel after panel, each [word][kPanel]. Columns past the end hold leftovers, which reach no result.
-template <typename Format>
-inline void pack_right(const Matmul& p, const Block& block, Index k, Index depth, float* packed, float* spare) {
-  const Index words = ceil_div(depth, Format::kPack);
-  if (p.right.column_stride == 1) {
-    float* row = spare + 2 * kBlockColumns + 2 * kLanes;
-    for (Index word = 0; word < words; ++word) {
-      const Index at = word * Format::kPack;
-      const char* second = at + 1 < depth ? element(p.right, block.batch, k + at + 1, block.column) : nullptr;
-      load_across<Format>(element(p.right, block.batch, k + at, block.column), second, p.right.dtype, block.columns,
-                          row, spare);
-      for (Index column = 0; column < block.columns; column += kPanel) {
-        std::memcpy(packed + column * kBlockDepth + word * kPanel, row + column, kPanel * sizeof(float));
-      }
-    }
-    return;
-  }
-  for (Index column = 0; column < block.columns; column += kLanes) {
-    for (Index at = 0; at < std::min<Index>(kLanes, block.columns - column); ++at) {
-      if (const Index ahead = block.column + column + at + kLanes; ahead < p.columns)
-        prefetch_row(element(p.right, block.batch, k, ahead), p.right.dtype, depth);
-      Format::load_words(element(p.right, block.batch, k, block.column + column + at), p.right.dtype, depth,
-                         spare + at * padded(kBlockDepth));
-    }
-    transpose(spare, padded(kBlockDepth), kLanes, words,
-              packed + (column - column % kPanel) * kBlockDepth + column % kPanel, kPanel);
-  }
-}
-
-template <typename Format>
+// A packed slab of the right side, 256 KiB, stays in L2 while the rows pass through L1.
+template <typename Sides>
 inline void multiply_block(const Matmul& p, const Block& block) {
   constexpr Index kStride = padded(kBlockColumns);
-  constexpr Index kLeftStride = padded(kBlockDepth);
+  constexpr Index kLeftStride = padded(kBlockWords);
   constexpr Index kStrip = 2 * kTileRows;
-  const auto [sums, packed, left, spare] = scratch<4>(
-      {block.rows * kStride, kBlockDepth * kBlockColumns, kStrip * kLeftStride, std::max(kLanes, 4) * kLeftStride});
-  if (p.depth == 0) std::fill_n(sums, block.rows * kStride, 0.F);
-  for (Index k = 0; k < p.depth; k += kBlockDepth * Format::kPack) {
-    const Index depth = std::min(kBlockDepth * Format::kPack, p.depth - k);
-    pack_right<Format>(p, block, k, depth, packed, spare);
-    for (Index row = 0; row < block.rows; row += kStrip) {
-      const Index rows = std::min(kStrip, block.rows - row);
-      for (Index at = 0; at < rows; ++at) {
-        Format::load_words(element(p.left, block.batch, block.row + row + at, k), p.left.dtype, depth,
-                           left + at * kLeftStride);
-      }
+  const Index all_rows = block.rows + Sides::kMoreRows;
+  const auto [sums, packed, left, spare] =
+      scratch<4>({all_rows * kStride, kBlockWords * kBlockColumns, kStrip * kLeftStride, Sides::kRoom});
+  std::fill_n(sums, all_rows * kStride, 0.F);
+  for (Index k = 0; k < p.depth; k += Sides::kDepth) {
+    const Index depth = std::min(Sides::kDepth, p.depth - k);
+    const Slab slab{block.batch, k, depth, block.column, block.columns, packed, kBlockWords * kPanel};
+    Sides::pack(p, slab, spare);
+    for (Index row = 0; row < all_rows; row += kStrip) {
+      const Index rows = std::min(kStrip, all_rows - row);
+      for (Index at = 0; at < rows; ++at) Sides::load_left(p, block, row + at, k, depth, left + at * kLeftStride);
       for (Index column = 0, ahead = row + kStrip; column < block.columns; column += kPanel) {
         // The next strip arrives while this one is multiplied.
         for (; ahead < std::min(block.rows, row + kStrip + kStrip * (column + kPanel) / kBlockColumns); ++ahead)
           prefetch_row(element(p.left, block.batch, block.row + ahead, k), p.left.dtype, depth);
-        const Product product{left,    kLeftStride,
-                              1,       packed + column * kBlockDepth,
-                              kPanel,  sums + row * kStride + column,
-                              kStride, ceil_div(depth, Format::kPack)};
-        k == 0 ? multiply_panel<Format, Finish::assign>(product, rows)
-               : multiply_panel<Format, Finish::add>(product, rows);
+        Sides::multiply({left, kLeftStride, 1, slab.in_panel(0, column), kPanel, sums + row * kStride + column, kStride,
+                         Sides::words(depth)},
+                        rows);
       }
     }
   }
-  finish_block(p, block, sums, kStride);
+  Sides::finish(p, block, sums, kStride);
 }
 
 // Rows of the right side are contiguous: a few at a time are scaled and added.
@@ -167,13 +116,31 @@ inline void multiply_thin(const Matmul& p, const Block& block) {
   finish_block(p, block, sums, stride);
 }
 
+using Multiply = void (*)(const Matmul&, const Block&);
+
+template <typename Format, int kBits>
+constexpr Multiply quantised(bool thin) {
+  return thin ? Quantised<Format, kBits>::multiply_few : multiply_block<Quantised<Format, kBits>>;
+}
+
+inline Multiply way_to_multiply(const Matmul& p, bool thin) {
+  const bool integers = p.left.dtype == DType::int8;
+  if (p.right.dtype == DType::int8) return integers ? quantised<Int16Pairs, 8>(thin) : quantised<Fp32, 8>(thin);
+  if (p.right.dtype == DType::int4) return integers ? quantised<ByteQuads, 4>(thin) : quantised<Fp32, 4>(thin);
+  if (thin) return multiply_thin;
+  if constexpr (kFastBf16) {
+    if (p.left.dtype == DType::bfloat16 && p.right.dtype == DType::bfloat16) return multiply_block<Plain<Bf16Pairs>>;
+  }
+  return multiply_block<Plain<Fp32>>;
+}
+
 inline void matmul(const Matmul& p, Parallel parallel) {
   if (p.rows == 0 || p.columns == 0) return;
-  const bool integers = p.left.dtype == DType::int8;
-  const bool thin = !integers && p.rows <= kThinRows;
+  const bool thin = p.rows <= (p.right.dtype == DType::int8 || p.right.dtype == DType::int4 ? kFewRows : kThinRows);
+  const Multiply multiply = way_to_multiply(p, thin);
   // A thin product only streams memory, which goes best in long rows.
   const Index width =
-      thin ? round_up(ceil_div(p.columns, std::max<Index>(2, p.columns / 2048)), kPanel) : kBlockColumns;
+      thin ? round_up(ceil_div(p.columns, std::max<Index>(2, p.columns / (kThinColumns / 2))), kPanel) : kBlockColumns;
   const Index down = ceil_div(p.rows, kBlockRows);
   const Index height = round_up(ceil_div(p.rows, down), kTileRows);
   const Index across = ceil_div(p.columns, width);
@@ -182,13 +149,6 @@ inline void matmul(const Matmul& p, Parallel parallel) {
     const Index column = task % across * width;
     const Block block{task / (across * down), row, std::min(height, p.rows - row), column,
                       std::min(width, p.columns - column)};
-    if (block.rows <= 0) return;
-    if (thin) return multiply_thin(p, block);
-    if (integers) return multiply_block<Int16Pairs>(p, block);
-    if constexpr (kFastBf16) {
-      if (p.left.dtype == DType::bfloat16 && p.right.dtype == DType::bfloat16)
-        return multiply_block<Bf16Pairs>(p, block);
-    }
-    multiply_block<Fp32>(p, block);
+    if (block.rows > 0) multiply(p, block);
   });
 }

@@ -30,6 +30,8 @@ struct Lanes {
   typedef std::int32_t Ints __attribute__((vector_size(4 * kCount)));
   typedef std::uint32_t Words __attribute__((vector_size(4 * kCount)));
   typedef std::uint16_t Halves __attribute__((vector_size(2 * kCount)));
+  typedef std::int16_t Shorts __attribute__((vector_size(4 * kCount)));
+  typedef std::int8_t Bytes __attribute__((vector_size(4 * kCount)));
   // NOLINTEND(modernize-use-using)
 };
 

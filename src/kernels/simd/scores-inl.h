@@ -7,8 +7,8 @@ constexpr Index kKeyTile = kLanes < 16 ? 192 : kFastBf16 ? 128 : 64;
 // its queries, sums and one tile would outgrow L2, of which CPUs with AVX-512 have 1 MiB and others half.
 constexpr Index kTaskRows = kLanes == 16 ? 512 : 192;
 constexpr Index kTasksWanted = 8;  // tasks shrink to leave so many to share
-// Up to here, rows are too few to fill the lanes, and keys fill them.
-constexpr Index kDecodeRows = kPanel / 2;
+// Up to here, rows are too few to pay for widening the keys beforehand.
+constexpr Index kDecodeRows = 32;
 constexpr Index kDecodeHeads = 8;  // key heads of such a task, at most
 
 // Rows of one sequence that use the same keys. Row r is query r / group of head first_head + r % group.

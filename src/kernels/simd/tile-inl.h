@@ -1,14 +1,14 @@
 // The register-tiled product under every matmul and attention.
 //
-// Operands are 32-bit words, kept in float buffers: one fp32, or two neighbours along the depth for
-// the instructions that multiply pairs.
+// Operands are 32-bit words, kept in float buffers: one fp32, or two or four values along the depth for
+// the instructions that multiply so many.
 
 constexpr Index kTileRows = 6;
 constexpr Index kPanel = kTileVectors * kLanes;  // columns of a tile
 
 struct Fp32 {
   static constexpr Index kPack = 1;
-  static Floats dot(Floats sums, Floats a, Floats b) { return sums + a * b; }
+  static Floats dot(Floats sums, Floats a, Floats b) { return multiply_add(sums, a, b); }
   static Floats add(Floats a, Floats b) { return a + b; }
   static void load_words(const char* from, DType dtype, Index count, float* to) { load_row(from, dtype, count, to); }
 };
@@ -26,13 +26,16 @@ struct Bf16Pairs {
 // int8 widened to int16; the sums are int32.
 struct Int16Pairs {
   static constexpr Index kPack = 2;
-  static Floats dot(Floats sums, Floats a, Floats b) { return Floats(dot_int16(Ints(sums), Ints(a), Ints(b))); }
+  static Floats dot(Floats sums, Floats a, Floats b) { return pinned(Floats(dot_int16(Ints(sums), Ints(a), Ints(b)))); }
   static Floats add(Floats a, Floats b) { return Floats(Words(a) + Words(b)); }
-  static void load_words(const char* from, DType /*dtype*/, Index count, float* to) {
-    store(to + (count - 1) / (2 * kLanes) * kLanes, Floats{});
-    auto* bytes = reinterpret_cast<char*>(to);
-    for (Index at = 0; at < count; ++at) store(bytes + 2 * at, std::int16_t{static_cast<std::int8_t>(from[at])});
-  }
+};
+
+// Unsigned bytes by int4 widened to bytes. The sums are pairs of int16, which hold a run of words.
+struct ByteQuads {
+  static constexpr Index kPack = 4;
+  static constexpr Index kRun = 8;  // 8 x 2 x 255 x 8 < 2^15
+  static Floats dot(Floats sums, Floats a, Floats b) { return pinned(Floats(dot_bytes(Ints(sums), Ints(a), Ints(b)))); }
+  static Floats total(Floats sums) { return to_floats(dot_int16(Ints{}, Ints(sums), Ints{} + 0x10001)); }
 };
 
 // One row of words across the depth, from kPack rows of elements. `second` is null past the end.
@@ -69,10 +72,11 @@ enum class Finish : std::uint8_t {
   assign_scaled,  // by factors[0]
   add,
   add_rescaled,  // to c times the factor of its column
+  add_runs,      // each times the row of b that follows it
 };
 
 template <typename Format, Finish kFinish, int kRows>
-inline void multiply_tile(const Product& p, Index first_row, const float* factors) {
+[[gnu::always_inline]] inline void multiply_run(const Product& p, Index first_row, const float* factors) {
   std::array<std::array<Floats, kTileVectors>, kRows> sums{};
   const float* a = p.a + first_row * p.a_row;
   const float* b = p.b;
@@ -103,8 +107,20 @@ inline void multiply_tile(const Product& p, Index first_row, const float* factor
       if constexpr (kFinish == Finish::assign_scaled) value *= factors[0];
       if constexpr (kFinish == Finish::add) value = Format::add(load(to), value);
       if constexpr (kFinish == Finish::add_rescaled) value += load(to) * load(factors + part * kLanes);
+      if constexpr (kFinish == Finish::add_runs) value = load(to) + Format::total(value) * load(b + part * kLanes);
       store(to, value);
     }
+  }
+}
+
+template <typename Format, Finish kFinish, int kRows>
+inline void multiply_tile(const Product& p, Index first_row, const float* factors) {
+  if constexpr (kFinish == Finish::add_runs) {
+    Product run{p.a, p.a_row, 1, p.b, kPanel, p.c, p.c_row, Format::kRun};
+    for (Index k = p.depth; k > 0; k -= Format::kRun, run.a += Format::kRun, run.b += (Format::kRun + 1) * kPanel)
+      multiply_run<Format, kFinish, kRows>(run, first_row, factors);
+  } else {
+    multiply_run<Format, kFinish, kRows>(p, first_row, factors);
   }
 }
 

@@ -1,6 +1,8 @@
 // Vectors: loads and stores in any floating type, exp, and transposition.
 
 using Index = std::int64_t;
+using Shorts = Lanes<kLanes>::Shorts;
+using Bytes = Lanes<kLanes>::Bytes;
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
@@ -30,7 +32,26 @@ template <int... kLane, typename Vector>
 }
 
 inline Floats splat(float value) { return value - Floats{}; }
-inline Floats splat_word(const float* from) { return Floats(load<std::uint32_t>(from) + Words{}); }
+inline Floats splat_word(const float* from) { return splat(load<float>(from)); }
+
+// Has the value made here, in a register. With AVX2's 16, g++ would else reorder a tile's work until it spills.
+template <typename Vector>
+[[gnu::always_inline]] inline Vector pinned(Vector value) {
+  if constexpr (sizeof(value) == 32) asm volatile("" : "+x"(value));
+  return value;
+}
+
+// sums + a * b, in the register of the sums, for the same reason.
+template <typename Vector>
+[[gnu::always_inline]] inline Vector multiply_add(Vector sums, Vector a, Vector b) {
+  if constexpr (sizeof(sums) != 32)
+    return sums + a * b;
+  else
+    asm("vfmadd231ps %1, %2, %0" : "+x"(sums) : "x"(a), "x"(b));
+  return sums;
+}
+
+inline Floats to_floats(Ints values) { return __builtin_convertvector(values, Floats); }
 inline Floats larger(Floats a, Floats b) { return a > b ? a : b; }
 
 inline float sum(Floats values) {
@@ -57,20 +78,26 @@ inline Floats largest_every(Floats values, std::integer_sequence<int, kLane...> 
 // To the nearest integer, ties to even, which is then also in the low bits of `shifted`.
 constexpr float kRounder = 0x1.8p23F;
 
-// Within about one unit in the last place, for x up to 88. Below -87 it gives 0.
-inline Floats exp(Floats x) {
+// Within about one unit in the last place, for x up to 88. Below -87 it gives 0. Several vectors take each step
+// together, since one alone mostly waits for its step before.
+template <std::size_t kCount>
+[[gnu::always_inline]] inline std::array<Floats, kCount> exp(const std::array<Floats, kCount>& x) {
   constexpr float kBiased = kRounder + 127;  // leaves the exponent of 2^n in the low bits
-  const Floats shifted = x * 1.44269504F + kBiased;
-  const Floats n = shifted - kBiased;
-  const Floats r = x - n * 0.693359375F + n * 2.12194440e-4F;
-  Floats p = r * 1.3836846e-3F + 8.3748158e-3F;
-  p = p * r + 4.1668225e-2F;
-  p = p * r + 1.6666420e-1F;
-  p = p * r + 4.9999992e-1F;
-  p = p * r + 1.0F;
-  p = p * r + 1.0F;
-  return x < -87.0F ? Floats{} : p * Floats(Words(shifted) << 23U);
+  std::array<Floats, kCount> power, r, p;
+  for (std::size_t at = 0; at < kCount; ++at) {
+    const Floats shifted = x[at] * 1.44269504F + kBiased;
+    const Floats n = shifted - kBiased;
+    r[at] = x[at] - n * 0.693359375F + n * 2.12194440e-4F;
+    power[at] = Floats(Words(shifted) << 23U);
+    p[at] = splat(1.3836846e-3F);
+  }
+  for (const float term : {8.3748158e-3F, 4.1668225e-2F, 1.6666420e-1F, 4.9999992e-1F, 1.0F, 1.0F}) {
+    for (std::size_t at = 0; at < kCount; ++at) p[at] = pinned(p[at] * r[at] + term);
+  }
+  for (std::size_t at = 0; at < kCount; ++at) p[at] = x[at] < -87.0F ? Floats{} : p[at] * power[at];
+  return p;
 }
+inline Floats exp(Floats x) { return exp(std::array{x})[0]; }
 
 // In the high half of each word.
 inline Words round_to_bf16(Floats values) {
@@ -148,34 +175,61 @@ inline void store_row(const float* from, Index count, char* to, DType dtype) {
   });
 }
 
-using Square = std::array<Floats, kLanes>;
-
-// Swaps the off-diagonal blocks of size kBlock, then those within each block.
-template <int kBlock = kLanes / 2, int... kLane>
-[[gnu::always_inline]] inline void transpose(Square& rows, std::integer_sequence<int, kLane...> lanes) {
-#pragma GCC unroll 16
-  for (int row = 0; row < kLanes; ++row) {
-    if ((row & kBlock) != 0) continue;
-    const Floats a = rows[row];
-    const Floats b = rows[row + kBlock];
-    rows[row] = shuffle<((kLane & kBlock) != 0 ? kLanes + kLane - kBlock : kLane)...>(a, b);
-    rows[row + kBlock] = shuffle<((kLane & kBlock) != 0 ? kLanes + kLane : kLane + kBlock)...>(a, b);
+// The elements of a and b in turn, as one instruction can: of each 16 bytes the first halves, and then the second.
+template <typename Elements>
+[[gnu::always_inline]] inline std::pair<Floats, Floats> zip(Floats a, Floats b) {
+  constexpr int kCount = sizeof(Elements) / sizeof(Elements{}[0]);
+  constexpr int kEach = kCount * 4 / kLanes;
+  constexpr auto kFirst = [](int at) { return at / kEach * kEach + at % kEach / 2 + at % 2 * kCount; };
+  return [&]<int... kAt>(std::integer_sequence<int, kAt...>) {
+    return std::pair{Floats(shuffle<kFirst(kAt)...>(Elements(a), Elements(b))),
+                     Floats(shuffle<(kFirst(kAt) + kEach / 2)...>(Elements(a), Elements(b)))};
   }
-  if constexpr (kBlock > 1) transpose<kBlock / 2>(rows, lanes);
+  (std::make_integer_sequence<int, kCount>());
 }
 
-// Lane i is the sum of vector i. Each round folds two vectors into one, as a transposition would pair them.
-template <int kBlock = kLanes / 2, int... kLane>
-[[gnu::always_inline]] inline Floats sums_of(Square& vectors, std::integer_sequence<int, kLane...> lanes) {
-#pragma GCC unroll 8
-  for (int at = 0; at < kBlock; ++at) {
-    const Floats a = vectors[at];
-    const Floats b = vectors[at + kBlock];
-    vectors[at] = shuffle<((kLane & kBlock) != 0 ? kLanes + kLane : kLane)...>(a, b) +
-                  shuffle<((kLane & kBlock) != 0 ? kLanes + kLane - kBlock : kLane + kBlock)...>(a, b);
+// Four of the lanes.
+[[gnu::always_inline]] inline Lanes<4>::Floats quarter(Floats values, int which) {
+  return load<Lanes<4>::Floats>(reinterpret_cast<const char*>(&values) + 16 * which);
+}
+
+using Square = std::array<Floats, kLanes>;
+
+// Of two vectors, the even and the odd parts. In rounds 0 and 1 those are lanes and stay within their 16 bytes, where
+// shuffles are cheap; later they are 16 bytes.
+template <int kRound>
+[[gnu::always_inline]] inline std::array<Floats, 2> unzip(Floats a, Floats b) {
+  constexpr auto kEven = [](int lane) {
+    return kRound < 2 ? lane / 4 * 4 + lane % 2 * 2 + lane % 4 / 2 * kLanes : lane / 4 * 8 + lane % 4;
+  };
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+    return std::array{shuffle<kEven(kLane)...>(a, b), shuffle<(kEven(kLane) + (kRound < 2 ? 1 : 4))...>(a, b)};
   }
-  if constexpr (kBlock > 1) return sums_of<kBlock / 2>(vectors, lanes);
-  return vectors[0];
+  (std::make_integer_sequence<int, kLanes>());
+}
+
+template <int kRound = 0>
+[[gnu::always_inline]] inline Square transposed(const Square& rows) {
+  Square next;
+#pragma GCC unroll 8
+  for (int at = 0; at < kLanes / 2; ++at) {
+    const auto [even, odd] = unzip<kRound>(rows[2 * at], rows[2 * at + 1]);
+    next[at] = even;
+    next[at + kLanes / 2] = odd;
+  }
+  if constexpr (2 << kRound < kLanes) return transposed<kRound + 1>(next);
+  return next;
+}
+
+// Folds pairs of vectors until kLeft are left. If that is one, its lane i is the sum of vector i.
+template <int kLeft, int kRound = 0>
+[[gnu::always_inline]] inline void add_up(Square& vectors) {
+#pragma GCC unroll 8
+  for (int at = 0; at < kLanes >> (kRound + 1); ++at) {
+    const auto [even, odd] = unzip<kRound>(vectors[2 * at], vectors[2 * at + 1]);
+    vectors[at] = even + odd;
+  }
+  if constexpr (kLanes >> (kRound + 1) > kLeft) add_up<kLeft, kRound + 1>(vectors);
 }
 
 // Both sizes are rounded up to whole vectors.
@@ -185,7 +239,7 @@ inline void transpose(const float* from, Index from_stride, Index rows, Index co
       Square square;
 #pragma GCC unroll 16
       for (int at = 0; at < kLanes; ++at) square[at] = load(from + (row + at) * from_stride + column);
-      transpose(square, std::make_integer_sequence<int, kLanes>());
+      square = transposed(square);
 #pragma GCC unroll 16
       for (int at = 0; at < kLanes; ++at) store(to + (column + at) * to_stride + row, square[at]);
     }

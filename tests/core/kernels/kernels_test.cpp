@@ -23,10 +23,15 @@ void serially(Index count, const std::function<void(Index)>& task) {
   for (Index index = count; index-- > 0;) task(index);
 }
 
-// Random sixteenths, which every type holds exactly; whole numbers for int8.
+// Random sixteenths, which every type holds exactly; whole numbers for int8 and int4.
 class Buffer {
  public:
-  Buffer(Dice& dice, DType dtype, Index count) : dtype(dtype), bytes_(count * item_bytes(dtype)) {
+  Buffer(Dice& dice, DType dtype, Index count)
+      : dtype(dtype), bytes_(dtype == DType::int4 ? count / 2 : count * item_bytes(dtype)) {
+    if (dtype == DType::int4) {
+      for (char& byte : bytes_) byte = static_cast<char>(dice(256));
+      return;
+    }
     for (Index at = 0; at < count; ++at) {
       const float value = static_cast<float>(dice(33) - 16) / 16;
       const auto bits = std::bit_cast<std::uint32_t>(value);
@@ -38,6 +43,7 @@ class Buffer {
   }
 
   double operator[](Index at) const {
+    if (dtype == DType::int4) return static_cast<std::int8_t>(bytes_[at / 2] << (4 - at % 2 * 4)) >> 4;
     std::uint32_t bits = 0;
     std::memcpy(&bits, &bytes_[at * item_bytes(dtype)], std::min(4, item_bytes(dtype)));
     if (dtype == DType::int8) return static_cast<std::int8_t>(bits);
@@ -90,6 +96,78 @@ TEST_P(KernelsTest, Matmul) {
         expected += left[at / columns * depth + k] * right[k * down + at % columns * across];
       ASSERT_NEAR(product[at], expected, product.tolerance() * (1 + std::abs(expected))) << "round " << round;
     }
+  }
+}
+
+TEST_P(KernelsTest, QuantisedMatmul) {
+  for (int round = 0; round < 96; ++round) {
+    const DType dtype = round % 2 == 0 ? DType::int8 : kFloats[dice(3)];
+    const DType narrow = round % 4 < 2 ? DType::int8 : DType::int4;
+    const bool integers = dtype == DType::int8;
+    const bool exact = integers && narrow == DType::int8;
+    const bool transposed = round % 8 < 4;
+    const auto whole_bytes = [&](Index size, bool packed) {
+      return narrow == DType::int4 && packed ? size + size % 2 : size;
+    };
+    Matmul p{.rows = 1 + dice(round % 3 == 0 ? 40 : 12),
+             .depth = whole_bytes(dice(round % 5 == 0 ? 1300 : 150), transposed),
+             .columns = whole_bytes(1 + dice(round % 7 == 0 ? 600 : 70), !transposed),
+             .group = exact ? 0 : 32 * dice(4),
+             .left_offset = integers ? -8 * static_cast<int>(dice(2)) : 0};
+    const Index groups = p.group == 0 ? 1 : (p.depth + p.group - 1) / p.group;
+    std::deque<Buffer> buffers;
+    const auto make = [&](Matrices& matrix, DType type, Index rows, Index columns) -> Buffer& {
+      Buffer& buffer = buffers.emplace_back(dice, type, rows * columns);
+      matrix = {buffer.data(), type, 0, columns};
+      return buffer;
+    };
+    const Buffer& left = make(p.left, dtype, p.rows, p.depth);
+    const Buffer& right = make(p.right, narrow, p.depth, p.columns);
+    if (transposed) p.right = {p.right.data, narrow, 0, 1, p.depth};
+    const Buffer& product = make(p.product, DType::float32, p.rows, p.columns);
+    const Buffer& scales = make(p.scales, kFloats[dice(3)], groups, p.columns);
+    const Buffer* offsets = integers || dice(3) == 0 ? nullptr : &make(p.offsets, scales.dtype, groups, p.columns);
+    std::vector<std::int32_t> integer_bias(p.columns);
+    if (exact) std::ranges::generate(integer_bias, [&] { return dice(2000) - 1000; });
+    if (exact) p.integer_bias = integer_bias.data();
+    const auto floats = [&](Index count) {
+      return static_cast<float*>(buffers.emplace_back(dice, DType::float32, count).data());
+    };
+    p.inner_bias = floats(p.columns);
+    p.row_scales = floats(p.rows);
+    p.bias = floats(p.columns);
+    GetParam()->matmul(p, serially);
+
+    for (Index at = 0; at < p.rows * p.columns; ++at) {
+      const Index row = at / p.columns;
+      const Index column = at % p.columns;
+      double sum = p.inner_bias[column] + (exact ? integer_bias[column] * scales[column] : 0);
+      for (Index k = 0; k < p.depth; ++k) {
+        const Index factor = (p.group == 0 ? 0 : k / p.group) * p.columns + column;
+        const double weight = right[k * p.right.row_stride + column * p.right.column_stride];
+        sum += (left[row * p.depth + k] + p.left_offset) * (weight + (offsets != nullptr ? (*offsets)[factor] : 0)) *
+               scales[factor];
+      }
+      const double expected = sum * p.row_scales[row] + p.bias[column];
+      ASSERT_NEAR(product[at], expected, 4e-3 + 1e-6 * std::abs(expected)) << "round " << round;
+    }
+  }
+}
+
+TEST_P(KernelsTest, SumsOfTheLargestBytesAndNibblesDoNotOverflow) {
+  constexpr Index kDepth = 256;
+  for (const Index rows : {1, 20}) {
+    std::vector<std::int8_t> left(rows * kDepth, 127);
+    std::vector<std::uint8_t> right(kDepth, 0x88);
+    std::vector<float> product(2 * rows);
+    GetParam()->matmul({.left = {left.data(), DType::int8, 0, kDepth},
+                        .right = {right.data(), DType::int4, 0, 2},
+                        .product = {product.data(), DType::float32, 0, 2},
+                        .rows = rows,
+                        .depth = kDepth,
+                        .columns = 2},
+                       serially);
+    EXPECT_EQ(product, std::vector<float>(2 * rows, 127 * -8 * kDepth));
   }
 }
 
@@ -174,7 +252,7 @@ TEST_P(KernelsTest, PagedAttentionWithSplitKeysAndAMask) {
   constexpr std::array<std::int32_t, kBlocks> kTable{3, 0, 4, 1, 2};
   for (int round = 0; round < 45; ++round) {
     const DType dtype = kFloats[round % 3];
-    const Index group = 1 + dice(round % 5 == 0 ? 40 : 12);
+    const Index group = 1 + dice(round % 5 == 0 ? 50 : 20);
     Attention p{.heads = 2 * group,
                 .key_heads = 2,
                 .key_size = 1 + dice(140),
@@ -182,7 +260,8 @@ TEST_P(KernelsTest, PagedAttentionWithSplitKeysAndAMask) {
                 .value_size = 1 + dice(140),
                 .scale = 0.25,
                 .block_table = kTable.data(),
-                .block_size = 1 + dice(40)};
+                .block_size = 1 + dice(80)};
+    if (round % 4 == 1) p.key_size = p.value_size = 32 + 32 * dice(3);  // as in real models
     const Sequence sequence{0, 1, 0, 1 + dice(kBlocks * p.block_size), -1000, 1000};
     p.sequences = {&sequence, 1};
     std::deque<Buffer> buffers;
