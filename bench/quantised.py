@@ -5,6 +5,7 @@ They get their weights packed or widened beforehand, and count only if they give
 """
 
 import functools
+import time
 import warnings
 
 import torch
@@ -64,27 +65,21 @@ def by_column(weight, bits):
     return ours, {name: functools.partial(theirs, way) for name, way in ways.items()}
 
 
-def float_ways(weight, bits):
+def weight_only(weight, bits):
     """For int8, a scale for each column; for int4, a scale and an offset for each group."""
     columns, depth = weight.shape
     scale = (torch.rand(1 if bits == 8 else depth // GROUP, columns) / 100).bfloat16()
     offset = torch.randint(-1, 2, scale.shape).bfloat16() * (bits == 4)
     wide = (weight.view(columns, len(scale), -1) + offset.T[..., None].float()).mul_(scale.T[..., None]).flatten(1)
-    ways = {"fp32": lambda x: (x.float() @ wide.T).bfloat16()}
+    ways, given = {"fp32": lambda x: (x.float() @ wide.T).bfloat16()}, {"antiquant_scale": scale.npu()}
     if bits == 8:
         ways["_weight_int8pack_mm"] = lambda x: torch._weight_int8pack_mm(x, weight, scale[0])
     else:
         packed = torch._convert_weight_to_int4pack_for_cpu(weight.int() + 8, 1)
         factors = torch.stack([scale, offset * scale], -1)
         ways["_weight_int4pack_mm_for_cpu"] = lambda x: torch._weight_int4pack_mm_for_cpu(x, packed, GROUP, factors)
-    return scale, offset, ways
-
-
-def weight_only(weight, bits):
-    scale, offset, ways = float_ways(weight, bits)
-    given = {"antiquant_offset": offset.npu(), "antiquant_group_size": GROUP} if bits == 4 else {}
-    multiply = functools.partial(torch_npu.npu_weight_quant_batchmatmul, antiquant_scale=scale.npu(), **given)
-    return lambda stored, x: multiply(x, stored), ways
+        given |= {"antiquant_offset": offset.npu(), "antiquant_group_size": GROUP}
+    return lambda stored, x: torch_npu.npu_weight_quant_batchmatmul(x, stored, **given), ways
 
 
 CASES = {
@@ -104,12 +99,12 @@ def compare(ours, layouts, ways, arguments):
         return (result.float() - expected).norm() < 0.01 * expected.norm()
 
     assert agrees(works[1]().cpu())
-    # PyTorch's slow ways take seconds, so the field is narrowed on a few rows.
-    few = [each[:32] for each in arguments]
-    times = {name: best(functools.partial(way, *few), seconds=0, rounds=2)[0] for name, way in ways.items()}
-    close = [name for name in sorted(ways, key=times.get) if times[name] < 8 * min(times.values()) or name == "fp32"]
-    rivals = {name: functools.partial(ways[name], *arguments) for name in close}
-    rivals = {name: rival for name, rival in rivals.items() if agrees(rival())}
+    rivals, times = {name: functools.partial(way, *arguments) for name, way in ways.items()}, {}
+    for name, rival in rivals.items():
+        start, result = time.perf_counter(), rival()
+        times[name] = time.perf_counter() - start if agrees(result) else float("inf")
+    # Some take seconds, and get no second try.
+    rivals = {name: rivals[name] for name in rivals if times[name] <= max(0.2, 4 * min(times.values()))}
     plain, transposed, *others = best(*works, *rivals.values(), seconds=0.7)
     theirs, name = min(zip(others, rivals, strict=True))
     return f"{theirs / plain:.2f}x, {theirs / transposed:.2f}x `{name}`"

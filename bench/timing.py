@@ -3,16 +3,16 @@
 import time
 
 
-def best(*works, seconds=1.0, rounds=3):
+def best(*works, seconds=1.0):
     """The best time of each, taken in turn so that all meet the same noise."""
     times = [float("inf")] * len(works)
-    deadline = time.perf_counter() + seconds
-    while rounds > 0 or time.perf_counter() < deadline:
+    deadline, rounds = time.perf_counter() + seconds, 0
+    while rounds < 3 or time.perf_counter() < deadline:
         for index, work in enumerate(works):
             start = time.perf_counter()
             work()
             times[index] = min(times[index], time.perf_counter() - start)
-        rounds -= 1
+        rounds += 1
     return times
 
 

@@ -15,8 +15,8 @@ struct Matrices {
   std::int64_t column_stride = 1;
 };
 
-// product = ((left + left_offset) @ ((right + offsets) * scales) + inner_bias) * row_scales + bias, for each of a
-// batch.
+// For each of a batch:
+// product = ((left + left_offset) @ ((right + offsets) * scales) + inner_bias) * row_scales + bias
 //
 //   left              right             sums
 //   fp32, fp16, bf16  the same three    fp32; there are no scales or offsets

@@ -125,8 +125,13 @@ class Problem {
         count_ == call_.key.size(0) && std::any_of(call_.sequences.begin(), call_.sequences.end(),
                                                    [&](const Sequence& s) { return s.keys < call_.key.size(2); });
     if ((p.block_table == nullptr && !padded) || call_.key.numel() == 0) return;
+    std::vector<std::int64_t> rows;
+    std::array<std::int64_t, 2> strides{-1, -1};  // for which those hold
     for (const MaybeTensor& cache : {MaybeTensor(call_.key), MaybeTensor(call_.value), call_.key_rest}) {
-      if (cache) touches_only(cache->select(2, 0).select(0, 0), rows_read(*cache));
+      if (!cache) continue;
+      if (const std::array own{cache->stride(0), cache->stride(2)}; std::exchange(strides, own) != own)
+        rows = rows_read(own[0], own[1]);
+      touches_only(cache->select(2, 0).select(0, 0), rows);
     }
   }
 
@@ -134,9 +139,7 @@ class Problem {
 
  private:
   // Where each key is, in elements.
-  std::vector<std::int64_t> rows_read(const Tensor& cache) const {
-    const std::int64_t batch_stride = cache.stride(0);
-    const std::int64_t row_stride = cache.stride(2);
+  std::vector<std::int64_t> rows_read(std::int64_t batch_stride, std::int64_t row_stride) const {
     std::vector<std::int64_t> rows;
     rows.reserve(count_ * keys_);
     const auto add = [&](std::int64_t batch, std::int64_t first, std::int64_t count) {

@@ -230,7 +230,7 @@ template <typename Format, DType kType, int kRows>
         };
         std::array<Floats, kMade> words{read(key)};
         if constexpr (kPack == 2) {
-          std::tie(words[0], words[1]) = zip<Shorts>(words[0], read(key + kSteps));
+          words = zip<Shorts>(words[0], read(key + kSteps));
         } else if constexpr (kMade == 2) {
           words = {operand_of<Format, kType>(words[0], 0), operand_of<Format, kType>(words[0], 1)};
         }

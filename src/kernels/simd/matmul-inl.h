@@ -1,4 +1,4 @@
-// Matmul. A task is one block of the product; its operands are widened as they are packed.
+// Matmul. A task is one block of the product.
 
 constexpr Index kBlockRows = 768;  // enough that packing is a few percent
 // Up to here, packing a right side of floats would cost more than the product.

@@ -19,14 +19,14 @@ class Ahead {
     start_ = reinterpret_cast<std::uintptr_t>(element(p.right, block.batch, k, block.column)) + lead * stride_;
   }
 
-  void fetch(Index lines) {
-    for (; lines > 0; --lines) {
-      prefetch_to_l2(reinterpret_cast<const char*>(start_ + at_));  // NOLINT(performance-no-int-to-ptr)
-      at_ += kCacheLine;
-      if (at_ < length_) continue;
-      at_ = 0;
-      start_ += stride_;
-    }
+  template <Index kBytes>
+  void fetch() {
+    for (Index byte = 0; byte < kBytes; byte += kCacheLine)
+      prefetch_to_l2(reinterpret_cast<const char*>(start_ + at_ + byte));  // NOLINT(performance-no-int-to-ptr)
+    at_ += kBytes;
+    if (at_ < length_) return;
+    at_ = 0;
+    start_ += stride_;
   }
 
  private:
@@ -84,23 +84,23 @@ template <int kBits>
       for (int row = 0; kBits == 4 && row < kRows; row += 2) {
         // Two rows of nibbles become one of bytes, in two vectors.
         const Words swapped = (Words(rows[row]) >> 4U ^ Words(rows[row + 1])) & 0x0f0f0f0fU;
-        std::tie(rows[row], rows[row + 1]) =
+        const auto [a, b] =
             zip<Bytes>(Floats(Words(rows[row]) ^ swapped << 4U), Floats(Words(rows[row + 1]) ^ swapped));
+        rows[row] = a;
+        rows[row + 1] = b;
       }
       constexpr int kHalves = kRows / 4;
+      std::array<Floats, kRows> words;
 #pragma GCC unroll 2
       for (int half = 0; half < kHalves; ++half) {
         const auto [a, b] = zip<Bytes>(rows[half], rows[kHalves + half]);
         const auto [c, d] = zip<Bytes>(rows[2 * kHalves + half], rows[3 * kHalves + half]);
-        std::array<Floats, 4> words;
-        std::tie(words[0], words[1]) = zip<Shorts>(a, c);
-        std::tie(words[2], words[3]) = zip<Shorts>(b, d);
-        // Nothing has left its 16 bytes.
-#pragma GCC unroll 16
-        for (int piece = 0; piece < kLanes; ++piece)
-          store(to + (piece / 4 * kHalves + half) * 16 + piece % 4 * 4, quarter(words[piece % 4], piece / 4));
+        const std::array zipped{zip<Shorts>(a, c), zip<Shorts>(b, d)};
+        for (int at = 0; at < 4; ++at) words[4 * half + at] = zipped[at / 2][at % 2];
       }
-      to += kRows * kLanes;
+      words = transposed<2>(words);
+#pragma GCC unroll 8
+      for (int at = 0; at < kRows; ++at, to += kLanes) store(to, words[at]);
     }
   }
 }
@@ -120,10 +120,8 @@ class Factors {
     float* scales = room_;
     for (Index group = wanted[0]; group <= wanted[1]; ++group, scales += 2 * stride) {
       const auto read = [&](const Matrices& m, float otherwise, float* to) {
-        if (m.data == nullptr)
-          std::fill_n(to, stride, otherwise);
-        else
-          load_row(element(m, 0, group, column), m.dtype, columns, to);
+        if (m.data != nullptr) return load_row(element(m, 0, group, column), m.dtype, columns, to);
+        std::fill_n(to, stride, otherwise);
       };
       float* shifts = scales + stride;
       read(p_.scales, 1, scales);
@@ -210,7 +208,8 @@ class Quantised {
     multiply_panel<Format, kInRuns ? Finish::add_runs : Finish::add>(product, rows);
   }
 
-  // For a few, they go straight to the multipliers. The slabs stay in L1, and come in the order of memory.
+  // For a few, they go straight to the multipliers. The slabs, of 8 KiB with AVX2, stay in L1 and come in the order
+  // of memory.
   static void multiply_few(const Matmul& p, const Block& block) {
     const bool by_rows = p.right.column_stride == 1;
     const Index deep = by_rows ? 256 / kBits : kPiece;
@@ -272,7 +271,7 @@ class Quantised {
   static constexpr Index kPiece = 4096 / kBits;
   static constexpr Index kLeftStride = padded(kPiece / kPack + kPiece / kUnit);
   static constexpr Index kSumStride = padded(kThinColumns);
-  // Floats are taken apart to the top of their words, which makes them so much too large.
+  // A value becomes a float from the top of its word, which makes it so many times too large.
   static constexpr float kExcess = kPack == 1 ? 1 << (32 - kBits) : 1;
 
   static void load_piece(const Matmul& p, const Block& block, Index row, Index k, float* to) {
@@ -324,7 +323,7 @@ class Quantised {
         in_group = p.group;
         scales += 2 * factors.stride;
       }
-      if (ahead != nullptr) ahead->fetch(kUnit * kBits / 8 * kLanes / kCacheLine);
+      if (ahead != nullptr) ahead->fetch<kUnit * kBits / 8 * kLanes>();
       const Floats scale = load(scales) * (1 / kExcess);
       const Floats shift = load(scales + factors.stride);
 #pragma GCC unroll 1
@@ -340,7 +339,7 @@ class Quantised {
   }
 
   template <int kRows>
-  [[gnu::flatten, gnu::noinline]] static void multiply_tile(const Matmul& p, const Slab& slab, const Factors& factors,
+  [[gnu::flatten, gnu::noinline]] static void multiply_tile(const Matmul& p, const Slab slab, const Factors factors,
                                                             Ahead* ahead, const float* left, float* sums) {
     constexpr int kWays = kPack == 1 ? std::min(4, 8 / kRows) : 1;  // sets of sums, which take turns so as not to wait
     for (Index column = 0; column < slab.columns; column += kLanes, sums += kLanes) {

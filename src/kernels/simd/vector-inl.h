@@ -44,10 +44,11 @@ template <typename Vector>
 // sums + a * b, in the register of the sums, for the same reason.
 template <typename Vector>
 [[gnu::always_inline]] inline Vector multiply_add(Vector sums, Vector a, Vector b) {
-  if constexpr (sizeof(sums) != 32)
-    return sums + a * b;
-  else
+  if constexpr (sizeof(sums) == 32) {
     asm("vfmadd231ps %1, %2, %0" : "+x"(sums) : "x"(a), "x"(b));
+  } else {
+    sums += a * b;
+  }
   return sums;
 }
 
@@ -92,7 +93,8 @@ template <std::size_t kCount>
     p[at] = splat(1.3836846e-3F);
   }
   for (const float term : {8.3748158e-3F, 4.1668225e-2F, 1.6666420e-1F, 4.9999992e-1F, 1.0F, 1.0F}) {
-    for (std::size_t at = 0; at < kCount; ++at) p[at] = pinned(p[at] * r[at] + term);
+    for (std::size_t at = 0; at < kCount; ++at)
+      p[at] = kCount > 1 ? pinned(p[at] * r[at] + term) : p[at] * r[at] + term;
   }
   for (std::size_t at = 0; at < kCount; ++at) p[at] = x[at] < -87.0F ? Floats{} : p[at] * power[at];
   return p;
@@ -177,20 +179,15 @@ inline void store_row(const float* from, Index count, char* to, DType dtype) {
 
 // The elements of a and b in turn, as one instruction can: of each 16 bytes the first halves, and then the second.
 template <typename Elements>
-[[gnu::always_inline]] inline std::pair<Floats, Floats> zip(Floats a, Floats b) {
+[[gnu::always_inline]] inline std::array<Floats, 2> zip(Floats a, Floats b) {
   constexpr int kCount = sizeof(Elements) / sizeof(Elements{}[0]);
   constexpr int kEach = kCount * 4 / kLanes;
   constexpr auto kFirst = [](int at) { return at / kEach * kEach + at % kEach / 2 + at % 2 * kCount; };
   return [&]<int... kAt>(std::integer_sequence<int, kAt...>) {
-    return std::pair{Floats(shuffle<kFirst(kAt)...>(Elements(a), Elements(b))),
-                     Floats(shuffle<(kFirst(kAt) + kEach / 2)...>(Elements(a), Elements(b)))};
+    return std::array{Floats(shuffle<kFirst(kAt)...>(Elements(a), Elements(b))),
+                      Floats(shuffle<(kFirst(kAt) + kEach / 2)...>(Elements(a), Elements(b)))};
   }
   (std::make_integer_sequence<int, kCount>());
-}
-
-// Four of the lanes.
-[[gnu::always_inline]] inline Lanes<4>::Floats quarter(Floats values, int which) {
-  return load<Lanes<4>::Floats>(reinterpret_cast<const char*>(&values) + 16 * which);
 }
 
 using Square = std::array<Floats, kLanes>;
@@ -208,17 +205,21 @@ template <int kRound>
   (std::make_integer_sequence<int, kLanes>());
 }
 
-template <int kRound = 0>
-[[gnu::always_inline]] inline Square transposed(const Square& rows) {
-  Square next;
+// From round 2 on, it transposes pieces of 16 bytes, of any number of vectors.
+template <int kRound = 0, std::size_t kCount>
+[[gnu::always_inline]] inline std::array<Floats, kCount> transposed(const std::array<Floats, kCount>& rows) {
+  if constexpr (1 << kRound == kLanes) {
+    return rows;
+  } else {
+    std::array<Floats, kCount> next;
 #pragma GCC unroll 8
-  for (int at = 0; at < kLanes / 2; ++at) {
-    const auto [even, odd] = unzip<kRound>(rows[2 * at], rows[2 * at + 1]);
-    next[at] = even;
-    next[at + kLanes / 2] = odd;
+    for (std::size_t at = 0; at < kCount / 2; ++at) {
+      const auto [even, odd] = unzip<kRound>(rows[2 * at], rows[2 * at + 1]);
+      next[at] = even;
+      next[at + kCount / 2] = odd;
+    }
+    return transposed<kRound + 1>(next);
   }
-  if constexpr (2 << kRound < kLanes) return transposed<kRound + 1>(next);
-  return next;
 }
 
 // Folds pairs of vectors until kLeft are left. If that is one, its lane i is the sum of vector i.

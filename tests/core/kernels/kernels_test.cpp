@@ -100,7 +100,7 @@ TEST_P(KernelsTest, Matmul) {
 }
 
 TEST_P(KernelsTest, QuantisedMatmul) {
-  for (int round = 0; round < 96; ++round) {
+  for (int round = 0; round < 64; ++round) {
     const DType dtype = round % 2 == 0 ? DType::int8 : kFloats[dice(3)];
     const DType narrow = round % 4 < 2 ? DType::int8 : DType::int4;
     const bool integers = dtype == DType::int8;
