@@ -71,6 +71,17 @@ def fresh_capture_stream():
 
 
 @pytest.fixture
+def cpu_arithmetic(monkeypatch):
+    """The program's own switches for what --arithmetic cpu does to convolution and GELU."""
+    import torch
+
+    monkeypatch.setattr(torch.npu.conv, "allow_hf32", False)
+    torch.npu.use_compatible_impl(True)
+    yield
+    torch.npu.use_compatible_impl(False)
+
+
+@pytest.fixture
 def watch():
     return Watch()
 

@@ -15,7 +15,8 @@ OPEN_TO = {
     "torchair": "_compile.plain",
     "pypto": "_hooks.dynamo _install.owners _tile.",
     "mindiesd": "_compile.replay _compile.timing _device.pitfalls _diffusion. _hooks.dynamo _install.environment _io. "
-    "_ops.attention _ops.blocks _ops.mindiesd _ops.mindiesd. _ops.npu.quantization _ops.npu.rotary _ops.sizes compile",
+    "_ops.attention _ops.blocks _ops.kernels _ops.mindiesd _ops.mindiesd. _ops.npu.quantization _ops.npu.rotary "
+    "_ops.sizes compile",
     "tensor_cast": "_calibration. _chips _core _io. _llm.config _llm.deployment _ops.calls",
     "ms_serviceparam_optimizer": "_io. _tuning.fitness",
 }

@@ -114,7 +114,9 @@ def test_replay_survives_the_loss_of_its_tensors():
 
 def model():
     torch.manual_seed(0)
-    return torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.LayerNorm(16), torch.nn.GELU(), torch.nn.Linear(16, 2))
+    return torch.nn.Sequential(
+        torch.nn.Linear(8, 16), torch.nn.LayerNorm(16), torch.nn.GELU("tanh"), torch.nn.Linear(16, 2)
+    )
 
 
 def train(module, device):

@@ -120,7 +120,7 @@ def test_data_parallel_training_matches_one_process(tmp_path):
         from torch.distributed.fsdp.wrap import ModuleWrapPolicy
 
         torch.manual_seed(0)
-        plain = nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 16), nn.Tanh(), nn.Linear(16, 2))
+        plain = nn.Sequential(nn.Linear(8, 16), nn.GELU("tanh"), nn.Linear(16, 16), nn.Tanh(), nn.Linear(16, 2))
         normed = nn.Sequential(nn.Linear(8, 4), nn.BatchNorm1d(4), nn.Tanh(), nn.Linear(4, 2))
         batches, probe = torch.randn(4, 8, 8), torch.randn(3, 8)
 

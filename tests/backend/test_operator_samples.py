@@ -27,7 +27,7 @@ EXCEPTIONS = {
     "to": "the real device gives float32 for float64 too",
     "sparse.sampled_addmm": "the real device has no CSR tensors either",
     "sparse.mm.reduce": "the real device has no CSR tensors either",
-    "to_sparse": "sparse tensors are not emulated",
+    "to_sparse": "its gradient needs sparse operators that are not emulated",
 }
 
 
@@ -101,7 +101,7 @@ def compare(op, dtype):
     return ran
 
 
-def test_operator_matches_the_cpu(op, request, watch):
+def test_operator_matches_the_cpu(op, request, watch, cpu_arithmetic):
     if reason := EXCEPTIONS.get(full_name(op)):
         request.applymarker(pytest.mark.xfail(reason=reason))
     with warnings.catch_warnings():

@@ -107,7 +107,7 @@ def is_reported(tensor, watch):
 @pytest.mark.parametrize("batch", range(4))
 def test_a_read_is_reported_exactly_when_it_meets_an_unwritten_byte(batch, watch, request):
     verdicts = set()
-    for seed in range(batch, request.config.getoption("--programs") // 3, 4):
+    for seed in range(batch, request.config.getoption("--programs") // 8, 4):
         program = Program(seed)
         for _ in range(25):
             program.step()

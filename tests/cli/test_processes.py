@@ -57,7 +57,7 @@ def test_a_worker_that_leaves_everything_behind_is_checked(tmp_path):
     """
     run = run_source(tmp_path, source, "--device", "910B4")
     # On a slow machine it is not over in time, and that is said instead.
-    assert (run.status, run.stdout.strip(), run.report["complete"]) in [(3, "Ascend910B4", True)] or run.status == 2
+    assert (run.status, run.stdout.strip()) == (3, "Ascend910B4") or (run.status, run.report["complete"]) == (2, False)
 
 
 def test_a_process_that_outlives_the_program_leaves_no_verdict(foothill, tmp_path, monkeypatch):

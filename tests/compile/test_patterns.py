@@ -127,7 +127,7 @@ def test_operands_of_other_dtypes_lose_no_accuracy():
 
 
 @pytest.mark.parametrize("case", NEAR_MISSES, ids=lambda case: case[0])
-def test_near_miss(case):
+def test_near_miss(case, cpu_arithmetic):
     pattern, reason, function, *shapes = case
     report = check(function, shapes, Backend(patterns=[pattern]), torch.float32, 1e-5)
     (miss,) = report.near_misses

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 import torch_npu
 from foothill._device import pitfalls
-from foothill._ops.npu.quantization import INT4_PER_WORD, pack_int4, unpack_scale
+from foothill._ops.kernels import INT4_PER_WORD
+from foothill._ops.npu.quantization import pack_int4, unpack_scale
 from mindiesd._checks import check_choice
 from mindiesd._quantised import fp8_attention
 from mindiesd.quantization._stored import Stored

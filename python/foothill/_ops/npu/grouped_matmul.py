@@ -11,7 +11,15 @@ from torch.nn import functional
 from foothill._ops import kernels
 from foothill._ops.dtypes import NUMBERS
 from foothill._ops.npu.groups import busy_groups, count_of, groups_of, is_stacked, join, split_depth, w4a8_shift
-from foothill._ops.npu.matmuls import dequantised, is_mx, is_w4a8, kinds_of, result_dtype, scaled_product, w4a8_product
+from foothill._ops.npu.matmuls import (
+    is_mx,
+    is_w4a8,
+    kinds_of,
+    result_dtype,
+    scaled_product,
+    w4a8_product,
+    weight_product,
+)
 from foothill._ops.npu.namespace import DEFAULTS, operator
 from foothill._ops.registry import has_values, require, unbuilt
 from foothill._ops.small_floats import FLOAT8, SMALL_FLOATS
@@ -99,7 +107,7 @@ def npu_grouped_matmul(
             return scaled_product(rows, matrix, dtype, factors, pick(offset, group), per_token, addend, kinds)
         if factors is not None:
             size = -(-rows.shape[-1] // factors.shape[0]) if factors.dim() == 2 and not is_mx(factors) else 0
-            matrix = dequantised(matrix, rows.shape[-1], factors, pick(antiquant_offset, group), size, kinds[1])
+            return weight_product(rows, matrix, dtype, factors, pick(antiquant_offset, group), addend, size, kinds[1])
         return kernels.matmul(rows, matrix, addend, dtype)
 
     def product(rows: Tensor, group: int, per_token: Tensor | None) -> Tensor:

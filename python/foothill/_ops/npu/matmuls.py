@@ -1,5 +1,6 @@
 """Products of quantised matrices, which several operators share."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -63,30 +64,41 @@ def integer_product(
     bias: Tensor | None,
 ) -> Tensor:
     x = unpack_int4(x)
-    weight = _unpacked_weight(weight, x.shape[-1])
     require(
-        x.dtype == weight.dtype == torch.int8,
+        x.dtype == torch.int8 and weight.dtype in (torch.int8, torch.int32),
         "both sides must be int8, or int4 packed in int32, but are {} and {}",
         x.dtype,
         weight.dtype,
     )
-    sums = kernels.matmul(x, weight, None, torch.int32)
-    rows, columns = sums.shape[-2:]
+    require(weight.dim() >= 2, "shapes {} and {} cannot be multiplied", x.shape, weight.shape)
+    depth, columns = x.shape[-1], kernels.columns_of(weight, x.shape[-1])
+    inner = None
     if bias is not None and not sized(bias, "bias", columns).is_floating_point():
-        sums, bias = sums.add_(bias), None
+        inner, bias = bias, None
     if dtype == torch.int32 or scale is None:
         require(dtype == torch.int32, "an output of {} needs a scale", dtype)
-        return sums
+        sums = kernels.matmul(x, _unpacked_weight(weight, depth), None, torch.int32)
+        return sums if inner is None else sums.add_(inner)
     factors, packed_offset = unpack_scale(sized(scale, "scale", columns, 1))
-    values = sums * factors
     if per_token is not None:
         require(per_token.dim() == 1, "the per-token scale must be 1-D, but has shape {}", per_token.shape)
-        values *= sized(per_token, "the per-token scale", rows, sums.shape[:-1].numel()).view(
-            *(sums.shape[:-1] if per_token.numel() != rows else [rows]), 1
+        rows = (
+            (*torch.broadcast_shapes(x.shape[:-2], weight.shape[:-2]), x.shape[-2])
+            if weight.dim() > 2
+            else x.shape[:-1]
         )
-    for addend in (bias, offset, packed_offset):
-        if addend is not None:
-            values += sized(addend, "offset", columns, 1)
+        sized(per_token, "the per-token scale", rows[-1], math.prod(rows))
+        per_token = per_token.expand(rows) if len(per_token) == rows[-1] else per_token
+    addends = [sized(each, "offset", columns, 1) for each in (bias, offset, packed_offset) if each is not None]
+    if inner is not None and (inner.numel() > columns or weight.dtype == torch.int32):  # more than the kernel adds
+        addends.append(inner * factors * (1 if per_token is None else per_token.reshape(*rows, 1)))
+        inner = None
+    if dtype.is_floating_point and [each.numel() for each in addends] in ([], [columns]):
+        last = addends[0] if addends else None
+        return kernels.quantised_matmul(x, weight, dtype, factors, inner_bias=inner, row_scale=per_token, bias=last)
+    values = kernels.quantised_matmul(x, weight, torch.float32, factors, inner_bias=inner, row_scale=per_token)
+    for addend in addends:
+        values += addend
     return saturate(values, dtype)
 
 
@@ -103,40 +115,70 @@ def w4a8_product(
     assert scale is not None
     factors, depth = torch.atleast_2d(unpack_scale(scale)[0]), x.shape[-1]
     require(depth % factors.shape[0] == 0, "{} groups of scales do not divide a depth of {}", factors.shape[0], depth)
-    matrix = dequantised(weight, depth, factors, None, depth // factors.shape[0])
-    values = kernels.matmul(x.float() - 8, matrix, None, torch.float32)
     if shift is not None:
         require(shift.dtype == torch.float32, "with int4 weights the bias is float32, but it is {}", shift.dtype)
-        values += sized(shift, "the bias", values.shape[-1])
+        sized(shift, "the bias", kernels.columns_of(weight, depth))
     if per_token is not None:
-        values *= sized(per_token.flatten(), "the per-token scale", x.shape[:-1].numel()).view(*x.shape[:-1], 1)
-    return values.to(dtype)
+        sized(per_token.flatten(), "the per-token scale", x.shape[:-1].numel())
+    sized(factors, "the weight's scale", kernels.columns_of(weight, depth), 1)
+    size = depth // factors.shape[0]
+    if (size % kernels.GROUP_UNIT and size < depth) or (shift is not None and shift.numel() != shift.shape[-1]):
+        values = weight_product(x.float() - 8, weight, torch.float32, factors, None, None, size)
+        values = values if shift is None else values + shift
+        return (values if per_token is None else values * per_token.reshape(*x.shape[:-1], 1)).to(dtype)
+    return kernels.quantised_matmul(
+        x, weight, dtype, factors, group_size=size, left_offset=-8, inner_bias=shift, row_scale=per_token
+    )
 
 
 def is_mx(scale: Tensor) -> bool:
     return scale.element_size() == 1
 
 
-def dequantised(
-    weight: Tensor, depth: int, scale: Tensor, offset: Tensor | None, group_size: int = 0, kind: str = ""
-) -> Tensor:
-    values = _unpacked_weight(weight, depth, kind).to(torch.float32, copy=True)
+def _by_group(each: Tensor, name: str, depth: int, columns: int, group_size: int) -> Tensor:
+    sized(each, name, columns, 1)
+    if not group_size:
+        require(each.numel() == each.shape[-1], "{} of shape {} needs a group size", name, each.shape)
+        return each.flatten()
+    groups = -(-depth // group_size)
+    fits = each.dim() >= 2 and each.shape[-2] == groups
+    require(fits, "{} must have {} rows, but has shape {}", name, groups, each.shape)
+    return each
 
-    def spread(each: Tensor, name: str) -> Tensor:
-        sized(each, name, values.shape[-1], 1)
-        if not group_size:
-            require(each.numel() == each.shape[-1], "{} of shape {} needs a group size", name, each.shape)
-            return each
-        groups = -(-depth // group_size)
-        fits = each.dim() >= 2 and each.shape[-2] == groups
-        require(fits, "{} must have {} rows, but has shape {}", name, groups, each.shape)
-        return mx.spread(each, -2, group_size, depth)
+
+def weight_product(
+    x: Tensor,
+    weight: Tensor,
+    dtype: torch.dtype,
+    scale: Tensor,
+    offset: Tensor | None,
+    bias: Tensor | None,
+    group_size: int = 0,
+    kind: str = "",
+) -> Tensor:
+    """x @ ((weight + offset) * scale) + bias. Only what the kernel cannot read is widened beforehand."""
+    depth = x.shape[-1]
+    is_native = weight.dtype in (torch.int8, torch.int32) and kind not in (*SMALL_FLOATS, "int4") and weight.dim() >= 2
+    is_native = is_native and not is_mx(scale) and (scale.dim() <= 2 or not group_size)
+    is_native = is_native and (group_size % kernels.GROUP_UNIT == 0 or group_size >= depth)
+    values = weight if is_native else _unpacked_weight(weight, depth, kind).to(torch.float32, copy=True)
+    columns = kernels.columns_of(values, depth)
+    if offset is not None:
+        offset = _by_group(offset, "the weight's offset", depth, columns, group_size)
+        offset = offset if offset.is_floating_point() else offset.float()
+    if not is_mx(scale):
+        scale = scale if scale.is_floating_point() else unpack_scale(scale)[0]
+        scale = _by_group(scale, "the weight's scale", depth, columns, group_size)
+    if is_native:
+        return kernels.quantised_matmul(x, weight, dtype, scale, offset=offset, group_size=group_size, bias=bias)
+
+    def spread(each: Tensor) -> Tensor:
+        return mx.spread(each, -2, group_size, depth) if group_size else each
 
     if offset is not None:
-        values += spread(offset, "the weight's offset")
-    if is_mx(scale):
-        return values.mul_(mx.factors(scale, values, -2, group_size or mx.BLOCK))
-    return values.mul_(spread(unpack_scale(scale)[0], "the weight's scale"))
+        values += spread(offset)
+    values *= mx.factors(scale, values, -2, group_size or mx.BLOCK) if is_mx(scale) else spread(scale)
+    return kernels.matmul(x, values, bias, dtype)
 
 
 def _block_size(length: int, blocks: int, given: int) -> int:
@@ -188,6 +230,6 @@ def scaled_product(
         size = _block_size(depth, scale.shape[-2], group_sizes[2])
         if 1 < scale.shape[-1] < columns:
             scale = mx.spread(scale, -1, _block_size(columns, scale.shape[-1], group_sizes[1]), columns)
-    right = dequantised(weight, depth, torch.atleast_1d(scale), None if offset is None else -offset, size, kinds[1])
-    values = kernels.matmul(left, right, None, torch.float32)
+    offset = None if offset is None else -offset
+    values = weight_product(left, weight, torch.float32, torch.atleast_1d(scale), offset, None, size, kinds[1])
     return (values if bias is None else values + sized(bias, "bias", values.shape[-1])).to(dtype)

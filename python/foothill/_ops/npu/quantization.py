@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from foothill._ops import kernels, small_floats
+from foothill._ops.kernels import INT4_PER_WORD
 from foothill._ops.npu.namespace import operator
 from foothill._ops.registry import dtype_of, needs_small_floats, require
 from foothill._ops.small_floats import E2M1, FLOAT8, LARGEST, kind_of
@@ -12,7 +13,6 @@ from foothill._ops.small_floats import E2M1, FLOAT8, LARGEST, kind_of
 _OFFSET_SHIFT = 37
 _DROPPED_BITS = 13  # of the scale's mantissa
 _IS_SIGNED = 1 << 46
-INT4_PER_WORD = 8
 ROW_KINDS = ("int8", "int4", *FLOAT8)
 
 

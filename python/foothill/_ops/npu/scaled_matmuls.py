@@ -7,7 +7,6 @@ from torch import Tensor
 
 from foothill._ops import kernels, mx
 from foothill._ops.npu.matmuls import (
-    dequantised,
     is_mx,
     is_w4a8,
     kinds_of,
@@ -15,6 +14,7 @@ from foothill._ops.npu.matmuls import (
     scaled_product,
     sized,
     w4a8_product,
+    weight_product,
 )
 from foothill._ops.npu.namespace import operator
 from foothill._ops.npu.quantization import saturate, unpack_scale
@@ -108,11 +108,10 @@ def npu_weight_quant_batchmatmul(
     `quant_scale` the result is int8."""
     require(antiquant_group_size >= 0, "antiquant_group_size must not be negative")
     _, kind = kinds_of("npu_weight_quant_batchmatmul", x, weight, None, weight_dtype)
-    matrix = dequantised(weight, x.shape[-1], antiquant_scale, antiquant_offset, antiquant_group_size, kind)
-    if quant_scale is None:
-        require(quant_offset is None, "quant_offset needs quant_scale")
-        return kernels.matmul(x, matrix, bias, x.dtype)
-    return _to_int8(kernels.matmul(x, matrix, bias, torch.float32), quant_scale, quant_offset)
+    require(quant_offset is None or quant_scale is not None, "quant_offset needs quant_scale")
+    dtype = x.dtype if quant_scale is None else torch.float32
+    values = weight_product(x, weight, dtype, antiquant_scale, antiquant_offset, bias, antiquant_group_size, kind)
+    return values if quant_scale is None else _to_int8(values, quant_scale, quant_offset)
 
 
 def _to_int8(values: Tensor, scale: Tensor, offset: Tensor | None) -> Tensor:

@@ -17,7 +17,10 @@ def variant_of(base: Callable[..., Any], schema: str) -> Callable[[Function], Fu
     names = {argument.name for argument in torch._C.parse_schema(schema).arguments}
 
     def define(function: Function) -> Function:
-        taken = names & {*NPU.taken.get(base, inspect.signature(base).parameters), *inspect.signature(function).parameters}
+        taken = names & {
+            *NPU.taken.get(base, inspect.signature(base).parameters),
+            *inspect.signature(function).parameters,
+        }
         return operator(schema, takes=taken)(function)
 
     return define
