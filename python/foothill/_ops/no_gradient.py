@@ -17,7 +17,7 @@ RAISING = ("npu_add_rms_norm", "npu_interleave_rope", "npu_moe_gating_top_k_soft
 class _NoGradient(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, name: str, results: list[Tensor], *inputs: Tensor) -> tuple[Tensor, ...]:
-        ctx.operator, ctx.count = name, len(inputs)
+        ctx.operator = name
         ctx.set_materialize_grads(False)
         ctx.mark_dirty(*(each for each in inputs if _is_among(each, results)))
         return tuple(results)
@@ -30,7 +30,7 @@ class _NoGradient(torch.autograd.Function):
             )
         else:
             pitfalls.note("no-gradient", ctx.operator)
-        return (None,) * (2 + ctx.count)
+        return (None,) * len(ctx.needs_input_grad)
 
 
 def _is_among(tensor: Tensor, tensors: list[Tensor]) -> bool:
@@ -46,7 +46,7 @@ def kernel_for(op: Any) -> Callable[..., Any]:
             kept = [each for each in inputs.values() if (each if each._base is None else each._base).is_leaf]
             tensors = [each for each in tree_leaves(results) if isinstance(each, Tensor)]
             if floats := [each for each in tensors if each.is_floating_point() and not _is_among(each, kept)]:
-                _NoGradient.apply(op._schema.name, floats, *inputs.values())  # type: ignore[no-untyped-call]
+                _NoGradient.apply(op._schema.name, floats, *inputs.values())
         return results
 
     return kernel
