@@ -27,7 +27,6 @@ EXCEPTIONS = {
     "to": "the real device gives float32 for float64 too",
     "sparse.sampled_addmm": "the real device has no CSR tensors either",
     "sparse.mm.reduce": "the real device has no CSR tensors either",
-    "to_sparse": "its gradient needs sparse operators that are not emulated",
 }
 
 

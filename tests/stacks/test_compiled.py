@@ -46,7 +46,7 @@ def on_device(model, inputs):
 
 @pytest.mark.parametrize("make", FUSED)
 @torch.no_grad()
-def test_model(make, watch):
+def test_model(make, watch, cpu_arithmetic):
     torch.manual_seed(0)
     model, inputs = make()
     check = functools.partial(torch.testing.assert_close, model.eval()(*inputs)[0], atol=1e-4, rtol=1e-4)

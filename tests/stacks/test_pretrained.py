@@ -28,7 +28,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_pretrained_model(name, watch):
+def test_pretrained_model(name, watch, cpu_arithmetic):
     loader, make_inputs = MODELS[name]
     model = getattr(transformers, loader).from_pretrained(name).eval()
     torch.manual_seed(0)

@@ -34,3 +34,4 @@ def _types_of(name: str) -> dict[str, type]:
 
 
 TYPES = {key: kind for name in _NAMES.split() for key, kind in _types_of(name).items()}
+globals().update(TYPES)
