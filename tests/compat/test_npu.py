@@ -131,7 +131,7 @@ def test_legacy_tensor_types():
 
 
 def test_unknown_operator_is_an_attribute_error():
-    with pytest.raises(AttributeError, match="has no attribute .npu_nothing"):
+    with pytest.raises(AttributeError, match=r"has no attribute .npu_nothing"):
         torch_npu.npu_nothing  # noqa: B018
 
 
