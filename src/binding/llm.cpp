@@ -51,6 +51,8 @@ void bind_architecture(py::module_& module) {
       .def_readwrite("max_positions", &Architecture::max_positions)
       .def_readwrite("tied_embeddings", &Architecture::tied_embeddings)
       .def_readwrite("small_parameters", &Architecture::small_parameters)
+      .def_readwrite("generates", &Architecture::generates)
+      .def_readwrite("draft_layers", &Architecture::draft_layers)
       .def_readwrite("stack", &Architecture::stack)
       .def_property_readonly("layers", &Architecture::layers)
       .def_property_readonly("moe_layers", &Architecture::moe_layers)
@@ -58,17 +60,30 @@ void bind_architecture(py::module_& module) {
       .def_property_readonly("experts", &Architecture::experts)
       .def_property_readonly("parameters", &Architecture::parameters)
       .def_property_readonly("active_parameters", &Architecture::active_parameters);
+  py::class_<Precision>(module, "Precision")
+      .def(py::init([](int bits, double bytes, std::string_view arithmetic) {
+        return Precision{bits, bytes, dtype_named(arithmetic)};
+      }))
+      .def_readonly("bits", &Precision::bits)
+      .def_readonly("bytes", &Precision::bytes)
+      .def_property_readonly("arithmetic", [](const Precision& self) { return name(self.arithmetic); });
   py::class_<Layout>(module, "Layout")
       .def(py::init<>())
       .def_readwrite("tp", &Layout::tp)
       .def_readwrite("dp", &Layout::dp)
       .def_readwrite("ep", &Layout::ep)
       .def_readwrite("pp", &Layout::pp)
-      .def_readwrite("weight_bits", &Layout::weight_bits)
+      .def_readwrite("dcp", &Layout::dcp)
+      .def_readwrite("pcp", &Layout::pcp)
+      .def_readwrite("drafts", &Layout::drafts)
+      .def_readwrite("towers", &Layout::towers)
+      .def_readwrite("attention", &Layout::attention)
+      .def_readwrite("linear_attention", &Layout::linear_attention)
+      .def_readwrite("mlp", &Layout::mlp)
+      .def_readwrite("shared_experts", &Layout::shared_experts)
+      .def_readwrite("experts", &Layout::experts)
+      .def_readwrite("index_cache_bits", &Layout::index_cache_bits)
       .def_readwrite("cache_bits", &Layout::cache_bits)
-      .def_property(
-          "arithmetic", [](const Layout& self) { return name(self.arithmetic); },
-          [](Layout& self, std::string_view dtype) { self.arithmetic = dtype_named(dtype); })
       .def_property_readonly("devices", &Layout::devices);
   module.def("misfit", misfit);
 }
@@ -99,6 +114,11 @@ void bind_llm(py::module_& module) {
       .def_readonly("memory_bound", &Breakdown::memory_bound)
       .def_readonly("link_bound", &Breakdown::link_bound)
       .def_readonly("startup_bound", &Breakdown::startup_bound);
+  py::class_<LayerCache>(module, "LayerCache")
+      .def_readonly("layers", &LayerCache::layers)
+      .def_readonly("bytes_per_token", &LayerCache::bytes_per_token)
+      .def_readonly("window", &LayerCache::window)
+      .def_readonly("state_bytes", &LayerCache::state_bytes);
   using Spans = std::vector<Span>;
   py::class_<Deployment>(module, "Deployment")
       .def(py::init<Architecture, Layout, CostModel>())
@@ -112,6 +132,7 @@ void bind_llm(py::module_& module) {
       .def("transfer_seconds", &Deployment::transfer_seconds)
       .def("launches_per_step", &Deployment::launches_per_step)
       .def("weight_bytes", &Deployment::weight_bytes)
+      .def("caches", &Deployment::caches)
       .def("kv_bytes_per_token", &Deployment::kv_bytes_per_token)
       .def("kv_bytes", &Deployment::kv_bytes)
       .def("activation_bytes", &Deployment::activation_bytes)

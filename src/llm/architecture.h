@@ -59,6 +59,8 @@ struct Architecture {
   Count vocabulary = 0;
   Count max_positions = 0;
   bool tied_embeddings = false;
+  bool generates = true;       // an encoder, or a model with a classifier for a head, does not
+  Count draft_layers = 0;      // for multi-token prediction, in the checkpoint
   Count small_parameters = 0;  // outside the layers, apart from the final norm
   std::vector<Layers> stack;
 

@@ -10,9 +10,6 @@
 namespace foothill {
 namespace {
 
-// A 4-bit weight shares a 16-bit scale and offset with 127 others.
-double bytes_per_weight(int bits) { return bits / 8.0 + (bits == 4 ? 4.0 / 128 : 0); }
-
 void emit_tokens(const Step& step, const Architecture& model, Count tokens) {
   if (tokens <= 0) return;
   step.entry(tokens);
@@ -112,18 +109,20 @@ double Deployment::stage_share() const {
 }
 
 double Deployment::weight_bytes() const {
-  const double each = bytes_per_weight(layout_.weight_bits);
-  const auto bytes_of = [&](const std::vector<Matrix>& matrices) {
+  const auto bytes_of = [&](const std::vector<Matrix>& matrices, const Precision& precision) {
+    const double each = precision.bytes;
     double bytes = 0;
     for (const Matrix& m : matrices) bytes += static_cast<double>(m.depth * m.columns) * (m.quantised ? each : 2);
     return bytes;
   };
   double stack = 0;
   for (const Layers& l : model_.stack) {
-    const double experts = 3 * each * static_cast<double>(l.mlp.experts * l.mlp.expert_size * model_.hidden);
+    const double experts =
+        3 * layout_.experts.bytes * static_cast<double>(l.mlp.experts * l.mlp.expert_size * model_.hidden);
     stack += static_cast<double>(l.count) *
-             (bytes_of(matrices_of(share_of(l.mixer, layout_.tp), model_.hidden)) +
-              bytes_of(matrices_of(l.mlp, model_.hidden, layout_.tp)) + experts / (layout_.ep * layout_.expert_tp()) +
+             (bytes_of(matrices_of(share_of(l.mixer, layout_.tp), model_.hidden), layout_.of(l.mixer)) +
+              bytes_of(matrices_of(l.mlp, model_.hidden, layout_.tp), layout_.of(l.mlp)) +
+              experts / (layout_.ep * layout_.expert_tp()) +
               2 * static_cast<double>(l.norms * model_.hidden + l.small_parameters));
   }
   const Count tables = model_.tied_embeddings || layout_.pp > 1 ? 1 : 2;
@@ -131,24 +130,29 @@ double Deployment::weight_bytes() const {
   return stack * stage_share() + 2 * static_cast<double>(tables * table + model_.hidden + model_.small_parameters);
 }
 
+std::vector<LayerCache> Deployment::caches() const {
+  std::vector<LayerCache> found;
+  for (const Layers& l : model_.stack) {
+    const Mixer share = share_of(l.mixer, layout_.tp);
+    const double bytes = cache_bytes_per_token(share, layout_.cache_bits) / (layout_.dcp * layout_.pcp);
+    found.push_back({static_cast<double>(l.count) * stage_share(), bytes, share.window, state_bytes(share)});
+  }
+  return found;
+}
+
 double Deployment::kv_bytes_per_token() const {
   double bytes = 0;
-  for (const Layers& l : model_.stack) {
-    if (l.mixer.window > 0) continue;
-    bytes += static_cast<double>(l.count) * cache_bytes_per_token(share_of(l.mixer, layout_.tp), layout_.cache_bits);
-  }
-  return bytes * stage_share();
+  for (const LayerCache& cache : caches()) bytes += cache.window > 0 ? 0 : cache.layers * cache.bytes_per_token;
+  return bytes;
 }
 
 double Deployment::kv_bytes(Count tokens) const {
   double bytes = 0;
-  for (const Layers& l : model_.stack) {
-    const Mixer share = share_of(l.mixer, layout_.tp);
-    const auto kept = static_cast<double>(share.window > 0 ? std::min(tokens, share.window) : tokens);
-    bytes +=
-        static_cast<double>(l.count) * (kept * cache_bytes_per_token(share, layout_.cache_bits) + state_bytes(share));
+  for (const LayerCache& cache : caches()) {
+    const auto kept = static_cast<double>(cache.window > 0 ? std::min(tokens, cache.window) : tokens);
+    bytes += cache.layers * (kept * cache.bytes_per_token + cache.state_bytes);
   }
-  return bytes * stage_share();
+  return bytes;
 }
 
 // The hidden state and the residual, and the most that any one kernel reads and writes besides its weights.

@@ -25,6 +25,14 @@ struct Breakdown {
   void add(Part part, const Work& work, const Price& price, double times);
 };
 
+// What each of some layers that are alike keeps of a sequence, on the fullest device.
+struct LayerCache {
+  double layers = 0;
+  double bytes_per_token = 0;
+  Count window = 0;  // 0 for none
+  double state_bytes = 0;
+};
+
 // A model laid out on devices. Figures are for one data-parallel rank; the others are taken to run a like batch.
 // Times are predicted device seconds through all pipeline stages, without the host's.
 // A step takes token_seconds + head_seconds + the attention_seconds of each span.
@@ -47,6 +55,7 @@ class Deployment {
 
   // These are for the fullest device.
   double weight_bytes() const;
+  std::vector<LayerCache> caches() const;
   // Of the layers whose cache grows without end.
   double kv_bytes_per_token() const;
   // One sequence's whole cache, windows and states included.

@@ -7,7 +7,14 @@
 
 namespace foothill {
 
-// How a model is spread over tp x dp x pp devices, and in what precision.
+// Of the matrices of one part of a model.
+struct Precision {
+  int bits = 16;
+  double bytes = 2;  // that a weight takes, with its share of the scales; a mean, where layers differ
+  DType arithmetic = DType::bfloat16;
+};
+
+// How a model is spread over tp x dp x pp x pcp devices, and in what precision.
 struct Layout {
   int tp = 1;
   int dp = 1;
@@ -16,11 +23,25 @@ struct Layout {
   int ep = 1;
   int pp = 1;
 
-  int weight_bits = 16;
-  DType arithmetic = DType::bfloat16;  // of the quantised matrices
-  int cache_bits = 16;
+  // Context parallelism spreads each sequence's cache: over `dcp` devices of the tp group, and `pcp` such groups.
+  int dcp = 1;
+  int pcp = 1;
+  bool drafts = false;  // a draft head is loaded
+  bool towers = true;   // so are the encoders of images
 
-  int devices() const { return tp * dp * pp; }
+  Precision attention;
+  Precision linear_attention;
+  Precision mlp;
+  Precision shared_experts;
+  Precision experts;
+  int cache_bits = 16;
+  int index_cache_bits = 16;  // of sparse attention's indexer
+
+  const Precision& of(const Mixer& mixer) const {
+    return mixer.form == Mixer::Form::linear ? linear_attention : attention;
+  }
+  const Precision& of(const Mlp& dense) const { return dense.experts > 0 ? shared_experts : mlp; }
+  int devices() const { return tp * dp * pp * pcp; }
   // How many devices split one expert.
   int expert_tp() const { return ep == 1 ? tp : tp * dp / ep; }
 };

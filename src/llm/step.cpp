@@ -68,10 +68,10 @@ double state_bytes(const Mixer& m) {
   return static_cast<double>(4 * m.heads * m.key_size * m.value_size + 2 * channels * (m.convolution_width - 1));
 }
 
-void Step::linear(Part part, const Matrix& matrix, double rows, double times) const {
+void Step::linear(Part part, const Matrix& matrix, const Precision& precision, double rows, double times) const {
   const Product product{1, rows, static_cast<double>(matrix.depth), static_cast<double>(matrix.columns),
-                        matrix.quantised ? layout_.weight_bits : 16};
-  const DType dtype = matrix.quantised || item_bytes(layout_.arithmetic) == 2 ? layout_.arithmetic : kHalf;
+                        matrix.quantised ? precision.bits : 16};
+  const DType dtype = matrix.quantised || item_bytes(precision.arithmetic) == 2 ? precision.arithmetic : kHalf;
   sink_(part, item_bytes(dtype) == 1 ? dynamic_linear_work(product) : matmul_work(product, dtype), times);
 }
 
@@ -94,7 +94,8 @@ void Step::entry(Count tokens) const {
 }
 
 void Step::mix(const Mixer& m, double rows, double times) const {
-  for (const Matrix& matrix : matrices_of(m, model_.hidden)) linear(Part::projections, matrix, rows, times);
+  for (const Matrix& matrix : matrices_of(m, model_.hidden))
+    linear(Part::projections, matrix, layout_.of(m), rows, times);
   const auto per_token = [&](Count numbers) { return rows * static_cast<double>(numbers); };
   if (m.form == Mixer::Form::linear) {
     const double channels = per_token(2 * m.key_heads * m.key_size + m.heads * m.value_size);
@@ -120,10 +121,10 @@ void Step::experts(const Mlp& mlp, double rows, double times) const {
   const bool dispatched = layout_.ep > 1 && layout_.dp > 1;
   const Routing routing{dispatched ? rows * layout_.dp : rows, all, top_k, all / layout_.ep};
   Work work = expert_mlp_work(routing, hidden, std::ceil(static_cast<double>(mlp.expert_size) / layout_.expert_tp()),
-                              layout_.arithmetic, layout_.weight_bits);
+                              layout_.experts.arithmetic, layout_.experts.bits);
   if (dispatched) {
     work.routed_rows /= layout_.ep;
-    for (const int bytes : {item_bytes(layout_.arithmetic), 2}) {  // there, and back
+    for (const int bytes : {item_bytes(layout_.experts.arithmetic), 2}) {  // there, and back
       exchange(Collective::all_to_all, work.routed_rows * hidden * bytes, layout_.tp * layout_.dp, times);
     }
   }
@@ -142,7 +143,7 @@ void Step::tokens(const Layers& layers, Count tokens) const {
 
   const Mlp& mlp = layers.mlp;
   const std::vector<Matrix> matrices = matrices_of(mlp, model_.hidden, layout_.tp);
-  for (const Matrix& matrix : matrices) linear(Part::mlp, matrix, rows, times);
+  for (const Matrix& matrix : matrices) linear(Part::mlp, matrix, layout_.of(mlp), rows, times);
   if (mlp.size > 0) {
     vector(mlp.gated ? kSwiGlu : kGelu, rows * static_cast<double>(matrices.front().columns), mlp.gated ? 3 : 4, times);
   }
@@ -171,7 +172,7 @@ void Step::latent_attention(const Mixer& m, const Span& span, double times) cons
   }
   if (span.cached_tokens > 0) {
     const Matrix up{m.latent_rank, m.heads * (m.key_size + m.value_size), false};
-    linear(Part::attention, up, number(span.sequences) * span.cached_tokens, times);
+    linear(Part::attention, up, layout_.attention, number(span.sequences) * span.cached_tokens, times);
   }
   const double size = number(m.key_size + m.rotary_size);
   const double read = keys_read(span, 0) * number(m.heads) * (size + number(m.value_size)) * 2;
@@ -204,7 +205,7 @@ void Step::head(Count sampled) const {
   const auto rows = static_cast<double>(sampled);
   const double logits = rows * static_cast<double>(model_.vocabulary);
   vector(kAddRmsNorm, rows * static_cast<double>(model_.hidden), 8, 1);
-  linear(Part::head, {model_.hidden, (model_.vocabulary + layout_.tp - 1) / layout_.tp, false}, rows, 1);
+  linear(Part::head, {model_.hidden, (model_.vocabulary + layout_.tp - 1) / layout_.tp, false}, layout_.mlp, rows, 1);
   exchange(Collective::all_gather, 2 * logits, layout_.tp, 1);
   vector(kSoftmax, logits, 10, 1);
 }

@@ -38,7 +38,7 @@ class Step {
   void head(Count sampled) const;
 
  private:
-  void linear(Part part, const Matrix& matrix, double rows, double times) const;
+  void linear(Part part, const Matrix& matrix, const Precision& precision, double rows, double times) const;
   void vector(const OpRow& row, double elements, double bytes_each, double times) const;
   void exchange(Collective collective, double bytes, int ranks, double times) const;
   void mix(const Mixer& mixer, double rows, double times) const;

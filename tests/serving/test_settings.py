@@ -8,10 +8,11 @@ import pytest
 from foothill._cli import serving_options
 from foothill._io.errors import InputError
 from foothill._serving import options
-from foothill._serving.readers import mindie_config, vllm_command
+from foothill._serving.readers import mindie_config
 from foothill._serving.readers.launch_script import read_command
 from foothill._serving.settings import make_settings
 from foothill._serving.simulation import simulate
+from foothill._tuning import vllm_recipe
 from mutation import survives
 from serving.common import DATA, QWEN, document, needs_shared
 
@@ -82,7 +83,7 @@ def test_a_pasted_command():
 def test_a_written_command_reads_back_and_keeps_the_users_options():
     given = read_command(COMMAND)
     settings = make_settings(given.values | {"max_num_seqs": 96, "draft_tokens": 1})
-    written = shlex.join(vllm_command.write_command(given.model, settings, given.other_arguments))
+    written = shlex.join(vllm_recipe.write_command(given.model, settings, given.other_arguments))
     assert make_settings(read_command(written).values) == settings
     assert all(part in written for part in ("--port 8004", '{"x": 1}', '"level": 3'))
 

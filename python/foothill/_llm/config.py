@@ -21,6 +21,16 @@ _OTHER_PARTS = ("vision_config", "audio_config")
 
 
 @dataclasses.dataclass(frozen=True)
+class Served:
+    """What an engine's command says of the checkpoint."""
+
+    name: str | None = None  # its path or id there
+    revision: str | None = None
+    overrides: dict[str, Any] = dataclasses.field(default_factory=dict)  # of keys of its config
+    method: str | None = None  # of quantisation
+
+
+@dataclasses.dataclass(frozen=True)
 class Model:
     name: str
     path: Path  # of its config.json
@@ -28,7 +38,9 @@ class Model:
     architecture: _core.Architecture
     quant: str  # the checkpoint's own scheme
     multimodal: bool  # if so, the architecture is the language part alone
-    config: dict[str, Any] = dataclasses.field(compare=False)
+    config: dict[str, Any] = dataclasses.field(compare=False)  # from which model_from makes it again
+    kv_quant: str | None = None  # the checkpoint's own
+    method: str | None = None  # of its quantisation: ascend, compressed-tensors, fp8, awq and so on
 
 
 def _download(model: str) -> Path:
@@ -76,7 +88,7 @@ def _checkpoint_scheme(config: dict[str, Any], text: dict[str, Any]) -> str:
     return "fp16" if "float16" in (text.get("dtype"), text.get("torch_dtype")) else "bf16"
 
 
-def read_model(model: str) -> Model:
+def read_model(model: str, served: Served | None = None) -> Model:
     """`model` is a folder, a config.json or a Hugging Face id."""
     path, name = _locate(model)
     return model_from(name, path, reading.read_json(path, MAX_BYTES))

@@ -83,6 +83,11 @@ def deploy(
     pp: int | None = None,
     quant: str | None = None,
     kv_quant: str | None = None,
+    index_quant: str | None = None,
+    dcp: int | None = None,
+    pcp: int | None = None,
+    drafts: bool = False,
+    towers: bool = True,
 ) -> _core.Deployment:
     """Without `dp`, there are as many data-parallel ranks as `ep` needs."""
     for name, size in (("tp", tp), ("dp", dp), ("ep", ep), ("pp", pp)):
@@ -93,7 +98,7 @@ def deploy(
     devices = tp * sizes["dp"] * pp
     if devices > MAX_DEVICES:
         raise InputError(f"{flags(sizes)}: that is more than {MAX_DEVICES:,} devices")
-    layout = _layout(sizes)
+    layout = _layout(sizes | {"dcp": dcp or 1, "pcp": pcp or 1, "drafts": drafts, "towers": towers})
     if reason := _core.misfit(model.architecture, layout):
         sound = [size for size in range(1, 65) if not _core.misfit(model.architecture, _layout({"tp": size}))]
         alike = "; ".join(flags(other) for other in layouts(model, devices)[:4])
@@ -101,8 +106,11 @@ def deploy(
             f"{model.name}: {reason}. --tp can be {', '.join(map(str, sound))}. "
             f"On {devices} device{'s' * (devices > 1)}, these divide: {alike}"
         )
-    layout.weight_bits, layout.arithmetic = SCHEMES[scheme(model, quant)]
+    bits, arithmetic = SCHEMES[scheme(model, quant)]
     if scheme(model, quant) == "fp8" and costs.chip.series == "A5":
-        layout.arithmetic = "float8_e4m3fn"
+        arithmetic = "float8_e4m3fn"
+    for part in ("attention", "linear_attention", "mlp", "shared_experts", "experts"):
+        setattr(layout, part, _core.Precision(bits, bits / 8 + (bits == 4) * 4 / 128, arithmetic))
+    layout.index_cache_bits = CACHE_BITS[cache_scheme(index_quant)]
     layout.cache_bits = CACHE_BITS[cache_scheme(kv_quant)]
     return _core.Deployment(model.architecture, layout, costs)

@@ -167,6 +167,7 @@ def architecture_of(keys: Keys, traits: Traits) -> _core.Architecture:
     model.max_positions = keys.size("max_position_embeddings", "n_positions", otherwise=1 << 20, most=1 << 30)
     model.tied_embeddings = keys.flag("tie_word_embeddings")
     model.small_parameters = model.hidden * (traits.learned_positions * model.max_positions + traits.layer_norm)
+    model.draft_layers = keys.count("num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_modules")
     count = keys.size("num_hidden_layers", "n_layer", most=MAX_LAYERS)
     each = zip(_own_sizes(keys, count), _layer_types(keys, count), _sparse_layers(keys, count), strict=True)
     model.stack = [

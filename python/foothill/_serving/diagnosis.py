@@ -110,8 +110,7 @@ def limit_of(run: Simulated, timings: Timings) -> dict[str, str]:
 
 def warnings_of(run: Simulated, timings: Timings) -> list[dict[str, str]]:
     found = list(_request_warnings(run, timings))
-    if refusal := run.refusal_to_start():
-        found.append(note("will_not_start", f"{refusal}."))
+    found += [note("will_not_start", f"{refusal}.") for refusal in run.refusals]
     for settings, totals in zip(run.settings.pools, run.outcome.pools, strict=True):
         role = "" if run.settings.prefill is None else "Decode pool: " if settings.prefill else "Prefill pool: "
         found += [note(name, role + text) for name, text in _engine_warnings(settings, totals)]

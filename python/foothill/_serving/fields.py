@@ -89,9 +89,15 @@ class ServerFields:
     dp: Annotated[Devices, Flag("N", "Data-parallel size.")] = 1
     ep: Annotated[Devices, Flag("N", "Devices that the experts are spread over.")] = 1
     pp: Annotated[Devices, Flag("N", "Pipeline stages.")] = 1
+    dcp: Annotated[Devices | None, _VLLM] = None  # decode context parallelism, within the tp group
+    pcp: Annotated[Devices | None, _VLLM] = None  # prefill context parallelism, on further cards
     replicas: Annotated[Devices, Flag("N", "Instances behind one router.")] = 1
     quant: Annotated[str | None, Flag("Q", "Weights: bf16, fp16, w8a8, w8a16, w4a8, w4a16 or fp8.")] = None
     kv_quant: Annotated[str | None, Flag("Q", "The KV cache: bf16, int8 or fp8.")] = None
+    index_quant: str | None = None  # of the cache of sparse attention's indexer
+    pooling: Annotated[bool | None, _VLLM] = None  # it embeds or ranks, and generates nothing
+    text_only: Annotated[bool | None, _VLLM] = None  # a multimodal model's encoders are not loaded
+    profiles_images: Annotated[bool | None, _VLLM] = None  # it keeps memory back for the largest image
 
     max_model_len: Annotated[Count | None, Flag("N", "MindIE's maxSeqLen.")] = None
     max_num_seqs: Annotated[Count | None, Flag("N", "MindIE's maxBatchSize.")] = None
@@ -99,6 +105,8 @@ class ServerFields:
     chunked_prefill: bool | None = None
     max_chunk_tokens: Count | None = None
     async_scheduling: bool | None = None
+    admits_whole_prompts: Annotated[bool | None, _VLLM] = None  # only when all of one would fit the cache
+    throughput_mode: Annotated[bool | None, _VLLM] = None  # doubles the default limits
 
     memory_fraction: Annotated[float, _Within(gt=0, le=1)] | None = None
     kv_cache_gib: Annotated[float, _Within(gt=0, le=1e6)] | None = None
@@ -107,6 +115,7 @@ class ServerFields:
     prefix_cache: Annotated[bool | None, Flag(None, "Default: the engine's.")] = None
 
     draft_tokens: Annotated[int, _Within(ge=0, le=64), Flag("N", "Speculate on N tokens a step.")] = 0
+    draft_method: Annotated[str | None, _VLLM] = None  # as vLLM names it
     acceptance: Annotated[
         tuple[Share, ...], _Converted(_listed), Flag("P,P", "The chance that each draft is kept.")
     ] = (0.9, 0.6, 0.4, 0.2)
@@ -162,6 +171,11 @@ class LoadFields:
     output_len: Annotated[Length | None, Flag("N", "Tokens of an answer.")] = None
     length_spread: Annotated[float, _Within(ge=0, le=10), Flag("X", "Sample lengths: deviation over mean.")] = 0
     prefix_len: Annotated[int, _Within(ge=0, le=MOST_TOKENS), Flag("N", "Leading tokens that all prompts share.")] = 0
+    warm_prefix: Annotated[bool | None, Flag(None, "The shared prefix is in the cache from the start.")] = None
+    images: Annotated[Annotated[int, _Within(ge=0, le=1024)] | None, Flag("N", "In each prompt, beside its text.")] = (
+        None
+    )
+    image_size: Annotated[str | None, Flag("WxH", "In pixels. Default: 1024x1024.")] = None
     requests: Annotated[Requests | None, Flag("N", "How many are sent.")] = None
     concurrency: Annotated[Requests | None, Flag("N", "The most requests in flight.")] = None
     rate: Annotated[
@@ -171,6 +185,10 @@ class LoadFields:
         Literal["poisson", "constant", "burst"] | None, Flag("KIND", "poisson (the default), constant or burst.")
     ] = None
     burstiness: Annotated[float, _Within(ge=1e-3), Flag("X", "Below 1 is burstier than Poisson.")] = 1
+    ramp_to: Annotated[Positive | None, Flag("R", "The rate rises from --rate to this.")] = None
+    ramp: Annotated[Literal["linear", "exponential"] | None, Flag("KIND", "linear (the default) or exponential.")] = (
+        None
+    )
     window: Annotated[Positive | None, Flag("SECONDS", "The client stops after this time.")] = None
     seed: Annotated[int, _Within(ge=0, lt=1 << 32), Flag("N", "Default: 0.")] = 0
 

@@ -11,6 +11,7 @@ import pydantic
 from foothill._io import reading
 from foothill._io.errors import InputError
 from foothill._io.open_words import as_written
+from foothill._llm.config import Served
 from foothill._serving.fields import Only, ServerFields, marked
 
 
@@ -42,7 +43,7 @@ class Settings(ServerFields, pydantic.BaseModel, frozen=True, extra="forbid"):
 
     @property
     def instance_cards(self) -> int:
-        return self.tp * self.dp * self.pp
+        return self.tp * self.dp * self.pp * (self.pcp or 1)
 
     @property
     def cards(self) -> int:
@@ -64,7 +65,7 @@ class Settings(ServerFields, pydantic.BaseModel, frozen=True, extra="forbid"):
         return values | ({"prefill": self.prefill.document()} if self.prefill else {})
 
     def layout_label(self) -> str:
-        sizes = [f"{name}{size}" for name in ("dp", "ep", "pp") if (size := getattr(self, name)) > 1]
+        sizes = [f"{name}{size}" for name in ("dp", "ep", "pp", "pcp", "dcp") if (size := getattr(self, name) or 1) > 1]
         label = " ".join([f"{self.replicas} x"] * (self.replicas > 1) + [f"tp{self.tp}", *sizes])
         return f"prefill {self.prefill.layout_label()} + decode {label}" if self.prefill else label
 
@@ -102,7 +103,9 @@ class Given:
     notes: list[str] = dataclasses.field(default_factory=list)  # about what the simulation leaves out
     other_arguments: list[str] = dataclasses.field(default_factory=list)  # of a vLLM command
     exports: dict[str, str] = dataclasses.field(default_factory=dict)  # of its script
-    prefill_exports: dict[str, str] | None = None  # where the prefill side has a command of its own
+    transfer: dict[str, Any] = dataclasses.field(default_factory=dict)  # its --kv-transfer-config, if it is a side
+    prefill: "Given | None" = None  # where the prefill side has a command of its own; `values` has both sides'
+    served: Served = dataclasses.field(default_factory=Served)
     sourced: list[str] = dataclasses.field(default_factory=list)  # files
     config: dict[str, Any] | None = None  # MindIE's, whole
     flags: frozenset[str] = frozenset()  # the values that the user set apart from that

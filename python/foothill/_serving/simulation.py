@@ -28,7 +28,7 @@ def simulate(
     """Predicts a server's latency and throughput. `goodput` has bounds in milliseconds, such as `ttft:500`."""
     given, load = split(options)
     offered, bounds, model = make_load(load), metrics.parse_goodput(goodput or ()), given.model_or(model)
-    simulator = Simulator.load(model, device, calibration)
+    simulator = Simulator.load(model, device, calibration, given=given)
     simulator.on_progress = progress.report
     run = simulator.run(make_settings(simulator.as_measured(given.values)), make_requests(offered, trace_of(offered)))
     timings = metrics.timings_of(run)

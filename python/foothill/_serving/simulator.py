@@ -11,10 +11,10 @@ from foothill._io.errors import InputError
 from foothill._io.units import size
 from foothill._llm.config import Model, read_model
 from foothill._llm.deployment import deploy, scheme
-from foothill._serving import engines
+from foothill._serving import engines, rules
 from foothill._serving.constants import BUILT_IN, Constants
 from foothill._serving.fits import Fit, Subject, nearest_fit, read_fits
-from foothill._serving.settings import Settings, make_settings
+from foothill._serving.settings import Given, Settings, make_settings
 from foothill._serving.workload import Requests
 
 _GIB = 1 << 30
@@ -31,17 +31,7 @@ class Simulated:
     requests: Requests
     pools: list[_serving_core.Pool]
     outcome: _serving_core.Outcome
-
-    def refusal_to_start(self) -> str | None:
-        """Why the real engine would not start, although the simulated one has."""
-        for settings, pool in zip(self.settings.pools, self.pools, strict=True):
-            capacity = pool.cache.blocks * pool.cache.block_tokens * settings.pp
-            if settings.engine == "vllm" and capacity < (settings.max_model_len or 0):
-                return (
-                    f"vLLM refuses to start when the KV cache ({capacity:,} tokens) cannot hold one request of "
-                    f"--max-model-len {settings.max_model_len}; lower that"
-                )
-        return None
+    refusals: list[str]  # why the real engine would not start, although the simulated one has
 
 
 @dataclasses.dataclass
@@ -52,14 +42,19 @@ class Simulator:
     costs: _core.CostModel
     fits: Sequence[Fit] = ()
     memory_bytes: float | None = None  # where a card differs from the chip's specification
+    given: Given = dataclasses.field(default_factory=Given)  # the command or file that the settings came from
     on_progress: Callable[[float], None] | None = None  # is told the share of a run that is done, and may raise
     _priced: dict[object, tuple[_core.Deployment, _serving_core.PriceTable]] = dataclasses.field(
         default_factory=dict, init=False
     )
 
     @classmethod
-    def load(cls, model: str, device: str | None, calibration: str | None, warn: bool = True) -> "Simulator":
-        return cls(read_model(model), store.cost_model(device, calibration, warn), read_fits(store.chosen(calibration)))
+    def load(
+        cls, model: str, device: str | None, calibration: str | None, warn: bool = True, given: Given | None = None
+    ) -> "Simulator":
+        given = given or Given()
+        costs, fits = store.cost_model(device, calibration, warn), read_fits(store.chosen(calibration))
+        return cls(read_model(model, given.served), costs, fits, given=given)
 
     def fresh(self) -> "Simulator":
         return dataclasses.replace(self)
@@ -92,7 +87,15 @@ class Simulator:
         settings = self.complete(settings, requests.longest)
         pools = self.pools(settings, constants)
         outcome = _serving_core.simulate(requests.for_core(), pools, progress=self.on_progress)
-        return Simulated(settings, requests, pools, outcome)
+        return Simulated(settings, requests, pools, outcome, self.refusals(settings, pools))
+
+    def refusals(self, settings: Settings, pools: Sequence[_serving_core.Pool] = ()) -> list[str]:
+        """`settings` must be complete. Without their pools, the size of the cache is not judged."""
+        tokens = [
+            pool.cache.blocks * pool.cache.block_tokens * each.pp
+            for each, pool in zip(settings.pools, pools, strict=False)
+        ]
+        return list(rules.refusals(settings, self.model, self.costs.chip, self.given, tokens))
 
     def pools(self, settings: Settings, constants: Constants | None = None) -> list[_serving_core.Pool]:
         """`settings` must be complete. Raises InputError if the model does not fit."""
@@ -103,7 +106,11 @@ class Simulator:
         return pools
 
     def priced(self, settings: Settings) -> tuple[_core.Deployment, _serving_core.PriceTable]:
-        layout = {name: getattr(settings, name) for name in ("tp", "dp", "ep", "pp", "quant", "kv_quant")}
+        layout = {
+            name: getattr(settings, name)
+            for name in ("tp", "dp", "ep", "pp", "dcp", "pcp", "quant", "kv_quant", "index_quant")
+        }
+        layout |= {"drafts": settings.draft_tokens > 0, "towers": not settings.text_only}
         layout["ep"] = self.expert_groups(settings)
         key = tuple(layout.values())
         if key not in self._priced:
@@ -119,10 +126,10 @@ class Simulator:
 
     def _pool(self, settings: Settings, constants: Constants) -> _serving_core.Pool:
         deployment, prices = self.priced(settings)
-        rules = _rules(settings)
+        limits = _rules(settings)
         block_bytes = _block_bytes(deployment, settings.block_size)
-        rules.host_blocks = min(int(settings.swap_gib * _GIB / block_bytes), _MOST_BLOCKS)
-        blocks = settings.kv_blocks or int(self._cache_bytes(settings, rules.max_step_tokens) / block_bytes)
+        limits.host_blocks = min(int(settings.swap_gib * _GIB / block_bytes), _MOST_BLOCKS)
+        blocks = settings.kv_blocks or int(self._cache_bytes(settings, limits.max_step_tokens) / block_bytes)
         # vLLM's ranks wait for each other only to exchange tokens between experts.
         groups = self.expert_groups(settings)
         in_step = settings.engine == "mindie" or groups > 1
@@ -133,12 +140,12 @@ class Simulator:
             # Each stage of a pipeline works on a batch of its own, with its share of the cache.
             instances=settings.replicas * settings.pp * settings.dp // ranks,
             ranks=ranks,
-            rules=rules,
+            rules=limits,
             cache=_fill(
                 _serving_core.CacheShape(),
                 blocks=max(1, min(blocks // settings.pp, _MOST_BLOCKS)),
                 block_tokens=settings.block_size,
-                bounded_blocks=_bounded_blocks(deployment, settings.block_size, rules.max_sequence_tokens),
+                bounded_blocks=_bounded_blocks(deployment, settings.block_size, limits.max_sequence_tokens),
                 prefix_cache=settings.prefix_cache,
             ),
             admission=_admission(settings),
@@ -198,7 +205,7 @@ def _rules(settings: Settings) -> _serving_core.Rules:
     release = engines.release_of(settings)
     phased = release.has_phases and not settings.chunked_prefill
     sequences = math.ceil(settings.max_num_seqs / settings.pp)
-    rules = _fill(
+    common = _fill(
         _serving_core.Rules(),
         phased=phased,
         max_step_tokens=settings.max_num_batched_tokens,
@@ -209,11 +216,11 @@ def _rules(settings: Settings) -> _serving_core.Rules:
         max_chunk_tokens=settings.max_chunk_tokens or _UNLIMITED,
     )
     if not phased:
-        return rules
+        return common
     if settings.engine == "vllm":
-        return _fill(rules, victims_go_first=True, headroom_percent=1)
+        return _fill(common, victims_go_first=True, headroom_percent=1)
     return _fill(
-        rules,
+        common,
         max_step_tokens=max(settings.max_num_batched_tokens, settings.max_model_len),
         max_running=_UNLIMITED,
         max_decode_batch=sequences,

@@ -91,7 +91,7 @@ def read_question(
     goal = Goal(reading.validate(Bounds, bounds, ""), load, trace, dial)
 
     model = given.model_or(model)
-    simulator = Simulator.load(model, device, calibration)
+    simulator = Simulator.load(model, device, calibration, given=given)
     if Path(model).is_file():  # an engine takes the folder
         model = str(Path(model).parent)
     given = dataclasses.replace(given, values=simulator.as_measured(given.values))

@@ -8,9 +8,10 @@ from typing import Any
 from foothill._io import secrets
 from foothill._io.open_words import as_written, left_open, parts_of, quoted
 from foothill._io.units import counted
-from foothill._serving.readers import mindie_config, vllm_command
+from foothill._serving.readers import mindie_config
 from foothill._serving.settings import Given, Settings
 from foothill._serving.simulator import Simulator
+from foothill._tuning import vllm_recipe
 from foothill._tuning.space import Candidate
 
 # Settings that MindIE takes from its environment.
@@ -67,7 +68,7 @@ def _without_secret(name: str, value: str) -> str:
 
 def _exports(given: Given, role: str, copies: int, cards: int) -> tuple[dict[str, str], list[str]]:
     """The script's that hold for this layout, and remarks on the others."""
-    exports = dict(given.prefill_exports or given.exports if role == "prefill" else given.exports)
+    exports = dict((given.prefill or given).exports if role == "prefill" else given.exports)
     visible = exports.get(_VISIBLE, "")
     if visible and not parts_of(visible) and (copies > 1 or visible.count(",") + 1 < cards):
         del exports[_VISIBLE]
@@ -83,10 +84,10 @@ def recipes(model: str, candidate: Candidate, simulator: Simulator, longest_requ
         return [_for_mindie(model, candidate, role, pool, as_set) for role, pool, as_set in pools]
     found = []
     for role, pool in zip(roles, settings.pools, strict=True):
-        transfer = vllm_command.transfer_config(settings, pool) if role else None
+        transfer = vllm_recipe.transfer_config(settings, pool) if role else None
         if not role and not simulator.model.architecture.experts:  # then data-parallel ranks are replicas
             pool = pool.replace(dp=pool.dp * pool.replicas, replicas=1)
-        words = vllm_command.write_command(model, pool, candidate.given.other_arguments, transfer)
+        words = vllm_recipe.write_command(model, pool, candidate.given.other_arguments, transfer)
         size, given = (pool.replicas, pool.instance_cards), candidate.given
         exports, remarks = _exports(given, role, *size)
         found.append(Recipe(role, *size, words, {**exports, **candidate.environment}, None, given.sourced, remarks))

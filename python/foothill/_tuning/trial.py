@@ -81,7 +81,7 @@ class Judge:
 
     def point(self, settings: Settings, level: float | None) -> Point:
         run = self.run(settings, level)
-        if problem := run.refusal_to_start():
+        if problem := next(iter(run.refusals), None):
             raise InputError(problem)
         timings, refusals = metrics.timings_of(run), metrics.refusals(run)
         if not len(timings.ttft):

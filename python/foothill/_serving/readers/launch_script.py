@@ -69,7 +69,7 @@ def _deployment(servers: list[Server], where: str) -> Given:
         is_layerwise = "layerwise" in str(servers[0].transfer.get("kv_connector")).lower()
         values = with_prefill(decode.values, prefill.values) | {"kv_transfer": "push" if is_layerwise else "pull"}
         notes = prefill.notes + decode.notes
-        return dataclasses.replace(decode, values=values, notes=notes, prefill_exports=prefill.exports)
+        return dataclasses.replace(decode, values=values, notes=notes, prefill=prefill)
     if len(pools) > 1:
         raise InputError(f"{where}: it starts servers with different roles; give one, or the two sides of a split")
     ((role, given),) = pools.items()
