@@ -11,6 +11,8 @@ class BudgetScheduler final : public Scheduler {
   explicit BudgetScheduler(const Rules& rules) : rules_(rules) {}
 
   void schedule(Queues& queues, double /*now*/, bool /*prefill*/, Batch& batch) override {
+    const bool is_lone = rules_.spares_lone_prompts && queues.running.size() + queues.waiting.size() == 1;
+    max_chunk_tokens_ = is_lone ? kUnlimited : rules_.max_chunk_tokens;
     const int budget = continue_running(queues, batch);
     if (batch.shortage == Shortage::none) batch.shortage = admit_waiting(queues, budget, batch);
   }
@@ -25,11 +27,14 @@ class BudgetScheduler final : public Scheduler {
         break;
       }
       Sequence& sequence = *queues.running[index];
-      const int tokens = std::min({owed_tokens(sequence, rules_), rules_.max_chunk_tokens, budget});
+      if (sequence.has_ended()) continue;
+      const int tokens = std::min({owed_tokens(sequence, rules_), max_chunk_tokens_, budget});
       while (!queues.cache.grow(sequence, slots_for(sequence.computed + tokens, rules_))) {
         batch.shortage = Shortage::memory;
         if (preempt_last(queues) == &sequence) return budget;
       }
+      const bool is_last_unseen = sequence.decoding && queues.is_ahead;
+      sequence.known = std::min(sequence.computed + tokens, sequence.tokens() - (is_last_unseen ? 1 : 0));
       if (!sequence.decoding && !sequence.prefix_ids.empty()) {
         queues.cache.publish(sequence, sequence.computed + tokens);
       }
@@ -45,7 +50,7 @@ class BudgetScheduler final : public Scheduler {
       if (budget == 0) return Shortage::tokens;
       const Sequence& sequence = *queues.waiting.front();
       const int cached = queues.cache.cached_tokens(sequence);
-      const int wanted = std::min(sequence.tokens() - cached, rules_.max_chunk_tokens);
+      const int wanted = std::min(sequence.tokens() - cached, max_chunk_tokens_);
       if (!rules_.chunked_prefill && wanted > budget) return Shortage::tokens;
       const int tokens = std::min(wanted, budget);
       if (!start_first_waiting(queues, rules_, cached, tokens, batch)) return Shortage::memory;
@@ -58,11 +63,12 @@ class BudgetScheduler final : public Scheduler {
     Sequence* victim = queues.running.back();
     queues.running.pop_back();
     discard_cache(queues, *victim);
-    queues.waiting.push_front(victim);
+    if (!victim->has_ended()) queues.waiting.push_front(victim);
     return victim;
   }
 
   Rules rules_;
+  int max_chunk_tokens_ = kUnlimited;  // of the step that is being scheduled
 };
 
 }  // namespace

@@ -69,6 +69,7 @@ bool Instance::schedule(double now) {
     bool any = false;
     for (Rank& rank : ranks) {
       rank.scheduler->schedule(rank.queues, now, prefill, rank.batch);
+      rank.queues.is_ahead = false;
       any = any || !rank.batch.entries.empty();
     }
     return any;
@@ -81,11 +82,8 @@ bool Instance::schedule(double now) {
     }
     return fill(prefill) || (prefill && fill(false));
   };
-  // The first attempt may do nothing but preempt.
-  for (int attempts = 0; attempts < 2; ++attempts) {
-    if (attempt()) return true;
-  }
-  return false;
+  // The first attempt may do nothing but preempt. By the second, the engine knows what has ended.
+  return attempt() || (!has_ended_ && attempt());
 }
 
 int Instance::mean_batch_tokens() const {
@@ -106,7 +104,7 @@ double Instance::begin_step(double now) {
   const bool planned_ahead = pool_->overheads.overlapped && now == step_end_seconds_;
   deliver(planned_ahead ? step_start_seconds_ : now);
   busy_ = schedule(now);
-  if (!busy_ && !inbox_.empty()) {
+  if (!busy_ && !has_ended_ && !inbox_.empty()) {
     deliver(now);
     busy_ = schedule(now);
   }
@@ -123,8 +121,7 @@ double Instance::begin_step(double now) {
     shortage = std::max(shortage, rank.batch.shortage);
     if (rank.batch.entries.empty()) continue;
     totals_->batched_sequences += std::ssize(rank.batch.entries);
-    const StepTime time =
-        time_step(rank.batch, mean_tokens, pool_->rules.draft_tokens, pool_->overheads, *pool_->prices);
+    const StepTime time = time_step(rank.batch, mean_tokens, pool_->rules, pool_->overheads, *pool_->prices);
     totals_->computed_tokens += time.tokens;
     if (time.seconds < slowest.seconds) continue;
     slowest = time;
@@ -164,6 +161,7 @@ std::int64_t Instance::end_step(double now, Outcome& outcome, std::vector<Ended>
   std::int64_t run_length = 0;
   for (Rank& rank : ranks) {
     const std::size_t ended_before = ended.size();
+    rank.queues.is_ahead = pool_->rules.plans_ahead;
     for (const auto& [sequence, tokens] : rank.batch.entries) {
       const int drafts = sequence->computed + tokens - sequence->tokens();
       if (drafts < 0) {
@@ -187,16 +185,29 @@ std::int64_t Instance::end_step(double now, Outcome& outcome, std::vector<Ended>
       sequence->computed = sequence->tokens() - 1;
       sequence->decoding = true;
       streamed += 1 + accepted;
-      if (sequence->generated == sequence->output) ended.push_back({sequence, static_cast<int>(&rank - ranks.data())});
+      if (sequence->has_ended()) ended.push_back({sequence, static_cast<int>(&rank - ranks.data())});
     }
     rank.batch.entries.clear();
     rank.batch.swapped_blocks = 0;
-    if (ended.size() == ended_before) continue;
     rank.load -= static_cast<int>(ended.size() - ended_before);
-    std::erase_if(rank.queues.running, [](const Sequence* each) { return each->generated == each->output; });
   }
   if (run_length > 0) outcome.gaps.add(now - run_start, run_length);
+  has_ended_ = !ended.empty();
   return streamed;
+}
+
+void Instance::forget_ended() {
+  has_ended_ = false;
+  for (Rank& rank : ranks) std::erase_if(rank.queues.running, [](const Sequence* each) { return each->has_ended(); });
+}
+
+void Instance::warm(Sequence& sequence, int tokens) {
+  for (Rank& rank : ranks) {
+    KvCache& cache = rank.queues.cache;
+    if (!cache.admit(sequence, 0, tokens)) continue;
+    cache.publish(sequence, tokens);
+    cache.release(sequence);
+  }
 }
 
 void Instance::add_final_totals() const {

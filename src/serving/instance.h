@@ -42,12 +42,17 @@ class Instance {
   double begin_step(double now);
   double patience_ends() const;
 
-  // Applies the step's results, and returns how many tokens it streamed. Ended sequences still hold their blocks.
+  // Applies the step's results, and returns how many tokens it streamed. Ended sequences still hold their blocks,
+  // and count as running until forget_ended().
   struct Ended {
     Sequence* sequence;
     int rank;
   };
   std::int64_t end_step(double now, Outcome& outcome, std::vector<Ended>& ended);
+  void forget_ended();
+
+  // Leaves the shared part of a prompt in the prefix cache of every rank.
+  void warm(Sequence& sequence, int tokens);
 
   void add_final_totals() const;
 
@@ -73,6 +78,7 @@ class Instance {
   std::uint64_t seed_;
   std::deque<Arrival> inbox_;
   bool busy_ = false;
+  bool has_ended_ = false;  // sequences that it has not forgotten
   double step_start_seconds_ = 0;
   double step_end_seconds_ = -1;
   double front_end_free_seconds_ = 0;

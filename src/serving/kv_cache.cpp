@@ -26,12 +26,13 @@ int KvCache::cached_tokens(const Sequence& sequence) const {
   const int most = (sequence.tokens() - 1) / shape_.block_tokens;
   int found = 0;
   while (found < most && by_key_.contains(key_of(sequence, found))) ++found;
-  return found * shape_.block_tokens;
+  return std::max(0, found - shape_.blocks_recomputed) * shape_.block_tokens;
 }
 
-bool KvCache::admit(Sequence& sequence, int cached, int tokens) {
+bool KvCache::admit(Sequence& sequence, int cached, int tokens, int promised) {
   const int hits = cached / shape_.block_tokens;
-  int needed = shape_.blocks_for(tokens) + shape_.bounded_for(tokens);
+  const int most = std::max(tokens, promised);
+  int needed = shape_.blocks_for(most) + shape_.bounded_for(most);
   for (int index = 0; index < hits; ++index) {
     sequence.blocks.push_back(by_key_.at(key_of(sequence, index)));
     if (blocks_[sequence.blocks.back()].users > 0) --needed;
@@ -66,9 +67,10 @@ void KvCache::publish(Sequence& sequence, int tokens) {
 }
 
 void KvCache::release(Sequence& sequence) {
-  for (const int block : sequence.bounded_blocks) drop(block);
+  for (const int block : sequence.bounded_blocks) drop(block, true);
   // Tails go before heads, which more prompts share.
-  std::for_each(sequence.blocks.rbegin(), sequence.blocks.rend(), [this](int block) { drop(block); });
+  const int full = std::max(sequence.published, sequence.known / shape_.block_tokens);
+  for (auto index = std::ssize(sequence.blocks); index-- > 0;) drop(sequence.blocks[index], index >= full);
   sequence.blocks.clear();
   sequence.bounded_blocks.clear();
   sequence.room = 0;
@@ -76,6 +78,13 @@ void KvCache::release(Sequence& sequence) {
 }
 
 int KvCache::take_free() {
+  if (!blanks_.empty()) {
+    const int blank = blanks_.back();
+    blanks_.pop_back();
+    blocks_[blank].users = 1;
+    --free_;
+    return blank;
+  }
   // A block that was never used is older than any freed one, which matters only if those hold something.
   const int oldest = blocks_[0].newer;
   if (std::ssize(blocks_) <= shape_.blocks && (oldest == 0 || shape_.prefix_cache)) {
@@ -96,14 +105,15 @@ void KvCache::use(int block) {
   --free_;
 }
 
-void KvCache::drop(int block) {
+void KvCache::drop(int block, bool is_blank) {
   Block& dropped = blocks_[block];
   if (--dropped.users > 0) return;
+  ++free_;
+  if (is_blank && shape_.reuses_blanks_first) return blanks_.push_back(block);
   dropped.older = blocks_[0].older;
   dropped.newer = 0;
   blocks_[dropped.older].newer = block;
   blocks_[0].older = block;
-  ++free_;
 }
 
 }  // namespace foothill::serving

@@ -14,6 +14,8 @@ struct CacheShape {
   // Entry n: the further blocks that a sequence of n blocks needs for windows and states. The last holds from there on.
   std::vector<int> bounded_blocks{0};
   bool prefix_cache = false;
+  bool reuses_blanks_first = false;  // a freed block that is not full goes before any that a prompt could hit
+  int blocks_recomputed = 0;         // at the end of a hit, since a draft head needs their hidden states
 
   int blocks_for(int tokens) const { return (tokens + block_tokens - 1) / block_tokens; }
   int bounded_for(int tokens) const;
@@ -28,8 +30,9 @@ class KvCache {
   // How much of a sequence without blocks is cached already. Its last token never is, as it must yield logits.
   int cached_tokens(const Sequence& sequence) const;
 
-  // Gives a sequence without blocks its `cached` tokens and room for `tokens` in all, or changes nothing.
-  bool admit(Sequence& sequence, int cached, int tokens);
+  // Gives a sequence without blocks its `cached` tokens and room for `tokens` in all, if there is room for that and
+  // for `promised`. Otherwise it changes nothing.
+  bool admit(Sequence& sequence, int cached, int tokens, int promised = 0);
 
   // Makes room for `tokens` in all, or changes nothing.
   bool grow(Sequence& sequence, int tokens) { return tokens <= sequence.room || extend(sequence, tokens); }
@@ -55,12 +58,13 @@ class KvCache {
   bool extend(Sequence& sequence, int tokens);
   int take_free();
   void use(int block);
-  void drop(int block);
+  void drop(int block, bool is_blank);
 
   CacheShape shape_;
   int prefix_unit_tokens_;
   int free_;
   std::vector<Block> blocks_;  // made on first use; entry 0 closes the ring of freed ones
+  std::vector<int> blanks_;    // freed, and outside that ring
   std::unordered_map<std::uint64_t, int> by_key_;
 };
 

@@ -100,7 +100,9 @@ class PhasedScheduler final : public Scheduler {
         batch.shortage = Shortage::memory;
         evicted = evict_last(queues, now, batch) == &sequence;
       }
-      if (!evicted) batch.entries.push_back({&sequence, tokens});
+      if (evicted) continue;
+      sequence.known = std::min(sequence.computed + tokens, sequence.tokens());
+      batch.entries.push_back({&sequence, tokens});
     }
     if (batch.entries.size() < running.size()) {
       if (batch.shortage == Shortage::none) batch.shortage = Shortage::sequences;

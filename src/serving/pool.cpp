@@ -12,7 +12,7 @@ void check(const std::vector<Pool>& pools) {
     if (!pool.prices || pool.cache.bounded_blocks.empty() ||
         std::min({pool.instances, pool.ranks, pool.cache.blocks, pool.cache.block_tokens, pool.admission.max_links,
                   rules.max_step_tokens, rules.max_running, rules.max_chunk_tokens, rules.max_prefill_batch,
-                  rules.max_decode_batch}) < 1) {
+                  rules.max_decode_batch, pool.overheads.stages}) < 1) {
       throw std::invalid_argument("[simulate] a pool needs prices, and limits of at least 1");
     }
   }

@@ -4,7 +4,9 @@ namespace foothill::serving {
 
 bool start_first_waiting(Queues& queues, const Rules& rules, int cached, int tokens, Batch& batch) {
   Sequence& sequence = *queues.waiting.front();
-  if (!queues.cache.admit(sequence, cached, slots_for(cached + tokens, rules))) return false;
+  const int promised = rules.admits_whole_prompts ? sequence.tokens() : 0;
+  if (!queues.cache.admit(sequence, cached, slots_for(cached + tokens, rules), promised)) return false;
+  sequence.known = cached + tokens;
   if (!sequence.prefix_ids.empty()) queues.cache.publish(sequence, cached + tokens);
   sequence.may_force_eviction = false;
   queues.cached_tokens += cached;
@@ -16,9 +18,9 @@ bool start_first_waiting(Queues& queues, const Rules& rules, int cached, int tok
 
 void discard_cache(Queues& queues, Sequence& sequence) {
   // Only the sequence itself can hit its unshared blocks, so they need no keys until now.
-  queues.cache.publish(sequence, sequence.computed);
+  queues.cache.publish(sequence, sequence.known);
   queues.cache.release(sequence);
-  queues.discarded_tokens += sequence.computed;
+  if (!sequence.has_ended()) queues.discarded_tokens += sequence.computed;
   ++queues.preemptions;
   sequence.computed = 0;
   sequence.decoding = false;

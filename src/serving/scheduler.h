@@ -25,6 +25,9 @@ struct Rules {
   // Not phased.
   bool chunked_prefill = true;
   int max_chunk_tokens = kUnlimited;
+  bool spares_lone_prompts = false;   // max_chunk_tokens holds only while there are other requests
+  bool admits_whole_prompts = false;  // there must be blocks for all of a prompt, though only its chunk's are taken
+  bool plans_ahead = false;           // a step is scheduled before the results of the last are known
 
   // Phased.
   int max_prefill_batch = kUnlimited;
@@ -61,8 +64,9 @@ struct Batch {
 struct Queues {
   KvCache cache{CacheShape{}};
   std::deque<Sequence*> waiting;
-  std::vector<Sequence*> running;
+  std::vector<Sequence*> running;  // while it is ahead, also those that the last step ended
   std::deque<Sequence*> swapped;
+  bool is_ahead = false;  // of the results of the last step
 
   std::int64_t preemptions = 0;
   std::int64_t cached_tokens = 0;     // that the prefix cache supplied

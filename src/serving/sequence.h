@@ -14,6 +14,7 @@ struct Sequence {
   int generated = 0;
   int computed = 0;   // tokens whose keys and values are in the cache
   int room = 0;       // tokens that its blocks can hold
+  int known = 0;      // of those computed or scheduled, the ones whose values the scheduler had seen
   int published = 0;  // leading blocks that the prefix cache knows of
   bool decoding = false;
   bool may_force_eviction = true;
@@ -25,6 +26,7 @@ struct Sequence {
   std::vector<int> bounded_blocks;  // of sliding windows and recurrent states
 
   int tokens() const { return prompt + generated; }
+  bool has_ended() const { return generated == output; }
 };
 
 // SplitMix64's finaliser over a pair: the key of a cached block, or a draw that no order of events can change.

@@ -36,6 +36,7 @@ struct Server {
   int load = 0;
   std::deque<Sequence*> unlinked;  // beyond max_links
   double wake_seconds = kNever;
+  std::vector<Instance::Ended> ended;  // in the last step, until the engine learns of it
 };
 
 // A prompt's cache, which its prefill instance holds until the decode instance has pulled it.
@@ -61,6 +62,7 @@ class Simulation {
         servers_.push_back({Instance(pools[pool], workload.prefix_unit_tokens, workload.seed, outcome_.pools[pool])});
       }
     }
+    if (workload.warm_prefix && !workload.prefix_ids.empty()) warm();
   }
 
   Outcome run(const Progress& progress) && {
@@ -130,6 +132,15 @@ class Simulation {
     return made;
   }
 
+  void warm() {
+    Sequence* sequence = make_sequence(0, 1);
+    const auto shared = std::ssize(sequence->prefix_ids) * workload_.prefix_unit_tokens;
+    for (int server = 0; server < pools_.front().instances; ++server) {
+      servers_[server].instance.warm(*sequence, static_cast<int>(std::min<std::ptrdiff_t>(shared, sequence->prompt)));
+    }
+    spare_.push_back(sequence);
+  }
+
   void retire(int server, int rank, Sequence* sequence) {
     servers_[server].instance.ranks[rank].queues.cache.release(*sequence);
     spare_.push_back(sequence);
@@ -183,7 +194,11 @@ class Simulation {
 
   void begin_step(int server) {
     Instance& instance = servers_[server].instance;
-    const double seconds = instance.begin_step(now_);
+    double seconds = instance.begin_step(now_);
+    if (!servers_[server].ended.empty()) {
+      let_go(server);
+      if (seconds == kNever) seconds = instance.begin_step(now_);
+    }
     if (pools_.size() > 1) begin_transfers(server);
     if (seconds == kNever) {
       if (instance.patience_ends() > now_) wake(server, instance.patience_ends());
@@ -212,24 +227,32 @@ class Simulation {
 
   void end_step(int server) {
     Server& stepped = servers_[server];
-    ended_.clear();
-    const std::int64_t streamed = stepped.instance.end_step(now_, outcome_, ended_);
+    const std::int64_t streamed = stepped.instance.end_step(now_, outcome_, stepped.ended);
     if (!prefills_only(server)) count_streamed(streamed);
-    for (const auto& [sequence, rank] : ended_) {
+    for (const auto& [sequence, rank] : stepped.ended) {
       --stepped.load;
       if (!stepped.unlinked.empty()) {
         link(server, stepped.unlinked.front());
         stepped.unlinked.pop_front();
       }
-      if (prefills_only(server)) {
-        hand_over({sequence, server, rank});
-        continue;
-      }
+      if (prefills_only(server)) continue;
       outcome_.fates[sequence->request] = Fate::completed;
       outcome_.end_seconds[sequence->request] = now_;
       --in_flight_;
-      retire(server, rank, sequence);
     }
+    if (!stepped.ended.empty() && !stepped.instance.pool().rules.plans_ahead) let_go(server);
+  }
+
+  void let_go(int server) {
+    servers_[server].instance.forget_ended();
+    for (const auto& [sequence, rank] : servers_[server].ended) {
+      if (prefills_only(server)) {
+        hand_over({sequence, server, rank});
+      } else {
+        retire(server, rank, sequence);
+      }
+    }
+    servers_[server].ended.clear();
   }
 
   void hand_over(const Held& held) {
@@ -277,7 +300,6 @@ class Simulation {
   std::deque<Sequence> sequences_;
   std::vector<Sequence*> spare_;
   std::unordered_map<int, Held> held_;
-  std::vector<Instance::Ended> ended_;
 
   double now_ = 0;
   std::int64_t serial_ = 0;

@@ -16,18 +16,26 @@ struct Contents {
   double prefill_attention_seconds = 0;
 };
 
-Contents sum_up(const Batch& batch, PriceTable& prices) {
+// Of one of a pipeline's batches. The decodes are dealt out among those, and prompts fill one after another.
+Contents sum_up(const Batch& batch, int stage, int stages, int most_tokens, PriceTable& prices) {
   Contents sum;
+  int turn = 0;
+  int skipped = stage * most_tokens;
   for (const auto& [sequence, tokens] : batch.entries) {
     if (sequence->decoding) {
+      if (stages > 1 && turn++ % stages != stage) continue;
       ++sum.decodes;
       sum.decode_tokens += tokens;
       sum.decode_cached += sequence->computed;
-    } else {
-      sum.prefill_tokens += tokens;
-      sum.prompts_ending += sequence->computed + tokens == sequence->tokens() ? 1 : 0;
-      sum.prefill_attention_seconds += prices.attention(1, tokens, sequence->computed);
+      continue;
     }
+    const int before = std::min(skipped, tokens);
+    const int own = std::min(tokens - before, most_tokens - sum.prefill_tokens);
+    skipped -= before;
+    if (own == 0) continue;
+    sum.prefill_tokens += own;
+    sum.prompts_ending += sequence->computed + before + own == sequence->tokens() ? 1 : 0;
+    sum.prefill_attention_seconds += prices.attention(1, own, sequence->computed + before);
   }
   return sum;
 }
@@ -38,8 +46,8 @@ double device_seconds(const Contents& sum, int padded_tokens, int mean_tokens, i
   const double all_tokens = prices.tokens(padded_tokens);
   const double decode_tokens = sum.prefill_tokens == 0 ? all_tokens : prices.tokens(std::max(sum.decode_tokens, 1));
   const int sampled = sum.decode_tokens + sum.prompts_ending;
-  double decode = decode_tokens + (sampled > 0 ? prices.head(sampled) : 0);
-  double prefill = all_tokens - decode_tokens;
+  double decode = decode_tokens + (sampled > 0 && overheads.samples ? prices.head(sampled) : 0);
+  double prefill = all_tokens - decode_tokens + overheads.encoder_seconds * sum.prompts_ending;
   if (mean_tokens > 0 && sum.prefill_tokens > 0) {  // one rank's prompt is spread over the experts of all
     prefill += prices.shared_experts(mean_tokens) - prices.shared_experts(padded_tokens);
   }
@@ -58,11 +66,8 @@ double device_seconds(const Contents& sum, int padded_tokens, int mean_tokens, i
          overheads.prefill_attention_scale * sum.prefill_attention_seconds;
 }
 
-}  // namespace
-
-StepTime time_step(const Batch& batch, int mean_tokens, int draft_tokens, const Overheads& overheads,
-                   PriceTable& prices) {
-  const Contents sum = sum_up(batch, prices);
+StepTime time_batch(const Batch& batch, const Contents& sum, int mean_tokens, int draft_tokens,
+                    const Overheads& overheads, PriceTable& prices) {
   const bool has_prompts = sum.prefill_tokens > 0;
   const int tokens = sum.decode_tokens + sum.prefill_tokens;
 
@@ -73,7 +78,7 @@ StepTime time_step(const Batch& batch, int mean_tokens, int draft_tokens, const 
   const double device = device_seconds(sum, replayed ? *size : tokens, mean_tokens, draft_tokens, overheads, prices) +
                         overheads.swap_seconds_per_block * batch.swapped_blocks;
   const double between = overheads.step_seconds + (has_prompts ? overheads.prefill_step_seconds : 0) +
-                         overheads.sequence_seconds * static_cast<double>(batch.entries.size());
+                         overheads.sequence_seconds * static_cast<double>(batch.entries.size()) / overheads.stages;
   return {
       .seconds = overheads.overlapped ? std::max(issue + between, device) : std::max(issue, device) + between,
       .device_seconds = device,
@@ -81,6 +86,36 @@ StepTime time_step(const Batch& batch, int mean_tokens, int draft_tokens, const 
       .prefill_tokens = sum.prefill_tokens,
       .above_graphs = graph && !replayed && !has_prompts,
   };
+}
+
+}  // namespace
+
+StepTime time_step(const Batch& batch, int mean_tokens, const Rules& rules, const Overheads& overheads,
+                   PriceTable& prices) {
+  const int stages = overheads.stages;
+  StepTime slowest;
+  int tokens = 0;
+  int prefill_tokens = 0;
+  int with_prompts = 0;
+  for (int stage = 0; stage < stages; ++stage) {
+    const Contents sum = sum_up(batch, stage, stages, (rules.max_step_tokens - 1) / stages + 1, prices);
+    if (sum.decode_tokens + sum.prefill_tokens == 0) break;
+    const int mean = (mean_tokens + stages - 1) / stages;
+    const StepTime time = time_batch(batch, sum, mean, rules.draft_tokens, overheads, prices);
+    if (time.seconds >= slowest.seconds) slowest = time;
+    tokens += time.tokens;
+    prefill_tokens += time.prefill_tokens;
+    with_prompts += time.prefill_tokens > 0 ? 1 : 0;
+  }
+  slowest.tokens = tokens;
+  slowest.prefill_tokens = prefill_tokens;
+  // Where no prompt follows, the last batch's wait for the first stage is not made up by later ones.
+  if (with_prompts > 1 && batch.shortage != Shortage::tokens) {
+    const double drain = 1 + static_cast<double>(with_prompts - 1) / stages;
+    slowest.seconds *= drain;
+    slowest.device_seconds *= drain;
+  }
+  return slowest;
 }
 
 }  // namespace foothill::serving

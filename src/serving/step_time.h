@@ -30,6 +30,11 @@ struct Overheads {
   double prefill_attention_scale = 1;
   double device_gap_seconds = 0;  // between the kernels of a pass, in all
   double swap_seconds_per_block = 0;
+  double encoder_seconds = 0;  // for the images of a prompt
+  bool samples = true;         // or else it pools, and has no LM head
+
+  // A step of a pipeline is so many batches that follow each other through the stages, and takes the time of one.
+  int stages = 1;
 
   // The front end takes requests one at a time. The delay holds up no other request.
   double request_seconds = 0;
@@ -47,7 +52,7 @@ struct StepTime {
 };
 
 // Of one rank. `mean_tokens` is over all the ranks that step with it, or 0 if it is alone.
-StepTime time_step(const Batch& batch, int mean_tokens, int draft_tokens, const Overheads& overheads,
+StepTime time_step(const Batch& batch, int mean_tokens, const Rules& rules, const Overheads& overheads,
                    PriceTable& prices);
 
 }  // namespace foothill::serving

@@ -21,6 +21,7 @@ struct Workload {
   std::vector<std::int64_t> prefix_ids;
   std::vector<std::int64_t> prefix_starts;
   int prefix_unit_tokens = 512;
+  bool warm_prefix = false;  // the first request's is cached before it is sent
 
   int concurrency = kUnlimited;    // the client holds back any more, and does not count that wait
   double window_seconds = kNever;  // the client stops here

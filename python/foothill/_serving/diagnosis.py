@@ -54,12 +54,13 @@ def pool_figures(run: Simulated, timings: Timings) -> list[dict[str, Any]]:
             "busy_share": min(1, totals.busy_seconds / pool.instances / timings.duration) if timings.duration else 0,
             "host_share": _host_share(totals),
             "prefill_share": _share(totals.prefill_seconds, totals),
-            "kv_cache_tokens": pool.cache.blocks * pool.cache.block_tokens,
+            "kv_cache_tokens": cache.tokens,
+            "block_tokens": cache.pages.tokens,
             "peak_kv_used": totals.peak_cache_use,
             "prefix_cache_tokens": totals.cached_tokens,
             "preemptions": totals.preemptions,
         }
-        for role, pool, totals in zip(roles, run.pools, run.outcome.pools, strict=True)
+        for role, cache, pool, totals in zip(roles, run.caches, run.pools, run.outcome.pools, strict=True)
     ]
 
 
@@ -111,9 +112,14 @@ def limit_of(run: Simulated, timings: Timings) -> dict[str, str]:
 def warnings_of(run: Simulated, timings: Timings) -> list[dict[str, str]]:
     found = list(_request_warnings(run, timings))
     found += [note("will_not_start", f"{refusal}.") for refusal in run.refusals]
-    for settings, totals in zip(run.settings.pools, run.outcome.pools, strict=True):
+    for settings, cache, totals in zip(run.settings.pools, run.caches, run.outcome.pools, strict=True):
         role = "" if run.settings.prefill is None else "Decode pool: " if settings.prefill else "Prefill pool: "
         found += [note(name, role + text) for name, text in _engine_warnings(settings, totals)]
+        if cache.is_doubtful:
+            text = (
+                "Memory is so tight that the server may not start: the KV cache is predicted to be a little too small"
+            )
+            found.append(note("tight_memory", f"{role}{text}. It is simulated with the least that would do."))
     return found
 
 
@@ -135,6 +141,8 @@ def _request_warnings(run: Simulated, timings: Timings) -> Iterator[dict[str, st
     load = run.requests.load
     if load.workload and trace.seconds is None and not (load.concurrency or load.rate or load.arrival):
         yield note("no_times", "The trace has no arrival times, so all is sent at once; see --rate and --concurrency.")
+    if settings.pooling and (load.output_len or load.workload):
+        yield note("pooling", "The server embeds or ranks, so the lengths of the answers are left out.")
     for text in trace.notes:
         yield note("trace", text)
     if load.window and 0 < timings.duration < load.window and not load.is_paced:

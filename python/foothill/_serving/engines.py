@@ -1,16 +1,21 @@
 """What each release of an engine does where it is not told otherwise."""
 
 import dataclasses
+import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
+from foothill import _core
+from foothill._llm.config import Model
 from foothill._serving.fields import GraphMode
 from foothill._serving.settings import Settings
+from foothill._serving_core import MOST_TOKENS
 
 VLLM_BLOCK_TOKENS = 128
+_DEEPSEEK_V4_BLOCK_TOKENS = (32, 64, 128)
 _MINDIE_SHORTEST_MODEL_LEN = 2560
 _LARGEST_GRAPH = 512
-_LARGE_DEVICE_BYTES = 70 << 30  # from which vLLM raises its limits
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,22 +23,49 @@ class Release:
     engine: str
     since: tuple[int, int]
     family: str  # whose host constants it has
+    memory_fraction: float
     graph_mode: GraphMode | None = None
     chunked_prefill: bool = False
     prefix_cache: bool = False
     async_scheduling: bool = False
     has_phases: bool = False  # without chunked prefill, a step is all prefill or all decode
     shares_overload: bool = False  # decodes in turns, and evicts for a request that has waited too long
+    admits_whole_prompts: bool = False
+    graph_gib: float = 0  # that graphs take from the cache's budget, and not from the rest of the card
+    reuses_blanks_first: bool = False
+    caches_hybrid_prefixes: bool = False
+    spares_lone_prompts: bool = False
+    captures_full_batch: bool = False
+
+
+def _with_changes(first: Release, changes: Mapping[tuple[int, int], Mapping[str, Any]]) -> list[Release]:
+    releases = [first]
+    for since, change in changes.items():
+        releases.insert(0, dataclasses.replace(releases[0], since=since, **change))
+    return releases
 
 
 # Newest first.
 RELEASES = (
-    Release("vllm", (0, 19), "vllm", "full_and_piecewise", True, True, async_scheduling=True),
-    Release("vllm", (0, 14), "vllm", "piecewise", True, True, async_scheduling=True),
-    Release("vllm", (0, 10), "vllm", "piecewise", True, True),
-    Release("vllm", (0, 0), "vllm_v0", "none", has_phases=True),
-    Release("mindie", (2, 2), "mindie", has_phases=True, shares_overload=True),
-    Release("mindie", (0, 0), "mindie_2.1", has_phases=True),
+    *_with_changes(
+        Release("vllm", (0, 0), "vllm_v0", 0.9, "none", has_phases=True),
+        {
+            (0, 10): {"family": "vllm", "graph_mode": "piecewise", "has_phases": False}
+            | {"chunked_prefill": True, "prefix_cache": True},
+            (0, 14): {"async_scheduling": True},
+            (0, 19): {"graph_mode": "full_and_piecewise", "admits_whole_prompts": True},
+            (0, 20): {"memory_fraction": 0.92},
+            (0, 21): {"graph_gib": 0.7},
+            (0, 23): {"graph_gib": 0},
+            (0, 24): {"reuses_blanks_first": True},
+            (0, 26): {"caches_hybrid_prefixes": True},
+            (0, 31): {"spares_lone_prompts": True, "captures_full_batch": True},
+        },
+    ),
+    *_with_changes(
+        Release("mindie", (0, 0), "mindie_2.1", 0.8, has_phases=True),
+        {(2, 2): {"family": "mindie", "shares_overload": True}},
+    ),
 )
 
 
@@ -53,9 +85,14 @@ def captured_sizes(largest: int) -> tuple[int, ...]:
 
 
 def graph_sizes(settings: Settings) -> tuple[int, ...]:
-    if settings.graph_sizes is not None:
-        return tuple(sorted(settings.graph_sizes))
-    return captured_sizes(_full_batch(settings))
+    """In tokens. A decoding sequence has one and its drafts, so the sizes are multiples of that."""
+    each, full = 1 + settings.draft_tokens, _full_batch(settings)
+    sizes = settings.graph_sizes
+    if sizes is None:
+        sizes = (*captured_sizes(full), *[full] * release_of(settings).captures_full_batch)
+    most = min(max(sizes, default=0), settings.max_num_batched_tokens or 1 << 24)
+    rounded = {math.ceil(size / each) * each for size in sizes}
+    return tuple(sorted(size for size in rounded if size <= most)) or (each,) * (each <= most)
 
 
 def sizes_with_a_full_batch(settings: Settings) -> tuple[int, ...]:
@@ -63,38 +100,77 @@ def sizes_with_a_full_batch(settings: Settings) -> tuple[int, ...]:
 
 
 def _full_batch(settings: Settings) -> int:
-    return min(_LARGEST_GRAPH, (settings.max_num_seqs or 1) * (1 + settings.draft_tokens))
+    each = 1 + settings.draft_tokens
+    return min(_LARGEST_GRAPH // each, settings.max_num_seqs or 1) * each
 
 
-def with_defaults(settings: Settings, *, max_positions: int, longest_request: int, memory_bytes: float) -> Settings:
-    """MindIE's shipped length limits fit few workloads, so unless a file sets them they are sized to the requests."""
+def is_phased(settings: Settings) -> bool:
+    return release_of(settings).has_phases and not settings.chunked_prefill
+
+
+def step_tokens(settings: Settings) -> int:
+    """`settings` must be complete. Without chunks, MindIE raises its limit to the longest prompt."""
+    assert settings.max_num_batched_tokens and settings.max_model_len
+    is_raised = settings.engine == "mindie" and is_phased(settings)
+    return max(settings.max_num_batched_tokens, settings.max_model_len * is_raised)
+
+
+def is_hybrid(architecture: _core.Architecture) -> bool:
+    return any(layers.mixer.form == _core.Form.linear for layers in architecture.stack)
+
+
+def with_defaults(settings: Settings, model: Model, longest_request: int) -> Settings:
+    """With what the checkpoint and the engine decide where the settings are silent."""
     release = release_of(settings)
-    chunked = release.chunked_prefill if settings.chunked_prefill is None else settings.chunked_prefill
+    positions = min(model.architecture.max_positions or MOST_TOKENS, MOST_TOKENS)
     defaults: dict[str, Any] = {
-        "chunked_prefill": chunked,
+        "chunked_prefill": release.chunked_prefill,
         "prefix_cache": release.prefix_cache,
         "async_scheduling": release.async_scheduling,
+        "memory_fraction": release.memory_fraction,
+        "quant": None if model.quant in ("bf16", "fp16") else model.quant,
+        "kv_quant": model.kv_quant,
     }
-    if settings.engine == "mindie":
+    if settings.engine == "vllm":
+        settings = _for_vllm(settings, defaults, model, positions)
+    else:
+        # MindIE's shipped length limits fit few workloads, so unless a file sets them they are sized to the requests.
         defaults |= {
-            "max_model_len": min(max(_MINDIE_SHORTEST_MODEL_LEN, longest_request), max_positions),
+            "max_model_len": min(max(_MINDIE_SHORTEST_MODEL_LEN, longest_request), positions),
             "max_num_seqs": 200,
             "max_num_batched_tokens": 8192,
             "max_prefill_batch_size": min(50, settings.max_num_seqs or 50),
-            "memory_fraction": 0.8,
         }
-    else:
-        tokens, sequences = (8192, 1024) if memory_bytes >= _LARGE_DEVICE_BYTES else (2048, 256)
-        defaults |= {
-            "max_model_len": max_positions,
-            "max_num_seqs": sequences,
-            "max_num_batched_tokens": tokens if chunked else max(tokens, settings.max_model_len or max_positions),
-            "memory_fraction": 0.9,
-            "graph_mode": release.graph_mode,
-        }
-    changes = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
-    if settings.prefill:
-        changes["prefill"] = with_defaults(
-            settings.prefill, max_positions=max_positions, longest_request=longest_request, memory_bytes=memory_bytes
-        )
-    return settings.replace(**changes)
+        settings = _filled(settings, defaults)
+    return settings.replace(prefill=settings.prefill and with_defaults(settings.prefill, model, longest_request))
+
+
+def _filled(settings: Settings, defaults: Mapping[str, Any]) -> Settings:
+    return settings.replace(**{name: value for name, value in defaults.items() if getattr(settings, name) is None})
+
+
+def _for_vllm(settings: Settings, common: Mapping[str, Any], model: Model, positions: int) -> Settings:
+    release, architecture = release_of(settings), model.architecture
+    defaults = {**common, "max_model_len": positions, "graph_mode": release.graph_mode}
+    if is_hybrid(architecture) and not release.caches_hybrid_prefixes:
+        defaults["prefix_cache"] = False
+    if settings.pooling or not architecture.generates:
+        defaults |= {"pooling": True, "async_scheduling": False}
+        defaults["graph_mode"] = "none" if release.graph_mode == "none" else "piecewise"
+    if model.family in ():
+        defaults |= {"chunked_prefill": False, "prefix_cache": False}
+    settings = _filled(settings, defaults)
+    assert settings.max_model_len
+
+    # vllm-ascend does not tell vLLM of the card's memory, so the limits are never those of a large card.
+    tokens, sequences = (4096, 512) if settings.throughput_mode else (2048, 256)
+    tokens = tokens if settings.chunked_prefill else max(tokens, settings.max_model_len)
+    tokens = settings.max_num_batched_tokens or min(
+        tokens, (settings.max_num_seqs or sequences) * settings.max_model_len
+    )
+    settings = _filled(settings, {"max_num_batched_tokens": tokens, "max_num_seqs": min(sequences, tokens)})
+    if model.family == "deepseek_v4":
+        sizes = _DEEPSEEK_V4_BLOCK_TOKENS
+        return settings if settings.block_size in sizes else settings.replace(block_size=sizes[0])
+    keeps_blocks = is_hybrid(architecture) or not (settings.prefix_cache or settings.chunked_prefill)
+    return settings if keeps_blocks else settings.replace(block_size=VLLM_BLOCK_TOKENS)

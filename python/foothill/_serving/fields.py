@@ -168,7 +168,9 @@ class LoadFields:
         Annotated[int, _Within(ge=1, le=MOST_TOKENS)] | None, Flag("N", "Prompt tokens for each of a trace's hash_ids.")
     ] = None
     input_len: Annotated[Length | None, Flag("N", "Tokens of a prompt.")] = None
-    output_len: Annotated[Length | None, Flag("N", "Tokens of an answer.")] = None
+    output_len: Annotated[
+        Annotated[float, _Within(ge=0, le=MOST_TOKENS)] | None, Flag("N", "Tokens of an answer; 0 to embed or rank.")
+    ] = None
     length_spread: Annotated[float, _Within(ge=0, le=10), Flag("X", "Sample lengths: deviation over mean.")] = 0
     prefix_len: Annotated[int, _Within(ge=0, le=MOST_TOKENS), Flag("N", "Leading tokens that all prompts share.")] = 0
     warm_prefix: Annotated[bool | None, Flag(None, "The shared prefix is in the cache from the start.")] = None

@@ -49,4 +49,9 @@ def split(options: Mapping[str, Any]) -> tuple[Given, dict[str, Any]]:
     """What they say of the server, and of the load."""
     server = dict(options)
     load = {name: value for name in marked(LoadFields, Flag) if (value := server.pop(name, None)) is not None}
-    return given_by(server), load
+    given = given_by(server)
+    if load.get("output_len") == 0:
+        given.values.setdefault("pooling", True)
+    elif given.values.get("pooling") in (True, "true") and "input_len" in load:
+        load.setdefault("output_len", 0)
+    return given, load

@@ -44,7 +44,7 @@ def simulate(
         "request_rate": offered.rate if offered.is_paced else run.requests.trace.rate or "inf",
         "max_concurrency": offered.concurrency,
         **metrics.summarise(timings, bounds),
-        "max_output_tokens_per_s": run.outcome.peak_tokens_in_a_second,
+        "max_output_tokens_per_s": 0 if run.settings.pooling else run.outcome.peak_tokens_in_a_second,
         "max_concurrent_requests": run.outcome.peak_in_flight,
         "rejected": metrics.refusals(run),
         "unfinished": sum(int((run.outcome.fates == fate).sum()) for fate in metrics.UNFINISHED) - spare,

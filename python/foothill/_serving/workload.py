@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -40,11 +41,26 @@ class Load(LoadFields, pydantic.BaseModel, frozen=True, extra="forbid"):
             raise ValueError("--arrival burst sends everything at once, so it takes no --rate")
         if self.input_len is not None and self.prefix_len > self.input_len:
             raise ValueError("--prefix-len is part of --input-len, and cannot be longer")
+        if self.output_len is not None and 0 < self.output_len < 1:
+            raise ValueError("--output-len is at least 1, or 0 to embed or rank")
+        if self.warm_prefix and not self.prefix_len:
+            raise ValueError("--warm-prefix needs --prefix-len")
+        if (self.ramp_to or self.ramp) and not (self.ramp_to and self.is_paced):
+            raise ValueError("a ramp needs --rate to start from, and --ramp-to")
+        if self.image_size and not self.images:
+            raise ValueError("--image-size needs --images")
+        if self.image_size and not re.fullmatch(r"[1-9]\d{0,4}[xX][1-9]\d{0,4}", self.image_size):
+            raise ValueError(f"--image-size {self.image_size[:40]}: write WIDTHxHEIGHT, such as 1280x720")
         return self
 
     @property
     def is_paced(self) -> bool:
         return self.rate is not None and math.isfinite(self.rate)
+
+    @property
+    def pixels(self) -> tuple[int, int]:
+        width, height = map(int, (self.image_size or "1024x1024").lower().split("x"))
+        return width, height
 
     @property
     def takes_the_traces_times(self) -> bool:
@@ -124,9 +140,19 @@ class Requests:
     def seconds(self) -> NDArray[np.float64]:
         return np.zeros(len(self.trace)) if self.trace.seconds is None else self.trace.seconds
 
+    def pooled(self) -> "Requests":
+        """As a server that embeds or ranks takes them."""
+        return Requests(self.load, dataclasses.replace(self.trace, outputs=np.zeros_like(self.trace.outputs)))
+
+    def lengthened(self, tokens: int) -> "Requests":
+        inputs = np.minimum(self.trace.inputs + tokens, _serving_core.MOST_TOKENS)
+        return Requests(self.load, dataclasses.replace(self.trace, inputs=inputs))
+
     def for_core(self) -> _serving_core.Workload:
         trace = self.trace
-        made = _serving_core.Workload(self.seconds, trace.inputs, trace.outputs, trace.prefix_ids, trace.prefix_starts)
+        outputs = np.maximum(trace.outputs, 1)  # an embedding or a score comes when a first token would
+        made = _serving_core.Workload(self.seconds, trace.inputs, outputs, trace.prefix_ids, trace.prefix_starts)
+        made.warm_prefix = bool(self.load.warm_prefix)
         made.prefix_unit_tokens = trace.prefix_unit
         made.concurrency = self.load.concurrency or _serving_core.UNLIMITED
         made.window_seconds = self.load.window or math.inf
@@ -146,7 +172,7 @@ def make_requests(load: Load, trace: Trace | None = None) -> Requests:
 def _enough_requests(load: Load, output_len: float) -> int:
     """To fill the window, and every slot of the client."""
     if load.window and load.rate and load.is_paced:
-        return min(math.ceil(load.rate * load.window), MOST_REQUESTS)
+        return min(math.ceil(max(load.rate, load.ramp_to or 0) * load.window), MOST_REQUESTS)
     if load.window and load.concurrency:
         turns = max(math.ceil(load.window / (_FASTEST_TOKEN_SECONDS * max(output_len, 16))), TURNS)
         return max(1, min(load.concurrency * turns, MOST_REQUESTS, int(0.9 * MOST_OUTPUT_TOKENS / output_len)))
@@ -155,8 +181,8 @@ def _enough_requests(load: Load, output_len: float) -> int:
 
 
 def _synthetic(load: Load, generator: np.random.Generator) -> Trace:
-    assert load.input_len and load.output_len
-    count = load.requests or _enough_requests(load, load.output_len)
+    assert load.input_len and load.output_len is not None
+    count = load.requests or _enough_requests(load, max(1, load.output_len))
     inputs = _lengths(load.input_len, load.length_spread, max(load.prefix_len, _SHORTEST_SAMPLED), count, generator)
     outputs = _lengths(load.output_len, load.length_spread, _SHORTEST_SAMPLED, count, generator)
     if not load.prefix_len:
@@ -182,6 +208,11 @@ def _arrivals(load: Load, trace: Trace, generator: np.random.Generator) -> NDArr
         if load.arrival is not None:
             raise InputError(f"--arrival {load.arrival} needs --rate")
         return None if load.concurrency else trace.seconds
+    if load.ramp_to:
+        spaced = np.geomspace if load.ramp == "exponential" else np.linspace
+        is_even = load.arrival == "constant" or load.burstiness == math.inf
+        gaps = 1 if is_even else generator.gamma(load.burstiness, size=len(trace)) / load.burstiness
+        return np.cumsum(gaps / spaced(load.rate, load.ramp_to, len(trace)))
     if load.arrival is None and trace.seconds is not None and trace.rate:
         return trace.seconds * (trace.rate / load.rate)
     if load.arrival == "constant" or load.burstiness == math.inf:

@@ -76,6 +76,9 @@ void bind_pool(py::module_& module) {
       .FIELD(Rules, draft_tokens)
       .FIELD(Rules, chunked_prefill)
       .FIELD(Rules, max_chunk_tokens)
+      .FIELD(Rules, spares_lone_prompts)
+      .FIELD(Rules, admits_whole_prompts)
+      .FIELD(Rules, plans_ahead)
       .FIELD(Rules, max_prefill_batch)
       .FIELD(Rules, max_decode_batch)
       .FIELD(Rules, round_robin)
@@ -95,6 +98,8 @@ void bind_pool(py::module_& module) {
       .FIELD(CacheShape, blocks)
       .FIELD(CacheShape, block_tokens)
       .FIELD(CacheShape, bounded_blocks)
+      .FIELD(CacheShape, reuses_blanks_first)
+      .FIELD(CacheShape, blocks_recomputed)
       .FIELD(CacheShape, prefix_cache);
   py::class_<Admission>(module, "Admission")
       .def(py::init<>())
@@ -120,6 +125,9 @@ void bind_pool(py::module_& module) {
       .FIELD(Overheads, prefill_attention_scale)
       .FIELD(Overheads, device_gap_seconds)
       .FIELD(Overheads, swap_seconds_per_block)
+      .FIELD(Overheads, encoder_seconds)
+      .FIELD(Overheads, samples)
+      .FIELD(Overheads, stages)
       .FIELD(Overheads, request_seconds)
       .FIELD(Overheads, prompt_token_seconds)
       .FIELD(Overheads, delay_seconds);
@@ -204,6 +212,7 @@ PYBIND11_MODULE(_serving_core, module) {
                         to_vector(prefix_starts)};
       }))
       .FIELD(Workload, prefix_unit_tokens)
+      .FIELD(Workload, warm_prefix)
       .FIELD(Workload, concurrency)
       .FIELD(Workload, window_seconds)
       .FIELD(Workload, seed);

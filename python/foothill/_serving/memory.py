@@ -1,0 +1,84 @@
+"""How much of a card an engine leaves for the KV cache."""
+
+import dataclasses
+from collections.abc import Mapping
+
+from foothill import _core
+from foothill._io.errors import InputError
+from foothill._io.units import size
+from foothill._llm.config import Model
+from foothill._serving import engines
+from foothill._serving.pages import Pages, pages_of
+from foothill._serving.settings import Settings
+
+MOST_BLOCKS = 1 << 24
+
+_MIB, _GIB = 1 << 20, 1 << 30
+_OUTSIDE_TORCH_BYTES = 100 * _MIB  # kernels and their workspaces, as servers log it
+_BUFFER_MIB = 200  # of which each group of ranks has two
+_LOGIT_BYTES = 6  # as computed, and in fp32 for sampling
+_DOUBT = 0.025  # of a card: how much more a real server may find, at most
+
+
+@dataclasses.dataclass(frozen=True)
+class Cache:
+    """Of one data-parallel rank. The stages of a pipeline have the same blocks, each for its own layers."""
+
+    pages: Pages
+    blocks: int
+    tokens: int  # as the engine logs it
+    longest: int  # the longest request that it holds
+    is_doubtful: bool  # it is taken to hold one of max_model_len, for which it may be a little too small
+
+
+def _runtime_bytes(settings: Settings, exports: Mapping[str, str]) -> float:
+    """What vLLM finds taken beside torch's tensors. HCCL_BUFFSIZE sizes only the group that dispatches to experts."""
+    if settings.engine != "vllm":
+        return 0
+    asked = exports.get("HCCL_BUFFSIZE", "")
+    buffers = _BUFFER_MIB * sum(each > 1 for each in (settings.tp, settings.ep, settings.pp, settings.pcp or 1))
+    if settings.ep > 1:
+        buffers += int(asked) if asked.isdecimal() and len(asked) < 6 else _BUFFER_MIB
+    graphs = engines.release_of(settings).graph_gib * _GIB if settings.graph_mode != "none" else 0
+    return _OUTSIDE_TORCH_BYTES + 2 * buffers * _MIB + graphs
+
+
+def _activation_bytes(settings: Settings, model: Model, deployment: _core.Deployment) -> float:
+    tokens = engines.step_tokens(settings)
+    layers = deployment.activation_bytes(tokens)
+    if settings.engine != "vllm":
+        return layers
+    logits = _LOGIT_BYTES * min(settings.max_num_seqs or 1, tokens) * model.architecture.vocabulary
+    return max(layers, 0 if settings.pooling else logits)
+
+
+def cache_of(
+    settings: Settings, model: Model, deployment: _core.Deployment, card_bytes: float, exports: Mapping[str, str]
+) -> Cache:
+    """`settings` are one pool's, and complete. Raises InputError if the model does not fit."""
+    assert settings.max_model_len
+    pages, step_tokens = pages_of(settings, deployment), engines.step_tokens(settings)
+    needed = pages.blocks_for(settings.max_model_len, step_tokens)
+    blocks, is_doubtful = settings.kv_blocks or 0, False
+    if not blocks:
+        weights = deployment.weight_bytes()
+        rest = _activation_bytes(settings, model, deployment) + _runtime_bytes(settings, exports)
+        usable = card_bytes - deployment.chip.reserved_bytes(card_bytes)
+        allowed = usable if settings.kv_cache_gib else usable * (settings.memory_fraction or 1)
+        wanted, left = (settings.kv_cache_gib or 0) * _GIB, allowed - weights - rest
+        least = wanted or needed * pages.size
+        is_doubtful = settings.engine == "vllm" and left < least <= left + min(rest, _DOUBT * card_bytes)
+        if left <= wanted and not is_doubtful:
+            raise InputError(
+                f"{model.name} does not fit {deployment.chip.name} at {settings.layout_label()}: a card needs "
+                f"{size(weights)} for weights, {size(rest)} for activations and buffers "
+                f"and {size(wanted) if wanted else 'more'} for the KV cache, and may use {size(allowed)}; "
+                "use more cards (--tp) or --quant"
+            )
+        blocks = (
+            needed + 1 if is_doubtful and not wanted else max(1, min(int((wanted or left) / pages.size), MOST_BLOCKS))
+        )
+    # With windows or states, vLLM logs the requests of full length that fit, times that length.
+    is_plain = not (pages.states or pages.windows) and pages.tokens <= 1 << 24
+    tokens = blocks * pages.tokens if is_plain else int(blocks / needed * settings.max_model_len)
+    return Cache(pages, blocks, tokens, pages.longest_in(blocks, step_tokens), is_doubtful)
