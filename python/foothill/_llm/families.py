@@ -93,6 +93,15 @@ FAMILIES: dict[str, Traits] = {
 }
 
 _DECODER_CLASS = re.compile(r"(ForCausalLM|ForConditionalGeneration|LMHeadModel)$")
+_TEXT_PARTS = ("thinker_config", "text_config", "llm_config", "language_config")
+
+
+def text_part(config: dict[str, Any]) -> dict[str, Any]:
+    """The language part of a config, which may be all of it."""
+    for name in _TEXT_PARTS:
+        if isinstance(config.get(name), dict):
+            return text_part(config[name])
+    return config
 
 
 def identify(path: Path, config: Mapping[str, Any], text: Mapping[str, Any]) -> tuple[str, Traits]:

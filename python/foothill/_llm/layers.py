@@ -1,6 +1,8 @@
 """Turns the keys of a config into layers."""
 
 import collections
+from collections.abc import Mapping
+from typing import Any
 
 from foothill import _core
 from foothill._llm.families import Traits
@@ -158,7 +160,8 @@ def _layers(keys: Keys, traits: Traits, layer_type: str, sparse: bool, count: in
     return layers
 
 
-def architecture_of(keys: Keys, traits: Traits) -> _core.Architecture:
+def architecture_of(keys: Keys, traits: Traits, config: Mapping[str, Any] | None = None) -> _core.Architecture:
+    """`keys` are those of the language part of `config`."""
     for name in _UNMODELLED:
         if keys.get(name):
             raise keys.error(f"a model with {name} is not modelled; `foothill run --no-values` prices it from a script")
