@@ -112,7 +112,7 @@ def test_a_script_starts_what_bash_starts(script, tmp_path):
         ("vllm serve m --port <port> --host <your host> -tp 4", {"tp": 4}),
         (
             "vllm serve m\n  --speculative-config\n  '{\"num_speculative_tokens\": 2}'\n  -tp\n  4",
-            {"tp": 4, "draft_tokens": 2},
+            {"tp": 4, "draft_tokens": 2, "draft_method": "mtp"},
         ),
         ("vllm serve m \\\n\n  --tensor-parallel-size=4", {"tp": 4}),
         ("vllm serve m \\  # the model\n  -tp 4", {"tp": 4}),

@@ -67,7 +67,7 @@ def test_a_pasted_command():
         "tp": 4,
         "dp": 2,
         "ep": 8,
-        "quant": "w8a8",
+        "draft_method": "mtp",
         "max_model_len": 32768,
         "max_num_seqs": 48,
         "draft_tokens": 2,
@@ -76,7 +76,7 @@ def test_a_pasted_command():
     assert make_settings(given.values) == make_settings(expected)
     assert (given.model, given.notes) == (
         "/weights/Some-W8A8",
-        ["The simulation leaves out --additional-config, level of --compilation-config."],
+        ["The simulation leaves out level of --compilation-config, x of --additional-config."],
     )
 
 
@@ -103,8 +103,8 @@ def test_a_written_command_reads_back_and_keeps_the_users_options():
         ),
         ("vllm serve m -dp 2\nvllm serve m -dp 2 --headless", {"dp": 2}),
         ("vllm serve m --port 1 &\nvllm serve m --port 2 &", {"replicas": 2}),
-        ("vllm serve m --cudagraph-capture-sizes 4 12 --block-size 16", {"graph_sizes": [4, 12]}),
-        ("python -m vllm.entrypoints.openai.api_server --model=m -q awq", {"quant": "w4a16"}),
+        ("vllm serve m --cudagraph-capture-sizes 4 12 --block-size 16", {"graph_sizes": [4, 12], "block_size": 16}),
+        ("python -m vllm.entrypoints.openai.api_server --model=m -q awq", {}),
     ],
 )
 def test_a_pasted_script(script, values):

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from foothill._io.errors import InputError
 
-_PART = re.compile("\ue000([^\ue001]*)\ue001")
+PART = re.compile("\ue000([^\ue001]*)\ue001")
 FIELD = re.compile("(?:\ue000[^\ue001]*\ue001|\\S)+")  # what a shell's splitting keeps together
 
 
@@ -19,16 +19,16 @@ def left_open(source: str) -> str:
 
 
 def parts_of(word: str) -> list[str]:
-    return _PART.findall(word)
+    return PART.findall(word)
 
 
 def as_written(word: str) -> str:
-    return _PART.sub(r"\1", word)
+    return PART.sub(r"\1", word)
 
 
 def quoted(word: str) -> str:
     """For a shell, which then fills it in."""
-    pieces = _PART.split(word)
+    pieces = PART.split(word)
     if len(pieces) == 1:
         return shlex.quote(word)
 
@@ -55,4 +55,4 @@ def filled_in(word: str, variables: Mapping[str, str], may_be_empty: bool = Fals
             raise InputError(f"{name[1]} is not set; export it")
         return variables.get(name[1], "")
 
-    return _PART.sub(value, word)
+    return PART.sub(value, word)

@@ -2,74 +2,109 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from foothill._io import shell
 from foothill._io.errors import InputError
-from foothill._serving.readers import vllm_command
-from foothill._serving.readers.vllm_command import ROLES, Server
-from foothill._serving.settings import Given, with_prefill
+from foothill._serving.readers import instances, launch_files, vllm_command, vllm_objects
+from foothill._serving.readers.vllm_command import Server
+from foothill._serving.settings import Given, make_settings, with_prefill
+from foothill._serving.vllm_options import TRANSFER, options_in
 
 _ONLY_TALK = ("echo", "printf", "pkill", "pgrep", "grep", "logger")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_STARTS_A_SERVER = re.compile(r"vllm\s+serve|entrypoints\.openai\.api_server")
+_MODULES = ("entrypoints.openai.api_server", "vllm.entrypoints.cli.main")
 
 
-def _scripts_in(data: Any) -> Iterator[str]:
-    if isinstance(data, str) and _STARTS_A_SERVER.search(data):
-        yield data
-    for item in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
-        yield from _scripts_in(item)
-
-
-def _script_of(text: str) -> str:
-    """A YAML file has it in its blocks."""
-    if not re.match(r"(\s*(#.*|---)\n)*\s*(- +)?[\w.-]+:\s", text) or len(text) > shell.MAX_CHARACTERS:
-        return text
-    import yaml
-
-    try:
-        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)):  # each could double the script
-            return text
-        return "\n".join(_scripts_in(list(yaml.safe_load_all(text)))) or text
-    except (yaml.YAMLError, ValueError, RecursionError):
-        return text
-
-
-def _servers(path: shell.Path, where: str, flags: Mapping[str, Any]) -> Iterator[Server]:
+def _serving(path: shell.Path, where: str) -> Iterator[shell.Command]:
+    """The commands that start a server, each with only the words after `vllm serve`."""
     for command in path.commands:
-        words, place = command.words, f"{where}: line {command.line}"
+        words = command.words
         for at, word in enumerate(words if words[0] not in _ONLY_TALK else ()):
-            if word.endswith(("entrypoints.openai.api_server", "vllm.entrypoints.cli.main")) or (
-                word.endswith("vllm") and words[at + 1 : at + 2] == ["serve"]
-            ):
-                arguments = words[at + 1 + (words[at + 1 : at + 2] == ["serve"]) :]
+            following = "".join(words[at + 1 : at + 2])
+            is_image = "run" in words[:at] and "vllm-openai" in word and "--entrypoint" not in " ".join(words)
+            if word.endswith(_MODULES) or is_image or (word.endswith("vllm") and following == "serve"):
                 exports = command.exports | dict(word.split("=", 1) for word in words[:at] if _ASSIGNMENT.match(word))
-                yield vllm_command.read_server(arguments, place, exports, command.unread, flags, command.sourced)
+                yield dataclasses.replace(command, words=words[at + 1 + (following == "serve") :], exports=exports)
                 break
         else:
-            if command.has_further_lines and (option := vllm_command.simulated_among(words)):
-                raise InputError(f"{place}: {option} follows, in no `vllm serve`; a line above lacks its backslash")
+            is_astray = command.has_further_lines and not instances.launch_in(words)
+            if is_astray and (option := vllm_command.simulated_among(words)):
+                problem = f"{option} follows, in no `vllm serve`; a line above lacks its backslash"
+                raise InputError(f"{where}: line {command.line}: {problem}")
 
 
-def _deployment(servers: list[Server], where: str) -> Given:
-    pools: dict[str, Given] = {}
-    for server in [server for server in servers if not server.is_follower] or servers[:1]:
-        role = ROLES.get(str(server.transfer.get("kv_role")), "")
-        first = pools.setdefault(role, server.given)
-        if first is not server.given:
-            same = first.values | {"replicas": 1} == server.given.values | {"replicas": 1}
-            if not same or first.model != server.given.model:
-                raise InputError(f"{where}: it starts servers with different settings; give one of them")
-            first.values["replicas"] = first.values.get("replicas", 1) + 1
-            first.notes += server.given.notes
-    if pools.keys() == set(ROLES.values()):
+def _differences(one: Given, other: Given) -> list[str]:
+    names = sorted(name for name in {*one.values, *other.values} if one.values.get(name) != other.values.get(name))
+    return names + ["model"] * (one.model != other.model)
+
+
+def _pool(servers: Sequence[Server], launches: Sequence[instances.Launch], where: str, picks: bool) -> Given:
+    """If it `picks`, servers that are unlike the first are taken for other deployments."""
+    first, *others = [server for server in servers if not instances.is_follower(server)] or servers[:1]
+    given, alike = first.given, [first]
+    layout = make_settings(given.values).layout_label()
+    for other in others:
+        differing = _differences(given, other.given)
+        is_unlike = make_settings(other.given.values).layout_label() != layout or (
+            "model" in differing and not first.role
+        )
+        if picks and (is_unlike or (not first.role and other.value("port") == first.value("port"))):
+            given.notes.append("The text has several deployments, and the first is read; paste another by itself.")
+            continue
+        if is_unlike:
+            raise InputError(f"{where}: it starts servers with different settings; give one of them")
+        if differing:
+            given.notes.append(f"The instances differ in {' and '.join(differing)}; all are simulated as the first.")
+        given.notes += other.given.notes
+        alike.append(other)
+    if (replicas := instances.count(alike, launches)) > 1:
+        given.values["replicas"] = replicas
+    return given
+
+
+def _deployment(path: shell.Path, where: str, flags: Mapping[str, Any], picks: bool) -> Given | None:
+    commands = list(_serving(path, where))
+    places = [f"{where}: line {command.line}" for command in commands]
+    transfers = [
+        vllm_objects.objects_in([each for each in options_in(command.words) if each.name == TRANSFER], place, [])[
+            TRANSFER
+        ]
+        for command, place in zip(commands, places, strict=True)
+    ]
+    lines = [launch for command in path.commands if (launch := instances.launch_in(command.words))]
+    launches = instances.launches_by_role(lines, transfers)
+    servers: dict[str, list[Server]] = {}
+    notes = []
+    for command, place, transfer in zip(commands, places, transfers, strict=True):
+        role = vllm_objects.role_in(transfer)
+        sizes = launches[role][0].sizes if launches[role] else {}
+        server = vllm_command.read_server(
+            command.words, place, command.exports, command.unread, flags, command.sourced, sizes
+        )
+        if len(commands) > 1 and "ec_producer" in server.value("ec-transfer-config"):
+            notes.append("The server that only encodes images is left out, with its cards.")
+        else:
+            servers.setdefault(role, []).append(server)
+    if picks and "" in servers and len(servers) > 1:
+        notes.append("The text has several deployments, and the first is read; paste another by itself.")
+        servers = {role: each for role, each in servers.items() if bool(role) == bool(next(iter(servers)))}
+    pools = {role: _pool(each, launches[role], where, picks) for role, each in servers.items()}
+    if not pools:
+        return None
+    given = _joined(pools, where)
+    given.notes += notes
+    return given
+
+
+def _joined(pools: Mapping[str, Given], where: str) -> Given:
+    if pools.keys() == {"prefill", "decode"}:
         prefill, decode = pools["prefill"], pools["decode"]
-        is_layerwise = "layerwise" in str(servers[0].transfer.get("kv_connector")).lower()
+        connectors = [str(each.get("kv_connector")) for each in vllm_objects.connectors_of(prefill.transfer)]
+        is_layerwise = "layerwise" in "".join(connectors).lower()
         values = with_prefill(decode.values, prefill.values) | {"kv_transfer": "push" if is_layerwise else "pull"}
-        notes = prefill.notes + decode.notes
-        return dataclasses.replace(decode, values=values, notes=notes, prefill=prefill)
+        return dataclasses.replace(decode, values=values, notes=prefill.notes + decode.notes, prefill=prefill)
     if len(pools) > 1:
         raise InputError(f"{where}: it starts servers with different roles; give one, or the two sides of a split")
     ((role, given),) = pools.items()
@@ -83,19 +118,18 @@ def _deployment(servers: list[Server], where: str) -> Given:
 def read_command(text: str, where: str = "--serve-command", flags: Mapping[str, Any] | None = None) -> Given:
     """`text` may have a command for each node, replica or side of a split. `flags` settle what it leaves open."""
     flags = flags or {}
+    script = launch_files.script_in(text, where)
     ways = [
-        (path, _deployment(servers, where))
-        for path in shell.paths(_script_of(text), where)
-        if (servers := list(_servers(path, where, flags)))
+        (path, found)
+        for path in shell.paths(script.text, where)
+        if (found := _deployment(path, where, flags, script.may_have_several))
     ]
     if not ways:
         raise InputError(f"{where}: found no `vllm serve` in it")
     (first_path, given), *others = ways
     for path, other in others:
         line = next(one[0] for one, another in zip(first_path.choices, path.choices, strict=False) if one != another)
-        names = {*given.values, *other.values} - flags.keys()
-        differing = sorted(name for name in names if given.values.get(name) != other.values.get(name))
-        if differing := differing + ["model"] * (given.model != other.model):
+        if differing := [name for name in _differences(given, other) if name not in flags]:
             raise InputError(
                 f"{where}: line {line}: this condition decides {' and '.join(differing)}, and the script does not say "
                 "if it holds; set its variable at the top of the script, or give --set NAME=VALUE"
@@ -103,5 +137,6 @@ def read_command(text: str, where: str = "--serve-command", flags: Mapping[str, 
         given.notes += other.notes
         if (given.exports, given.other_arguments) != (other.exports, other.other_arguments):
             given.notes.append(f"The condition on line {line} changes nothing that is simulated, and is taken to hold.")
-    given.notes[:] = dict.fromkeys(given.notes)
+    given.notes[:] = dict.fromkeys(script.notes + given.notes)
+    given.values |= {"engine_version": script.version} if script.version else {}
     return given

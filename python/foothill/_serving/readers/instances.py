@@ -1,0 +1,91 @@
+"""Tells which commands are nodes or ranks of one instance, and which start a further one."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from foothill._serving.readers import vllm_objects
+from foothill._serving.readers.vllm_command import Server
+from foothill._serving.settings import make_settings
+from foothill._serving.vllm_options import options_in
+
+LAUNCHER = re.compile(r"launch\w*_dp\w*\.py")
+_RANKS = ("data-parallel-start-rank", "data-parallel-rank", "node-rank")
+_NAMES_A_SIDE = {
+    "prefill": re.compile(r"(?i)prefill|(?<![a-z])p\d*[_.]"),
+    "decode": re.compile(r"(?i)decode|(?<![a-z])d\d*[_.]"),
+}
+_MOST_CARDS_OF_A_NODE = 16
+
+
+@dataclasses.dataclass
+class Launch:
+    """A line that runs vllm-ascend's launcher, which starts a template once for each rank of a node."""
+
+    sizes: dict[str, int]
+    leads: bool
+    text: str
+
+
+def launch_in(words: Sequence[str]) -> Launch | None:
+    if not any(map(LAUNCHER.search, words[:4])):
+        return None
+    numbers = {
+        each.name: int(each.value) for each in options_in(words) if each.value and re.fullmatch(r"\d{1,9}", each.value)
+    }
+    sizes = {name: numbers[f"{name}-size"] for name in ("dp", "tp", "pp", "pcp", "dcp") if f"{name}-size" in numbers}
+    return Launch({"tp": 1} | sizes, not numbers.get("dp-rank-start"), " ".join(words)) if "dp" in sizes else None
+
+
+def launches_by_role(launches: Sequence[Launch], transfers: Sequence[Mapping[str, Any]]) -> dict[str, list[Launch]]:
+    """Only a line's sizes, its words and its place tell which template it runs. `transfers` are the templates'."""
+    roles = [vllm_objects.role_in(transfer) for transfer in transfers]
+    sides = {
+        role: vllm_objects.sizes_in(transfer, role)
+        for role, transfer in reversed(list(zip(roles, transfers, strict=True)))
+    }
+    leaders = sum(launch.leads for launch in launches)
+    found: dict[str, list[Launch]] = {role: [] for role in roles}
+    role = ""
+    for at, launch in enumerate(launches if roles else ()):
+        fitting = [role for role in found if all(sides[role].get(name) == launch.sizes[name] for name in ("dp", "tp"))]
+        named = [role for role in found if role and _NAMES_A_SIDE[role].search(launch.text)]
+        if len(fitting) == 1 or len(named) == 1:
+            role = (fitting if len(fitting) == 1 else named)[0]
+        elif len(launches) == len(roles):
+            role = roles[at]
+        elif launch.leads or role not in found:
+            before = sum(each.leads for each in launches[:at])
+            is_first = launch.sizes == launches[0].sizes and (
+                launch.sizes != launches[-1].sizes or 2 * before < leaders
+            )
+            role = roles[0] if is_first else roles[-1]
+        found[role].append(launch)
+    return found
+
+
+def is_follower(server: Server) -> bool:
+    """A further node or rank of an instance that another command leads."""
+    return "headless" in server.options or any(re.fullmatch(r"[1-9]\d*", server.value(name)) for name in _RANKS)
+
+
+def count(leaders: Sequence[Server], launches: Sequence[Launch]) -> int:
+    """Of the instances of one pool."""
+    first = leaders[0]
+    if not any(name in first.options and not first.value(name).isdecimal() for name in _RANKS):
+        return len(leaders)
+    if launches:
+        return max(1, sum(launch.leads and launch.sizes == launches[0].sizes for launch in launches))
+    # Each is a node's template. Those of one instance mostly have the same connector.
+    nodes = math.ceil(make_settings(first.given.values).instance_cards / _MOST_CARDS_OF_A_NODE)
+    found = max(1, min(len({str(server.given.transfer) for server in leaders}), len(leaders) // nodes))
+    if len(leaders) > 1:
+        name = f"{first.role} commands".strip()
+        setting = "--prefill-replicas" if first.role == "prefill" else "--replicas"
+        first.given.notes.append(
+            f"The ranks of the {len(leaders)} {name} are not known, and they are taken for "
+            f"{found} instance{'s' * (found > 1)}; paste the launcher's lines too, or give {setting}."
+        )
+    return found
