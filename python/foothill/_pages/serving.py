@@ -59,22 +59,27 @@ def simulate(document: Json) -> Json:
     }
 
 
+def _throughput(trial: Json) -> float:
+    """A pooling model puts out no tokens."""
+    return trial["output_throughput"] or trial["request_throughput"] or 0
+
+
 def _trials(name: str, trials: Sequence[Json], latency: str, colour: str, **marker: object) -> Json:
     labels = [
         (
             trial["label"],
-            f"{figure(trial['output_throughput'])} tokens/s",
+            f"{figure(_throughput(trial))} {'tokens' if trial['output_throughput'] else 'requests'}/s",
             f"TTFT {figure(trial['ttft_ms'])} ms, TPOT {figure(trial['tpot_ms'])} ms",
         )
         for trial in trials
     ]
-    x, y = ([trial[key] for trial in trials] for key in (latency, "output_throughput"))
+    x, y = [trial[latency] for trial in trials], [_throughput(trial) for trial in trials]
     return charts.points(name, x, y, labels, colour, **marker)
 
 
-def _frontier(document: Json, latency: str) -> Json:
+def _frontier(document: Json, latency: str, unit: str) -> Json:
     def spot(trial: Json) -> object:
-        return trial[latency], trial["output_throughput"]
+        return trial[latency], _throughput(trial)
 
     # Settings often tie, and the pointer should then find the one that is recommended.
     best = {spot(document["best"]): document["best"]} if document["best"] else {}
@@ -91,18 +96,20 @@ def _frontier(document: Json, latency: str) -> Json:
     if document["best"]:
         traces.append(_trials("best", [document["best"]], latency, charts.AMBER, size=17, symbol="star", opacity=1))
     if bound := document["bounds"][latency]:
-        top = 1.05 * max((trial["output_throughput"] for trial in ran + leading), default=1)
+        top = 1.05 * max(map(_throughput, ran + leading), default=1)
         traces.append(charts.guide("bound", [bound, bound], [0, top], "dash"))
     x = charts.axis(f"predicted {document['bounds']['statistic']} {latency[:4].upper()}, ms", log=True)
-    return charts.chart(traces, x, charts.axis("predicted output tokens per second"))
+    return charts.chart(traces, x, charts.axis(f"predicted {unit} per second"))
 
 
 def tune(document: Json) -> Json:
-    ranked = sorted(
-        document["trials"], key=lambda trial: (not trial["meets_bounds"], -(trial["output_throughput"] or 0))
-    )
+    ranked = sorted(document["trials"], key=lambda trial: (not trial["meets_bounds"], -_throughput(trial)))
+    generates = any(trial["output_throughput"] for trial in ranked)
+    unit, latencies = ("output tokens", ("tpot", "ttft")) if generates else ("requests", ("ttft",))
     return {
-        "frontiers": {f"Against {key.upper()}": _frontier(document, f"{key}_ms") for key in ("tpot", "ttft")},
+        "frontiers": {f"Against {key.upper()}": _frontier(document, f"{key}_ms", unit) for key in latencies},
+        "unit": unit,
+        "throughput": "output_throughput" if generates else "request_throughput",
         "ranked": ranked,
         "workload": _workload(document),
         "wrapped_command": re.sub(

@@ -10,7 +10,8 @@ from foothill._serving.simulation import describe_requests, heading, verdict
 from foothill._tuning.entries import entry, frontier, trial_entries
 from foothill._tuning.question import Question
 from foothill._tuning.recipe import recipes
-from foothill._tuning.search import Result
+from foothill._tuning.script import script
+from foothill._tuning.search import Result, best_by_kind
 from foothill._tuning.trial import Judge, Point, Trial
 
 # Times the best load: the far ones fill the frontier, and the near ones may find a peak that the trial passed over.
@@ -73,6 +74,7 @@ def answer(question: Question, results: Sequence[Result], on_fewer_cards: Sequen
     made = recipes(question.model, candidate, simulator, run.requests.longest)
     values, configs = map(secrets.in_data, (dict(candidate.values), [recipe.config for recipe in made]))
     chosen = {**metrics.summarise(timings), **entry(candidate, point, goal), "values": values}
+    kinds = {kind: entry(each.candidate, each.trial.best, goal) for kind, each in best_by_kind(results).items()}
     return {
         **heading("tuning", simulator, run.settings),
         "fewest_cards": candidate.settings.cards if question.wants_fewest_cards and point.meets_bounds else None,
@@ -80,7 +82,9 @@ def answer(question: Question, results: Sequence[Result], on_fewer_cards: Sequen
         "workload": describe_requests(run.requests),
         "best": chosen if point.meets_bounds else None,
         "nearest_miss": None if point.meets_bounds else chosen,
-        "command": "\n".join(recipe.text() for recipe in made),
+        "best_aggregated": kinds.get(False),
+        "best_disaggregated": kinds.get(True),
+        "command": script(made, simulator.costs.chip.server_devices),
         "mindie_config": configs[-1],
         "prefill_mindie_config": configs[0] if len(made) > 1 else None,
         **found,

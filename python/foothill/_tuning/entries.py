@@ -41,7 +41,9 @@ def frontier(results: Sequence[Result], goal: Goal) -> list[Json]:
     runs = [(result.candidate, point) for result in results for point in result.trial.points]
     runs = [run for run in runs if keeps_the_others(run[1])] or runs
     found: list[Json] = []
-    for candidate, point in sorted(runs, key=lambda run: (latency(run[1]), -run[1].output_throughput)):
-        if not found or point.output_throughput > found[-1]["output_throughput"]:
+    most = -1.0
+    for candidate, point in sorted(runs, key=lambda run: (latency(run[1]), -run[1].throughput)):
+        if point.throughput > most:
+            most = point.throughput
             found.append(entry(candidate, point, goal))
     return found

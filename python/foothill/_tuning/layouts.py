@@ -9,6 +9,7 @@ from typing import Any
 from foothill._io.errors import InputError
 from foothill._io.units import counted
 from foothill._llm.deployment import layouts
+from foothill._serving import rules
 from foothill._serving.settings import PREFILL_PREFIX, Given, make_settings
 from foothill._serving.simulator import Simulator
 from foothill._tuning.space import Candidate, Dimension, Position, Space
@@ -33,6 +34,7 @@ _LIMITS: dict[str, dict[str, tuple[Sequence[int], int]]] = {
 }
 _EIGHTHS = range(1, 8)  # of the cards, for the prefill pool
 _SHORTEST_MODEL_LEN = 4096
+_DECODE_GRAPHS = (0, 11)  # the first release with them
 
 
 def with_room_for(given: Given, longest_request: int, simulator: Simulator) -> Given:
@@ -47,8 +49,28 @@ def with_room_for(given: Given, longest_request: int, simulator: Simulator) -> G
     return dataclasses.replace(given, values=values)
 
 
+def with_decode_graphs(given: Given, simulator: Simulator) -> Given:
+    """The mode that vllm-ascend's own deployments use, where the user names none."""
+    plain = make_settings({name: given.values.get(name) for name in ("engine", "engine_version", "pooling")})
+    plain = simulator.complete(plain, 1)
+    if plain.engine != "vllm" or plain.pooling or (rules.version_of(plain) or _DECODE_GRAPHS) < _DECODE_GRAPHS:
+        return given
+    names = {"graph_mode"} | {PREFILL_PREFIX + "graph_mode"} & given.values.keys()
+    modes = {name: given.values.get(name) or "full_decode_only" for name in names}
+    return dataclasses.replace(given, values=given.values | modes)
+
+
+def startable(simulator: Simulator, candidate: Candidate) -> Candidate:
+    """Raises InputError if the engine would refuse it, with a checkpoint that it can load."""
+    settings = rules.strictly(simulator.complete(candidate.settings, 1))
+    model, chip = simulator.model, simulator.costs.chip
+    for refusal in rules.refusals(settings, model, chip, simulator.given, rules=rules.OF_THE_SETTINGS):
+        raise InputError(refusal)
+    return candidate
+
+
 def _cards_of(shape: Shape) -> int:
-    return shape["tp"] * shape["dp"] * shape["pp"]
+    return shape["tp"] * shape["dp"] * shape["pp"] * shape.get("pcp", 1)
 
 
 @dataclasses.dataclass
@@ -67,7 +89,8 @@ class Layouts:
         self._settled = {
             name: value for name, value in self.given.values.items() if name.removeprefix(PREFILL_PREFIX) not in _LAYOUT
         }
-        self._engine = make_settings(self._settled).engine
+        self._base = self.simulator.complete(make_settings(self._settled), 1)
+        self._engine = self._base.engine
         self._must_split = any(name.startswith(PREFILL_PREFIX) for name in (*self.given.values, *self.vary))
 
     def _allowed(self, name: str) -> list[int] | None:
@@ -108,12 +131,14 @@ class Layouts:
             math.prod(sizes)
             for sizes in itertools.product(*(self._allowed(prefix + name) or [1] for name in ("tp", "dp", "pp")))
         }
-        sizes = (size for size in range(1, cards + 1) if cards % size == 0 or size.bit_count() == 1 or size in asked)
+        pcp = self._base.pools[0 if prefix else -1].pcp
+        most = cards // (pcp or 1)
+        sizes = (size for size in range(1, most + 1) if most % size == 0 or size.bit_count() == 1 or size in asked)
         every = (
-            shape | {"ep": ep}
+            shape | {"ep": ep} | ({"pcp": pcp} if pcp else {})
             for size in sizes
             for shape in layouts(self.simulator.model, size)
-            for ep in self._allowed(prefix + "ep") or [shape["ep"]]
+            for ep in self._allowed(prefix + "ep") or [shape["ep"] * (pcp or 1) if shape["ep"] > 1 else 1]
         )
         sensible = {tuple(shape.values()): shape for shape in every if self._is_sensible(shape, prefix)}
         problems = [(shape, self._misfit(shape)) for shape in sensible.values()]
@@ -149,7 +174,8 @@ class Layouts:
         shapes = self.shapes(cards)
         prefill_shapes: list[Shape | None] = [] if self._must_split else [None]
         # MindIE splits only under Kubernetes, so it must be asked to.
-        if self._must_split or (self.may_split and self._engine == "vllm" and "replicas" not in self.given.flags):
+        can_split = self._engine == "vllm" and not self._base.pooling and "replicas" not in self.given.flags
+        if self._must_split or (self.may_split and can_split):
             prefill_shapes += self.shapes(cards, PREFILL_PREFIX if self._must_split else "")
         limits = self._limits()
         eighths = _EIGHTHS if any(prefill_shapes) else _EIGHTHS[:1]
@@ -182,10 +208,22 @@ class Layouts:
             layout |= {
                 PREFILL_PREFIX + name: size for name, size in (prefill | {"replicas": prefill_replicas or rest}).items()
             }
-        if "max_prefill_batch_size" in choice:  # MindIE refuses more
-            most = choice.get("max_num_seqs") or make_settings(self._settled).max_num_seqs or 1
-            choice["max_prefill_batch_size"] = min(choice["max_prefill_batch_size"], most)
+        choice |= self._agreeing(choice)
         settings = make_settings(self._settled | layout | choice)
         if settings.cards > cards:
             raise InputError(f"{settings.layout_label()} takes {settings.cards} cards, and there are {cards}")
-        return Candidate(settings, choice, self.given)
+        return startable(self.simulator, Candidate(settings, choice, self.given))
+
+    def _agreeing(self, choice: Mapping[str, Any]) -> dict[str, int]:
+        """The limits that are ours to choose, moved to where the engine takes them with the others."""
+        wanted = self._base.replace(**choice)
+        sequences, tokens = wanted.max_num_seqs or 1, wanted.max_num_batched_tokens or 1
+        ours = choice.keys() - self.vary.keys()
+        if self._engine == "mindie":
+            moved = {"max_prefill_batch_size": min(wanted.max_prefill_batch_size or 1, sequences)}
+        elif "max_num_batched_tokens" in ours:
+            whole = 0 if wanted.chunked_prefill else wanted.max_model_len or 0
+            moved = {"max_num_batched_tokens": max(tokens, sequences, whole)}
+        else:
+            moved = {"max_num_seqs": min(sequences, tokens)}
+        return {name: value for name, value in moved.items() if name in ours}

@@ -1,6 +1,7 @@
 """What the user has asked `tune`, read and checked."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -10,6 +11,7 @@ from foothill import _chips
 from foothill._calibration import store
 from foothill._io import reading
 from foothill._io.errors import InputError
+from foothill._serving import rules
 from foothill._serving.constants import BUILT_IN
 from foothill._serving.options import split
 from foothill._serving.readers.traces import trace_of
@@ -17,9 +19,10 @@ from foothill._serving.settings import MOST_CARDS, Given
 from foothill._serving.simulator import Simulator
 from foothill._serving.workload import make_load
 from foothill._tuning.goal import Bounds, Goal, dial_for
-from foothill._tuning.layouts import Layouts, with_room_for
+from foothill._tuning.layouts import Layouts, startable, with_decode_graphs, with_room_for
 from foothill._tuning.space import Space
 from foothill._tuning.vendor_config import VendorConfig
+from foothill._tuning.vllm_recipe import with_options
 
 _MOST_CARDS_UNASKED = 128
 
@@ -50,6 +53,13 @@ class Question:
             {family: constants.model_dump() for family, constants in BUILT_IN.items()},
             self.goal.identity(),
         ]
+
+
+def _mended(given: Given) -> Given:
+    """Without what the answer writes anew, so that the engine's rules do not hold it against a server."""
+    others = with_options(given.other_arguments, dict.fromkeys(rules.REMOVED_OPTIONS))
+    prefill = given.prefill and _mended(given.prefill)
+    return dataclasses.replace(given, other_arguments=others, config=None, prefill=prefill)
 
 
 def read_question(
@@ -96,12 +106,15 @@ def read_question(
         model = str(Path(model).parent)
     given = dataclasses.replace(given, values=simulator.as_measured(given.values))
     given = with_room_for(given, goal.longest_request(), simulator)
+    simulator.given = _mended(given)
     notes = [*given.notes, *(vendor.notes() if vendor else ())]
     space: Layouts | Space
     if vendor is not None and has_fields:
         space, inert = vendor.space(model, given, simulator, cards)
+        space = space.checked(functools.partial(startable, simulator))
         notes += [f"The simulation does not depend on {name}, so it was not searched." for name in inert]
     else:
+        given = with_decode_graphs(given, simulator)
         space, cards = Layouts(simulator, given, vary, may_split), cards or _MOST_CARDS_UNASKED
     return Question(
         given.model or model,

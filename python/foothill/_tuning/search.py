@@ -19,6 +19,7 @@ from foothill._tuning.trial import Trial
 ROUND = 12
 _STARTS_SHARE = 0.3  # of the budget
 _SAMPLED_SHARE = 0.5  # with the starts
+_RIVAL_SHARE = 0.1  # for splits if the best is none, and the other way round
 _POSITIONS_A_TRIAL = 50  # up to which a space is looked through, as many positions may be the same server
 _WORST = -1e9
 
@@ -28,6 +29,12 @@ class Result:
     position: Position
     candidate: Candidate
     trial: Trial
+
+
+def best_by_kind(results: Iterable[Result]) -> dict[bool, Result]:
+    """By whether it is a split."""
+    ran = sorted((each for each in results if each.trial.best), key=lambda each: -each.trial.merit)
+    return {each.candidate.is_split: each for each in reversed(ran)}
 
 
 def distinct_best(results: Sequence[Result], count: int) -> list[Result]:
@@ -67,6 +74,7 @@ class Search:
             self._try(rest, self.budget)
         else:
             self._sample(math.ceil(_SAMPLED_SHARE * self.budget))
+            self._improve_the_rival()
             self._climb()
         if not self._results:
             raise next(error for error in self._candidates.values() if isinstance(error, InputError))
@@ -129,6 +137,15 @@ class Search:
             self._try(positions, limit)
             for trial, position in zip(asked, positions, strict=True):
                 study.tell(trial, self._value(position))
+
+    def _improve_the_rival(self) -> None:
+        """The answer names the best of the other kind too, so its limits must have been searched."""
+        if len(kinds := best_by_kind(self._results.values())) < 2 or self.any_will_do:
+            return
+        rival = min(kinds.values(), key=lambda result: result.trial.merit)
+        near = self._new(reversed(list(self.space.neighbours(rival.position))), self.budget)
+        alike = (position for position, each in near.items() if each.is_split == rival.candidate.is_split)
+        self._try(alike, len(self._results) + int(_RIVAL_SHARE * self.budget))
 
     def _climb(self) -> None:
         """Tries the neighbours of the best result that has any left. Results that tie with it are passed over."""

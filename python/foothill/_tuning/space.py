@@ -40,6 +40,10 @@ class Candidate:
         return json.dumps(self.settings.document(), sort_keys=True)
 
     @property
+    def is_split(self) -> bool:
+        return self.settings.prefill is not None
+
+    @property
     def label(self) -> str:
         shown = (f"{name} {value}" for name, value in secrets.in_data(dict(self.values)).items() if value != "")
         return ", ".join([self.settings.layout_label(), *shown])
@@ -58,6 +62,9 @@ class Space:
     @property
     def size(self) -> int:
         return math.prod(len(dimension.values) for dimension in self.dimensions)
+
+    def checked(self, check: Callable[[Candidate], Candidate]) -> "Space":
+        return dataclasses.replace(self, build=lambda choice: check(self.build(choice)))
 
     def candidate(self, position: Position) -> Candidate:
         return self.build({each.name: each.values[at] for each, at in zip(self.dimensions, position, strict=True)})

@@ -1,6 +1,8 @@
 """A tuning as text."""
 
+import itertools
 import json
+import re
 from collections.abc import Sequence
 
 from foothill._io.reading import Json
@@ -10,15 +12,46 @@ from foothill._serving.summary import figure, paragraph, verdict_lines
 
 _FRONTIER_ROWS = 10
 _LOG_LINES = 5
+_MOST_COMMANDS = 4  # of a pool
 _FIGURES = {"output_throughput": "tokens/s", "ttft_ms": "TTFT, ms", "tpot_ms": "TPOT, ms"}
+_OF_POOLING = {"request_throughput": "requests/s", "ttft_ms": "latency, ms"}
+_KINDS = {"best_aggregated": "aggregated", "best_disaggregated": "disaggregated"}
 
 
-def _figures(point: Json) -> list[str]:
-    return [figure(point[name]) for name in _FIGURES]
+def _columns(document: Json) -> dict[str, str]:
+    return _FIGURES if (document["best"] or document["nearest_miss"])["output_throughput"] else _OF_POOLING
+
+
+def _figures(document: Json, point: Json) -> list[str]:
+    return [figure(point[name]) for name in _columns(document)]
 
 
 def _labelled(rows: Sequence[Sequence[str]], labels: Sequence[str]) -> list[str]:
     return [f"{line}  {label}".rstrip() for line, label in zip(table(rows, 0), labels, strict=True)]
+
+
+def _points(document: Json, points: Sequence[Json], marks: Sequence[str]) -> list[str]:
+    rows = [[mark, *_figures(document, point)] for mark, point in zip(marks, points, strict=True)]
+    return _labelled([["", *_columns(document).values()], *rows], ["", *(point["label"] for point in points)])
+
+
+def _kinds(document: Json) -> list[str]:
+    if not all(document[key] for key in _KINDS):
+        return []
+    marks = [name + " (out of bounds)" * (not document[key]["meets_bounds"]) for key, name in _KINDS.items()]
+    return ["The best of each kind:", *_points(document, [document[key] for key in _KINDS], marks), ""]
+
+
+def _abridged(script: str) -> str:
+    """Of many commands that are alike, the first two."""
+    lines = []
+    commands = re.findall(r"(?:(?:#|source ).*\n)*.+\n?", script)
+    for _, group in itertools.groupby(commands, lambda text: ("vllm serve" in text, "kv_producer" in text)):
+        alike = list(group)
+        if len(alike) > _MOST_COMMANDS:
+            alike[2:] = [f"# And {len(alike) - 2} more, with other cards, ports and ranks: see --json or --html.\n"]
+        lines += alike
+    return "".join(lines).rstrip("\n")
 
 
 def _frontier(document: Json, chosen: Json) -> list[str]:
@@ -26,8 +59,7 @@ def _frontier(document: Json, chosen: Json) -> list[str]:
     picks = {round(at * (len(points) - 1) / (_FRONTIER_ROWS - 1)) for at in range(_FRONTIER_ROWS)}
     shown = [point for at, point in enumerate(points) if at in picks or point["label"] == chosen["label"]]
     marks = ["*" if point["label"] == chosen["label"] else "" if point["meets_bounds"] else "x" for point in shown]
-    rows = [["", *_FIGURES.values()], *([mark, *_figures(point)] for mark, point in zip(marks, shown, strict=True))]
-    return ["Predicted frontier (x is out of bounds):", *_labelled(rows, ["", *(point["label"] for point in shown)])]
+    return ["Predicted frontier (x is out of bounds):", *_points(document, shown, marks)]
 
 
 def _verification(document: Json) -> list[str]:
@@ -36,10 +68,11 @@ def _verification(document: Json) -> list[str]:
         measured = check["measured"]
         verdict = "failed" if not measured else "within the bounds" if measured["meets_bounds"] else "out of bounds"
         age = "; measured earlier, and kept in the study" * check["from_study"]
-        rows = [[kind, *_figures(check[kind])] for kind in ("predicted", "measured", "recalibrated") if check[kind]]
+        kinds = ("predicted", "measured", "recalibrated")
+        rows = [[kind, *_figures(document, check[kind])] for kind in kinds if check[kind]]
         lines += [
             f"  {check['label']}: {verdict}{age}",
-            *(f"  {line}" for line in table([["", *_FIGURES.values()], *rows])),
+            *(f"  {line}" for line in table([["", *_columns(document).values()], *rows])),
         ]
         if check["error"]:
             lines += [
@@ -56,10 +89,11 @@ def summary(document: Json) -> str:
     limits = [f"{name[:4].upper()} {bounds[name]:,g} ms" for name in ("ttft_ms", "tpot_ms") if bounds[name]]
     resumed = f" ({document['resumed_trials']:,} from the study)" if document["resumed_trials"] else ""
     screened = f", after {len(document['screened']):,} on a part of the workload" if document["screened"] else ""
-    throughput, ttft, tpot = _figures(chosen)
+    generates = _columns(document) is _FIGURES
+    predicted = "{} output tokens/s, TTFT {} ms, TPOT {} ms" if generates else "{} requests/s, in {} ms each"
     title = "Best" if document["best"] else "Nothing meets the bounds. Nearest miss"
     if document["fewest_cards"]:
-        title = f"Fewest cards: {document['fewest_cards']}. Best there"
+        title = f"Fewest cards found: {document['fewest_cards']}. Best there"
     configs = {
         "config.json of the prefill pool:": document["prefill_mindie_config"],
         "config.json:": document["mindie_config"],
@@ -72,11 +106,12 @@ def summary(document: Json) -> str:
         "",
         *(_verification(document) if document["verification"] else []),
         paragraph(f"{title}: {chosen['label']}"),
-        f"Predicted: {throughput} output tokens/s, TTFT {ttft} ms, TPOT {tpot} ms",
+        f"Predicted: {predicted.format(*_figures(document, chosen))}",
         "",
         *(f"{name}\n{json.dumps(config, indent=2)}" for name, config in configs.items() if config),
-        document["command"],
+        _abridged(document["command"]),
         "",
+        *_kinds(document),
         *_frontier(document, chosen),
         "",
         *verdict_lines(document),

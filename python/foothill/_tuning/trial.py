@@ -50,9 +50,14 @@ class Point(pydantic.BaseModel, frozen=True):
         return self.strain <= 1
 
     @property
+    def throughput(self) -> float:
+        """A pooling model puts out no tokens."""
+        return self.output_throughput or self.request_throughput
+
+    @property
     def merit(self) -> float:
         """Any run within the bounds is above every other, and of those the nearest miss is the highest."""
-        return self.output_throughput if self.meets_bounds else -math.log(self.strain)
+        return self.throughput if self.meets_bounds else -math.log(self.strain)
 
 
 class Trial(pydantic.BaseModel, frozen=True):
@@ -81,8 +86,9 @@ class Judge:
 
     def point(self, settings: Settings, level: float | None) -> Point:
         run = self.run(settings, level)
-        if problem := next(iter(run.refusals), None):
-            raise InputError(problem)
+        # What shows without a run has kept a server from the search, or is the checkpoint's fault.
+        if run.refusals and (problems := set(run.refusals) - set(self.simulator.refusals(run.settings))):
+            raise InputError(min(problems))
         timings, refusals = metrics.timings_of(run), metrics.refusals(run)
         if not len(timings.ttft):
             raise InputError(f"no request completes ({', '.join(refusals) or 'the window is too short'})")

@@ -23,7 +23,7 @@ from foothill._tuning.entries import trial_entries
 from foothill._tuning.layouts import Layouts
 from foothill._tuning.question import Question, read_question
 from foothill._tuning.rig import Rig
-from foothill._tuning.search import Result, distinct_best
+from foothill._tuning.search import Result, best_by_kind, distinct_best
 from foothill._tuning.session import Session
 from foothill._tuning.space import Space
 from foothill._tuning.study import Study
@@ -163,6 +163,7 @@ def _search(question: Question, means: _Means, least_finalists: int = 0) -> tupl
         first = _run_trials(dataclasses.replace(question, goal=abridged), means)
         screened, resumed = trial_entries(first.results, abridged), first.resumed
         finalists = distinct_best(first.results, max(_FINALISTS, least_finalists))
+        finalists += [each for each in best_by_kind(first.results).values() if each not in finalists]
         question = dataclasses.replace(question, space=Space.of([each.candidate for each in finalists]))
     found = _run_trials(question, means)
     document = answer(question, found.results, found.on_fewer_cards)

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from foothill._io.errors import InputError
 from foothill._serving.settings import Given, Settings, make_settings
 
 MAX_BYTES = 1 << 20
-_CARDS_IN_A_SERVER = 8
+MOST_INSTANCES = 10  # in one file
 
 SCHEDULE = "BackendConfig.ScheduleConfig."
 DEPLOY = "BackendConfig.ModelDeployConfig."
@@ -117,6 +118,8 @@ def read_config(path: str) -> Given:
 
 
 def interpret(config: Any, where: str) -> Given:
+    if get(config, "ModelDeployParam") is not None:
+        raise InputError(f"{where}: it is MindIE 1.0's, with ModelDeployParam; give a later one, with BackendConfig")
     if not isinstance(get(config, "BackendConfig"), dict):
         raise InputError(f"{where}: has no BackendConfig, so it is not MindIE's config.json")
     values = {name: value for name, path in KEYS.items() if (value := get(config, path)) is not None}
@@ -128,7 +131,7 @@ def interpret(config: Any, where: str) -> Given:
     values = _SHIPPED_LIMITS | values | _layout(config, where)
     values |= {
         "engine": "mindie",
-        "chunked_prefill": str(get(config, SCHEDULE + "templateType")).lower() == "mix",
+        "chunked_prefill": "splitfuse" in kinds,
         "truncate_input": _is_on(get(config, DEPLOY + "truncation")),
         "prefix_cache": "prefix_cache" in kinds or _is_on(get(config, SCHEDULE + "enablePrefixCache")),
         "draft_tokens": plugin.get("num_speculative_tokens", 1) if "mtp" in kinds else 0,
@@ -145,7 +148,16 @@ def interpret(config: Any, where: str) -> Given:
     unread += _unknown_keys(config)
     model = get(config, MODEL + "modelWeightPath")
     notes = [f"The simulation leaves out {', '.join(unread)}."] if unread else []
+    notes += ["Mix makes no chunks without the splitfuse plugin."] * (_is_mix(config) and "splitfuse" not in kinds)
     return Given(values, model if isinstance(model, str) else None, notes, config=config)
+
+
+def _is_mix(config: Any) -> bool:
+    return str(get(config, SCHEDULE + "templateType")).lower() == "mix"
+
+
+def lacks_mix(config: Any) -> bool:
+    return "splitfuse" in str(get(config, MODEL + "plugin_params")) and not _is_mix(config)
 
 
 def _is_on(value: object) -> bool:
@@ -176,8 +188,10 @@ def _layout(config: Any, where: str) -> dict[str, int]:
     return {"tp": tp, "dp": sizes["dp"] or max(1, sizes["worldSize"] // tp), "ep": sizes["moe_ep"] or 1}
 
 
-def write_config(model: str, settings: Settings, template: dict[str, Any] | None) -> dict[str, Any]:
-    """A copy of the user's file with these complete settings, or without one the keys that they decide."""
+def write_config(
+    model: str, settings: Settings, template: dict[str, Any] | None, in_a_server: int = 8
+) -> dict[str, Any]:
+    """For one server: a copy of the user's file with these complete settings, or else the keys that they decide."""
     assert settings.max_model_len and settings.max_num_batched_tokens
     config = copy.deepcopy(template or {})
     longest_input = min(settings.max_input_len or settings.max_model_len, settings.max_model_len - 1)
@@ -190,7 +204,11 @@ def write_config(model: str, settings: Settings, template: dict[str, Any] | None
         max_num_batched_tokens=tokens if settings.chunked_prefill else max(tokens, longest_input),
     )
     cards = settings.instance_cards
-    local = min(cards, max(_CARDS_IN_A_SERVER, len(get(config, "BackendConfig.npuDeviceIds.0") or [])))
+    own = get(config, "BackendConfig.npuDeviceIds.0")
+    in_a_server = max(in_a_server, len(own) if isinstance(own, list) else 0)
+    local = min(cards, in_a_server)
+    room = in_a_server // local
+    settings = settings.replace(replicas=min(settings.replicas, room // math.ceil(room / MOST_INSTANCES)))
     values = {path: getattr(settings, name) for name, path in KEYS.items()} | {
         "BackendConfig.npuDeviceIds": [list(range(at * local, (at + 1) * local)) for at in range(settings.replicas)],
         "BackendConfig.multiNodesInferEnabled": cards > local,
