@@ -2,21 +2,19 @@
 
 import dataclasses
 import os
-import re
 from pathlib import Path
 from typing import Any
 
 from foothill import _core
 from foothill._io import reading
 from foothill._io.errors import InputError
-from foothill._llm import families
+from foothill._llm import checkpoint, families, hubs
 from foothill._llm.keys import Keys
 from foothill._llm.layers import architecture_of
+from foothill._llm.parts import Weights
 
 MAX_BYTES = 16 << 20  # a quantised checkpoint's config can list every layer
 
-_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-_TEXT_PARTS = ("text_config", "llm_config", "language_config")
 _OTHER_PARTS = ("vision_config", "audio_config")
 
 
@@ -37,69 +35,75 @@ class Model:
     family: str
     architecture: _core.Architecture
     quant: str  # the checkpoint's own scheme
-    multimodal: bool  # if so, the architecture is the language part alone
+    multimodal: bool
     config: dict[str, Any] = dataclasses.field(compare=False)  # from which model_from makes it again
     kv_quant: str | None = None  # the checkpoint's own
     method: str | None = None  # of its quantisation: ascend, compressed-tensors, fp8, awq and so on
+    parts: dict[str, Weights] = dataclasses.field(default_factory=dict, hash=False)  # those that its files tell of
 
 
-def _download(model: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(model, "config.json"))
-    except Exception as error:  # the hub's client has many, and so have the HTTP libraries under it
-        reason = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise InputError(f"{model}: no such file or folder, and Hugging Face gave no config for it: {reason}") from None
-
-
-def _locate(model: str) -> tuple[Path, str]:
+def _locate(model: str, revision: str | None) -> tuple[Path, str]:
     path = Path(model)
     if os.path.isdir(path):
-        return path / "config.json", path.resolve().name
+        return path / hubs.CONFIG, path.resolve().name
     if os.path.exists(path):
-        return path, path.resolve().parent.name if path.name == "config.json" else path.stem
-    if model.endswith(".json") or not _HUB_ID.fullmatch(model):
+        return path, path.resolve().parent.name if path.name == hubs.CONFIG else path.stem
+    if model.endswith(".json") or not hubs.is_id(model):
         raise InputError(f"{model}: no such file or folder")
-    return _download(model), model
+    return hubs.config_of(model, revision, checkpoint.FILES), model
 
 
-def _checkpoint_scheme(config: dict[str, Any], text: dict[str, Any]) -> str:
-    found = config.get("quantization_config") or text.get("quantization_config")
-    found = found if isinstance(found, dict) else {}
-    ascend = re.match(r"w\d+a\d+", str(config.get("quantize", "")).lower())
-    if ascend:
-        return ascend[0]
-    if "fp8" in f"{found.get('quant_method')} {found.get('quant_algo')}".lower():
-        return "fp8"
-    if found.get("quant_method") in ("awq", "gptq"):
-        return f"w{found.get('bits', 4)}a16"
-    groups = found.get("config_groups")
-    for group in groups.values() if isinstance(groups, dict) else ():
-        weights, inputs = (
-            group.get(side) if isinstance(group, dict) else None for side in ("weights", "input_activations")
-        )
-        if isinstance(weights, dict):
-            if weights.get("type") == "float" and weights.get("num_bits") == 8:
-                return "fp8"
-            return f"w{weights.get('num_bits')}a{inputs.get('num_bits') if isinstance(inputs, dict) else 16}"
-    if method := found.get("quant_method"):
-        return "w4a16" if method == "mxfp4" else str(method)
-    return "fp16" if "float16" in (text.get("dtype"), text.get("torch_dtype")) else "bf16"
+def _read(path: Path) -> dict[str, Any]:
+    return _checked(path, reading.read_json(path, MAX_BYTES))
+
+
+def _checked(path: Path, config: Any) -> dict[str, Any]:
+    if not isinstance(config, dict):
+        raise InputError(f"{path}: a model's config is a JSON object")
+    return config
+
+
+def _overridden(config: dict[str, Any], overrides: dict[str, Any], is_inner: bool = False) -> dict[str, Any]:
+    """As vLLM has it: a part such as text_config is merged, and any other value of the outer config is replaced."""
+    merged = config | overrides
+    for key, new in overrides.items():
+        is_part = is_inner or (key.endswith("_config") and key != "quantization_config")
+        if is_part and isinstance(new, dict) and isinstance(config.get(key), dict):
+            merged[key] = _overridden(config[key], new, is_inner=True)
+    return merged
+
+
+def _folder_of(name: str) -> Path | None:
+    return Path(name) if os.path.isdir(name) else hubs.in_modelscope_cache(name)
 
 
 def read_model(model: str, served: Served | None = None) -> Model:
-    """`model` is a folder, a config.json or a Hugging Face id."""
-    path, name = _locate(model)
-    return model_from(name, path, reading.read_json(path, MAX_BYTES))
+    """`model` is a folder, a config.json or a hub's id. The weights are those of the checkpoint that is `served`."""
+    served = served or Served()
+    other = "" if served.name in (None, model) else str(served.name)
+    path, name = _locate(model, None if other else served.revision)
+    config = _overridden(_read(path), served.overrides)
+    base, text = model_from(name, path, config), families.text_part(config)
+    found = checkpoint.in_files(path, config, text, base.architecture)
+    if folder := _folder_of(other):
+        beside = folder / hubs.CONFIG
+        its = _overridden(_read(beside), served.overrides) if os.path.exists(beside) else {}
+        there = checkpoint.in_files(beside, its, families.text_part(its), base.architecture)
+        if there.quant or its:
+            found, name, other = there, other, ""
+    found = checkpoint.with_names(found, name, other, served.method)
+    if found == checkpoint.in_config(path, config, text, base.architecture):
+        return base
+    return model_from(base.name, path, config | checkpoint.to_keep(found))
 
 
 def model_from(name: str, path: Path, config: Any) -> Model:
-    if not isinstance(config, dict):
-        raise InputError(f"{path}: a model's config is a JSON object")
-    text = next((config[part] for part in _TEXT_PARTS if isinstance(config.get(part), dict)), config)
+    """It reads no file."""
+    text = families.text_part(_checked(path, config))
     family, traits = families.identify(path, config, text)
     outer = {key: config[key] for key in ("tie_word_embeddings",) if key in config}
-    architecture = architecture_of(Keys(path, {**outer, **text}, traits.defaults), traits)
+    architecture = architecture_of(Keys(path, {**outer, **text}, traits.defaults), traits, config)
     multimodal = text is not config or any(config.get(part) for part in _OTHER_PARTS)
-    return Model(name, path, family, architecture, _checkpoint_scheme(config, text), multimodal, config)
+    found = checkpoint.in_config(path, config, text, architecture)
+    quant = found.quant or ("fp16" if "float16" in (text.get("dtype"), text.get("torch_dtype")) else "bf16")
+    return Model(name, path, family, architecture, quant, multimodal, config, found.kv_quant, found.method, found.parts)

@@ -1,52 +1,70 @@
 """Lays a model out on devices."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from foothill import _core
 from foothill._io.errors import InputError
 from foothill._llm.config import Model
+from foothill._llm.parts import PARTS, Weights, usual
+from foothill._llm.schemes import CACHE_BITS, FP4, FP8, SCHEMES, spelling
 
 MAX_DEVICES = 1 << 16
 
-# Bits of a weight, and the type of the arithmetic. No A2 or A3 cube multiplies FP8, so such weights are widened.
-SCHEMES = {
-    "bf16": (16, "bfloat16"),
-    "fp16": (16, "float16"),
-    "w8a8": (8, "int8"),
-    "w8a16": (8, "bfloat16"),
-    "w4a8": (4, "int8"),
-    "w4a16": (4, "bfloat16"),
-    "fp8": (8, "bfloat16"),
-}
-CACHE_BITS = {"bf16": 16, "fp16": 16, "int8": 8, "fp8": 8}
-_SPELLINGS = {"none": "bf16", "disabled": "bf16", "bfloat16": "bf16", "float16": "fp16", "half": "fp16", "c8": "int8"}
-
-
-def _spelling(text: str) -> str:
-    plain = re.sub(r"[-_](dynamic|static|e\dm\d\w*)$", "", text.strip().lower())
-    return _SPELLINGS.get(plain, plain)
+_SHORT = {"int8": "w8a8", "mxfp8": "w8a8-mxfp8", "mxfp4": "w4a4-mxfp4", "w4a8-mxfp4": "w4a8-mxfp"}
+# The types that the cube of a series cannot multiply.
+_LACKING = {"310P": (FP8, FP4, "int4", "bfloat16"), "A2": (FP8, FP4), "A3": (FP8, FP4), "A5": ()}
+_NARROW_TYPES = {FP8: "FP8", FP4: "FP4", "int4": "int4"}
+_UNMEASURED = {"A5": "950", "310P": "310P"}
 
 
 def scheme(model: Model, quant: str | None) -> str:
     """The weights' scheme: the one asked for, else the checkpoint's."""
-    name = _spelling(quant or model.quant)
-    name = "w8a8" if name == "int8" else name
+    name = spelling(quant or model.quant)
+    name = _SHORT.get(name, name)
     if name in SCHEMES:
         return name
     what = (
         f"--quant {quant}: unknown scheme"
-        if quant
+        if quant and quant != model.quant
         else f"{model.name} is quantised as {model.quant[:40]!r}, which is not modelled"
     )
     raise InputError(f"{what}; --quant takes {', '.join(SCHEMES)}")
 
 
 def cache_scheme(kv_quant: str | None) -> str:
-    name = _spelling(kv_quant or "bf16")
+    name = spelling(kv_quant or "bf16")
+    name = "fp8" if name in ("mxfp8", "hif8") else name
     if name not in CACHE_BITS:
         raise InputError(f"--kv-quant {kv_quant}: unknown scheme; it takes {', '.join(CACHE_BITS)}")
     return name
+
+
+def _arithmetic(name: str, chip: _core.Chip) -> str:
+    """That of a scheme. Where the chip lacks it, the weights are widened to 16 bits."""
+    lacking, wanted = _LACKING[chip.series], SCHEMES[name].arithmetic
+    return wanted if wanted not in lacking else "float16" if "bfloat16" in lacking else "bfloat16"
+
+
+def _weights(model: Model, quant: str, part: str) -> Weights:
+    own = model.parts.get(part) if quant == model.quant else None
+    return own or usual(quant, part, has_experts=model.architecture.experts > 0)
+
+
+def caveats(model: Model, quant: str | None, chip: _core.Chip) -> Iterator[str]:
+    """What to say beside any figure for these weights on this chip."""
+    if chip.series in _UNMEASURED:
+        yield (
+            f"No measurement backs these figures: they have the {_UNMEASURED[chip.series]}'s published peaks and an "
+            "A2's efficiency."
+        )
+    name, half = scheme(model, quant), spelling(_arithmetic("bf16", chip))
+    if half != "bf16" and name != half:
+        yield "The chip has no bf16, so what the checkpoint has in bf16 runs as fp16."
+    if (wanted := SCHEMES[name].arithmetic) in _LACKING[chip.series] and wanted in _NARROW_TYPES:
+        yield (
+            f"The chip has no {_NARROW_TYPES[wanted]} arithmetic, so {name.upper()} weights are priced as widened to "
+            f"{half}; --quant w8a8 is usual."
+        )
 
 
 def _layout(sizes: Mapping[str, int]) -> _core.Layout:
@@ -57,7 +75,10 @@ def _layout(sizes: Mapping[str, int]) -> _core.Layout:
 
 
 def flags(sizes: Mapping[str, int]) -> str:
-    return " ".join(f"--{name} {sizes[name]}" for name in ("tp", "dp", "ep", "pp") if sizes[name] > 1) or "--tp 1"
+    return (
+        " ".join(f"--{name} {sizes[name]}" for name in ("tp", "dp", "ep", "pp", "pcp") if sizes.get(name, 1) > 1)
+        or "--tp 1"
+    )
 
 
 def layouts(model: Model, devices: int) -> list[dict[str, int]]:
@@ -90,15 +111,15 @@ def deploy(
     towers: bool = True,
 ) -> _core.Deployment:
     """Without `dp`, there are as many data-parallel ranks as `ep` needs."""
-    for name, size in (("tp", tp), ("dp", dp), ("ep", ep), ("pp", pp)):
+    for name, size in (("tp", tp), ("dp", dp), ("ep", ep), ("pp", pp), ("dcp", dcp), ("pcp", pcp)):
         if size is not None and not 1 <= size <= MAX_DEVICES:
             raise InputError(f"--{name} {size}: must be from 1 to {MAX_DEVICES:,}")
     tp, ep, pp = tp or 1, ep or 1, pp or 1
-    sizes = {"tp": tp, "dp": dp or max(1, ep // tp), "ep": ep, "pp": pp}
-    devices = tp * sizes["dp"] * pp
+    sizes = {"tp": tp, "dp": dp or max(1, ep // tp), "ep": ep, "pp": pp, "pcp": pcp or 1}
+    devices = tp * sizes["dp"] * pp * sizes["pcp"]
     if devices > MAX_DEVICES:
         raise InputError(f"{flags(sizes)}: that is more than {MAX_DEVICES:,} devices")
-    layout = _layout(sizes | {"dcp": dcp or 1, "pcp": pcp or 1, "drafts": drafts, "towers": towers})
+    layout = _layout(sizes | {"dcp": dcp or 1, "drafts": drafts, "towers": towers})
     if reason := _core.misfit(model.architecture, layout):
         sound = [size for size in range(1, 65) if not _core.misfit(model.architecture, _layout({"tp": size}))]
         alike = "; ".join(flags(other) for other in layouts(model, devices)[:4])
@@ -106,11 +127,9 @@ def deploy(
             f"{model.name}: {reason}. --tp can be {', '.join(map(str, sound))}. "
             f"On {devices} device{'s' * (devices > 1)}, these divide: {alike}"
         )
-    bits, arithmetic = SCHEMES[scheme(model, quant)]
-    if scheme(model, quant) == "fp8" and costs.chip.series == "A5":
-        arithmetic = "float8_e4m3fn"
-    for part in ("attention", "linear_attention", "mlp", "shared_experts", "experts"):
-        setattr(layout, part, _core.Precision(bits, bits / 8 + (bits == 4) * 4 / 128, arithmetic))
+    for part in PARTS:
+        held, mean_bytes = _weights(model, scheme(model, quant), part)
+        setattr(layout, part, _core.Precision(SCHEMES[held].bits, mean_bytes, _arithmetic(held, costs.chip)))
     layout.index_cache_bits = CACHE_BITS[cache_scheme(index_quant)]
-    layout.cache_bits = CACHE_BITS[cache_scheme(kv_quant)]
+    layout.cache_bits = CACHE_BITS[cache_scheme(kv_quant or model.kv_quant)]
     return _core.Deployment(model.architecture, layout, costs)

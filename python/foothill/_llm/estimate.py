@@ -128,10 +128,7 @@ def _remedies(
 def _notes(model: Model, placed: _core.Deployment, quant: str, load: _Load, decode_seconds: float) -> Iterator[str]:
     if model.multimodal:
         yield "Only the language part of this multimodal model is counted."
-    if placed.chip.series == "A5":
-        yield "No measurement backs these figures: they have the 950's published peaks and an A2's efficiency."
-    elif quant == "fp8":
-        yield "The chip has no FP8 arithmetic, so FP8 weights are priced as widened to bf16; --quant w8a8 is usual."
+    yield from deployment.caveats(model, quant, placed.chip)
     if load.input_len + load.output_len > placed.architecture.max_positions:
         yield f"The model is made for at most {placed.architecture.max_positions:,} tokens in a sequence."
     if placed.layout.tp > placed.chip.server_devices:
@@ -165,7 +162,7 @@ def estimate(
             raise InputError(f"--{option} {value}: must be from 1 to {most:,}")
     costs = store.cost_model(device, calibration)
     read = read_model(model)
-    quant, kv_quant = deployment.scheme(read, quant), deployment.cache_scheme(kv_quant)
+    quant, kv_quant = deployment.scheme(read, quant), deployment.cache_scheme(kv_quant or read.kv_quant)
     placed = deployment.deploy(read, costs, tp=tp, dp=dp, ep=ep, pp=pp, quant=quant, kv_quant=kv_quant)
     sizes = {name: getattr(placed.layout, name) for name in ("tp", "dp", "ep", "pp")}
     load = _Load(batch, input_len, output_len)

@@ -1,0 +1,113 @@
+"""A model's small files, from Hugging Face, ModelScope or their caches."""
+
+import contextlib
+import os
+import re
+import urllib.parse
+from collections.abc import Sequence
+from pathlib import Path
+
+from foothill._io import writing
+from foothill._io.errors import InputError
+
+CONFIG = "config.json"
+PATIENCE_SECONDS = 10.0
+
+_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+
+
+def is_id(name: str) -> bool:
+    return bool(_ID.fullmatch(name))
+
+
+def in_modelscope_cache(model: str) -> Path | None:
+    if "/" not in model or not is_id(model):
+        return None
+    cache = os.path.expanduser(os.environ.get("MODELSCOPE_CACHE") or "~/.cache/modelscope/hub")
+    # Its releases differ in the depth, and in how they write a dot.
+    names = (model, model.replace(".", "___"))
+    folders = (Path(cache, within, name) for within in ("models", "", "hub") for name in names)
+    return next((folder for folder in folders if os.path.exists(folder / CONFIG)), None)
+
+
+def _refusal(model: str, reason: str) -> InputError:
+    return InputError(f"{model}: no such file or folder, and {reason}")
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+
+
+def _why_not(error: Exception, revision: str | None) -> str:
+    from huggingface_hub import constants, utils
+
+    if isinstance(error, utils.GatedRepoError):
+        return "it is gated on Hugging Face: accept its terms there, and set HF_TOKEN to a token of that account"
+    if isinstance(error, utils.RepositoryNotFoundError):
+        return "Hugging Face has no such model. Set HF_TOKEN if it is private, or VLLM_USE_MODELSCOPE=1 for ModelScope"
+    if isinstance(error, utils.RevisionNotFoundError):
+        return f"it has no revision {revision} on Hugging Face"
+    if isinstance(error, utils.EntryNotFoundError):
+        return f"it has no {CONFIG} on Hugging Face"
+    if constants.HF_HUB_OFFLINE:
+        return "it is in no cache, and HF_HUB_OFFLINE is set"
+    return (
+        f"Hugging Face gave no config for it: {_first_line(error)}. "
+        "Set HF_ENDPOINT to a mirror, or VLLM_USE_MODELSCOPE=1 for ModelScope"
+    )
+
+
+def _from_hugging_face(model: str, revision: str | None, others: Sequence[str]) -> Path:
+    import huggingface_hub as hub
+    from huggingface_hub.utils import EntryNotFoundError
+
+    def fetch(file: str) -> Path:
+        # A download from a mute hub would be tried again for minutes.
+        hub.get_hf_file_metadata(hub.hf_hub_url(model, file, revision=revision), timeout=PATIENCE_SECONDS)
+        return Path(hub.hf_hub_download(model, file, revision=revision))
+
+    try:
+        config = fetch(CONFIG)
+        for file in others:
+            with contextlib.suppress(EntryNotFoundError):
+                fetch(file)
+        return config
+    except Exception as error:  # the hub's client has many, and so have the HTTP libraries under it
+        if isinstance(cached := hub.try_to_load_from_cache(model, CONFIG, revision=revision), str):
+            return Path(cached)
+        raise _refusal(model, _why_not(error, revision)) from None
+
+
+def _from_modelscope(model: str, revision: str, others: Sequence[str]) -> Path:
+    import httpx
+    from huggingface_hub import constants
+
+    domain = os.environ.get("MODELSCOPE_DOMAIN") or "www.modelscope.cn"
+    address = f"{domain if '://' in domain else f'https://{domain}'}/api/v1/models/{model}/repo"
+    kept = Path(constants.HF_ASSETS_CACHE, "foothill/modelscope", urllib.parse.quote(f"{model}@{revision}", safe=""))
+    texts = {}
+    try:
+        for file in (CONFIG, *others):
+            asked = {"Revision": revision, "FilePath": file}
+            answer = httpx.get(address, params=asked, timeout=PATIENCE_SECONDS, follow_redirects=True)
+            if file == CONFIG and answer.is_client_error:
+                raise _refusal(model, f"ModelScope has no public {CONFIG} for it at revision {revision}")
+            if not answer.is_client_error:
+                texts[str(kept / file)] = answer.raise_for_status().text
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        if os.path.exists(kept / CONFIG):
+            return kept / CONFIG
+        reason = f"ModelScope gave no config for it: {_first_line(error)}. MODELSCOPE_DOMAIN names another host"
+        raise _refusal(model, reason) from None
+    writing.make_folder(str(kept))
+    writing.replace_together(texts)
+    return kept / CONFIG
+
+
+def config_of(model: str, revision: str | None, others: Sequence[str]) -> Path:
+    """Those of the `others` that the model has lie beside it."""
+    if revision in (None, "main", "master") and (cached := in_modelscope_cache(model)):
+        return cached / CONFIG
+    if os.environ.get("VLLM_USE_MODELSCOPE", "").lower() in ("1", "true"):
+        return _from_modelscope(model, revision or "master", others)
+    return _from_hugging_face(model, revision, others)

@@ -1,0 +1,48 @@
+"""Reads ModelSlim's description of a checkpoint, which gives the kind of every tensor."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from foothill._llm.keys import Keys
+from foothill._llm.parts import Checkpoint, Kind, counted
+from foothill._llm.schemes import scheme_in
+
+FILE = "quant_model_description.json"
+
+# Of the language model: its layer, and its name there.
+_MATRIX = re.compile(r"(?:(?:model|language_model|thinker|llm|transformer)\.)*(?:layers|h)\.(\d{1,6})\.(.*)\.weight")
+_EXPERT = re.compile(r"\.\d+\.")
+
+
+def _kind(name: str, group: int | None) -> Kind:
+    scheme = "bf16" if name == "FLOAT" else scheme_in(name) or name.lower()
+    return Kind(scheme, 32 if "MXFP" in name else group)
+
+
+def _cache(description: Mapping[str, Any], is_sparse: bool) -> str | None:
+    if "C8" in (description.get("kv_cache_type"), description.get("kv_quant_type")):
+        return "int8"
+    # The cache of sparse attention is narrowed by an option of the engine alone.
+    return "int8" if description.get("fa_quant_type") and not is_sparse else None
+
+
+def described(path: Path, description: Mapping[str, Any], layers: int, is_sparse: bool) -> Checkpoint:
+    keys = Keys(path, description, {})
+    group = None if keys.get("group_size") is None else keys.size("group_size", least=-1)
+    tensors: collections.Counter[tuple[str, str]] = collections.Counter()
+    for key, kind in description.items():
+        matrix = _MATRIX.fullmatch(key) if key.endswith(".weight") else None
+        if matrix and int(matrix[1]) < layers:  # those beyond are for drafts
+            if not (kind and isinstance(kind, str)):
+                raise keys.error(f"{key[:100]} must be a kind such as W8A8, but is {repr(kind)[:40]}")
+            tensors[_EXPERT.sub(".", matrix[2]), kind] += 1
+    matrices: collections.Counter[tuple[str, Kind]] = collections.Counter()
+    for (name, kind), count in tensors.items():
+        matrices[name, _kind(kind, group)] += count
+    found = counted(matrices)
+    quant = found.quant or scheme_in(str(keys.get("model_quant_type")))
+    return dataclasses.replace(found, quant=quant, kv_quant=_cache(description, is_sparse), method="ascend")
