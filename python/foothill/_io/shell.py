@@ -52,6 +52,7 @@ class Path:
 
     commands: list[Command]
     choices: list[tuple[int, bool]]  # the line of each condition that is not known, and what it was taken for
+    fails: bool = False  # it ends at an `exit` with an error
 
 
 class _Leave(Exception):
@@ -69,7 +70,7 @@ def _parse(text: str, where: str) -> Node:
         raise InputError(f"{where}: a command may have at most {MAX_CHARACTERS:,} characters")
     text = re.sub(r"\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")
     text = re.sub(r"(?m)^[ \t]*(```\w*$|\$ )", "", re.sub(r"\\[ \t]+(#.*)?\n", "\\\\\n", text))
-    text = re.sub(r"(?<!<)<([^\W\d](?:[\w .:/-]{0,60}\w)?)>", rf"{BRACKETS[0]}\1{BRACKETS[1]}", text)
+    text = re.sub(r"(?<!<)<((?:\d+_)?[^\W\d](?:[\w .,:/|-]{0,60}\w)?)>", rf"{BRACKETS[0]}\1{BRACKETS[1]}", text)
     # The parser would go on past an empty line after a backslash, and bash does not.
     text = re.sub(r"\\\n(?=[ \t]*(\n|#|\Z))", "\n", text + "\n")
     source = text.encode(errors="backslashreplace")
@@ -95,10 +96,11 @@ def _line(node: Node) -> int:
 
 
 class _Walk:
-    def __init__(self, where: str, planned: Sequence[bool], steps: Iterator[int]) -> None:
+    def __init__(self, where: str, planned: Sequence[bool], steps: Iterator[int], may_fail: bool) -> None:
         self.scope = Scope(where, {"0": [os.path.abspath(where)]} if os.path.isfile(where) else {})
         self.path = Path([], [])
-        self._planned, self._steps = planned, steps
+        self._planned, self._steps, self._may_fail = planned, steps, may_fail
+        self._defaulted: dict[str, int] = {}  # how many commands came before each NAME=${NAME:-default}
         self._exported: dict[str, None] = {}
         self._exports_all = False
         self._functions: dict[str, Node] = {}
@@ -164,6 +166,8 @@ class _Walk:
     def _variable_assignment(self, node: Node) -> bool:
         target, value = node.named_children[0], node.child_by_field_name("value")
         name = text_of(target.child_by_field_name("name") or target)
+        if value is not None and re.match(rf'"?\$\{{{re.escape(name)}:?-', text_of(value)):
+            self._forget_default(name)
         adds = any(child.type == "+=" for child in node.children)
         before = self.scope.variables.get(name, [left_open(f"${name}")]) if adds else []
         if target.type == "subscript":
@@ -176,6 +180,14 @@ class _Walk:
         if self._exports_all:
             self._exported[name] = None
         return True
+
+    def _forget_default(self, name: str) -> None:
+        """Where several servers' scripts are pasted together, each has its own defaults."""
+        since = self.path.commands[self._defaulted.get(name, len(self.path.commands)) :]
+        if any("serve" in command.words for command in since):
+            self.scope.variables.pop(name, None)
+        if name not in self.scope.variables:
+            self._defaulted[name] = len(self.path.commands)
 
     def _declaration_command(self, node: Node) -> bool:
         keyword = text_of(node.children[0])
@@ -354,8 +366,11 @@ class _Walk:
     def _built_in(self, node: Node, words: list[str]) -> bool | None:
         """None for any other command."""
         name, *rest = words
+        is_failure = name == "exit" and bool(re.fullmatch(r"-?[1-9]\d*", "".join(rest)))
+        if is_failure and not self._may_fail:
+            return False
         if name in ("exit", "return", "break", "continue"):
-            raise _Leave(name)
+            raise _Leave(name, is_failure)
         if name in ("false", "getopts"):  # the script is taken to have no arguments
             return False
         if name == "eval":
@@ -397,14 +412,22 @@ class _Walk:
                 self.scope.variables |= {} if items is None else {name: items}
 
 
-def paths(text: str, where: str) -> Iterator[Path]:
-    """The first is the one on which every condition that is not known holds."""
+def paths(text: str, where: str) -> list[Path]:
+    """In order, from the one on which every condition that is not known holds. A script passes its own checks."""
     root, steps = _parse(text, where), iter(range(_MOST_STEPS))
+    return [path for path in _paths(root, where, steps, True) if not path.fails] or list(
+        _paths(root, where, steps, False)
+    )
+
+
+def _paths(root: Node, where: str, steps: Iterator[int], may_fail: bool) -> Iterator[Path]:
     planned: list[bool] = []
     for _ in range(_MOST_PATHS):
-        walk = _Walk(where, planned, steps)
-        with contextlib.suppress(_Leave):
+        walk = _Walk(where, planned, steps, may_fail)
+        try:
             walk.run_all([root])
+        except _Leave as leave:
+            walk.path.fails = leave.args[1:] == (True,)
         yield walk.path
         planned = [choice for _, choice in walk.path.choices]
         while planned and not planned[-1]:

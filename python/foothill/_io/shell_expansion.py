@@ -181,12 +181,27 @@ class Scope:
             return self.words(nodes)
         return ["".join(map(self.value, nodes))] if nodes or is_quoted else []
 
+    def _here_document(self, statement: Node) -> str | None:
+        parts = {child.type: child for child in statement.named_children[-1].named_children}
+        if not {"heredoc_start", "heredoc_body"} <= parts.keys() <= {"heredoc_start", "heredoc_body", "heredoc_end"}:
+            return None
+        body = parts["heredoc_body"]
+        source = body.text or b""
+        for child in reversed([child for child in body.named_children if child.type != "heredoc_content"]):
+            start, end = child.start_byte - body.start_byte, child.end_byte - body.start_byte
+            source = source[:start] + self.value(child).encode() + source[end:]
+        return source.decode().translate(_BACK).rstrip("\n")
+
     def _substitution(self, node: Node) -> list[str]:
         (command, *others) = node.named_children or [node]
+        if re.match(r"cat\s*<<", text_of(command)) and (document := self._here_document(command)) is not None:
+            return [document]
         if command.type == "command" and not others:
             name, *words = self.words(command.named_children) or [""]
             if name == "echo" and not "".join(words[:1]).startswith("-"):
                 return [" ".join(words)]
+            if name == "printf" and words and len(texts := re.split("%[sd]", words[0])) == len(words):
+                return ["".join(map(operator.add, texts, [*words[1:], ""])).replace("\\n", "\n").rstrip("\n")]
             if name == "seq" and (numbers := _counting(words)) is not None:
                 return [" ".join(numbers)]
             if name == "dirname" and len(words) == 1 and not parts_of(words[0]):

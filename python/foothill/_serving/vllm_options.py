@@ -21,6 +21,7 @@ VALUES = {
     "num-gpu-blocks-override": "kv_blocks",
     "block-size": "block_size",
 }
+SIZES = "tp", "dp", "pp", "dcp", "pcp"
 SWITCHES = {
     "enable-prefix-caching": "prefix_cache",
     "enable-chunked-prefill": "chunked_prefill",

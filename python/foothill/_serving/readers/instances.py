@@ -9,7 +9,7 @@ from typing import Any
 from foothill._serving.readers import vllm_objects
 from foothill._serving.readers.vllm_command import Server
 from foothill._serving.settings import make_settings
-from foothill._serving.vllm_options import options_in
+from foothill._serving.vllm_options import SIZES, options_in
 
 LAUNCHER = re.compile(r"launch\w*_dp\w*\.py")
 _RANKS = ("data-parallel-start-rank", "data-parallel-rank", "node-rank")
@@ -17,7 +17,7 @@ _NAMES_A_SIDE = {
     "prefill": re.compile(r"(?i)prefill|(?<![a-z])p\d*[_.]"),
     "decode": re.compile(r"(?i)decode|(?<![a-z])d\d*[_.]"),
 }
-_MOST_CARDS_OF_A_NODE = 16
+_CARDS_OF_A_NODE = 8, 16
 
 
 @dataclasses.dataclass
@@ -28,6 +28,9 @@ class Launch:
     leads: bool
     text: str
 
+    def fits(self, sizes: Mapping[str, int]) -> bool:
+        return all(sizes.get(name) == self.sizes[name] for name in ("dp", "tp"))
+
 
 def launch_in(words: Sequence[str]) -> Launch | None:
     if not any(map(LAUNCHER.search, words[:4])):
@@ -35,22 +38,23 @@ def launch_in(words: Sequence[str]) -> Launch | None:
     numbers = {
         each.name: int(each.value) for each in options_in(words) if each.value and re.fullmatch(r"\d{1,9}", each.value)
     }
-    sizes = {name: numbers[f"{name}-size"] for name in ("dp", "tp", "pp", "pcp", "dcp") if f"{name}-size" in numbers}
-    return Launch({"tp": 1} | sizes, not numbers.get("dp-rank-start"), " ".join(words)) if "dp" in sizes else None
+    sizes = {name: numbers[f"{name}-size"] for name in SIZES if f"{name}-size" in numbers}
+    return (
+        Launch({"tp": 1, "pp": 1, "pcp": 1} | sizes, not numbers.get("dp-rank-start"), " ".join(words))
+        if "dp" in sizes
+        else None
+    )
 
 
 def launches_by_role(launches: Sequence[Launch], transfers: Sequence[Mapping[str, Any]]) -> dict[str, list[Launch]]:
     """Only a line's sizes, its words and its place tell which template it runs. `transfers` are the templates'."""
     roles = [vllm_objects.role_in(transfer) for transfer in transfers]
-    sides = {
-        role: vllm_objects.sizes_in(transfer, role)
-        for role, transfer in reversed(list(zip(roles, transfers, strict=True)))
-    }
+    sides = {role: vllm_objects.sizes_in(transfers, role) for role in roles}
     leaders = sum(launch.leads for launch in launches)
     found: dict[str, list[Launch]] = {role: [] for role in roles}
     role = ""
     for at, launch in enumerate(launches if roles else ()):
-        fitting = [role for role in found if all(sides[role].get(name) == launch.sizes[name] for name in ("dp", "tp"))]
+        fitting = [role for role in found if launch.fits(sides[role])]
         named = [role for role in found if role and _NAMES_A_SIDE[role].search(launch.text)]
         if len(fitting) == 1 or len(named) == 1:
             role = (fitting if len(fitting) == 1 else named)[0]
@@ -63,7 +67,7 @@ def launches_by_role(launches: Sequence[Launch], transfers: Sequence[Mapping[str
             )
             role = roles[0] if is_first else roles[-1]
         found[role].append(launch)
-    return found
+    return {role: [each for each in lines if each.fits(sides[role])] or lines for role, lines in found.items()}
 
 
 def is_follower(server: Server) -> bool:
@@ -74,13 +78,14 @@ def is_follower(server: Server) -> bool:
 def count(leaders: Sequence[Server], launches: Sequence[Launch]) -> int:
     """Of the instances of one pool."""
     first = leaders[0]
-    if not any(name in first.options and not first.value(name).isdecimal() for name in _RANKS):
-        return len(leaders)
     if launches:
         return max(1, sum(launch.leads and launch.sizes == launches[0].sizes for launch in launches))
+    if known := sum(all(each.value(name).isdecimal() for name in _RANKS if name in each.options) for each in leaders):
+        return known
     # Each is a node's template. Those of one instance mostly have the same connector.
-    nodes = math.ceil(make_settings(first.given.values).instance_cards / _MOST_CARDS_OF_A_NODE)
-    found = max(1, min(len({str(server.given.transfer) for server in leaders}), len(leaders) // nodes))
+    cards = make_settings(first.given.values).instance_cards
+    fewest, most = (len(leaders) // math.ceil(cards / size) for size in _CARDS_OF_A_NODE)
+    found = max(1, fewest, min(len({str(server.given.transfer) for server in leaders}), most))
     if len(leaders) > 1:
         name = f"{first.role} commands".strip()
         setting = "--prefill-replicas" if first.role == "prefill" else "--replicas"

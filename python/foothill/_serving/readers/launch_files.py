@@ -46,17 +46,18 @@ def script_in(text: str, where: str) -> Script:
 
 def _from_markdown(text: str, where: str) -> Script | None:
     """Lines keep their numbers."""
-    script = ""
+    script, servers = "", 0
     for block in _FENCED.finditer(text):
         code = textwrap.dedent(re.sub(r"(?m)^[ \t]*:[\w-]+:.*", "", block[2]))
-        if block[1] in ("yaml", "yml") and not _STARTS_A_SERVER.search(script) and "vllm" in code:
+        if block[1] in ("yaml", "yml") and not servers and "vllm" in code:
             if _STARTS_A_SERVER.search((found := _from_yaml(code, where)).text):
                 return found
         elif block[1] in _SHELLS and (
             _STARTS_A_SERVER.search(code) or LAUNCHER.search(code) or _SETS_VARIABLES.fullmatch(code)
         ):
             script += "\n" * (text.count("\n", 0, block.start(2)) - script.count("\n")) + code
-    return Script(script, may_have_several=True) if _STARTS_A_SERVER.search(script) else None
+            servers += bool(_STARTS_A_SERVER.search(code))
+    return Script(script, may_have_several=servers > 1) if servers else None
 
 
 def _literal(node: ast.expr) -> Any:

@@ -14,6 +14,7 @@ from foothill._serving.vllm_options import TRANSFER, options_in
 
 _ONLY_TALK = ("echo", "printf", "pkill", "pgrep", "grep", "logger")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+_ONLY_THE_FIRST = "The text has several deployments, and the first is read; paste another by itself."
 _MODULES = ("entrypoints.openai.api_server", "vllm.entrypoints.cli.main")
 
 
@@ -51,7 +52,7 @@ def _pool(servers: Sequence[Server], launches: Sequence[instances.Launch], where
             "model" in differing and not first.role
         )
         if picks and (is_unlike or (not first.role and other.value("port") == first.value("port"))):
-            given.notes.append("The text has several deployments, and the first is read; paste another by itself.")
+            given.notes.append(_ONLY_THE_FIRST)
             continue
         if is_unlike:
             raise InputError(f"{where}: it starts servers with different settings; give one of them")
@@ -74,12 +75,15 @@ def _deployment(path: shell.Path, where: str, flags: Mapping[str, Any], picks: b
         for command, place in zip(commands, places, strict=True)
     ]
     lines = [launch for command in path.commands if (launch := instances.launch_in(command.words))]
-    launches = instances.launches_by_role(lines, transfers)
+    templates = [
+        each for each, command in zip(transfers, commands, strict=True) if vllm_command.is_template(command.words)
+    ]
+    launches = instances.launches_by_role(lines, templates)
     servers: dict[str, list[Server]] = {}
     notes = []
     for command, place, transfer in zip(commands, places, transfers, strict=True):
         role = vllm_objects.role_in(transfer)
-        sizes = launches[role][0].sizes if launches[role] else {}
+        sizes = launches[role][0].sizes if launches.get(role) else vllm_objects.sizes_in([transfer, *transfers], role)
         server = vllm_command.read_server(
             command.words, place, command.exports, command.unread, flags, command.sourced, sizes
         )
@@ -88,9 +92,9 @@ def _deployment(path: shell.Path, where: str, flags: Mapping[str, Any], picks: b
         else:
             servers.setdefault(role, []).append(server)
     if picks and "" in servers and len(servers) > 1:
-        notes.append("The text has several deployments, and the first is read; paste another by itself.")
+        notes.append(_ONLY_THE_FIRST)
         servers = {role: each for role, each in servers.items() if bool(role) == bool(next(iter(servers)))}
-    pools = {role: _pool(each, launches[role], where, picks) for role, each in servers.items()}
+    pools = {role: _pool(each, launches.get(role, []), where, picks) for role, each in servers.items()}
     if not pools:
         return None
     given = _joined(pools, where)

@@ -70,7 +70,9 @@ def _sorted_out(arguments: Sequence[str], where: str, unread: Sequence[str], giv
             count = len(rest)
         for word in rest[count:]:
             names = parts_of(word)
-            if (given.model is None and not first) or (given.model is None and not names and option.name != "model"):
+            if word in ("...", "\N{HORIZONTAL ELLIPSIS}"):
+                given.notes.append(f"The {word} in the command is taken to stand for no option.")
+            elif (given.model is None and not first) or (given.model is None and not names and option.name != "model"):
                 given.model = word
             elif not names and option.name not in KNOWN and first:
                 count += 1  # of an option that is not read, and is named for that
@@ -96,6 +98,20 @@ def _number(option: Option, defaults: Mapping[str, Any], where: str) -> str | in
     return None if (option.name, text) in _UNSET else scaled_count(text)
 
 
+def is_template(words: Sequence[str]) -> bool:
+    """It takes its script's arguments, as a launcher passes them."""
+    return any(re.match(r"\$\{?\d", part) for word in words for part in parts_of(word))
+
+
+def _launchers_defaults(server: Server, known: Mapping[str, Any]) -> dict[str, int]:
+    names = [name for name, setting in vllm.VALUES.items() if setting in vllm.SIZES and setting not in known]
+    unknown = [name for name in names if parts_of(server.value(name))]
+    for name in unknown:
+        problem = f"--{name} is {as_written(server.value(name))}, which nothing sets"
+        server.given.notes.append(f"{problem}, and is taken for 1; write it in, or give --set {vllm.VALUES[name]}=N.")
+    return {vllm.VALUES[name]: 1 for name in unknown}
+
+
 def _word(server: Server, name: str, where: str) -> str | None:
     text = as_written(server.value(name))
     if name in server.options and (not text or re.search("[$<]", text)):
@@ -110,11 +126,11 @@ def read_server(
     unread: Sequence[str] = (),
     flags: Mapping[str, Any] | None = None,
     sourced: Sequence[str] = (),
-    launched: Mapping[str, Any] | None = None,
+    sizes: Mapping[str, Any] | None = None,
 ) -> Server:
     """From the words after `vllm serve`. `unread` are files that its script sources.
 
-    A size that they leave open is from the user's `flags`, from what a launcher passes, or from the connector.
+    A size that they leave open is from the user's `flags`, or else from `sizes`, which the rest of the text gives.
     """
     given = Given({"engine": "vllm"}, exports=dict(exports or {}), sourced=list(sourced))
     given.notes += [f"{file} is not here, so whatever it sets is left out." for file in unread]
@@ -127,7 +143,9 @@ def read_server(
 
     prefix = PREFILL_PREFIX * (server.role == "prefill")
     own = {name.removeprefix(prefix): value for name, value in flags.items() if name.startswith(prefix)}
-    defaults = {**flags, **vllm_objects.sizes_in(transfer, server.role), **(launched or {}), **own}
+    defaults = {**flags, **(sizes or {}), **own}
+    if "tp" in (sizes or {}) or (not server.role and is_template([server.value("data-parallel-size")])):
+        defaults |= _launchers_defaults(server, defaults)
     values |= {vllm.VALUES[each.name]: _number(each, defaults, where) for each in options if each.name in vllm.VALUES}
     switches = {option.name.removeprefix("no-"): option.is_on() for option in options}
     values |= {setting: switches[name] for name, setting in vllm.SWITCHES.items() if name in switches}

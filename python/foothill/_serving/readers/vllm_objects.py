@@ -17,6 +17,7 @@ from foothill._serving.vllm_options import (
     KEYS,
     MEDIA,
     OBJECTS,
+    SIZES,
     SPECULATION,
     TRANSFER,
     Option,
@@ -130,15 +131,16 @@ def connectors_of(transfer: Mapping[str, Any]) -> list[Any]:
     return [transfer, *(each for each in (further if isinstance(further, list) else ()) if isinstance(each, dict))]
 
 
-def sizes_in(transfer: Mapping[str, Any], role: str) -> dict[str, Any]:
-    """Of one side of a split, as either side's connector has them."""
-    sides = (_within(_within(each, "kv_connector_extra_config"), role) for each in connectors_of(transfer))
-    sizes = next(filter(None, sides), dict[str, Any]())
-    return {key.removesuffix("_size"): int(size) for key, size in sizes.items() if re.fullmatch(r"\d{1,9}", str(size))}
+def sizes_in(transfers: Sequence[Mapping[str, Any]], role: str) -> dict[str, int]:
+    """Of one side of a split, from the first of these connectors that has each."""
+    connectors = [each for transfer in transfers for each in connectors_of(transfer)]
+    sides = [_within(_within(each, "kv_connector_extra_config"), role) for each in reversed(connectors)]
+    stated = [(name, str(side.get(f"{name}_size"))) for side in sides for name in SIZES]
+    return {name: int(size) for name, size in stated if re.fullmatch(r"\d{1,9}", size)}
 
 
 def role_in(transfer: Mapping[str, Any]) -> str:
     """Empty for a whole server, which may still share a pool of blocks."""
     own, *further = connectors_of(transfer)
-    sides = [own, *(each for each in further if sizes_in(each, "prefill"))]
+    sides = [own, *(each for each in further if sizes_in([each], "prefill"))]
     return next(filter(None, (ROLES.get(str(each.get("kv_role"))) for each in sides)), "")
