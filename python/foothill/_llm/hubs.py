@@ -1,6 +1,5 @@
 """A model's small files, from Hugging Face, ModelScope or their caches."""
 
-import contextlib
 import os
 import re
 import urllib.parse
@@ -38,7 +37,11 @@ def _first_line(error: Exception) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
 
 
-def _why_not(error: Exception, revision: str | None) -> str:
+def _is_missing(error: Exception) -> bool:
+    return getattr(getattr(error, "response", None), "status_code", None) == 404
+
+
+def _why_not(error: Exception, file: str, revision: str | None) -> str:
     from huggingface_hub import constants, utils
 
     if isinstance(error, utils.GatedRepoError):
@@ -47,35 +50,31 @@ def _why_not(error: Exception, revision: str | None) -> str:
         return "Hugging Face has no such model. Set HF_TOKEN if it is private, or VLLM_USE_MODELSCOPE=1 for ModelScope"
     if isinstance(error, utils.RevisionNotFoundError):
         return f"it has no revision {revision} on Hugging Face"
-    if isinstance(error, utils.EntryNotFoundError):
-        return f"it has no {CONFIG} on Hugging Face"
+    if _is_missing(error):
+        return f"Hugging Face has no {file} for it"
     if constants.HF_HUB_OFFLINE:
         return "it is in no cache, and HF_HUB_OFFLINE is set"
     return (
-        f"Hugging Face gave no config for it: {_first_line(error)}. "
+        f"Hugging Face gave no {file} for it: {_first_line(error)}. "
         "Set HF_ENDPOINT to a mirror, or VLLM_USE_MODELSCOPE=1 for ModelScope"
     )
 
 
 def _from_hugging_face(model: str, revision: str | None, others: Sequence[str]) -> Path:
     import huggingface_hub as hub
-    from huggingface_hub.utils import EntryNotFoundError
 
-    def fetch(file: str) -> Path:
-        # A download from a mute hub would be tried again for minutes.
-        hub.get_hf_file_metadata(hub.hf_hub_url(model, file, revision=revision), timeout=PATIENCE_SECONDS)
-        return Path(hub.hf_hub_download(model, file, revision=revision))
-
-    try:
-        config = fetch(CONFIG)
-        for file in others:
-            with contextlib.suppress(EntryNotFoundError):
-                fetch(file)
-        return config
-    except Exception as error:  # the hub's client has many, and so have the HTTP libraries under it
-        if isinstance(cached := hub.try_to_load_from_cache(model, CONFIG, revision=revision), str):
-            return Path(cached)
-        raise _refusal(model, _why_not(error, revision)) from None
+    found = []
+    for file in (CONFIG, *others):
+        try:
+            # A download from a mute hub would be tried again for minutes.
+            hub.get_hf_file_metadata(hub.hf_hub_url(model, file, revision=revision), timeout=PATIENCE_SECONDS)
+            found.append(hub.hf_hub_download(model, file, revision=revision))
+        except Exception as error:  # the hub's client has many, and so have the HTTP libraries under it
+            if file == CONFIG and isinstance(cached := hub.try_to_load_from_cache(model, file, revision=revision), str):
+                return Path(cached)
+            if file == CONFIG or not _is_missing(error):
+                raise _refusal(model, _why_not(error, file, revision)) from None
+    return Path(found[0])
 
 
 def _from_modelscope(model: str, revision: str, others: Sequence[str]) -> Path:

@@ -12,7 +12,7 @@ PARTS = ("attention", "linear_attention", "mlp", "shared_experts", "experts")
 
 # The first that is found in a matrix's name gives its part.
 _PARTS_BY_NAME = (
-    (re.compile(r"norm|conv|index|compressor|rout|[._]gate$|in_proj_(a|b|ba)$"), None),  # small, and seldom quantised
+    (re.compile(r"norm|conv|index|compressor|router|[._]gate$|in_proj_(a|b|ba)$"), None),  # small, and seldom quantised
     (re.compile(r"shared_(expert|mlp)"), "shared_experts"),
     (re.compile(r"experts"), "experts"),
     (re.compile(r"linear_attn"), "linear_attention"),
