@@ -211,6 +211,24 @@ def test_the_lengths_tell_the_tokens_of_a_hash_id(tmp_path, block):
     assert simulate(QWEN, tp=4, workload=str(tmp_path / "trace"))["pools"][0]["prefix_cache_tokens"] == 2 * 512
 
 
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        (
+            json.dumps([{"id": "a", "conversations": [{"from": "human", "value": "Hi"}]}], indent=2),
+            "ShareGPT.*tokenizer",
+        ),
+        ("0,0,0,,0,0\n600,1.5,1.2,Gamma,0.7,0.9\n", "ServeGen generate"),
+        (json.dumps({"0": {"input_tokens": "{9: 1.0}", "output_tokens": "{4: 1.0}"}}, indent=2), "ServeGen generate"),
+    ],
+)
+def test_a_data_set_that_is_no_trace_gets_advice_whatever_its_size(tmp_path, monkeypatch, text, advice):
+    monkeypatch.setattr(traces, "MAX_BYTES", 10)
+    (tmp_path / "data").write_text(text)
+    with pytest.raises(InputError, match=advice):
+        read_trace(tmp_path / "data")
+
+
 def test_a_trace_is_read_from_a_pipe():
     reading, writing = os.pipe()
     os.write(writing, azure().encode())

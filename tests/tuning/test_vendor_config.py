@@ -9,7 +9,9 @@ import pytest
 
 from foothill._io.errors import InputError
 from foothill._serving.simulation import simulate
+from foothill._tuning.goal import Dial
 from foothill._tuning.tuning import tune
+from foothill._tuning.vendor_config import VendorConfig
 from foothill._tuning.vendor_fields import Field, resolve
 from mutation import survives
 from serving.common import QWEN, document
@@ -99,6 +101,17 @@ SERVER = {
     "ServerConfig": {"port": 7},
     "BackendConfig": {"ModelDeployConfig": {"ModelConfig": [{"modelWeightPath": QWEN, "worldSize": 4}]}},
 }
+
+
+@pytest.mark.parametrize(("calibrates", "dial"), [("true", Dial("rate", 1, 9)), ("false", Dial("concurrency", 1, 12))])
+def test_the_file_says_whether_rate_or_concurrency_is_searched(calibrates, dial):
+    text = VLLM.replace("min = 0\nmax = 0", "min = 1\nmax = 9").replace("num_prompts = 48\n", "")
+    text = text.replace("--random-input-len", "--num-prompts 64 --random-input-len")
+    Path("config.toml").write_text(f"use_request_rate_calibration = {calibrates}{text}[benchmark_early_exit]\n")
+    config = VendorConfig("config.toml", None)
+    load, searched = config.load({})
+    assert (searched, load["rate"], load["concurrency"], load["requests"]) == (dial, 9, 12, "64")
+    assert not any("does not know" in note for note in config.notes())
 
 
 def test_vllms_fields_reach_the_command_and_the_table(foothill):

@@ -14,12 +14,9 @@ import numpy as np
 import psutil
 import pytest
 
-from foothill._serving.readers import bench_results
 from foothill._serving.workload import Trace
-from foothill._tuning import ais_bench
 from foothill._tuning.client import prompt_ids
 from foothill._tuning.rig import Rig
-from mutation import survives
 from serving.common import QWEN, document, refusal
 from support import FOOTHILL, ROOT, execute, write
 from tuning import tiny_model
@@ -232,14 +229,6 @@ def test_one_server_is_never_measured_for_a_split(foothill):
     unasked, asked = (document(foothill, "tune", QWEN, *load, *more, status=3) for more in ([], ["--prefill-tp", 4]))
     assert not any("prefill" in trial["settings"] for trial in unasked["trials"])
     assert "several servers" in asked["verification"][0]["error"]
-
-
-def test_a_damaged_result_of_aisbench_is_read_or_refused():
-    table = write(Path("set.csv"), "Performance Parameters,Average\nTPOT,60.5 ms\nInputTokens,24\nOutputTokens,12")
-    totals = {"Total Requests": 12, "Success Requests": 12, "Output Token Throughput": "6.0 token/s"}
-    write(Path("set.json"), json.dumps({key: {"total": value} for key, value in totals.items()}))
-    for path in (table, Path("set.json")):
-        survives(path, lambda: bench_results.parse(ais_bench.read_result(table), "result"))
 
 
 def test_a_server_that_is_already_there_is_left_alone(foothill):

@@ -7,16 +7,17 @@ from typing import Annotated
 import typer
 
 from foothill._cli.app import Calibration, Device, HtmlFile, JsonFile, app
-from foothill._cli.serving_options import PACE, SERVER, arguments_and_outputs, taking
+from foothill._cli.serving_options import LOAD, PACE, SERVER, arguments_and_outputs, taking
 from foothill._io import progress, terminal
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files of measurements, or folders of them.")]
 ServedModel = Annotated[str | None, typer.Option("--model", metavar="MODEL", help="The model that was served.")]
 Models = Annotated[str | None, typer.Option("--models", metavar="DIR", help="Has a folder for each model named.")]
+_DESCRIPTION = PACE | {name: LOAD[name] for name in ("prefix_len", "warm_prefix")} | SERVER
 
 
 @app.command()
-@taking(PACE | SERVER)
+@taking(_DESCRIPTION)
 def calibrate(
     context: typer.Context,
     paths: Files,
@@ -46,7 +47,7 @@ def calibrate(
 
 
 @app.command()
-@taking(PACE | SERVER)
+@taking(_DESCRIPTION)
 def compare(
     context: typer.Context,
     paths: Files,

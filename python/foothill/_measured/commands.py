@@ -83,6 +83,8 @@ def calibrate(
     models: str | None = None,
     concurrency: int | None = None,
     rate: float | None = None,
+    prefix_len: int | None = None,
+    warm_prefix: bool | None = None,
     **server: Any,
 ) -> Json:
     """Adds to the calibration in the folder `out`, and says what went into it.
@@ -92,7 +94,7 @@ def calibrate(
     from foothill._serving.readers.context import Context
 
     writing.check_folder(out, "--out")
-    context = Context(device, model, models, given_by(server), None, concurrency, rate)
+    context = Context(device, model, models, given_by(server), None, concurrency, rate, prefix_len, warm_prefix)
     with _sorted(paths, bool(context.given.values)) as files, writing.changing(out):
         return _add(files, out, context) | {"remarks": files.remarks()}
 
@@ -106,6 +108,8 @@ def compare(
     models: str | None = None,
     concurrency: int | None = None,
     rate: float | None = None,
+    prefix_len: int | None = None,
+    warm_prefix: bool | None = None,
     **server: Any,
 ) -> Json:
     """Predicts each measured row. The options after `calibration` describe the server, where the rows do not."""
@@ -124,6 +128,6 @@ def compare(
             from foothill._serving import comparison
             from foothill._serving.readers.context import Context
 
-            context = Context(device, model, models, given, calibration, concurrency, rate)
+            context = Context(device, model, models, given, calibration, concurrency, rate, prefix_len, warm_prefix)
             report = comparison.compare(files.serving, context)
     return report | {"left_out": files.left_out, "remarks": files.remarks()}

@@ -40,6 +40,8 @@ class Sorted:
 
     def add_file(self, path: str) -> None:
         """One that the user has named is never left out: its reader says what is wrong with it."""
+        if (main := recognition.main_file(Path(path))) != Path(path):
+            path = str(main)
         if self._is_new(path):
             start = _start_of(path)
             if probes.is_probe(start):
@@ -62,7 +64,7 @@ class Sorted:
             if max(count, len(files)) > MAX_FILES:
                 raise InputError(f"{top}: there are more than {MAX_FILES:,} files or folders under it")
         repeated = profiles.repeated(files)
-        for path in filter(self._is_new, files):
+        for path in filter(self._is_new, map(recognition.main_file, files)):
             try:
                 reason = "the same kernels as a kernel_details.csv" if path in repeated else self._take(path)
             except InputError as error:
@@ -84,7 +86,8 @@ class Sorted:
             if profiles.is_named_as_one(path) or (is_table and profiles.is_profile(start)):
                 self.kernels.append(str(path))
                 return None
-            if recognition.is_table_of_runs(start) if is_table else recognition.is_benchmark(str(path)):
+            is_serving = recognition.is_table_of_runs(start) if is_table else recognition.is_benchmark(str(path))
+            if is_serving or recognition.is_ais_bench(start):
                 self.serving.append(str(path))
                 return None
         return "no measurements that foothill reads"

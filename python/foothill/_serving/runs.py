@@ -80,18 +80,25 @@ class Run:
         return [*self.remarks, assumed]
 
 
-def share_in_flight(measured: Figures, requests: Requests) -> float | None:
-    """Of a run's requests, on average. By Little's law it is a request's time over the run's."""
+def _seconds(measured: Figures, requests: Requests) -> tuple[float, float] | None:
+    """Of a request, and of the run. By Little's law their ratio is the share of its requests that is in flight."""
     outputs = requests.trace.outputs
     ttft, tpot, whole = (measured[f"{name}_mean_ms"] or measured[f"{name}_p50_ms"] for name in ("ttft", "tpot", "e2e"))
     whole = whole or (ttft and tpot and ttft + tpot * (float(outputs.mean()) - 1))
     seconds = measured["duration_s"] or (measured["output_tok_s"] and float(outputs.sum()) / measured["output_tok_s"])
-    return whole / 1e3 / seconds if whole and seconds else None
+    return (whole / 1e3, seconds) if whole and seconds else None
+
+
+def evident_rate(measured: Figures, requests: Requests) -> float | None:
+    """Where far fewer requests were in flight than the client allowed, a rate held them back."""
+    count, (each, whole) = len(requests.trace), _seconds(measured, requests) or (1, 1)
+    allowed = min(requests.load.concurrency or count, count)
+    return count / (whole - each) if count * each / whole < _LEAST_SHARE_IN_FLIGHT * allowed else None
 
 
 def check_all_at_once(measured: Figures, requests: Requests, remedy: str, needs_proof: bool) -> None:
     """For a run that names no load. Requests that are sent together are in flight for much of the run."""
-    share = share_in_flight(measured, requests)
+    share = seconds[0] / seconds[1] if (seconds := _seconds(measured, requests)) else None
     if share is None and needs_proof:
         raise InputError(f"it names no rate or concurrency; {remedy}")
     if share is not None and share < _LEAST_SHARE_IN_FLIGHT:
@@ -101,19 +108,17 @@ def check_all_at_once(measured: Figures, requests: Requests, remedy: str, needs_
 
 
 def setup_of(simulator: Simulator, values: Mapping[str, Any], requests: Requests) -> Setup:
-    """The run took place, so the model did fit. Without a layout, it is taken to be the smallest that holds it.
-
-    The requests must be those of their load alone, with no trace.
-    """
+    """The run took place, so the model did fit. Without a layout, it is taken to be the smallest that holds it."""
+    workload = requests if requests.load.workload else requests.load
     settings = make_settings(simulator.as_measured(values), "")
     has_layout = any(values.get(name) for name in ("tp", "dp", "ep", "pp"))
     layouts = [settings] if has_layout else [settings.replace(tp=1 << power) for power in range(6)]
     for each in (*layouts, settings.replace(memory_fraction=1)):
         with contextlib.suppress(InputError):
-            pools = simulator.pools(simulator.complete(each, requests.longest))
-            if all(pool.cache.blocks * pool.cache.block_tokens > requests.longest for pool in pools):
-                return Setup(simulator, each, requests.load, not has_layout)
-    return Setup(simulator, settings, requests.load)
+            caches = simulator.caches(simulator.complete(each, requests.longest))
+            if all(cache.longest >= requests.longest for cache in caches):
+                return Setup(simulator, each, workload, not has_layout)
+    return Setup(simulator, settings, workload)
 
 
 def in_columns(figures: Mapping[str, Any]) -> Figures:

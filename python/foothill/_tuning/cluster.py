@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import importlib.metadata
+import importlib.util
 import logging
 import os
 import socket
@@ -14,10 +16,11 @@ from typing import Any
 
 from foothill import _chips, _core
 from foothill._calibration import store
+from foothill._io import secrets
 from foothill._io.errors import InputError
-from foothill._llm.config import read_model
+from foothill._llm.config import model_from
 from foothill._serving.fits import Fit
-from foothill._serving.settings import Settings
+from foothill._serving.settings import Given, Settings
 from foothill._serving.simulator import Simulator
 from foothill._tuning.goal import Goal
 from foothill._tuning.trial import Judge, Trial
@@ -26,13 +29,24 @@ from foothill._tuning.workers import Workers
 _CONNECT_SECONDS = 10
 
 
+def _without_secrets(given: Given) -> Given:
+    return dataclasses.replace(
+        given,
+        other_arguments=secrets.in_words(given.other_arguments),
+        exports=secrets.in_data(given.exports),
+        config=secrets.in_data(given.config),
+        prefill=given.prefill and _without_secrets(given.prefill),
+    )
+
+
 @dataclasses.dataclass(frozen=True)
 class _Parcel:
     """A judge in a form that travels."""
 
     name: str
     model_name: str
-    model_config: bytes
+    model_config: dict[str, Any]
+    given: Given
     chip: dict[str, Any]
     kernel_calibration: bytes | None
     fits: Sequence[Fit]
@@ -44,7 +58,8 @@ class _Parcel:
         return cls(
             uuid.uuid4().hex,
             simulator.model.name,
-            simulator.model.path.read_bytes(),
+            simulator.model.config,
+            _without_secrets(simulator.given),
             _chips.describe(simulator.costs.chip),
             kernels.read_bytes() if kernels.exists() else None,
             simulator.fits,
@@ -53,14 +68,13 @@ class _Parcel:
 
     def unpack(self) -> Judge:
         chip = _chips.from_description(self.chip)
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "config.json").write_bytes(self.model_config)
-            model, calibration = dataclasses.replace(read_model(folder), name=self.model_name), None
-            if self.kernel_calibration is not None:
+        model, calibration = model_from(self.model_name, Path("config.json"), self.model_config), None
+        if self.kernel_calibration is not None:
+            with tempfile.TemporaryDirectory() as folder:
                 Path(folder, store.KERNELS).write_bytes(self.kernel_calibration)
                 calibration = store.load(folder)
         costs = calibration.cost_model(chip) if calibration else _core.CostModel(chip)
-        return Judge(Simulator(model, costs, self.fits), self.goal)
+        return Judge(Simulator(model, costs, self.fits, given=self.given), self.goal)
 
 
 _unpacked: dict[str, Judge] = {}  # in a worker, the latest
@@ -73,6 +87,10 @@ def _work(parcel: _Parcel, index: int, settings: Settings) -> tuple[int, Trial]:
     return index, _unpacked[parcel.name].trial(settings)
 
 
+def _refusal(address: str, problem: object) -> InputError:
+    return InputError(secrets.in_text(f"--ray {address}: {problem}"))
+
+
 def _check_reachable(address: str) -> None:
     """Ray itself would keep trying for minutes."""
     if address != "auto":
@@ -82,7 +100,33 @@ def _check_reachable(address: str) -> None:
                 raise ValueError("write HOST:PORT, ray://HOST:PORT or auto")
             socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()
         except (OSError, ValueError) as error:
-            raise InputError(f"--ray {address}: {error}") from None
+            raise _refusal(address, error) from None
+
+
+def _connect(ray: Any, address: str) -> None:
+    if address.startswith("ray://") and importlib.util.find_spec("grpc") is None:
+        raise _refusal(address, "such an address needs Ray's client: pip install 'foothill[ray]'")
+    try:
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except Exception as error:  # Ray has no class for these, and gRPC has its own
+        advice = "; use the cluster's releases of Ray and Python here" * ("mismatch" in str(error).lower())
+        raise _refusal(address, " ".join(str(error).split())[:600] + advice or type(error).__name__) from None
+
+
+def _check_releases(ray: Any, address: str) -> None:
+    """Another release would give other answers, or fail to unpack a trial."""
+
+    def release() -> str | None:  # nested, so that it travels whole to a node without foothill
+        return next((each.version for each in importlib.metadata.distributions(name="foothill")), None)
+
+    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    on_node = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+    task = ray.remote(release)
+    asked = [task.options(num_cpus=0, scheduling_strategy=on_node(node["NodeID"], False)).remote() for node in nodes]
+    for node, theirs in zip(nodes, ray.get(asked), strict=True):
+        if theirs != release():
+            has = f"foothill {theirs}" if theirs else "no foothill"
+            raise _refusal(address, f"the node {node['NodeManagerAddress']} has {has}; install {release()} there")
 
 
 @contextlib.contextmanager
@@ -90,7 +134,7 @@ def on_ray(judge: Judge, calibration: str | None, address: str) -> Iterator[Work
     _check_reachable(address)
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
-        import ray
+        import ray.util.scheduling_strategies
     except ImportError:
         raise InputError("--ray needs Ray: pip install 'foothill[ray]'") from None
 
@@ -103,11 +147,11 @@ def on_ray(judge: Judge, calibration: str | None, address: str) -> Iterator[Work
     with contextlib.ExitStack() as stack:
         try:
             if not ray.is_initialized():
-                ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
                 stack.callback(ray.shutdown)
+                _connect(ray, address)
+            _check_releases(ray, address)
             parcel: Any = ray.put(_Parcel.of(judge, calibration))
             task: Any = ray.remote(_work).options(scheduling_strategy="SPREAD")
             yield run
         except (ConnectionError, ray.exceptions.RayError) as error:
-            reason = str(error).strip().splitlines()[-1]
-            raise InputError(f"--ray {address}: {reason}; every node needs this release of foothill") from None
+            raise _refusal(address, (str(error).strip() or type(error).__name__).splitlines()[-1]) from None

@@ -4,10 +4,8 @@ import contextlib
 import dataclasses
 import json
 import os
-import socket
 import tempfile
 import time
-import urllib.parse
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -17,22 +15,22 @@ from foothill._io.errors import InputError
 from foothill._io.open_words import as_written, filled_in, parts_of
 from foothill._io.reading import Json
 from foothill._io.secrets import in_text, in_words, values_in
+from foothill._io.units import counted
 from foothill._serving import metrics
 from foothill._serving.readers import bench_results
+from foothill._serving.readers.recognition import is_benchmark
 from foothill._serving.settings import PREFILL_PREFIX, Settings
 from foothill._serving.workload import Requests
-from foothill._tuning import ais_bench, client
+from foothill._tuning import access, client
 from foothill._tuning.process import Process, TrialFailed, ending, running, tail
 from foothill._tuning.recipe import Recipe
 from foothill._tuning.space import Candidate
 from foothill._tuning.templates import Template
 from foothill._tuning.vendor_config import VendorConfig
 
-_LOOPBACK = "127.0.0.1"
 _START_SECONDS = 1800
 _LOAD_SECONDS = 3600
 _POLL_SECONDS = 0.1
-_PROBE_SECONDS = 10
 _SETTINGS = {prefix + name for prefix in ("", PREFILL_PREFIX) for name in Settings.model_fields if name != "prefill"}
 _OF_THE_SERVER = {"arguments", "config", *_SETTINGS}
 _PLACES = {"model", "host", "port", "url", "result_dir", "requests", "concurrency", "rate", "input_len", "output_len"}
@@ -61,9 +59,11 @@ class Rig:
         commands = {"--server-command": server, "--benchmark-command": benchmark}
         start, drive = (None if text is None else Template.read(text, flag, names) for flag, text in commands.items())
         if url is not None:
-            _host_and_port(url)
+            access.host_and_port(url)
         elif (
-            start and not start.names() & {"port", "url", "arguments", "config"} and not _option(start.words, "--port")
+            start
+            and not start.names() & {"port", "url", "arguments", "config"}
+            and not access.option(start.words, "--port")
         ):
             raise InputError("--server-command: put {port} in it, or say where the server answers with --server-url")
         for flag, seconds in (("--start-timeout", start_seconds), ("--load-timeout", load_seconds)):
@@ -102,57 +102,55 @@ class Rig:
         self, model: str, settings: Settings, candidate: Candidate, recipes: Sequence[Recipe], requests: Requests
     ) -> Json:
         """`settings` are the candidate's, complete. `measured` has the names of `vllm bench serve`."""
-        record: Json = {"command": None, "measured": None, "error": None, "log_tail": None}
+        record: Json = {"command": None, "measured": None, "error": None, "note": None, "log_tail": None}
         with tempfile.TemporaryDirectory(prefix="foothill-") as folder:
             log = Path(folder, "log")
             log.touch()
             environment: dict[str, str] = {}
+            recipe, key = recipes[-1], None
             try:
-                url = self._address(recipes[-1])
+                self._check(recipes, settings, requests)
+                has_own_address = self.server and "arguments" not in self.server.names()
+                url = access.address(self.server.words if self.server and has_own_address else recipe.words, self.url)
                 values = _values(model, settings, candidate, requests, url, folder)
-                record["command"], environment = self._start_command(recipes, values, Path(folder))
+                record["command"], environment = self._start_command(recipe, values, Path(folder))
+                key = access.api_key(record["command"], environment, recipe.words)
                 with running(record["command"], environment, log) as server:
-                    served = self._wait_until_ready(server, url) or model
+                    served = self._wait_until_ready(server, url, key, recipe.sourced) or model
                     watch = self._watch(server, "under load", self.load_seconds)
                     if self.benchmark is not None:
-                        record["measured"] = _run_benchmark(self.benchmark, values, log, watch)
+                        record["measured"] = _run_benchmark(self.benchmark, values, key, log, watch)
                     else:
-                        timings, errors = client.Client(url, served, settings.engine == "vllm").drive(requests, watch)
-                        record["measured"] = metrics.summarise(timings)
-                        record["error"] = f"{len(errors)} requests failed: {errors[0]}" if errors else None
+                        sender = client.Client(url, served, settings.engine == "vllm", key, settings.max_output_len)
+                        record |= _record_of(sender.drive(requests, watch))
                     if record["error"]:
                         time.sleep(2 * _POLL_SECONDS)  # a server's sockets close before its end shows
                     watch()
             except (TrialFailed, InputError) as error:
                 record |= {"measured": None, "error": str(error)}
             given = [*(record["command"] or ()), *(self.benchmark.words if self.benchmark else ())]
-            secrets = values_in([*given, *map("=".join, environment.items())])
+            secrets = [*values_in([*given, *map("=".join, environment.items())]), key or ""]
             return record | {
                 "command": record["command"] and in_words(record["command"]),
                 "error": record["error"] and in_text(record["error"], secrets),
                 "log_tail": in_text(tail(log), secrets) if record["error"] else None,
             }
 
-    def _address(self, recipe: Recipe) -> str:
-        """The user's if they name one, and otherwise a free port on loopback."""
-        words = self.server.words if self.server and "arguments" not in self.server.names() else recipe.words
-        host = _option(words, "--host")
-        if host is None or host in ("0.0.0.0", "::") or "{" in host or parts_of(host):
-            host = _LOOPBACK
-        port = _option(words, "--port") or ""
-        if self.url is None and not port.isdecimal():
-            with socket.create_server((_LOOPBACK, 0)) as probe:
-                return f"http://{host}:{probe.getsockname()[1]}"
-        url = (self.url or f"http://{host}:{port}").rstrip("/").removesuffix("/v1")
-        with contextlib.suppress(OSError):
-            socket.create_connection(_host_and_port(url), _PROBE_SECONDS).close()
-            raise TrialFailed(f"something already listens at {url}; it is left alone, and not measured")
-        return url
+    def _check(self, recipes: Sequence[Recipe], settings: Settings, requests: Requests) -> None:
+        if (copies := sum(recipe.copies for recipe in recipes)) > 1 and self.starts_one_server:
+            raise TrialFailed(
+                f"this layout takes several servers ({copies}), and --verify starts one, on this host; "
+                "give a --server-command that starts them all, from {replicas}, {prefill.tp} and the like"
+            )
+        if self.benchmark is None and (settings.pooling or requests.load.images):
+            raise TrialFailed("foothill's client sends no images and asks for no embeddings; give --benchmark-command")
 
-    def _start_command(self, recipes: Sequence[Recipe], values: Json, folder: Path) -> tuple[list[str], dict[str, str]]:
-        recipe = recipes[-1]
-        words = list(recipe.words)
-        environment = {name: filled_in(value, os.environ, True) for name, value in recipe.environment.items()}
+    def _start_command(self, recipe: Recipe, values: Json, folder: Path) -> tuple[list[str], dict[str, str]]:
+        words, environment = list(recipe.words), {}
+        for name, value in recipe.environment.items():
+            # What only a shell can fill in is left to the user's own command.
+            with contextlib.suppress(*[InputError] * (self.server is not None)):
+                environment[name] = filled_in(value, os.environ, True)
         if self.server is None or "arguments" in self.server.names():
             # An address that the script leaves open is ours to choose.
             ours = {f"--{name}": str(values[name]) for name in ("host", "port")}
@@ -164,7 +162,7 @@ class Rig:
             words += [
                 word
                 for name in ("host", "port")
-                if not _option(words, f"--{name}")
+                if not access.option(words, f"--{name}")
                 for word in (f"--{name}", str(values[name]))
             ]
             values = values | {"arguments": words[3:]}
@@ -181,11 +179,6 @@ class Rig:
             config.chmod(0o640)  # MindIE refuses a file that others may read
             values = values | {"config": str(config)}
             environment["MIES_CONFIG_JSON_PATH"] = str(config)
-        if (len(recipes) > 1 or recipe.copies > 1) and self.starts_one_server:
-            raise TrialFailed(
-                "this layout takes several servers and a proxy; give a --server-command that starts them, "
-                "from {replicas}, {prefill.tp} and the like"
-            )
         words, variables = self.server.fill(values) if self.server else (words, {})
         return words, environment | variables
 
@@ -202,11 +195,12 @@ class Rig:
 
         return watch
 
-    def _wait_until_ready(self, server: Process, url: str) -> str | None:
+    def _wait_until_ready(self, server: Process, url: str, key: str | None, sourced: Sequence[str]) -> str | None:
         """Returns the name that the server has for its model."""
-        watch = self._watch(server, "before it was ready", self.start_seconds)
-        timeout = min(_PROBE_SECONDS, self.start_seconds)
-        with httpx.Client(base_url=url, trust_env=False, timeout=timeout, headers=client.headers()) as http:
+        advice = f"; foothill does not source {', '.join(map(as_written, sourced))}, so do that first" * bool(sourced)
+        watch = self._watch(server, f"before it was ready{advice}", self.start_seconds)
+        timeout = min(access.PROBE_SECONDS, self.start_seconds)
+        with httpx.Client(base_url=url, trust_env=False, timeout=timeout, headers=client.headers(key)) as http:
             while True:
                 watch()
                 with contextlib.suppress(httpx.HTTPError):
@@ -221,22 +215,9 @@ class Rig:
                 time.sleep(_POLL_SECONDS)
 
 
-def _host_and_port(url: str) -> tuple[str, int]:
-    with contextlib.suppress(ValueError):
-        parts = urllib.parse.urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname:
-            return parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
-    raise InputError(f"--server-url {url}: write http://HOST:PORT")
-
-
-def _option(words: Sequence[str], flag: str) -> str | None:
-    spelled = [part for word in words for part in (word.split("=", 1) if word.startswith(f"{flag}=") else [word])]
-    return spelled[spelled.index(flag) + 1] if flag in spelled[:-1] else None
-
-
 def _values(model: str, settings: Settings, candidate: Candidate, requests: Requests, url: str, folder: str) -> Json:
     load, trace, own = requests.load, requests.trace, settings.document()
-    host, port = _host_and_port(url)
+    host, port = access.host_and_port(url)
     pace = {"concurrency": load.concurrency or len(trace), "rate": load.rate if load.is_paced else "inf"}
     return {
         **candidate.values,
@@ -256,27 +237,36 @@ def _values(model: str, settings: Settings, candidate: Candidate, requests: Requ
     }
 
 
-def _run_benchmark(command: Template, values: Json, log: Path, watch: Callable[[], None]) -> Json:
+def _record_of(driven: client.Driven) -> Json:
+    errors = driven.errors
+    note = f"the server did not count the tokens of {counted(driven.uncounted, 'answer')}, taken to be whole"
+    return {
+        "measured": metrics.summarise(driven.timings),
+        "error": f"{counted(len(errors), 'request')} failed: {errors[0]}" if errors else None,
+        "note": note if driven.uncounted else None,
+    }
+
+
+def _run_benchmark(command: Template, values: Json, key: str | None, log: Path, watch: Callable[[], None]) -> Json:
     results = Path(values["result_dir"])
     results.mkdir()
-    with running(*command.fill(values), log) as benchmark:
+    words, variables = command.fill(values)
+    with running(words, ({"OPENAI_API_KEY": key} if key else {}) | variables, log) as benchmark:
         while (status := benchmark.status()) is None:
             watch()
             time.sleep(_POLL_SECONDS)
     watch()
     if status:
         raise TrialFailed(f"the benchmark {ending(status)}")
-    if tables := sorted(results.glob("**/performances/*/*.csv")):
-        document = ais_bench.read_result(tables[-1])
-    elif saved := [each for path in sorted(results.rglob("*.json")) for _, each in bench_results.documents(str(path))]:
-        document = saved[-1]
-    else:
+    paths = filter(is_benchmark, map(str, sorted(results.rglob("*.json"))))
+    if not (saved := [each for path in paths for each in bench_results.results_in(path)]):
         raise TrialFailed("the benchmark left no result in {result_dir}")
-    result, figures = bench_results.parse(document, "the benchmark's result")
+    result, figures = bench_results.parse(saved[-1].document, "the benchmark's result")
     if not result.completed:
         raise TrialFailed("no request of the benchmark completed")
     return {
         **figures,
-        **result.model_dump(include={"completed", "total_input_tokens", "total_output_tokens"}),
+        **result.model_dump(include={"completed", "total_input_tokens"}),
+        "total_output_tokens": result.total_output_tokens or 0,
         "failed": result.failures,
     }

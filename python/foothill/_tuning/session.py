@@ -40,7 +40,7 @@ class Session:
             missing = [candidate for candidate in batch if candidate.key not in self.study.trials]
             advance(len(batch) - len(missing))
             for index, trial in self.workers([candidate.settings for candidate in missing]):
-                self.study.keep(missing[index], trial)
+                self.study.keep(missing[index], trial, space.dimensions)
                 self.simulated += 1
                 advance(1)
             return [self.study.trials[candidate.key] for candidate in batch]

@@ -4,23 +4,28 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+import re
+import urllib.parse
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import optuna
 import sqlalchemy
+from optuna import distributions
 
-from foothill._io import reading, writing
+from foothill._io import reading, secrets, writing
 from foothill._io.errors import InputError
-from foothill._tuning.space import Candidate
+from foothill._serving.settings import MOST_CARDS
+from foothill._tuning.space import Candidate, Dimension
 from foothill._tuning.trial import Trial
 
 FORMAT = 1
 MAX_BYTES = 1 << 30
 _PREFIX = "foothill-"
 _MEASUREMENT = "measurement "
+_LAYOUT = ("tp", "dp", "ep", "pp", "replicas")
 
 
 def digest(question: object) -> str:
@@ -39,11 +44,31 @@ def _check_tables(url: str) -> None:
         raise ValueError("it is a database of something else")
 
 
+def _without_password(text: str, url: str) -> str:
+    """A driver may repeat any piece of one with characters that a URL should have escaped."""
+    found = re.search(r"://[^:/@]*:(.+)@", url)
+    password = found[1] if found else ""
+    pieces = {password, urllib.parse.unquote(password), *re.split(r"[@:/?#]", password)}
+    for piece in sorted(filter(None, pieces), key=len, reverse=True):
+        text = re.sub(rf"(?<!\w){re.escape(piece)}(?!\w)", secrets.MASK, text)
+    return secrets.in_text(text)
+
+
+def _distribution(values: Sequence[Any]) -> distributions.BaseDistribution | None:
+    some = [values[0], values[-1]] if isinstance(values, range) else list(values)
+    kinds = set(map(type, some))
+    if kinds <= {int, float}:
+        kind = distributions.IntDistribution if kinds == {int} else distributions.FloatDistribution
+        return kind(min(some), max(some))
+    is_plain = kinds <= {str, bool, int, float, type(None)}
+    return distributions.CategoricalDistribution(some) if is_plain else None
+
+
 class Study:
     """`place` is an SQLite file or a database's URL. Without one, nothing outlives the process."""
 
     def __init__(self, place: str | None, question: object) -> None:
-        self._place = place
+        self._place = place or ""
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         url = place
         if place is not None and "://" not in place:
@@ -61,14 +86,16 @@ class Study:
             storage = optuna.storages.get_storage(url)
             for other in storage.get_all_studies():
                 if other.study_name.startswith(_PREFIX):
-                    reading.check_format(f"--study {place}", {"format": FORMAT} | other.user_attrs, FORMAT, "a study")
+                    shown = _without_password(f"--study {place}", self._place)
+                    reading.check_format(shown, {"format": FORMAT} | other.user_attrs, FORMAT, "a study")
             name = _PREFIX + digest(question)
             self._study = optuna.create_study(
                 storage=storage, study_name=name, direction="maximize", load_if_exists=True
             )
             self._study.set_user_attr("format", FORMAT)
-            kept = (trial.user_attrs for trial in self._study.get_trials(deepcopy=False))
-            self.trials = {each["settings"]: Trial.model_validate(each["trial"]) for each in kept}
+            kept = self._study.get_trials(deepcopy=False)
+            self.trials = {each.user_attrs["settings"]: Trial.model_validate(each.user_attrs["trial"]) for each in kept}
+            self._distributions = {name: each for trial in kept for name, each in trial.distributions.items()}
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -78,15 +105,35 @@ class Study:
             raise
         except Exception as error:  # Optuna, SQLAlchemy and each driver have their own, and a damaged file raises any
             reason = (str(error.__cause__ or error).strip() or type(error).__name__).splitlines()[0]
-            raise InputError(f"--study {self._place}: cannot keep trials there ({reason}); name another file") from None
+            problem = f"--study {self._place}: cannot keep trials there ({reason}); name another file"
+            raise InputError(_without_password(problem, self._place)) from None
 
-    def keep(self, candidate: Candidate, trial: Trial) -> None:
+    def _parameters(self, candidate: Candidate, dimensions: Sequence[Dimension]) -> dict[str, Any]:
+        """For Optuna's own plots. It refuses a parameter whose kind or choices differ from an earlier trial's."""
+        settings = candidate.settings
+        layout = {name: getattr(settings, name) for name in _LAYOUT}
+        layout["prefill_cards"] = settings.prefill.cards if settings.prefill else 0
+        ranges = {each.name: each.values for each in dimensions if len(each.values) > 1}
+        values, found = {**candidate.values, **layout}, {}
+        for name, choices in (ranges | dict.fromkeys(layout, range(MOST_CARDS + 1))).items():
+            is_secret = not isinstance(choices, range) and secrets.in_data(list(choices), name) != list(choices)
+            if name in values and not is_secret and (each := _distribution(choices)):
+                with contextlib.suppress(ValueError):
+                    distributions.check_distribution_compatibility(self._distributions.setdefault(name, each), each)
+                    if values[name] in choices:
+                        found[name] = each
+        return {"params": {name: values[name] for name in found}, "distributions": found}
+
+    def keep(self, candidate: Candidate, trial: Trial, dimensions: Sequence[Dimension]) -> None:
         self.trials[candidate.key] = trial
         attributes = {"settings": candidate.key, "trial": trial.model_dump()}
         state = optuna.trial.TrialState.COMPLETE if trial.best else optuna.trial.TrialState.FAIL
         value = trial.merit if trial.best else None
+        parameters = self._parameters(candidate, dimensions)
         with self._explained():
-            self._study.add_trial(optuna.trial.create_trial(state=state, value=value, user_attrs=attributes))
+            self._study.add_trial(
+                optuna.trial.create_trial(state=state, value=value, user_attrs=attributes, **parameters)
+            )
 
     def measurement(self, key: str) -> dict[str, Any] | None:
         """A real trial. The key may hold secrets, so only its digest is kept."""

@@ -28,7 +28,7 @@ _VLLM_FIELDS = {"MAX_NUM_BATCHED_TOKENS": "--max-num-batched-tokens", "MAX_NUM_S
 # These steer the vendor's own search, or its files and clusters.
 _IGNORED = {
     *("sample_size", "slo_coefficient", "step_size", "max_fine_tune", "pso_options", "ftol", "ftol_iter"),
-    *("theory_guided_enable", "scaling_coefficient", "mem_coefficient"),
+    *("theory_guided_enable", "scaling_coefficient", "mem_coefficient", "benchmark_early_exit"),
     *("data_storage", "output", "service", "kubectl", "latency_model"),
 }
 _PLACES = re.compile(r"(path|dir|name)$")  # of the vendor's own files and processes
@@ -70,6 +70,7 @@ class _File(Table):
     tpot_penalty: Penalty = 3
     success_rate_penalty: Penalty = 5
     generate_speed_target: Bound = 5000
+    use_request_rate_calibration: bool = True
     wait_start_time: Bound | None = None
     particles_time_out: Bound | None = None
     mindie: _Tool = _Tool()
@@ -127,7 +128,7 @@ class VendorConfig:
         ]
 
     def load(self, flags: Mapping[str, Any]) -> tuple[dict[str, Any], Dial | None]:
-        """The load, where flags leave it open. As with the vendor, a rate is searched at the highest concurrency."""
+        """The load, where flags leave it open. One of rate and concurrency is searched, with the other at its most."""
         command = self.file.vllm_benchmark.command
         values: dict[str, Any] = {}
         if "workload" not in flags:
@@ -135,16 +136,15 @@ class VendorConfig:
                 f"{side}_len": count
                 for side, count in re.findall(r"--random[-_](input|output)[-_]len[ =]+(\d+)", command.others)
             }
-            values["requests"] = next(
-                (each for each in (command.num_prompts, self.file.ais_bench.command.num_prompts) if each.isdecimal()),
-                None,
-            )
+            counts = [command.num_prompts, *re.findall(r"--num[-_]prompts[ =]+(\d+)", command.others)]
+            values["requests"] = next(filter(str.isdecimal, [*counts, self.file.ais_bench.command.num_prompts]), None)
         dial = None
         fields = {
             _LOAD_FIELDS[field.name.upper()]: field for field in self._tool.target_field if field not in self.fields
         }
         if not flags.keys() & {"concurrency", "rate"}:
-            for name, field in sorted(fields.items()):
+            # The last that has a range is searched.
+            for name, field in sorted(fields.items(), reverse=not self.file.use_request_rate_calibration):
                 choices = field.choices()
                 ends = [choices[0], choices[-1]] if isinstance(choices, range) else choices
                 if not all(isinstance(each, int | float) for each in ends):

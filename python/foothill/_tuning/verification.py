@@ -43,11 +43,16 @@ def _as_served(requests: Requests, measured: Json) -> Requests:
     lengths = {f"{side}_len": measured[f"total_{side}_tokens"] / measured["completed"] for side in ("input", "output")}
     assumed = requests.trace.inputs.mean(), requests.trace.outputs.mean()
     if min(lengths.values()) < 1 or all(
-        abs(real / ours - 1) < _SAME_LENGTHS for real, ours in zip(lengths.values(), assumed, strict=True)
+        abs(real - ours) < _SAME_LENGTHS * ours for real, ours in zip(lengths.values(), assumed, strict=True)
     ):
         return requests
-    pace = requests.load.model_dump(include={"concurrency", "rate", "burstiness", "length_spread"})
+    pace = requests.load.model_dump(include={"concurrency", "rate", "burstiness", "length_spread", "ramp_to", "ramp"})
     return make_requests(make_load({"requests": measured["completed"], **lengths, **pace}))
+
+
+def _other_lengths(served: Requests, asked: Requests) -> str:
+    real, ours = (f"{each.trace.inputs.mean():,.0f} and {each.trace.outputs.mean():,.0f}" for each in (served, asked))
+    return f"its prompts and answers had {real} tokens, not {ours}"
 
 
 def verify(
@@ -76,6 +81,10 @@ def verify(
             if record["error"] is None:
                 study.keep_measurement(key, record | {"commands": commands})
         measured, predicted = record["measured"], entry(candidate, point, goal)
+        served = _as_served(requests, measured) if measured else requests
+        record["note"] = record.get("note") or (None if served is requests else _other_lengths(served, requests))
+        if record["note"]:
+            announce(f"Real trial {number}: {record['note']}")
         checks.append(
             {
                 **{name: predicted.pop(name) for name in ("label", "settings", "load")},
@@ -88,7 +97,7 @@ def verify(
             }
         )
         if measured and not measured["failed"]:
-            setup = Setup(simulator, candidate.settings, _as_served(requests, measured))
+            setup = Setup(simulator, candidate.settings, served)
             observed.append((checks[-1], Observation(setup, in_columns(measured))))
 
     def rank(check: Json) -> tuple[bool, float]:

@@ -51,6 +51,8 @@ class Context:
     calibration: str | None = None
     concurrency: int | None = None
     rate: float | None = None
+    prefix_len: int | None = None
+    warm_prefix: bool | None = None
     _simulators: dict[object, Simulator] = dataclasses.field(default_factory=dict, init=False)
 
     def simulator(self, file: str, model: str, hardware: str = "", memory_gib: float | None = None) -> Simulator:
@@ -59,7 +61,8 @@ class Context:
             raise InputError(f"a card does not have {memory_gib:g} GB")
         key = self._locate(file, model), self._device(hardware, memory_gib), memory_gib
         if key not in self._simulators:
-            simulator = self._simulators[key] = Simulator.load(key[0], key[1], self.calibration, warn=False)
+            simulator = Simulator.load(key[0], key[1], self.calibration, warn=False, given=self.given)
+            self._simulators[key] = simulator
             chip = simulator.costs.chip
             # An A3 card is two devices, and is often given with the memory of both.
             if memory_gib and not (chip.series == "A3" and memory_gib * _GIB > chip.memory_bytes):

@@ -50,7 +50,7 @@ _OTHER_COLUMNS = (
         "pd",
         "prefix_cache",
     ),
-    *("length_kind", "workload", "input_len", "output_len", "prefix_len", "arrival"),
+    *("length_kind", "workload", "input_len", "output_len", "prefix_len", "warm_prefix", "arrival"),
 )
 _UNSTATED = {"", "na", "null", "nan", "unknown", "unstated", "notstated", "default", "auto"}
 _UNITS = {"ms": "ms", "s": "s", "gb": "gi?b?"}
@@ -287,9 +287,12 @@ def _load(row: _Row, context: Context) -> Load:
     if kind is None and row.text("length_kind"):
         raise InputError(f"length_kind: {row.text('length_kind')[:40]!r} is not fixed, approx or mean")
     is_chat = kind in ("mean", None) and "sharegpt" in row.word("workload")
+    prefix = row.count("prefix_len") or context.prefix_len
+    is_warm = row.word("warm_prefix") in {"1", *_ON} if row.text("warm_prefix") else context.warm_prefix
     values = {
         "length_spread": _CHAT_SPREAD if is_chat else _SPREADS[kind or "fixed"],
-        "prefix_len": row.count("prefix_len"),
+        "prefix_len": prefix,
+        "warm_prefix": True if prefix and is_warm else None,
         "arrival": arrival if rate else None,
     }
     return make_load(

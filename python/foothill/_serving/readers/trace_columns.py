@@ -21,6 +21,10 @@ PREFIXES = "hash_ids"
 UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "d": 86_400.0}
 
 _TEXTS = ("conversations", "conversation", "messages")
+_FOR_TEXT = "count them with the model's tokenizer, or give --input-len, --output-len and --length-spread"
+_SHAREGPT = re.compile(r'\s*\[\s*\{\s*"id":[^,{}]*,\s*"conversations":(?!.*"(input|prompt)_(len|tokens))', re.DOTALL)
+# Its files of rates have no header, and those of lengths have a distribution for each span of time.
+_SERVEGEN = re.compile(r'(?m)^\d+(,[\d.e+-]+){2},(Gamma|Weibull),|\A\s*\{\s*"\d+":\s*\{\s*"\w+_tokens":\s*"?\{')
 _SUFFIXES = {"": None, "sec": "s", "secs": "s", "seconds": "s", **{unit: unit for unit in ("s", "ms", "us", "ns")}}
 _ARRIVALS = ("timestamp", "arrival_time", "arrival", "arrived_at", "start_time", "datetime", "created_at", "ts")
 _TIMES = ("time", "t")  # or of how long a request took
@@ -42,6 +46,14 @@ class Roles:
     time: list[int]  # none; one; or that of the date, and that of the time of day
     prefixes: int | None
     notes: list[str]
+
+
+def refuse_other_kinds(path: str, start: str) -> None:
+    if _SHAREGPT.match(start):
+        raise InputError(f"{path}: it has ShareGPT's texts, and not their tokens; {_FOR_TEXT} 1.1")
+    if _SERVEGEN.search(start):
+        advice = "let ServeGen generate a workload from them, and give that CSV file"
+        raise InputError(f"{path}: it has ServeGen's rates or distributions, and no requests; {advice}")
 
 
 def unit_in(name: str) -> str | None:
@@ -138,8 +150,7 @@ def roles_of(
         notes.append(f"The trace has only the cap {names[outputs]}, so every answer is taken to reach it.")
     if inputs is None or outputs is None:
         if header.named(_TEXTS) and inputs is None:
-            advice = "count them with the model's tokenizer, or give --input-len, --output-len and --length-spread"
-            raise InputError(f"{where}: it has text, and no column such as 'input_length' with its tokens; {advice}")
+            raise InputError(f"{where}: it has text, and no column such as 'input_length' with its tokens; {_FOR_TEXT}")
         role, known = ("input", INPUTS) if inputs is None else ("output", OUTPUTS)
         problem = f"there is no column {known[0]!r} or the like, with a request's {role} tokens as a number"
         raise header.refusal(problem, role)

@@ -7,6 +7,7 @@ import io
 import itertools
 import json
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -252,6 +253,8 @@ def _seconds(columns: _Columns, load: Load, id_tokens: int | None) -> NDArray[np
 
 
 def _read(path: str, load: Load) -> _Columns:
+    if os.path.isfile(path):  # of any size, since ShareGPT's file is over the limit
+        trace_columns.refuse_other_kinds(path, next(reading.text_in(path, os.path.getsize(path) + MAX_BYTES), ""))
     pieces = reading.text_in(path, MAX_BYTES)  # once, as it may be a pipe
     first = next(pieces, "")
     whole = itertools.chain([first], pieces)
