@@ -25,11 +25,44 @@ std::vector<Matrix> latent_matrices(const Mixer& m, Count hidden) {
                                {query_source, queries},
                                {m.latent_rank, m.heads * (m.key_size + m.value_size), false},
                                {m.heads * m.value_size, hidden}};
+  if (m.output_gate) matrices.push_back({hidden, m.heads * m.value_size});
   if (m.index_heads > 0) {
     matrices.push_back({query_source, m.index_heads * m.index_size});
-    matrices.push_back({hidden, m.index_size + m.index_heads, false});
+    matrices.push_back({hidden, (m.stride > 0 ? 2 : 1) * m.index_size + m.index_heads, false});
   }
   return matrices;
+}
+
+// Pooling takes a value and a weight from each token.
+std::vector<Matrix> pooled_matrices(const Mixer& m, Count hidden) {
+  std::vector<Matrix> matrices{{hidden, m.query_rank + m.key_size},
+                               {m.query_rank, m.heads * m.key_size},
+                               {m.heads * m.value_size, m.output_rank, false},
+                               {m.output_groups * m.output_rank, hidden}};
+  if (m.stride > 0) matrices.push_back({hidden, 2 * m.overlap() * (m.key_size + m.index_size) + m.index_heads, false});
+  if (m.index_heads > 0) matrices.push_back({m.query_rank, m.index_heads * m.index_size});
+  return matrices;
+}
+
+// Queries, keys, values and a gate; then a step size for each head, and the decay.
+std::vector<Matrix> linear_matrices(const Mixer& m, Count hidden) {
+  const Count values = m.heads * m.value_size;
+  const Count low_ranks = m.output_gate ? 1 : 2;
+  std::vector<Matrix> matrices{{hidden, 2 * m.key_heads * m.key_size + (m.output_gate ? 2 : 1) * values},
+                               {hidden, m.heads + (m.decay_rank > 0 ? low_ranks * m.decay_rank : m.heads), false},
+                               {values, hidden}};
+  if (m.decay_rank > 0) matrices.push_back({m.decay_rank, low_ranks * values, false});
+  return matrices;
+}
+
+// Where a token meets `experts` of a layer's routed ones.
+Count own_parameters(const Architecture& model, Count Mlp::*experts) {
+  const Count hidden = model.hidden;
+  const Count tables = model.generates && !model.tied_embeddings ? 2 : 1;
+  return tables * model.vocabulary * hidden + hidden + model.small_parameters + total(model, [&](const Layers& l) {
+           return size_of(matrices_of(l.mixer, hidden)) + size_of(matrices_of(l.mlp, hidden, 1)) +
+                  l.mlp.*experts * l.mlp.expert_parameters(hidden) + l.norms * hidden + l.small_parameters;
+         });
 }
 
 }  // namespace
@@ -55,32 +88,28 @@ Count Architecture::experts() const {
 }
 
 Count Architecture::parameters() const {
-  return (tied_embeddings ? 1 : 2) * vocabulary * hidden + hidden + small_parameters +
-         total(*this, [&](const Layers& l) {
-           return size_of(matrices_of(l.mixer, hidden)) + size_of(matrices_of(l.mlp, hidden, 1)) +
-                  3 * l.mlp.experts * l.mlp.expert_size * hidden + l.norms * hidden + l.small_parameters;
-         });
+  Count sum = own_parameters(*this, &Mlp::experts);
+  for (const Architecture& tower : towers) sum += tower.parameters();
+  return sum;
 }
 
-Count Architecture::active_parameters() const {
-  return parameters() -
-         total(*this, [&](const Layers& l) { return 3 * (l.mlp.experts - l.mlp.top_k) * l.mlp.expert_size * hidden; });
-}
+Count Architecture::active_parameters() const { return own_parameters(*this, &Mlp::top_k); }
 
 Mixer share_of(Mixer mixer, Count tp) {
   mixer.heads /= tp;
   mixer.key_heads = std::max<Count>(1, mixer.key_heads / tp);
+  mixer.output_groups = (mixer.output_groups + tp - 1) / tp;
+  if (mixer.form == Mixer::Form::softmax) mixer.index_heads = (mixer.index_heads + tp - 1) / tp;
   return mixer;
 }
 
 std::vector<Matrix> matrices_of(const Mixer& m, Count hidden) {
   if (m.form == Mixer::Form::latent) return latent_matrices(m, hidden);
-  const Matrix output{m.heads * m.value_size, hidden};
-  if (m.form == Mixer::Form::linear) {  // queries, keys, values and a gate; then a decay and a step size for each head
-    return {{hidden, 2 * (m.key_heads * m.key_size + m.heads * m.value_size)}, {hidden, 2 * m.heads, false}, output};
-  }
+  if (m.form == Mixer::Form::linear) return linear_matrices(m, hidden);
+  if (m.form == Mixer::Form::pooled) return pooled_matrices(m, hidden);
   const Count queries = m.heads * m.key_size * (m.output_gate ? 2 : 1);
-  return {{hidden, queries + m.key_heads * (m.key_size + (m.values_are_keys ? 0 : m.value_size))}, output};
+  const Count keys = m.key_heads * (m.key_size + (m.values_are_keys ? 0 : m.value_size));
+  return {{hidden, queries + keys + (m.index_heads + 1) * m.index_size}, {m.heads * m.value_size, hidden}};
 }
 
 std::vector<Matrix> matrices_of(const Mlp& mlp, Count hidden, Count tp) {
@@ -88,6 +117,7 @@ std::vector<Matrix> matrices_of(const Mlp& mlp, Count hidden, Count tp) {
   const Count size = (mlp.size + tp - 1) / tp;
   if (size > 0) matrices = {{hidden, (mlp.gated ? 2 : 1) * size}, {size, hidden}};
   if (mlp.experts > 0) matrices.push_back({hidden, mlp.experts, false});
+  if (mlp.expert_rank > 0) matrices.insert(matrices.end(), {{hidden, mlp.expert_rank}, {mlp.expert_rank, hidden}});
   return matrices;
 }
 

@@ -13,6 +13,7 @@ struct Mixer {
     softmax,  // multi-head or grouped-query attention
     latent,   // keys and values come from one cached low-rank vector
     linear,   // a gated delta rule over a state of fixed size
+    pooled,   // one vector is both key and value: for each token of a window, and for each `stride` tokens before
   };
 
   Form form = Form::softmax;
@@ -21,19 +22,30 @@ struct Mixer {
   Count key_size = 0;  // latent: the part without rotary embedding
   Count value_size = 0;
   Count window = 0;              // 0 for none
-  bool output_gate = false;      // the query projection also makes a gate
+  bool causal = true;            // an encoder is not, and keeps no cache
+  bool output_gate = false;      // a projection of full rank gates the output
   bool values_are_keys = false;  // there is no value projection
 
-  Count query_rank = 0;  // latent; 0 for a full-rank query
+  Count query_rank = 0;  // latent and pooled; 0 for a full-rank query
   Count latent_rank = 0;
   Count rotary_size = 0;
 
-  // Sparse: an indexer scores every key, and attention sees the best `index_top`.
+  // Pooled: each group of heads has its own projection to `output_rank`.
+  Count output_groups = 0;
+  Count output_rank = 0;
+  Count stride = 0;  // the tokens that are pooled into a key, the indexer's too; 0 for none
+
+  // Sparse: an indexer scores every key, and attention sees the best `index_top`. A layer without an indexer takes
+  // an earlier layer's choice.
   Count index_heads = 0;
   Count index_size = 0;
   Count index_top = 0;
 
   Count convolution_width = 0;  // linear
+  Count decay_rank = 0;         // linear: of a decay for each channel; 0 where a head has one decay
+
+  // At the finest stride, each pooled key also covers the tokens of the one before.
+  Count overlap() const { return stride == 4 ? 2 : 1; }
 };
 
 struct Mlp {
@@ -42,6 +54,10 @@ struct Mlp {
   Count experts = 0;
   Count top_k = 0;
   Count expert_size = 0;
+  Count expert_rank = 0;  // of what the routed experts read and write; 0 for the hidden size
+
+  Count expert_width(Count hidden) const { return expert_rank > 0 ? expert_rank : hidden; }
+  Count expert_parameters(Count hidden) const { return 3 * expert_size * expert_width(hidden); }
 };
 
 // Layers that are alike.
@@ -53,7 +69,7 @@ struct Layers {
   Count small_parameters = 0;  // of one layer, apart from those norms: biases, head norms and the like
 };
 
-// A decoder-only language model.
+// A decoder-only language model, or an encoder.
 struct Architecture {
   Count hidden = 0;
   Count vocabulary = 0;
@@ -62,14 +78,18 @@ struct Architecture {
   bool generates = true;       // an encoder, or a model with a classifier for a head, does not
   Count draft_layers = 0;      // for multi-token prediction, in the checkpoint
   Count small_parameters = 0;  // outside the layers, apart from the final norm
+  Count streams = 1;           // copies of the residual, which hyper-connections mix
   std::vector<Layers> stack;
+  Layers draft;                      // of the head that speculative decoding loads
+  std::vector<Architecture> towers;  // the encoders of images and sound
 
   Count layers() const;
   Count moe_layers() const;
   Count heads() const;
   Count experts() const;
+  // With the towers, and without the draft head.
   Count parameters() const;
-  // Those that one token meets.
+  // Those that one token of text meets.
   Count active_parameters() const;
 };
 

@@ -81,7 +81,7 @@ Breakdown Deployment::step(std::span<const Span> spans, Count sampled) const {
 }
 
 double Deployment::draft_seconds(const Span& span) const {
-  Layers one = model_.stack.back();
+  Layers one = model_.draft;
   one.count = 1;
   return seconds_of([&](const Step& step) {
     step.tokens(one, std::max<Count>(1, span.sequences * span.new_tokens));
@@ -103,56 +103,11 @@ Count Deployment::launches_per_step() const {
   return std::llround(launches);
 }
 
-double Deployment::stage_share() const {
-  const auto layers = static_cast<double>(model_.layers());
-  return std::ceil(layers / layout_.pp) / layers;
-}
-
-double Deployment::weight_bytes() const {
-  const auto bytes_of = [&](const std::vector<Matrix>& matrices, const Precision& precision) {
-    const double each = precision.bytes;
-    double bytes = 0;
-    for (const Matrix& m : matrices) bytes += static_cast<double>(m.depth * m.columns) * (m.quantised ? each : 2);
-    return bytes;
-  };
-  double stack = 0;
-  for (const Layers& l : model_.stack) {
-    const double experts =
-        3 * layout_.experts.bytes * static_cast<double>(l.mlp.experts * l.mlp.expert_size * model_.hidden);
-    stack += static_cast<double>(l.count) *
-             (bytes_of(matrices_of(share_of(l.mixer, layout_.tp), model_.hidden), layout_.of(l.mixer)) +
-              bytes_of(matrices_of(l.mlp, model_.hidden, layout_.tp), layout_.of(l.mlp)) +
-              experts / (layout_.ep * layout_.expert_tp()) +
-              2 * static_cast<double>(l.norms * model_.hidden + l.small_parameters));
-  }
-  const Count tables = model_.tied_embeddings || layout_.pp > 1 ? 1 : 2;
-  const Count table = (model_.vocabulary + layout_.tp - 1) / layout_.tp * model_.hidden;
-  return stack * stage_share() + 2 * static_cast<double>(tables * table + model_.hidden + model_.small_parameters);
-}
-
-std::vector<LayerCache> Deployment::caches() const {
-  std::vector<LayerCache> found;
-  for (const Layers& l : model_.stack) {
-    const Mixer share = share_of(l.mixer, layout_.tp);
-    const double bytes = cache_bytes_per_token(share, layout_.cache_bits) / (layout_.dcp * layout_.pcp);
-    found.push_back({static_cast<double>(l.count) * stage_share(), bytes, share.window, state_bytes(share)});
-  }
-  return found;
-}
-
-double Deployment::kv_bytes_per_token() const {
-  double bytes = 0;
-  for (const LayerCache& cache : caches()) bytes += cache.window > 0 ? 0 : cache.layers * cache.bytes_per_token;
-  return bytes;
-}
-
-double Deployment::kv_bytes(Count tokens) const {
-  double bytes = 0;
-  for (const LayerCache& cache : caches()) {
-    const auto kept = static_cast<double>(cache.window > 0 ? std::min(tokens, cache.window) : tokens);
-    bytes += cache.layers * (kept * cache.bytes_per_token + cache.state_bytes);
-  }
-  return bytes;
+Deployment Deployment::tower(std::size_t index) const {
+  const Architecture& tower = model_.towers.at(index);
+  Layout split;
+  split.tp = layout_.tp;
+  return {tower, misfit(tower, split).empty() ? split : Layout{}, costs_};
 }
 
 // The hidden state and the residual, and the most that any one kernel reads and writes besides its weights.
@@ -163,7 +118,7 @@ double Deployment::activation_bytes(Count tokens) const {
     widest = std::max({widest, work.memory_bytes - work.cold_bytes, routed});
   };
   emit_tokens(Step(model_, layout_, sink), model_, tokens);
-  return 4 * static_cast<double>(tokens * model_.hidden) + widest;
+  return 4 * static_cast<double>(tokens * model_.streams * model_.hidden) / layout_.pcp + widest;
 }
 
 }  // namespace foothill

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "cost/model.h"
+#include "llm/cache.h"
 #include "llm/step.h"
 
 namespace foothill {
@@ -25,14 +26,6 @@ struct Breakdown {
   void add(Part part, const Work& work, const Price& price, double times);
 };
 
-// What each of some layers that are alike keeps of a sequence, on the fullest device.
-struct LayerCache {
-  double layers = 0;
-  double bytes_per_token = 0;
-  Count window = 0;  // 0 for none
-  double state_bytes = 0;
-};
-
 // A model laid out on devices. Figures are for one data-parallel rank; the others are taken to run a like batch.
 // Times are predicted device seconds through all pipeline stages, without the host's.
 // A step takes token_seconds + head_seconds + the attention_seconds of each span.
@@ -46,7 +39,7 @@ class Deployment {
   double attention_seconds(const Span& span) const;
   double step_seconds(std::span<const Span> spans, Count sampled) const;
   Breakdown step(std::span<const Span> spans, Count sampled) const;
-  // One pass of a one-layer draft head, as in multi-token prediction.
+  // One pass of the draft head, which runs one of its layers.
   double draft_seconds(const Span& span) const;
   // From one device to a device of another instance.
   double transfer_seconds(double bytes) const;
@@ -62,6 +55,9 @@ class Deployment {
   double kv_bytes(Count tokens) const;
   double activation_bytes(Count tokens) const;
 
+  // One of the model's towers, on the same devices and in 16 bits.
+  Deployment tower(std::size_t index) const;
+
   const Architecture& architecture() const { return model_; }
   const Layout& layout() const { return layout_; }
   const Chip& chip() const { return costs_.chip(); }
@@ -69,8 +65,10 @@ class Deployment {
  private:
   template <typename Emit>
   double seconds_of(Emit emit) const;
-  // The share of the layers that the fullest pipeline stage has.
-  double stage_share() const;
+  double layer_bytes(const Layers& layers) const;
+  double table_bytes() const;
+  double draft_bytes() const;
+  double stage_bytes(int stage) const;
 
   Architecture model_;
   Layout layout_;

@@ -18,7 +18,7 @@ struct Precision {
 struct Layout {
   int tp = 1;
   int dp = 1;
-  // With 1, each data-parallel rank has all experts, split as a dense MLP is. With more, the tp x dp devices of a
+  // With 1, each data-parallel rank has all experts, split as a dense MLP is. With more, the devices of a
   // stage share one set: so many groups of experts, each split over the remaining factor.
   int ep = 1;
   int pp = 1;
@@ -42,8 +42,13 @@ struct Layout {
   }
   const Precision& of(const Mlp& dense) const { return dense.experts > 0 ? shared_experts : mlp; }
   int devices() const { return tp * dp * pp * pcp; }
+  int stage_devices() const { return tp * dp * pcp; }
   // How many devices split one expert.
-  int expert_tp() const { return ep == 1 ? tp : tp * dp / ep; }
+  int expert_tp() const { return ep == 1 ? tp * pcp : stage_devices() / ep; }
+  // Newer engines count the pcp groups into dcp, which then need not divide tp.
+  int dcp_in_group() const { return tp % dcp == 0 ? dcp : dcp / pcp; }
+  // How many devices split one sequence's cache.
+  int cache_spread() const { return dcp_in_group() * pcp; }
 };
 
 // Why the layout cannot hold the model, or nothing.

@@ -43,6 +43,13 @@ class Step {
   void exchange(Collective collective, double bytes, int ranks, double times) const;
   void mix(const Mixer& mixer, double rows, double times) const;
   void experts(const Mlp& mlp, double rows, double times) const;
+  void hyper_connections(double rows, double times) const;
+  // Of one device: context parallelism gives each group its part of a step's tokens.
+  double rows_of(Count tokens) const;
+
+  void attend(Scores scores, Count key_size, Count value_size, double read_bytes, double times) const;
+  bool choose_keys(const Mixer& mixer, const Span& span, double times) const;
+  void pooled_attention(const Mixer& mixer, const Span& span, double times) const;
   void latent_attention(const Mixer& mixer, const Span& span, double times) const;
   void linear_attention(const Mixer& mixer, const Span& span, double times) const;
 
@@ -50,9 +57,5 @@ class Step {
   const Layout& layout_;
   Sink sink_;
 };
-
-// What a layer caches on one device.
-double cache_bytes_per_token(const Mixer& share, int cache_bits);
-double state_bytes(const Mixer& share);
 
 }  // namespace foothill

@@ -23,6 +23,17 @@ class Keys:
     def changed(self, changes: Mapping[str, Any]) -> "Keys":
         return Keys(self._path, {**self._given, **changes}, self._defaults)
 
+    def part(self, name: str, defaults: Mapping[str, Any] | None = None) -> "Keys":
+        """Those of an object within, which may be absent."""
+        given = self.get(name) or {}
+        if not isinstance(given, dict):
+            raise self.error(f"{name} must be an object")
+        return self.other(given, defaults)
+
+    def other(self, given: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> "Keys":
+        """Other keys of the same file."""
+        return Keys(self._path, given, defaults or {})
+
     def _first(self, names: tuple[str, ...]) -> tuple[str, Any]:
         for name in names:
             if self._given.get(name) is not None:
@@ -62,3 +73,10 @@ class Keys:
                 f"{name} must be a list" + (f" with an entry for each of {length} layers" if length else "")
             )
         return value
+
+    def each(self, name: str, layers: int) -> list[int | str]:
+        """A list with a number or a word for each layer."""
+        entries = (self.items(name, layers) or [])[:layers]
+        if not all(isinstance(entry, int | str) for entry in entries):
+            raise self.error(f"{name} must have a whole number or a word for each layer")
+        return entries
