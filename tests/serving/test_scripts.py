@@ -61,6 +61,13 @@ T=4; bash -c "vllm serve m -tp $T --j '{\"a\": 1}'"
 ---
 T=2; (T=4; vllm serve m -tp $T); vllm serve m -tp $T
 ---
+J="$(printf '{"model": "%s", "n": %d}' "a b" 3)"; T=2
+K=$(cat <<END
+{"tp": $T, "x": "${T}y"}
+END
+)
+vllm serve m --j "$J" --k "$K"
+---
 never() { vllm serve other; }
 usage() { cat <<END
 vllm serve is started by this
@@ -119,6 +126,12 @@ def test_a_script_starts_what_bash_starts(script, tmp_path):
         ("```bash\nvllm serve --enforce-eager m\n```", {"graph_mode": "none"}),
         ("services:\n  llm:\n    command: >\n      vllm serve m\n      -tp 2\n    ports: ['80:80']\n", {"tp": 2}),
         ("docker run -e A=1 image bash -lc 'vllm serve m -O0'", {"graph_mode": "none"}),
+        ("export RANK=<1_TO_7>\nvllm serve m ... -tp 2", {"tp": 2}),
+        ("if (( $# != 7 )); then echo usage; exit 2; fi\nvllm serve m -tp 2", {"tp": 2}),
+        ("vllm serve m -tp 2 &\n[ -d x ] || exit 1\nvllm serve m -tp 2", {"tp": 2, "replicas": 2}),
+        ("Node0:\nvllm serve m -dp 2\nNode1:\nvllm serve m -dp 2 --headless", {"dp": 2}),
+        ("docker run --rm -p 80:80 vllm/vllm-openai:latest --model m -tp 2", {"tp": 2}),
+        ("--model m --tensor-parallel-size 2", {"tp": 2}),
         ("ssh host bash <<END\nvllm serve m -tp 2\nEND", {"tp": 2}),
     ],
 )
@@ -151,6 +164,7 @@ def test_what_cannot_be_followed_is_refused(script, words):
 
 
 def test_a_flag_settles_what_the_script_leaves_open():
+    assert read_command("vllm serve m -tp 2 -dp 2 -ep", flags={"tp": 4}).values["ep"] == 8
     for script in ("vllm serve m -tp $1", "[ -e big ] && T=8 || T=2; vllm serve m -tp $T"):
         assert read_command(script, flags={"tp": 4}).model == "m"
 

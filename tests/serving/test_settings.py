@@ -7,6 +7,8 @@ import pytest
 
 from foothill._cli import serving_options
 from foothill._io.errors import InputError
+from foothill._io.open_words import as_written
+from foothill._llm.config import Served
 from foothill._serving import options
 from foothill._serving.readers import mindie_config
 from foothill._serving.readers.launch_script import read_command
@@ -110,6 +112,48 @@ def test_a_written_command_reads_back_and_keeps_the_users_options():
 def test_a_pasted_script(script, values):
     given = read_command(script)
     assert (given.model, make_settings(given.values)) == ("m", make_settings(values))
+
+
+@pytest.mark.parametrize(
+    ("options", "values"),
+    [
+        ("-tp 4 -dcp 2 -pcp 2 -ep", {"tp": 4, "dcp": 2, "pcp": 2, "ep": 8, "dp": 1}),
+        ("--runner pooling", {"pooling": True}),
+        ("--task=score", {"pooling": True}),
+        ("--runner generate --convert none", {"pooling": False}),
+        ("--language-model-only --skip-mm-profiling", {"text_only": True, "profiles_images": False}),
+        ("--limit-mm-per-prompt.image 0 --limit-mm-per-prompt.video.count=0", {"text_only": True}),
+        ("--limit-mm-per-prompt image=1,video=0", {}),
+        ("--no-scheduler-reserve-full-isl", {"admits_whole_prompts": False}),
+        ("--performance-mode throughput --no-enable-prefix", {"throughput_mode": True, "prefix_cache": False}),
+        ("--spec-model /w/Some-EAGLE3 --spec-tokens 3", {"draft_tokens": 3, "draft_method": "eagle3"}),
+        ("-sc.method=ngram -sc.num-speculative-tokens 2", {"draft_tokens": 2, "draft_method": "ngram"}),
+        ("--additional-config.enable_sparse_li_c8 true", {"index_quant": "int8"}),
+        ("--additional_config '{\"enable_sparse_sfa_c8\": True,}'", {"kv_quant": "int8"}),
+        ("--kv-cache-dtype mxfp8 -ac.indexer_kv_dtype int8", {"kv_quant": "fp8", "index_quant": "int8"}),
+        ("--additional-config.xlite_graph_config.enabled=true", {"graph_mode": "full_decode_only"}),
+        ("-O 1", {"graph_mode": "piecewise"}),
+        ("-O=0", {"graph_mode": "none"}),
+        ("-O3 -cc.cudagraph_capture_sizes+ 1,2 -cc.cudagraph_capture_sizes+=8", {"graph_sizes": [1, 2, 8]}),
+        ('-cc \'{"cudagraph_mode": "FULL"}\' -cc \'{"cudagraph_capture_sizes": [4]}\'', {"graph_sizes": [4]}),
+    ],
+)
+def test_vllms_spellings(options, values):
+    assert make_settings(read_command(f"vllm serve m {options}").values) == make_settings(values)
+
+
+def test_what_a_command_says_of_the_checkpoint():
+    given = read_command("vllm serve a/b-W8A8 -q ascend --revision v2 --hf-overrides.rope.factor 4 --hf-overrides.n=1")
+    assert given.served == Served("a/b-W8A8", "v2", {"rope": {"factor": 4}, "n": 1}, "ascend")
+    assert "quant" not in given.values and not given.notes
+    assert given.other_arguments[-2:] == ["--hf-overrides", '{"rope": {"factor": 4}, "n": 1}']
+
+
+def test_a_variable_in_json_stays_as_it_stood():
+    given = read_command("""vllm serve m --additional-config '{"a": '$N', "b": "'$N'", "enable_sparse_li_c8": true}'""")
+    assert given.values["index_quant"] == "int8"
+    assert given.notes == ["The simulation leaves out a and b of --additional-config."]
+    assert as_written(given.other_arguments[1]) == '{"a": $N, "b": "$N", "enable_sparse_li_c8": true}'
 
 
 def test_the_two_commands_of_a_split():

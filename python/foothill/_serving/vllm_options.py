@@ -97,7 +97,7 @@ def options_in(arguments: Sequence[str]) -> Iterator[Option]:
             groups.append([])
         groups[-1].append(word)
     for first, *rest in groups:
-        spelled, equals, attached = first.lstrip("-").partition("=")
+        spelled, equals, attached = first.lstrip("-").rstrip().partition("=")
         name, *keys = spelled.removesuffix("+").split(".")
         value = attached if equals else rest[0] if rest else None
         if level := re.fullmatch(

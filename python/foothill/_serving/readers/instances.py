@@ -29,21 +29,15 @@ class Launch:
     text: str
 
     def fits(self, sizes: Mapping[str, int]) -> bool:
-        return all(sizes.get(name) == self.sizes[name] for name in ("dp", "tp"))
+        return all(name in sizes and sizes[name] == self.sizes.get(name) for name in ("dp", "tp"))
 
 
 def launch_in(words: Sequence[str]) -> Launch | None:
     if not any(map(LAUNCHER.search, words[:4])):
         return None
-    numbers = {
-        each.name: int(each.value) for each in options_in(words) if each.value and re.fullmatch(r"\d{1,9}", each.value)
-    }
-    sizes = {name: numbers[f"{name}-size"] for name in SIZES if f"{name}-size" in numbers}
-    return (
-        Launch({"tp": 1, "pp": 1, "pcp": 1} | sizes, not numbers.get("dp-rank-start"), " ".join(words))
-        if "dp" in sizes
-        else None
-    )
+    values = {"tp-size": "1", "pp-size": "1", "pcp-size": "1"} | {each.name: each.value for each in options_in(words)}
+    sizes = {name: int(size) for name in SIZES if re.fullmatch(r"\d{1,9}", size := str(values.get(f"{name}-size")))}
+    return Launch(sizes, values.get("dp-rank-start", "0") == "0", " ".join(words)) if "dp-size" in values else None
 
 
 def launches_by_role(launches: Sequence[Launch], transfers: Sequence[Mapping[str, Any]]) -> dict[str, list[Launch]]:
@@ -61,18 +55,38 @@ def launches_by_role(launches: Sequence[Launch], transfers: Sequence[Mapping[str
         elif len(launches) == len(roles):
             role = roles[at]
         elif launch.leads or role not in found:
-            before = sum(each.leads for each in launches[:at])
-            is_first = launch.sizes == launches[0].sizes and (
-                launch.sizes != launches[-1].sizes or 2 * before < leaders
-            )
-            role = roles[0] if is_first else roles[-1]
+            is_early = launch.sizes != launches[-1].sizes or 2 * sum(each.leads for each in launches[:at]) < leaders
+            role = roles[0] if is_early and launch.sizes == launches[0].sizes else roles[-1]
         found[role].append(launch)
-    return {role: [each for each in lines if each.fits(sides[role])] or lines for role, lines in found.items()}
+    general = [launch for launch in launches if "dp" not in launch.sizes]  # to be filled in for each side
+    return {
+        role: [each for each in lines if each.fits(sides[role])] or lines or general for role, lines in found.items()
+    }
 
 
 def is_follower(server: Server) -> bool:
     """A further node or rank of an instance that another command leads."""
     return "headless" in server.options or any(re.fullmatch(r"[1-9]\d*", server.value(name)) for name in _RANKS)
+
+
+def are_unlike(first: Server, other: Server) -> bool:
+    """They cannot be replicas. The nodes of a split often keep one model under several paths."""
+    layouts = {make_settings(server.given.values).layout_label() for server in (first, other)}
+    return len(layouts) > 1 or (first.given.model != other.given.model and not first.role)
+
+
+def starts_another(server: Server, earlier: Sequence[Server]) -> bool:
+    """Of a text that may tell of several deployments, one after the other."""
+    if not earlier or is_follower(server):
+        return False
+    if not server.role or not earlier[0].role:
+        return (
+            are_unlike(earlier[0], server)
+            or server.role != earlier[0].role
+            or server.value("port") == earlier[0].value("port")
+        )
+    peer = next((each for each in earlier if each.role == server.role), None)
+    return peer is not None and (earlier[-1].role != server.role or are_unlike(peer, server))
 
 
 def count(leaders: Sequence[Server], launches: Sequence[Launch]) -> int:

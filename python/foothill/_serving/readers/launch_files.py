@@ -19,6 +19,7 @@ _FENCED = re.compile(r"^[ \t]*```(?!`)(?:\{code-block\})? *(\w*)[^\n`]*\n(.*?)^[
 _SHELLS = ("", "bash", "sh", "shell", "console", "zsh", "text")
 _SETS_VARIABLES = re.compile(r"(\s*(#.*|(export +)?\w+=.*|source .*)\n)+\s*")
 _LOOKS_LIKE_YAML = re.compile(r"(?:[ \t]*(?:#.*|---[ \t]*)?\n)*[ \t]*(?:- |[\w.-]+:\s|\[\s*[\"']|\{\s*\")")
+_MANIFEST = re.compile(r"<<-? *['\"]?(\w+)['\"]?.*\n((?:apiVersion|services):(?s:.*?))^\1$", re.M)  # in a here-document
 _LOGGED = re.compile(r"non-default args: (\{.*)")
 _VERSION = re.compile(
     r"(?:vLLM (?:API )?server version |LLM engine \(v|█\S* +version (?:\x1b\[[\d;]*m)*)(\d+\.\d+[\w.]*)"
@@ -37,10 +38,16 @@ def script_in(text: str, where: str) -> Script:
     text = re.sub(r"\r\n?", "\n", text)
     if _LOGGED.search(text):
         return _from_log(text, where)
+    if (manifest := _MANIFEST.search(text)) and "vllm" in manifest[2]:
+        return _from_yaml("\n" * text.count("\n", 0, manifest.start(2)) + manifest[2].replace("\\$", "$"), where)
     if page := _from_markdown(text, where):
         return page
     if _LOOKS_LIKE_YAML.match(text):
-        return _from_yaml(text, where)
+        try:
+            return _from_yaml(text, where)
+        except InputError:  # a script may have a label, such as "Node 0:", above each command
+            if not re.search(r"(?m)^vllm serve", text):
+                raise
     return Script(f"vllm serve {text.lstrip()}" if re.match(r"\s*--?[a-z]", text) else text)
 
 
@@ -95,6 +102,10 @@ def _from_log(text: str, where: str) -> Script:
 
 def _from_yaml(text: str, where: str) -> Script:
     script = Script("")
+    for anchor in dict.fromkeys(re.findall(r"<<: \*([\w-]+)", text)[:64]):
+        if f"&{anchor}" not in text:
+            text = re.sub(rf"(?m)<<: \*{anchor}$", "", text)
+            script.notes.append(f"The text does not have &{anchor}, so whatever that sets is left out.")
     documents = yaml_files.documents_in(text, where)
     match documents:
         case [dict(options)] if any(str(key).replace("_", "-") in vllm_options.KNOWN for key in options):

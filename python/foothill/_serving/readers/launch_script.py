@@ -9,12 +9,10 @@ from foothill._io import shell
 from foothill._io.errors import InputError
 from foothill._serving.readers import instances, launch_files, vllm_command, vllm_objects
 from foothill._serving.readers.vllm_command import Server
-from foothill._serving.settings import Given, make_settings, with_prefill
-from foothill._serving.vllm_options import TRANSFER, options_in
+from foothill._serving.settings import Given, with_prefill
 
 _ONLY_TALK = ("echo", "printf", "pkill", "pgrep", "grep", "logger")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_ONLY_THE_FIRST = "The text has several deployments, and the first is read; paste another by itself."
 _MODULES = ("entrypoints.openai.api_server", "vllm.entrypoints.cli.main")
 
 
@@ -41,63 +39,51 @@ def _differences(one: Given, other: Given) -> list[str]:
     return names + ["model"] * (one.model != other.model)
 
 
-def _pool(servers: Sequence[Server], launches: Sequence[instances.Launch], where: str, picks: bool) -> Given:
-    """If it `picks`, servers that are unlike the first are taken for other deployments."""
-    first, *others = [server for server in servers if not instances.is_follower(server)] or servers[:1]
-    given, alike = first.given, [first]
-    layout = make_settings(given.values).layout_label()
+def _pool(servers: Sequence[Server], launches: Sequence[instances.Launch], where: str) -> Given:
+    first, *others = leaders = [server for server in servers if not instances.is_follower(server)] or [servers[0]]
+    given = first.given
     for other in others:
-        differing = _differences(given, other.given)
-        is_unlike = make_settings(other.given.values).layout_label() != layout or (
-            "model" in differing and not first.role
-        )
-        if picks and (is_unlike or (not first.role and other.value("port") == first.value("port"))):
-            given.notes.append(_ONLY_THE_FIRST)
-            continue
-        if is_unlike:
+        if instances.are_unlike(first, other):
             raise InputError(f"{where}: it starts servers with different settings; give one of them")
-        if differing:
+        if differing := _differences(given, other.given):
             given.notes.append(f"The instances differ in {' and '.join(differing)}; all are simulated as the first.")
         given.notes += other.given.notes
-        alike.append(other)
-    if (replicas := instances.count(alike, launches)) > 1:
+    if (replicas := instances.count(leaders, launches)) > 1:
         given.values["replicas"] = replicas
     return given
 
 
-def _deployment(path: shell.Path, where: str, flags: Mapping[str, Any], picks: bool) -> Given | None:
+def _deployment(path: shell.Path, where: str, flags: Mapping[str, Any], may_have_several: bool) -> Given | None:
     commands = list(_serving(path, where))
-    places = [f"{where}: line {command.line}" for command in commands]
-    transfers = [
-        vllm_objects.objects_in([each for each in options_in(command.words) if each.name == TRANSFER], place, [])[
-            TRANSFER
-        ]
-        for command, place in zip(commands, places, strict=True)
-    ]
-    lines = [launch for command in path.commands if (launch := instances.launch_in(command.words))]
-    templates = [
-        each for each, command in zip(transfers, commands, strict=True) if vllm_command.is_template(command.words)
-    ]
-    launches = instances.launches_by_role(lines, templates)
-    servers: dict[str, list[Server]] = {}
-    notes = []
-    for command, place, transfer in zip(commands, places, transfers, strict=True):
-        role = vllm_objects.role_in(transfer)
-        sizes = launches[role][0].sizes if launches.get(role) else vllm_objects.sizes_in([transfer, *transfers], role)
+    transfers = [vllm_objects.transfer_in(command.words, f"{where}: line {command.line}") for command in commands]
+    pairs = list(zip(commands, transfers, strict=True))
+    launches = instances.launches_by_role(
+        [launch for command in path.commands if (launch := instances.launch_in(command.words))],
+        [
+            transfer
+            for command, transfer in pairs
+            if vllm_command.is_template([*command.words, *command.exports.values()])
+        ],
+    )
+    servers, notes = list[Server](), []
+    for command, transfer in pairs:
+        role, place = vllm_objects.role_in(transfer), f"{where}: line {command.line}"
+        sizes = vllm_objects.sizes_in([transfer, *transfers], role)
+        sizes |= launches[role][0].sizes if launches.get(role) else {}
         server = vllm_command.read_server(
             command.words, place, command.exports, command.unread, flags, command.sourced, sizes
         )
         if len(commands) > 1 and "ec_producer" in server.value("ec-transfer-config"):
             notes.append("The server that only encodes images is left out, with its cards.")
+        elif may_have_several and instances.starts_another(server, servers):
+            notes.append(f"Only the first deployment is read; another starts on line {command.line}.")
+            break
         else:
-            servers.setdefault(role, []).append(server)
-    if picks and "" in servers and len(servers) > 1:
-        notes.append(_ONLY_THE_FIRST)
-        servers = {role: each for role, each in servers.items() if bool(role) == bool(next(iter(servers)))}
-    pools = {role: _pool(each, launches.get(role, []), where, picks) for role, each in servers.items()}
-    if not pools:
+            servers.append(server)
+    if not servers:
         return None
-    given = _joined(pools, where)
+    roles = {server.role: [each for each in servers if each.role == server.role] for server in servers}
+    given = _joined({role: _pool(each, launches.get(role, []), where) for role, each in roles.items()}, where)
     given.notes += notes
     return given
 

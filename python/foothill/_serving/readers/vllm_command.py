@@ -20,13 +20,15 @@ _HARMLESS = re.compile(
     r"host|port|served-model-name|trust-remote-code|seed|api-key|dtype|revision|download-dir|load-format|uvicorn-.*|"
     r"tokenizer.*|chat-template.*|.*-parser|enable-auto-tool-choice|.*-log-.*|ssl-.*|allowed-.*|swap-space|"
     r"distributed-executor-backend|data-parallel-.*|generation-config|headless|nnodes|node-rank|master-(addr|port)|"
-    r"safetensors-.*|model-loader-.*"
+    r"safetensors-.*|model-loader-.*|mm-processor-cache-.*|no-disable-hybrid-kv-cache-manager|profiler-config|"
+    r"cp-kv-cache-interleave-size|enable-(request-id-headers|prompt-tokens-details)|default-chat-template-kwargs"
 )
 _TAKES_NO_VALUE = re.compile(
     r"(no|enable|disable|trust|enforce|skip|use|allow)-.*|headless|async-scheduling|.*-(only|lb|isl)"
 )
 _TAKES_SEVERAL = re.compile(r"served-model-name|api-key|lora-modules|allowed-.*|cudagraph-capture-sizes|middleware")
 _TELLING_VARIABLES = ("VLLM_ASCEND_", "VLLM_USE_V1")
+_DP_VARIABLES = {"VLLM_DP_SIZE": "data-parallel-size", "VLLM_DP_RANK": "data-parallel-rank"}
 _POOLS = re.compile(r"pooling|embed(ding)?|classify|score|reward")
 _UNSET = (("long-prefill-token-threshold", "0"), ("max-model-len", "-1"), ("max-model-len", "auto"))
 # A command is written with these from its settings. Any other option is kept as it is.
@@ -135,6 +137,8 @@ def read_server(
     given = Given({"engine": "vllm"}, exports=dict(exports or {}), sourced=list(sourced))
     given.notes += [f"{file} is not here, so whatever it sets is left out." for file in unread]
     options = list(options_in(_sorted_out(arguments, where, unread, given)))
+    if "VLLM_DP_SIZE" in given.exports and all(option.name != "data-parallel-size" for option in options):
+        options += [Option(name, given.exports[key], []) for key, name in _DP_VARIABLES.items() if key in given.exports]
     objects = vllm_objects.objects_in(options, where, given.notes)
     transfer, values, flags = objects[vllm.TRANSFER], given.values, flags or {}
     server = Server(given, vllm_objects.role_in(transfer), {option.name: option for option in options})
@@ -195,7 +199,8 @@ def _keep_the_rest(server: Server, options: Sequence[Option], objects: vllm_obje
         if not (option.name.removeprefix("no-") in _WRITTEN or option.name in vllm.KEYS or is_graph_mode):
             given.other_arguments += [] if objects.get(option.name) else option.words
     for name, config in objects.items():
-        rest = {key: each for key, each in config.items() if key not in vllm_objects.GRAPH_KEYS}
+        written = vllm_objects.GRAPH_KEYS if name == vllm.COMPILATION else ()
+        rest = {key: each for key, each in config.items() if key not in written}
         if rest and rest != given.transfer:
             given.other_arguments += [f"--{name}", vllm.as_json(rest)]
 

@@ -22,6 +22,7 @@ from foothill._serving.vllm_options import (
     TRANSFER,
     Option,
     loosely,
+    options_in,
 )
 
 Objects = Mapping[str, dict[str, Any]]
@@ -123,6 +124,10 @@ def read_speculation(config: Mapping[str, Any], given: Given) -> None:
     given.values |= {"draft_tokens": config.get("num_speculative_tokens", 1), "draft_method": method}
     if not _DRAFT_HEAD.search(method):
         given.notes.append(f"Drafts from {method} are priced as those of a one-layer head; set their --acceptance.")
+
+
+def transfer_in(arguments: Sequence[str], where: str) -> dict[str, Any]:
+    return objects_in([option for option in options_in(arguments) if option.name == TRANSFER], where, [])[TRANSFER]
 
 
 def connectors_of(transfer: Mapping[str, Any]) -> list[Any]:
