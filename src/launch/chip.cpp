@@ -37,6 +37,9 @@ constexpr ChipRow kRows[]{
     {"Ascend910_9362", "A3", 255, 20, 1500, 168, 64, 1.6, 280, 75, 16},
     {"Ascend950PR_9579", "A5", 260, 28, 1650, 128, 128, 1.4, 378, 189, 47},
     {"Ascend950PR_9589", "A5", 260, 32, 1650, 128, 128, 1.4, 378 * kWider, 189 * kWider, 47 * kWider},
+    // Half of an Atlas 300I Duo with 96 GB and 408 GB/s. Its fp16 is taken as half of its int8; fp32 is the vector
+    // unit's.
+    {"Ascend310P3", "310P", 202, 8, 1080, 16, 48, 204e9 / 0x1p40, 70, 1.1, 2.2},
 };
 
 constexpr auto kFlat = ChipField::Bears::on_flat_kernels;

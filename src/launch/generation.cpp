@@ -33,6 +33,21 @@ constexpr Generation kGenerations[]{
                .link_latency_seconds = 1.5e-6,
                .network_bytes_per_second = 32e9,
                .network_latency_seconds = 3e-6}},
+    // The two chips of an Atlas 300I Duo share PCIe 4.0 x16. There is no bf16, so fp16 stands in for it. Nothing was
+    // measured on one: the latency and the driver's share are assumed, and the rest is A2's.
+    {.name = "310P",
+     .vector_cores_per_cube = 1,
+     .is_measured = false,
+     .cube_rates = {{{dtypes(DType::float16, DType::bfloat16), CubeRate::Peak::fp16},
+                     {dtypes(DType::int4, DType::int8, DType::uint8, DType::boolean), CubeRate::Peak::fp16, 2},
+                     {kAnyDType, CubeRate::Peak::fp32}}},
+     .links = {.full_mesh = false,
+               .link_bytes_per_second = 16e9,
+               .link_latency_seconds = 5e-6,
+               .network_bytes_per_second = 12.5e9,
+               .network_latency_seconds = 5e-6},
+     .reserved_gib = 0,
+     .reserved_share = 0.1},
 };
 
 }  // namespace

@@ -27,6 +27,7 @@ def test_listing():
         ("Ascend910_9391", "910_9391"),
         ("910-9362", "910_9362"),
         ("9382", "910_9382"),
+        ("310p", "310P3"),
     ],
 )
 def test_spellings(spelling, name):

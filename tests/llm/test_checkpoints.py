@@ -81,6 +81,7 @@ def test_quantised_attention_narrows_a_latent_cache_unless_it_is_sparse(tmp_path
     assert says(read_model(checkpoint(tmp_path, LATENT, files))) == ("w8a8", "int8", "ascend")
     sparse = {"index_topk": 2048, "index_n_heads": 64, "index_head_dim": 128}
     assert read_model(checkpoint(tmp_path, LATENT, files, **sparse)).kv_quant is None
+    assert read_model(checkpoint(tmp_path / "V3.2-w8a8c8", LATENT, **sparse)).kv_quant is None
 
 
 @pytest.mark.parametrize(

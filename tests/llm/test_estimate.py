@@ -3,6 +3,7 @@ import json
 import pytest
 
 from foothill import InputError, estimate
+from foothill._install.environment import machine_settings
 from mutation import survives
 from support import ROOT
 
@@ -95,3 +96,24 @@ def test_mutated_configs_give_a_time_or_a_clear_error(tmp_path, base):
 
     unset = ["layer_types", "sliding_window", "text_config", "quantization_config", "index_topk", "mlp_only_layers"]
     survives(changed(tmp_path, base, **dict.fromkeys([*unset, "per_layer_config"])) / "config.json", read, 400)
+
+
+def test_without_output_there_is_no_decode_step(foothill):
+    shown = foothill("estimate", DENSE, "--tp", "2", "--output-len", "0", "--html", "a.html")
+    assert shown.status == 0 and "Prefill" in shown.out and "Decode" not in shown.out
+    assert estimate(DENSE, tp=2, output_len=0)["decode"] is None
+
+
+@pytest.mark.parametrize(("device", "gib"), [("910B4", 29.49), ("910B3", 60.96), ("A3", 61.27)])
+def test_the_usable_memory_is_what_cards_report(device, gib):
+    report = estimate(DENSE, device=device)
+    assert (report["device"]["memory_bytes"] - report["runtime_bytes"]) / 2**30 == pytest.approx(gib, abs=0.005)
+
+
+def test_a_310p_waits_for_its_memory_and_runs_no_program():
+    report = estimate(DENSE, device="310P3", tp=2)
+    assert report["fits"] and 1 < report["decode_seconds"] / (report["weight_bytes"] / 204e9) < 2
+    assert 1 < report["prefill_seconds"] / (report["prefill"]["matmul_flops"] / 70e12) < 4
+    assert "No measurement" in report["notes"][0] and "runs as fp16" in report["notes"][1]
+    with pytest.raises(InputError, match="foothill cannot run programs as a 310P"):
+        machine_settings("310P")

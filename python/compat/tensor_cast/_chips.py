@@ -10,7 +10,8 @@ from tensor_cast.device import DeviceProfile, InterconnectType
 
 def nearest_chip(profile: DeviceProfile) -> _core.Chip:
     peak = profile.mma_ops.get(torch.bfloat16, 0)
-    return min(_core.chips(), key=lambda chip: abs(chip.cube_bf16_flops - peak))
+    with_bf16 = (chip for chip in _core.chips() if chip.series != "310P")
+    return min(with_bf16, key=lambda chip: abs(chip.cube_bf16_flops - peak))
 
 
 def flat_chip(profile: DeviceProfile) -> _core.Chip:

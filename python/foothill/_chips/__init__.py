@@ -14,6 +14,7 @@ FIELDS = ("name", "series", *(field.name for field in _core.chip_fields()))
 
 _ALIASES = {"910b": "910b3", "a2": "910b3", "910c": "9109391", "a3": "9109391"}
 _ALIASES |= dict.fromkeys(("950", "950pr", "a5"), "950pr9579")
+_ALIASES |= dict.fromkeys(("310p", "300iduo", "atlas300iduo"), "310p3")
 
 
 def _key(name: str) -> str:
@@ -67,6 +68,14 @@ def resolve(device: str | None = None) -> _core.Chip:
     if chip is None:
         raise InputError(f"unknown device {device!r}; use a TOML file or one of {known_names()}")
     return chip
+
+
+def check_runs_programs(chip: _core.Chip) -> None:
+    if chip.series == "310P":
+        raise InputError(
+            f"foothill cannot run programs as a 310P ({chip.name}): it does not know which operators and dtypes that "
+            "chip has. `estimate`, `simulate` and `tune` take it"
+        )
 
 
 def describe(chip: _core.Chip) -> dict[str, str | int | float]:

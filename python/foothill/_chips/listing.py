@@ -23,10 +23,12 @@ def devices(device: str | None = None) -> dict[str, Any]:
 
 def summary(device: str | None) -> str:
     table = Table(
-        box=box.SIMPLE_HEAD, caption=f"The default is {_chips.DEFAULT}. An A3 device is one die.", pad_edge=False
+        box=box.SIMPLE_HEAD,
+        caption=f"The default is {_chips.DEFAULT}. An A3 or 310P device is half a card.",
+        pad_edge=False,
     )
     table.add_column("device", no_wrap=True)
-    for title in ("series", "cube\ncores", "MHz", "bf16\nTFLOP/s", "memory\nGiB", "memory\nGB/s"):
+    for title in ("series", "cube\ncores", "MHz", "16-bit\nTFLOP/s", "memory\nGiB", "memory\nGB/s"):
         table.add_column(title, justify="right")
     for chip in _chosen(device):
         figures = (

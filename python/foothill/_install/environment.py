@@ -2,7 +2,7 @@
 
 import os
 
-from foothill import _core
+from foothill import _chips, _core
 from foothill._calibration import store
 from foothill._io.errors import InputError
 from foothill._processes.recording import Recording
@@ -30,6 +30,7 @@ def installed_devices(chip: _core.Chip) -> int:
 def machine_settings(device: str | None = None, calibration: str | None = None) -> _core.Settings:
     settings = _core.Settings()
     settings.costs = store.cost_model(device, calibration, warn=Recording.requested() is None)  # else `run` has
+    _chips.check_runs_programs(settings.chip)
     settings.devices = installed_devices(settings.chip)
     settings.streams_per_device = 8 if os.environ.get("STREAMS_PER_DEVICE") == "8" else 32
     settings.launch_blocking = os.environ.get("ASCEND_LAUNCH_BLOCKING") == "1"

@@ -54,7 +54,7 @@ def in_config(path: Path, config: Mapping[str, Any], text: Mapping[str, Any], mo
         raise InputError(f"{path}: quantization_config must be an object, but is {repr(own)[:40]}")
     named = scheme_in(str(config.get("quantize")))
     if named or own.get("quant_method") == "ascend" or "model_quant_type" in own:  # ModelSlim's earlier forms
-        found = modelslim.described(path, own, model.layers, "index_topk" in text)
+        found = modelslim.described(path, own, model.layers)
         return dataclasses.replace(found, quant=found.quant or named)
     return quant_config.configured(path, own, text, model) if own else Checkpoint()
 
@@ -65,7 +65,7 @@ def in_files(path: Path, config: Mapping[str, Any], text: Mapping[str, Any], mod
     if path.name != "config.json":  # so the folder is no checkpoint
         return in_config(path, config, text, model)
     if (kinds := _read(description)) is not None:
-        return modelslim.described(description, kinds, model.layers, "index_topk" in text)
+        return modelslim.described(description, kinds, model.layers)
     found, other = in_config(path, config, text, model), _read(modelopt) or {}
     other = inner if isinstance(inner := other.get("quantization"), dict) else other
     # Where ModelOpt narrows some layers of a quantised model, the config is still that model's.

@@ -106,4 +106,7 @@ def model_from(name: str, path: Path, config: Any) -> Model:
     multimodal = text is not config or any(config.get(part) for part in _OTHER_PARTS)
     found = checkpoint.in_config(path, config, text, architecture)
     quant = found.quant or ("fp16" if "float16" in (text.get("dtype"), text.get("torch_dtype")) else "bf16")
-    return Model(name, path, family, architecture, quant, multimodal, config, found.kv_quant, found.method, found.parts)
+    # Only an option of the engine narrows the cache of sparse latent attention, whatever ModelSlim made ready for it.
+    is_optional = found.method == "ascend" and text.get("index_topk") and text.get("kv_lora_rank")
+    kv_quant = None if is_optional else found.kv_quant
+    return Model(name, path, family, architecture, quant, multimodal, config, kv_quant, found.method, found.parts)

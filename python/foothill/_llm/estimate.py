@@ -34,7 +34,7 @@ class _Load:
 def _memory(placed: _core.Deployment, load: _Load) -> dict[str, int]:
     batch = load.per_rank(placed)
     tokens = max(batch, min(batch * load.input_len, PREFILL_TOKENS))
-    logits = 6 * batch * placed.architecture.vocabulary  # as computed, and in fp32 for sampling
+    logits = 6 * batch * placed.architecture.vocabulary * (load.output_len > 0)  # as computed, and in fp32 for sampling
     return {
         "weight_bytes": round(placed.weight_bytes()),
         "kv_cache_bytes": round(batch * placed.kv_bytes(load.input_len + load.output_len)),
@@ -128,12 +128,14 @@ def _remedies(
 def _notes(model: Model, placed: _core.Deployment, quant: str, load: _Load, decode_seconds: float) -> Iterator[str]:
     if model.multimodal:
         yield "Only the language part of this multimodal model is counted."
+    if not model.architecture.generates:
+        yield "This model generates no tokens, so it has no decode step."
     yield from deployment.caveats(model, quant, placed.chip)
     if load.input_len + load.output_len > placed.architecture.max_positions:
         yield f"The model is made for at most {placed.architecture.max_positions:,} tokens in a sequence."
     if placed.layout.tp > placed.chip.server_devices:
         yield f"--tp {placed.layout.tp} crosses servers of {placed.chip.server_devices} devices."
-    if placed.launches_per_step() * placed.chip.host_dispatch_seconds > decode_seconds:
+    if 0 < decode_seconds < placed.launches_per_step() * placed.chip.host_dispatch_seconds:
         yield "Decode needs graph mode to reach this time: launching its kernels one by one takes the host longer."
 
 
@@ -152,23 +154,25 @@ def estimate(
     quant: str | None = None,
     kv_quant: str | None = None,
 ) -> Json:
-    """Predicts a batch's prefill, its middle decode step, and the memory of one device."""
-    for option, value, most in (
-        ("batch", batch, MAX_BATCH),
-        ("input-len", input_len, MAX_LENGTH),
-        ("output-len", output_len, MAX_LENGTH),
+    """Predicts a batch's prefill, its middle decode step if it has output, and the memory of one device."""
+    for option, value, least, most in (
+        ("batch", batch, 1, MAX_BATCH),
+        ("input-len", input_len, 1, MAX_LENGTH),
+        ("output-len", output_len, 0, MAX_LENGTH),
     ):
-        if not 1 <= value <= most:
-            raise InputError(f"--{option} {value}: must be from 1 to {most:,}")
+        if not least <= value <= most:
+            raise InputError(f"--{option} {value}: must be from {least} to {most:,}")
     costs = store.cost_model(device, calibration)
     read = read_model(model)
     quant, kv_quant = deployment.scheme(read, quant), deployment.cache_scheme(kv_quant or read.kv_quant)
     placed = deployment.deploy(read, costs, tp=tp, dp=dp, ep=ep, pp=pp, quant=quant, kv_quant=kv_quant)
     sizes = {name: getattr(placed.layout, name) for name in ("tp", "dp", "ep", "pp")}
-    load = _Load(batch, input_len, output_len)
+    load = _Load(batch, input_len, output_len if read.architecture.generates else 0)
     sequences = load.per_rank(placed)
     prefill = _phase(placed, list(_prefill_steps(sequences, input_len)))
-    decode = _phase(placed, [(_core.Span(sequences, 1, input_len + (output_len - 1) // 2), sequences, 1)])
+    middle = _core.Span(sequences, 1, input_len + (output_len - 1) // 2)
+    decode = _phase(placed, [(middle, sequences, 1)]) if load.output_len else None
+    decode_seconds = decode["predicted_seconds"] if decode else 0.0
     fits = _fits(placed, load)
     return {
         "format": FORMAT,
@@ -186,9 +190,9 @@ def estimate(
         "max_batch": _largest_batch(placed, load),
         "would_fit": [] if fits else _remedies(read, costs, sizes, quant, kv_quant, load),
         "prefill_seconds": prefill["predicted_seconds"],
-        "decode_seconds": decode["predicted_seconds"],
+        "decode_seconds": decode_seconds,
         "eager_host_seconds": placed.launches_per_step() * costs.chip.host_dispatch_seconds,
         "prefill": prefill,
         "decode": decode,
-        "notes": list(_notes(read, placed, quant, load, decode["predicted_seconds"])),
+        "notes": list(_notes(read, placed, quant, load, decode_seconds)),
     }

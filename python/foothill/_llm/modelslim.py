@@ -23,14 +23,7 @@ def _kind(name: str, group: int | None) -> Kind:
     return Kind(scheme, 32 if "MXFP" in name else group)
 
 
-def _cache(description: Mapping[str, Any], is_sparse: bool) -> str | None:
-    if "C8" in (description.get("kv_cache_type"), description.get("kv_quant_type")):
-        return "int8"
-    # The cache of sparse attention is narrowed by an option of the engine alone.
-    return "int8" if description.get("fa_quant_type") and not is_sparse else None
-
-
-def described(path: Path, description: Mapping[str, Any], layers: int, is_sparse: bool) -> Checkpoint:
+def described(path: Path, description: Mapping[str, Any], layers: int) -> Checkpoint:
     keys = Keys(path, description, {})
     group = None if keys.get("group_size") is None else keys.size("group_size", least=-1)
     tensors: collections.Counter[tuple[str, str]] = collections.Counter()
@@ -45,4 +38,5 @@ def described(path: Path, description: Mapping[str, Any], layers: int, is_sparse
         matrices[name, _kind(kind, group)] += count
     found = counted(matrices)
     quant = found.quant or scheme_in(str(keys.get("model_quant_type")))
-    return dataclasses.replace(found, quant=quant, kv_quant=_cache(description, is_sparse), method="ascend")
+    is_narrow = keys.get("kv_cache_type", "kv_quant_type") == "C8" or keys.get("fa_quant_type")
+    return dataclasses.replace(found, quant=quant, kv_quant="int8" if is_narrow else None, method="ascend")

@@ -43,7 +43,8 @@ def summary(report: Json) -> str:
     ]
     if report["fits"]:
         lines += [f"  the largest batch that fits is {report['max_batch']:,}", ""]
-        lines += _phase("Prefill", report["prefill"]) + _phase("Decode step", report["decode"])
+        lines += _phase("Prefill", report["prefill"])
+        lines += _phase("Decode step", report["decode"]) if report["decode"] else []
     else:
         lines += [f"  it would fit with {remedy}" for remedy in report["would_fit"]] or ["  try shorter sequences"]
         lines.append("")
