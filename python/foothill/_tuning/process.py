@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from foothill._processes import lineage
 
+POLL_SECONDS = 0.1
 _TAIL_BYTES = 4000
 
 _numbers = itertools.count(1 << 29)  # no descriptor has these, as the number of a run's tag does

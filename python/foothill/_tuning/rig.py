@@ -17,12 +17,11 @@ from foothill._io.reading import Json
 from foothill._io.secrets import in_text, in_words, values_in
 from foothill._io.units import counted
 from foothill._serving import metrics
-from foothill._serving.readers import bench_results
-from foothill._serving.readers.recognition import is_benchmark
 from foothill._serving.settings import PREFILL_PREFIX, Settings
 from foothill._serving.workload import Requests
 from foothill._tuning import access, client
-from foothill._tuning.process import Process, TrialFailed, ending, running, tail
+from foothill._tuning.benchmark import run_benchmark
+from foothill._tuning.process import POLL_SECONDS, Process, TrialFailed, ending, running, tail
 from foothill._tuning.recipe import Recipe
 from foothill._tuning.space import Candidate
 from foothill._tuning.templates import Template
@@ -30,7 +29,6 @@ from foothill._tuning.vendor_config import VendorConfig
 
 _START_SECONDS = 1800
 _LOAD_SECONDS = 3600
-_POLL_SECONDS = 0.1
 _SETTINGS = {prefix + name for prefix in ("", PREFILL_PREFIX) for name in Settings.model_fields if name != "prefill"}
 _OF_THE_SERVER = {"arguments", "config", *_SETTINGS}
 _PLACES = {"model", "host", "port", "url", "result_dir", "requests", "concurrency", "rate", "input_len", "output_len"}
@@ -119,12 +117,12 @@ class Rig:
                     served = self._wait_until_ready(server, url, key, recipe.sourced) or model
                     watch = self._watch(server, "under load", self.load_seconds)
                     if self.benchmark is not None:
-                        record["measured"] = _run_benchmark(self.benchmark, values, key, log, watch)
+                        record["measured"] = run_benchmark(self.benchmark, values, key, log, watch)
                     else:
                         sender = client.Client(url, served, settings.engine == "vllm", key, settings.max_output_len)
                         record |= _record_of(sender.drive(requests, watch))
                     if record["error"]:
-                        time.sleep(2 * _POLL_SECONDS)  # a server's sockets close before its end shows
+                        time.sleep(2 * POLL_SECONDS)  # a server's sockets close before its end shows
                     watch()
             except (TrialFailed, InputError) as error:
                 record |= {"measured": None, "error": str(error)}
@@ -212,7 +210,7 @@ class Rig:
                             return str(models.json()["data"][0]["id"])
                         if health.is_success:
                             return None
-                time.sleep(_POLL_SECONDS)
+                time.sleep(POLL_SECONDS)
 
 
 def _values(model: str, settings: Settings, candidate: Candidate, requests: Requests, url: str, folder: str) -> Json:
@@ -244,29 +242,4 @@ def _record_of(driven: client.Driven) -> Json:
         "measured": metrics.summarise(driven.timings),
         "error": f"{counted(len(errors), 'request')} failed: {errors[0]}" if errors else None,
         "note": note if driven.uncounted else None,
-    }
-
-
-def _run_benchmark(command: Template, values: Json, key: str | None, log: Path, watch: Callable[[], None]) -> Json:
-    results = Path(values["result_dir"])
-    results.mkdir()
-    words, variables = command.fill(values)
-    with running(words, ({"OPENAI_API_KEY": key} if key else {}) | variables, log) as benchmark:
-        while (status := benchmark.status()) is None:
-            watch()
-            time.sleep(_POLL_SECONDS)
-    watch()
-    if status:
-        raise TrialFailed(f"the benchmark {ending(status)}")
-    paths = filter(is_benchmark, map(str, sorted(results.rglob("*.json"))))
-    if not (saved := [each for path in paths for each in bench_results.results_in(path)]):
-        raise TrialFailed("the benchmark left no result in {result_dir}")
-    result, figures = bench_results.parse(saved[-1].document, "the benchmark's result")
-    if not result.completed:
-        raise TrialFailed("no request of the benchmark completed")
-    return {
-        **figures,
-        **result.model_dump(include={"completed", "total_input_tokens"}),
-        "total_output_tokens": result.total_output_tokens or 0,
-        "failed": result.failures,
     }

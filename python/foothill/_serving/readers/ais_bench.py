@@ -66,6 +66,10 @@ def read_result(path: Path) -> Saved:
     for side in ("input", "output"):
         if (mean := rows.get(f"mean_{side}tokens")) is not None:
             totals.setdefault(f"total_{side}_tokens", round(mean * totals["completed"], 0))
+    if "total_input_tokens" not in totals:
+        raise InputError(f"{table}: it has no row InputTokens, and {beside.name} no 'Total Input Tokens'")
     figures = {f"{name}_ms": value for name, value in rows.items() if "token" not in name}
     notes = [] if stage == "total" else [f"it has only the {stage[:20]} stage, and is compared with a whole run."]
+    if "mean_ttft" not in rows:
+        notes.append("it has no row TTFT.")
     return Saved(1, figures | totals, notes, hides_its_rate=True)

@@ -1,5 +1,6 @@
 """Reads the summary of `evalscope perf`, with its arguments and percentiles if they lie beside it."""
 
+import contextlib
 import re
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from foothill._io import reading, tables
 from foothill._serving.readers.recognition import EVALSCOPE_ARGUMENTS, EVALSCOPE_PERCENTILES, Saved
 
 MAX_BYTES = 16 << 20
+_LARGEST = 1e15
 # Its releases differ in their titles, and in whether times are seconds or milliseconds.
 _TITLES = {
     "completed": "succe(ed|ss)requests",
@@ -48,8 +50,9 @@ def _figures(row: dict[str, Any]) -> dict[str, float]:
         words, _, unit = title.partition("(")
         key = re.sub("^(average|avg)", "", tables.key(words))
         name = next((name for name, pattern in _TITLES.items() if re.fullmatch(pattern, key)), None)
-        if name and isinstance(value, int | float) and 0 < value < 1e15:
-            found.setdefault(name, value * 1e3 if name in _LATENCIES and unit.startswith("s") else value)
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            if name and 0 < (number := float(value)) < _LARGEST:
+                found.setdefault(name, number * 1e3 if name in _LATENCIES and unit.startswith("s") else number)
     return found
 
 
@@ -81,7 +84,7 @@ def read_summary(path: Path, line: int, summary: dict[str, Any]) -> Saved:
     means = _figures(summary)
     statistics = {"mean": means, **_percentiles(path.with_name(EVALSCOPE_PERCENTILES))}
     # Without streaming, the first token comes with the last.
-    is_streamed = means.get("output_len", 0) <= 1 or means.get("ttft", 0) < 0.999 * means.get("e2el", 1e15)
+    is_streamed = means.get("output_len", 0) <= 1 or means.get("ttft", 0) < 0.999 * means.get("e2el", _LARGEST)
     found: dict[str, Any] = {
         f"{statistic}_{name}_ms": each[name]
         for statistic, each in statistics.items()

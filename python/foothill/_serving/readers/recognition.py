@@ -20,7 +20,7 @@ EVALSCOPE_PERCENTILES = "benchmark_percentile.json"
 _RUN_COLUMN = re.compile(r"(ttft|tpot|itl|e2e)(mean|p\d\d)ms|(output|total)toks|inputlen")
 _RESULT = re.compile(r'"total_input_tokens"|Successful requests:|Avg latency: |requests/s, [\d.]+ total', re.IGNORECASE)
 _OTHER_RESULT = re.compile(r'"(Succe(ed|ss) requests|avg_latency|total_num_tokens)"', re.IGNORECASE)
-_AIS_BENCH_TABLE = re.compile(r'(?im)^[ "]*performance.?parameters[ "]*[,;\t|]')
+_AIS_BENCH_TABLE = re.compile(r'(?im)(^|[,;\t|])[ "]{0,40}performance.?parameters[ "]*([,;\t|]|\r?$)')
 _AIS_BENCH_TOTALS = re.compile(r'"Success Requests":\s*\{')
 _START = 1 << 16  # characters
 

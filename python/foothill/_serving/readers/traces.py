@@ -1,6 +1,7 @@
 """Reads a trace: Azure's, Mooncake's, BurstGPT's, or any CSV or JSON Lines file with a request in each row."""
 
 import array
+import contextlib
 import dataclasses
 import hashlib
 import io
@@ -252,9 +253,16 @@ def _seconds(columns: _Columns, load: Load, id_tokens: int | None) -> NDArray[np
     return rounded
 
 
+def _start_of(path: str) -> str:
+    """Of a file of any size, since ShareGPT's is over the limit. A pipe is left unread."""
+    with contextlib.suppress(InputError):
+        if os.path.isfile(path):
+            return next(reading.text_in(path, os.path.getsize(path) + MAX_BYTES), "")
+    return ""
+
+
 def _read(path: str, load: Load) -> _Columns:
-    if os.path.isfile(path):  # of any size, since ShareGPT's file is over the limit
-        trace_columns.refuse_other_kinds(path, next(reading.text_in(path, os.path.getsize(path) + MAX_BYTES), ""))
+    trace_columns.refuse_other_kinds(path, _start_of(path))
     pieces = reading.text_in(path, MAX_BYTES)  # once, as it may be a pipe
     first = next(pieces, "")
     whole = itertools.chain([first], pieces)
