@@ -6,20 +6,18 @@ Where a condition cannot be decided from the script alone, it is followed both w
 import contextlib
 import dataclasses
 import fnmatch
-import functools
 import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-import tree_sitter
-import tree_sitter_bash
 from tree_sitter import Node
 
 from foothill._io import reading
 from foothill._io.errors import InputError
 from foothill._io.open_words import as_written, left_open, parts_of
-from foothill._io.shell_expansion import BRACKETS, MAX_CHARACTERS, Scope, text_of, truth
+from foothill._io.shell_expansion import Scope, text_of, truth
+from foothill._io.shell_parsing import parse
 
 _MOST_PATHS = 256
 _MOST_STEPS = 50_000  # over all paths
@@ -57,30 +55,6 @@ class Path:
 
 class _Leave(Exception):
     """By `exit`, `return`, `break` or `continue`."""
-
-
-@functools.cache
-def _parser() -> tree_sitter.Parser:
-    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
-
-
-def _parse(text: str, where: str) -> Node:
-    """After mending what pasting does to a script. Lines keep their numbers."""
-    if len(text) > MAX_CHARACTERS:
-        raise InputError(f"{where}: a command may have at most {MAX_CHARACTERS:,} characters")
-    text = re.sub(r"\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")
-    text = re.sub(r"(?m)^[ \t]*(```\w*$|\$ )", "", re.sub(r"\\[ \t]+(#.*)?\n", "\\\\\n", text))
-    text = re.sub(r"(?<!<)<((?:\d+_)?[^\W\d](?:[\w .,:/|-]{0,60}\w)?)>", rf"{BRACKETS[0]}\1{BRACKETS[1]}", text)
-    # The parser would go on past an empty line after a backslash, and bash does not.
-    text = re.sub(r"\\\n(?=[ \t]*(\n|#|\Z))", "\n", text + "\n")
-    source = text.encode(errors="backslashreplace")
-    root = _parser().parse(source).root_node
-    # It also misses the variable in some words, such as x$A-$B, unless that has braces.
-    for name in reversed(list(re.finditer(rb"\$(\w+)", source))):
-        dollar = root.descendant_for_byte_range(name.start(), name.start() + 1)
-        if dollar and dollar.type == "$" and dollar.parent and dollar.parent.type != "simple_expansion":
-            source = b"%s${%s}%s" % (source[: name.start()], name[1], source[name.end() :])
-    return _parser().parse(source).root_node
 
 
 def _leaves(nodes: Iterable[Node]) -> Iterator[Node]:
@@ -145,7 +119,7 @@ class _Walk:
         """A script that another shell runs."""
         first, saved = len(self.path.commands), dict(self.scope.variables)
         with contextlib.suppress(_Leave):
-            self.run_all([_parse(as_written(text), self.scope.where)])
+            self.run_all([parse(as_written(text), self.scope.where)])
         self.scope.variables = saved
         for command in self.path.commands[first:]:
             command.line = _line(node)
@@ -374,7 +348,7 @@ class _Walk:
         if name in ("false", "getopts"):  # the script is taken to have no arguments
             return False
         if name == "eval":
-            self.run_all([_parse(as_written(" ".join(rest)), self.scope.where)])
+            self.run_all([parse(as_written(" ".join(rest)), self.scope.where)])
         elif name in ("source", ".") and rest:
             self._source(rest[0])
         elif name == "shift" and "@" in self.scope.variables:
@@ -395,7 +369,7 @@ class _Walk:
         if path is None or _SETS_UP_A_TOOL.search(file):
             self._sourced.append(file)
         else:
-            self._call(_parse(reading.read_text(path, 1 << 20), path), self.scope.variables.get("@"))
+            self._call(parse(reading.read_text(path, 1 << 20), path), self.scope.variables.get("@"))
 
     def _call(self, body: Node, arguments: list[str] | None) -> bool | None:
         self._shadowed.append({"@": self.scope.variables.pop("@", None)})
@@ -414,7 +388,7 @@ class _Walk:
 
 def paths(text: str, where: str) -> list[Path]:
     """In order, from the one on which every condition that is not known holds. A script passes its own checks."""
-    root, steps = _parse(text, where), iter(range(_MOST_STEPS))
+    root, steps = parse(text, where), iter(range(_MOST_STEPS))
     return [path for path in _paths(root, where, steps, True) if not path.fails] or list(
         _paths(root, where, steps, False)
     )

@@ -35,7 +35,7 @@ class Script:
 
 
 def script_in(text: str, where: str) -> Script:
-    text = re.sub(r"\r\n?", "\n", text)
+    text = re.sub(r"\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")
     if _LOGGED.search(text):
         return _from_log(text, where)
     if (manifest := _MANIFEST.search(text)) and "vllm" in manifest[2]:
@@ -69,6 +69,7 @@ def _from_markdown(text: str, where: str) -> Script | None:
 
 def _literal(node: ast.expr) -> Any:
     """An object is printed as a call, which becomes a dict. What is unset is dropped."""
+    pairs: list[tuple[Any, ast.expr]]
     if isinstance(node, ast.Call):
         pairs = [(each.arg, each.value) for each in node.keywords]
     elif isinstance(node, ast.Dict):
