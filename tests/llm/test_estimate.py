@@ -98,6 +98,14 @@ def test_mutated_configs_give_a_time_or_a_clear_error(tmp_path, base):
     survives(changed(tmp_path, base, **dict.fromkeys([*unset, "per_layer_config"])) / "config.json", read, 400)
 
 
+def test_an_encoder_has_no_decode_step_and_no_cache(tmp_path):
+    sizes = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "intermediate_size": 3072}
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "bert", "vocab_size": 30522, **sizes}))
+    report = estimate(tmp_path, input_len=256)
+    assert (report["decode"], report["output_len"], report["kv_cache_bytes"]) == (None, 0, 0)
+    assert report["fits"] and report["prefill_seconds"] > 0 and "generates no tokens" in report["notes"][0]
+
+
 def test_without_output_there_is_no_decode_step(foothill):
     shown = foothill("estimate", DENSE, "--tp", "2", "--output-len", "0", "--html", "a.html")
     assert shown.status == 0 and "Prefill" in shown.out and "Decode" not in shown.out

@@ -34,7 +34,8 @@ def _kept(path: Path, kept: Any) -> Checkpoint:
         parts = {part: Weights(scheme, float(size)) for part, (scheme, size) in kept["parts"].items()}
         found = Checkpoint(**kept | {"parts": parts})
         is_sound = all(part in PARTS and each.scheme in SCHEMES and 0 < each.bytes < 9 for part, each in parts.items())
-        if is_sound and found.kv_quant in (None, *CACHE_BITS) and isinstance(found.quant, str | None):
+        is_named = all(isinstance(each, str | None) for each in (found.quant, found.method))
+        if is_sound and is_named and found.kv_quant in (None, *CACHE_BITS):
             return found
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
         pass

@@ -114,9 +114,9 @@ def deploy(
     for name, size in (("tp", tp), ("dp", dp), ("ep", ep), ("pp", pp), ("dcp", dcp), ("pcp", pcp)):
         if size is not None and not 1 <= size <= MAX_DEVICES:
             raise InputError(f"--{name} {size}: must be from 1 to {MAX_DEVICES:,}")
-    tp, ep, pp = tp or 1, ep or 1, pp or 1
-    sizes = {"tp": tp, "dp": dp or max(1, ep // tp), "ep": ep, "pp": pp, "pcp": pcp or 1}
-    devices = tp * sizes["dp"] * pp * sizes["pcp"]
+    tp, ep, pp, pcp = tp or 1, ep or 1, pp or 1, pcp or 1
+    sizes = {"tp": tp, "dp": dp or max(1, ep // (tp * pcp)), "ep": ep, "pp": pp, "pcp": pcp}
+    devices = tp * sizes["dp"] * pp * pcp
     if devices > MAX_DEVICES:
         raise InputError(f"{flags(sizes)}: that is more than {MAX_DEVICES:,} devices")
     layout = _layout(sizes | {"dcp": dcp or 1, "drafts": drafts, "towers": towers})

@@ -108,11 +108,14 @@ def _phase(placed: _core.Deployment, steps: list[tuple[_core.Span, int, int]]) -
 def _remedies(
     model: Model, costs: _core.CostModel, sizes: dict[str, int], quant: str, kv_quant: str, load: _Load
 ) -> list[str]:
+    def placed(layout: Json, weights: str = quant) -> _core.Deployment:
+        return deployment.deploy(model, costs, **layout, quant=weights, kv_quant=kv_quant)
+
     def fits(layout: dict[str, int], weights: str = quant) -> bool:
-        return _fits(deployment.deploy(model, costs, **layout, quant=weights, kv_quant=kv_quant), load)
+        return _fits(placed(layout, weights), load)
 
     found = []
-    if largest := _largest_batch(deployment.deploy(model, costs, **sizes, quant=quant, kv_quant=kv_quant), load):
+    if largest := _largest_batch(placed(sizes), load):
         found.append(f"--batch {largest}")
     found += itertools.islice((f"--quant {weights}" for weights in ("w8a8", "w4a8") if fits(sizes, weights)), 1)
     devices = sizes["tp"] * sizes["dp"] * sizes["pp"]
@@ -126,7 +129,9 @@ def _remedies(
 
 
 def _notes(model: Model, placed: _core.Deployment, quant: str, load: _Load, decode_seconds: float) -> Iterator[str]:
-    if model.multimodal:
+    if model.architecture.towers:
+        yield "The weights include the model's encoders. The prompts are text; `simulate --images` prices images."
+    elif model.multimodal:
         yield "Only the language part of this multimodal model is counted."
     if not model.architecture.generates:
         yield "This model generates no tokens, so it has no decode step."

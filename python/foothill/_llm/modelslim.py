@@ -19,8 +19,8 @@ _EXPERT = re.compile(r"\.\d+\.")
 
 
 def _kind(name: str, group: int | None) -> Kind:
-    scheme = "bf16" if name == "FLOAT" else scheme_in(name) or name.lower()
-    return Kind(scheme, 32 if "MXFP" in name else group)
+    name = name.strip().lower()
+    return Kind("bf16" if name == "float" else scheme_in(name) or name, 32 if "mxfp" in name else group)
 
 
 def described(path: Path, description: Mapping[str, Any], layers: int) -> Checkpoint:
@@ -30,7 +30,7 @@ def described(path: Path, description: Mapping[str, Any], layers: int) -> Checkp
     for key, kind in description.items():
         matrix = _MATRIX.fullmatch(key) if key.endswith(".weight") else None
         if matrix and int(matrix[1]) < layers:  # those beyond are for drafts
-            if not (kind and isinstance(kind, str)):
+            if not (isinstance(kind, str) and kind.strip()):
                 raise keys.error(f"{key[:100]} must be a kind such as W8A8, but is {repr(kind)[:40]}")
             tensors[_EXPERT.sub(".", matrix[2]), kind] += 1
     matrices: collections.Counter[tuple[str, Kind]] = collections.Counter()

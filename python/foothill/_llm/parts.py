@@ -48,8 +48,6 @@ def usual(scheme: str, part: str, has_experts: bool) -> Weights:
     """What ModelSlim's checkpoints of a scheme mostly hold in a part."""
     if has_experts and part != "experts":
         scheme = SCHEMES[scheme].beside_experts or scheme
-    if part == "linear_attention" and scheme.startswith("w"):
-        scheme = "bf16"
     return Weights(scheme, SCHEMES[scheme].bytes())
 
 
@@ -65,5 +63,6 @@ def counted(matrices: Mapping[tuple[str, Kind], int]) -> Checkpoint:
     parts = {}
     for part, kinds in sizes.items():
         total = sum(size * SCHEMES[kind.scheme].bytes(kind.group) for kind, size in kinds.items())
-        parts[part] = Weights(max(kinds, key=kinds.__getitem__).scheme, round(total / sum(kinds.values()), 6))
+        _, commonest = max((size, kind.scheme) for kind, size in kinds.items())
+        parts[part] = Weights(commonest, round(total / sum(kinds.values()), 6))
     return Checkpoint(quant, parts=parts)

@@ -68,7 +68,7 @@ def _matrices(text: Mapping[str, Any], model: _core.Architecture) -> Iterator[tu
         else:
             is_linear = isinstance(interval, int) and interval > 0 and (layer + 1) % interval > 0
         attention = _LATENT if text.get("kv_lora_rank") else _GROUPED
-        modules = {"linear_attn": _DELTA} if is_linear else {"self_attn": attention}
+        modules: dict[str, tuple[str, ...]] = {"linear_attn": _DELTA} if is_linear else {"self_attn": attention}
         is_dense = layer < model.layers - model.moe_layers
         modules |= dict.fromkeys(["mlp"] if is_dense else ["mlp.shared_experts", "mlp.experts.0"], _GATED)
         yield from ((layer, f"{module}.{name}") for module, names in modules.items() for name in names)
