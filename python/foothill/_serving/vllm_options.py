@@ -26,15 +26,13 @@ SWITCHES = {
     "enable-prefix-caching": "prefix_cache",
     "enable-chunked-prefill": "chunked_prefill",
     "async-scheduling": "async_scheduling",
-    "scheduler-reserve-full-isl": "admits_whole_prompts",
-    "language-model-only": "text_only",
 }
 EAGER, EXPERTS = "enforce-eager", "enable-expert-parallel"
 COMPILATION, SPECULATION, TRANSFER = "compilation-config", "speculative-config", "kv-transfer-config"
 ADDITIONAL, ATTENTION, OVERRIDES, MEDIA = "additional-config", "attention-config", "hf-overrides", "limit-mm-per-prompt"
 OBJECTS = COMPILATION, SPECULATION, TRANSFER, ADDITIONAL, ATTENTION, OVERRIDES, MEDIA
 CACHE_BYTES, CACHE_TYPE, QUANTIZATION = "kv-cache-memory-bytes", "kv-cache-dtype", "quantization"
-NO_PROFILE = "skip-mm-profiling"
+TEXT_ONLY, NO_PROFILE, WHOLE_PROMPTS = "language-model-only", "skip-mm-profiling", "scheduler-reserve-full-isl"
 LEVEL, MODE, POOLING = "optimization-level", "performance-mode", ("runner", "task", "convert")
 # Options that stand for a key of another's object.
 KEYS = {
@@ -45,7 +43,7 @@ KEYS = {
     "spec-tokens": (SPECULATION, "num_speculative_tokens"),
     "rope-scaling": (OVERRIDES, "rope_scaling"),
 }
-ON_OR_OFF = (*SWITCHES, EAGER, EXPERTS, NO_PROFILE)
+ON_OR_OFF = (*SWITCHES, EAGER, EXPERTS, TEXT_ONLY, NO_PROFILE, WHOLE_PROMPTS)
 KNOWN = (*VALUES, *ON_OR_OFF, *OBJECTS, *KEYS, CACHE_BYTES, CACHE_TYPE, QUANTIZATION, LEVEL, MODE, *POOLING)
 _SHORT = {
     "tp": "tensor-parallel-size",

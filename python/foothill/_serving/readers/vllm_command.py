@@ -177,8 +177,9 @@ def _read_model(server: Server, switches: Mapping[str, bool], objects: vllm_obje
     tasks = [task for name in vllm.POOLING if (task := _word(server, name, where)) not in (None, "auto", "none")]
     given.values |= {
         "pooling": any(_POOLS.fullmatch(task or "") for task in tasks) if tasks else None,
-        "text_only": given.values.get("text_only") or takes_no_media or None,
+        "text_only": switches.get(vllm.TEXT_ONLY) or takes_no_media or None,
         "profiles_images": False if switches.get(vllm.NO_PROFILE) else None,
+        "admits_whole_prompts": switches.get(vllm.WHOLE_PROMPTS),
         "throughput_mode": _word(server, vllm.MODE, where) == "throughput" or None,
     }
 
