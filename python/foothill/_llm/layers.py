@@ -127,15 +127,15 @@ def _max_positions(keys: Keys) -> int:
     return min(max(1, int(longest * factor)), MAX_POSITIONS)
 
 
-def _scorer(whole: Keys, traits: Traits, hidden: int) -> int | None:
+def _scorer(keys: Keys, traits: Traits, whole: Keys) -> int | None:
     """The parameters that stand in place of the LM head, or None for a model that generates."""
-    listed = whole.get("architectures")
+    hidden, listed = hidden_size(keys), whole.get("architectures")
     name = str(listed[0]) if listed and isinstance(listed, list) else ""
     labels = len(found) if isinstance(found := whole.get("id2label"), dict) else 1
     dense = hidden * (hidden + 1) if traits.encoder or name.endswith("RewardModel") else 0
     if _SCORING_CLASS.search(name):
         return dense + hidden * labels
-    is_bare = name.lower() == str(whole.get("model_type")).replace("_", "") + "model" and name != "ChatGLMModel"
+    is_bare = name.lower() == str(keys.get("model_type")).replace("_", "") + "model" and name != "ChatGLMModel"
     return dense if traits.encoder or is_bare else None
 
 
@@ -150,7 +150,7 @@ def architecture_of(keys: Keys, traits: Traits, config: Mapping[str, Any]) -> _c
     model.max_positions = _max_positions(keys)
     model.tied_embeddings = keys.flag("tie_word_embeddings")
     model.streams = keys.size("hc_mult", otherwise=1, most=64)
-    scorer = _scorer(whole, traits, model.hidden)
+    scorer = _scorer(keys, traits, whole)
     model.generates = scorer is None
     rows = traits.learned_positions * model.max_positions + keys.count("type_vocab_size") + traits.layer_norm
     model.small_parameters = model.hidden * (rows + (model.streams > 1) * model.streams**2) + (scorer or 0)

@@ -28,12 +28,14 @@ class _Kind:
     defaults: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
+_TWO_BY_TWO = {"spatial_merge_size": 2}
 _CLIP = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "image_size": 336, "patch_size": 14}
 _ONE_TILE = _Kind(most_tiles=1, projector=_widening)
-_INTERNVL = _Kind(most_tiles=13, projector=_widening, defaults={"spatial_merge_size": 2})
+_INTERNVL = _Kind(most_tiles=13, projector=_widening, defaults=_TWO_BY_TWO)
 _MINICPM = _Kind(most_tiles=10, projector=lambda merged, out: merged * out + 5 * out * out)
 _KIMI = _Kind(4096)
 _GLM = _Kind(6144, gated=True, projector=lambda merged, out: merged * out + 11 * out * out)
+_PIXTRAL = _Kind(3025, 0, True, lambda merged, out: (merged + out) * merged // 4 + out * out, _TWO_BY_TWO)
 _QWEN2_5 = _Kind(gated=True)
 
 # By the model_type of the whole config.
@@ -53,9 +55,9 @@ _KINDS = {
     "minicpmo": _MINICPM,
     "minicpmv": _MINICPM,
     "minimax_m3_vl": _Kind(5184),
-    "mistral3": _Kind(3025, gated=True, projector=_widening, defaults={"spatial_merge_size": 2}),
+    "mistral3": _PIXTRAL,
     "paddleocr_vl": _Kind(3600),
-    "phi3_v": _Kind(most_tiles=17, projector=_widening, defaults={**_CLIP, "spatial_merge_size": 2}),
+    "phi3_v": _Kind(most_tiles=17, projector=_widening, defaults=_CLIP | _TWO_BY_TWO),
     "qwen2_5_omni": _QWEN2_5,
     "qwen2_5_vl": _QWEN2_5,
 }

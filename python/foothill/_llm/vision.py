@@ -40,7 +40,7 @@ def image_cost(model: Model, placed: _core.Deployment, width: int, height: int) 
 
 
 def profile_bytes(model: Model, placed: _core.Deployment, step_tokens: int) -> float:
-    """What vLLM's start-up takes from the cache's budget, as it encodes as many of the largest images as fill a step."""
+    """What vLLM's start-up takes from the cache's budget, when it encodes a step's worth of the largest images."""
     if not placed.layout.towers or (vision := _vision(model)) is None:
         return 0
     tokens, span = _cut(vision, _LARGEST_SIDE, _LARGEST_SIDE)
