@@ -46,6 +46,13 @@ def test_a_command(model, refused, taken, words):
     assert not refusals(model, serve_command=f"vllm serve m {taken}")
 
 
+def test_the_310p():
+    assert not refusals(device="310P3", tp=4, quant="w8a8")
+    assert "w4a8 kernels" in refusals(device="310P3", quant="w4a8")[0]
+    assert "transfer" in refusals(device="310P3", prefill_tp=2)[0]
+    assert "MLA" in refusals(DEEPSEEK, "310P3")[0]
+
+
 def test_each_side_has_its_own_exports():
     script = "VLLM_ALLOW_LONG_MAX_MODEL_LEN=1 vllm serve m " + split("--max-model-len 50000", "--max-model-len 60000")
     (reason,) = refusals(serve_command=script)

@@ -38,7 +38,7 @@ def questions(moe):
     yield {"model": QWEN, "cards": 8, "output_len": 0, "settings": {"pooling": True}}
     yield {"model": moe, "cards": 8, "tp": 8, "split": False, "settings": {"dcp": 2, "admits_whole_prompts": False}}
     yield {"model": QWEN, "cards": 16, "split": False, "settings": {"pcp": 2}}
-    yield {"model": QWEN, "cards": 8, "device": "910B4", "quant": "w8a8"}
+    yield {"model": QWEN, "cards": 8, "device": "310P3", "quant": "w8a8"}
     yield {"model": QWEN, "cards": 4, "device": "950PR_9579", "quant": "fp8", "kv_quant": "fp8"}
     for _ in range(45):
         model = pick([QWEN, DEEPSEEK, moe])

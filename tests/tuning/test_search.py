@@ -45,7 +45,7 @@ def tuned():
 
 
 def test_it_comes_close_to_the_best_of_every_setting_at_every_load():
-    load = LOAD | {"requests": 48}
+    load = LOAD | {"requests": 48, "graph_mode": "full_decode_only"}
     space = {"tp": [2, 4, 8], "max_num_seqs": [4, 8, 32], "max_num_batched_tokens": [256, 512, 1024, 4096]}
     every = (
         simulate(

@@ -8,6 +8,7 @@ from foothill._io.units import counted
 from foothill._serving import metrics
 from foothill._serving.simulation import describe_requests, heading, verdict
 from foothill._tuning.entries import entry, frontier, trial_entries
+from foothill._tuning.placement import server_cards
 from foothill._tuning.question import Question
 from foothill._tuning.recipe import recipes
 from foothill._tuning.script import script
@@ -84,7 +85,7 @@ def answer(question: Question, results: Sequence[Result], on_fewer_cards: Sequen
         "nearest_miss": None if point.meets_bounds else chosen,
         "best_aggregated": kinds.get(False),
         "best_disaggregated": kinds.get(True),
-        "command": script(made, simulator.costs.chip.server_devices),
+        "command": script(made, server_cards(simulator.costs.chip)),
         "mindie_config": configs[-1],
         "prefill_mindie_config": configs[0] if len(made) > 1 else None,
         **found,

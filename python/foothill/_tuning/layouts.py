@@ -12,6 +12,7 @@ from foothill._llm.deployment import layouts
 from foothill._serving import rules
 from foothill._serving.settings import PREFILL_PREFIX, Given, make_settings
 from foothill._serving.simulator import Simulator
+from foothill._serving.start import strictly, version_of
 from foothill._tuning.space import Candidate, Dimension, Position, Space
 
 Shape = dict[str, int]  # of one instance
@@ -53,7 +54,7 @@ def with_decode_graphs(given: Given, simulator: Simulator) -> Given:
     """The mode that vllm-ascend's own deployments use, where the user names none."""
     plain = make_settings({name: given.values.get(name) for name in ("engine", "engine_version", "pooling")})
     plain = simulator.complete(plain, 1)
-    if plain.engine != "vllm" or plain.pooling or (rules.version_of(plain) or _DECODE_GRAPHS) < _DECODE_GRAPHS:
+    if plain.engine != "vllm" or plain.pooling or (version_of(plain) or _DECODE_GRAPHS) < _DECODE_GRAPHS:
         return given
     names = {"graph_mode"} | {PREFILL_PREFIX + "graph_mode"} & given.values.keys()
     modes = {name: given.values.get(name) or "full_decode_only" for name in names}
@@ -62,7 +63,7 @@ def with_decode_graphs(given: Given, simulator: Simulator) -> Given:
 
 def startable(simulator: Simulator, candidate: Candidate) -> Candidate:
     """Raises InputError if the engine would refuse it, with a checkpoint that it can load."""
-    settings = rules.strictly(simulator.complete(candidate.settings, 1))
+    settings = strictly(simulator.complete(candidate.settings, 1))
     model, chip = simulator.model, simulator.costs.chip
     for refusal in rules.refusals(settings, model, chip, simulator.given, rules=rules.OF_THE_SETTINGS):
         raise InputError(refusal)
@@ -186,9 +187,11 @@ class Layouts:
             *(Dimension(name, self._allowed(name) or [None]) for name in ("replicas", PREFILL_PREFIX + "replicas")),
         ]
 
-        def unlikeness(position: Position) -> tuple[bool, bool]:
-            prefill = prefill_shapes[position[1]]
-            return prefill is not None, prefill != shapes[position[0]]
+        def unlikeness(position: Position) -> tuple[bool, bool, bool]:
+            shape, prefill = shapes[position[0]], prefill_shapes[position[1]]
+            sizes = shape | {PREFILL_PREFIX + name: size for name, size in (prefill or {}).items()}
+            is_as_pasted = all(str(self.given.values.get(name) or size) == str(size) for name, size in sizes.items())
+            return prefill is not None, not is_as_pasted, prefill != shape
 
         heads = itertools.product(*(range(len(each.values)) for each in layout))
         starts = [(*head, *(start for _, start in limits)) for head in sorted(heads, key=unlikeness)]

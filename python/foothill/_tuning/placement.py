@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
+from foothill import _core
 from foothill._serving.settings import Settings
 
 
@@ -11,6 +12,11 @@ from foothill._serving.settings import Settings
 class Place:
     server: int
     cards: range
+
+
+def server_cards(chip: _core.Chip) -> int:
+    """A server of 950s has eight, though fewer may be linked."""
+    return max(chip.server_devices, 8) if chip.series == "A5" else chip.server_devices
 
 
 def parts(pool: Settings, in_a_server: int) -> list[int]:

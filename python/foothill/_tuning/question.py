@@ -11,12 +11,12 @@ from foothill import _chips
 from foothill._calibration import store
 from foothill._io import reading
 from foothill._io.errors import InputError
-from foothill._serving import rules
 from foothill._serving.constants import BUILT_IN
 from foothill._serving.options import split
 from foothill._serving.readers.traces import trace_of
 from foothill._serving.settings import MOST_CARDS, Given
 from foothill._serving.simulator import Simulator
+from foothill._serving.start import REMOVED_OPTIONS
 from foothill._serving.workload import make_load
 from foothill._tuning.goal import Bounds, Goal, dial_for
 from foothill._tuning.layouts import Layouts, startable, with_decode_graphs, with_room_for
@@ -46,7 +46,7 @@ class Question:
         return [
             version("foothill"),
             simulator.model.name,
-            simulator.model.path.read_bytes(),
+            simulator.model.config,
             kernels.read_bytes() if kernels and kernels.exists() else None,
             _chips.describe(simulator.costs.chip),
             [fit.identity() for fit in simulator.fits],
@@ -57,7 +57,7 @@ class Question:
 
 def _mended(given: Given) -> Given:
     """Without what the answer writes anew, so that the engine's rules do not hold it against a server."""
-    others = with_options(given.other_arguments, dict.fromkeys(rules.REMOVED_OPTIONS))
+    others = with_options(given.other_arguments, dict.fromkeys(REMOVED_OPTIONS))
     prefill = given.prefill and _mended(given.prefill)
     return dataclasses.replace(given, other_arguments=others, config=None, prefill=prefill)
 

@@ -12,9 +12,10 @@ from foothill._serving import rules
 from foothill._serving.readers import mindie_config
 from foothill._serving.settings import Settings
 from foothill._serving.simulator import Simulator
+from foothill._serving.start import strictly
 from foothill._serving.vllm_options import TRANSFER, options_in
-from foothill._tuning import placement
 from foothill._tuning.mindie_recipe import make_whole
+from foothill._tuning.placement import parts, server_cards
 from foothill._tuning.space import Candidate
 from foothill._tuning.vllm_extras import extras
 from foothill._tuning.vllm_recipe import transfer_config, with_options, write_command
@@ -70,9 +71,9 @@ def _for_vllm(
     checkpoint, chip, given = simulator.model, simulator.costs.chip, candidate.given
     given = given.prefill or given if role == "prefill" else given
     pool = pool.replace(quant=pool.quant and scheme(checkpoint, pool.quant))
-    if not role and not checkpoint.architecture.experts and pool.instance_cards <= chip.server_devices:
+    if not role and not checkpoint.architecture.experts and pool.instance_cards <= server_cards(chip):
         joined = pool.replace(dp=pool.dp * pool.replicas, replicas=1)  # the same replicas, and no proxy is needed
-        if len(simulator.refusals(rules.strictly(joined))) == len(simulator.refusals(rules.strictly(pool))):
+        if len(simulator.refusals(strictly(joined))) == len(simulator.refusals(strictly(pool))):
             pool = joined
     own = extras(given, pool, role, checkpoint, chip)
     changes: dict[str, Any] = dict.fromkeys(_OF_A_SERVER)
@@ -80,7 +81,7 @@ def _for_vllm(
         changes[TRANSFER] = transfer_config(settings, pool, checkpoint.family, given.transfer)
     if replaced := dict.fromkeys(f"--{each.name}" for each in options_in(own.words) if each.name in changes):
         own.remarks.append(f"Set anew for this layout, or left out: {', '.join(replaced)}.")
-    copies = pool.replicas * len(placement.parts(pool, chip.server_devices))
+    copies = pool.replicas * len(parts(pool, server_cards(chip)))
     visible = own.exports.get(VISIBLE, "")
     if visible and (copies > 1 or (not parts_of(visible) and visible.count(",") + 1 < pool.instance_cards)):
         del own.exports[VISIBLE]
@@ -94,7 +95,7 @@ def _for_mindie(
     model: str, candidate: Candidate, simulator: Simulator, settings: Settings, role: str, pool: Settings
 ) -> Recipe:
     checkpoint = simulator.model
-    config = mindie_config.write_config(model, pool, candidate.given.config, simulator.costs.chip.server_devices)
+    config = mindie_config.write_config(model, pool, candidate.given.config, server_cards(simulator.costs.chip))
     make_whole(config, checkpoint)
     if role:
         mindie_config.put(config, "ServerConfig.inferMode", "dmi")

@@ -7,9 +7,10 @@ from typing import Any
 from foothill import _core
 from foothill._io.open_words import left_open
 from foothill._llm.config import Model
-from foothill._serving import engines, rules
+from foothill._serving import engines
 from foothill._serving import vllm_options as vllm
 from foothill._serving.settings import Given, Settings
+from foothill._serving.start import is_sparse, removed_options, strictly, version_of
 from foothill._serving.vllm_options import ADDITIONAL, ATTENTION, CACHE_TYPE, QUANTIZATION, SPECULATION, options_in
 from foothill._tuning.vllm_recipe import object_in, value_in, with_options
 
@@ -51,9 +52,12 @@ def extras(given: Given, pool: Settings, role: str, model: Model, chip: _core.Ch
 
 def _drop_stale(found: Extras, pool: Settings, role: str, model: Model) -> None:
     """What the engine would refuse in this release, layout or role."""
+    own = object_in(found.words, ADDITIONAL)
+    groups = fine.values() if isinstance(fine := own.get("finegrained_tp_config"), dict) else ()
     cannot_shard = pool.tp == 1 or (model.architecture.experts > 0 and pool.ep == 1)
     unfit = {
         "recompute_scheduler_enable": role != "decode",
+        "finegrained_tp_config": any(pool.dp % size for size in groups if size and isinstance(size, int)),
         "layer_sharding": role != "prefill",
         "enable_balance_scheduling": bool(role),
         "VLLM_ASCEND_BALANCE_SCHEDULING": bool(role),
@@ -61,10 +65,9 @@ def _drop_stale(found: Extras, pool: Settings, role: str, model: Model) -> None:
         "VLLM_ASCEND_ENABLE_FLASHCOMM1": cannot_shard,
         "VLLM_PP_LAYER_PARTITION": found.exports.get("VLLM_PP_LAYER_PARTITION", "").count(",") + 1 != pool.pp,
     }
-    own = object_in(found.words, ADDITIONAL)
     keys = [key for key in own if unfit.get(key) and own[key]]
     variables = [name for name, value in found.exports.items() if unfit.get(name) and value != "0"]
-    options = sorted({option.name for option in options_in(found.words)} & rules.removed_options(rules.strictly(pool)))
+    options = sorted({option.name for option in options_in(found.words)} & removed_options(strictly(pool)))
     found.merge(ADDITIONAL, dict.fromkeys(keys))
     found.exports = {name: value for name, value in found.exports.items() if name not in variables}
     found.words = with_options(found.words, dict.fromkeys(options))
@@ -96,10 +99,10 @@ def _weights(found: Extras, pool: Settings, model: Model) -> None:
 
 def _caches(found: Extras, pool: Settings, model: Model) -> None:
     cache, index = (each if each in ("int8", "fp8") else None for each in (pool.kv_quant, pool.index_quant))
-    own, is_new = value_in(found.words, CACHE_TYPE), (rules.version_of(pool) or _BY_CACHE_TYPE) >= _BY_CACHE_TYPE
+    own, is_new = value_in(found.words, CACHE_TYPE), (version_of(pool) or _BY_CACHE_TYPE) >= _BY_CACHE_TYPE
     if own not in (None, "auto") and (bool(cache) == ("16" in own) or (own == "int8" and not is_new)):
         found.put(CACHE_TYPE, own := None)
-    is_sparse = rules.is_sparse(model)
+    is_sparse = is_sparse(model)
     if is_sparse and not is_new:
         found.merge(ADDITIONAL, {"enable_sparse_sfa_c8": cache and True, "enable_sparse_li_c8": index and True})
         return
