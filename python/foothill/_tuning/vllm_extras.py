@@ -102,15 +102,15 @@ def _caches(found: Extras, pool: Settings, model: Model) -> None:
     own, is_new = value_in(found.words, CACHE_TYPE), (version_of(pool) or _BY_CACHE_TYPE) >= _BY_CACHE_TYPE
     if own not in (None, "auto") and (bool(cache) == ("16" in own) or (own == "int8" and not is_new)):
         found.put(CACHE_TYPE, own := None)
-    is_sparse = is_sparse(model)
-    if is_sparse and not is_new:
+    has_indexer = is_sparse(model)
+    if has_indexer and not is_new:
         found.merge(ADDITIONAL, {"enable_sparse_sfa_c8": cache and True, "enable_sparse_li_c8": index and True})
         return
-    if is_sparse and index:
+    if has_indexer and index:
         found.merge(ATTENTION, {"indexer_kv_dtype": object_in(found.words, ATTENTION).get("indexer_kv_dtype", index)})
     if not cache or own not in (None, "auto"):
         return
-    if is_sparse or (cache == "fp8" and cache != model.kv_quant):
+    if has_indexer or (cache == "fp8" and cache != model.kv_quant):
         found.put(CACHE_TYPE, cache)
     elif cache != model.kv_quant:
         found.remarks.append("An 8-bit KV cache is the checkpoint's: serve one that ModelSlim has quantised with C8.")
