@@ -95,6 +95,7 @@ void bind_architecture(py::module_& module) {
       .def_readwrite("experts", &Layout::experts)
       .def_readwrite("index_cache_bits", &Layout::index_cache_bits)
       .def_readwrite("cache_bits", &Layout::cache_bits)
+      .def_property_readonly("cache_spread", &Layout::cache_spread)
       .def_property_readonly("devices", &Layout::devices);
   module.def("misfit", misfit);
 }

@@ -16,7 +16,7 @@ StepCosts costs_of(const Deployment& deployment) {
           },
       .draft =
           [kept](int sequences, int tokens, double cached) {
-            return kept->draft_seconds({sequences, tokens, cached});
+            return kept->layout().drafts ? kept->draft_seconds({sequences, tokens, cached}) : 0;
           },
       .transfer = [kept](int tokens) { return kept->transfer_seconds(kept->kv_bytes(tokens)); },
       .shared_experts =

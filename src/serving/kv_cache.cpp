@@ -62,7 +62,10 @@ void KvCache::publish(Sequence& sequence, int tokens) {
   for (; sequence.published < tokens / shape_.block_tokens; ++sequence.published) {
     const int block = sequence.blocks[sequence.published];
     blocks_[block].key = key_of(sequence, sequence.published);
-    blocks_[block].keyed = by_key_.emplace(blocks_[block].key, block).second;
+    blocks_[block].keyed = true;
+    int* last = &by_key_[blocks_[block].key];
+    while (*last != 0) last = &blocks_[*last].twin;
+    *last = block;
   }
 }
 
@@ -92,9 +95,17 @@ int KvCache::take_free() {
     --free_;
     return static_cast<int>(blocks_.size()) - 1;
   }
-  if (std::exchange(blocks_[oldest].keyed, false)) by_key_.erase(blocks_[oldest].key);
+  if (std::exchange(blocks_[oldest].keyed, false)) forget_key(oldest);
   use(oldest);
   return oldest;
+}
+
+void KvCache::forget_key(int block) {
+  const auto first = by_key_.find(blocks_[block].key);
+  int* link = &first->second;
+  while (*link != block) link = &blocks_[*link].twin;
+  *link = std::exchange(blocks_[block].twin, 0);
+  if (first->second == 0) by_key_.erase(first);
 }
 
 void KvCache::use(int block) {

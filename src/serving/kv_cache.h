@@ -50,6 +50,7 @@ class KvCache {
     int users = 0;
     int older = 0;
     int newer = 0;
+    int twin = 0;  // the next block with the same key, which was computed again
     bool keyed = false;
     std::uint64_t key = 0;
   };
@@ -57,6 +58,7 @@ class KvCache {
   std::uint64_t key_of(const Sequence& sequence, int index) const;
   bool extend(Sequence& sequence, int tokens);
   int take_free();
+  void forget_key(int block);
   void use(int block);
   void drop(int block, bool is_blank);
 

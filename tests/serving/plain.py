@@ -73,7 +73,7 @@ class Vllm(Engine):
         return (at, request.prefix[at]) if is_shared else (at, "of", request.index)
 
     def hits(self, request):
-        holders = {name: block for block, name in self.contents.items()}
+        holders = {name: block for block, name in reversed(self.contents.items())}
         found = []
         while (len(found) + 1) * self.block < request.length and self.name(request, len(found)) in holders:
             found.append(holders[self.name(request, len(found))])
@@ -81,8 +81,7 @@ class Vllm(Engine):
 
     def remember(self, request, before, after):
         for at in range(before // self.block, after // self.block) if self.prefix_cache else ():
-            if self.name(request, at) not in self.contents.values():
-                self.contents[request.blocks[at]] = self.name(request, at)
+            self.contents[request.blocks[at]] = self.name(request, at)
 
     def schedule(self, now):
         batch, budget, has_preempted = [], self.budget, False

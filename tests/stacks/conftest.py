@@ -20,7 +20,7 @@ def ask_vllm(tmp_path):
         done = subprocess.run(
             [VLLM / "bin/python", script],
             input=json.dumps(payload),
-            env=os.environ | quiet | {"HOME": str(tmp_path)},
+            env=os.environ | quiet | {"HOME": str(tmp_path), "VLLM_PLUGINS": ""},  # its platform needs a device
             cwd=tmp_path,
             capture_output=True,
             text=True,

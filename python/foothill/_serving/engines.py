@@ -157,7 +157,7 @@ def _for_vllm(settings: Settings, common: Mapping[str, Any], model: Model, posit
     if settings.pooling or not architecture.generates:
         defaults |= {"pooling": True, "async_scheduling": False}
         defaults["graph_mode"] = "none" if release.graph_mode == "none" else "piecewise"
-    if model.family in ():
+    if not any(layers.mixer.causal for layers in architecture.stack):
         defaults |= {"chunked_prefill": False, "prefix_cache": False}
     settings = _filled(settings, defaults)
     assert settings.max_model_len

@@ -92,7 +92,7 @@ class ServerFields:
     dcp: Annotated[Devices | None, _VLLM] = None  # decode context parallelism, within the tp group
     pcp: Annotated[Devices | None, _VLLM] = None  # prefill context parallelism, on further cards
     replicas: Annotated[Devices, Flag("N", "Instances behind one router.")] = 1
-    quant: Annotated[str | None, Flag("Q", "Weights: bf16, fp16, w8a8, w8a16, w4a8, w4a16 or fp8.")] = None
+    quant: Annotated[str | None, Flag("Q", "bf16, w8a8, w4a8 and so on. Default: the checkpoint's.")] = None
     kv_quant: Annotated[str | None, Flag("Q", "The KV cache: bf16, int8 or fp8.")] = None
     index_quant: str | None = None  # of the cache of sparse attention's indexer
     pooling: Annotated[bool | None, _VLLM] = None  # it embeds or ranks, and generates nothing

@@ -7,6 +7,7 @@ from foothill import _core
 from foothill._io.errors import InputError
 from foothill._io.units import size
 from foothill._llm.config import Model
+from foothill._llm.vision import profile_bytes
 from foothill._serving import engines
 from foothill._serving.pages import Pages, pages_of
 from foothill._serving.settings import Settings
@@ -49,7 +50,8 @@ def _activation_bytes(settings: Settings, model: Model, deployment: _core.Deploy
     if settings.engine != "vllm":
         return layers
     logits = _LOGIT_BYTES * min(settings.max_num_seqs or 1, tokens) * model.architecture.vocabulary
-    return max(layers, 0 if settings.pooling else logits)
+    images = 0 if settings.profiles_images is False else profile_bytes(model, deployment, tokens)
+    return max(layers, images, 0 if settings.pooling else logits)
 
 
 def cache_of(
@@ -66,6 +68,8 @@ def cache_of(
         usable = card_bytes - deployment.chip.reserved_bytes(card_bytes)
         allowed = usable if settings.kv_cache_gib else usable * (settings.memory_fraction or 1)
         wanted, left = (settings.kv_cache_gib or 0) * _GIB, allowed - weights - rest
+        if deployment.chip.series == "310P" and settings.engine == "vllm" and not wanted:
+            left /= 2  # the rest is kept for its kernels' workspace
         least = wanted or needed * pages.size
         is_doubtful = settings.engine == "vllm" and left < least <= left + min(rest, _DOUBT * card_bytes)
         if left <= wanted and not is_doubtful:

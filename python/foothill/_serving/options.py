@@ -25,7 +25,7 @@ def _engines_own(command: str | None, config: str | None, flags: Mapping[str, An
     from foothill._serving.readers.launch_script import read_command  # slow to import
 
     if os.path.exists(command) and not os.path.isdir(command):
-        return read_command(reading.read_text(command, 1 << 20), command, flags)
+        return read_command(reading.read_text(command, 64 << 20), command, flags)
     return read_command(command, flags=flags)
 
 

@@ -45,7 +45,7 @@ class Pages:
 
 def pages_of(settings: Settings, deployment: _core.Deployment) -> Pages:
     caches = deployment.caches()
-    tokens = settings.block_size * (settings.dcp or 1) * (settings.pcp or 1)
+    tokens = settings.block_size * deployment.layout.cache_spread
     growing = [each for each in caches if each.bytes_per_token and not each.window]
     windows = [each for each in caches if each.bytes_per_token and each.window]
     if not growing:  # the engines then keep the whole cache, as if no layer had a window
@@ -61,7 +61,7 @@ def pages_of(settings: Settings, deployment: _core.Deployment) -> Pages:
 
 def _beside_states(settings: Settings, deployment: _core.Deployment, growing: Sequence[_core.LayerCache]) -> Pages:
     """Every layer of a hybrid has pages of one size, and they grow until the keys' part of one holds a state."""
-    spread = (settings.dcp or 1) * (settings.pcp or 1)
+    spread = deployment.layout.cache_spread
     recurrent = [each for each in deployment.caches() if each.state_bytes and not each.bytes_per_token]
     state = max(each.state_bytes for each in recurrent)
     attending, recurring = (sum(each.layers for each in some) for some in (growing, recurrent))

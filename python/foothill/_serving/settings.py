@@ -23,9 +23,9 @@ class Settings(ServerFields, pydantic.BaseModel, frozen=True, extra="forbid"):
     @classmethod
     def _enough_ranks_for_the_experts(cls, values: Any) -> Any:
         if isinstance(values, dict) and "dp" not in values:
-            tp, ep = values.get("tp", 1), values.get("ep", 1)
-            if isinstance(tp, int) and isinstance(ep, int) and ep > tp > 0:
-                return values | {"dp": ep // tp}
+            tp, pcp, ep = (values.get(name) or 1 for name in ("tp", "pcp", "ep"))
+            if all(isinstance(size, int) for size in (tp, pcp, ep)) and ep > tp * pcp > 0:
+                return values | {"dp": ep // (tp * pcp)}
         return values
 
     @pydantic.model_validator(mode="after")
@@ -75,7 +75,6 @@ _NAMES = list(Settings.model_fields)
 _ONLY_FOR = marked(ServerFields, Only)
 PREFILL_PREFIX = "prefill."
 _MULTIPLIERS = {"k": 10**3, "m": 10**6, "g": 10**9, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
-_SCHEMES = {"int4": "w4a16", "awq": "w4a16", "gptq": "w4a16", "int8": "w8a8", "fp8": "fp8", "bf16": "bf16"}
 
 
 def unused_by(engine: str) -> set[str]:
@@ -86,12 +85,6 @@ def scaled_count(text: str) -> str | int:
     """As vLLM reads them, 32k is 32,000 and 32K is 32,768. Other text stays as it is."""
     short = re.fullmatch(r"(\d{1,12}(?:\.\d+)?)([kmgKMG])", text)
     return int(float(short[1]) * _MULTIPLIERS[short[2]]) if short else text
-
-
-def scheme_in(name: str) -> str | None:
-    """The quantisation that a name such as Qwen3-32B-W8A8 tells of."""
-    found = re.search(r"w\d{1,2}a(?:4|8|16)", name.lower())
-    return found[0] if found else next((each for part, each in _SCHEMES.items() if part in name.lower()), None)
 
 
 @dataclasses.dataclass

@@ -5,6 +5,7 @@ from typing import Any
 
 from foothill._io import progress
 from foothill._io.reading import Json
+from foothill._llm.deployment import caveats
 from foothill._serving import diagnosis, metrics
 from foothill._serving.constants import FEWEST_RUNS, error_band
 from foothill._serving.fits import nearest_fit
@@ -75,13 +76,17 @@ def describe_requests(requests: Requests) -> Json:
     }
 
 
-def _unmeasured(simulator: Simulator, settings: Settings) -> list[str]:
+def _unmeasured(simulator: Simulator, run: Simulated) -> list[str]:
+    settings = run.settings
     features = {
         "a pipeline": any(pool.pp > 1 for pool in settings.pools),
         "experts across data-parallel ranks": any(
             pool.dp > 1 and simulator.expert_groups(pool) > 1 for pool in settings.pools
         ),
         "speculation": settings.draft_tokens > 0,
+        "context parallelism": any((pool.dcp or 1) * (pool.pcp or 1) > 1 for pool in settings.pools),
+        "pooling": settings.pooling,
+        "images": run.requests.load.images,
     }
     return [feature for feature, is_used in features.items() if is_used]
 
@@ -89,6 +94,13 @@ def _unmeasured(simulator: Simulator, settings: Settings) -> list[str]:
 def verdict(simulator: Simulator, run: Simulated, timings: metrics.Timings, notes: Sequence[str]) -> Json:
     """What limits a run, what to beware of, and how far to trust it."""
     warnings = diagnosis.warnings_of(run, timings) + [diagnosis.note("not_simulated", text) for text in notes]
+    asked, used = simulator.given.values.get("block_size"), run.settings.block_size
+    if asked and str(asked) != str(used):
+        warnings.append(diagnosis.note("block_size", f"vllm-ascend sets the block size to {used} here, not {asked}."))
+    unbacked = caveats(simulator.model, run.settings.quant, simulator.costs.chip)
+    warnings += [diagnosis.note("chip", text) for text in unbacked]
+    if simulator.model.multimodal and not (run.requests.load.images or run.settings.text_only):
+        warnings.append(diagnosis.note("no_images", "The prompts are text alone; --images adds some to each."))
     subject = simulator.subject(run.settings)
     fit = nearest_fit(simulator.fits, subject)
     is_calibrated = fit is not None and fit.subject == subject and fit.runs >= FEWEST_RUNS
@@ -102,7 +114,7 @@ def verdict(simulator: Simulator, run: Simulated, timings: metrics.Timings, note
         warnings.append(
             diagnosis.note("other_calibration", "The calibration is of another engine or release, and is not used.")
         )
-    if not is_calibrated and (features := _unmeasured(simulator, run.settings)):
+    if not is_calibrated and (features := _unmeasured(simulator, run)):
         text = f"No run behind the constants has {' or '.join(features)}, so the error may be larger."
         warnings.append(diagnosis.note("unmeasured", text))
     band = error_band(is_calibrated, fit.errors if fit and fit.subject == subject else {})

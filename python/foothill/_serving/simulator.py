@@ -7,15 +7,17 @@ from typing import Any
 
 from foothill import _core, _serving_core
 from foothill._calibration import store
+from foothill._io.errors import InputError
 from foothill._llm.config import Model, read_model
 from foothill._llm.deployment import deploy, scheme
+from foothill._llm.vision import image_cost
 from foothill._serving import engines, rules
 from foothill._serving.constants import BUILT_IN, Constants
 from foothill._serving.fits import Fit, Subject, nearest_fit, read_fits
 from foothill._serving.memory import Cache, cache_of
 from foothill._serving.pools import has_draft_head, pool_of
 from foothill._serving.settings import Given, Settings, make_settings
-from foothill._serving.workload import Requests
+from foothill._serving.workload import Load, Requests
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,12 +75,24 @@ class Simulator:
         return engines.with_defaults(settings, self.model, longest_request)
 
     def run(self, settings: Settings, requests: Requests, constants: Constants | None = None) -> Simulated:
+        tokens, encoder_seconds = self.images(settings, requests.load)
+        requests = requests.lengthened(tokens) if tokens else requests
         settings = self.complete(settings, requests.longest)
         requests = requests.pooled() if settings.pooling else requests
         caches = self.caches(settings)
         pools = self._pools(settings, caches, constants)
+        pools[0].overheads.encoder_seconds = encoder_seconds
         outcome = _serving_core.simulate(requests.for_core(), pools, progress=self.on_progress)
         return Simulated(settings, requests, caches, pools, outcome, self.refusals(settings, caches))
+
+    def images(self, settings: Settings, load: Load) -> tuple[int, float]:
+        """The tokens that the images of a request add to its prompt, and the seconds that their encoding takes."""
+        if not load.images:
+            return 0, 0
+        if settings.pools[0].text_only:
+            raise InputError("--images: the server is set to take only text")
+        tokens, seconds = image_cost(self.model, self.priced(settings.pools[0])[0], *load.pixels)
+        return load.images * tokens, load.images * seconds
 
     def refusals(self, settings: Settings, caches: Sequence[Cache] = ()) -> list[str]:
         """`settings` must be complete. Without their caches, the size of those is not judged."""

@@ -11,6 +11,7 @@ import pydantic
 
 from foothill._io import reading, tables
 from foothill._io.errors import InputError
+from foothill._llm.schemes import scheme_in
 from foothill._serving.readers import ais_bench, bench_log, evalscope
 from foothill._serving.readers.bench_load import Result
 from foothill._serving.readers.context import Context
@@ -26,7 +27,7 @@ from foothill._serving.runs import (
     in_columns,
     setup_of,
 )
-from foothill._serving.settings import Settings, scheme_in
+from foothill._serving.settings import Settings
 
 _FIGURES = pydantic.RootModel[dict[str, Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)] | None]]
 _METADATA = {

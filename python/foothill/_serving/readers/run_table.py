@@ -9,10 +9,11 @@ from typing import Any
 
 from foothill._io import tables
 from foothill._io.errors import InputError
+from foothill._llm.schemes import scheme_in
 from foothill._serving import engines
 from foothill._serving.readers.context import Context
 from foothill._serving.runs import COLUMNS, MOST_RUNS, Figures, Run, Setup, check_all_at_once, setup_of
-from foothill._serving.settings import make_settings, scaled_count, scheme_in, unused_by, with_prefill
+from foothill._serving.settings import make_settings, scaled_count, unused_by, with_prefill
 from foothill._serving.workload import MOST_REQUESTS, TURNS, Load, Requests, make_load, make_requests
 
 MAX_BYTES = 16 << 20
