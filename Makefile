@@ -80,8 +80,17 @@ python-test: build
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/stacks
 
 # Real frameworks on the device. It downloads a few small models.
-test-stacks: build
-	$(BIN)/pytest -q tests/stacks
+test-stacks: build build/vllm/ready
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile tests/stacks
+
+# vLLM, for its parser and its scheduler. It shares the packages of .venv, torch among them.
+SITE := -c 'import site; print(site.getsitepackages()[0])'
+build/vllm/ready: tests/stacks/vllm.txt .venv/tools
+	$(BIN)/python -m venv --clear build/vllm
+	$(BIN)/python $(SITE) > "$$(build/vllm/bin/python $(SITE))/shared.pth"
+	build/vllm/bin/pip install --quiet --no-compile --no-warn-conflicts -r $< "torch==$$($(BIN)/pip show torch | sed -n 's/^Version: //p')"
+	build/vllm/bin/pip install --quiet --no-compile --no-deps --only-binary vllm vllm==0.35.0
+	@touch $@
 
 lint: .venv/core
 	@tools/need clang-format

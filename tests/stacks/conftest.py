@@ -9,6 +9,13 @@ import pytest
 from support import ROOT
 
 VLLM = ROOT / "build/vllm"
+# With no device and no network.
+ALONE = {
+    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "HF_HUB_OFFLINE": "1",
+}
 
 
 @pytest.fixture
@@ -16,11 +23,10 @@ def ask_vllm(tmp_path):
     """Runs a script there with JSON on its input, and gives the JSON of its last line."""
 
     def ask(script, payload):
-        quiet = {"FOOTHILL": "0", "VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "HF_HUB_OFFLINE": "1"}
         done = subprocess.run(
             [VLLM / "bin/python", script],
             input=json.dumps(payload),
-            env=os.environ | quiet | {"HOME": str(tmp_path), "VLLM_PLUGINS": ""},  # its platform needs a device
+            env=os.environ | ALONE | {"HOME": str(tmp_path)},
             cwd=tmp_path,
             capture_output=True,
             text=True,

@@ -30,12 +30,20 @@ def _cut(vision: Vision, width: int, height: int) -> tuple[int, _core.Span]:
     return tokens, _core.Span(1, tokens * vision.merge**2)
 
 
-def image_cost(model: Model, placed: _core.Deployment, width: int, height: int) -> tuple[int, float]:
-    """The prompt tokens of one image, and the predicted seconds of its encoding."""
+def _image(model: Model, width: int, height: int) -> tuple[int, _core.Span]:
     if (vision := _vision(model)) is None:
         what = "has no vision tower that is modelled" if model.multimodal else "takes no images"
         raise InputError(f"{model.name} {what}; leave out --images, and add their tokens to --input-len")
-    tokens, patches = _cut(vision, width, height)
+    return _cut(vision, width, height)
+
+
+def image_tokens_of(model: Model, width: int, height: int) -> int:
+    return _image(model, width, height)[0]
+
+
+def image_cost(model: Model, placed: _core.Deployment, width: int, height: int) -> tuple[int, float]:
+    """The prompt tokens of one image, and the predicted seconds of its encoding."""
+    tokens, patches = _image(model, width, height)
     return tokens, placed.tower(0).step_seconds([patches], 0)
 
 

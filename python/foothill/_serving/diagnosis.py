@@ -16,6 +16,8 @@ _SATURATED = 0.9
 _MANY_REQUESTS = 20
 _MINDIE_TIMEOUT_SECONDS = 600
 
+TIGHT_MEMORY = "The server may not start, as the KV cache is predicted to be a little too small for --max-model-len"
+
 _SPELLINGS = {
     "vllm": {
         "sequences": "--max-num-seqs",
@@ -115,24 +117,29 @@ def warnings_of(run: Simulated, timings: Timings) -> list[dict[str, str]]:
     for settings, cache, totals in zip(run.settings.pools, run.caches, run.outcome.pools, strict=True):
         role = "" if run.settings.prefill is None else "Decode pool: " if settings.prefill else "Prefill pool: "
         found += [note(name, role + text) for name, text in _engine_warnings(settings, totals)]
-        if cache.is_doubtful:
-            text = (
-                "Memory is so tight that the server may not start: the KV cache is predicted to be a little too small"
-            )
-            found.append(note("tight_memory", f"{role}{text}. It is simulated with the least that would do."))
+        found += [
+            note("tight_memory", f"{role}{TIGHT_MEMORY}. It is simulated with the least that would do.")
+        ] * cache.is_doubtful
     return found
 
 
-def _request_warnings(run: Simulated, timings: Timings) -> Iterator[dict[str, str]]:
-    settings, outcome, trace = run.settings, run.outcome, run.requests.trace
-    spelled = _SPELLINGS[settings.engine]
+def rejections(run: Simulated) -> Iterator[str]:
+    limit = min(pool.max_model_len or 0 for pool in run.settings.pools)
+    remedy = f"see {_SPELLINGS[run.settings.engine]['length']}"
+    if limit >= run.max_positions:
+        remedy = "the model has no more positions, unless rope scaling in its config extends them"
     causes = {
-        "too_long": f"too long; see {spelled['length']} (now {settings.max_model_len:,} tokens in all)",
+        "too_long": f"too long, at up to {run.requests.longest:,} tokens against a limit of {limit:,}; {remedy}",
         "exceeds_kv_cache": "larger than the whole KV cache",
         "queue_full": "beyond three times maxLinkNum",
     }
     for reason, count in refusals(run).items():
-        yield note("rejected", f"Rejected {counted(count, 'request')} as {causes[reason]}.")
+        yield f"Rejected {counted(count, 'request')} as {causes[reason]}."
+
+
+def _request_warnings(run: Simulated, timings: Timings) -> Iterator[dict[str, str]]:
+    settings, outcome, trace = run.settings, run.outcome, run.requests.trace
+    yield from (note("rejected", text) for text in rejections(run))
     cut = (outcome.fates == COMPLETED) & (
         (outcome.input_tokens < trace.inputs) | (outcome.output_tokens < trace.outputs)
     )

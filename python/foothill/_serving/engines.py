@@ -73,11 +73,15 @@ def releases_of(engine: str) -> list[Release]:
     return [release for release in RELEASES if release.engine == engine]
 
 
+def version_of(settings: Settings) -> tuple[int, int] | None:
+    number = re.search(r"(\d{1,4})\.(\d{1,4})", settings.engine_version or "")
+    return (int(number[1]), int(number[2])) if number else None
+
+
 def release_of(settings: Settings) -> Release:
     """A version without a number, such as `nightly`, is the newest."""
-    number = re.search(r"(\d{1,4})\.(\d{1,4})", settings.engine_version or "")
-    own = releases_of(settings.engine)
-    return next(release for release in own if not number or release.since <= (int(number[1]), int(number[2])))
+    version = version_of(settings)
+    return next(release for release in releases_of(settings.engine) if not version or release.since <= version)
 
 
 def captured_sizes(largest: int) -> tuple[int, ...]:

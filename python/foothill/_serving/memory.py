@@ -11,14 +11,16 @@ from foothill._llm.vision import profile_bytes
 from foothill._serving import engines
 from foothill._serving.pages import Pages, pages_of
 from foothill._serving.settings import Settings
+from foothill._serving_core import MOST_TOKENS
 
 MOST_BLOCKS = 1 << 24
+BUFFER_VARIABLE = "HCCL_BUFFSIZE"  # sizes only the group that dispatches to experts
 
 _MIB, _GIB = 1 << 20, 1 << 30
 _OUTSIDE_TORCH_BYTES = 100 * _MIB  # kernels and their workspaces, as servers log it
 _BUFFER_MIB = 200  # of which each group of ranks has two
 _LOGIT_BYTES = 6  # as computed, and in fp32 for sampling
-_DOUBT = 0.025  # of a card: how much more a real server may find, at most
+_DOUBTFUL_ACTIVATIONS = 1 / 3  # how much less a real server may need; spread experts have many ways to need less
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,10 +35,10 @@ class Cache:
 
 
 def _runtime_bytes(settings: Settings, exports: Mapping[str, str]) -> float:
-    """What vLLM finds taken beside torch's tensors. HCCL_BUFFSIZE sizes only the group that dispatches to experts."""
+    """What vLLM finds taken beside torch's tensors."""
     if settings.engine != "vllm":
         return 0
-    asked = exports.get("HCCL_BUFFSIZE", "")
+    asked = exports.get(BUFFER_VARIABLE, "")
     buffers = _BUFFER_MIB * sum(each > 1 for each in (settings.tp, settings.ep, settings.pp, settings.pcp or 1))
     if settings.ep > 1:
         buffers += int(asked) if asked.isdecimal() and len(asked) < 6 else _BUFFER_MIB
@@ -64,14 +66,15 @@ def cache_of(
     blocks, is_doubtful = settings.kv_blocks or 0, False
     if not blocks:
         weights = deployment.weight_bytes()
-        rest = _activation_bytes(settings, model, deployment) + _runtime_bytes(settings, exports)
+        activations, runtime = _activation_bytes(settings, model, deployment), _runtime_bytes(settings, exports)
+        rest, doubt = activations + runtime, runtime + activations * (1 if settings.ep > 1 else _DOUBTFUL_ACTIVATIONS)
         usable = card_bytes - deployment.chip.reserved_bytes(card_bytes)
         allowed = usable if settings.kv_cache_gib else usable * (settings.memory_fraction or 1)
         wanted, left = (settings.kv_cache_gib or 0) * _GIB, allowed - weights - rest
         if deployment.chip.series == "310P" and settings.engine == "vllm" and not wanted:
             left /= 2  # the rest is kept for its kernels' workspace
         least = wanted or needed * pages.size
-        is_doubtful = settings.engine == "vllm" and left < least <= left + min(rest, _DOUBT * card_bytes)
+        is_doubtful = settings.engine == "vllm" and left < least <= left + doubt
         if left <= wanted and not is_doubtful:
             raise InputError(
                 f"{model.name} does not fit {deployment.chip.name} at {settings.layout_label()}: a card needs "
@@ -83,6 +86,6 @@ def cache_of(
             needed + 1 if is_doubtful and not wanted else max(1, min(int((wanted or left) / pages.size), MOST_BLOCKS))
         )
     # With windows or states, vLLM logs the requests of full length that fit, times that length.
-    is_plain = not (pages.states or pages.windows) and pages.tokens <= 1 << 24
+    is_plain = not (pages.states or pages.windows) and pages.tokens <= MOST_TOKENS
     tokens = blocks * pages.tokens if is_plain else int(blocks / needed * settings.max_model_len)
     return Cache(pages, blocks, tokens, pages.longest_in(blocks, step_tokens), is_doubtful)

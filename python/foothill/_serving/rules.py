@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from foothill import _core
 from foothill._llm.config import Model
+from foothill._serving.engines import version_of
 from foothill._serving.readers.mindie_config import MOST_INSTANCES, lacks_mix
 from foothill._serving.settings import Given, Settings
-from foothill._serving.start import Start, has_reached, is_sparse, version_of
+from foothill._serving.start import Start, has_reached, is_sparse
 
 _FOREIGN_METHODS = re.compile(r"(auto.?)?(awq|gptq|round).*|bitsandbytes|gguf|hqq|quark|torchao|mxfp4|modelopt(_fp4)?")
 # A config may only lack the key for its MTP layers, but no checkpoint of these types has any.

@@ -24,6 +24,7 @@ from foothill._serving.workload import Load, Requests
 class Simulated:
     settings: Settings  # with the engine's defaults filled in
     requests: Requests
+    max_positions: int  # of the model
     caches: list[Cache]
     pools: list[_serving_core.Pool]
     outcome: _serving_core.Outcome
@@ -83,7 +84,15 @@ class Simulator:
         pools = self._pools(settings, caches, constants)
         pools[0].overheads.encoder_seconds = encoder_seconds
         outcome = _serving_core.simulate(requests.for_core(), pools, progress=self.on_progress)
-        return Simulated(settings, requests, caches, pools, outcome, self.refusals(settings, caches))
+        return Simulated(
+            settings,
+            requests,
+            self.model.architecture.max_positions,
+            caches,
+            pools,
+            outcome,
+            self.refusals(settings, caches),
+        )
 
     def images(self, settings: Settings, load: Load) -> tuple[int, float]:
         """The tokens that the images of a request add to its prompt, and the seconds that their encoding takes."""

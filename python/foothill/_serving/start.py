@@ -5,6 +5,7 @@ import re
 
 from foothill import _core
 from foothill._llm.config import Model
+from foothill._serving.engines import version_of
 from foothill._serving.settings import Given, Settings
 from foothill._serving.vllm_options import SPECULATION, loosely, options_in
 
@@ -18,11 +19,6 @@ REMOVED_OPTIONS = {
     **dict.fromkeys(("max-num-partial-prefills", "max-long-partial-prefills", "calculate-kv-scales"), (0, 35)),
 }
 _STRICT_CONNECTORS = re.compile(r"MooncakeConnectorV1|MooncakeHybrid|MooncakeLayerwise")
-
-
-def version_of(settings: Settings) -> tuple[int, int] | None:
-    number = re.search(r"(\d{1,4})\.(\d{1,4})", settings.engine_version or "")
-    return (int(number[1]), int(number[2])) if number else None
 
 
 def has_reached(settings: Settings, release: tuple[int, int]) -> bool:

@@ -10,9 +10,10 @@ from foothill._io.errors import InputError
 from foothill._io.units import counted
 from foothill._llm.deployment import layouts
 from foothill._serving import rules
+from foothill._serving.engines import version_of
 from foothill._serving.settings import PREFILL_PREFIX, Given, make_settings
 from foothill._serving.simulator import Simulator
-from foothill._serving.start import strictly, version_of
+from foothill._serving.start import strictly
 from foothill._tuning.space import Candidate, Dimension, Position, Space
 
 Shape = dict[str, int]  # of one instance

@@ -11,7 +11,9 @@ from foothill import _chips
 from foothill._calibration import store
 from foothill._io import reading
 from foothill._io.errors import InputError
+from foothill._llm.vision import image_tokens_of
 from foothill._serving.constants import BUILT_IN
+from foothill._serving.memory import BUFFER_VARIABLE
 from foothill._serving.options import split
 from foothill._serving.readers.traces import trace_of
 from foothill._serving.settings import MOST_CARDS, Given
@@ -52,6 +54,7 @@ class Question:
             [fit.identity() for fit in simulator.fits],
             {family: constants.model_dump() for family, constants in BUILT_IN.items()},
             self.goal.identity(),
+            [side.exports.get(BUFFER_VARIABLE) for side in (self.given, self.given.prefill) if side],
         ]
 
 
@@ -105,7 +108,8 @@ def read_question(
     if Path(model).is_file():  # an engine takes the folder
         model = str(Path(model).parent)
     given = dataclasses.replace(given, values=simulator.as_measured(given.values))
-    given = with_room_for(given, goal.longest_request(), simulator)
+    image_tokens = load.images * image_tokens_of(simulator.model, *load.pixels) if load.images else 0
+    given = with_room_for(given, goal.longest_request() + image_tokens, simulator)
     simulator.given = _mended(given)
     notes = [*given.notes, *(vendor.notes() if vendor else ())]
     space: Layouts | Space

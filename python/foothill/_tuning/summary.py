@@ -74,6 +74,8 @@ def _verification(document: Json) -> list[str]:
             f"  {check['label']}: {verdict}{age}",
             *(f"  {line}" for line in table([["", *_columns(document).values()], *rows])),
         ]
+        if check.get("note"):
+            lines.append(f"    {check['note']}")
         if check["error"]:
             lines += [
                 f"    {check['error']}",

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import pydantic
 
 from foothill._io.errors import InputError
-from foothill._serving import metrics
+from foothill._serving import diagnosis, metrics
 from foothill._serving.settings import Settings
 from foothill._serving.simulator import Simulated, Simulator
 from foothill._tuning.goal import Dial, Goal
@@ -89,9 +89,13 @@ class Judge:
         # What shows without a run has kept a server from the search, or is the checkpoint's fault.
         if run.refusals and (problems := set(run.refusals) - set(self.simulator.refusals(run.settings))):
             raise InputError(min(problems))
+        if any(cache.is_doubtful for cache in run.caches):
+            raise InputError(diagnosis.TIGHT_MEMORY)
         timings, refusals = metrics.timings_of(run), metrics.refusals(run)
         if not len(timings.ttft):
-            raise InputError(f"no request completes ({', '.join(refusals) or 'the window is too short'})")
+            raise InputError(
+                f"no request completes. {' '.join(diagnosis.rejections(run)) or 'The window is too short.'}"
+            )
         bounds = self.goal.bounds
         figures = metrics.summarise(timings)
         ttft_ms, tpot_ms = (figures[f"{bounds.statistic}_{name}_ms"] for name in ("ttft", "tpot"))

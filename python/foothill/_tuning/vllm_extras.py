@@ -9,8 +9,9 @@ from foothill._io.open_words import left_open
 from foothill._llm.config import Model
 from foothill._serving import engines
 from foothill._serving import vllm_options as vllm
+from foothill._serving.engines import version_of
 from foothill._serving.settings import Given, Settings
-from foothill._serving.start import is_sparse, removed_options, strictly, version_of
+from foothill._serving.start import is_sparse, removed_options, strictly
 from foothill._serving.vllm_options import ADDITIONAL, ATTENTION, CACHE_TYPE, QUANTIZATION, SPECULATION, options_in
 from foothill._tuning.vllm_recipe import object_in, value_in, with_options
 
