@@ -47,7 +47,7 @@ double device_seconds(const Contents& sum, int padded_tokens, int mean_tokens, i
   const double decode_tokens = sum.prefill_tokens == 0 ? all_tokens : prices.tokens(std::max(sum.decode_tokens, 1));
   const int sampled = sum.decode_tokens + sum.prompts_ending;
   double decode = decode_tokens + (sampled > 0 && overheads.samples ? prices.head(sampled) : 0);
-  double prefill = all_tokens - decode_tokens + overheads.encoder_seconds * sum.prompts_ending;
+  double prefill = all_tokens - decode_tokens;
   if (mean_tokens > 0 && sum.prefill_tokens > 0) {  // one rank's prompt is spread over the experts of all
     prefill += prices.shared_experts(mean_tokens) - prices.shared_experts(padded_tokens);
   }
@@ -79,9 +79,11 @@ StepTime time_batch(const Batch& batch, const Contents& sum, int mean_tokens, in
                         overheads.swap_seconds_per_block * batch.swapped_blocks;
   const double between = overheads.step_seconds + (has_prompts ? overheads.prefill_step_seconds : 0) +
                          overheads.sequence_seconds * static_cast<double>(batch.entries.size()) / overheads.stages;
+  const double encoding = overheads.prefill_scale * overheads.encoder_seconds * sum.prompts_ending;
+  const double pass = overheads.overlapped ? std::max(issue + between, device) : std::max(issue, device) + between;
   return {
-      .seconds = overheads.overlapped ? std::max(issue + between, device) : std::max(issue, device) + between,
-      .device_seconds = device,
+      .seconds = encoding + pass,
+      .device_seconds = encoding + device,
       .tokens = tokens,
       .prefill_tokens = sum.prefill_tokens,
       .above_graphs = graph && !replayed && !has_prompts,

@@ -66,9 +66,10 @@ def test_without_graphs_the_host_sets_the_pace():
 
 
 def test_a_batch_above_the_largest_graph_falls_off_a_cliff():
-    captured, beyond = (run(concurrency=size, max_num_seqs=size) for size in (24, 20))
+    captured, beyond = (run(concurrency=size, max_num_seqs=size, engine_version="0.23") for size in (24, 20))
     assert beyond["median_itl_ms"] > 1.5 * captured["median_itl_ms"]
     assert "eager_cliff" in warned(beyond) - warned(captured)
+    assert "eager_cliff" not in warned(run(concurrency=20, max_num_seqs=20))  # newer releases capture a full batch
 
 
 def test_chunks_shorten_the_stalls_of_decoding():

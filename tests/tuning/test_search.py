@@ -215,7 +215,7 @@ def test_a_cluster_that_does_not_answer_is_refused_at_once(foothill):
         ({"statistic": "best"}, "statistic"),
         ({"vary": "speed=1,2"}, "--vary speed"),
         ({"vary": "max_num_seqs=8,many"}, "--vary max_num_seqs"),
-        ({"max_model_len": 100}, "too_long"),
+        ({"max_model_len": 100}, "against a limit of 100; see --max-model-len"),
         ({"server_command": "server {port}"}, "need --verify"),
         ({"csv": "absent/trials.csv"}, "--csv"),
         ({"csv": "x", "study": "x"}, "also --study"),

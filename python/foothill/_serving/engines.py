@@ -13,6 +13,7 @@ from foothill._serving.settings import Settings
 from foothill._serving_core import MOST_TOKENS
 
 VLLM_BLOCK_TOKENS = 128
+MINDIE_MOST_INSTANCES = 10  # in one file
 _DEEPSEEK_V4_BLOCK_TOKENS = (32, 64, 128)
 _MINDIE_SHORTEST_MODEL_LEN = 2560
 _LARGEST_GRAPH = 512

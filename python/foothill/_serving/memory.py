@@ -34,13 +34,13 @@ class Cache:
     is_doubtful: bool  # it is taken to hold one of max_model_len, for which it may be a little too small
 
 
-def _runtime_bytes(settings: Settings, exports: Mapping[str, str]) -> float:
+def _runtime_bytes(settings: Settings, layout: _core.Layout, exports: Mapping[str, str]) -> float:
     """What vLLM finds taken beside torch's tensors."""
     if settings.engine != "vllm":
         return 0
     asked = exports.get(BUFFER_VARIABLE, "")
-    buffers = _BUFFER_MIB * sum(each > 1 for each in (settings.tp, settings.ep, settings.pp, settings.pcp or 1))
-    if settings.ep > 1:
+    buffers = _BUFFER_MIB * sum(each > 1 for each in (layout.tp, layout.ep, layout.pp, layout.pcp))
+    if layout.ep > 1:
         buffers += int(asked) if asked.isdecimal() and len(asked) < 6 else _BUFFER_MIB
     graphs = engines.release_of(settings).graph_gib * _GIB if settings.graph_mode != "none" else 0
     return _OUTSIDE_TORCH_BYTES + 2 * buffers * _MIB + graphs
@@ -56,6 +56,36 @@ def _activation_bytes(settings: Settings, model: Model, deployment: _core.Deploy
     return max(layers, images, 0 if settings.pooling else logits)
 
 
+def _budget(
+    settings: Settings,
+    model: Model,
+    deployment: _core.Deployment,
+    card_bytes: float,
+    exports: Mapping[str, str],
+    least: float,
+) -> tuple[float, bool]:
+    """The cache's bytes, and whether the `least` with which the engine starts is in doubt."""
+    weights, activations = deployment.weight_bytes(), _activation_bytes(settings, model, deployment)
+    runtime = _runtime_bytes(settings, deployment.layout, exports)
+    usable = card_bytes - deployment.chip.reserved_bytes(card_bytes)
+    allowed = usable if settings.kv_cache_gib else usable * (settings.memory_fraction or 1)
+    wanted, left = (settings.kv_cache_gib or 0) * _GIB, allowed - weights - activations - runtime
+    if settings.engine == "vllm":
+        doubt = runtime + activations * (1 if deployment.layout.ep > 1 else _DOUBTFUL_ACTIVATIONS)
+        if deployment.chip.series == "310P" and not wanted:  # half is kept for its kernels' workspace
+            left, doubt = left / 2, doubt / 2
+        if left < (wanted or least) <= left + doubt:
+            return wanted or least, True
+    if left <= wanted:
+        raise InputError(
+            f"{model.name} does not fit {deployment.chip.name} at {settings.layout_label()}: a card needs "
+            f"{size(weights)} for weights, {size(activations + runtime)} for activations and buffers "
+            f"and {size(wanted) if wanted else 'more'} for the KV cache, and may use {size(allowed)}; "
+            "use more cards (--tp) or --quant"
+        )
+    return wanted or left, False
+
+
 def cache_of(
     settings: Settings, model: Model, deployment: _core.Deployment, card_bytes: float, exports: Mapping[str, str]
 ) -> Cache:
@@ -65,26 +95,8 @@ def cache_of(
     needed = pages.blocks_for(settings.max_model_len, step_tokens)
     blocks, is_doubtful = settings.kv_blocks or 0, False
     if not blocks:
-        weights = deployment.weight_bytes()
-        activations, runtime = _activation_bytes(settings, model, deployment), _runtime_bytes(settings, exports)
-        rest, doubt = activations + runtime, runtime + activations * (1 if settings.ep > 1 else _DOUBTFUL_ACTIVATIONS)
-        usable = card_bytes - deployment.chip.reserved_bytes(card_bytes)
-        allowed = usable if settings.kv_cache_gib else usable * (settings.memory_fraction or 1)
-        wanted, left = (settings.kv_cache_gib or 0) * _GIB, allowed - weights - rest
-        if deployment.chip.series == "310P" and settings.engine == "vllm" and not wanted:
-            left /= 2  # the rest is kept for its kernels' workspace
-        least = wanted or needed * pages.size
-        is_doubtful = settings.engine == "vllm" and left < least <= left + doubt
-        if left <= wanted and not is_doubtful:
-            raise InputError(
-                f"{model.name} does not fit {deployment.chip.name} at {settings.layout_label()}: a card needs "
-                f"{size(weights)} for weights, {size(rest)} for activations and buffers "
-                f"and {size(wanted) if wanted else 'more'} for the KV cache, and may use {size(allowed)}; "
-                "use more cards (--tp) or --quant"
-            )
-        blocks = (
-            needed + 1 if is_doubtful and not wanted else max(1, min(int((wanted or left) / pages.size), MOST_BLOCKS))
-        )
+        budget, is_doubtful = _budget(settings, model, deployment, card_bytes, exports, (needed + 1) * pages.size)
+        blocks = max(1, min(int(budget / pages.size + 1e-6), MOST_BLOCKS))
     # With windows or states, vLLM logs the requests of full length that fit, times that length.
     is_plain = not (pages.states or pages.windows) and pages.tokens <= MOST_TOKENS
     tokens = blocks * pages.tokens if is_plain else int(blocks / needed * settings.max_model_len)

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from foothill import _core
 from foothill._llm.config import Model
-from foothill._serving.engines import version_of
-from foothill._serving.readers.mindie_config import MOST_INSTANCES, lacks_mix
+from foothill._serving.engines import MINDIE_MOST_INSTANCES, version_of
 from foothill._serving.settings import Given, Settings
 from foothill._serving.start import Start, has_reached, is_sparse
 
@@ -172,15 +171,15 @@ OF_THE_SETTINGS = (
         "mindie",
     ),
     Rule(
-        lambda s: s.given.config and s.pool.replicas > MOST_INSTANCES and "replicas" not in s.given.flags,
-        f"MindIE refuses a modelInstanceNumber above {MOST_INSTANCES}",
+        lambda s: s.given.config and s.pool.replicas > MINDIE_MOST_INSTANCES and "replicas" not in s.given.flags,
+        f"MindIE refuses a modelInstanceNumber above {MINDIE_MOST_INSTANCES}",
         "start it several times",
         "mindie",
     ),
     Rule(
-        lambda s: lacks_mix(s.given.config),
-        "MindIE's splitfuse plugin needs the templateType Mix",
-        "set that, or take the plugin out",
+        lambda s: s.given.config and s.given.faults,
+        "{s.given.faults[0]}",
+        "mend its config.json",
         "mindie",
     ),
     Rule(lambda s: s.pool.block_size > 128, "MindIE refuses a cacheBlockSize above 128", "lower it", "mindie"),

@@ -101,6 +101,7 @@ class Given:
     served: Served = dataclasses.field(default_factory=Served)
     sourced: list[str] = dataclasses.field(default_factory=list)  # files
     config: dict[str, Any] | None = None  # MindIE's, whole
+    faults: list[str] = dataclasses.field(default_factory=list)  # in that, for which it would not start
     flags: frozenset[str] = frozenset()  # the values that the user set apart from that
 
     def model_or(self, argument: str | None) -> str:

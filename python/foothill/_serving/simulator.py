@@ -81,7 +81,7 @@ class Simulator:
         settings = self.complete(settings, requests.longest)
         requests = requests.pooled() if settings.pooling else requests
         caches = self.caches(settings)
-        pools = self._pools(settings, caches, constants)
+        pools = self.pools(settings, constants, caches)
         pools[0].overheads.encoder_seconds = encoder_seconds
         outcome = _serving_core.simulate(requests.for_core(), pools, progress=self.on_progress)
         return Simulated(
@@ -117,16 +117,13 @@ class Simulator:
             for each, side in zip(settings.pools, sides, strict=True)
         ]
 
-    def pools(self, settings: Settings) -> list[_serving_core.Pool]:
-        return self._pools(settings, self.caches(settings), None)
-
-    def _pools(
-        self, settings: Settings, caches: Sequence[Cache], constants: Constants | None
+    def pools(
+        self, settings: Settings, constants: Constants | None = None, caches: Sequence[Cache] = ()
     ) -> list[_serving_core.Pool]:
         constants = constants or self.constants(settings)
         pools = [
             pool_of(each, constants, *self.priced(each), cache)
-            for each, cache in zip(settings.pools, caches, strict=True)
+            for each, cache in zip(settings.pools, caches or self.caches(settings), strict=True)
         ]
         if settings.kv_transfer == "push":
             pools[0].transfer_share = 1 / self.model.architecture.layers

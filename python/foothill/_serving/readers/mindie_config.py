@@ -9,10 +9,10 @@ from typing import Any
 
 from foothill._io import reading
 from foothill._io.errors import InputError
+from foothill._serving.engines import MINDIE_MOST_INSTANCES
 from foothill._serving.settings import Given, Settings, make_settings
 
 MAX_BYTES = 1 << 20
-MOST_INSTANCES = 10  # in one file
 
 SCHEDULE = "BackendConfig.ScheduleConfig."
 DEPLOY = "BackendConfig.ModelDeployConfig."
@@ -149,15 +149,12 @@ def interpret(config: Any, where: str) -> Given:
     model = get(config, MODEL + "modelWeightPath")
     notes = [f"The simulation leaves out {', '.join(unread)}."] if unread else []
     notes += ["Mix makes no chunks without the splitfuse plugin."] * (_is_mix(config) and "splitfuse" not in kinds)
-    return Given(values, model if isinstance(model, str) else None, notes, config=config)
+    faults = ["MindIE's splitfuse plugin needs the templateType Mix"] * ("splitfuse" in kinds and not _is_mix(config))
+    return Given(values, model if isinstance(model, str) else None, notes, config=config, faults=faults)
 
 
 def _is_mix(config: Any) -> bool:
     return str(get(config, SCHEDULE + "templateType")).lower() == "mix"
-
-
-def lacks_mix(config: Any) -> bool:
-    return "splitfuse" in str(get(config, MODEL + "plugin_params")) and not _is_mix(config)
 
 
 def _is_on(value: object) -> bool:
@@ -208,7 +205,7 @@ def write_config(
     in_a_server = max(in_a_server, len(own) if isinstance(own, list) else 0)
     local = min(cards, in_a_server)
     room = in_a_server // local
-    settings = settings.replace(replicas=min(settings.replicas, room // math.ceil(room / MOST_INSTANCES)))
+    settings = settings.replace(replicas=min(settings.replicas, room // math.ceil(room / MINDIE_MOST_INSTANCES)))
     values = {path: getattr(settings, name) for name, path in KEYS.items()} | {
         "BackendConfig.npuDeviceIds": [list(range(at * local, (at + 1) * local)) for at in range(settings.replicas)],
         "BackendConfig.multiNodesInferEnabled": cards > local,
