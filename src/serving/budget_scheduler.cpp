@@ -21,6 +21,7 @@ class BudgetScheduler final : public Scheduler {
   // Returns what is left of the budget.
   int continue_running(Queues& queues, Batch& batch) const {
     int budget = rules_.max_step_tokens;
+    const int unseen = queues.is_ahead ? 1 : 0;  // of a decoding sequence's tokens
     for (std::size_t index = 0; index < queues.running.size(); ++index) {
       if (budget == 0) {
         if (batch.shortage == Shortage::none) batch.shortage = Shortage::tokens;
@@ -33,11 +34,8 @@ class BudgetScheduler final : public Scheduler {
         batch.shortage = Shortage::memory;
         if (preempt_last(queues) == &sequence) return budget;
       }
-      const bool is_last_unseen = sequence.decoding && queues.is_ahead;
-      sequence.known = std::min(sequence.computed + tokens, sequence.tokens() - (is_last_unseen ? 1 : 0));
-      if (!sequence.decoding && !sequence.prefix_ids.empty()) {
-        queues.cache.publish(sequence, sequence.computed + tokens);
-      }
+      sequence.known = sequence.decoding ? sequence.tokens() - unseen : sequence.computed + tokens;
+      if (!sequence.decoding && !sequence.prefix_ids.empty()) queues.cache.publish(sequence, sequence.known);
       batch.entries.push_back({&sequence, tokens});
       budget -= tokens;
     }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <iterator>
 #include <utility>
 
 #include "serving/sequence.h"
@@ -22,8 +24,12 @@ double remembered(std::unordered_map<std::uint64_t, double>& memo, std::uint64_t
 
 PriceTable::PriceTable(StepCosts costs) : costs_(std::move(costs)) {}
 
-double PriceTable::exact(const StepCosts::OfCount& cost, Memo& memo, int count) {
-  return remembered(memo, count, [&] { return cost(count); });
+double PriceTable::exact(const StepCosts::OfCount& cost, ByCount& memo, int count) {
+  constexpr int kLargestSmall = 1 << 15;
+  if (count > kLargestSmall) return remembered(memo.large, count, [&] { return cost(count); });
+  if (count >= std::ssize(memo.small)) memo.small.resize(count + 1, NAN);
+  if (std::isnan(memo.small[count])) memo.small[count] = cost(count);
+  return memo.small[count];
 }
 
 double PriceTable::interpolated(const StepCosts::OfSpan& cost, Memo& memo, int sequences, int new_tokens,

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <unordered_map>
+#include <vector>
 
 namespace foothill::serving {
 
@@ -40,11 +41,18 @@ class PriceTable {
  private:
   using Memo = std::unordered_map<std::uint64_t, double>;
 
-  static double exact(const StepCosts::OfCount& cost, Memo& memo, int count);
+  // Small counts are looked up at every step, so they are kept by index.
+  struct ByCount {
+    std::vector<double> small;  // NaN where it is not known yet
+    Memo large;
+  };
+
+  static double exact(const StepCosts::OfCount& cost, ByCount& memo, int count);
   static double interpolated(const StepCosts::OfSpan& cost, Memo& memo, int sequences, int new_tokens, double cached);
 
   StepCosts costs_;
-  Memo tokens_, head_, transfer_, shared_experts_, attention_, draft_;
+  ByCount tokens_, head_, transfer_, shared_experts_;
+  Memo attention_, draft_;
 };
 
 }  // namespace foothill::serving

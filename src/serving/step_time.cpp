@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 
 namespace foothill::serving {
 namespace {
@@ -18,17 +19,22 @@ struct Contents {
 
 // Of one of a pipeline's batches. The decodes are dealt out among those, and prompts fill one after another.
 Contents sum_up(const Batch& batch, int stage, int stages, int most_tokens, PriceTable& prices) {
-  Contents sum;
-  int turn = 0;
+  int turn = stage;  // decodes to pass over before the next of this batch
+  int decodes = 0;
+  int decode_tokens = 0;
+  std::int64_t decode_cached = 0;
+  for (const auto& [sequence, tokens] : batch.entries) {
+    if (!sequence->decoding || turn-- > 0) continue;
+    turn = stages - 1;
+    ++decodes;
+    decode_tokens += tokens;
+    decode_cached += sequence->computed;
+  }
+  Contents sum{decodes, decode_tokens, decode_cached};
+  if (decodes == std::ssize(batch.entries)) return sum;
   int skipped = stage * most_tokens;
   for (const auto& [sequence, tokens] : batch.entries) {
-    if (sequence->decoding) {
-      if (stages > 1 && turn++ % stages != stage) continue;
-      ++sum.decodes;
-      sum.decode_tokens += tokens;
-      sum.decode_cached += sequence->computed;
-      continue;
-    }
+    if (sequence->decoding) continue;
     const int before = std::min(skipped, tokens);
     const int own = std::min(tokens - before, most_tokens - sum.prefill_tokens);
     skipped -= before;

@@ -1,5 +1,8 @@
 """The commands about serving a language model."""
 
+import atexit
+import functools
+import gc
 from typing import Annotated
 
 import typer
@@ -15,6 +18,13 @@ ServedModel = Annotated[
 ]
 
 
+def _collect_seldom(context: typer.Context) -> None:
+    """Nearly all that these commands make lives to their end, so looking for garbage only costs time."""
+    context.call_on_close(functools.partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
 @app.command(context_settings={"allow_extra_args": True})
 @taking(LOAD | SERVER)
 def simulate(
@@ -28,6 +38,7 @@ def simulate(
     **_: object,
 ) -> None:
     """Predict a server's latency and throughput under a workload."""
+    _collect_seldom(context)
     from foothill._serving.simulation import simulate
     from foothill._serving.summary import summary
 
@@ -88,6 +99,7 @@ def tune(
 
     A setting or a load that is given as a flag is held, and the rest are searched.
     """
+    _collect_seldom(context)
     from foothill._serving.settings import parse_assignments
     from foothill._tuning.summary import summary
     from foothill._tuning.tuning import tune

@@ -15,7 +15,8 @@ UNSENT, COMPLETED = int(Fate.unsent), int(Fate.completed)
 UNFINISHED = (UNSENT, int(Fate.cut_off))
 REFUSALS = {int(fate): fate.name for fate in (Fate.too_long, Fate.exceeds_kv_cache, Fate.queue_full)}
 
-STATISTICS = ("mean", "median", "p90", "p99")
+_PERCENTS = {"median": 50, "p90": 90, "p99": 99}
+STATISTICS = ("mean", *_PERCENTS)
 _BOUNDED = ("ttft", "tpot", "e2el")
 _PERCENTILES = [*range(100), 99.5, 99.9, 100]
 
@@ -40,6 +41,13 @@ class Timings:
         each: Floats = (self.e2el - self.ttft) / np.maximum(self.outputs - 1, 1)
         return each
 
+    def milliseconds(self, name: str, statistic: str) -> float | None:
+        """One figure of `summarise`, of ttft or tpot."""
+        values = self.ttft if name == "ttft" else self.tpot[self.outputs > 1]
+        if not len(values):
+            return None
+        return 1e3 * float(values.mean() if statistic == "mean" else np.percentile(values, _PERCENTS[statistic]))
+
     def latencies(self) -> dict[str, tuple[Floats, Floats]]:
         """Ascending milliseconds, each with its count."""
         each = {"ttft": self.ttft, "tpot": self.tpot[self.outputs > 1], "e2el": self.e2el}
@@ -51,7 +59,8 @@ def timings_of(run: Simulated) -> Timings:
     outcome = run.outcome
     done = outcome.fates == COMPLETED
     sent, ended = outcome.sent_seconds[done], outcome.end_seconds[done]
-    was_stopped = bool(np.isin(outcome.fates, UNFINISHED).any())
+    counts = np.bincount(outcome.fates, minlength=len(Fate.__members__)).tolist()
+    was_stopped = any(counts[fate] for fate in UNFINISHED)
     return Timings(
         ttft=outcome.first_token_seconds[done] - sent,
         e2el=ended - sent,
@@ -59,7 +68,7 @@ def timings_of(run: Simulated) -> Timings:
         outputs=outcome.output_tokens[done] * (not run.settings.pooling),
         gaps=outcome.gaps,
         duration=float((was_stopped and run.requests.load.window) or ended.max(initial=0)),
-        failed=int(np.isin(outcome.fates, list(REFUSALS)).sum()),
+        failed=sum(counts[fate] for fate in REFUSALS),
     )
 
 
@@ -94,7 +103,7 @@ def summarise(timings: Timings, goodput: Mapping[str, float] | None = None) -> d
         if len(values):
             mean = float(np.average(values, weights=counts))
             deviation = float(np.average((values - mean) ** 2, weights=counts)) ** 0.5
-            found = [mean, *_percentiles(values, counts, (50, 90, 99)), deviation]
+            found = [mean, *_percentiles(values, counts, list(_PERCENTS.values())), deviation]
         figures |= {
             f"{statistic}_{name}_ms": value for statistic, value in zip((*STATISTICS, "std"), found, strict=True)
         }

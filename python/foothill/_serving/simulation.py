@@ -10,10 +10,9 @@ from foothill._serving import diagnosis, metrics
 from foothill._serving.constants import FEWEST_RUNS, error_band
 from foothill._serving.fits import nearest_fit
 from foothill._serving.options import split
-from foothill._serving.readers.traces import trace_of
 from foothill._serving.settings import Settings, make_settings
 from foothill._serving.simulator import Simulated, Simulator
-from foothill._serving.workload import Requests, make_load, make_requests
+from foothill._serving.workload import Load, Requests, make_load, make_requests
 
 FORMAT = 1
 
@@ -31,7 +30,7 @@ def simulate(
     offered, bounds, model = make_load(load), metrics.parse_goodput(goodput or ()), given.model_or(model)
     simulator = Simulator.load(model, device, calibration, given=given)
     simulator.on_progress = progress.report
-    run = simulator.run(make_settings(simulator.as_measured(given.values)), make_requests(offered, trace_of(offered)))
+    run = simulator.run(make_settings(simulator.as_measured(given.values)), _requests_of(offered))
     timings = metrics.timings_of(run)
     # A closed loop is given more requests than its window can take, and those that it never sent are none.
     spare = int((run.outcome.fates == metrics.UNSENT).sum()) if not (offered.requests or offered.workload) else 0
@@ -54,6 +53,14 @@ def simulate(
         "distributions": metrics.distributions(timings),
         "series": metrics.series(run),
     }
+
+
+def _requests_of(load: Load) -> Requests:
+    if load.workload is None:
+        return make_requests(load)
+    from foothill._serving.readers.traces import trace_of  # slow to import
+
+    return make_requests(load, trace_of(load))
 
 
 def heading(kind: str, simulator: Simulator, settings: Settings) -> Json:

@@ -19,6 +19,8 @@ from foothill._serving.pools import has_draft_head, pool_of
 from foothill._serving.settings import Given, Settings, make_settings
 from foothill._serving.workload import Load, Requests
 
+_Started = tuple[Settings, list[Cache], list[_serving_core.Pool], list[str]]
+
 
 @dataclasses.dataclass(frozen=True)
 class Simulated:
@@ -44,6 +46,7 @@ class Simulator:
     _priced: dict[object, tuple[_core.Deployment, _serving_core.PriceTable]] = dataclasses.field(
         default_factory=dict, init=False
     )
+    _started: dict[object, _Started] = dataclasses.field(default_factory=dict, init=False)
 
     @classmethod
     def load(
@@ -78,21 +81,19 @@ class Simulator:
     def run(self, settings: Settings, requests: Requests, constants: Constants | None = None) -> Simulated:
         tokens, encoder_seconds = self.images(settings, requests.load)
         requests = requests.lengthened(tokens) if tokens else requests
-        settings = self.complete(settings, requests.longest)
+        asked = settings, requests.longest, constants
+        if asked not in self._started:  # a search runs one server at many loads
+            self._started = {asked: self._start(*asked)}
+        settings, caches, pools, refusals = self._started[asked]
         requests = requests.pooled() if settings.pooling else requests
-        caches = self.caches(settings)
-        pools = self.pools(settings, constants, caches)
         pools[0].overheads.encoder_seconds = encoder_seconds
         outcome = _serving_core.simulate(requests.for_core(), pools, progress=self.on_progress)
-        return Simulated(
-            settings,
-            requests,
-            self.model.architecture.max_positions,
-            caches,
-            pools,
-            outcome,
-            self.refusals(settings, caches),
-        )
+        return Simulated(settings, requests, self.model.architecture.max_positions, caches, pools, outcome, refusals)
+
+    def _start(self, settings: Settings, longest_request: int, constants: Constants | None) -> _Started:
+        settings = self.complete(settings, longest_request)
+        caches = self.caches(settings)
+        return settings, caches, self.pools(settings, constants, caches), self.refusals(settings, caches)
 
     def images(self, settings: Settings, load: Load) -> tuple[int, float]:
         """The tokens that the images of a request add to its prompt, and the seconds that their encoding takes."""

@@ -26,6 +26,10 @@ MAX_BYTES = 1 << 30
 _PREFIX = "foothill-"
 _MEASUREMENT = "measurement "
 _LAYOUT = ("tp", "dp", "ep", "pp", "replicas")
+# Optuna's table. Its own way to fill it takes three queries a parameter, and longer than a trial.
+_PARAMETERS = sqlalchemy.table(
+    "trial_params", *map(sqlalchemy.column, ("trial_id", "param_name", "param_value", "distribution_json"))
+)
 
 
 def digest(question: object) -> str:
@@ -83,7 +87,7 @@ class Study:
         with self._explained(), lock:
             if url is not None:
                 _check_tables(url)
-            storage = optuna.storages.get_storage(url)
+            storage = self._storage = optuna.storages.RDBStorage(url) if url else optuna.storages.InMemoryStorage()
             for other in storage.get_all_studies():
                 if other.study_name.startswith(_PREFIX):
                     shown = _without_password(f"--study {place}", self._place)
@@ -92,6 +96,7 @@ class Study:
             self._study = optuna.create_study(
                 storage=storage, study_name=name, direction="maximize", load_if_exists=True
             )
+            self._id = storage.get_study_id_from_name(name)
             self._study.set_user_attr("format", FORMAT)
             kept = self._study.get_trials(deepcopy=False)
             self.trials = {each.user_attrs["settings"]: Trial.model_validate(each.user_attrs["trial"]) for each in kept}
@@ -108,8 +113,8 @@ class Study:
             problem = f"--study {self._place}: cannot keep trials there ({reason}); name another file"
             raise InputError(_without_password(problem, self._place)) from None
 
-    def _parameters(self, candidate: Candidate, dimensions: Sequence[Dimension]) -> dict[str, Any]:
-        """For Optuna's own plots. It refuses a parameter whose kind or choices differ from an earlier trial's."""
+    def _parameters(self, candidate: Candidate, dimensions: Sequence[Dimension]) -> list[dict[str, Any]]:
+        """Rows of _PARAMETERS, for Optuna's plots. A parameter's kind and choices must be those of earlier trials."""
         settings = candidate.settings
         layout = {name: getattr(settings, name) for name in _LAYOUT}
         layout["prefill_cards"] = settings.prefill.cards if settings.prefill else 0
@@ -122,18 +127,28 @@ class Study:
                     distributions.check_distribution_compatibility(self._distributions.setdefault(name, each), each)
                     if values[name] in choices:
                         found[name] = each
-        return {"params": {name: values[name] for name in found}, "distributions": found}
+        return [
+            {
+                "param_name": name,
+                "param_value": each.to_internal_repr(values[name]),
+                "distribution_json": distributions.distribution_to_json(each),
+            }
+            for name, each in found.items()
+        ]
 
     def keep(self, candidate: Candidate, trial: Trial, dimensions: Sequence[Dimension]) -> None:
         self.trials[candidate.key] = trial
         attributes = {"settings": candidate.key, "trial": trial.model_dump()}
         state = optuna.trial.TrialState.COMPLETE if trial.best else optuna.trial.TrialState.FAIL
         value = trial.merit if trial.best else None
-        parameters = self._parameters(candidate, dimensions)
         with self._explained():
-            self._study.add_trial(
-                optuna.trial.create_trial(state=state, value=value, user_attrs=attributes, **parameters)
-            )
+            made = optuna.trial.create_trial(state=state, value=value, user_attrs=attributes)
+            trial_id = self._storage.create_new_trial(self._id, made)
+            if isinstance(self._storage, optuna.storages.RDBStorage):
+                with self._storage.engine.begin() as connection:
+                    connection.execute(
+                        _PARAMETERS.insert().values(trial_id=trial_id), self._parameters(candidate, dimensions)
+                    )
 
     def measurement(self, key: str) -> dict[str, Any] | None:
         """A real trial. The key may hold secrets, so only its digest is kept."""

@@ -97,8 +97,7 @@ class Judge:
                 f"no request completes. {' '.join(diagnosis.rejections(run)) or 'The window is too short.'}"
             )
         bounds = self.goal.bounds
-        figures = metrics.summarise(timings)
-        ttft_ms, tpot_ms = (figures[f"{bounds.statistic}_{name}_ms"] for name in ("ttft", "tpot"))
+        ttft_ms, tpot_ms = (timings.milliseconds(name, bounds.statistic) for name in ("ttft", "tpot"))
         strains = bounds.strains(ttft_ms, tpot_ms)
         # The length limit is the model's or the user's, so no search could have avoided those refusals.
         if refused := timings.failed - refusals.get("too_long", 0):
@@ -108,9 +107,9 @@ class Judge:
         return Point(
             level=level,
             requests=len(run.requests.trace),
-            output_throughput=figures["output_throughput"],
-            request_throughput=figures["request_throughput"],
-            ttft_ms=ttft_ms,
+            output_throughput=int(timings.outputs.sum()) / timings.duration,
+            request_throughput=len(timings.ttft) / timings.duration,
+            ttft_ms=ttft_ms or 0,
             tpot_ms=tpot_ms,
             success_rate=len(timings.ttft) / (len(timings.ttft) + timings.failed),
             strains=strains,
