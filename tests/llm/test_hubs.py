@@ -11,6 +11,7 @@ from huggingface_hub import constants
 from foothill import InputError
 from foothill._llm import hubs
 from foothill._llm.config import Served, read_model
+from foothill._serving.readers.launch_script import read_command
 from support import ROOT
 
 CONFIG = json.loads((ROOT / "examples/models/qwen3-32b/config.json").read_text())
@@ -115,6 +116,12 @@ def test_a_refusal_gives_its_cause(monkeypatch, modelscope, model, revision, nam
     monkeypatch.setenv("VLLM_USE_MODELSCOPE", modelscope)
     with pytest.raises(InputError, match=named):
         read_model(model, Served(revision=revision))
+
+
+def test_a_pasted_script_chooses_the_hub():
+    served = read_command("export VLLM_USE_MODELSCOPE=True\nvllm serve org/open --revision v3").served
+    with pytest.raises(InputError, match="ModelScope has no"):
+        read_model("org/open", served)
 
 
 @pytest.mark.parametrize("folder", ["models/org/Qwen3.1", "models/org/Qwen3___1", "org/Qwen3.1"])

@@ -26,6 +26,7 @@ class Served:
     revision: str | None = None
     overrides: dict[str, Any] = dataclasses.field(default_factory=dict)  # of keys of its config
     method: str | None = None  # of quantisation
+    is_on_modelscope: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Model:
     parts: dict[str, Weights] = dataclasses.field(default_factory=dict, hash=False)  # those that its files tell of
 
 
-def _locate(model: str, revision: str | None) -> tuple[Path, str]:
+def _locate(model: str, served: Served) -> tuple[Path, str]:
     path = Path(model)
     if os.path.isdir(path):
         return path / hubs.CONFIG, path.resolve().name
@@ -50,7 +51,7 @@ def _locate(model: str, revision: str | None) -> tuple[Path, str]:
         return path, path.resolve().parent.name if path.name == hubs.CONFIG else path.stem
     if model.endswith(".json") or not hubs.is_id(model):
         raise InputError(f"{model}: no such file or folder")
-    return hubs.config_of(model, revision, checkpoint.FILES), model
+    return hubs.config_of(model, served.revision, checkpoint.FILES, served.is_on_modelscope), model
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -81,7 +82,7 @@ def read_model(model: str, served: Served | None = None) -> Model:
     """`model` is a folder, a config.json or a hub's id. The weights are those of the checkpoint that is `served`."""
     served = served or Served()
     other = "" if served.name in (None, model) else str(served.name)
-    path, name = _locate(model, None if other else served.revision)
+    path, name = _locate(model, Served() if other else served)
     config = _overridden(_read(path), served.overrides)
     base, text = model_from(name, path, config), families.text_part(config)
     found = checkpoint.in_files(path, config, text, base.architecture)

@@ -3,7 +3,7 @@
 import os
 import re
 import urllib.parse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from foothill._io import writing
@@ -17,6 +17,10 @@ _ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 def is_id(name: str) -> bool:
     return bool(_ID.fullmatch(name))
+
+
+def asks_for_modelscope(variables: Mapping[str, str]) -> bool:
+    return variables.get("VLLM_USE_MODELSCOPE", "").lower() in ("1", "true")
 
 
 def in_modelscope_cache(model: str) -> Path | None:
@@ -103,10 +107,10 @@ def _from_modelscope(model: str, revision: str, others: Sequence[str]) -> Path:
     return kept / CONFIG
 
 
-def config_of(model: str, revision: str | None, others: Sequence[str]) -> Path:
+def config_of(model: str, revision: str | None, others: Sequence[str], is_on_modelscope: bool) -> Path:
     """Those of the `others` that the model has lie beside it."""
     if revision in (None, "main", "master") and (cached := in_modelscope_cache(model)):
         return cached / CONFIG
-    if os.environ.get("VLLM_USE_MODELSCOPE", "").lower() in ("1", "true"):
+    if is_on_modelscope or asks_for_modelscope(os.environ):
         return _from_modelscope(model, revision or "master", others)
     return _from_hugging_face(model, revision, others)

@@ -92,12 +92,13 @@ def limit_of(run: Simulated, timings: Timings) -> dict[str, str]:
         return note(
             "token_budget",
             f"Prompts wait for the step's token budget {short[_TOKENS]:.0%} of the time; raising {spelled['tokens']} "
-            "shortens TTFT, and stalls decoding for longer.",
+            f"shortens TTFT{'' if run.settings.pooling else ', and stalls decoding for longer'}.",
         )
     if (host := _host_share(totals)) > _OFTEN:
         return note("host", f"The device waits for the host {host:.0%} of the time, so a faster card would not help.")
     if (prefill := figures[-1]["prefill_share"]) > 0.5:
-        return note("prefill", f"Prompts take {prefill:.0%} of the engine's time, and every decode waits for them.")
+        waits = "" if run.settings.pooling else ", and every decode waits for them"
+        return note("prefill", f"Prompts take {prefill:.0%} of the engine's time{waits}.")
     if run.outcome.pools[0].front_end_wait_seconds > 0.5 * timings.ttft.sum():
         return note("front_end", "Most of TTFT is the queue of the front end, which takes one request at a time.")
     prompts = f"prompts take {prefill:.0%} of the time"

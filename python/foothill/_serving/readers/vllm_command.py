@@ -10,6 +10,7 @@ from foothill._io import reading, yaml_files
 from foothill._io.errors import InputError
 from foothill._io.open_words import as_written, parts_of
 from foothill._llm.config import Served
+from foothill._llm.hubs import asks_for_modelscope
 from foothill._serving import vllm_options as vllm
 from foothill._serving.readers import vllm_objects
 from foothill._serving.settings import PREFILL_PREFIX, Given, make_settings, scaled_count
@@ -171,7 +172,8 @@ def _read_model(server: Server, switches: Mapping[str, bool], objects: vllm_obje
     given, limits = server.given, objects[vllm.MEDIA]
     revision = None if parts_of(server.value("revision")) else server.value("revision") or None
     name, method = given.model and as_written(given.model), _word(server, vllm.QUANTIZATION, where)
-    given.served = Served(name, revision, objects[vllm.OVERRIDES], None if method == "None" else method)
+    method = None if method == "None" else method
+    given.served = Served(name, revision, objects[vllm.OVERRIDES], method, asks_for_modelscope(given.exports))
     counts = [limit.get("count") if isinstance(limit, dict) else limit for limit in limits.values()]
     takes_no_media = "image" in limits and all(count == 0 for count in counts)
     tasks = [task for name in vllm.POOLING if (task := _word(server, name, where)) not in (None, "auto", "none")]
