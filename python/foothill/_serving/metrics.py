@@ -41,6 +41,9 @@ class Timings:
         each: Floats = (self.e2el - self.ttft) / np.maximum(self.outputs - 1, 1)
         return each
 
+    def per_second(self, count: int) -> float:
+        return count / self.duration if self.duration else 0
+
     def milliseconds(self, name: str, statistic: str) -> float | None:
         """One figure of `summarise`, of ttft or tpot."""
         values = self.ttft if name == "ttft" else self.tpot[self.outputs > 1]
@@ -83,7 +86,6 @@ def _percentiles(values: Floats, counts: Floats, percents: Sequence[float]) -> l
 def summarise(timings: Timings, goodput: Mapping[str, float] | None = None) -> dict[str, Any]:
     """`goodput` bounds ttft, tpot or e2el, in milliseconds."""
     inputs, outputs = int(timings.inputs.sum()), int(timings.outputs.sum())
-    per_second = 1 / timings.duration if timings.duration else 0
     good = np.ones(len(timings.ttft), bool)
     for name, bound in (goodput or {}).items():
         good &= 1e3 * getattr(timings, name) <= bound
@@ -93,10 +95,10 @@ def summarise(timings: Timings, goodput: Mapping[str, float] | None = None) -> d
         "failed": timings.failed,
         "total_input_tokens": inputs,
         "total_output_tokens": outputs,
-        "request_throughput": len(timings.ttft) * per_second,
-        "request_goodput": int(good.sum()) * per_second if goodput else None,
-        "output_throughput": outputs * per_second,
-        "total_token_throughput": (inputs + outputs) * per_second,
+        "request_throughput": timings.per_second(len(timings.ttft)),
+        "request_goodput": timings.per_second(int(good.sum())) if goodput else None,
+        "output_throughput": timings.per_second(outputs),
+        "total_token_throughput": timings.per_second(inputs + outputs),
     }
     for name, (values, counts) in timings.latencies().items():
         found: Sequence[float | None] = [None] * 5

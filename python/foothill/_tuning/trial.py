@@ -107,8 +107,8 @@ class Judge:
         return Point(
             level=level,
             requests=len(run.requests.trace),
-            output_throughput=int(timings.outputs.sum()) / timings.duration,
-            request_throughput=len(timings.ttft) / timings.duration,
+            output_throughput=timings.per_second(int(timings.outputs.sum())),
+            request_throughput=timings.per_second(len(timings.ttft)),
             ttft_ms=ttft_ms or 0,
             tpot_ms=tpot_ms,
             success_rate=len(timings.ttft) / (len(timings.ttft) + timings.failed),
