@@ -203,7 +203,8 @@ def test_an_interruption_stops_its_own_group_and_nothing_else(number):
         tuner.send_signal(number)
         status, was_spared = tuner.wait(20), bystander.poll() is None
         bystander.kill()
-    assert (status, was_spared) == (128 + number, True)
+    # Python ends by the signal itself if Ctrl-C struck in an `exec`, as during an import. To a shell that is the same.
+    assert was_spared and status in (128 + number, -signal.SIGINT if number == signal.SIGINT else None)
     assert all(has_ended(int(pid)) for pid in Path("pids").read_text().split())
 
 
