@@ -9,6 +9,7 @@ from foothill._llm.parts import PARTS, Weights, usual
 from foothill._llm.schemes import CACHE_BITS, FP4, FP8, SCHEMES, spelling
 
 MAX_DEVICES = 1 << 16
+LOGIT_BYTES = 6  # as computed, and in fp32 for sampling
 
 _SHORT = {"int8": "w8a8", "mxfp8": "w8a8-mxfp8", "mxfp4": "w4a4-mxfp4", "w4a8-mxfp4": "w4a8-mxfp"}
 # The types that the cube of a series cannot multiply.

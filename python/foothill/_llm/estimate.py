@@ -34,7 +34,7 @@ class _Load:
 def _memory(placed: _core.Deployment, load: _Load) -> dict[str, int]:
     batch = load.per_rank(placed)
     tokens = max(batch, min(batch * load.input_len, PREFILL_TOKENS))
-    logits = 6 * batch * placed.architecture.vocabulary * (load.output_len > 0)  # as computed, and in fp32 for sampling
+    logits = deployment.LOGIT_BYTES * batch * placed.architecture.vocabulary * (load.output_len > 0)
     return {
         "weight_bytes": round(placed.weight_bytes()),
         "kv_cache_bytes": round(batch * placed.kv_bytes(load.input_len + load.output_len)),

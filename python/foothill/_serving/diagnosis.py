@@ -118,9 +118,8 @@ def warnings_of(run: Simulated, timings: Timings) -> list[dict[str, str]]:
     for settings, cache, totals in zip(run.settings.pools, run.caches, run.outcome.pools, strict=True):
         role = "" if run.settings.prefill is None else "Decode pool: " if settings.prefill else "Prefill pool: "
         found += [note(name, role + text) for name, text in _engine_warnings(settings, totals)]
-        found += [
-            note("tight_memory", f"{role}{TIGHT_MEMORY}. It is simulated with the least that would do.")
-        ] * cache.is_doubtful
+        if cache.is_doubtful:
+            found.append(note("tight_memory", f"{role}{TIGHT_MEMORY}. It is simulated with the least that would do."))
     return found
 
 

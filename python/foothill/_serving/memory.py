@@ -7,6 +7,7 @@ from foothill import _core
 from foothill._io.errors import InputError
 from foothill._io.units import size
 from foothill._llm.config import Model
+from foothill._llm.deployment import LOGIT_BYTES
 from foothill._llm.vision import profile_bytes
 from foothill._serving import engines
 from foothill._serving.pages import Pages, pages_of
@@ -19,7 +20,6 @@ BUFFER_VARIABLE = "HCCL_BUFFSIZE"  # sizes only the group that dispatches to exp
 _MIB, _GIB = 1 << 20, 1 << 30
 _OUTSIDE_TORCH_BYTES = 100 * _MIB  # kernels and their workspaces, as servers log it
 _BUFFER_MIB = 200  # of which each group of ranks has two
-_LOGIT_BYTES = 6  # as computed, and in fp32 for sampling
 _DOUBTFUL_ACTIVATIONS = 1 / 3  # how much less a real server may need; spread experts have many ways to need less
 
 
@@ -51,7 +51,7 @@ def _activation_bytes(settings: Settings, model: Model, deployment: _core.Deploy
     layers = deployment.activation_bytes(tokens)
     if settings.engine != "vllm":
         return layers
-    logits = _LOGIT_BYTES * min(settings.max_num_seqs or 1, tokens) * model.architecture.vocabulary
+    logits = LOGIT_BYTES * min(settings.max_num_seqs or 1, tokens) * model.architecture.vocabulary
     images = 0 if settings.profiles_images is False else profile_bytes(model, deployment, tokens)
     return max(layers, images, 0 if settings.pooling else logits)
 

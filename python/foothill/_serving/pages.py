@@ -6,12 +6,11 @@ import math
 from collections.abc import Sequence
 
 from foothill import _core
-from foothill._serving.engines import is_hybrid
+from foothill._serving.engines import VLLM_BLOCK_TOKENS, is_hybrid
 from foothill._serving.settings import Settings
 from foothill._serving_core import MOST_TOKENS
 
 _LONGEST_WINDOW_BLOCKS = 4096
-_KERNEL_BLOCK_TOKENS = 128
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +68,7 @@ def _beside_states(settings: Settings, deployment: _core.Deployment, growing: Se
     latent = next((each.mixer for each in deployment.architecture.stack if each.mixer.latent_rank), None)
     keys = per_token * (latent.latent_rank / (latent.latent_rank + latent.rotary_size) if latent else 0.5)
     # What does not fit after rounding is the convolution's state, with which the page is padded.
-    tokens = max(settings.block_size, _KERNEL_BLOCK_TOKENS * max(1, round(state / keys / _KERNEL_BLOCK_TOKENS)))
+    tokens = max(settings.block_size, VLLM_BLOCK_TOKENS * max(1, round(state / keys / VLLM_BLOCK_TOKENS)))
     page = tokens * per_token + max(0, state - tokens * keys)
     # Layers share blocks in groups of one size. Each draft has a state, and the prefix cache keeps one more.
     groups = math.ceil(recurring / attending)

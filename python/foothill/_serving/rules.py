@@ -198,7 +198,7 @@ def refusals(
     """`settings` are complete. `cache_tokens` has the longest request that each pool's cache holds, if known."""
     found = []
     for at, pool in enumerate(settings.pools):
-        side = given if pool is settings else given.prefill or given
+        side = given.side(pool is not settings)
         start = Start(pool, bool(settings.prefill), model, chip, side, cache_tokens[at] if cache_tokens else math.inf)
         broken = (rule for rule in rules if rule.holds_for(pool) and rule.is_broken(start))
         found += [f"{rule.reason.format(s=start)}; {rule.remedy}" for rule in broken]

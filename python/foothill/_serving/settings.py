@@ -104,6 +104,9 @@ class Given:
     faults: list[str] = dataclasses.field(default_factory=list)  # in that, for which it would not start
     flags: frozenset[str] = frozenset()  # the values that the user set apart from that
 
+    def side(self, is_prefill: bool) -> "Given":
+        return self.prefill if is_prefill and self.prefill else self
+
     def model_or(self, argument: str | None) -> str:
         """The argument, where there is one."""
         if not (found := argument or self.model):

@@ -112,10 +112,9 @@ class Simulator:
     def caches(self, settings: Settings) -> list[Cache]:
         """Of each pool. `settings` must be complete. Raises InputError if the model does not fit."""
         card_bytes = self.memory_bytes or self.costs.chip.memory_bytes
-        sides = [self.given.prefill or self.given, self.given][-len(settings.pools) :]
         return [
-            cache_of(each, self.model, self.priced(each)[0], card_bytes, side.exports)
-            for each, side in zip(settings.pools, sides, strict=True)
+            cache_of(each, self.model, self.priced(each)[0], card_bytes, self.given.side(each is not settings).exports)
+            for each in settings.pools
         ]
 
     def pools(

@@ -7,7 +7,7 @@ from foothill import _core
 from foothill._llm.config import Model
 from foothill._serving.engines import version_of
 from foothill._serving.settings import Given, Settings
-from foothill._serving.vllm_options import SPECULATION, loosely, options_in
+from foothill._serving.vllm_options import SPECULATION, object_in, options_in
 
 _OLDEST_CHECKED, _NEWEST_CHECKED = (0, 23), "0.35"
 # Each with the first release that is known to lack it.
@@ -93,8 +93,7 @@ class Start:
         """With layers of the model's own checkpoint."""
         if not (self.pool.draft_tokens and "mtp" in (self.pool.draft_method or "")):
             return False
-        configs = (loosely(each.value) for each in options_in(self.given.other_arguments) if each.name == SPECULATION)
-        return not any(isinstance(config, dict) and config.get("model") for config in configs)
+        return not object_in(self.given.other_arguments, SPECULATION).get("model")
 
     @property
     def removed(self) -> str:

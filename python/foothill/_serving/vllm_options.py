@@ -112,6 +112,16 @@ def options_in(arguments: Sequence[str]) -> Iterator[Option]:
         yield Option(_in_full(name.replace("_", "-")), value, [first, *rest], bool(keys))
 
 
+def value_in(words: Sequence[str], name: str) -> str | None:
+    return {option.name: option.value for option in options_in(words)}.get(name)
+
+
+def object_in(words: Sequence[str], name: str) -> dict[str, Any]:
+    """Of an option that takes JSON, whole or key by key."""
+    parts = (loosely(option.value) for option in options_in(words) if option.name == name)
+    return {key: value for part in parts if isinstance(part, dict) for key, value in part.items()}
+
+
 def words_for(options: Mapping[Any, Any]) -> list[str]:
     """Of options by their long names, as a --config file and a server's log have them."""
     words = []

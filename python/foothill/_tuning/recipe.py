@@ -68,8 +68,7 @@ def _on_the_checkpoint(simulator: Simulator, pool: Settings) -> list[str]:
 def _for_vllm(
     model: str, candidate: Candidate, simulator: Simulator, settings: Settings, role: str, pool: Settings
 ) -> Recipe:
-    checkpoint, chip, given = simulator.model, simulator.costs.chip, candidate.given
-    given = given.prefill or given if role == "prefill" else given
+    checkpoint, chip, given = simulator.model, simulator.costs.chip, candidate.given.side(role == "prefill")
     pool = pool.replace(quant=pool.quant and scheme(checkpoint, pool.quant))
     if not role and not checkpoint.architecture.experts and pool.instance_cards <= server_cards(chip):
         joined = pool.replace(dp=pool.dp * pool.replicas, replicas=1)  # the same replicas, and no proxy is needed

@@ -10,10 +10,10 @@ from typing import Any
 from foothill._io import secrets
 from foothill._io.open_words import as_written, left_open, parts_of, quoted
 from foothill._io.units import counted
-from foothill._serving.vllm_options import TRANSFER
+from foothill._serving.vllm_options import TRANSFER, object_in, value_in
 from foothill._tuning.placement import Place, places
 from foothill._tuning.recipe import VISIBLE, Recipe
-from foothill._tuning.vllm_recipe import KV_PORT, connector_in, object_in, value_in, with_options
+from foothill._tuning.vllm_recipe import KV_PORT, connector_in, with_options
 
 _HTTP_PORT, _RPC_PORT, _MASTER_PORT, _PROXY_PORT = 8000, 13389, 29501, 9000
 _ANY_HOST = (None, "0.0.0.0", "::")

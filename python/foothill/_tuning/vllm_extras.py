@@ -12,8 +12,17 @@ from foothill._serving import vllm_options as vllm
 from foothill._serving.engines import version_of
 from foothill._serving.settings import Given, Settings
 from foothill._serving.start import is_sparse, removed_options, strictly
-from foothill._serving.vllm_options import ADDITIONAL, ATTENTION, CACHE_TYPE, QUANTIZATION, SPECULATION, options_in
-from foothill._tuning.vllm_recipe import object_in, value_in, with_options
+from foothill._serving.vllm_options import (
+    ADDITIONAL,
+    ATTENTION,
+    CACHE_TYPE,
+    QUANTIZATION,
+    SPECULATION,
+    object_in,
+    options_in,
+    value_in,
+)
+from foothill._tuning.vllm_recipe import with_options
 
 _BY_CACHE_TYPE = (0, 35)  # from which the cache of sparse attention is chosen by its type
 _OWN_DRAFT_MODEL = re.compile(r"eagle3?|dflash|draft_model|medusa")

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from foothill._serving import engines
+from foothill._serving.readers.vllm_objects import connectors_of
 from foothill._serving.settings import Settings
 from foothill._serving.vllm_options import (
     CACHE_BYTES,
@@ -15,20 +16,11 @@ from foothill._serving.vllm_options import (
     VALUES,
     as_json,
     loosely,
+    object_in,
     options_in,
 )
 
 KV_PORT = 36000  # Mooncake takes ports at random from 20000, a thousand for each card of a server
-
-
-def value_in(words: Sequence[str], name: str) -> str | None:
-    return {option.name: option.value for option in options_in(words)}.get(name)
-
-
-def object_in(words: Sequence[str], name: str) -> dict[str, Any]:
-    """Of an option that takes JSON, whole or key by key."""
-    parts = (loosely(option.value) for option in options_in(words) if option.name == name)
-    return {key: value for part in parts if isinstance(part, dict) for key, value in part.items()}
 
 
 def with_options(words: Sequence[str], changes: Mapping[str, Any]) -> list[str]:
@@ -73,10 +65,7 @@ def _stated(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def connector_in(transfer: dict[str, Any]) -> dict[str, Any]:
     """The one that joins the sides of a split: a MultiConnector has it among others."""
-    extra = transfer.get("kv_connector_extra_config")
-    inner = extra.get("connectors") if isinstance(extra, dict) else None
-    listed = (each for each in (inner if isinstance(inner, list) else ()) if isinstance(each, dict))
-    return next((each for each in listed if "kv_port" in each), transfer)
+    return next((each for each in connectors_of(transfer)[1:] if "kv_port" in each), transfer)
 
 
 def transfer_config(settings: Settings, pool: Settings, family: str, own: Mapping[str, Any]) -> dict[str, Any]:
