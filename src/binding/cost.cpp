@@ -138,6 +138,9 @@ void bind_cost(py::module_& module) {
       .def_readonly("measured", &Price::measured)
       .def_readonly("corrected", &Price::corrected)
       .def_readonly("error", &Price::error)
+      .def_readonly("low", &Price::low)
+      .def_readonly("high", &Price::high)
+      .def_readonly("unbacked", &Price::unbacked)
       .def_property_readonly("source", [](const Price& self) { return name(self.source()); })
       .def_property_readonly("bound", &Price::bound)
       .def("add", &Price::add, py::arg("other"), py::arg("times") = 1);
@@ -146,6 +149,8 @@ void bind_cost(py::module_& module) {
       .def("calibrated", calibrated)
       .def_property_readonly("chip", [](const CostModel& self) { return self.chip(); })
       .def("price", [](const CostModel& self, const NamedWork& work) { return self.price(work); })
+      .def("dispatch_seconds",
+           [](const CostModel& self, std::string_view op) { return self.dispatch_seconds(row_of(op)); })
       .def("call_seconds", [](const CostModel& self, const std::vector<const NamedWork*>& works) {
         std::vector<double> seconds;
         seconds.reserve(works.size());

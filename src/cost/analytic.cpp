@@ -313,6 +313,8 @@ Price analytic(const Work& work, const Chip& chip, const Constants& constants) {
     total = kernel(work, chip, constants);
   }
   if (work.benchmark_copies == 0) total.call = 0;
+  total.set_doubt(
+      {total.error, 1 / (1 + total.error), 1 + 2 * total.error, chip.generation->is_measured && !chip.flat});
   return total;
 }
 

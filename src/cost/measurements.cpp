@@ -151,7 +151,8 @@ Price Measurements::correct(const Work& work, const Price& analytic, const Chip&
   price.add(analytic, exact ? nearest.seconds / analytic.seconds : ratio);
   price.call = analytic.call * ratio;
   (exact ? price.measured : price.corrected) = price.seconds;
-  price.error = exact ? kRepeatError : group.error;
+  const double error = exact ? kRepeatError : group.error;
+  price.set_doubt({error, 1 - 2 * error, 1 + 2 * error});
   return price;
 }
 

@@ -10,10 +10,18 @@ std::string_view name(Source source) {
   return kNames[static_cast<std::size_t>(source)];
 }
 
+void Price::set_doubt(const Doubt& doubt) {
+  error = doubt.error;
+  low = doubt.low * seconds;
+  high = doubt.high * seconds;
+  unbacked = doubt.is_backed ? 0 : seconds;
+}
+
 void Price::add(const Price& other, double times) {
   const double doubt = error * seconds + times * other.error * other.seconds;
-  for (double Price::*part : {&Price::seconds, &Price::startup, &Price::cube, &Price::vector, &Price::memory,
-                              &Price::link, &Price::call, &Price::measured, &Price::corrected}) {
+  for (double Price::*part :
+       {&Price::seconds, &Price::startup, &Price::cube, &Price::vector, &Price::memory, &Price::link, &Price::call,
+        &Price::measured, &Price::corrected, &Price::low, &Price::high, &Price::unbacked}) {
     this->*part += times * other.*part;
   }
   error = seconds > 0 ? doubt / seconds : 0;

@@ -13,6 +13,15 @@ enum class Source : std::uint8_t {
 
 std::string_view name(Source source);
 
+// How far a prediction was from measurements that its constants never saw.
+struct Doubt {
+  double error = 0;  // the median of |predicted / measured - 1|
+  // The 10th and 90th percentile of measured / predicted.
+  double low = 1;
+  double high = 1;
+  bool is_backed = true;  // or else there were none, and the figures are a guess
+};
+
 // The predicted time of a kernel, or of a sum of them. All times are seconds.
 struct Price {
   double seconds = 0;
@@ -26,8 +35,14 @@ struct Price {
   // The parts of `seconds` that are not analytic.
   double measured = 0;
   double corrected = 0;
-  double error = 0;  // the relative error to expect; for a sum, as if all parts erred the same way
+  // For a sum, these are as if all parts erred the same way.
+  double error = 0;  // the relative error to expect
+  double low = 0;    // the range of `seconds`
+  double high = 0;
+  double unbacked = 0;  // the part of `seconds` that no measurement backs
 
+  // Once `seconds` is known.
+  void set_doubt(const Doubt& doubt);
   void add(const Price& other, double times = 1);
   // For a sum, the source of most of it.
   Source source() const;

@@ -58,7 +58,8 @@ def folder() -> Path:
 def _fingerprint() -> str:
     """Of the backend's sources, and the headers that it shares with the core."""
     root = Path(layout.ROOT)
-    sources = {*root.glob("src/backend/**/*.*"), *root.glob("src/**/*.h"), *root.glob("cmake/*")}
+    unshared = {path for layer in ("advice", "llm", "serving") for path in root.glob(f"src/{layer}/*.h")}
+    sources = {*root.glob("src/backend/**/*.*"), *root.glob("src/**/*.h"), *root.glob("cmake/*")} - unshared
     digest = hashlib.sha256()
     for path in sorted(sources):
         digest.update(f"{path.relative_to(root)}\0".encode() + path.read_bytes())
