@@ -142,14 +142,15 @@ def cost_model(device: _core.Chip | str | None, folder: str | None, warn: bool =
 
 def basis(price: _core.Price) -> dict[str, float]:
     """What a total rests on, as every report gives it."""
-    return shares(price.seconds, price.measured, price.corrected, price.error * price.seconds)
+    return shares(price.seconds, price.measured, price.corrected, price.error * price.seconds, price.unbacked)
 
 
-def shares(seconds: float, measured: float, corrected: float, error: float) -> dict[str, float]:
+def shares(seconds: float, measured: float, corrected: float, error: float, unbacked: float = 0) -> dict[str, float]:
     whole = seconds or 1.0
     return {
         "measured_share": round(measured / whole, 4),
         "corrected_share": round(corrected / whole, 4),
         "analytic_share": round(max(0.0, 1 - (measured + corrected) / whole), 4),
+        "unbacked_share": round(unbacked / whole, 4),
         "expected_error": round(error / whole, 4),
     }
