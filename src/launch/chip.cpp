@@ -29,12 +29,16 @@ constexpr ChipRow kRows[]{
     {"Ascend910B2", "A2", 221, 24, 1800, 192, 64, 1.6, 376, 99.5, 22},
     {"Ascend910B3", "A2", 223, 20, 1800, 192, 64, 1.6, 313, 83, 18},
     {"Ascend910B4", "A2", 224, 20, 1500, 96, 32, 0.8, 280, 75, 16},
+    {"Ascend910B2C", "A2", 222, 24, 1800, 192, 64, 1.6, 376, 99.5, 22},
+    // Its clock and bandwidth are inferred from measurements, and its L2 from the 910_9362, which has the same peaks.
+    {"Ascend910B4-1", "A2", 225, 20, 1650, 168, 64, 1.6, 280, 75, 16},
     {"Ascend910_9391", "A3", 250, 24, 1850, 192, 64, 1.6, 376 * kFaster, 99.5 * kFaster, 22 * kFaster},
     {"Ascend910_9392", "A3", 251, 24, 1850, 192, 64, 1.6, 376 * kFaster, 99.5 * kFaster, 22 * kFaster},
     {"Ascend910_9381", "A3", 252, 24, 1800, 192, 64, 1.6, 376, 99.5, 22},
     {"Ascend910_9382", "A3", 253, 24, 1800, 192, 64, 1.6, 376, 99.5, 22},
     {"Ascend910_9372", "A3", 254, 20, 1800, 192, 64, 1.6, 313, 83, 18},
     {"Ascend910_9362", "A3", 255, 20, 1500, 168, 64, 1.6, 280, 75, 16},
+    {"Ascend910_9363", "A3", 256, 20, 1500, 168, 32, 1.6, 280, 75, 16},
     {"Ascend950PR_9579", "A5", 260, 28, 1650, 128, 128, 1.4, 378, 189, 47},
     {"Ascend950PR_9589", "A5", 260, 32, 1650, 128, 128, 1.4, 378 * kWider, 189 * kWider, 47 * kWider},
     // Half of an Atlas 300I Duo with 96 GB and 408 GB/s. Its fp16 is taken as half of its int8; fp32 is the vector

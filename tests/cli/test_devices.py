@@ -5,6 +5,8 @@ import pytest
 from foothill import _chips, _core, estimate
 from foothill._chips.device_file import _ChipFile
 from foothill._io.errors import InputError
+from foothill._serving.options import given_by
+from foothill._serving.readers.context import Context
 from mutation import survives
 from support import FOOTHILL, ROOT, execute
 
@@ -27,11 +29,32 @@ def test_listing():
         ("Ascend910_9391", "910_9391"),
         ("910-9362", "910_9362"),
         ("9382", "910_9382"),
+        ("Ascend910B4-1", "910B4-1"),
+        ("ASCEND910B4_1", "910B4-1"),
+        ("910b2c", "910B2C"),
+        ("ascend910_9363", "910_9363"),
         ("310p", "310P3"),
     ],
 )
 def test_spellings(spelling, name):
     assert _chips.resolve(spelling).name == f"Ascend{name}"
+
+
+@pytest.mark.parametrize(
+    ("hardware", "gib", "name"),
+    [
+        ("910B4", None, "910B4"),
+        ("910B4", 64, "910B4-1"),
+        ("Ascend 910B4 (64GB)", None, "910B4-1"),
+        ("8 x Ascend910B4-1", None, "910B4-1"),
+        ("910B4-16 cards", 32, "910B4"),
+        ("Atlas 200T A2 Box16, 910B2C", None, "910B2C"),
+        ("910_9363", None, "910_9363"),
+    ],
+)
+def test_hardware_as_a_table_of_runs_names_it(hardware, gib, name):
+    context = Context(None, str(ROOT / "examples/models/qwen3-32b"), None, given_by({}))
+    assert context.simulator("runs.csv", "", hardware, gib).costs.chip.name == f"Ascend{name}"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -18,8 +18,10 @@ _SAME_SHAPE = (
 )
 
 
-def _named_chip(hardware: str) -> str | None:
-    found = re.search(r"910[ _-]?(B[1-4]|9\d{3})", hardware, re.IGNORECASE)
+def _named_chip(hardware: str, memory_gib: float | None) -> str | None:
+    found = re.search(r"910[ _-]?(B2C(?![a-z])|B4[_-]1(?![\dx])|B[1-4]|9\d{3})", hardware, re.IGNORECASE)
+    if found and found[1].upper() == "B4" and memory_gib and memory_gib > 32:
+        return "910B4-1"
     return f"910{found[1]}" if found and _chips.built_in(f"910{found[1]}") else None
 
 
@@ -90,7 +92,7 @@ class Context:
     def _device(self, hardware: str, memory_gib: float | None) -> str | None:
         if not hardware or (self.device and _chips.is_file(self.device)):
             return self.device
-        if named := _named_chip(hardware):
+        if named := _named_chip(hardware, memory_gib):
             return named
         series = _series(hardware)
         if self.device and series == _chips.resolve(self.device).series:
