@@ -95,8 +95,9 @@ def _describer(table: tables.Table) -> tuple[list[int], Callable[[int, list[str]
             for name, at in sizes.items()
             if _text(cells[at])
         )
+        name = _type_by_content(table, texts) if kind is None else _text(cells[kind])
         kernel = Kernel(
-            _type_by_content(table, texts) if kind is None else _text(cells[kind]),
+            name.rstrip("_") + "_" if "message_bytes" in sizes else name,  # as the profiler, and unlike a probe
             texts[0],
             texts[1],
             texts[2],
