@@ -8,6 +8,7 @@
 #include "cost/measurements.h"
 #include "cost/model.h"
 #include "launch/constants.h"
+#include "machine/shared_machine.h"
 #include "ops/table.h"
 
 namespace py = pybind11;
@@ -104,10 +105,10 @@ void bind_work(py::module_& module) {
 }
 
 CostModel with_constants(const Chip& chip, const Numbers& changes) {
-  const auto constants = std::make_shared<Constants>(chip.generation->constants);
+  const auto constants = std::make_shared<Constants>(fitted_constants());
   for (const Knob& knob : knobs()) {
-    if (const auto change = changes.find(std::string(knob.name)); change != changes.end()) {
-      (*constants).*knob.value = change->second;
+    if (const auto change = changes.find(knob.name); change != changes.end()) {
+      knob.in(*constants) = change->second;
     }
   }
   return CostModel(chip, constants);
@@ -160,9 +161,18 @@ void bind_cost(py::module_& module) {
         }
         return seconds;
       });
+  module.def("chance_in", [](const NamedWork& work) { return chance_in(work); });
+  // Those of the launches since the last call.
+  module.def("take_works", [](SharedMachine& machine) {
+    std::vector<NamedWork> works;
+    const Tape tape = std::exchange(machine->streams.tape, Tape{.running = true, .keeps_work = true});
+    works.reserve(tape.works.size());
+    for (const Work& work : tape.works) works.push_back({work});
+    return works;
+  });
   module.def("constants", [] {
     std::map<std::string_view, std::tuple<double, double, double>> all;
-    for (const Knob& knob : knobs()) all[knob.name] = {Constants().*knob.value, knob.lowest, knob.highest};
+    for (const Knob& knob : knobs()) all[knob.name] = {knob.fitted, knob.lowest, knob.highest};
     return all;
   });
 }

@@ -6,7 +6,7 @@
 
 namespace foothill {
 
-// The price from the chip's figures alone.
+// The price from the chip's figures alone, without the work's helpers.
 Price analytic(const Work& work, const Chip& chip, const Constants& constants);
 
 }  // namespace foothill

@@ -5,6 +5,40 @@
 #include <map>
 
 namespace foothill {
+namespace {
+
+// The vector cores move a message if each rank's share is under these. They are read off the measured steps.
+constexpr double kSmallShareBytes = 2 << 20;
+constexpr double kSmallGatheredShare = 0.5;
+constexpr double kSmallShareBetweenServers = 1. / 8;
+
+bool is_small(const Traffic& traffic, const Spread& spread) {
+  const double limit = kSmallShareBytes * (traffic.collective == Collective::all_gather ? kSmallGatheredShare : 1) *
+                       (spread.servers > 1 ? kSmallShareBetweenServers : 1);
+  return traffic.bytes / traffic.ranks < limit;
+}
+
+// Small messages start within microseconds, and move faster the more peers there are, as each gets a core. Large ones
+// go through the host's algorithms, which take some 100 us to start.
+Exchange two_regimes(const Traffic& traffic, const Chip& chip, const Constants& c) {
+  const Spread spread = spread_of(traffic, chip);
+  const double peers = spread.inside - 1;
+  const double startup = chip.collective_startup_seconds * c.switch_startup +
+                         c.switch_peer_latency * (peers * chip.link_latency_seconds +
+                                                  std::log2(spread.servers) * chip.network_latency_seconds / 2);
+  Traffic empty = traffic;
+  empty.bytes = 0;
+  const double moving = link_seconds(traffic, chip) - link_seconds(empty, chip);
+  const bool sums = traffic.collective == Collective::all_reduce || traffic.collective == Collective::reduce_scatter;
+  const double rate = c.switch_rate * (traffic.ranks == 2 ? c.switch_pair_rate : 1) * (sums ? c.switch_reduce_rate : 1);
+  if (traffic.collective == Collective::all_to_all) return {2 * startup, moving / (rate * c.switch_all_to_all_rate)};
+  if (is_small(traffic, spread))
+    return {startup, moving / std::min(rate, c.switch_small_rate * std::sqrt(traffic.ranks - 1))};
+  const double large = (c.switch_large_us + c.switch_level_us * std::log2(traffic.ranks / 2.0)) * 1e-6;
+  return {large, std::hypot(large, moving / rate) - large};
+}
+
+}  // namespace
 
 Transfer transfer(const Traffic& traffic, const Link& link) {
   if (traffic.ranks < 2) return {0, "none"};
@@ -60,6 +94,13 @@ double link_seconds(const Traffic& traffic, const Chip& chip) {
   const double near = transfer(inside, server_link(chip, inside.ranks)).seconds;
   const double far = transfer(between, network_link(chip)).seconds;
   return personal ? std::max(near, far) : near + far;
+}
+
+Exchange exchange_of(const Traffic& traffic, const Chip& chip, const Constants& constants) {
+  if (chip.flat || !chip.generation->is_measured || traffic.ranks < 2)
+    return {chip.collective_startup_seconds, link_seconds(traffic, chip)};
+  if (chip.generation->has_quick_collectives) return two_regimes(traffic, chip, constants);
+  return {chip.collective_startup_seconds * constants.mesh_startup, link_seconds(traffic, chip) / constants.mesh_rate};
 }
 
 }  // namespace foothill

@@ -36,4 +36,12 @@ Spread spread_of(const Traffic& traffic, const Chip& chip);
 // Over all tiers: ranks exchange within each server, then each with its like in the other servers.
 double link_seconds(const Traffic& traffic, const Chip& chip);
 
+struct Exchange {
+  double startup = 0;
+  double seconds = 0;  // after it
+};
+
+// As measured, where the chip's series was; and otherwise from its figures alone.
+Exchange exchange_of(const Traffic& traffic, const Chip& chip, const Constants& constants);
+
 }  // namespace foothill

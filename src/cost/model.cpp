@@ -15,6 +15,13 @@ CostModel CostModel::calibrated(std::shared_ptr<const Measurements> measurements
 }
 
 Price CostModel::price(const Work& work) const {
+  Price total = kernel(work);
+  if (chip_.flat) return total;
+  for (const Work& helper : work.helpers) total.add(kernel(helper));
+  return total;
+}
+
+Price CostModel::kernel(const Work& work) const {
   const Price plain = analytic(work, chip_, constants());
   if (!measurements_ || work.cycles > 0 || work.schedule.seconds > 0 || work.on_ai_cpu) return plain;
   Price price = measurements_->correct(work, plain, chip_);
@@ -25,7 +32,7 @@ Price CostModel::price(const Work& work) const {
   if (!is_layer(work.kind) || price.source() != Source::analytic) return price;
   // A profile has a layer's kernels one by one.
   Price sum{.call = plain.call};
-  for (const Work& kernel : kernels_of(work)) sum.add(this->price(kernel));
+  for (const Work& part : kernels_of(work)) sum.add(kernel(part));
   return sum.measured + sum.corrected > 0 ? sum : plain;
 }
 
@@ -33,9 +40,10 @@ double CostModel::dispatch_seconds(const OpRow& /*row*/) const { return chip_.ho
 
 std::optional<double> CostModel::correction(const Work& work) const {
   if (!measurements_) return std::nullopt;
-  const Price found = price(work);
-  if (found.source() == Source::analytic) return std::nullopt;
-  return found.seconds / analytic(work, chip_, constants()).seconds;
+  const Price found = kernel(work);
+  const double built_in = analytic(work, chip_, fitted_constants()).seconds;
+  if (found.source() == Source::analytic && found.seconds == built_in) return std::nullopt;
+  return found.seconds / built_in;
 }
 
 }  // namespace foothill

@@ -16,7 +16,7 @@ struct OpRow;
 // Turns work into time on one chip. Cheap to copy, and safe to share between threads.
 class CostModel {
  public:
-  // Without constants, they are those of the chip's generation.
+  // Without constants, they are the fitted ones.
   explicit CostModel(Chip chip = {}, std::shared_ptr<const Constants> constants = nullptr)
       : chip_(std::move(chip)), constants_(std::move(constants)) {}
 
@@ -25,12 +25,14 @@ class CostModel {
   Price price(const Work& work) const;
   // What the host pays to launch an operator.
   double dispatch_seconds(const OpRow& row) const;
-  // How many times as long as its analytic time such work takes, if it was measured.
+  // How many times as long as its built-in time such work takes, if measurements bear on it.
   std::optional<double> correction(const Work& work) const;
   const Chip& chip() const { return chip_; }
-  const Constants& constants() const { return constants_ ? *constants_ : chip_.generation->constants; }
+  const Constants& constants() const { return constants_ ? *constants_ : fitted_constants(); }
 
  private:
+  Price kernel(const Work& work) const;
+
   Chip chip_;
   std::shared_ptr<const Measurements> measurements_;
   std::shared_ptr<const Constants> constants_;

@@ -15,7 +15,8 @@ constexpr Generation kGenerations[]{
                .full_mesh = false,
                .network_bytes_per_second = 196e9,
                .network_latency_seconds = 5.5e-6},
-     .reserved_gib = 1.67},
+     .reserved_gib = 1.67,
+     .has_quick_collectives = true},
     // The 950, as on an Atlas 350: four cards in a full mesh. Nothing was measured on one, so the rest is A2's.
     {.name = "A5",
      .has_small_floats = true,

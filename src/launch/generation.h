@@ -5,7 +5,6 @@
 #include <span>
 #include <string_view>
 
-#include "launch/constants.h"
 #include "launch/dtype.h"
 
 namespace foothill {
@@ -99,10 +98,10 @@ struct Generation {
   // The driver keeps so much of the memory, and this share of it. Cards of 32 and 64 GiB report 29.49 and 60.96.
   double reserved_gib = 1.98;
   double reserved_share = 0.53 / 32;
-  // A report has 30 to 40 us for a cumsum of up to 576 numbers on the AI CPU. The rate is an assumption.
+  // A report has 30 to 40 us for a cumsum of up to 576 numbers on the AI CPU.
   double ai_cpu_startup_seconds = 30e-6;
-  double ai_cpu_element_seconds = 2e-9;
-  Constants constants;
+  // Whether the vector cores move small messages themselves, which saves a collective most of its start-up.
+  bool has_quick_collectives = false;
   TileCosts tile_costs;
 
   const CubeRate& cube_rate(DType dtype) const;

@@ -90,6 +90,8 @@ struct Operand {
   DType dtype = DType::float32;
   Shape shape;
   Footprint footprint;
+  // Where it is not contiguous, broadcasting apart: how many elements at a time lie in order.
+  std::int64_t run = 0;
   // Where set, the bytes touched are `footprint` shifted by each of these.
   Picks picks;
   Allocation allocation;

@@ -8,7 +8,10 @@ Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t alloca
   const Tick tick = order.launch(launch.stream);
   if (checking) report(detector.launch(launch, timeline.progress().launches, tick, order));
 
-  const Work work = work_of(launch);
+  Work work = work_of(launch);
+  Residency& cache = caches_[launch.stream.device];
+  if (timeline.ready(launch.stream) == timeline.now()) cache.rest();
+  cache.follow(launch, static_cast<double>(costs_.chip().l2_bytes), work);
   const bool on_cpu = launch.detour == Detour::in_kernel || launch.detour == Detour::fallback;
   const Time detour = on_cpu ? from_seconds(work.memory_bytes / costs_.chip().host_bytes_per_second) : Time{};
   Price price = costs_.price(work);
@@ -21,7 +24,7 @@ Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t alloca
                      .detour = detour,
                      .cube_flops = work.cube_flops,
                      .allocated_bytes = allocated_bytes});
-  tape.add(launch, interval, work.cube_flops > 0);
+  tape.add(launch, interval, work);
   if (detour > Time{})
     trace.add({.kind = Journal::Kind::sync, .site = launch.site, .host = timeline.stall(interval.end)});
   return tick;

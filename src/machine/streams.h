@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 
 #include "check/detector.h"
 #include "check/finding.h"
 #include "cost/model.h"
 #include "machine/notice.h"
 #include "timeline/ledger.h"
+#include "timeline/residency.h"
 #include "timeline/tape.h"
 #include "timeline/trace.h"
 
@@ -75,6 +77,7 @@ class Streams {
   Findings& findings_;
   Outbox& outbox_;
   Placed latest_;
+  std::map<int, Residency> caches_;  // by device
 };
 
 }  // namespace foothill

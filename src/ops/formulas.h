@@ -13,20 +13,20 @@ struct Formula {
   Kind kind = Kind::vector;
   double ops_per_element = 0;  // of the largest tensor
   void (*refine)(const Launch&, Work&) = nullptr;
+  PaceOf pace = &Constants::stream;
+  bool by_rows = false;  // a core takes whole rows of the largest tensor
 
   bool uses_cube() const { return is_cube(kind); }
   Work apply(const Launch& launch) const;
   // To sizes alone, and so unrefined.
-  Work apply(std::string_view op, double elements, double bytes, DType dtype) const;
+  Work apply(std::string_view op, double elements, double bytes, DType dtype, double rows) const;
 };
-
-// For each element, to keep the best so many.
-double sorting_ops(double kept);
 
 namespace formulas {
 
 extern const Formula kElementwise;
 extern const Formula kMovement;
+extern const Formula kClone;
 extern const Formula kCopy;
 extern const Formula kScalarDownload;
 extern const Formula kMatmul;
@@ -40,25 +40,42 @@ extern const Formula kDeltaRule;
 extern const Formula kSeveralSteps;  // one kernel with products or attention inside, which are measured
 extern const Formula kTransformerLayer;
 extern const Formula kRmsNorm;
+extern const Formula kQuantisedNorm;
 extern const Formula kGatedRmsNorm;
 extern const Formula kLayerNorm;
 extern const Formula kModulatedNorm;
 extern const Formula kNormBackward;
+extern const Formula kGroupNorm;
+extern const Formula kBatchNorm;
+extern const Formula kBatchNormBackward;
 extern const Formula kSoftmax;
 extern const Formula kGating;
 extern const Formula kActivation;
+extern const Formula kPolynomial;
+extern const Formula kLongActivation;
 extern const Formula kGatedActivation;  // its largest tensor has two elements for each result
 extern const Formula kQuantisedActivation;
 extern const Formula kTranscendental;
+extern const Formula kTrigonometric;
 extern const Formula kRotary;
 extern const Formula kQuantise;
 extern const Formula kDynamicQuantise;
 extern const Formula kRouting;
 extern const Formula kRandom;
 extern const Formula kPooling;
-extern const Formula kGather;
+extern const Formula kNearest;
+extern const Formula kInterpolation;
+extern const Formula kLookup;  // of rows, by one tensor of indices
+extern const Formula kIndex;   // by any number of them
+extern const Formula kGather;  // by an index for each element
+extern const Formula kPutRows;
+extern const Formula kAddRows;
 extern const Formula kScatter;
+extern const Formula kPickedLoss;
+extern const Formula kArgmax;
 extern const Formula kSort;
+extern const Formula kScan;
+extern const Formula kRunningSum;
 extern const Formula kFourier;
 extern const Formula kReduction;
 extern const Formula kSquaresReduction;

@@ -46,12 +46,12 @@ const OpRow& row_of(std::string_view op) {
 
 Work work_of(const Launch& launch) {
   Work work = launch.op->row->formula->apply(launch);
-  work.on_ai_cpu = launch.detour == Detour::ai_cpu;
+  work.on_ai_cpu |= launch.detour == Detour::ai_cpu;
   return work;
 }
 
-Work work_of(const OpRow& row, double elements, double bytes, DType dtype) {
-  return row.formula->apply(row.name(), elements, bytes, dtype);
+Work work_of(const OpRow& row, double elements, double bytes, DType dtype, double rows) {
+  return row.formula->apply(row.name(), elements, bytes, dtype, rows);
 }
 
 void add_inner_work(Measures& outer, const Launch& inner) {

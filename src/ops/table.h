@@ -22,7 +22,8 @@ extern const OpRow kForeignRow;
 // The operator's formula, applied.
 Work work_of(const Launch& launch);
 // The work of a vector kernel, from the number of elements of its largest tensor and the bytes that it moves.
-Work work_of(const OpRow& row, double elements, double bytes, DType dtype);
+// Its `rows` matter to norms, softmax and the like: each costs a core some time, and few of them leave cores idle.
+Work work_of(const OpRow& row, double elements, double bytes, DType dtype, double rows = 0);
 
 // For an operator without a formula: adds the products or the attention of one that it has called.
 void add_inner_work(Measures& outer, const Launch& inner);

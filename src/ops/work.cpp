@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "launch/names.h"
 
@@ -19,6 +20,11 @@ std::string_view name(Kind kind) {
                                  {Kind::rowwise, "row-wise"},
                                  {Kind::reduction, "reduction"},
                                  {Kind::quantise, "quantisation"},
+                                 {Kind::rearranging, "rearranging"},
+                                 {Kind::indexing, "indexing"},
+                                 {Kind::ordering, "sort or scan"},
+                                 {Kind::window, "pooling or resizing"},
+                                 {Kind::convolution, "convolution"},
                                  {Kind::matmul, "matmul"},
                                  {Kind::grouped_matmul, "grouped matmul"},
                                  {Kind::cube, "other cube"},
@@ -28,6 +34,24 @@ std::string_view name(Kind kind) {
                                  {Kind::dynamic_linear, "W8A8 linear"},
                                  {Kind::expert_mlp, "expert MLP"}};
   return name_in(kNames, kind);
+}
+
+void Work::take_slow_path(Slow why, const Sweep& taken) {
+  if (std::exchange(slow, why) == Slow::no) usual = sweep;
+  sweep = taken;
+}
+
+Slow slow_path_of(const Work& work) {
+  const auto helper = std::ranges::find_if(work.helpers, [](const Work& each) { return each.slow != Slow::no; });
+  return work.slow != Slow::no || helper == work.helpers.end() ? work.slow : helper->slow;
+}
+
+Work off_slow_path(Work work) {
+  std::erase_if(work.helpers, [](const Work& each) { return each.slow != Slow::no; });
+  if (std::exchange(work.slow, Slow::no) == Slow::no) return work;
+  work.sweep = work.usual;
+  work.on_ai_cpu = false;
+  return work;
 }
 
 Work matmul_work(const Product& product, DType dtype) {
@@ -77,6 +101,8 @@ Work delta_rule_work(const DeltaRule& sizes) {
   Work work{.op = "gated_delta_rule", .vector_ops = 2 * rows * state, .elements = rows * state};
   work.cold_bytes = 2 * sizes.state_bytes;
   work.memory_bytes = work.cold_bytes + 4 * rows * edges;
+  work.sweep.pace = &Constants::fused;
+  work.is_measured = false;
   if (attention_kind(sizes.queries) == Kind::decode_attention) return work;
   work.kind = Kind::cube;
   work.dtype = DType::bfloat16;

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
+#include <vector>
 
+#include "launch/constants.h"
 #include "launch/dtype.h"
 #include "launch/measures.h"
 #include "launch/traffic.h"
@@ -15,9 +18,14 @@ enum class Kind : std::uint8_t {
   rowwise,    // several passes over each row, as in a norm or a softmax
   reduction,  // across cores
   quantise,
+  rearranging,
+  indexing,
+  ordering,  // sorts and scans
+  window,
   matmul,
   grouped_matmul,
-  cube,  // any other use of the cube, such as a convolution
+  convolution,
+  cube,  // any other use of the cube
   attention,
   decode_attention,
   collective,
@@ -29,7 +37,9 @@ enum class Kind : std::uint8_t {
 constexpr bool is_attention(Kind kind) { return kind == Kind::attention || kind == Kind::decode_attention; }
 constexpr bool is_layer(Kind kind) { return kind == Kind::dynamic_linear || kind == Kind::expert_mlp; }
 constexpr bool is_product(Kind kind) { return kind == Kind::matmul || kind == Kind::grouped_matmul || is_layer(kind); }
-constexpr bool is_cube(Kind kind) { return kind == Kind::cube || is_product(kind) || is_attention(kind); }
+constexpr bool is_cube(Kind kind) {
+  return kind == Kind::cube || kind == Kind::convolution || is_product(kind) || is_attention(kind);
+}
 
 // `count` products of [rows, depth] by [depth, columns]. Where they differ, these are means.
 struct Product {
@@ -47,7 +57,21 @@ struct Scores {
   double key_heads = 0;
   double queries = 0;
   double visible_keys = 0;  // for one query: half the length, if causal
+  bool is_masked = true;
 };
+
+using PaceOf = Pace Constants::*;
+
+// How a vector kernel goes through its data.
+struct Sweep {
+  PaceOf pace = &Constants::stream;
+  double rows = 0;
+  double steps = 1;         // of each row, which follow one another
+  bool whole_rows = false;  // a row stays on one core, so that few rows leave cores idle
+};
+
+// Why a kernel takes far longer than it would on other tensors of the size.
+enum class Slow : std::uint8_t { no, axis, dtype, alignment };
 
 // What a launch asks of the hardware, on any chip.
 struct Work {
@@ -60,17 +84,32 @@ struct Work {
   double memory_bytes = 0;
   double cold_bytes = 0;  // those of them that no recent kernel can have left in L2: weights and caches
   double host_bytes = 0;  // to or from the host
+  // The share of `memory_bytes` that goes to or from memory, where L2 is followed.
+  std::optional<double> missed_share;
+  Sweep sweep;
   Product product;
   Scores scores;
   Traffic traffic;
   double routed_rows = 0;  // of an expert MLP: those that it unpermutes, other devices' included
   double cycles = 0;       // spent waiting on purpose
   Measures::OfSchedule schedule;
-  bool is_guess = false;  // its operator has no formula
+  bool is_guess = false;    // its operator has no formula
+  bool is_measured = true;  // whether a kernel like it ever was
+  int gradients = 0;        // that a backward kernel makes
   bool on_ai_cpu = false;
   // Where above 0, the work is a layer that a benchmark calls in a loop, on so many copies of its cold bytes.
   int benchmark_copies = 0;
+  Slow slow = Slow::no;
+  Sweep usual;  // what `sweep` is off a slow path
+  // Further kernels of the launch, which rearrange its tensors before and after. The sizes above leave them out.
+  std::vector<Work> helpers;
+
+  void take_slow_path(Slow why, const Sweep& taken);
 };
+
+// Of the work or one of its helpers.
+Slow slow_path_of(const Work& work);
+Work off_slow_path(Work work);
 
 std::string_view name(Kind kind);
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "launch/launch.h"
+#include "ops/work.h"
 #include "timeline/timeline.h"
 
 namespace foothill {
@@ -26,13 +27,14 @@ struct Tape {
     std::vector<Tensor> tensors;
   };
 
-  void add(const Launch& launch, Interval run, bool on_cube) {
+  void add(const Launch& launch, Interval run, const Work& work) {
     if (!running) return;
     if (entries.size() == kLimit) {
       ++dropped;
       return;
     }
-    Entry& entry = entries.emplace_back(Entry{launch.op, launch.stream, run, on_cube, {}});
+    Entry& entry = entries.emplace_back(Entry{launch.op, launch.stream, run, work.cube_flops > 0, {}});
+    if (keeps_work) works.push_back(work);
     for (const Operand& operand : launch.operands)
       entry.tensors.push_back({operand.dtype, operand.shape, operand.writes(), operand.format()});
   }
@@ -40,6 +42,9 @@ struct Tape {
   bool running = false;
   std::size_t dropped = 0;
   std::vector<Entry> entries;
+  // For fitting the cost model to whole calls.
+  bool keeps_work = false;
+  std::vector<Work> works;
 };
 
 }  // namespace foothill

@@ -20,6 +20,16 @@ std::optional<double> attribute_of(const c10::IValue& value) {
   return combined;
 }
 
+std::int64_t run_of(const at::Tensor& tensor) {
+  std::int64_t run = 1;
+  for (std::int64_t dim = tensor.dim(); dim-- > 0;) {
+    if (tensor.size(dim) == 1 || tensor.stride(dim) == 0) continue;
+    if (tensor.stride(dim) != run) return run;
+    run *= tensor.size(dim);
+  }
+  return 0;
+}
+
 // The elements of a tensor that some indices choose: a pattern, and the offsets it is repeated at.
 class Selection {
  public:
@@ -110,6 +120,7 @@ void add_operand(Launch& launch, const at::Tensor& tensor, int position, Use use
 
   const c10::DataPtr& data = tensor.storage().data_ptr();
   new (&operand.footprint) Footprint(footprint_of(tensor));
+  if (!tensor.is_contiguous()) operand.run = run_of(tensor);
   if (on_npu(tensor)) {
     operand.allocation = allocation_of(data);
   } else if (const auto pinned = machine()->pinned.find(operand.footprint.start())) {

@@ -29,8 +29,7 @@ bool is_wide_integer(DType dtype) { return is_integer(dtype) && item_bytes(dtype
 // Whether a result is made of many elements of an input.
 bool combines(const OpRow& row) {
   using namespace formulas;
-  return row.formula->kind != Kind::vector || row.formula == &kPooling || row.formula == &kSort ||
-         row.formula == &kFourier || row.formula == &kFactorisation;
+  return row.formula->kind != Kind::vector || row.formula == &kFourier || row.formula == &kFactorisation;
 }
 
 double marked_share(const Tensor& marks) {

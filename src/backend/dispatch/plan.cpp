@@ -74,7 +74,7 @@ Plan make_plan(const c10::OperatorHandle& handle, const OpRow& row) {
   plan.op = &machine()->catalog.define(name, text, names, &row);
 
   const bool in_place = !plan.arguments.empty() && plan.arguments[0].use == Use::update;
-  if (row.formula == &formulas::kGather || in_place) plan.indexing = row.indexing;
+  if (row.formula->family == "gather" || in_place) plan.indexing = row.indexing;
   plan.sync = sync_of(handle, row);
   plan.checks = checks_for(row, machine().settings().costs.chip());
   plan.support = support_of(name);

@@ -35,8 +35,8 @@ void recurrence(const Launch& launch, Work& work) {
   work.op = op;
 }
 
-constexpr Formula kNormAndStore{"normalisation", Kind::rowwise, 0, per_token_element<5>};
-constexpr Formula kRotaryByTable{"rotary", Kind::vector, 0, per_token_element<3>};
+constexpr Formula kNormAndStore{"normalisation", Kind::rowwise, 0, per_token_element<5>, &Constants::norm};
+constexpr Formula kRotaryByTable{"rotary", Kind::vector, 0, per_token_element<3>, &Constants::fused};
 constexpr Formula kProducts{"attention", Kind::cube, 0, after_products};
 constexpr Formula kRecurrence{"attention", Kind::cube, 0, recurrence};
 

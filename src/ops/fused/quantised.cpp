@@ -38,9 +38,9 @@ constexpr OpRow kRows[]{
     {.names = "npu::npu_swiglu_mx_quant", .formula = &kQuantisedActivation, .limits = {kSmallFloats}},
     {.names = "npu::npu_rms_norm_quant", .formula = &kRmsNorm},
     {.names = "npu::npu_add_rms_norm_quant", .formula = &kRmsNorm},
-    {.names = "npu::npu_add_rms_norm_dynamic_quant", .formula = &kRmsNorm},
-    {.names = "npu::npu_rms_norm_dynamic_mx_quant", .formula = &kRmsNorm, .limits = {kSmallFloats}},
-    {.names = "npu::npu_add_rms_norm_dynamic_mx_quant", .formula = &kRmsNorm, .limits = {kSmallFloats}},
+    {.names = "npu::npu_add_rms_norm_dynamic_quant", .formula = &kQuantisedNorm},
+    {.names = "npu::npu_rms_norm_dynamic_mx_quant", .formula = &kQuantisedNorm, .limits = {kSmallFloats}},
+    {.names = "npu::npu_add_rms_norm_dynamic_mx_quant", .formula = &kQuantisedNorm, .limits = {kSmallFloats}},
 
     {.names = "npu::npu_dtype_cast"},
     {.names = "npu::npu_dtype_cast_backward"},

@@ -4,7 +4,7 @@
 namespace foothill::fused {
 namespace {
 
-constexpr Formula kAdam{"optimizer", Kind::vector, 12};
+constexpr Formula kAdam{"optimizer", Kind::vector, 12, nullptr, &Constants::fused};
 
 constexpr OpRow kRows[]{
     {.names = "npu::npu_apply_adam", .formula = &kAdam, .hidden_writes = "out"},
