@@ -20,14 +20,17 @@ constexpr double kSame = 1e-9;
 constexpr std::size_t kNeighbours = 12;
 constexpr double kOutlier = 0.05;  // a ratio further than this from the others' counts less
 
-constexpr double kRepeatError = 0.02;  // between two timings of one shape in the published measurements
-constexpr double kUncheckedError = 0.1;
+constexpr Doubt kRepeated{0.025, 0.9, 1.1};  // between the medians of one shape on two ranks of a published run
 constexpr std::size_t kMostChecked = 200;
+constexpr double kAnalyticChecks = 4;  // the analytic doubt has the say of so many samples that were left out
 
 Point sizes_of(const Work& work, const Chip& chip) {
   const Product& p = work.product;
   const Scores& s = work.scores;
   if (is_product(work.kind)) return {p.count, p.rows, p.depth, p.columns};
+  // Windows that overlap make the same product from fewer bytes.
+  if (work.kind == Kind::convolution)
+    return {p.count, p.rows, p.depth, p.columns, work.memory_bytes / std::max(1.0, p.count * p.rows * p.columns)};
   if (is_attention(work.kind)) {
     const double pairs = s.sequences * s.heads * s.queries * s.visible_keys;
     return {s.sequences, s.heads, s.key_heads, s.queries, s.visible_keys, work.cube_flops / std::max(1.0, pairs)};
@@ -39,7 +42,10 @@ Point sizes_of(const Work& work, const Chip& chip) {
     return {work.traffic.bytes, std::pow(work.traffic.ranks, 2), std::pow(scatter, 4)};
   }
   const double each = 1 / std::max(1.0, work.elements);
-  return {work.elements, work.memory_bytes * each, work.cube_flops * each, work.host_bytes * each};
+  const Sweep& sweep = work.sweep;
+  const bool by_rows = sweep.rows > 0 && (sweep.whole_rows || (fitted_constants().*sweep.pace).row_cycles > 0);
+  return {work.elements, work.memory_bytes * each, work.cube_flops * each, work.host_bytes * each,
+          by_rows ? std::sqrt(work.elements / sweep.rows) : 1};
 }
 
 Point point_of(const Work& work, const Chip& chip) {
@@ -54,27 +60,37 @@ Point point_of(const Work& work, const Chip& chip) {
   return point;
 }
 
-// A few tokens reach this device's experts by the luck of the routing, which the timing does not record.
-double trust_in(const Work& work) {
-  if (work.kind != Kind::expert_mlp) return 1;
-  const Product& p = work.product;
-  const double idle = std::exp(-2 * (p.rows - 1));  // about the chance that an expert gets no token
-  const double variance = idle * (1 - idle * p.count * p.rows / work.routed_rows) / p.count;
-  return 1 / (1 + std::pow(variance / (kOutlier * kOutlier), 2));
+double trust_in(const Work& work) { return 1 / (1 + std::pow(chance_in(work) / kOutlier, 4)); }
+
+// Placed so that this share of further values is expected below it, which for a few is their least or greatest.
+double quantile(std::vector<double> values, double share) {
+  std::ranges::sort(values);
+  const auto count = static_cast<double>(values.size());
+  const double place = std::clamp(share * (count + 1) - 1, 0.0, count - 1);
+  const auto below = static_cast<std::size_t>(place);
+  return std::lerp(values[below], values[std::min(below + 1, values.size() - 1)], place - std::floor(place));
 }
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+Doubt between(const Doubt& from, const Doubt& to, double share) {
+  const auto ratio = [&](double one, double other) { return one * std::pow(other / one, share); };
+  return {std::lerp(from.error, to.error, share), ratio(from.low, to.low), ratio(from.high, to.high)};
 }
 
 }  // namespace
 
+double chance_in(const Work& work) {
+  const Product& p = work.product;
+  if (work.kind != Kind::expert_mlp || p.count <= 0) return 0;
+  const double idle = std::exp(-2 * (p.rows - 1));  // about the chance that an expert gets no token
+  return std::sqrt(std::max(0.0, idle * (1 - idle * p.count * p.rows / work.routed_rows) / p.count));
+}
+
 Measurements::Key Measurements::key_of(const Work& work) {
-  if (work.kind == Kind::collective) return {work.kind, "", 0, static_cast<int>(work.traffic.collective)};
+  if (work.kind == Kind::collective) return {work.kind, "", 0, static_cast<int>(work.traffic.collective), nullptr};
   const bool by_shape = (is_product(work.kind) || is_attention(work.kind)) && work.traffic.ranks == 0;
   return {work.kind, std::string(by_shape ? "" : base_name(work.op)), item_bytes(work.dtype),
-          is_product(work.kind) ? work.product.weight_bits : 0};
+          is_product(work.kind) ? work.product.weight_bits : work.gradients,
+          is_cube(work.kind) ? nullptr : &(fitted_constants().*work.sweep.pace)};
 }
 
 Measurements::Measurements(std::span<const Measurement> measurements, const Chip& chip, const Constants& constants,
@@ -103,7 +119,7 @@ Measurements::Measurements(std::span<const Measurement> measurements, const Chip
       group.samples.push_back({(low.log_ratio + high.log_ratio) / 2, std::sqrt(low.seconds * high.seconds), low.trust});
     }
     group.shapes = Neighbours(std::move(points));
-    group.error = group.cross_validate();
+    group.cross_validate();
   }
 }
 
@@ -126,21 +142,33 @@ std::optional<double> Measurements::Group::log_ratio(std::span<const Neighbour> 
   return centre * std::min(1.0, (kFar - std::sqrt(near.front().squared_distance)) / (kFar - kNear));
 }
 
-double Measurements::Group::cross_validate() const {
-  std::vector<double> errors;
+void Measurements::Group::cross_validate() {
+  std::vector<double> ratios, errors, distances;
   for (std::size_t index = 0; index < samples.size(); index += 1 + samples.size() / kMostChecked) {
     const std::vector<Neighbour> near = shapes.nearest(shapes.points()[index], kNeighbours + 1, kFar);
     if (const auto guess = log_ratio(std::span(near).subspan(1))) {
-      errors.push_back(std::abs(std::exp(*guess - samples[index].log_ratio) - 1));
+      ratios.push_back(std::exp(samples[index].log_ratio - *guess));
+      errors.push_back(std::abs(1 / ratios.back() - 1));
+      distances.push_back(std::sqrt(near[1].squared_distance));
     }
   }
-  return errors.size() < 5 ? kUncheckedError : std::max(kRepeatError, median(std::move(errors)));
+  if (errors.empty()) return;
+  doubt = {std::max(kRepeated.error, quantile(errors, 0.5)), std::min(kRepeated.low, quantile(ratios, 0.1)),
+           std::max(kRepeated.high, quantile(ratios, 0.9))};
+  checks = static_cast<double>(errors.size());
+  spacing = std::min(kNear, quantile(distances, 0.5));
+}
+
+// What was found holds as far from a sample as those left out were, and fades beyond.
+Doubt Measurements::Group::doubt_at(double distance, const Doubt& analytic) const {
+  const double nearness = std::min(1.0, (kFar - distance) / (kFar - spacing));
+  return between(analytic, doubt, nearness * checks / (checks + kAnalyticChecks));
 }
 
 Price Measurements::correct(const Work& work, const Price& analytic, const Chip& chip) const {
-  const auto found = groups_.find(key_of(work));
-  if (found == groups_.end()) return analytic;
-  const Group& group = found->second;
+  const auto entry = groups_.find(key_of(work));
+  if (entry == groups_.end()) return analytic;
+  const Group& group = entry->second;
   const std::vector<Neighbour> near = group.shapes.nearest(point_of(work, chip), kNeighbours, kFar);
   if (near.empty() || analytic.seconds <= 0) return analytic;
 
@@ -151,8 +179,9 @@ Price Measurements::correct(const Work& work, const Price& analytic, const Chip&
   price.add(analytic, exact ? nearest.seconds / analytic.seconds : ratio);
   price.call = analytic.call * ratio;
   (exact ? price.measured : price.corrected) = price.seconds;
-  const double error = exact ? kRepeatError : group.error;
-  price.set_doubt({error, 1 - 2 * error, 1 + 2 * error});
+  const Doubt usual{analytic.error, analytic.low / analytic.seconds, analytic.high / analytic.seconds};
+  const Doubt found = exact ? kRepeated : group.doubt_at(std::sqrt(near.front().squared_distance), usual);
+  price.set_doubt(between(usual, found, trust_in(work)));
   return price;
 }
 

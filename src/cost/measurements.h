@@ -19,6 +19,10 @@ struct Measurement {
   double seconds = 0;
 };
 
+// The relative standard deviation of the work that was really timed. A few tokens reach a device's experts by the luck
+// of the routing, which no timing records.
+double chance_in(const Work& work);
+
 // Real timings, arranged to correct analytic ones.
 class Measurements {
  public:
@@ -29,8 +33,9 @@ class Measurements {
   Price correct(const Work& work, const Price& analytic, const Chip& chip) const;
 
  private:
-  // Only kernels of one key can stand for each other: kind, operator, item bytes, and weight bits or collective.
-  using Key = std::tuple<Kind, std::string, int, int>;
+  // Only kernels of one key can stand for each other: kind; operator; item bytes; weight bits, gradients or
+  // collective; and the pace, which another axis or a slow path changes.
+  using Key = std::tuple<Kind, std::string, int, int, const Pace*>;
   struct Sample {
     double log_ratio;  // of measured to analytic
     double seconds;    // of the kernel; 0 where only the ratio is known
@@ -39,10 +44,14 @@ class Measurements {
   struct Group {
     Neighbours shapes;
     std::vector<Sample> samples;
-    double error = 0;  // of a correction, as found by leaving samples out
+    // Found by leaving samples out: a correction's doubt, how many they were, and their usual distance from the rest.
+    Doubt doubt;
+    double checks = 0;
+    double spacing = 0;
 
     std::optional<double> log_ratio(std::span<const Neighbour> near) const;
-    double cross_validate() const;
+    void cross_validate();
+    Doubt doubt_at(double distance, const Doubt& analytic) const;
   };
 
   static Key key_of(const Work& work);

@@ -1,10 +1,12 @@
 """A calibration folder, and the cost model that it gives.
 
-The folder keeps measurements, not corrections, so that it stays valid when the analytic model changes.
+The folder keeps measurements, so that it stays valid when the analytic model changes. The constants beside them only
+save the time of fitting again.
 """
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 from collections.abc import Mapping
@@ -12,10 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from foothill import _chips, _core
-from foothill._calibration import probes
+from foothill._calibration import constants, probes
 from foothill._calibration.kernels import Kernel, Unusable, work_of
 from foothill._io import reading, terminal
 from foothill._io.errors import InputError
+from foothill._io.units import counted
 
 FORMAT = 1
 VARIABLE = "FOOTHILL_CALIBRATION"
@@ -39,6 +42,24 @@ class Calibration:
     files: list[str]
     timings: Mapping[Kernel, Timing]
     host: Mapping[str, float] = dataclasses.field(default_factory=dict)  # figures of a chip, as a probe measured them
+    stored_fit: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    @functools.cached_property
+    def timed(self) -> list[constants.Timed]:
+        found = []
+        for kernel, timing in self.timings.items():
+            with contextlib.suppress(Unusable):
+                found.append(constants.Timed(kernel.type, work_of(kernel), timing.microseconds / 1e6))
+        return found
+
+    @functools.cached_property
+    def fit(self) -> Mapping[str, Any]:
+        """The constants that the timings move, and the fingerprint of what they rest on."""
+        fingerprint = functools.partial(constants.fingerprint, self.chip, self.timed)
+        if self.stored_fit and self.stored_fit.get("fingerprint") == fingerprint(self.stored_fit.get("constants")):
+            return self.stored_fit
+        fitted = constants.fit(self.chip, self.timed, constants.built_in())
+        return {"fingerprint": fingerprint(fitted), "constants": fitted}
 
     def _with_host(self, chip: _core.Chip) -> _core.Chip:
         """What a device file gives comes first."""
@@ -46,13 +67,14 @@ class Calibration:
         measured = {name: figure for name, figure in self.host.items() if getattr(chip, name) == getattr(usual, name)}
         return _chips.from_description(_chips.describe(chip) | measured) if measured else chip
 
-    def cost_model(self, chip: _core.Chip, constants: Mapping[str, float] | None = None) -> _core.CostModel:
-        works, seconds = [], []
-        for kernel, timing in self.timings.items():
-            with contextlib.suppress(Unusable):
-                works.append(work_of(kernel))
-                seconds.append(timing.microseconds / 1e6)
-        analytic, reference = (_core.CostModel(each, constants or {}) for each in (self._with_host(chip), self.chip))
+    def cost_model(self, chip: _core.Chip, start: Mapping[str, float] | None = None) -> _core.CostModel:
+        """`start` stands in for built-in constants."""
+        if start:
+            fitted = {**start, **constants.fit(self.chip, self.timed, {**constants.built_in(), **start})}
+        else:
+            fitted = self.fit["constants"]
+        analytic, reference = (_core.CostModel(each, fitted) for each in (self._with_host(chip), self.chip))
+        works, seconds = [each.work for each in self.timed], [each.seconds for each in self.timed]
         return analytic.calibrated(reference, works, seconds, is_alike(chip, self.chip))
 
 
@@ -63,6 +85,7 @@ def is_alike(one: _core.Chip, other: _core.Chip) -> bool:
 def text_of(calibration: Calibration) -> str:
     head = {"format": FORMAT, "device": _chips.describe(calibration.chip), "files": calibration.files}
     head |= {"host": calibration.host} if calibration.host else {}
+    head |= {"fit": calibration.fit}
     lines = (
         json.dumps(
             {**kernel._asdict(), "sizes": dict(kernel.sizes), "duration_us": timing.microseconds, "rows": timing.rows}
@@ -97,7 +120,10 @@ def load_if_there(folder: str) -> Calibration | None:
     try:
         chip = _chips.from_description(document["device"])
         host = probes.Host.model_validate(document.get("host", {})).model_dump(exclude_none=True)
-        return Calibration(chip, list(map(str, document["files"])), dict(map(_timing, document["kernels"])), host)
+        files, timings = list(map(str, document["files"])), dict(map(_timing, document["kernels"]))
+        calibration = Calibration(chip, files, timings, host, dict(document.get("fit", {})))
+        _ = calibration.timed  # a damaged shape shows only once it is read
+        return calibration
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(
             f"{path}: the calibration is damaged ({type(error).__name__}: {error}); calibrate again"
@@ -132,12 +158,11 @@ def cost_model(device: _core.Chip | str | None, folder: str | None, warn: bool =
             f"warning: {folder} was measured on {calibration.chip.name}, and this {chip.name} differs; "
             "its ratios are applied, but no time counts as measured"
         )
-    try:
-        return calibration.cost_model(chip)
-    except (ValueError, TypeError, OverflowError) as error:
-        raise InputError(
-            f"{Path(folder or '', KERNELS)}: the calibration is damaged ({error}); calibrate again"
-        ) from None
+    if warn and (unused := len(calibration.timings) - len(calibration.timed)):
+        terminal.tell(
+            f"warning: {folder} has {counted(unused, 'shape')} that this foothill cannot price, and leaves out"
+        )
+    return calibration.cost_model(chip)
 
 
 def basis(price: _core.Price) -> dict[str, float]:

@@ -20,6 +20,13 @@ def _skipped(skipped: Mapping[str, int]) -> Iterator[str]:
         yield from table([[reason, f"{count:,}"] for reason, count in skipped.items()])
 
 
+def _moved(constants: Mapping[str, Mapping[str, float]]) -> Iterator[str]:
+    rows = [[name, f"{each['built_in']:g}", f"{each['fitted']:.3g}"] for name, each in constants.items()]
+    if rows:
+        yield f"{counted(len(rows), 'constant')} of the model moved by over 5%; the furthest:"
+        yield from table([["constant", "built-in", "fitted"], *rows[:5]])
+
+
 def calibrated(report: Mapping[str, Any]) -> str:
     rows = [[name, f"{each['shapes']:,}", f"{each['median_ratio']:.2f}"] for name, each in report["families"].items()]
     used = f"{counted(report['rows'], 'row')} of {counted(report['shapes'], 'kernel shape')}"
@@ -27,6 +34,7 @@ def calibrated(report: Mapping[str, Any]) -> str:
     lines = [
         f"Calibrated {report['device']} on {used}{earlier}",
         *table([["family", "shapes", "measured / built-in"], *rows]),
+        *_moved(report["constants"]),
         *_skipped(report["skipped"]),
     ]
     if len(host := report["host"]) == 2:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from foothill import _chips
 from foothill._calibration import calibrate as kernel_calibration
 from foothill._calibration import compare as kernel_comparison
-from foothill._calibration import store
+from foothill._calibration import constants, store
 from foothill._io import writing
 from foothill._io.errors import InputError
 from foothill._io.reading import Json
@@ -59,6 +59,7 @@ def _add(files: Sorted, out: str, context: "Context") -> Json:
         kernels, report["kernels"] = kernel_calibration.measure(files.kernels, chip, kernels, out)
         host = {name: figure for _, probe in files.probed for name, figure in probe.host if figure is not None}
         kernels, report["kernels"]["host"] = dataclasses.replace(kernels, host={**kernels.host, **host}), host
+        report["kernels"]["constants"] = constants.moved(kernels.fit["constants"])
         texts[os.path.join(out, store.KERNELS)] = store.text_of(kernels)
     if files.serving or earlier:
         # The engine's constants are fitted on top of the kernel times that they will be used with.
