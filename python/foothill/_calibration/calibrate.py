@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from foothill import _core
-from foothill._calibration import profiles, store
+from foothill._calibration import launches, profiles, store
 from foothill._calibration.kernels import Kernel, Unusable, work_of
+from foothill._calibration.rows import unknown_kernels
 from foothill._io.errors import InputError
 
 # Every command that uses a calibration reads all of it, at about 50,000 shapes a second.
@@ -33,12 +34,11 @@ def measure(
     room = MAX_SHAPES - len(earlier.timings)
     seen: dict[Kernel, list[float]] = collections.defaultdict(list)
     skipped: collections.Counter[str] = collections.Counter()
-    for path in files:
-        for row in profiles.rows_of(path):
-            if row.problem or row.microseconds is None:
-                skipped[row.problem or ""] += 1
-            else:
-                seen[row.kernel].append(row.microseconds)
+    for row in profiles.rows_in(files):
+        if row.problem or row.microseconds is None:
+            skipped[row.problem or ""] += 1
+        else:
+            seen[row.kernel].append(row.microseconds)
 
     analytic = _core.CostModel(chip)
     timings: dict[Kernel, store.Timing] = {}
@@ -54,8 +54,12 @@ def measure(
         room -= kernel not in earlier.timings
         timings[kernel] = store.Timing(statistics.median(times), len(times))
         ratios[work.kind].append(timings[kernel].microseconds / 1e6 / analytic.call_seconds([work])[0])
-    if not timings:
+    launched = launches.compared(files, analytic)
+    host = {"host_dispatch_seconds": min(1, chip.host_dispatch_seconds / launched["median_ratio"])} if launched else {}
+    unknown = unknown_kernels((kernel, sum(times)) for kernel, times in seen.items())
+    if not (timings or host):
         reasons = "; ".join(f"{count:,} skipped: {reason}" for reason, count in skipped.items()) or "there are no rows"
+        reasons += f"; unknown: {', '.join(list(unknown)[:5])}" if unknown else ""
         raise InputError(f"{', '.join(files[:3])}: no row can be used ({reasons})")
     report = {
         "device": chip.name,
@@ -67,6 +71,8 @@ def measure(
             for name, each in sorted(ratios.items())
         },
         "skipped": dict(sorted(skipped.items())),
+        "unknown_kernels": unknown,
+        "host": host,
     }
     names = list(dict.fromkeys([*earlier.files, *(file.rpartition("/")[2] for file in files)]))
-    return store.Calibration(chip, names, _pooled(earlier.timings, timings), earlier.host), report
+    return store.Calibration(chip, names, _pooled(earlier.timings, timings), {**earlier.host, **host}), report

@@ -2,11 +2,12 @@
 
 import collections
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from foothill import _chips, _core
-from foothill._calibration import profiles
-from foothill._calibration.kernels import Kernel, Unusable, work_of
+from foothill._calibration import kernels, launches, profiles
+from foothill._calibration.kernels import Kernel, Unusable
+from foothill._calibration.rows import unknown_kernels
 from foothill._io.errors import InputError
 from foothill._io.reading import Json
 
@@ -28,41 +29,82 @@ def errors(ratios: Sequence[float]) -> Json:
 
 def _predict(costs: _core.CostModel, kernel: Kernel) -> Json:
     try:
-        work = work_of(kernel)
+        works, assumed = kernels.read(kernel)
     except Unusable as reason:
         return {"family": None, "predicted": None, "reason": str(reason)}
-    price = costs.price(work)
-    times = {"duration_us": (price.seconds + price.call) * 1e6, "host_us": price.call * 1e6}
-    return {"family": work.kind, "predicted": {**times, "source": price.source, "expected_error": price.error}}
+    price = _core.Price()
+    for work in works:
+        price.add(costs.price(work))
+    predicted = {
+        "duration_us": (price.seconds + price.call) * 1e6,
+        "duration_range_us": [(each + price.call) * 1e6 for each in (price.low, price.high)],
+        "host_us": price.call * 1e6,
+        "source": price.source,
+        "expected_error": price.error,
+        "unbacked_share": 1.0 if assumed else round(price.unbacked / (price.seconds or 1), 4),
+        "assumed": assumed or None,
+    }
+    return {"family": works[0].kind if len(works) == 1 else "several in one", "predicted": predicted}
+
+
+def _scores(rows: Sequence[Json]) -> Json:
+    pairs = [(row["predicted"], row["measured"]["duration_us"]) for row in rows]
+    inside = sum(each["duration_range_us"][0] <= measured <= each["duration_range_us"][1] for each, measured in pairs)
+    return {
+        **errors([each["duration_us"] / measured for each, measured in pairs]),
+        "in_range_share": inside / len(pairs) if pairs else None,
+        "unbacked_rows": sum(each["unbacked_share"] > 0.5 for each, _ in pairs),
+    }
+
+
+def _grouped(rows: Sequence[Json], key: Callable[[Json], str]) -> dict[str, list[Json]]:
+    groups = collections.defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return dict(sorted(groups.items()))
+
+
+def _summary(rows: Sequence[Json]) -> Json:
+    """What rests on an assumption, such as a bound, says nothing of the model, and is scored apart."""
+    scored = [row for row in rows if row["predicted"] and not row["predicted"]["assumed"]]
+    assumed = [row for row in rows if row["predicted"] and row["predicted"]["assumed"]]
+    return {
+        "rows": len(rows),
+        **_scores(scored),
+        "families": {name: _scores(each) for name, each in _grouped(scored, lambda row: row["family"]).items()},
+        "assumed": {
+            name: _scores(each) for name, each in _grouped(assumed, lambda row: row["predicted"]["assumed"]).items()
+        },
+        "sources": dict(sorted(collections.Counter(row["predicted"]["source"] for row in scored).items())),
+        "skipped": dict(sorted(collections.Counter(row["reason"] for row in rows if not row["predicted"]).items())),
+    }
 
 
 def compare(files: Sequence[str], costs: _core.CostModel, may_be_empty: bool = False) -> Json:
     predictions: dict[Kernel, Json] = {}
     rows: list[Json] = []
-    ratios: dict[str, list[float]] = collections.defaultdict(list)
-    for row in (row for path in files for row in profiles.rows_of(path)):
+    totals: dict[Kernel, float] = collections.defaultdict(float)
+    for row in profiles.rows_in(files):
         if row.problem:
             found: Json = {"family": None, "predicted": None, "reason": row.problem}
         else:
             found = predictions.get(row.kernel) or predictions.setdefault(row.kernel, _predict(costs, row.kernel))
-        if found["predicted"]:
-            ratios[found["family"]].append(found["predicted"]["duration_us"] / row.microseconds)
-        where = {"file": row.path, "line": row.line, "kernel": row.kernel.type, "shapes": row.kernel.input_shapes}
+            totals[row.kernel] += row.microseconds or 0
+        where = {"file": row.path, "line": row.line, "kernel": row.kernel.type, "shapes": _shapes(row.kernel)}
         rows.append({**where, **found, "measured": {"duration_us": row.microseconds}})
-    if not rows and not may_be_empty:
+    host = launches.compared(files, costs)
+    if not (rows or host or may_be_empty):
         raise InputError(f"{', '.join(files[:3])}: there are no rows under the header")
     return {
         "format": FORMAT,
         "kind": "kernels",
         "device": _chips.describe(costs.chip),
         "rows": rows,
-        "summary": {
-            "rows": len(rows),
-            **errors([ratio for each in ratios.values() for ratio in each]),
-            "families": {family: errors(each) for family, each in sorted(ratios.items())},
-            "sources": dict(
-                sorted(collections.Counter(row["predicted"]["source"] for row in rows if row["predicted"]).items())
-            ),
-            "skipped": dict(sorted(collections.Counter(row["reason"] for row in rows if not row["predicted"]).items())),
-        },
+        "launches": host,
+        "summary": {**_summary(rows), "unknown_kernels": unknown_kernels(totals.items())},
     }
+
+
+def _shapes(kernel: Kernel) -> str:
+    """A collective has sizes instead."""
+    return kernel.input_shapes or ", ".join(f"{name} {size}" for name, size in kernel.sizes)

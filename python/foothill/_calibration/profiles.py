@@ -1,18 +1,17 @@
-"""Reads the Ascend profiler's kernel_details.csv and op_summary, and TensorCast databases."""
+"""The timings in any file. Tables are read here: kernel_details.csv, op_summary, and TensorCast databases."""
 
 import itertools
 import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from foothill._calibration import probes
-from foothill._calibration.kernels import Kernel, Unusable, is_known, shapes_of
+from foothill._calibration import communication, exports, folders, launches, probes, rows
+from foothill._calibration.folders import MAX_FILES
+from foothill._calibration.kernels import Kernel, is_known
+from foothill._calibration.rows import Row, text_of
 from foothill._io import reading, tables
 from foothill._io.errors import InputError
-
-MAX_FILES = 10_000
 
 _DURATIONS = ("Average Duration(us)", "Profiling Average Duration(us)", "Duration(us)", "Task Duration(us)")
 _TENSORS = ("Input Shapes", "Input Data Types", "Input Formats", "Output Shapes", "Output Data Types")
@@ -35,22 +34,6 @@ _SIZES = {
     "message_bytes": ("message_bytes",),
     "ranks": ("num_devices",),
 }
-_MISSING = ("", "N/A", "NA", "NAN", "NONE", "NULL")
-# Their time does not follow from their shapes and the chip's figures.
-_OTHER_CORES = ("AI_CPU", "AICPU", "DSA_SQE", "DSA")
-
-
-class Row(NamedTuple):
-    path: str
-    line: int
-    kernel: Kernel
-    microseconds: float | None
-    problem: str | None  # why it is of no use, where the file alone shows that
-
-
-def _text(cell: str) -> str:
-    text = cell.strip().strip("\"'").strip()
-    return "" if text.upper() in _MISSING else text
 
 
 def _type_by_content(table: tables.Table, tensors: Sequence[str]) -> str:
@@ -71,6 +54,8 @@ def _describer(table: tables.Table) -> tuple[list[int], Callable[[int, list[str]
     # A benchmark's "Op Type" is its author's label.
     kind = None if layer else table.find("Type", "OP Type")
     is_database = table.find(*_DURATIONS[:2], "message_bytes") is not None or is_known(Path(table.path).stem)
+    if table.find("Input Shapes") is None and table.find(*_CORES) is not None and "message_bytes" not in sizes:
+        raise table.error(table.header_line, f"there is no column 'Input Shapes': {rows.LEVEL_0}")
     if kind is None and not layer and (table.find("Name", "Op Name", "Task ID") is not None or not is_database):
         table.require("Type", "OP Type")
     if "message_bytes" in sizes or "ranks" in sizes:
@@ -89,13 +74,13 @@ def _describer(table: tables.Table) -> tuple[list[int], Callable[[int, list[str]
     def describe(line: int, cells: list[str]) -> tuple[Kernel, str | None]:
         if source is not None and "foothill" in cells[source].lower():
             raise table.error(line, "foothill predicted these times itself, so they are no measurements")
-        texts = ["" if column is None else _text(cells[column]) for column in tensors]
+        texts = ["" if column is None else text_of(cells[column]) for column in tensors]
         given = tuple(
             (name, table.number(line, cells, at) if name == "length" and not layer else table.whole(line, cells, at))
             for name, at in sizes.items()
-            if _text(cells[at])
+            if text_of(cells[at])
         )
-        name = _type_by_content(table, texts) if kind is None else _text(cells[kind])
+        name = _type_by_content(table, texts) if kind is None else text_of(cells[kind])
         kernel = Kernel(
             name.rstrip("_") + "_" if "message_bytes" in sizes else name,  # as the profiler, and unlike a probe
             texts[0],
@@ -106,26 +91,41 @@ def _describer(table: tables.Table) -> tuple[list[int], Callable[[int, list[str]
             given,
             layer,
         )
-        for name, text in (("Input Shapes", kernel.input_shapes), ("Output Shapes", kernel.output_shapes)):
-            try:
-                shapes_of(text)
-            except ValueError:
-                raise table.error(line, f"{name}: {text[:60]!r} is not a list of shapes") from None
-            except Unusable as reason:
-                return kernel, str(reason)
-        if not kernel.type:
-            return kernel, "no kernel type"
-        elsewhere = core is not None and _text(cells[core]).upper() in _OTHER_CORES
-        return kernel, "kernels outside the AI cores" if elsewhere else None
+        try:
+            return kernel, rows.problem_of(kernel, "" if core is None else text_of(cells[core]))
+        except ValueError as error:
+            raise table.error(line, str(error)) from None
 
     return [column for column in (*tensors, *sizes.values(), kind, core, source) if column is not None], describe
 
 
 def rows_of(path: str) -> Iterator[Row]:
-    if not probes.is_probe(next(reading.text_in(path, tables.MAX_BYTES), "")):
-        return _table_rows(path)
-    timings = enumerate(probes.read(path).kernels, 1)
-    return (Row(path, number, each.kernel, each.duration_us, None) for number, each in timings)
+    """Of its kernels, in the file's order."""
+    if exports.is_export(path):
+        return rows.with_filled_rows(exports.kernel_rows(path))
+    start = _start_of(path)
+    if probes.is_probe(start):
+        timings = enumerate(probes.read(path).kernels, 1)
+        return (Row(path, number, each.kernel, each.duration_us, None) for number, each in timings)
+    if communication.is_communication(start) or launches.is_table_of_calls(start):
+        return iter(())
+    return rows.with_filled_rows(_table_rows(path))
+
+
+def rows_in(files: Sequence[str]) -> Iterator[Row]:
+    """Each file's kernels, and then the collectives of all the files."""
+    calls: list[communication.Call] = []
+    for path in files:
+        yield from rows_of(path)
+        if exports.is_export(path):
+            calls += exports.collective_calls(path)
+        elif communication.is_communication(_start_of(path)):
+            calls += communication.calls_in(path)
+    yield from communication.rows_of(calls)
+
+
+def _start_of(path: str) -> str:
+    return next(reading.text_in(path, tables.MAX_BYTES), "")
 
 
 def _table_rows(path: str) -> Iterator[Row]:
@@ -137,35 +137,17 @@ def _table_rows(path: str) -> Iterator[Row]:
         for line, cells in table:
             found = known.get(key := identity(cells))
             kernel, problem = found or known.setdefault(key, describe(line, cells))
-            if cells[duration].strip().upper() in _MISSING:
-                yield Row(path, line, kernel, None, "no duration")
-                continue
-            microseconds = table.number(line, cells, duration)
-            if not 0 <= microseconds < 1e12:
+            is_missing = cells[duration].strip().upper() in rows.MISSING
+            microseconds = None if is_missing else table.number(line, cells, duration)
+            if not 0 <= (microseconds or 0) < 1e12:
                 raise table.error(line, f"{table.names[duration]}: {microseconds:g} is no duration")
-            yield Row(path, line, kernel, microseconds, problem if microseconds >= 1e-3 else "no duration")
+            yield rows.timed(path, line, kernel, microseconds, problem)
 
 
 def is_profile(start: str) -> bool:
     """By the start of its text."""
     plain = tables.key.__wrapped__(start)
     return any(tables.key(name) in plain for name in _DURATIONS) and ("datatypes" in plain or "messagebytes" in plain)
-
-
-def is_named_as_one(path: Path) -> bool:
-    return path.name.lower().startswith(("kernel_details", "op_summary")) and path.suffix.lower() == ".csv"
-
-
-def repeated(files: Sequence[Path]) -> set[Path]:
-    """Each op_summary that belongs to the same profile as a kernel_details.csv, and so has the same kernels."""
-    homes = {file.parent for file in files if file.name.lower().startswith("kernel_details")}
-    roots = {home.parent for home in homes if home.name == "ASCEND_PROFILER_OUTPUT"}
-    return {
-        file
-        for file in files
-        if file.name.lower().startswith("op_summary")
-        and (file.parent in homes or any(up.name.startswith("PROF_") and up.parent in roots for up in file.parents))
-    }
 
 
 def files_under(path: str) -> list[str]:
@@ -175,4 +157,5 @@ def files_under(path: str) -> list[str]:
     found = sorted(itertools.islice(Path(path).rglob("*.[cC][sS][vV]"), MAX_FILES + 1))
     if not 0 < len(found) <= MAX_FILES:
         raise InputError(f"{path}: there must be from 1 to {MAX_FILES:,} CSV files under this folder")
-    return sorted(map(str, set(filter(is_named_as_one, found)) - repeated(found) or found))
+    own = set(filter(folders.is_kernel_table, found))
+    return sorted(map(str, own - folders.repeated(found) or found))

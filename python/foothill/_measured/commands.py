@@ -57,7 +57,8 @@ def _add(files: Sorted, out: str, context: "Context") -> Json:
             raise InputError(f"{virtual}: it is from foothill's virtual NPU, and so is no measurement")
         chip = store.chip_for(_device_of(files, context.device), kernels)
         kernels, report["kernels"] = kernel_calibration.measure(files.kernels, chip, kernels, out)
-        host = {name: figure for _, probe in files.probed for name, figure in probe.host if figure is not None}
+        probed = {name: figure for _, probe in files.probed for name, figure in probe.host if figure is not None}
+        host = report["kernels"]["host"] | probed
         kernels, report["kernels"]["host"] = dataclasses.replace(kernels, host={**kernels.host, **host}), host
         report["kernels"]["constants"] = constants.moved(kernels.fit["constants"])
         texts[os.path.join(out, store.KERNELS)] = store.text_of(kernels)

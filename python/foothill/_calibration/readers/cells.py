@@ -8,6 +8,7 @@ from foothill import _core
 
 MAX_ELEMENTS = 1 << 48
 MISFIT = "shapes that do not fit the kernel"
+NO_SHAPES = "no shapes; if no kernel has any, profile again at level 1"
 
 _DTYPES = {
     "float": ("float32", 4),
@@ -92,7 +93,7 @@ def plain(shape: list[int], layout: str) -> list[int]:
 def _tensors(shapes: str, types: str, formats: str = "") -> list[Tensor]:
     """Absent arguments and scalars keep their places, with no shape."""
     if not shapes and not types:
-        raise Unusable("no shapes")
+        raise Unusable(NO_SHAPES)
     names, layouts = types.lower().split(";"), formats.upper().split(";")
     found = []
     for index, shape in enumerate(shapes_of(shapes)):
@@ -124,6 +125,12 @@ def need(kernel: Kernel, *names: str) -> list[float]:
     if not all(0 < sizes.get(name, 0) <= 1 << 40 for name in names):
         raise Unusable("sizes that are missing or out of range")
     return [sizes[name] for name in names]
+
+
+def filled(kernel: Kernel, buffer: Tensor) -> Tensor:
+    """The part that holds tokens, of a buffer that has room for all that an expert dispatch might bring."""
+    rows = dict(kernel.sizes).get("filled_rows", 0)
+    return buffer.shaped(int(rows), *buffer.shape[1:]) if buffer.shape and 1 <= rows < buffer.shape[0] else buffer
 
 
 def call(

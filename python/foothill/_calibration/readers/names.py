@@ -26,6 +26,7 @@ _KERNELS = {
     "aten::constant_pad_nd self": "Pad",
     "aten::reflection_pad2d self": "MirrorPad",
     "aten::reflection_pad2d_backward self": "PadV3Grad PadV4Grad",
+    "aten::slice_backward": "StridedSliceGrad",
     "aten::pixel_shuffle": "DepthToSpace",
     "aten::pixel_unshuffle": "SpaceToDepth",
     "aten::fill -": "Fill Fills OnesLike",
@@ -33,7 +34,7 @@ _KERNELS = {
     "aten::arange -": "Range",
     # Element by element.
     "aten::add": "Adds Axpy AddN BiasAdd AssignAdd",
-    "aten::sub": "Subs",
+    "aten::sub": "Subs Rsub Rsubs",
     "aten::mul": "Muls DropOutDoMask",
     "aten::div": "RealDiv Divs",
     "aten::floor_divide": "FloorDiv",
@@ -170,7 +171,8 @@ _upsample_nearest_exact3d upsample_trilinear3d
 _OTHER_FAMILIES = ("matmul", "convolution", "attention", "collective", "tile kernel", "sleep")
 # What a version, a library, a data type or a compiler adds to a name.
 _ENDING = re.compile(
-    r"(v\d+|custom|vllm|aicore|mixai[cv]|kernel|operation|triton|npu|forward|b?f16|f32|i8|scalar|list|(?<=\D)\d+|d)$"
+    r"(v\d+|custom|vllm|aicore|mixai[cv]|kernel|operation|triton|npu|forward|b?f16|f32|i8|scalar|tensor|list|dim"
+    r"|(?<=\D)\d+|d)$"
 )
 
 
@@ -198,6 +200,7 @@ def look_up(table: Mapping[str, T], kernel_type: str) -> T | None:
 def _namesakes() -> dict[str, str]:
     forms = ("aten::{}", "aten::{}_backward", "aten::_foreach_{}")
     ops = [form.format(name) for name in _NAMESAKES.split() for form in forms]
+    ops += [signature.split()[0] for signature in _KERNELS if signature.startswith("aten::")]
     for row in _core.rows():
         space, _, names = row.names.partition("::")
         if row.is_one_launch and row.family not in _OTHER_FAMILIES:

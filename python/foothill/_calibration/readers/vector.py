@@ -12,9 +12,9 @@ from foothill._calibration.readers.cells import (
     Tensor,
     Unusable,
     call,
+    filled,
     inputs_of,
     outputs_of,
-    shapes_of,
 )
 
 _COPIES = names.keyed({"transpose": "Transpose", "layout": "TransData", "slice": "Slice StridedSlice AsStrided"})
@@ -32,13 +32,6 @@ def _transposed_run(source: list[int], result: list[int]) -> int:
     if not moved:  # then axes of one size have changed places
         moved = max((axis + 1 for axis, size in enumerate(result) if size in result[:axis]), default=0)
     return math.prod(result[moved:])
-
-
-def _layout_run(kernel: Kernel, source: Tensor, result: Tensor) -> int:
-    """Between ND and NZ, a fractal's row stays together. An image's channels move to the last axis, or from it."""
-    if source.layout.endswith("NZ"):
-        return math.prod(shapes_of(kernel.input_shapes)[0][-1:])
-    return result.shape[-1] if len(result.shape) == len(source.shape) + 2 or source.layout == "NHWC" else 1
 
 
 def _reduced_axis(source: list[int], result: list[int]) -> dict[str, float]:
@@ -99,6 +92,7 @@ def read(kernel: Kernel, signature: str) -> Reading:
     op, *arguments = signature.split()
     given, copy = inputs_of(kernel), names.look_up(_COPIES, kernel.type)
     outputs = outputs_of(kernel, given[0].layout if "C1HWC0" in given[0].layout and not copy else "")
+    given, outputs = ([filled(kernel, each) for each in side] for side in (given, outputs))
     source, result = given[0], outputs[0]
     if op.startswith("aten::_foreach"):
         arguments = ["self"] * len(outputs) + ["other..."]
@@ -109,8 +103,8 @@ def read(kernel: Kernel, signature: str) -> Reading:
         outputs = []
     elif copy == "transpose":
         attributes = {"run": _transposed_run(source.shape, result.shape)}
-    elif copy == "layout" and result.shape:
-        attributes = {"run": _layout_run(kernel, source, result), "layout": 1}
+    elif copy == "layout":
+        attributes = {"layout": 1}
     elif copy == "slice":
         inputs = [("self", source.shaped(*result.shape))]
         attributes = {"run": math.prod(result.shape[-1 - _same_at_end(source.shape, result.shape) :])}
