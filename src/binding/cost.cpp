@@ -65,6 +65,10 @@ void bind_work(py::module_& module) {
       .def_readwrite("vector_ops", &Work::vector_ops)
       .def_readwrite("memory_bytes", &Work::memory_bytes)
       .def_readwrite("benchmark_copies", &Work::benchmark_copies)
+      .def_readwrite("gradients", &Work::gradients)
+      .def_property(
+          "is_masked", [](const NamedWork& self) { return self.scores.is_masked; },
+          [](NamedWork& self, bool is_masked) { self.scores.is_masked = is_masked; })
       .def(py::init<>());
 
   module.def("call_work", call_work, py::arg("op"), py::arg("tensors"), py::arg("attributes") = Numbers());
@@ -95,9 +99,12 @@ void bind_work(py::module_& module) {
     const Scores scores{sequences, heads, key_heads, queries, visible_keys};
     return NamedWork{attention_work(scores, key_size, value_size, cached_bytes, dtype_named(dtype))};
   });
-  module.def("collective_work", [](Collective collective, double bytes, int ranks) {
-    return NamedWork{collective_work({collective, bytes, ranks})};
-  });
+  module.def(
+      "collective_work",
+      [](Collective collective, double bytes, int ranks, int stride) {
+        return NamedWork{collective_work({collective, bytes, ranks, stride})};
+      },
+      py::arg("collective"), py::arg("bytes"), py::arg("ranks"), py::arg("stride") = 1);
   module.def("transfer", [](Collective collective, double bytes, int ranks, double bytes_per_second, double latency) {
     const Transfer found = transfer({collective, bytes, ranks}, {bytes_per_second, latency});
     return std::pair(found.seconds, found.algorithm);
