@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "cost/analytic.h"
+#include "cost/doubts.h"
 #include "cost/measurements.h"
 #include "ops/layers.h"
 
@@ -27,7 +28,7 @@ Price CostModel::kernel(const Work& work) const {
   Price price = measurements_->correct(work, plain, chip_);
   if (work.is_guess) {  // other kernels were measured, and not this one
     price.corrected += std::exchange(price.measured, 0);
-    price.error = plain.error;
+    price.set_doubt(doubt_of(work, chip_));
   }
   if (!is_layer(work.kind) || price.source() != Source::analytic) return price;
   // A profile has a layer's kernels one by one.

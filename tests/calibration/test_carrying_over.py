@@ -11,7 +11,7 @@ from calibration.test_kernel_calibration import matmul, profile
 from foothill import _chips, _core, calibrate, compare, estimate
 from foothill._calibration import constants, fitting, store
 from foothill._calibration.kernels import Kernel, work_of
-from support import ROOT, execute
+from support import ROOT, SHARED, execute
 
 CHIP = _chips.resolve("910B3")
 BUILT_IN = constants.built_in()
@@ -169,3 +169,15 @@ def test_calibrate_names_what_moved(foothill, tmp_path):
     assert (name, moved["fitted"]) == ("matmul_bandwidth", pytest.approx(0.5, rel=0.05))
     assert "matmul_bandwidth" in foothill("calibrate", path, "--out", "again").out
     assert compare(path, calibration=tmp_path / "cal")["summary"]["median_error"] < 1e-9
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="needs the published measurements")
+def test_half_of_each_published_benchmark_predicts_the_other_half(tmp_path):
+    for path in (SHARED / "data/kernels/ascend_910b_microbench").glob("*.csv"):
+        header, *lines = path.read_bytes().splitlines(keepends=True)
+        for half, name in enumerate(("kept", "left out")):
+            (tmp_path / name).mkdir(exist_ok=True)
+            (tmp_path / name / path.name).write_bytes(b"".join([header, *lines[half::2]]))
+    calibrate(tmp_path / "kept", out=tmp_path / "cal", device="910B2")
+    families = compare(tmp_path / "left out", calibration=tmp_path / "cal")["summary"]["families"]
+    assert len(families) == 5 and all(each["median_error"] < 0.05 for each in families.values()), families

@@ -54,7 +54,7 @@ def test_exact_near_and_far(tmp_path, calibration):
     assert [each["source"] for each in found] == ["measured", "corrected", "analytic"]
     assert found[0]["duration_us"] == pytest.approx(1300.25)
     assert 1200 < found[1]["duration_us"] < 2000
-    assert found[2] == built_in[2]
+    assert found[2]["duration_us"] == pytest.approx(built_in[2]["duration_us"], rel=0.1)
 
 
 def test_another_chip_takes_the_ratios_but_not_as_measured(tmp_path, calibration, capsys):

@@ -88,6 +88,6 @@ def from_description(figures: Mapping[str, object]) -> _core.Chip:
     assert chip is not None
     for field in figures.keys() & set(FIELDS):
         setattr(chip, field, figures[field])
-    if not all(not field.lowest or 1e-6 < getattr(chip, field.name) < 1e40 for field in _core.chip_fields()):
+    if not all((1e-6 if field.lowest else 0) <= getattr(chip, field.name) < 1e40 for field in _core.chip_fields()):
         raise ValueError("a figure of the device is out of range")
     return chip
