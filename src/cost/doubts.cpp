@@ -8,14 +8,17 @@ namespace foothill {
 namespace {
 
 constexpr std::pair<Kind, Doubt> kDoubts[]{
-    {Kind::vector, {0.25, 0.7, 1.6}},           {Kind::rowwise, {0.25, 0.7, 1.6}},
-    {Kind::reduction, {0.25, 0.7, 1.6}},        {Kind::quantise, {0.25, 0.7, 1.6}},
-    {Kind::rearranging, {0.25, 0.7, 1.6}},      {Kind::indexing, {0.25, 0.7, 1.6}},
-    {Kind::ordering, {0.25, 0.7, 1.6}},         {Kind::window, {0.25, 0.7, 1.6}},
-    {Kind::matmul, {0.25, 0.7, 1.6}},           {Kind::grouped_matmul, {0.25, 0.7, 1.6}},
-    {Kind::convolution, {0.25, 0.7, 1.6}},      {Kind::attention, {0.25, 0.7, 1.6}},
-    {Kind::decode_attention, {0.25, 0.7, 1.6}}, {Kind::collective, {0.25, 0.7, 1.6}},
-    {Kind::dynamic_linear, {0.25, 0.7, 1.6}},   {Kind::expert_mlp, {0.25, 0.7, 1.6}},
+    {Kind::vector, {0.25, 0.7, 1.6}},       // vector           {Kind::rowwise, {0.25, 0.7, 1.6}},  // row-wise
+    {Kind::reduction, {0.25, 0.7, 1.6}},    // reduction        {Kind::quantise, {0.25, 0.7, 1.6}},  // quantisation
+    {Kind::rearranging, {0.25, 0.7, 1.6}},  // rearranging      {Kind::indexing, {0.25, 0.7, 1.6}},  // indexing
+    {Kind::ordering,
+     {0.25, 0.7, 1.6}},                // sort or scan         {Kind::window, {0.25, 0.7, 1.6}},  // pooling or resizing
+    {Kind::matmul, {0.25, 0.7, 1.6}},  // matmul           {Kind::grouped_matmul, {0.25, 0.7, 1.6}},  // grouped matmul
+    {Kind::convolution,
+     {0.25, 0.7, 1.6}},  // convolution      {Kind::attention, {0.25, 0.7, 1.6}},  // prefill attention
+    {Kind::decode_attention,
+     {0.25, 0.7, 1.6}},                        // decode attention {Kind::collective, {0.25, 0.7, 1.6}},  // collective
+    {Kind::dynamic_linear, {0.25, 0.7, 1.6}},  // W8A8 linear   {Kind::expert_mlp, {0.25, 0.7, 1.6}},  // expert MLP
 };
 
 // For a chip that was never measured, whose kernels are taken to be like those that were.

@@ -117,9 +117,11 @@ Price Fitted::convolution() const {
                                                   : cube_peak() * c_.convolution_efficiency;
   const double feed = cycles(unfolded * item_bytes(work_.dtype) * std::ceil(p.columns / kColumnTile) /
                              (c_.convolution_feed_bytes_per_cycle * cores()));
-  Price price{.startup = (c_.convolution_startup_us + c_.convolution_backward_us * work_.gradients) * kMicro,
-              .cube = std::max(2 * unfolded * p.columns / rate, feed),
-              .memory = memory(c_.matmul_bandwidth)};
+  Price price{
+      .startup = (c_.convolution_startup_us + c_.convolution_backward_us * work_.gradients) * kMicro,
+      .cube = std::max(
+          2 * unfolded * p.columns / (rate * (work_.gradients > 0 ? c_.convolution_backward_efficiency : 1)), feed),
+      .memory = memory(c_.matmul_bandwidth)};
   price.seconds = price.startup + overlapped(price.cube, price.memory, c_.warm_exposed);
   return price;
 }

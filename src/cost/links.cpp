@@ -23,15 +23,18 @@ bool is_small(const Traffic& traffic, const Spread& spread) {
 Exchange two_regimes(const Traffic& traffic, const Chip& chip, const Constants& c) {
   const Spread spread = spread_of(traffic, chip);
   const double peers = spread.inside - 1;
-  const double startup = chip.collective_startup_seconds * c.switch_startup +
-                         c.switch_peer_latency * (peers * chip.link_latency_seconds +
-                                                  std::log2(spread.servers) * chip.network_latency_seconds / 2);
+  const double least = chip.collective_startup_seconds * c.switch_startup;
+  const double startup = least + c.switch_peer_latency * (peers * chip.link_latency_seconds +
+                                                          std::log2(spread.servers) * chip.network_latency_seconds / 2);
   Traffic empty = traffic;
   empty.bytes = 0;
   const double moving = link_seconds(traffic, chip) - link_seconds(empty, chip);
   const bool sums = traffic.collective == Collective::all_reduce || traffic.collective == Collective::reduce_scatter;
   const double rate = c.switch_rate * (traffic.ranks == 2 ? c.switch_pair_rate : 1) * (sums ? c.switch_reduce_rate : 1);
-  if (traffic.collective == Collective::all_to_all) return {2 * startup, moving / (rate * c.switch_all_to_all_rate)};
+  if (traffic.collective == Collective::all_to_all) {
+    return {least + c.switch_all_to_all_us * std::log2(traffic.ranks) * 1e-6,
+            moving / (rate * c.switch_all_to_all_rate)};
+  }
   if (is_small(traffic, spread))
     return {startup, moving / std::min(rate, c.switch_small_rate * std::sqrt(traffic.ranks - 1))};
   const double large = (c.switch_large_us + c.switch_level_us * std::log2(traffic.ranks / 2.0)) * 1e-6;
@@ -93,7 +96,8 @@ double link_seconds(const Traffic& traffic, const Chip& chip) {
   if (!whole) between.bytes /= inside.ranks;
   const double near = transfer(inside, server_link(chip, inside.ranks)).seconds;
   const double far = transfer(between, network_link(chip)).seconds;
-  return personal ? std::max(near, far) : near + far;
+  // On a pod's switch, both go through one port.
+  return personal && !chip.generation->has_quick_collectives ? std::max(near, far) : near + far;
 }
 
 Exchange exchange_of(const Traffic& traffic, const Chip& chip, const Constants& constants) {

@@ -104,6 +104,7 @@ struct Constants {
   double convolution_startup_us;
   double convolution_backward_us;  // more, for each gradient
   double convolution_efficiency;
+  double convolution_backward_efficiency;   // as a share of the forward one
   double convolution_fp32_efficiency;       // in HF32, as a share of the fp16 peak
   double convolution_feed_bytes_per_cycle;  // of unfolded windows, in one core
 
@@ -135,9 +136,10 @@ struct Constants {
   double switch_pair_rate;    // between two ranks, as a share of that
   double switch_reduce_rate;  // likewise where data is summed
   double switch_all_to_all_rate;
-  double switch_small_rate;  // of small messages, which the vector cores move, between two ranks
-  double switch_large_us;    // the start-up of large ones, between two ranks
-  double switch_level_us;    // more, for each doubling of the ranks
+  double switch_all_to_all_us;  // its start-up, for each doubling of the ranks
+  double switch_small_rate;     // of small messages, which the vector cores move, between two ranks
+  double switch_large_us;       // the start-up of large ones, between two ranks
+  double switch_level_us;       // more, for each doubling of the ranks
 
   // The host's part of a layer that a benchmark calls. No kernel's time includes it.
   double attention_call_us;

@@ -47,9 +47,9 @@ constexpr OpRow kRows[]{
      .kernel_inputs = 0,
      .traits = kOverwrites},
     {.names = "aten::slice_* select_*", .formula = &kMovement, .traits = kRightInHalf},
-    {.names = "aten::stack repeat roll flip constant_pad_nd tril triu as_strided_* reflection_pad* replication_pad* "
-              "pixel_* im2col _chunk_cat split_with_sizes_copy",
+    {.names = "aten::stack repeat constant_pad_nd as_strided_* _chunk_cat split_with_sizes_copy",
      .formula = &kMovement},
+    {.names = "aten::roll flip tril triu reflection_pad* replication_pad* pixel_* im2col", .formula = &kShuffle},
 
     // The cube.
     {.names = "aten::addmv", .formula = &kMatmul, .traits = kSlowInHalf, .limits = {kFloat64}},
@@ -242,14 +242,25 @@ constexpr OpRow kRows[]{
     {.names = "aten::_foreach_*", .formula = &kForeach, .host_arguments = "scalars", .traits = kOnLists | kComposed},
     {.names = "aten::_amp_foreach_*", .formula = &kForeach},
 
+    // Irregular.
+    {.names = "aten::_ctc_loss*",
+     .formula = &kIrregular,
+     .host_arguments = "targets input_lengths target_lengths",
+     .traits = kSumsInHalf},
+    {.names = "aten::segment_reduce _segment_reduce_backward",
+     .formula = &kIrregular,
+     .host_arguments = "lengths",
+     .traits = kSumsInHalf},
+    {.names = "aten::histogram* _histogram* grid_sampler* fractional_max_pool* col2im",
+     .formula = &kIrregular,
+     .traits = kSumsInHalf},
+    {.names = "aten::masked_select masked_scatter bincount searchsorted bucketize max_unpool*", .formula = &kIrregular},
+
     // The rest are priced element by element.
-    {.names = "aten::_ctc_loss*", .host_arguments = "targets input_lengths target_lengths", .traits = kSumsInHalf},
-    {.names = "aten::segment_reduce _segment_reduce_backward", .host_arguments = "lengths", .traits = kSumsInHalf},
     {.names = "aten::_embedding_bag _embedding_bag_forward_only", .traits = kSumsInHalf, .limits = {kNotOnA2}},
-    {.names =
-         "aten::_unsafe_index_put _unsafe_masked_index_put_accumulate histogram* _histogram* _trilinear grid_sampler* "
-         "affine_grid_generator fractional_max_pool* col2im slow_conv* _slow_conv* conv_tbc binary_cross_entropy* "
-         "soft_margin_loss multi_margin_loss multilabel_margin_loss* mse_loss smooth_l1_loss huber_loss polygamma",
+    {.names = "aten::_unsafe_index_put _unsafe_masked_index_put_accumulate _trilinear affine_grid_generator slow_conv* "
+              "_slow_conv* conv_tbc binary_cross_entropy* soft_margin_loss multi_margin_loss multilabel_margin_loss* "
+              "mse_loss smooth_l1_loss huber_loss polygamma",
      .traits = kSumsInHalf},
     {.names = "aten::_euclidean_dist", .traits = kSlowInHalf},
     {.names = "aten::_flash* _efficient*", .traits = kRightInHalf},

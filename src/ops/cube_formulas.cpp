@@ -8,16 +8,13 @@
 namespace foothill::formulas {
 namespace {
 
-constexpr double kAlignedBytes = 32;
-
 // The cube loads and stores rows in whole blocks, so other matrices are first padded.
 void realign(const Launch& launch, Work& work) {
   double odd = 0;
   for (const Operand& operand : launch.operands) {
-    const double row = size(&operand, operand.run == 1 ? -2 : -1) * item_bytes(operand.dtype);
-    const bool is_matrix = operand.shape.rank() > 1 && std::min(size(&operand, -1), size(&operand, -2)) > 1;
-    if (is_matrix && operand.format() != Format::fractal_nz && std::fmod(row, kAlignedBytes) != 0)
-      odd += bytes(operand);
+    const bool is_matrix =
+        std::min(size(&operand, -1), size(&operand, -2)) > 1 && operand.format() != Format::fractal_nz;
+    if (is_matrix && !is_aligned(size(&operand, operand.run == 1 ? -2 : -1), operand.dtype)) odd += bytes(operand);
   }
   if (odd > 0) work.helpers.emplace_back(rearranging(&Constants::realign, odd)).slow = Slow::alignment;
 }

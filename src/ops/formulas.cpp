@@ -51,7 +51,8 @@ void softmax(const Launch& launch, Work& work) {
 
 // Its two halves are the rows' halves, or else larger blocks.
 void gated(const Launch& launch, Work& work) {
-  work.sweep = {work.sweep.pace, Axis(largest(launch), launch.attribute("dim", -1)).outer};
+  const Axis axis(largest(launch), launch.attribute("dim", -1));
+  if (axis.inner > 1) work.sweep = {work.sweep.pace, axis.outer};
 }
 
 // A row is all that has one mean.
@@ -72,15 +73,17 @@ void by_channels(const Launch& launch, Work& work) {
   const Operand* input = largest(launch);
   const bool has_planes = input != nullptr && input->shape.rank() > 2;
   work.sweep = {work.sweep.pace, size(input, 0) * (has_planes ? size(input, 1) : 1)};
+  if (launch.attribute("training") != 0) work.memory_bytes += dense_bytes(input);  // it is read once for them
 }
 
 // The kernel that a view needs is the copy itself.
 void move(const Launch& launch, Work& work) {
   const auto view = std::ranges::find_if(launch.operands, [](const Operand& each) { return each.run > 0; });
   const double run = view != launch.operands.end() ? static_cast<double>(view->run) : launch.attribute("run");
-  if (launch.operands.empty() || (run == 0 && launch.attribute("layout") == 0)) return;
+  const bool is_layout = launch.attribute("layout") != 0;
+  if (launch.operands.empty() || (run == 0 && !is_layout)) return;
   const Operand& source = view != launch.operands.end() ? *view : *largest(launch);
-  const Work kernel = run > 0 ? reordering(source, run) : rearranging(&Constants::layout, bytes(source));
+  const Work kernel = is_layout ? rearranging(&Constants::layout, bytes(source)) : reordering(source, run);
   work.kind = kernel.kind;
   work.sweep = kernel.sweep;
   work.vector_ops = kernel.vector_ops;
@@ -149,37 +152,38 @@ void copy_views(const Launch& launch, Work& work) {
   }
 }
 
-constexpr bool kByRows = true;
+using Rows = Formula::Rows;
 
 }  // namespace
 
 const Formula kElementwise{"elementwise", Kind::vector, 1, elementwise};
 const Formula kMovement{"movement"};
 const Formula kClone{"movement", Kind::vector, 0, move};
+const Formula kShuffle{"movement", Kind::vector, 2, unmeasured, &Constants::transpose};
 const Formula kCopy{"copy", Kind::vector, 0, copy};
 const Formula kScalarDownload{"copy", Kind::vector, 0, scalar_download};
-const Formula kRmsNorm{"normalisation", Kind::rowwise, 5, by_statistics, &Constants::norm, kByRows};
-const Formula kQuantisedNorm{"normalisation", Kind::rowwise, 5, nullptr, &Constants::quantised_norm, kByRows};
-const Formula kGatedRmsNorm{"normalisation", Kind::rowwise, 8, nullptr, &Constants::norm, kByRows};
-const Formula kLayerNorm{"normalisation", Kind::rowwise, 8, by_statistics, &Constants::norm, kByRows};
-const Formula kModulatedNorm{"normalisation", Kind::rowwise, 10, nullptr, &Constants::norm, kByRows};
-const Formula kNormBackward{"normalisation", Kind::rowwise, 12, by_statistics, &Constants::norm, kByRows};
+const Formula kRmsNorm{"normalisation", Kind::rowwise, 5, by_statistics, &Constants::norm, Rows::unaligned};
+const Formula kQuantisedNorm{"normalisation", Kind::rowwise, 5, nullptr, &Constants::quantised_norm, Rows::each};
+const Formula kGatedRmsNorm{"normalisation", Kind::rowwise, 8, nullptr, &Constants::norm, Rows::unaligned};
+const Formula kLayerNorm{"normalisation", Kind::rowwise, 8, by_statistics, &Constants::norm, Rows::unaligned};
+const Formula kModulatedNorm{"normalisation", Kind::rowwise, 10, nullptr, &Constants::norm, Rows::unaligned};
+const Formula kNormBackward{"normalisation", Kind::rowwise, 12, by_statistics, &Constants::norm, Rows::unaligned};
 const Formula kGroupNorm{"normalisation", Kind::rowwise, 8, by_groups, &Constants::group_norm};
 const Formula kBatchNorm{"normalisation", Kind::rowwise, 8, by_channels, &Constants::norm};
 const Formula kBatchNormBackward{"normalisation", Kind::rowwise, 12, by_channels, &Constants::norm};
-const Formula kSoftmax{"softmax", Kind::rowwise, 5, softmax, &Constants::softmax, kByRows};
-const Formula kGating{"softmax", Kind::rowwise, 8, nullptr, &Constants::gating, kByRows};
+const Formula kSoftmax{"softmax", Kind::rowwise, 5, softmax, &Constants::softmax, Rows::unaligned};
+const Formula kGating{"softmax", Kind::rowwise, 8, nullptr, &Constants::gating, Rows::each};
 const Formula kActivation{"activation", Kind::vector, 8};
 const Formula kPolynomial{"activation", Kind::vector, 8, nullptr, &Constants::polynomial};
 const Formula kLongActivation{"activation", Kind::vector, 8, nullptr, &Constants::series};
-const Formula kGatedActivation{"activation", Kind::vector, 4, gated, &Constants::fused, kByRows};
-const Formula kQuantisedActivation{"activation", Kind::vector, 3, nullptr, &Constants::quantise, kByRows};
+const Formula kGatedActivation{"activation", Kind::vector, 4, gated, &Constants::fused, Rows::each};
+const Formula kQuantisedActivation{"activation", Kind::vector, 3, nullptr, &Constants::quantise, Rows::each};
 const Formula kTranscendental{"transcendental", Kind::vector, 4};
 const Formula kTrigonometric{"transcendental", Kind::vector, 8, nullptr, &Constants::series};
 const Formula kRotary{"rotary", Kind::vector, 3, nullptr, &Constants::fused};
 const Formula kQuantise{"quantisation", Kind::vector, 3, nullptr, &Constants::fused};
-const Formula kDynamicQuantise{"quantisation", Kind::quantise, 3, nullptr, &Constants::quantise, kByRows};
-const Formula kRouting{"routing", Kind::vector, 1, nullptr, &Constants::fused, kByRows};
+const Formula kDynamicQuantise{"quantisation", Kind::quantise, 3, nullptr, &Constants::quantise, Rows::each};
+const Formula kRouting{"routing", Kind::vector, 1, nullptr, &Constants::fused, Rows::each};
 const Formula kRandom{"random", Kind::vector, 10, unmeasured, &Constants::series};
 const Formula kFourier{"fft", Kind::vector, 0, fourier, &Constants::series};
 const Formula kReduction{"reduction", Kind::reduction, 1, nullptr, &Constants::reduction};
@@ -199,13 +203,15 @@ const Formula kSend{"collective", Kind::collective, 0, collective<Collective::se
 }  // namespace formulas
 
 Work Formula::apply(std::string_view op, double elements, double bytes, DType dtype, double rows) const {
+  const bool by_rows = rows_cost != Rows::none && rows > 0;
+  const bool are_batched = by_rows && rows_cost == Rows::unaligned && formulas::is_aligned(elements / rows, dtype);
   return {.kind = kind,
           .dtype = dtype,
           .op = op,
           .vector_ops = ops_per_element * elements,
           .elements = elements,
           .memory_bytes = bytes,
-          .sweep = {pace, rows, 1, by_rows && rows > 0}};
+          .sweep = {pace, rows, are_batched ? 0. : 1., by_rows}};
 }
 
 Work Formula::apply(const Launch& launch) const {
@@ -215,7 +221,7 @@ Work Formula::apply(const Launch& launch) const {
     if (operand.place == Place::device) bytes += moved(operand);
   }
   const Operand* most = largest(launch);
-  const double rows = by_rows ? elements(most) / std::max(1.0, size(most, -1)) : 0;
+  const double rows = rows_cost != Rows::none ? elements(most) / std::max(1.0, size(most, -1)) : 0;
   const DType dtype = launch.operands.empty() ? DType::float32 : launch.operands.front().dtype;
   Work work = apply(launch.op->name, elements(most), bytes, dtype, rows);
   if (launch.traffic.ranks > 0) work.traffic = launch.traffic;

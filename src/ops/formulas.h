@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 #include "launch/launch.h"
@@ -14,7 +15,8 @@ struct Formula {
   double ops_per_element = 0;  // of the largest tensor
   void (*refine)(const Launch&, Work&) = nullptr;
   PaceOf pace = &Constants::stream;
-  bool by_rows = false;  // a core takes whole rows of the largest tensor
+  // Whether a core takes whole rows of the largest tensor, and which of them cost it time of their own.
+  enum class Rows : std::uint8_t { none, each, unaligned } rows_cost = Rows::none;
 
   bool uses_cube() const { return is_cube(kind); }
   Work apply(const Launch& launch) const;
@@ -27,6 +29,7 @@ namespace formulas {
 extern const Formula kElementwise;
 extern const Formula kMovement;
 extern const Formula kClone;
+extern const Formula kShuffle;  // within rows, and so taken to be like a transpose
 extern const Formula kCopy;
 extern const Formula kScalarDownload;
 extern const Formula kMatmul;
@@ -70,6 +73,8 @@ extern const Formula kIndex;   // by any number of them
 extern const Formula kGather;  // by an index for each element
 extern const Formula kPutRows;
 extern const Formula kAddRows;
+extern const Formula kCacheWrite;
+extern const Formula kIrregular;  // taken to be like a gather
 extern const Formula kScatter;
 extern const Formula kPickedLoss;
 extern const Formula kArgmax;

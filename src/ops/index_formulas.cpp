@@ -19,7 +19,8 @@ void to_ai_cpu(Work& work) {
 double places(const Launch& launch) {
   double most = 0;
   for (const Operand& operand : launch.operands) {
-    if (operand.position > 0 && is_integer(operand.dtype)) most = std::max(most, elements(&operand));
+    const bool is_index = operand.position > 0 && listed("ind* slot*", launch.op->arguments[operand.position]);
+    if (is_index) most = std::max(most, elements(&operand));
   }
   return most;
 }
@@ -71,6 +72,14 @@ void add_rows(const Launch& launch, Work& work) {
   work.sweep.whole_rows = true;
   if (item_bytes(work.dtype) == 8) to_ai_cpu(work);
 }
+
+// Of a cache, the launch has only the rows that are written.
+void store_rows(const Launch& launch, Work& work) {
+  work.elements = std::min(work.elements, work.memory_bytes / 2 / item_bytes(work.dtype));
+  work.sweep.rows = places(launch);
+}
+
+void irregular(const Launch& /*launch*/, Work& work) { work.is_measured = false; }
 
 // It reads one element for each target. In fp16 its kernel first casts them all.
 void picked_loss(const Launch& launch, Work& work) {
@@ -125,6 +134,8 @@ const Formula kIndex{"gather", Kind::vector, 0, gather_rows, &Constants::index};
 const Formula kGather{"gather", Kind::vector, 0, gather_elements, &Constants::gather};
 const Formula kPutRows{"scatter", Kind::vector, 0, scatter_rows, &Constants::index};
 const Formula kAddRows{"scatter", Kind::vector, 0, add_rows, &Constants::add_rows};
+const Formula kCacheWrite{"movement", Kind::vector, 0, store_rows, &Constants::fused};
+const Formula kIrregular{"irregular", Kind::vector, 1, irregular, &Constants::gather};
 const Formula kScatter{"scatter", Kind::vector, 0, scatter_elements, &Constants::scatter};
 const Formula kPickedLoss{"reduction", Kind::indexing, 0, picked_loss, &Constants::loss};
 const Formula kArgmax{"reduction", Kind::ordering, 1, argmax, &Constants::argmax};

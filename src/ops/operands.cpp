@@ -4,6 +4,11 @@
 #include <cmath>
 
 namespace foothill::formulas {
+namespace {
+
+constexpr double kFewRows = 256;  // a handful for each core, which it copies one by one
+
+}  // namespace
 
 double elements(const Operand* operand) {
   return operand != nullptr ? static_cast<double>(operand->shape.elements()) : 0;
@@ -55,9 +60,12 @@ Work rearranging(PaceOf pace, double bytes, double rows) {
           .sweep = {pace, rows}};
 }
 
+bool is_aligned(double elements, DType dtype) { return std::fmod(elements * item_bytes(dtype), 32) == 0; }
+
 Work reordering(const Operand& operand, double run) {
-  return run > 1 ? rearranging(&Constants::strided, bytes(operand), bytes(operand) / item_bytes(operand.dtype) / run)
-                 : rearranging(&Constants::transpose, bytes(operand));
+  const double rows = bytes(operand) / item_bytes(operand.dtype) / run;
+  return is_aligned(run, operand.dtype) || rows <= kFewRows ? rearranging(&Constants::strided, bytes(operand), rows)
+                                                            : rearranging(&Constants::transpose, bytes(operand));
 }
 
 void transpose_round(const Launch& launch, Work& work) {

@@ -29,6 +29,9 @@ struct Axis {
   Axis(const Operand* operand, double dim);
 };
 
+// Whether so many elements fill whole blocks of 32 bytes, which is what the cores move.
+bool is_aligned(double elements, DType dtype);
+
 // A profile's row is one kernel, whose tensors are as it needs them.
 inline bool is_bare(const Launch& launch) { return launch.attribute("bare") != 0; }
 

@@ -96,6 +96,8 @@ void windows(const Launch& launch, Work& work) {
   const Operand* input = launch.operands.empty() ? nullptr : &launch.operands.front();
   const Operand* output = launch.output();
   if (elements(input) * elements(output) == 0) return;
+  const bool is_volume = launch.op->name.find("3d") != std::string::npos;
+  work.is_measured = is_volume ? kTaps == 0 : kTaps > 1;
   const double narrow = std::min(positions(input), positions(output));
   const double wide = std::max(positions(input), positions(output));
   const double taps = kTaps > 0 ? kTaps * positions(output) : std::max(wide, narrow * launch.attribute("kernel_size"));
@@ -103,7 +105,8 @@ void windows(const Launch& launch, Work& work) {
     work.kind = Kind::reduction;
     work.sweep = {&Constants::reduction};
     work.vector_ops = work.elements;
-  } else if (launch.op->name.find("3d") != std::string::npos) {
+    work.is_measured = true;
+  } else if (is_volume) {
     work.sweep = {&Constants::volume, taps + positions(output)};
     work.vector_ops = taps * size(input, 1);
     work.helpers = {reordering(*input, 1), reordering(*output, 1)};

@@ -48,6 +48,9 @@ void Residency::follow(const Launch& launch, double l2_bytes, Work& work) {
   for (Work& helper : work.helpers) helper.missed_share = work.missed_share;
   if (work.kind == Kind::convolution && 2 * all < l2_bytes) work.missed_share = 0;
 
+  // What comes from the host, or from nothing, is taken to go on to memory.
+  const auto is_input = [&](const Operand& each) { return is_followed(each) && each.use != Use::write; };
+  if (std::ranges::none_of(launch.operands, is_input)) return;
   if (blocks_.size() > kMostBlocks) blocks_.clear();
   for (const Operand& operand : launch.operands) {
     if (!is_followed(operand)) continue;

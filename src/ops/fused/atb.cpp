@@ -32,8 +32,8 @@ constexpr OpRow kRows[]{
     {.names = "atb::_npu_paged_attention_v2_get_workspace", .traits = kFree},
     {.names = "atb::_npu_multi_head_latent_attention_get_workspace", .traits = kFree},
 
-    {.names = "atb::_npu_reshape_and_cache", .formula = &kMovement, .traits = kOverwrites},
-    {.names = "atb::_npu_reshape_and_cache_siso", .formula = &kMovement, .traits = kOverwrites},
+    {.names = "atb::_npu_reshape_and_cache", .formula = &kCacheWrite, .traits = kOverwrites},
+    {.names = "atb::_npu_reshape_and_cache_siso", .formula = &kCacheWrite, .traits = kOverwrites},
     {.names = "atb::npu_paged_cache_load", .formula = &kMovement},
     {.names = "atb::_npu_rotary_embedding", .formula = &kRotary},
     {.names = "atb::_npu_matmul_add_fp32", .formula = &kFusedMatmul},

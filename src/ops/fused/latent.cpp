@@ -62,15 +62,15 @@ constexpr OpRow kRows[]{
     {.names = "npu::npu_recurrent_gated_delta_rule", .formula = &kRecurrence},
     {.names = "npu::npu_recurrent_gated_delta_rule_functional", .formula = &kRecurrence},
 
-    {.names = "npu::scatter_update", .formula = &kMovement, .traits = kOverwrites},
-    {.names = "npu::npu_scatter_nd_update", .formula = &kMovement, .traits = kOverwrites},
-    {.names = "npu::npu_scatter_pa_kv_cache", .formula = &kMovement, .traits = kOverwrites},
+    {.names = "npu::scatter_update", .formula = &kCacheWrite, .traits = kOverwrites},
+    {.names = "npu::npu_scatter_nd_update", .formula = &kCacheWrite, .traits = kOverwrites},
+    {.names = "npu::npu_scatter_pa_kv_cache", .formula = &kCacheWrite, .traits = kOverwrites},
     {.names = "npu::npu_scatter_pa_kv_cache_functional", .formula = &kMovement},
-    {.names = "npu::npu_scatter_pa_cache", .formula = &kMovement, .traits = kOverwrites},
+    {.names = "npu::npu_scatter_pa_cache", .formula = &kCacheWrite, .traits = kOverwrites},
     {.names = "npu::npu_gather_pa_kv_cache", .formula = &kMovement, .traits = kOverwrites},
     {.names = "npu::npu_gather_pa_kv_cache_functional", .formula = &kMovement},
-    {.names = "npu::npu_confusion_transpose", .formula = &kMovement},
-    {.names = "npu::npu_confusion_transpose_backward", .formula = &kMovement},
+    {.names = "npu::npu_confusion_transpose", .formula = &kShuffle},
+    {.names = "npu::npu_confusion_transpose_backward", .formula = &kShuffle},
 };
 
 constexpr std::string_view kStore = "npu_kv_rmsnorm_rope_cache npu_kv_rmsnorm_rope_cache_v2";

@@ -70,7 +70,8 @@ class Simulator {
     task_cycle_ = {cycle_ * cube.value_or(1), cycle_ * vector.value_or(1)};
     const std::optional<double> chief = graph.cube_flops > 0 ? cube : vector;
     result_.summary.is_calibrated = chief.has_value();
-    result_.summary.memory = costs.price({.memory_bytes = graph.distinct_bytes}).memory * chief.value_or(1);
+    const Work all_cores{.elements = graph.distinct_bytes, .memory_bytes = graph.distinct_bytes};
+    result_.summary.memory = costs.price(all_cores).memory * chief.value_or(1);
     seconds_per_byte_ = result_.summary.memory / std::max(1.0, graph.argument_bytes);
     const int count = static_cast<int>(schedulers_.size());
     for (int type = 0, first = 0; type < 2; ++type) {
