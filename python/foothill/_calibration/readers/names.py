@@ -36,7 +36,7 @@ _KERNELS = {
     "aten::add": "Adds Axpy AddN BiasAdd AssignAdd",
     "aten::sub": "Subs Rsub Rsubs",
     "aten::mul": "Muls DropOutDoMask",
-    "aten::div": "RealDiv Divs",
+    "aten::div": "RealDiv Divs temperature",
     "aten::floor_divide": "FloorDiv",
     "aten::remainder": "FloorMod",
     "aten::fmod": "Mod",
@@ -82,7 +82,8 @@ _KERNELS = {
     "aten::batch_norm_backward_elemt": "BNTrainingReduceGrad BN3DTrainingReduceGrad",
     "mindiesd::adaln": "AdaLayerNorm",
     "npu::npu_add_rms_norm": "AddRmsNormBias",
-    "npu::npu_rms_norm": "RmsNormCast l2norm_fwd l2norm_fwd_kernel2_loop",
+    "npu::npu_rms_norm": "RmsNormCast triton_rms l2norm_fwd l2norm_fwd_kernel2_loop l2norm_fwd_persistent "
+    "l2norm_fwd_tiled",
     "npu::npu_rms_norm_quant": "RmsNormDynamicQuant",
     "npu::gated_rms_norm": "layer_norm_gated_fwd layer_norm_fwd_1pass",
     "aten::_softmax": "ScaledMaskedSoftmax",

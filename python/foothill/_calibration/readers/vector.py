@@ -47,8 +47,10 @@ def _reduced_axis(source: list[int], result: list[int]) -> dict[str, float]:
     return {"dim": axes[-1]} if axes else {}
 
 
-def _attributes(op: str, source: Tensor, result: Tensor) -> dict[str, float]:
-    row = _core.find_row(op)
+def _attributes(op: str, source: Tensor, outputs: list[Tensor]) -> dict[str, float]:
+    row, result = _core.find_row(op), outputs[0]
+    if op == "aten::native_group_norm" and outputs[-1].shape[:1] == source.shape[:1] and len(outputs[-1].shape) == 2:
+        return {"group": outputs[-1].shape[1]}
     if op == "aten::topk" and len(source.shape) == len(result.shape) > 0:
         axis = max(0, len(source.shape) - 1 - _same_at_end(source.shape, result.shape))
         axis = axis if source.shape != result.shape else -1
@@ -71,21 +73,27 @@ def _rows_only(
     inputs: list[tuple[str, Tensor]], outputs: list[Tensor]
 ) -> tuple[list[tuple[str, Tensor]], list[Tensor]]:
     """Cuts caches and tables down to the rows that are touched."""
-    rows = next((each for name, each in inputs if name.startswith("*")), None)
+    name, rows = next((pair for pair in inputs if pair[0].startswith("*")), ("", None))
     if rows is None:
         raise Unusable(MISFIT)
     *leading, width = rows.shape or [1]
 
     def is_table(tensor: Tensor) -> bool:
         is_by_token = len(tensor.shape) == len(rows.shape) > 1 and tensor.shape[:-1] == leading
-        return tensor.elements > rows.elements and not is_by_token
+        return tensor.elements > max(1, rows.elements) and not is_by_token
 
     def cut(tensor: Tensor, leading: list[int]) -> Tensor:
         return tensor.shaped(*leading, min(width, tensor.shape[-1])) if is_table(tensor) else tensor
 
     written = [each.shape for each in outputs if is_table(each)]
-    read = [(name.lstrip("*"), cut(each, leading[:1])) for name, each in inputs if each.shape not in written]
-    return read, [cut(each, leading) for each in outputs]
+    # Of a table, a token reads one row. A profile may list a cache among the inputs alone.
+    by_token = leading[:1] if any(each.shape for each in outputs) else leading
+    read = [
+        ("indices" if each.dtype in ("int32", "int64") else name, cut(each, by_token))
+        for name, each in inputs
+        if each.shape not in written and not name.startswith("*")
+    ]
+    return [(name[1:], rows), *read], [cut(each, leading) for each in outputs]
 
 
 def read(kernel: Kernel, signature: str) -> Reading:
@@ -96,7 +104,7 @@ def read(kernel: Kernel, signature: str) -> Reading:
     source, result = given[0], outputs[0]
     if op.startswith("aten::_foreach"):
         arguments = ["self"] * len(outputs) + ["other..."]
-    inputs, attributes = _named(arguments or ["self", "other..."], given), _attributes(op, source, result)
+    inputs, attributes = _named(arguments or ["self", "other..."], given), _attributes(op, source, outputs)
     if "*" in signature:
         inputs, outputs = _rows_only(inputs, outputs)
     elif "!" in signature:
