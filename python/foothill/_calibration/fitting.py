@@ -14,24 +14,37 @@ _MOST_ROUNDS = 40
 _SETTLED = 1e-3  # the share of the loss that a round must gain
 
 # These were chosen by predicting kernel types, sizes and files that were left out.
-_DRIFT = 0.2  # how far, in logs, a constant is expected to be from its built-in value
-_SHARED = 1.0  # and the variance of what those with one ending have in common, as a multiple of their own
+_DRIFT = 0.15  # how far, in logs, a constant is expected to be from its built-in value
 # A machine that is slow to start one kernel, or to feed it, tends to be so with others.
 _ENDINGS = ("_startup_us", "_bandwidth", "_efficiency", "_cycles", "_op_cost")
+_SHARED = 2  # the variance of what those with one ending have in common, as a multiple of their own
+# No profile says what was in L2. Unless this gives way first, warm inputs pass for a faster memory.
+_VARIANCES = {"vector_warm_share": 16}
+
+Names = Sequence[str]
 
 
-def _kinship(names: Sequence[str], others: Sequence[str]) -> np.ndarray:
+def _unrelated(names: Names, others: Names) -> np.ndarray:
+    return np.array([[float(name == other) for other in others] for name in names])
+
+
+def _of_a_machine(names: Names, others: Names) -> np.ndarray:
     one, other = (np.array([[name.endswith(end) for end in _ENDINGS] for name in each]) for each in (names, others))
-    return one @ other.T
+    return np.asarray(
+        _unrelated(names, others) * [_VARIANCES.get(name, 1) for name in others] + _SHARED * (one @ other.T)
+    )
 
 
 def solve(
-    residuals: Callable[[Mapping[str, float]], np.ndarray], start: Mapping[str, float], pull: float, shared: float = 0
+    residuals: Callable[[Mapping[str, float]], np.ndarray],
+    start: Mapping[str, float],
+    pull: float,
+    covariance: Callable[[Names, Names], np.ndarray] = _unrelated,
 ) -> dict[str, float]:
     """The constants of `start` that make the residuals least, each within its range.
 
     Residuals are logs of predicted / measured. Moving a constant by a factor of e costs as much as a residual of
-    `pull` would. One on which no residual depends keeps its value, unless it has a `shared` part with others.
+    `pull` would. One on which no residual depends keeps its value, unless `covariance` ties it to others.
     """
     # Levenberg-Marquardt, reweighted in each round. scipy would take longer to import than this takes to run.
     before, known = residuals(start), _core.constants()
@@ -45,7 +58,7 @@ def solve(
     origin = np.array([start[name] for name in free])
     low, high = (np.log([known[name][side] for name in free] / origin) for side in (1, 2))
     each_one = np.eye(len(free))
-    precision = np.linalg.inv(each_one + shared * _kinship(free, free))
+    precision = np.linalg.inv(covariance(free, free))
     prior = pull**2 * precision
 
     def moved(shifts: np.ndarray) -> dict[str, float]:
@@ -70,7 +83,7 @@ def solve(
         )
         if loss(shifts, misses) >= last * (1 - _SETTLED):
             break
-    followed = np.exp(shared * _kinship(list(start), free) @ precision @ shifts)
+    followed = np.exp(covariance(list(start), free) @ precision @ shifts)
     return moved(shifts) | {
         name: float(np.clip(start[name] * factor, *known[name][1:]))
         for name, factor in zip(start, followed, strict=True)
@@ -93,10 +106,10 @@ def fit_machine(
 
     def misses(constants: Mapping[str, float]) -> np.ndarray:
         predicted = _core.CostModel(chip, constants).call_seconds(works)
-        return weights * np.log(np.clip(predicted / measured, 1e-6, 1e6))
+        return np.asarray(weights * np.log(np.clip(predicted / measured, 1e-6, 1e6)))
 
     # Timings that disagree with each other are weak evidence. One that is far out has a cause that no constant
     # stands for, so the further out, the less it pulls.
     first = misses(start)
     scatter = max(_OUTLIER, float(np.median(np.abs(first - np.median(first)))))
-    return solve(lambda each: _OUTLIER * np.arcsinh(misses(each) / scatter), start, _OUTLIER / _DRIFT, _SHARED)
+    return solve(lambda each: _OUTLIER * np.arcsinh(misses(each) / scatter), start, _OUTLIER / _DRIFT, _of_a_machine)
