@@ -8,17 +8,22 @@ namespace foothill {
 namespace {
 
 constexpr std::pair<Kind, Doubt> kDoubts[]{
-    {Kind::vector, {0.25, 0.7, 1.6}},       // vector           {Kind::rowwise, {0.25, 0.7, 1.6}},  // row-wise
-    {Kind::reduction, {0.25, 0.7, 1.6}},    // reduction        {Kind::quantise, {0.25, 0.7, 1.6}},  // quantisation
-    {Kind::rearranging, {0.25, 0.7, 1.6}},  // rearranging      {Kind::indexing, {0.25, 0.7, 1.6}},  // indexing
-    {Kind::ordering,
-     {0.25, 0.7, 1.6}},                // sort or scan         {Kind::window, {0.25, 0.7, 1.6}},  // pooling or resizing
-    {Kind::matmul, {0.25, 0.7, 1.6}},  // matmul           {Kind::grouped_matmul, {0.25, 0.7, 1.6}},  // grouped matmul
-    {Kind::convolution,
-     {0.25, 0.7, 1.6}},  // convolution      {Kind::attention, {0.25, 0.7, 1.6}},  // prefill attention
-    {Kind::decode_attention,
-     {0.25, 0.7, 1.6}},                        // decode attention {Kind::collective, {0.25, 0.7, 1.6}},  // collective
-    {Kind::dynamic_linear, {0.25, 0.7, 1.6}},  // W8A8 linear   {Kind::expert_mlp, {0.25, 0.7, 1.6}},  // expert MLP
+    {Kind::vector, {0.21, 0.7, 1.6}},             // vector
+    {Kind::rowwise, {0.19, 0.78, 1.8}},           // row-wise
+    {Kind::reduction, {0.21, 0.71, 1.6}},         // reduction
+    {Kind::quantise, {0.15, 0.79, 1.2}},          // quantisation
+    {Kind::rearranging, {0.33, 0.61, 2}},         // rearranging
+    {Kind::indexing, {0.42, 0.34, 2.7}},          // indexing
+    {Kind::ordering, {0.33, 0.57, 2.1}},          // sort or scan
+    {Kind::window, {0.3, 0.55, 1.8}},             // pooling or resizing
+    {Kind::convolution, {0.21, 0.7, 1.5}},        // convolution
+    {Kind::matmul, {0.1, 0.83, 1.5}},             // matmul
+    {Kind::grouped_matmul, {0.18, 0.72, 1.3}},    // grouped matmul
+    {Kind::attention, {0.19, 0.77, 1.5}},         // prefill attention
+    {Kind::decode_attention, {0.19, 0.72, 1.4}},  // decode attention
+    {Kind::collective, {0.22, 0.73, 1.9}},        // collective
+    {Kind::dynamic_linear, {0.15, 0.75, 1.3}},    // W8A8 linear
+    {Kind::expert_mlp, {0.28, 0.67, 1.4}},        // expert MLP
 };
 
 // For a chip that was never measured, whose kernels are taken to be like those that were.
