@@ -14,8 +14,17 @@ void bind_architecture(py::module_& module) {
       .value("latent", Mixer::Form::latent)
       .value("pooled", Mixer::Form::pooled)
       .value("linear", Mixer::Form::linear);
+  py::enum_<Mixer::Norms>(module, "Norms")
+      .value("none", Mixer::Norms::none)
+      .value("by_head", Mixer::Norms::by_head)
+      .value("across_heads", Mixer::Norms::across_heads);
+  py::enum_<Sampling>(module, "Sampling")
+      .value("greedy", Sampling::greedy)
+      .value("random", Sampling::random)
+      .value("filtered", Sampling::filtered);
   py::class_<Mixer>(module, "Mixer")
       .def(py::init<>())
+      .def_readwrite("norms", &Mixer::norms)
       .def_readwrite("form", &Mixer::form)
       .def_readwrite("heads", &Mixer::heads)
       .def_readwrite("key_heads", &Mixer::key_heads)
@@ -86,6 +95,8 @@ void bind_architecture(py::module_& module) {
       .def_readwrite("pp", &Layout::pp)
       .def_readwrite("dcp", &Layout::dcp)
       .def_readwrite("pcp", &Layout::pcp)
+      .def_readwrite("most_dispatched_tokens", &Layout::most_dispatched_tokens)
+      .def_readwrite("sampling", &Layout::sampling)
       .def_readwrite("drafts", &Layout::drafts)
       .def_readwrite("towers", &Layout::towers)
       .def_readwrite("attention", &Layout::attention)

@@ -16,7 +16,11 @@ struct Mixer {
     pooled,   // one vector is both key and value: for each token of a window, and for each `stride` tokens before
   };
 
+  // Of queries and keys.
+  enum class Norms : std::uint8_t { none, by_head, across_heads };
+
   Form form = Form::softmax;
+  Norms norms = Norms::none;
   Count heads = 0;
   Count key_heads = 0;
   Count key_size = 0;  // latent: the part without rotary embedding
@@ -46,6 +50,7 @@ struct Mixer {
 
   // At the finest stride, each pooled key also covers the tokens of the one before.
   Count overlap() const { return stride == 4 ? 2 : 1; }
+  bool operator==(const Mixer&) const = default;
 };
 
 struct Mlp {

@@ -92,8 +92,11 @@ void Step::latent_attention(const Mixer& m, const Span& span, double times) cons
 }
 
 void Step::linear_attention(const Mixer& m, const Span& span, double times) const {
+  // Any draft may be the last to be kept, so a decode reads one state and writes one for each token.
+  const double states =
+      number(span.sequences) * (decodes(number(span.new_tokens)) ? number(1 + span.new_tokens) / 2 : 1);
   const DeltaRule sizes{rows_of(span.sequences * span.new_tokens) * number(m.heads), number(span.new_tokens),
-                        number(m.key_size), number(m.value_size), number(span.sequences) * state_bytes(m)};
+                        number(m.key_size), number(m.value_size), states * state_bytes(m)};
   sink_(Part::attention, delta_rule_work(sizes), times);
 }
 

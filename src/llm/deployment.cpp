@@ -10,20 +10,18 @@
 namespace foothill {
 namespace {
 
-void emit_tokens(const Step& step, const Architecture& model, Count tokens) {
-  if (tokens <= 0) return;
-  step.entry(tokens);
-  for (const Layers& layers : model.stack) step.tokens(layers, tokens);
-}
-
-void emit_step(const Step& step, const Architecture& model, std::span<const Span> spans, Count sampled) {
-  Count tokens = 0;
-  for (const Span& span : spans) {
-    tokens += span.sequences * span.new_tokens;
-    for (const Layers& layers : model.stack) step.attention(layers, span);
+// The stack with layers of one mixer taken together, whatever their MLPs, so that it is priced once.
+std::vector<Layers> by_mixer(const Architecture& model) {
+  std::vector<Layers> found;
+  for (const Layers& layers : model.stack) {
+    const auto alike = std::ranges::find(found, layers.mixer, &Layers::mixer);
+    if (alike == found.end()) {
+      found.push_back(layers);
+    } else {
+      alike->count += layers.count;
+    }
   }
-  emit_tokens(step, model, tokens);
-  step.head(sampled);
+  return found;
 }
 
 }  // namespace
@@ -41,8 +39,25 @@ void Breakdown::add(Part part, const Work& work, const Price& price, double time
 }
 
 Deployment::Deployment(Architecture architecture, Layout layout, CostModel costs)
-    : model_(std::move(architecture)), layout_(layout), costs_(std::move(costs)) {
+    : model_(std::move(architecture)), mixers_(by_mixer(model_)), layout_(layout), costs_(std::move(costs)) {
   if (const std::string reason = misfit(model_, layout_); !reason.empty()) throw std::invalid_argument(reason);
+}
+
+void Deployment::emit_tokens(const Step& step, Count tokens) const {
+  if (tokens <= 0) return;
+  step.entry(tokens);
+  for (const Layers& layers : mixers_) step.mix(layers, tokens);
+  for (const Layers& layers : model_.stack) step.tokens(layers, tokens);
+}
+
+void Deployment::emit_step(const Step& step, std::span<const Span> spans, Count sampled) const {
+  Count tokens = 0;
+  for (const Span& span : spans) {
+    tokens += span.sequences * span.new_tokens;
+    for (const Layers& layers : mixers_) step.attention(layers, span);
+  }
+  emit_tokens(step, tokens);
+  step.head(sampled, layout_.sampling);
 }
 
 template <typename Emit>
@@ -54,21 +69,21 @@ double Deployment::seconds_of(Emit emit) const {
 }
 
 double Deployment::token_seconds(Count tokens) const {
-  return seconds_of([&](const Step& step) { emit_tokens(step, model_, tokens); });
+  return seconds_of([&](const Step& step) { emit_tokens(step, tokens); });
 }
 
 double Deployment::head_seconds(Count sampled) const {
-  return seconds_of([&](const Step& step) { step.head(sampled); });
+  return seconds_of([&](const Step& step) { step.head(sampled, layout_.sampling); });
 }
 
 double Deployment::attention_seconds(const Span& span) const {
   return seconds_of([&](const Step& step) {
-    for (const Layers& layers : model_.stack) step.attention(layers, span);
+    for (const Layers& layers : mixers_) step.attention(layers, span);
   });
 }
 
 double Deployment::step_seconds(std::span<const Span> spans, Count sampled) const {
-  return seconds_of([&](const Step& step) { emit_step(step, model_, spans, sampled); });
+  return seconds_of([&](const Step& step) { emit_step(step, spans, sampled); });
 }
 
 Breakdown Deployment::step(std::span<const Span> spans, Count sampled) const {
@@ -76,7 +91,7 @@ Breakdown Deployment::step(std::span<const Span> spans, Count sampled) const {
   const auto sink = [&](Part part, const Work& work, double times) {
     found.add(part, work, costs_.price(work), times);
   };
-  emit_step(Step(model_, layout_, sink), model_, spans, sampled);
+  emit_step(Step(model_, layout_, sink), spans, sampled);
   return found;
 }
 
@@ -84,9 +99,11 @@ double Deployment::draft_seconds(const Span& span) const {
   Layers one = model_.draft;
   one.count = 1;
   return seconds_of([&](const Step& step) {
-    step.tokens(one, std::max<Count>(1, span.sequences * span.new_tokens));
+    const Count tokens = std::max<Count>(1, span.sequences * span.new_tokens);
+    step.mix(one, tokens);
+    step.tokens(one, tokens);
     step.attention(one, span);
-    step.head(span.sequences);
+    step.head(span.sequences, Sampling::greedy);
   });
 }
 
@@ -99,7 +116,7 @@ Count Deployment::launches_per_step() const {
   const auto sink = [&](Part, const Work& work, double times) {
     launches += times * static_cast<double>(is_layer(work.kind) ? kernels_of(work).size() : 1);
   };
-  emit_step(Step(model_, layout_, sink), model_, std::array{Span{}}, 1);
+  emit_step(Step(model_, layout_, sink), std::array{Span{}}, 1);
   return std::llround(launches);
 }
 
@@ -117,7 +134,7 @@ double Deployment::activation_bytes(Count tokens) const {
     const double routed = 2 * work.routed_rows * (2 * work.product.depth + work.product.columns);
     widest = std::max({widest, work.memory_bytes - work.cold_bytes, routed});
   };
-  emit_tokens(Step(model_, layout_, sink), model_, tokens);
+  emit_tokens(Step(model_, layout_, sink), tokens);
   return 4 * static_cast<double>(tokens * model_.streams * model_.hidden) / layout_.pcp + widest;
 }
 

@@ -63,6 +63,8 @@ class Deployment {
   const Chip& chip() const { return costs_.chip(); }
 
  private:
+  void emit_tokens(const Step& step, Count tokens) const;
+  void emit_step(const Step& step, std::span<const Span> spans, Count sampled) const;
   template <typename Emit>
   double seconds_of(Emit emit) const;
   double layer_bytes(const Layers& layers) const;
@@ -71,6 +73,7 @@ class Deployment {
   double stage_bytes(int stage) const;
 
   Architecture model_;
+  std::vector<Layers> mixers_;
   Layout layout_;
   CostModel costs_;
 };

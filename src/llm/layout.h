@@ -14,6 +14,9 @@ struct Precision {
   DType arithmetic = DType::bfloat16;
 };
 
+// How the next token is picked. A filter is top-k or top-p, for which the engines sort the whole vocabulary.
+enum class Sampling : std::uint8_t { greedy, random, filtered };
+
 // How a model is spread over tp x dp x pp x pcp devices, and in what precision.
 struct Layout {
   int tp = 1;
@@ -26,6 +29,9 @@ struct Layout {
   // Context parallelism spreads each sequence's cache: over `dcp` devices of the tp group, and `pcp` such groups.
   int dcp = 1;
   int pcp = 1;
+  // Up to so many tokens of a step are sent to their experts. Of more, every device gets them all.
+  Count most_dispatched_tokens = 0;
+  Sampling sampling = Sampling::filtered;
   bool drafts = false;  // a draft head is loaded
   bool towers = true;   // so are the encoders of images
 
@@ -45,6 +51,7 @@ struct Layout {
   int stage_devices() const { return tp * dp * pcp; }
   // How many devices split one expert.
   int expert_tp() const { return ep == 1 ? tp * pcp : stage_devices() / ep; }
+  bool dispatches(Count tokens) const { return ep > 1 && expert_tp() == 1 && tokens <= most_dispatched_tokens; }
   // Newer engines count the pcp groups into dcp, which then need not divide tp.
   int dcp_in_group() const { return tp % dcp == 0 ? dcp : dcp / pcp; }
   // How many devices split one sequence's cache.

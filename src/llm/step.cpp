@@ -15,6 +15,12 @@ constexpr DType kHalf = DType::bfloat16;
 const OpRow& kEmbedding = row_of("aten::embedding");
 const OpRow& kAdd = row_of("aten::add");
 const OpRow& kMultiply = row_of("aten::mul");
+const OpRow& kDivide = row_of("aten::div");
+const OpRow& kCast = row_of("aten::_to_copy");
+const OpRow& kCopy = row_of("aten::clone");
+const OpRow& kSort = row_of("aten::sort");
+const OpRow& kArgMax = row_of("aten::argmax");
+const OpRow& kTopKTopP = row_of("npu::npu_top_k_top_p");
 const OpRow& kSigmoid = row_of("aten::sigmoid");
 const OpRow& kGelu = row_of("aten::gelu");
 const OpRow& kSoftmax = row_of("aten::_softmax");
@@ -42,104 +48,146 @@ void Step::linear(Part part, const Matrix& matrix, const Precision& precision, d
   sink_(part, item_bytes(dtype) == 1 ? dynamic_linear_work(product) : matmul_work(product, dtype), times);
 }
 
-void Step::vector(const OpRow& row, double elements, double bytes_each, double times) const {
-  sink_(Part::vector, work_of(row, elements, elements * bytes_each, kHalf), times);
+void Step::vector(const OpRow& op, double rows, Count width, double bytes_each, double times, DType dtype) const {
+  const double elements = rows * static_cast<double>(width);
+  Work work = work_of(op, elements, elements * bytes_each, dtype, rows);
+  work.sweep.whole_rows |= work.kind == Kind::ordering;
+  sink_(Part::vector, work, times);
 }
 
-void Step::exchange(Collective collective, double bytes, int ranks, double times) const {
-  if (ranks > 1) sink_(Part::communication, collective_work({collective, bytes, ranks}), times);
+void Step::exchange(Collective collective, double bytes, int ranks, double times, int stride) const {
+  if (ranks > 1) sink_(Part::communication, collective_work({collective, bytes, ranks, stride}), times);
 }
 
 double Step::rows_of(Count tokens) const { return std::ceil(static_cast<double>(tokens) / layout_.pcp); }
 
 void Step::entry(Count tokens) const {
   const double elements = rows_of(tokens) * static_cast<double>(model_.hidden);
-  vector(kEmbedding, elements, 4, 1);
+  vector(kEmbedding, rows_of(tokens), model_.hidden, 4, 1);
   exchange(Collective::all_reduce, 2 * elements, layout_.tp, 1);
-  if (layout_.pp > 1) {  // the hidden state and the residual
-    const Traffic hand_over{Collective::send, 4 * elements, 2, layout_.stage_devices()};
-    sink_(Part::communication, collective_work(hand_over), layout_.pp - 1);
-  }
+  // The hidden state and the residual.
+  if (layout_.pp > 1) exchange(Collective::send, 4 * elements, 2, layout_.pp - 1, layout_.stage_devices());
 }
 
-void Step::mix(const Mixer& m, double rows, double times) const {
+void Step::mix(const Layers& layers, Count tokens) const {
+  const Mixer m = share_of(layers.mixer, layout_.tp);
+  const double rows = rows_of(tokens);
+  const auto times = static_cast<double>(layers.count);
   for (const Matrix& matrix : matrices_of(m, model_.hidden))
     linear(Part::projections, matrix, layout_.of(m), rows, times);
   const auto per_token = [&](Count numbers) { return rows * static_cast<double>(numbers); };
   if (m.form == Mixer::Form::linear) {
-    const double channels = per_token(2 * m.key_heads * m.key_size + m.heads * m.value_size);
-    sink_(Part::vector, short_convolution_work(channels, static_cast<double>(m.convolution_width)), times);
-    vector(kGatedRmsNorm, per_token(m.heads * m.value_size), 6, times);
+    const Count channels = 2 * m.key_heads * m.key_size + m.heads * m.value_size;
+    sink_(Part::vector, short_convolution_work(per_token(channels), static_cast<double>(m.convolution_width)), times);
+    vector(kCopy, rows, channels, 4, 2 * times);  // out of the projection, and into queries, keys and values
+    vector(kRmsNorm, per_token(m.key_heads), m.key_size, 4, 2 * times);
+    vector(kSigmoid, rows, 2 * m.heads, 6, times);
+    vector(kGatedRmsNorm, per_token(m.heads), m.value_size, 6, times);
     return;
   }
-  const bool latent = m.form != Mixer::Form::softmax;
-  if (latent) vector(kRmsNorm, per_token(m.query_rank + m.latent_rank) / 2, 4, 2 * times);
-  const double turned = per_token(latent ? (m.heads + 1) * m.rotary_size : (m.heads + m.key_heads) * m.key_size);
-  vector(kRotary, turned, 4, times);
-  if (m.causal) vector(kCacheUpdate, per_token(entry_size(m) + m.index_size), 2 + layout_.cache_bits / 8.0, times);
+  if (m.form == Mixer::Form::softmax) {
+    vector(kCopy, rows, m.key_heads * m.value_size, 4, times);  // the values, out of the joint projection
+    if (m.norms != Mixer::Norms::none) vector(kRmsNorm, per_token(m.heads + m.key_heads) / 2, m.key_size, 4, 2 * times);
+    if (m.norms == Mixer::Norms::across_heads) exchange(Collective::all_reduce, 8 * rows, layout_.tp, times);
+    vector(kRotary, rows, (m.heads + m.key_heads) * m.key_size, 4, times);
+  } else {  // queries and keys each have their own kernels
+    vector(kRmsNorm, rows, (m.query_rank + m.latent_rank) / 2, 4, 2 * times);
+    vector(kRotary, rows, (m.heads + 1) * m.rotary_size / 2, 4, 2 * times);
+  }
+  if (m.index_heads > 0) {
+    vector(kRmsNorm, rows, m.index_size, 4, times);
+    vector(kRotary, rows, (m.index_heads + 1) * m.index_size / 2, 4, 2 * times);
+    vector(kCacheUpdate, rows, m.index_size, 2 + layout_.index_cache_bits / 8.0, times);
+  }
+  if (m.causal) vector(kCacheUpdate, rows, entry_size(m), 2 + layout_.cache_bits / 8.0, times);
   exchange(Collective::all_gather, 2 * per_token(entry_size(m) + m.index_size) * layout_.pcp, layout_.pcp, times);
-  if (m.stride > 0) vector(kSoftmax, per_token(m.overlap() * (m.key_size + m.index_size)), 10, times);
+  if (m.stride > 0) vector(kSoftmax, rows, m.overlap() * (m.key_size + m.index_size), 10, times);
   if (!m.output_gate) return;
-  vector(kSigmoid, per_token(m.heads * m.value_size), 4, times);
-  vector(kMultiply, per_token(m.heads * m.value_size), 6, times);
+  vector(kSigmoid, rows, m.heads * m.value_size, 4, times);
+  vector(kMultiply, rows, m.heads * m.value_size, 6, times);
 }
 
-void Step::experts(const Mlp& mlp, double rows, double times) const {
-  const auto hidden = static_cast<double>(mlp.expert_width(model_.hidden));
+void Step::experts(const Mlp& mlp, Count tokens, double times) const {
+  const double rows = rows_of(tokens);
+  const Count width = mlp.expert_width(model_.hidden);
+  const auto hidden = static_cast<double>(width);
   const auto top_k = static_cast<double>(mlp.top_k);
   const auto all = static_cast<double>(mlp.experts);
-  // Within one rank every device has every token already. Between ranks, each device sends its share to the experts.
   const int ranks = layout_.pcp * (layout_.ep > 1 ? layout_.dp : 1);
   const Routing routing{rows * ranks, all, top_k, all / layout_.ep};
   Work work = expert_mlp_work(routing, hidden, std::ceil(static_cast<double>(mlp.expert_size) / layout_.expert_tp()),
                               layout_.experts.arithmetic, layout_.experts.bits);
-  if (ranks > 1) {
+  const double state_bytes = 2 * rows * static_cast<double>(model_.hidden);
+  const bool dispatches = layout_.dispatches(tokens);
+  if (dispatches) {
+    // Each device sends its share of the rank's tokens: how many, the tokens themselves, and then the results back.
     work.routed_rows /= layout_.ep;
-    for (const int bytes : {item_bytes(layout_.experts.arithmetic), 2}) {  // there, and back
-      exchange(Collective::all_to_all, work.routed_rows * hidden * bytes, layout_.tp * ranks, times);
+    const double sent = work.routed_rows * hidden;
+    for (const double bytes : {4 * all, sent * item_bytes(layout_.experts.arithmetic), 2 * sent}) {
+      exchange(Collective::all_to_all, bytes, layout_.ep, times);
     }
+    exchange(Collective::all_gather, state_bytes, layout_.tp, times);
+  } else {
+    for (const double bytes : {2 * hidden, 2 * all}) {  // the tokens, and the router's scores
+      exchange(Collective::all_gather, routing.tokens * bytes, ranks, times, layout_.tp);
+    }
+    exchange(Collective::reduce_scatter, 2 * routing.tokens * hidden, ranks, times, layout_.tp);
   }
-  vector(kGating, rows * all, 2, times);
-  vector(kInitRouting, work.routed_rows * hidden, 2 + 2 / top_k, times);
+  if (!dispatches || mlp.size > 0) exchange(Collective::all_reduce, state_bytes, layout_.tp, times);
+  const double scored = std::ceil(work.routed_rows / top_k);
+  vector(kGating, scored, mlp.experts, 2, times);
+  vector(kCast, scored, mlp.top_k, 6, 2 * times);  // of the weights and the choices
+  vector(kInitRouting, work.routed_rows, width, 2 + 2 / top_k, times);
   sink_(Part::experts, work, times);
-  if (mlp.size > 0) vector(kAdd, rows * hidden, 6, times);
+  if (mlp.size > 0) vector(kAdd, rows, width, 6, times);
 }
 
 // A small projection gives the weights with which a block reads the streams, and those with which it writes them.
 void Step::hyper_connections(double rows, double times) const {
   const Count width = model_.streams * model_.hidden;
   linear(Part::vector, {width, (2 + model_.streams) * model_.streams, false}, layout_.mlp, rows, times);
-  vector(kMultiply, rows * static_cast<double>(width), 3, times);
-  vector(kAdd, rows * static_cast<double>(width), 5, times);
+  vector(kMultiply, rows, width, 3, times);
+  vector(kAdd, rows, width, 5, times);
 }
 
 void Step::tokens(const Layers& layers, Count tokens) const {
   const double rows = rows_of(tokens);
   const auto times = static_cast<double>(layers.count);
-  const double elements = rows * static_cast<double>(model_.hidden);
-  vector(kAddRmsNorm, elements, 8, times * static_cast<double>(layers.norms));
+  vector(kAddRmsNorm, rows, model_.hidden, 8, times * static_cast<double>(layers.norms));
   if (model_.streams > 1) hyper_connections(rows, 2 * times);
-  mix(share_of(layers.mixer, layout_.tp), rows, times);
 
   const Mlp& mlp = layers.mlp;
   const std::vector<Matrix> matrices = matrices_of(mlp, model_.hidden, layout_.tp);
   for (const Matrix& matrix : matrices) linear(Part::mlp, matrix, layout_.of(mlp), rows, times);
-  if (mlp.size > 0) {
-    vector(mlp.gated ? kSwiGlu : kGelu, rows * static_cast<double>(matrices.front().columns), mlp.gated ? 3 : 4, times);
-  }
-  if (mlp.experts > 0) experts(mlp, rows, times);
-  exchange(Collective::all_reduce, 2 * elements, layout_.tp, 2 * times);
+  if (mlp.size > 0) vector(mlp.gated ? kSwiGlu : kGelu, rows, matrices.front().columns, mlp.gated ? 3 : 4, times);
+  if (mlp.experts > 0) experts(mlp, tokens, times);
+  const double sums = mlp.experts > 0 ? 1 : 2;  // experts have their own
+  exchange(Collective::all_reduce, 2 * rows * static_cast<double>(model_.hidden), layout_.tp, sums * times);
 }
 
-void Step::head(Count sampled) const {
+// A draw is the largest of the probabilities over exponential noise, which another stream makes meanwhile.
+void Step::sample(double rows, Sampling sampling) const {
+  const auto over_logits = [&](const OpRow& op, double bytes_each, double times) {
+    vector(op, rows, model_.vocabulary, bytes_each, times, DType::float32);
+  };
+  over_logits(kCast, 6, 1);
+  over_logits(kArgMax, 4, 1);
+  if (sampling == Sampling::greedy) return;
+  over_logits(kDivide, 10, 2);  // by the temperature, and by the noise
+  over_logits(kSoftmax, 8, 1);
+  if (sampling == Sampling::random) return;
+  over_logits(kSort, 12, 1);
+  over_logits(kTopKTopP, 12, 1);
+}
+
+void Step::head(Count sampled, Sampling sampling) const {
   if (sampled <= 0) return;
   const auto rows = static_cast<double>(sampled);
-  const double logits = rows * static_cast<double>(model_.vocabulary);
-  vector(kAddRmsNorm, rows * static_cast<double>(model_.hidden), 8, 1);
+  vector(kAddRmsNorm, rows, model_.hidden, 8, 1);
   if (!model_.generates) return;
   linear(Part::head, {model_.hidden, (model_.vocabulary + layout_.tp - 1) / layout_.tp, false}, layout_.mlp, rows, 1);
-  exchange(Collective::all_gather, 2 * logits, layout_.tp, 1);
-  vector(kSoftmax, logits, 10, 1);
+  exchange(Collective::all_gather, 2 * rows * static_cast<double>(model_.vocabulary), layout_.tp, 1);
+  sample(rows, sampling);
 }
 
 }  // namespace foothill

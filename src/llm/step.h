@@ -31,18 +31,20 @@ class Step {
 
   // The embedding, and the hand-overs between pipeline stages.
   void entry(Count tokens) const;
-  // All of the layers' work that depends only on the number of tokens.
+  // The layers' work that depends only on the number of tokens: that of their mixers, and all the rest.
+  void mix(const Layers& layers, Count tokens) const;
   void tokens(const Layers& layers, Count tokens) const;
   void attention(const Layers& layers, const Span& span) const;
   // The final norm, the LM head and sampling.
-  void head(Count sampled) const;
+  void head(Count sampled, Sampling sampling) const;
 
  private:
   void linear(Part part, const Matrix& matrix, const Precision& precision, double rows, double times) const;
-  void vector(const OpRow& row, double elements, double bytes_each, double times) const;
-  void exchange(Collective collective, double bytes, int ranks, double times) const;
-  void mix(const Mixer& mixer, double rows, double times) const;
-  void experts(const Mlp& mlp, double rows, double times) const;
+  void vector(const OpRow& op, double rows, Count width, double bytes_each, double times,
+              DType dtype = DType::bfloat16) const;
+  void exchange(Collective collective, double bytes, int ranks, double times, int stride = 1) const;
+  void experts(const Mlp& mlp, Count tokens, double times) const;
+  void sample(double rows, Sampling sampling) const;
   void hyper_connections(double rows, double times) const;
   // Of one device: context parallelism gives each group its part of a step's tokens.
   double rows_of(Count tokens) const;

@@ -23,7 +23,9 @@ double Instance::pass_front_end(int prompt_tokens, double now) {
 }
 
 int Instance::take_least_loaded() {
-  const auto least = std::ranges::min_element(ranks, {}, &Rank::load);
+  const auto least = std::ranges::min_element(ranks, {}, [&](const Rank& rank) {
+    return rank.load + (pool_->waiting_weight - 1) * (rank.arriving + std::ssize(rank.queues.waiting));
+  });
   ++least->load;
   return static_cast<int>(least - ranks.begin());
 }
@@ -31,6 +33,7 @@ int Instance::take_least_loaded() {
 void Instance::enqueue(Sequence& sequence, double now) {
   sequence.queued_seconds = now;
   inbox_.push_back({&sequence, take_least_loaded()});
+  ++ranks[inbox_.back().rank].arriving;
 }
 
 void Instance::expect_transfer(Sequence& sequence) { ranks[take_least_loaded()].remote.push_back(&sequence); }
@@ -60,7 +63,9 @@ void Instance::end_transfer(Rank& rank, Sequence& sequence) {
 
 void Instance::deliver(double until) {
   for (; !inbox_.empty() && inbox_.front().sequence->queued_seconds <= until; inbox_.pop_front()) {
-    ranks[inbox_.front().rank].queues.waiting.push_back(inbox_.front().sequence);
+    Rank& rank = ranks[inbox_.front().rank];
+    --rank.arriving;
+    rank.queues.waiting.push_back(inbox_.front().sequence);
   }
 }
 
@@ -130,6 +135,7 @@ double Instance::begin_step(double now) {
   ++totals_->steps;
   totals_->busy_seconds += slowest.seconds;
   totals_->device_seconds += slowest.device_seconds;
+  totals_->host_seconds += slowest.host_seconds;
   totals_->prefill_seconds += prefill_share * slowest.seconds;
   if (slowest.above_graphs) totals_->above_graphs_seconds += slowest.seconds;
   totals_->shortage_seconds[static_cast<int>(shortage)] += slowest.seconds;

@@ -14,7 +14,8 @@ struct Rank {
   Queues queues;
   std::unique_ptr<Scheduler> scheduler;
   Batch batch;
-  int load = 0;  // sequences routed here that have not ended
+  int load = 0;      // sequences routed here that have not ended
+  int arriving = 0;  // those of them that its scheduler has not seen
 
   // Of a decode instance: sequences whose prompts another instance has computed.
   std::deque<Sequence*> remote;

@@ -24,6 +24,7 @@ struct Totals {
   double peak_cache_use = 0;       // of any rank, from 0 to 1
   double busy_seconds = 0;
   double device_seconds = 0;
+  double host_seconds = 0;
   double prefill_seconds = 0;  // the prompts' share of each step, by tokens
   double above_graphs_seconds = 0;
   double front_end_wait_seconds = 0;

@@ -24,7 +24,8 @@ struct Admission {
 // Identical instances of an engine behind one router.
 struct Pool {
   int instances = 1;
-  int ranks = 1;  // of an instance; they step together
+  int ranks = 1;           // of an instance; they step together
+  int waiting_weight = 1;  // a request goes to the rank with the fewest, and one that waits counts so many times
   Rules rules;
   CacheShape cache;  // of a rank
   Admission admission;

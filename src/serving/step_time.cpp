@@ -54,7 +54,8 @@ double device_seconds(const Contents& sum, int padded_tokens, int mean_tokens, i
   const int sampled = sum.decode_tokens + sum.prompts_ending;
   double decode = decode_tokens + (sampled > 0 && overheads.samples ? prices.head(sampled) : 0);
   double prefill = all_tokens - decode_tokens;
-  if (mean_tokens > 0 && sum.prefill_tokens > 0) {  // one rank's prompt is spread over the experts of all
+  if (mean_tokens > 0 && sum.prefill_tokens > 0 &&
+      !overheads.pads_ranks) {  // one rank's prompt is spread over the experts of all
     prefill += prices.shared_experts(mean_tokens) - prices.shared_experts(padded_tokens);
   }
   double decode_attention = 0;
@@ -64,12 +65,18 @@ double device_seconds(const Contents& sum, int padded_tokens, int mean_tokens, i
     decode_attention = prices.attention(sum.decodes, each, cached);
     // The first pass of the draft head reads every verified position, and the others one.
     if (draft_tokens > 0) decode += prices.draft(sum.decodes, each, cached);
-    if (draft_tokens > 1) decode += (draft_tokens - 1) * prices.draft(sum.decodes, 1, cached);
+    if (draft_tokens > 1 && !overheads.drafts_at_once)
+      decode += (draft_tokens - 1) * prices.draft(sum.decodes, 1, cached);
   }
   if (draft_tokens > 0 && sum.prefill_tokens > 0) prefill += prices.draft(1, sum.prefill_tokens, 0);
   return overheads.device_gap_seconds + overheads.decode_scale * decode +
          overheads.decode_attention_scale * decode_attention + overheads.prefill_scale * prefill +
          overheads.prefill_attention_scale * sum.prefill_attention_seconds;
+}
+
+double side_by_side(double host, double device, double exposed_share) {
+  const auto [shorter, longer] = std::minmax(host, device);
+  return shorter > 0 ? longer + exposed_share * shorter * shorter / longer : longer;
 }
 
 StepTime time_batch(const Batch& batch, const Contents& sum, int mean_tokens, int draft_tokens,
@@ -86,10 +93,12 @@ StepTime time_batch(const Batch& batch, const Contents& sum, int mean_tokens, in
   const double between = overheads.step_seconds + (has_prompts ? overheads.prefill_step_seconds : 0) +
                          overheads.sequence_seconds * static_cast<double>(batch.entries.size()) / overheads.stages;
   const double encoding = overheads.prefill_scale * overheads.encoder_seconds * sum.prompts_ending;
-  const double pass = overheads.overlapped ? std::max(issue + between, device) : std::max(issue, device) + between;
+  const double hidden = overheads.overlapped ? between : 0;
+  const double pass = side_by_side(issue + hidden, device, overheads.exposed_share) + (between - hidden);
   return {
       .seconds = encoding + pass,
       .device_seconds = encoding + device,
+      .host_seconds = issue + between,
       .tokens = tokens,
       .prefill_tokens = sum.prefill_tokens,
       .above_graphs = graph && !replayed && !has_prompts,
@@ -122,6 +131,7 @@ StepTime time_step(const Batch& batch, int mean_tokens, const Rules& rules, cons
     const double drain = 1 + static_cast<double>(with_prompts - 1) / stages;
     slowest.seconds *= drain;
     slowest.device_seconds *= drain;
+    slowest.host_seconds *= drain;
   }
   return slowest;
 }

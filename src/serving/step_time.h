@@ -22,6 +22,8 @@ struct Overheads {
   double prefill_step_seconds = 0;  // more, for a step with any prompt in it
   double sequence_seconds = 0;
   bool overlapped = false;  // that work runs during the pass before, so a batch is fixed one step ahead
+  // The host waits for the device before it replays a graph, so this much of their times adds up where they are equal.
+  double exposed_share = 0;
 
   // The engine's kernels against the cost model's.
   double decode_scale = 1;
@@ -30,8 +32,10 @@ struct Overheads {
   double prefill_attention_scale = 1;
   double device_gap_seconds = 0;  // between the kernels of a pass, in all
   double swap_seconds_per_block = 0;
-  double encoder_seconds = 0;  // for the images of a prompt
-  bool samples = true;         // or else it pools, and has no LM head
+  double encoder_seconds = 0;   // for the images of a prompt
+  bool drafts_at_once = false;  // one pass of the draft head makes them all
+  bool pads_ranks = false;      // the experts get as many tokens from every rank as from the fullest
+  bool samples = true;          // or else it pools, and has no LM head
 
   // A step of a pipeline is so many batches that follow each other through the stages, and takes the time of one.
   int stages = 1;
@@ -46,6 +50,7 @@ struct Overheads {
 struct StepTime {
   double seconds = 0;
   double device_seconds = 0;
+  double host_seconds = 0;
   int tokens = 0;
   int prefill_tokens = 0;
   bool above_graphs = false;  // a decode step that ran eagerly for its size alone

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from foothill._io.errors import InputError
-from foothill._serving import engines
+from foothill._serving import graphs
 from foothill._serving.settings import make_settings
 from foothill._serving.simulation import simulate
 from foothill._serving.workload import make_load, make_requests
@@ -129,7 +129,7 @@ def test_default_limits_do_not_follow_the_card():
 
 def test_graphs_are_whole_sequences_and_within_a_step():
     values = {"draft_tokens": 2, "max_num_seqs": 16, "max_num_batched_tokens": 40, "engine_version": "0.23"}
-    assert engines.graph_sizes(make_settings(values)) == (3, 6, 9, 18, 24, 33)
+    assert graphs.graph_sizes(make_settings(values)) == (3, 6, 9, 18, 24, 33)
 
 
 def test_a_block_size_that_the_engine_overrides_is_named():

@@ -84,6 +84,9 @@ def _softmax(keys: Keys, traits: Traits, mixer: _core.Mixer, layer_type: str) ->
     _indexer(keys, mixer)
 
     head_norms = "shared" if traits.head_norms == "none" and keys.flag("use_qk_norm") else traits.head_norms
+    mixer.norms = {"none": _core.Norms.none, "shared": _core.Norms.by_head, "each": _core.Norms.across_heads}[
+        head_norms
+    ]
     small = {"none": 0, "shared": 2, "each": mixer.heads + mixer.key_heads}[head_norms] * mixer.key_size
     if keys.flag("attention_bias", "qkv_bias", "use_bias", "bias"):
         small += (mixer.heads + 2 * mixer.key_heads) * mixer.key_size + traits.output_bias * hidden_size(keys)

@@ -1,5 +1,6 @@
 """Lays a model out on devices."""
 
+import sys
 from collections.abc import Iterator, Mapping
 
 from foothill import _core
@@ -16,6 +17,7 @@ _SHORT = {"int8": "w8a8", "mxfp8": "w8a8-mxfp8", "mxfp4": "w4a4-mxfp4", "w4a8-mx
 _LACKING = {"310P": (FP8, FP4, "int4", "bfloat16"), "A2": (FP8, FP4), "A3": (FP8, FP4), "A5": ()}
 _NARROW_TYPES = {FP8: "FP8", FP4: "FP4", "int4": "int4"}
 _UNMEASURED = {"A5": "950", "310P": "310P"}
+_MOST_DISPATCHED_ON_A2 = 512  # tokens: those of the largest graph
 
 
 def scheme(model: Model, quant: str | None) -> str:
@@ -75,6 +77,13 @@ def _layout(sizes: Mapping[str, int]) -> _core.Layout:
     return layout
 
 
+def _most_dispatched_tokens(model: Model, ep: int, chip: _core.Chip) -> int:
+    """As vllm-ascend chooses. An A2 dispatches only small steps, to few experts on each of many devices."""
+    if chip.series == "A2":
+        return _MOST_DISPATCHED_ON_A2 * (ep >= 16 and model.architecture.experts <= 24 * ep)
+    return 0 if chip.series == "310P" else sys.maxsize
+
+
 def flags(sizes: Mapping[str, int]) -> str:
     return (
         " ".join(f"--{name} {sizes[name]}" for name in ("tp", "dp", "ep", "pp", "pcp") if sizes.get(name, 1) > 1)
@@ -110,8 +119,13 @@ def deploy(
     pcp: int | None = None,
     drafts: bool = False,
     towers: bool = True,
+    sampling: str | None = None,
+    dispatches: bool | None = None,
 ) -> _core.Deployment:
-    """Without `dp`, there are as many data-parallel ranks as `ep` needs."""
+    """Without `dp`, there are as many data-parallel ranks as `ep` needs.
+
+    Tokens are dispatched to their experts, or else gathered on every device; `dispatches` overrides the chip's choice.
+    """
     for name, size in (("tp", tp), ("dp", dp), ("ep", ep), ("pp", pp), ("dcp", dcp), ("pcp", pcp)):
         if size is not None and not 1 <= size <= MAX_DEVICES:
             raise InputError(f"--{name} {size}: must be from 1 to {MAX_DEVICES:,}")
@@ -131,6 +145,10 @@ def deploy(
     for part in PARTS:
         held, mean_bytes = _weights(model, scheme(model, quant), part)
         setattr(layout, part, _core.Precision(SCHEMES[held].bits, mean_bytes, _arithmetic(held, costs.chip)))
+    layout.sampling = _core.Sampling.__members__[sampling or "filtered"]
+    layout.most_dispatched_tokens = (
+        _most_dispatched_tokens(model, ep, costs.chip) if dispatches is None else dispatches * sys.maxsize
+    )
     layout.index_cache_bits = CACHE_BITS[cache_scheme(index_quant)]
     layout.cache_bits = CACHE_BITS[cache_scheme(kv_quant or model.kv_quant)]
     return _core.Deployment(model.architecture, layout, costs)

@@ -85,7 +85,9 @@ def _phase(placed: _core.Deployment, steps: list[tuple[_core.Span, int, int]]) -
     tokens = placed.layout.dp * sum(span.sequences * span.new_tokens * times for span, _, times in steps)
     return {
         "predicted_seconds": total.seconds,
+        "predicted_range_seconds": [total.low, total.high],
         "tokens_per_second": tokens / total.seconds,
+        "tokens_range_per_second": [tokens / total.high, tokens / total.low],
         "bound": max(bounds, key=bounds.__getitem__),
         "seconds_by_bound": bounds,
         "basis": store.basis(total),
@@ -95,6 +97,7 @@ def _phase(placed: _core.Deployment, steps: list[tuple[_core.Span, int, int]]) -
             {
                 "name": name,
                 "predicted_seconds": price.seconds,
+                "predicted_range_seconds": [price.low, price.high],
                 "flops": flops,
                 "bound": price.bound,
                 "source": price.source,
@@ -142,6 +145,7 @@ def _notes(model: Model, placed: _core.Deployment, quant: str, load: _Load, deco
         yield f"--tp {placed.layout.tp} crosses servers of {placed.chip.server_devices} devices."
     if 0 < decode_seconds < placed.launches_per_step() * placed.chip.host_dispatch_seconds:
         yield "Decode needs graph mode to reach this time: launching its kernels one by one takes the host longer."
+    yield "These are the kernels' times. A server's host can make a short step several times as long: see `simulate`."
 
 
 def estimate(
@@ -195,7 +199,9 @@ def estimate(
         "max_batch": _largest_batch(placed, load),
         "would_fit": [] if fits else _remedies(read, costs, sizes, quant, kv_quant, load),
         "prefill_seconds": prefill["predicted_seconds"],
+        "prefill_range_seconds": prefill["predicted_range_seconds"],
         "decode_seconds": decode_seconds,
+        "decode_range_seconds": decode["predicted_range_seconds"] if decode else [0.0, 0.0],
         "eager_host_seconds": placed.launches_per_step() * costs.chip.host_dispatch_seconds,
         "prefill": prefill,
         "decode": decode,

@@ -18,13 +18,22 @@ def _billions(count: int) -> str:
     return f"{count / 1e9:,.1f}B" if count >= 1e9 else f"{count / 1e6:,.0f}M"
 
 
+def _span(priced: Json) -> str:
+    return " to ".join(map(duration, priced["predicted_range_seconds"]))
+
+
 def _phase(title: str, phase: Json) -> list[str]:
     seconds, rate = phase["predicted_seconds"], phase["tokens_per_second"]
-    parts = ((part, part["predicted_seconds"]) for part in phase["parts"])
+    slowest, quickest = phase["tokens_range_per_second"]
+    parts = [
+        [part["name"], duration(own), f"({_span(part)})", f"{own / seconds:.0%}", part["source"]]
+        for part, own in ((part, part["predicted_seconds"]) for part in phase["parts"])
+    ]
     return [
         f"{title}: {duration(seconds)} predicted, {rate:,.0f} tokens/s, bound by {phase['bound']}",
+        f"  range: {_span(phase)}, {slowest:,.0f} to {quickest:,.0f} tokens/s",
         f"  {rests_on(phase['basis'])}",
-        *table([[part["name"], duration(own), f"{own / seconds:.0%}", part["source"]] for part, own in parts]),
+        *table(parts),
         "",
     ]
 

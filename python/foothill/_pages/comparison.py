@@ -90,7 +90,7 @@ def _shapes(rows: Iterable[Json]) -> list[_Pair]:
     """A profile repeats each kernel many times; here it is one pair, with the median measurement."""
     repeats = collections.defaultdict(list)
     for row in rows:
-        if row["predicted"] and row["predicted"]["duration_us"] > 0:
+        if row["predicted"] and row["predicted"]["duration_us"] > 0 and not row["predicted"].get("assumed"):
             repeats[row["family"], f"{row['kernel']} {row['shapes']}", row["predicted"]["duration_us"]].append(row)
     return [
         _Pair(
@@ -124,12 +124,17 @@ def serving(document: Json) -> Json:
         sides = ((row["measured"][column], row["predicted"] and row["predicted"][column]) for column in SCORED[name])
         return next((_Pair(row["group"], row["id"], *both) for both in sides if all(both)), None)
 
+    def span(row: Json, name: str) -> list[float] | None:
+        found = pair(row, name)
+        return [found.predicted * factor for factor in row["error_band"]["range"][name]] if found else None
+
     pairs = {name: [pair(row, name) for row in document["rows"]] for name in SCORED}
     colours = _colours(document["summary"]["groups"])
     return {
         "files": _files(document),
         "titles": _SERVING_TITLES,
         "pairs": pairs,
+        "spans": {name: [span(row, name) for row in document["rows"]] for name in SCORED},
         "most_rows": _MOST_ROWS,
         "figures": {
             title: _parity(found, unit, colours)

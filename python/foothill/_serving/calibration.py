@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import os
+import statistics
 from collections.abc import Mapping, Sequence
 
 from foothill._calibration.store import SERVING
@@ -31,11 +32,14 @@ def fit_runs(subject: Subject, observations: Sequence[Observation], earlier: Seq
         comparison.score([{"predicted": each.setup.predict(used), "measured": each.measured} for each in observations])
         for used in (start, constants)
     )
+    rates = [each.setup.settings.acceptance for each in observations if each.setup.settings.acceptance]
+    longest = [each for each in rates if len(each) == max(map(len, rates))]
     fit = Fit(
         subject=subject,
         engine_version=observations[0].setup.settings.engine_version,
         runs=len(observations),
         constants=constants,
+        acceptance=tuple(map(statistics.fmean, zip(*longest, strict=True))) or None,
         errors={name: after[name]["median_error"] for name in SCORED if after[name]["predicted_rows"]},
         evidence=kept_runs.evidence_of(observations),
     )

@@ -12,12 +12,14 @@ from foothill._io import progress
 from foothill._io.errors import InputError
 from foothill._io.reading import Json, text_in
 from foothill._io.text import table
+from foothill._io.units import counted
+from foothill._serving import ranges
 from foothill._serving.fits import read_fits
 from foothill._serving.readers import bench_results, run_table
 from foothill._serving.readers.context import Context
 from foothill._serving.readers.recognition import MAX_BYTES, is_benchmark, is_json
-from foothill._serving.runs import SCORED, Run, ratios
-from foothill._serving.summary import figure, paragraph
+from foothill._serving.runs import SCORED, Run, Setup, figures_of, ratios
+from foothill._serving.summary import figure, paragraph, span
 
 FORMAT = 1
 TITLES = {"tpot": "TPOT", "throughput": "throughput", "ttft": "TTFT"}
@@ -44,16 +46,26 @@ def read_runs(paths: Sequence[str], context: Context) -> list[Run]:
     return runs
 
 
+def _prediction(setup: Setup) -> Json:
+    run = setup.run()
+    band = ranges.band_of(setup.simulator, run)
+    return {
+        "predicted": ranges.with_ranges(figures_of(run), band),
+        "error_band": band,
+        "unbacked": [each["text"] for each in ranges.unbacked(setup.simulator, run)],
+    }
+
+
 def row_of(run: Run) -> Json:
-    predicted, reason = None, run.reason
-    try:
-        predicted = run.setup.predict() if run.setup else None
-    except InputError as error:
-        reason = str(error)
-    row = {"file": run.file, "line": run.line, "id": run.id, "group": run.group}
+    row: Json = {"file": run.file, "line": run.line, "id": run.id, "group": run.group}
+    found: Json = {"predicted": None, "reason": run.reason}
     if run.setup:
         row["deployment"] = str(run.setup.simulator.subject(run.setup.settings))
-    return row | {"predicted": predicted, "measured": run.measured} | ({"reason": reason} if reason else {})
+        try:
+            found = _prediction(run.setup)
+        except InputError as error:
+            found["reason"] = str(error)
+    return row | found | {"measured": run.measured}
 
 
 def score(rows: Sequence[Json]) -> Json:
@@ -83,8 +95,19 @@ def compare(paths: Sequence[str], context: Context) -> Json:
     for run in runs:
         progress.report(len(rows) / len(runs))
         rows.append(row_of(run))
-    notes = list(dict.fromkeys([*context.given.notes, *(note for run in runs for note in run.notes())]))
-    return {"format": FORMAT, "kind": "serving", "rows": rows, "summary": score_by_group(rows), "notes": notes}
+    notes = [*context.given.notes, *(note for run in runs for note in run.notes())]
+    notes += (text for row in rows for text in row.get("unbacked", ()))
+    if hosts := sum(row["error_band"]["host_decides"] for row in rows if row["predicted"]):
+        notes.append(
+            f"The host decides {counted(hosts, 'run')}, so the ranges are wider until `foothill calibrate` fits it."
+        )
+    return {
+        "format": FORMAT,
+        "kind": "serving",
+        "rows": rows,
+        "summary": score_by_group(rows),
+        "notes": list(dict.fromkeys(notes)),
+    }
 
 
 def percent(error: float | None) -> str:
@@ -93,7 +116,12 @@ def percent(error: float | None) -> str:
 
 def _pair(row: Json, columns: Sequence[str]) -> list[str]:
     column = next((column for column in columns if row["measured"][column]), columns[0])
-    return [figure(row["predicted"] and row["predicted"][column]), figure(row["measured"][column])]
+    predicted = row["predicted"] or {}
+    return [
+        figure(predicted.get(column)),
+        span(predicted.get(ranges.range_name(column))),
+        figure(row["measured"][column]),
+    ]
 
 
 def summary(document: Json) -> str:
@@ -107,8 +135,9 @@ def summary(document: Json) -> str:
     ]
     if len(groups) > 1:
         groups.append(["median of the groups", "", *map(percent, found["median_of_groups"].values())])
+    titles = [cell for title in ("TPOT, ms", "tokens/s", "TTFT, ms") for cell in (title, "", "")]
     lines = [
-        *table([["", "TPOT, ms", "", "tokens/s", "", "TTFT, ms", ""], ["run", *["predicted", "measured"] * 3], *pairs]),
+        *table([["", *titles], ["run", *["predicted", "range", "measured"] * 3], *pairs]),
         "",
         *table([["median error", "runs", *TITLES.values()], *groups]),
         *(f"Not predicted ({count}): {reason}" for reason, count in found["skipped"].items()),

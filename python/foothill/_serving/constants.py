@@ -11,16 +11,19 @@ Positive = Annotated[float, pydantic.Field(ge=0, le=1e6)]
 
 
 class Constants(pydantic.BaseModel, frozen=True, extra="forbid"):
-    # The host's time to issue a forward pass: without a graph, and with attention left outside the graphs.
+    # The host's time to issue a forward pass: without a graph, with attention left outside the graphs, and in one.
     launch_seconds: Positive = 0
     eager_layer_seconds: Positive = 0
     eager_moe_layer_seconds: Positive = 0  # more, for a layer with experts
     piecewise_layer_seconds: Positive = 0
+    replay_layer_seconds: Positive = 0
+    exposed_share: Positive = 0  # of the host's time, that the device's does not hide where they are equal
 
     # The host's time between passes.
     step_seconds: Positive = 0
     prefill_step_seconds: Positive = 0
     sequence_seconds: Positive = 0
+    rank_sync_seconds: Positive = 0  # of data-parallel ranks, for each doubling of their number
 
     # The device's time, against the cost model's.
     kernel_gap_seconds: Positive = 0
@@ -45,22 +48,26 @@ _FITTED = json.loads(FITTED_FILE.read_text())
 BUILT_IN = {family: Constants(**values) for family, values in _FITTED["constants"].items()}
 FEWEST_RUNS = 3  # of a deployment, to earn the narrower band
 
-# The medians on 53 published runs of other deployments than the fit's. Their ninth deciles are not known: these are
-# as many times the medians as they are for the fit's own groups, each left out in turn.
-_UNSEEN = {"tpot": 0.47, "throughput": 0.2, "ttft": 0.19, "p90": {"tpot": 1.07, "throughput": 0.8, "ttft": 0.48}}
 _BASES = {
-    False: "53 published runs that the fit never saw, with the deciles scaled from other runs",
+    False: "published runs with each source left out of the fit, widened as they shaped the model",
     True: "published runs, after calibration on three others of the same deployment",
 }
 
 
-def error_band(calibrated: bool, own: Mapping[str, float]) -> dict[str, Any]:
-    """The median relative errors, and under `p90` those that nine runs in ten stay within.
+def error_band(calibrated: bool, own: Mapping[str, float], host_decides: bool = False) -> dict[str, Any]:
+    """The median relative errors; under `p90`, those that nine runs in ten stay within; under `range`, the 10th and
+    90th percentile of measured over predicted.
 
     A fit's `own` errors, on the runs that it was fitted to, widen the band where they are larger.
     """
-    band: dict[str, Any] = _FITTED["calibrated_error"] if calibrated else _UNSEEN
+    band: dict[str, Any] = _FITTED["calibrated_error" if calibrated else "unseen_error"]
     scales = {name: max(1, own.get(name, 0) / band[name]) for name in band["p90"]}
     medians, p90 = ({name: round(each[name] * scales[name], 2) for name in scales} for each in (band, band["p90"]))
+    ends = band["host_range" if host_decides else "range"]
+    ranges = {name: [round(_widened(end, scales[name]), 2) for end in ends[name]] for name in scales}
     basis = _BASES[calibrated] + ", widened by the calibration's own misses" * (max(scales.values()) > 1)
-    return {**medians, "p90": p90, "basis": basis}
+    return {**medians, "p90": p90, "range": ranges, "host_decides": host_decides, "basis": basis}
+
+
+def _widened(factor: float, scale: float) -> float:
+    return 1 + (factor - 1) * scale if factor > 1 else max(0.01, 1 / (1 + (1 / factor - 1) * scale))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from foothill._io.units import counted
-from foothill._serving import engines
+from foothill._serving import graphs
 from foothill._serving.metrics import COMPLETED, Timings, queue_growth, refusals
 from foothill._serving.settings import Settings
 from foothill._serving.simulator import Simulated
@@ -166,7 +166,7 @@ def _request_warnings(run: Simulated, timings: Timings) -> Iterator[dict[str, st
 
 def _engine_warnings(settings: Settings, totals: Totals) -> Iterator[tuple[str, str]]:
     if (eager := _share(totals.above_graphs_seconds, totals)) > 0.01:
-        largest = max(engines.graph_sizes(settings), default=0)
+        largest = max(graphs.graph_sizes(settings), default=0)
         yield (
             "eager_cliff",
             f"Decode batches above the largest captured graph ({largest} tokens) run eagerly, {eager:.0%} of the time; "
@@ -186,5 +186,8 @@ def _engine_warnings(settings: Settings, totals: Totals) -> Iterator[tuple[str, 
         )
     if settings.engine == "mindie" and _share(totals.shortage_seconds[_SEQUENCES], totals) > _OFTEN:
         yield "overfull_batch", "MindIE admits requests beyond maxBatchSize, so overload shows in TPOT, not in TTFT."
-    if settings.draft_tokens > len(settings.acceptance):
-        yield "drafts_unused", f"Only {len(settings.acceptance)} acceptance rates are given; later drafts never count."
+    if settings.draft_tokens > (known := len(settings.acceptance or ())):
+        yield (
+            "drafts_guessed",
+            f"Acceptance is known for {counted(known, 'draft')}, and taken to fall alike after that.",
+        )

@@ -1,13 +1,13 @@
 """What each release of an engine does where it is not told otherwise."""
 
 import dataclasses
-import math
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from foothill import _core
 from foothill._llm.config import Model
+from foothill._serving import drafts
 from foothill._serving.fields import GraphMode
 from foothill._serving.settings import Settings
 from foothill._serving_core import MOST_TOKENS
@@ -16,7 +16,6 @@ VLLM_BLOCK_TOKENS = 128
 MINDIE_MOST_INSTANCES = 10  # in one file
 _DEEPSEEK_V4_BLOCK_TOKENS = (32, 64, 128)
 _MINDIE_SHORTEST_MODEL_LEN = 2560
-_LARGEST_GRAPH = 512
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +35,8 @@ class Release:
     reuses_blanks_first: bool = False
     caches_hybrid_prefixes: bool = False
     spares_lone_prompts: bool = False
+    only_pieces: bool = True  # full_and_piecewise runs as piecewise, at as many sizes as there are streams for
+    captured_batches: int = 2  # the largest graph is of up to so many full batches
     captures_full_batch: bool = False
 
 
@@ -54,9 +55,10 @@ RELEASES = (
             (0, 10): {"family": "vllm", "graph_mode": "piecewise", "has_phases": False}
             | {"chunked_prefill": True, "prefix_cache": True},
             (0, 14): {"async_scheduling": True},
-            (0, 19): {"graph_mode": "full_and_piecewise", "admits_whole_prompts": True},
+            (0, 18): {"captured_batches": 1},
+            (0, 19): {"admits_whole_prompts": True},
             (0, 20): {"memory_fraction": 0.92},
-            (0, 21): {"graph_gib": 0.7},
+            (0, 21): {"graph_mode": "full_and_piecewise", "only_pieces": False, "graph_gib": 0.7},
             (0, 23): {"graph_gib": 0},
             (0, 24): {"reuses_blanks_first": True},
             (0, 26): {"caches_hybrid_prefixes": True},
@@ -85,28 +87,10 @@ def release_of(settings: Settings) -> Release:
     return next(release for release in releases_of(settings.engine) if not version or release.since <= version)
 
 
-def captured_sizes(largest: int) -> tuple[int, ...]:
-    return tuple(size for size in (1, 2, 4, *range(8, 256, 8), *range(256, largest + 1, 16)) if size <= largest)
-
-
-def graph_sizes(settings: Settings) -> tuple[int, ...]:
-    """In tokens. A decoding sequence has one and its drafts, so the sizes are multiples of that."""
-    each, full = 1 + settings.draft_tokens, _full_batch(settings)
-    sizes = settings.graph_sizes
-    if sizes is None:
-        sizes = (*captured_sizes(full), *[full] * release_of(settings).captures_full_batch)
-    most = min(max(sizes, default=0), settings.max_num_batched_tokens or 1 << 24)
-    rounded = {math.ceil(size / each) * each for size in sizes}
-    return tuple(sorted(size for size in rounded if size <= most)) or (each,) * (each <= most)
-
-
-def sizes_with_a_full_batch(settings: Settings) -> tuple[int, ...]:
-    return tuple(sorted({*graph_sizes(settings), _full_batch(settings)}))
-
-
-def _full_batch(settings: Settings) -> int:
-    each = 1 + settings.draft_tokens
-    return min(_LARGEST_GRAPH // each, settings.max_num_seqs or 1) * each
+def graph_mode_of(settings: Settings) -> GraphMode | None:
+    release = release_of(settings)
+    mode = settings.graph_mode or release.graph_mode
+    return "piecewise" if mode == "full_and_piecewise" and release.only_pieces else mode
 
 
 def is_phased(settings: Settings) -> bool:
@@ -136,6 +120,9 @@ def with_defaults(settings: Settings, model: Model, longest_request: int) -> Set
         "quant": None if model.quant in ("bf16", "fp16") else model.quant,
         "kv_quant": model.kv_quant,
     }
+    if settings.draft_tokens:
+        defaults["acceptance"] = drafts.method_named(settings.draft_method).acceptance
+        defaults["async_scheduling"] &= drafts.method_named(settings.draft_method).allows_async
     if settings.engine == "vllm":
         settings = _for_vllm(settings, defaults, model, positions)
     else:
@@ -165,6 +152,7 @@ def _for_vllm(settings: Settings, common: Mapping[str, Any], model: Model, posit
     if not any(layers.mixer.causal for layers in architecture.stack):
         defaults |= {"chunked_prefill": False, "prefix_cache": False}
     settings = _filled(settings, defaults)
+    settings = settings.replace(graph_mode=graph_mode_of(settings))
     assert settings.max_model_len
 
     # vllm-ascend does not tell vLLM of the card's memory, so the limits are never those of a large card.

@@ -117,8 +117,9 @@ class ServerFields:
     draft_tokens: Annotated[int, _Within(ge=0, le=64), Flag("N", "Speculate on N tokens a step.")] = 0
     draft_method: Annotated[str | None, _VLLM] = None  # as vLLM names it
     acceptance: Annotated[
-        tuple[Share, ...], _Converted(_listed), Flag("P,P", "The chance that each draft is kept.")
-    ] = (0.9, 0.6, 0.4, 0.2)
+        tuple[Share, ...] | None, _Converted(_listed), Flag("P,P", "The chance that each draft is kept.")
+    ] = None
+    sampling: Literal["greedy", "random", "filtered"] | None = None  # filtered by top-k or top-p, unless it is given
 
     graph_mode: Annotated[
         Annotated[GraphMode, _Converted(_spelled_plainly)] | None,

@@ -10,11 +10,14 @@ import pydantic
 from foothill._calibration.store import SERVING
 from foothill._io import reading
 from foothill._serving.constants import Constants, Positive
-from foothill._serving.engines import release_of
+from foothill._serving.engines import graph_mode_of, release_of
+from foothill._serving.fields import Share
 from foothill._serving.settings import Settings
 
 FORMAT = 1
 _MAX_BYTES = 64 << 20
+_FEWER_KERNELS = 0.8
+_LATER_START_SECONDS = 2.4e-6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,9 +33,8 @@ class Subject:
 
     @classmethod
     def of(cls, settings: Settings, model: str, device: str, quant: str) -> "Subject":
-        release = release_of(settings)
-        graph_mode = settings.graph_mode or release.graph_mode
-        return cls(release.family, model.rpartition("/")[2], device, graph_mode, quant, settings.layout_label())
+        family, graph_mode = release_of(settings).family, graph_mode_of(settings)
+        return cls(family, model.rpartition("/")[2], device, graph_mode, quant, settings.layout_label())
 
     def __str__(self) -> str:
         return ", ".join(filter(None, dataclasses.astuple(self)))
@@ -60,8 +62,19 @@ class Fit(pydantic.BaseModel, frozen=True, extra="forbid"):
     engine_version: str | None = None
     runs: int
     constants: Constants
+    acceptance: tuple[Share, ...] | None = None  # of the drafts, where its runs give it
     errors: dict[str, Positive] = {}  # the medians on its own runs
     evidence: Evidence | None = None
+
+    @pydantic.field_validator("constants")
+    @classmethod
+    def _on_todays_kernels(cls, constants: Constants) -> Constants:
+        """A stored fit without a replay's time is from when a step had fewer kernels, which started sooner."""
+        if "replay_layer_seconds" in constants.model_fields_set:
+            return constants
+        gap = max(0, constants.kernel_gap_seconds - _LATER_START_SECONDS)
+        changes = {"kernel_gap_seconds": gap, "launch_seconds": constants.launch_seconds * _FEWER_KERNELS}
+        return constants.model_copy(update=changes | {"replay_layer_seconds": 0.0})
 
     def identity(self) -> dict[str, Any]:
         """What a prediction depends on."""

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,9 +30,9 @@ class Knob:
 
     names: tuple[str, ...]
     spread: float  # how far its logarithm is expected to move
-    families: tuple[str, ...] | None = None  # None for all
+    families: tuple[Hashable, ...] | None = None  # or hosts; None for all
 
-    def turns(self, family: str) -> bool:
+    def turns(self, family: Hashable) -> bool:
         return self.families is None or family in self.families
 
 
@@ -41,10 +41,16 @@ class Observation:
     setup: Setup
     measured: Figures
     weight: float = 1
+    host: Hashable = None  # where it has constants of its own, and not those of its family
 
     @property
     def family(self) -> str:
         return release_of(self.setup.settings).family
+
+    @functools.cached_property
+    def _known(self) -> dict[Constants, Vector]:
+        """Many knobs leave a run's constants as they were, and it is then not simulated again."""
+        return {}
 
     @functools.cached_property
     def _brief(self) -> Setup:
@@ -55,6 +61,11 @@ class Observation:
         return dataclasses.replace(self.setup, workload=load.replace(requests=_TURNS))
 
     def misses(self, constants: Constants) -> Vector:
+        if constants not in self._known:
+            self._known[constants] = self._misses(constants)
+        return self._known[constants]
+
+    def _misses(self, constants: Constants) -> Vector:
         try:
             found = ratios(self._brief.predict(constants), self.measured, _FIGURES)
         except InputError:  # so slow that nothing ends within the run's window
@@ -62,7 +73,7 @@ class Observation:
         return np.array([weight * math.log(found.get(name, 1)) for name, weight in _WEIGHTS.items()])
 
 
-def _turned(constants: Constants, family: str, knobs: Sequence[Knob], logs: Vector) -> Constants:
+def _turned(constants: Constants, family: Hashable, knobs: Sequence[Knob], logs: Vector) -> Constants:
     for knob, log in zip(knobs, logs, strict=True):
         if knob.turns(family):
             constants = constants.scaled(knob.names, math.exp(log))
@@ -71,39 +82,38 @@ def _turned(constants: Constants, family: str, knobs: Sequence[Knob], logs: Vect
 
 def fit(
     observations: Sequence[Observation],
-    start: Mapping[str, Constants],
+    start: Mapping[Hashable, Constants],
     knobs: Sequence[Knob],
     noise: float,
     first_guesses: Sequence[Mapping[Knob, float]] = ({},),
-) -> dict[str, Constants]:
+) -> dict[Hashable, Constants]:
     """`noise` is the relative error that a good fit still leaves. Far larger errors count less, as outliers."""
     spreads = np.array([knob.spread for knob in knobs])
     weights = np.repeat([each.weight for each in observations], len(_WEIGHTS))
-    # Many knobs leave a family's constants as they were, and its runs are then not simulated again.
-    known: dict[tuple[int, Constants], Vector] = {}
 
     def misses(logs: Vector) -> Vector:
         turned = {family: _turned(constants, family, knobs, logs) for family, constants in start.items()}
-        keys = [(index, turned[each.family]) for index, each in enumerate(observations)]
-        known.update({key: observations[key[0]].misses(key[1]) for key in keys if key not in known})
-        return np.concatenate([known[key] for key in keys]) / noise
+        return np.concatenate([each.misses(turned[each.host or each.family]) for each in observations]) / noise
 
     def loss(logs: Vector) -> float:
         return float(2 * weights @ (np.hypot(1, misses(logs)) - 1) + np.sum((logs / spreads) ** 2))
 
     def descend(logs: Vector) -> Vector:
-        """Gauss-Newton, reweighted in each round."""
+        """Gauss-Newton, reweighted in each round. The slopes cost most, so they are kept while they lead well."""
+        is_fresh = True
         for _ in range(_MOST_ROUNDS):
             here = misses(logs)
-            slopes = np.array([(misses(logs + probe) - here) / _PROBE for probe in _PROBE * np.eye(len(knobs))])
+            if is_fresh:
+                slopes = np.array([(misses(logs + probe) - here) / _PROBE for probe in _PROBE * np.eye(len(knobs))])
             pulls = slopes * weights / np.hypot(1, here)
             move = -np.linalg.solve(pulls @ slopes.T + np.diag(spreads**-2), pulls @ here + logs / spreads**2)
             better = min(
                 (np.clip(logs + share * move, -_WIDEST, _WIDEST) for share in (0, 0.15, 0.5, 1, 1.5)), key=loss
             )
             logs, gain = better, 1 - loss(better) / max(loss(logs), 1e-12)
-            if gain < 0.01:
+            if is_fresh and gain < 0.02:
                 break
+            is_fresh = gain < 0.05
         return logs
 
     guesses = (np.log([guess.get(knob, 1.0) for knob in knobs]) for guess in first_guesses)
@@ -111,9 +121,9 @@ def fit(
     return {family: _turned(constants, family, knobs, best) for family, constants in start.items()}
 
 
-_ISSUE = Knob(("launch_seconds", "eager_layer_seconds", "eager_moe_layer_seconds", "piecewise_layer_seconds"), 0.5)
+_ISSUE = Knob(tuple(name for name in Constants.model_fields if name.endswith(("launch_seconds", "layer_seconds"))), 0.5)
 _DEPLOYMENT_KNOBS = (
-    Knob(tuple(Constants.model_fields), 1.0),
+    Knob(tuple(name for name in Constants.model_fields if name != "exposed_share"), 1.0),
     _ISSUE,
     Knob(("step_seconds",), 0.7),
     Knob(("prefill_step_seconds",), 0.8),

@@ -4,13 +4,13 @@ import math
 from typing import Any, TypeVar
 
 from foothill import _core, _serving_core
-from foothill._serving import engines
+from foothill._serving import drafts, engines, graphs
 from foothill._serving.constants import Constants
 from foothill._serving.memory import MOST_BLOCKS, Cache
 from foothill._serving.settings import Settings
 
 _UNLIMITED = _serving_core.UNLIMITED
-_NO_HEAD = ("ngram", "ngram_gpu", "suffix")  # methods of drafting
+_WAITING_WEIGHT = 4  # in the load by which vLLM picks a rank
 
 _Filled = TypeVar("_Filled")
 
@@ -33,17 +33,14 @@ def pool_of(
         _serving_core.Pool(),
         instances=settings.replicas * settings.dp // ranks,
         ranks=ranks,
+        waiting_weight=_WAITING_WEIGHT if settings.engine == "vllm" else 1,
         rules=rules,
         cache=_shape(settings, cache),
         admission=_admission(settings),
         overheads=_overheads(settings.replace(ep=groups), constants, deployment, swap_seconds),
         prices=prices,
-        acceptance=list(settings.acceptance),
+        acceptance=drafts.extended(settings.acceptance or (), settings.draft_tokens),
     )
-
-
-def has_draft_head(settings: Settings) -> bool:
-    return settings.draft_tokens > 0 and settings.draft_method not in _NO_HEAD
 
 
 def _fill(record: _Filled, **fields: Any) -> _Filled:
@@ -61,7 +58,7 @@ def _shape(settings: Settings, cache: Cache) -> _serving_core.CacheShape:
         bounded_blocks=cache.pages.bounded_blocks(settings.max_model_len or 1),
         prefix_cache=settings.prefix_cache,
         reuses_blanks_first=engines.release_of(settings).reuses_blanks_first,
-        blocks_recomputed=int(is_v1 and has_draft_head(settings)),
+        blocks_recomputed=int(is_v1 and drafts.head_passes(settings) > 0),
     )
 
 
@@ -116,33 +113,56 @@ def _admission(settings: Settings) -> _serving_core.Admission:
     )
 
 
+def _issue_seconds(constants: Constants, deployment: _core.Deployment) -> tuple[float, float, float]:
+    """The host's time for a pass: eager, in pieces, and as one graph."""
+    model = deployment.architecture
+    eager = (
+        deployment.launches_per_step() * constants.launch_seconds
+        + model.layers * constants.eager_layer_seconds
+        + model.moe_layers * constants.eager_moe_layer_seconds
+    )
+    pieces = whole = 0.0
+    for layers in model.stack:
+        form = layers.mixer.form
+        # Pieces leave out the attention kernel of a plain layer, but most of any other mixer.
+        is_plain = form == _core.Form.softmax
+        pieces += layers.count * (constants.piecewise_layer_seconds if is_plain else constants.eager_layer_seconds)
+        # Dense attention takes its lengths from the host, so its kernel is set up again for every replay.
+        if form in (_core.Form.softmax, _core.Form.latent) and not layers.mixer.index_top:
+            whole += layers.count * constants.replay_layer_seconds
+    return eager, pieces, whole
+
+
 def _overheads(
     settings: Settings, constants: Constants, deployment: _core.Deployment, swap_seconds_per_block: float
 ) -> _serving_core.Overheads:
     layers, moe_layers = deployment.architecture.layers, deployment.architecture.moe_layers
-    launches = deployment.launches_per_step()
     # Ranks meet after attention and after the MLP, which for experts may span several data-parallel ranks.
     rounds = (2 * layers - moe_layers) * math.log2(settings.tp) + moe_layers * math.log2(max(settings.tp, settings.ep))
-    piecewise = layers * constants.piecewise_layer_seconds
+    eager, pieces, whole = _issue_seconds(constants, deployment)
     decode_graph, mixed_graph = {
-        "piecewise": (piecewise, piecewise),
-        "full_decode_only": (0.0, None),
-        "full_and_piecewise": (0.0, piecewise),
-        "full": (0.0, 0.0),
+        "piecewise": (pieces, pieces),
+        "full_decode_only": (whole, None),
+        "full_and_piecewise": (whole, pieces),
+        "full": (whole, whole),
     }.get(settings.graph_mode or "none", (None, None))
     as_they_are = {name: value for name, value in constants if hasattr(_serving_core.Overheads, name)}
+    # The host also issues the draft head's passes, and agrees on each step's size with the other ranks.
+    as_they_are["step_seconds"] += drafts.head_passes(settings) * eager / layers
+    as_they_are["step_seconds"] += constants.rank_sync_seconds * math.log2(settings.dp) * (settings.ep > 1)
     return _fill(
         _serving_core.Overheads(),
         **as_they_are,
-        eager_seconds=launches * constants.launch_seconds
-        + layers * constants.eager_layer_seconds
-        + moe_layers * constants.eager_moe_layer_seconds,
+        eager_seconds=eager,
         decode_graph_seconds=decode_graph,
         mixed_graph_seconds=mixed_graph,
-        graph_sizes=list(engines.graph_sizes(settings)),
+        graph_sizes=graphs.kept_sizes(settings, layers),
         overlapped=settings.async_scheduling,
-        device_gap_seconds=launches * constants.kernel_gap_seconds + rounds * constants.exchange_seconds,
+        device_gap_seconds=deployment.launches_per_step() * constants.kernel_gap_seconds
+        + rounds * constants.exchange_seconds,
         swap_seconds_per_block=swap_seconds_per_block,
+        drafts_at_once=drafts.method_named(settings.draft_method).at_once,
+        pads_ranks=deployment.layout.most_dispatched_tokens < engines.step_tokens(settings),
         samples=not settings.pooling,
         stages=settings.pp,
     )

@@ -9,7 +9,7 @@ from foothill._io.errors import InputError
 from foothill._serving import metrics
 from foothill._serving.constants import Constants
 from foothill._serving.settings import Settings, make_settings
-from foothill._serving.simulator import Simulator
+from foothill._serving.simulator import Simulated, Simulator
 from foothill._serving.workload import Load, Requests, make_requests
 
 MOST_RUNS = 10_000  # of a file
@@ -51,14 +51,18 @@ class Setup:
     def requests(self) -> Requests:
         return make_requests(self.workload) if isinstance(self.workload, Load) else self.workload
 
+    def run(self, constants: Constants | None = None) -> Simulated:
+        return self.simulator.run(self.settings, self.requests, constants)
+
     def predict(self, constants: Constants | None = None) -> Figures:
-        run = self.simulator.run(self.settings, self.requests, constants)
-        figures = metrics.summarise(metrics.timings_of(run))
-        if not figures["completed"]:
-            raise InputError(
-                f"no simulated request completes ({', '.join(metrics.refusals(run)) or 'window too short'})"
-            )
-        return in_columns(figures)
+        return figures_of(self.run(constants))
+
+
+def figures_of(run: Simulated) -> Figures:
+    figures = metrics.summarise(metrics.timings_of(run))
+    if not figures["completed"]:
+        raise InputError(f"no simulated request completes ({', '.join(metrics.refusals(run)) or 'window too short'})")
+    return in_columns(figures)
 
 
 @dataclasses.dataclass(frozen=True)

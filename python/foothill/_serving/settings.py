@@ -30,7 +30,7 @@ class Settings(ServerFields, pydantic.BaseModel, frozen=True, extra="forbid"):
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> "Settings":
-        if list(self.acceptance) != sorted(self.acceptance, reverse=True):
+        if self.acceptance and list(self.acceptance) != sorted(self.acceptance, reverse=True):
             raise ValueError("acceptance: each rate is the chance of reaching that draft, so none may rise")
         if self.prefill is not None and self.prefill.prefill is not None:
             raise ValueError("prefill: a prefill pool cannot have one of its own")

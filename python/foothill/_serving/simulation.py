@@ -5,10 +5,7 @@ from typing import Any
 
 from foothill._io import progress
 from foothill._io.reading import Json
-from foothill._llm.deployment import caveats
-from foothill._serving import diagnosis, metrics
-from foothill._serving.constants import FEWEST_RUNS, error_band
-from foothill._serving.fits import nearest_fit
+from foothill._serving import diagnosis, metrics, ranges
 from foothill._serving.options import split
 from foothill._serving.settings import Settings, make_settings
 from foothill._serving.simulator import Simulated, Simulator
@@ -35,6 +32,7 @@ def simulate(
     # A closed loop is given more requests than its window can take, and those that it never sent are none.
     spare = int((run.outcome.fates == metrics.UNSENT).sum()) if not (offered.requests or offered.workload) else 0
     workload = describe_requests(run.requests) | {"requests": len(run.requests.trace) - spare}
+    found = verdict(simulator, run, timings, given.notes)
     return {
         **heading("simulation", simulator, run.settings),
         "settings": run.settings.document(),
@@ -43,12 +41,12 @@ def simulate(
         "num_prompts": workload["requests"],
         "request_rate": offered.rate if offered.is_paced else run.requests.trace.rate or "inf",
         "max_concurrency": offered.concurrency,
-        **metrics.summarise(timings, bounds),
+        **ranges.with_ranges(metrics.summarise(timings, bounds), found["error_band"]),
         "max_output_tokens_per_s": 0 if run.settings.pooling else run.outcome.peak_tokens_in_a_second,
         "max_concurrent_requests": run.outcome.peak_in_flight,
         "rejected": metrics.refusals(run),
         "unfinished": sum(int((run.outcome.fates == fate).sum()) for fate in metrics.UNFINISHED) - spare,
-        **verdict(simulator, run, timings, given.notes),
+        **found,
         "pools": diagnosis.pool_figures(run, timings),
         "distributions": metrics.distributions(timings),
         "series": metrics.series(run),
@@ -83,46 +81,14 @@ def describe_requests(requests: Requests) -> Json:
     }
 
 
-def _unmeasured(simulator: Simulator, run: Simulated) -> list[str]:
-    settings = run.settings
-    features = {
-        "a pipeline": any(pool.pp > 1 for pool in settings.pools),
-        "experts across data-parallel ranks": any(
-            pool.dp > 1 and simulator.expert_groups(pool) > 1 for pool in settings.pools
-        ),
-        "speculation": settings.draft_tokens > 0,
-        "context parallelism": any((pool.dcp or 1) * (pool.pcp or 1) > 1 for pool in settings.pools),
-        "pooling": settings.pooling,
-        "images": run.requests.load.images,
-    }
-    return [feature for feature, is_used in features.items() if is_used]
-
-
 def verdict(simulator: Simulator, run: Simulated, timings: metrics.Timings, notes: Sequence[str]) -> Json:
     """What limits a run, what to beware of, and how far to trust it."""
     warnings = diagnosis.warnings_of(run, timings) + [diagnosis.note("not_simulated", text) for text in notes]
     asked, used = simulator.given.values.get("block_size"), run.settings.block_size
     if asked and str(asked) != str(used):
         warnings.append(diagnosis.note("block_size", f"vllm-ascend sets the block size to {used} here, not {asked}."))
-    unbacked = caveats(simulator.model, run.settings.quant, simulator.costs.chip)
-    warnings += [diagnosis.note("chip", text) for text in unbacked]
     if simulator.model.multimodal and not (run.requests.load.images or run.settings.text_only):
         warnings.append(diagnosis.note("no_images", "The prompts are text alone; --images adds some to each."))
-    subject = simulator.subject(run.settings)
-    fit = nearest_fit(simulator.fits, subject)
-    is_calibrated = fit is not None and fit.subject == subject and fit.runs >= FEWEST_RUNS
-    if fit is not None and fit.subject == subject and not is_calibrated:
-        text = f"The calibration has fewer than {FEWEST_RUNS} runs of this deployment, so the wider error band holds."
-        warnings.append(diagnosis.note("few_runs", text))
-    elif fit is not None and fit.subject != subject:
-        text = f"The constants were fitted to another deployment ({fit.subject}), so the wider error band holds."
-        warnings.append(diagnosis.note("other_calibration", text))
-    elif fit is None and simulator.fits:
-        warnings.append(
-            diagnosis.note("other_calibration", "The calibration is of another engine or release, and is not used.")
-        )
-    if not is_calibrated and (features := _unmeasured(simulator, run)):
-        text = f"No run behind the constants has {' or '.join(features)}, so the error may be larger."
-        warnings.append(diagnosis.note("unmeasured", text))
-    band = error_band(is_calibrated, fit.errors if fit and fit.subject == subject else {})
+    band = ranges.band_of(simulator, run)
+    warnings += ranges.doubts(simulator, run, band)
     return {"limit": diagnosis.limit_of(run, timings), "warnings": warnings, "error_band": band}

@@ -11,11 +11,11 @@ from foothill._io.errors import InputError
 from foothill._llm.config import Model, read_model
 from foothill._llm.deployment import deploy, scheme
 from foothill._llm.vision import image_cost
-from foothill._serving import engines, rules
+from foothill._serving import drafts, engines, rules
 from foothill._serving.constants import BUILT_IN, Constants
 from foothill._serving.fits import Fit, Subject, nearest_fit, read_fits
 from foothill._serving.memory import Cache, cache_of
-from foothill._serving.pools import has_draft_head, pool_of
+from foothill._serving.pools import pool_of
 from foothill._serving.settings import Given, Settings, make_settings
 from foothill._serving.workload import Load, Requests
 
@@ -76,6 +76,12 @@ class Simulator:
         return {"engine_version": fit.engine_version, **values} if fit else dict(values)
 
     def complete(self, settings: Settings, longest_request: int) -> Settings:
+        if settings.draft_tokens and settings.acceptance is None:
+            subject = self.subject(settings)
+            fit = nearest_fit(
+                [fit for fit in self.fits if fit.acceptance and fit.subject.model == subject.model], subject
+            )
+            settings = settings.replace(acceptance=fit and fit.acceptance)
         return engines.with_defaults(settings, self.model, longest_request)
 
     def run(self, settings: Settings, requests: Requests, constants: Constants | None = None) -> Simulated:
@@ -132,10 +138,11 @@ class Simulator:
     def priced(self, settings: Settings) -> tuple[_core.Deployment, _serving_core.PriceTable]:
         layout = {
             name: getattr(settings, name)
-            for name in ("tp", "dp", "ep", "pp", "dcp", "pcp", "quant", "kv_quant", "index_quant")
+            for name in ("tp", "dp", "ep", "pp", "dcp", "pcp", "quant", "kv_quant", "index_quant", "sampling")
         }
-        layout |= {"drafts": has_draft_head(settings), "towers": not settings.text_only}
+        layout |= {"drafts": drafts.head_passes(settings) > 0, "towers": not settings.text_only}
         layout["ep"] = self.expert_groups(settings)
+        layout["dispatches"] = False if settings.ep == 1 else True if settings.engine == "mindie" else None
         key = tuple(layout.values())
         if key not in self._priced:
             deployment = deploy(self.model, self.costs, **layout)
@@ -143,7 +150,7 @@ class Simulator:
         return self._priced[key]
 
     def expert_groups(self, settings: Settings) -> int:
-        """Without expert parallelism the engines slice each expert over all ranks, which is priced as if it were on."""
+        """Without expert parallelism the engines slice each expert over all ranks, and the arithmetic is the same."""
         experts = self.model.architecture.experts
         is_sliced = experts and settings.dp > 1 and settings.ep == 1
         return math.gcd(experts, settings.tp * settings.dp) if is_sliced else settings.ep

@@ -1,18 +1,30 @@
 """A simulation as text."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
+from foothill._io import units
 from foothill._io.text import table
 from foothill._io.units import counted
 from foothill._serving.metrics import STATISTICS
 from foothill._serving.settings import Settings
 
 _WIDTH = 110
+_RATES = {
+    "output_throughput": "Output tokens/s",
+    "total_token_throughput": "Total tokens/s",
+    "request_throughput": "Requests/s",
+    "request_goodput": "Goodput, requests/s",
+}
 
 
 def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:,.1f}"
+
+
+def span(ends: Sequence[float] | None) -> str:
+    return " to ".join(map(units.figure, ends)) if ends else "-"
 
 
 def paragraph(text: str) -> str:
@@ -26,7 +38,7 @@ def verdict_lines(document: dict[str, Any]) -> list[str]:
     texts = [
         f"Limit: {document['limit']['text']}",
         *(f"Warning: {warning['text']}" for warning in document["warnings"]),
-        f"Expected error, median (9 runs in 10): {errors}; from {band['basis']}.",
+        f"Expected error, median (9 runs in 10): {errors}; from {band['basis']}. A range holds 8 runs in 10.",
     ]
     return list(map(paragraph, texts))
 
@@ -41,15 +53,18 @@ def summary(document: dict[str, Any]) -> str:
     workload = document["workload"]
     layout = Settings.model_validate(document["settings"]).layout_label()
     fates = {"completed": "completed", "failed": "rejected", "unfinished": "unfinished"}
-    ends = [f"{document[key]:,} {word}" for key, word in fates.items() if document[key] or key == "completed"]
+    counts = [f"{document[key]:,} {word}" for key, word in fates.items() if document[key] or key == "completed"]
     rates = [
-        ("Output tokens/s", document["output_throughput"]),
-        ("Total tokens/s", document["total_token_throughput"]),
-        ("Requests/s", document["request_throughput"]),
-        ("Goodput, requests/s", document["request_goodput"]),
+        [title, f"{document[key]:,.2f}", f"({span(ends)})" if (ends := document.get(f"{key}_range")) else ""]
+        for key, title in _RATES.items()
+        if document[key] is not None
     ]
     latencies = [
-        [f"{name.upper()}, ms", *(figure(document[f"{statistic}_{name}_ms"]) for statistic in STATISTICS)]
+        [
+            f"{name.upper()}, ms",
+            *(figure(document[f"{statistic}_{name}_ms"]) for statistic in STATISTICS),
+            span(document[f"mean_{name}_range_ms"]),
+        ]
         for name in ("ttft", "tpot", "itl", "e2el")
     ]
     lines = [
@@ -57,10 +72,10 @@ def summary(document: dict[str, Any]) -> str:
         f"{counted(workload['requests'], 'request')} of {workload['mean_input_len']:,.0f} tokens in and "
         f"{workload['mean_output_len']:,.0f} out, {_arrivals(workload)}",
         "",
-        f"Predicted: {', '.join(ends)} in {document['duration']:,.1f} s",
-        *table([[title, f"{value:,.2f}"] for title, value in rates if value is not None]),
+        f"Predicted: {', '.join(counts)} in {document['duration']:,.1f} s",
+        *table(rates),
         "",
-        *table([["", *STATISTICS], *latencies]),
+        *table([["", *STATISTICS, "range of the mean"], *latencies]),
         "",
         *verdict_lines(document),
     ]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from foothill._io import secrets
 from foothill._io.reading import Json
 from foothill._io.units import counted
-from foothill._serving import metrics
+from foothill._serving import metrics, ranges
+from foothill._serving.settings import Settings
 from foothill._serving.simulation import describe_requests, heading, verdict
 from foothill._tuning.entries import entry, frontier, trial_entries
 from foothill._tuning.placement import server_cards
@@ -75,7 +76,15 @@ def answer(question: Question, results: Sequence[Result], on_fewer_cards: Sequen
     made = recipes(question.model, candidate, simulator, run.requests.longest)
     values, configs = map(secrets.in_data, (dict(candidate.values), [recipe.config for recipe in made]))
     chosen = {**metrics.summarise(timings), **entry(candidate, point, goal), "values": values}
-    kinds = {kind: entry(each.candidate, each.trial.best, goal) for kind, each in best_by_kind(results).items()}
+    chosen = ranges.with_ranges(chosen, found["error_band"])
+
+    def ranged(other: Json) -> Json:
+        if other["label"] == chosen["label"]:
+            return ranges.with_ranges(other, found["error_band"])
+        settings = Settings.model_validate(other["settings"])
+        return ranges.with_ranges(other, ranges.band_for(simulator, settings, ranges.is_host_bound(run)))
+
+    kinds = {kind: ranged(entry(each.candidate, each.trial.best, goal)) for kind, each in best_by_kind(results).items()}
     return {
         **heading("tuning", simulator, run.settings),
         "fewest_cards": candidate.settings.cards if question.wants_fewest_cards and point.meets_bounds else None,
@@ -90,6 +99,6 @@ def answer(question: Question, results: Sequence[Result], on_fewer_cards: Sequen
         "prefill_mindie_config": configs[0] if len(made) > 1 else None,
         **found,
         "limit": found["limit"] | {"text": f"{why} {found['limit']['text']}"},
-        "frontier": frontier(results, goal),
-        "trials": trial_entries([*on_fewer_cards, *results], goal),
+        "frontier": list(map(ranged, frontier(results, goal))),
+        "trials": list(map(ranged, trial_entries([*on_fewer_cards, *results], goal))),
     }

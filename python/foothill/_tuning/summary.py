@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from foothill._io.reading import Json
 from foothill._io.text import table
 from foothill._io.units import counted
-from foothill._serving.summary import figure, paragraph, verdict_lines
+from foothill._serving.ranges import range_name
+from foothill._serving.summary import figure, paragraph, span, verdict_lines
 
 _FRONTIER_ROWS = 10
 _LOG_LINES = 5
@@ -109,6 +110,7 @@ def summary(document: Json) -> str:
         *(_verification(document) if document["verification"] else []),
         paragraph(f"{title}: {chosen['label']}"),
         f"Predicted: {predicted.format(*_figures(document, chosen))}",
+        f"Range: {predicted.format(*(span(chosen[range_name(name)]) for name in _columns(document)))}",
         "",
         *(f"{name}\n{json.dumps(config, indent=2)}" for name, config in configs.items() if config),
         _abridged(document["command"]),

@@ -10,7 +10,7 @@ from typing import Any
 from foothill._io import tables
 from foothill._io.errors import InputError
 from foothill._llm.schemes import scheme_in
-from foothill._serving import engines
+from foothill._serving import engines, graphs
 from foothill._serving.readers.context import Context
 from foothill._serving.runs import COLUMNS, MOST_RUNS, Figures, Run, Setup, check_all_at_once, setup_of
 from foothill._serving.settings import make_settings, scaled_count, unused_by, with_prefill
@@ -76,12 +76,13 @@ _SPLIT_PART = re.compile(
     r"(?P<name>[tdep]p)\W?(?P<size>\d{1,4})|"
     r"(?:(?P<count>\d{1,4}) ?x? ?|(?<![a-z]))(?P<role>prefill|decode|p|d)(?![a-z])"
 )
-_DRAFTS = re.compile(r"(?:mtp|eagle3?)\W*(?:k\W*)?(\d{0,2})")
+_DRAFTS = re.compile(r"(mtp|eagle3?|dflash|ngram)\W*(?:k\W*)?(\d{0,2})")
 # What `exec_mode` may say besides: the engine's own way, which is its default.
 _PLAIN_WORDS = re.compile(r"atb|aclgraph|cudagraph|graph|mode|enforce|default|with|and|[\W_]")
 # Where only the means are known: the standard deviation over the mean.
 _SPREADS = {"fixed": 0.0, "approx": 0.1, "mean": 0.5}
 _CHAT_SPREAD = 1.1  # ShareGPT's lengths
+_USUAL_RELEASE = "0.18"
 
 
 def _column(table: tables.Table, name: str) -> int | None:
@@ -184,12 +185,14 @@ def _setup(path: str, row: _Row, context: Context, measured: Figures, notes: lis
             notes.append(f"Where a run's engine or model has no {' or '.join(left)}, that is left out.")
         values = {name: value for name, value in values.items() if name not in unused}
         if not values.get("engine_version"):
-            notes.append("Runs without an engine_version are taken for the calibrated release, or else the newest.")
-        # A table has no column for the captured sizes, and who publishes a run has seen to it that the batch has one.
-        if engine == "vllm" and values.get("max_num_seqs") and not values.get("graph_sizes"):
-            values["graph_sizes"] = engines.sizes_with_a_full_batch(make_settings(values, ""))
+            values |= _for_an_unknown_release(row, simulator.as_measured(values), engine, notes)
+        # A table has no column for the captured sizes. Who chooses a mode sees to it that the batch has a graph.
+        settings = make_settings(values, "")
+        has_chosen = settings.graph_mode not in (None, engines.release_of(settings).graph_mode)
+        if has_chosen and settings.max_num_seqs and not settings.graph_sizes:
+            values["graph_sizes"] = graphs.sizes_with_a_full_batch(settings)
         # The requests were served, so the real limit was no lower.
-        if requests.longest > (make_settings(values, "").max_model_len or architecture.max_positions):
+        if requests.longest > (settings.max_model_len or architecture.max_positions):
             values["max_model_len"] = requests.longest
         return values
 
@@ -201,6 +204,16 @@ def _setup(path: str, row: _Row, context: Context, measured: Figures, notes: lis
     if cards and is_dual and 2 * cards == make_settings(values, "").cards:
         cards *= 2
     return setup_of(simulator, values | _for_the_cards(values, cards), requests)
+
+
+def _for_an_unknown_release(row: _Row, values: dict[str, Any], engine: str, notes: list[str]) -> dict[str, str]:
+    """A table that leaves a release empty reports on others' runs, and most of those had piecewise graphs."""
+    is_open = engine == "vllm" and not (values.get("engine_version") or values.get("graph_mode"))
+    if is_open and _column(row.table, "engine_version") is not None:
+        notes.append(f"Runs whose engine_version and exec_mode are left open are taken for vLLM {_USUAL_RELEASE}.")
+        return {"engine_version": _USUAL_RELEASE}
+    notes.append("Runs without an engine_version are taken for the calibrated release, or else the newest.")
+    return {}
 
 
 def _for_the_cards(values: dict[str, Any], cards: int | None) -> dict[str, int]:
@@ -254,7 +267,8 @@ def _settings(row: _Row, sizes: dict[str, int]) -> dict[str, Any]:
         values["kv_quant"] = "int8"
     values["graph_mode"] = _graph_mode(row.text("exec_mode"))
     if drafts := _DRAFTS.search(row.text("exec_mode").lower()):
-        values["draft_tokens"] = values["draft_tokens"] or int(drafts[1] or 1)
+        values["draft_tokens"] = values["draft_tokens"] or int(drafts[2] or 1)
+        values["draft_method"] = None if drafts[1] == "mtp" else drafts[1]
 
     is_on = row.word("ep") in _ON
     values["ep"] = None if is_on else row.count("ep")

@@ -8,7 +8,8 @@ from typing import Any
 from foothill._io import yaml_files
 from foothill._io.errors import InputError
 from foothill._io.open_words import as_written
-from foothill._serving import engines
+from foothill._serving import graphs
+from foothill._serving.drafts import method_named
 from foothill._serving.settings import Given
 from foothill._serving.vllm_options import (
     ADDITIONAL,
@@ -102,7 +103,7 @@ def read_graphs(objects: Objects, is_eager: bool, level: str | None, given: Give
         values["graph_mode"] = "full" if xlite.get("full_mode") else "full_decode_only"
     values["graph_sizes"] = compilation.get("cudagraph_capture_sizes") or None
     if isinstance(largest := compilation.get("max_cudagraph_capture_size"), int) and not values["graph_sizes"]:
-        values["graph_sizes"] = engines.captured_sizes(min(largest, 1 << 16))
+        values["graph_sizes"] = graphs.captured_sizes(min(largest, 1 << 16))
 
 
 def read_caches(objects: Objects, cache_type: str | None, given: Given) -> None:
@@ -122,7 +123,9 @@ def read_speculation(config: Mapping[str, Any], given: Given) -> None:
     named = re.search(r"eagle3|eagle|dflash|ngram|$", str(config.get("model", "")).lower())
     method = str(config.get("method") or (named and named[0]) or ("draft_model" if "model" in config else "mtp"))
     given.values |= {"draft_tokens": config.get("num_speculative_tokens", 1), "draft_method": method}
-    if not _DRAFT_HEAD.search(method):
+    if not method_named(method).has_head:
+        given.notes.append(f"How often drafts from {method} are kept depends on the text; set their --acceptance.")
+    elif not _DRAFT_HEAD.search(method):
         given.notes.append(f"Drafts from {method} are priced as those of a one-layer head; set their --acceptance.")
 
 
