@@ -14,8 +14,6 @@ void bind_ops(py::module_& module) {
   py::class_<OpRow>(module, "Row")
       .def_property_readonly("name", &OpRow::name)
       .def_readonly("names", &OpRow::names)
-      .def_readonly("kernels", &OpRow::kernels)
-      .def_readonly("kernel_inputs", &OpRow::kernel_inputs)
       .def_readonly("hidden_writes", &OpRow::hidden_writes)
       .def_property_readonly("is_free", has(trait::kFree))
       .def_property_readonly("is_one_launch",

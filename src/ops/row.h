@@ -63,9 +63,6 @@ struct OpRow {
   // "npu::npu_swiglu". It serves every overload, in place or not. A row of aten may go on with more base names.
   std::string_view names;
   const Formula* formula = &formulas::kElementwise;
-  // The types of its kernels in the vendor's profiles, and how many of their inputs it has as tensors, if not all.
-  std::string_view kernels;
-  int kernel_inputs = -1;
   std::string_view hidden_writes;   // arguments that it writes, whatever its schema says
   std::string_view host_arguments;  // tensors that it takes from the host
   Indexing indexing = Indexing::none;

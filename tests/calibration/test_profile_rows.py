@@ -20,6 +20,15 @@ def test_every_operator_of_pytorchs_that_a_kernel_names_exists():
     assert [op for op in [*ops, *names._NAMESAKES.split()] if not hasattr(torch.ops.aten, op)] == []
 
 
+def test_a_type_is_listed_once():
+    listed = [
+        names.key_of(kind)
+        for each in (names._KERNELS, kernels._OWN_READERS)
+        for kind in " ".join(each.values()).split()
+    ]
+    assert len(set(listed)) == len(listed)
+
+
 @pytest.mark.parametrize(
     ("kind", "op"),
     [

@@ -11,7 +11,7 @@ from foothill._io import reading, tables
 from foothill._io.reading import Json
 
 _COLUMNS = ("API Name", "Count", "Avg(us)")
-_PREFIX = "aclnn"
+PREFIX = "aclnn"
 # Besides the functions that are named as their kernels are.
 _OPERATORS = names.SIGNATURES | names.keyed(
     {
@@ -33,7 +33,7 @@ _OPERATORS = names.SIGNATURES | names.keyed(
 
 def is_table_of_calls(start: str) -> bool:
     plain = tables.key.__wrapped__(start[:2000])
-    return "apiname" in plain and "avg" in plain
+    return "apiname" in plain and ("avg" in plain or "count" in plain)
 
 
 def _calls_in(path: str) -> Iterator[tuple[str, int, float]]:
@@ -50,7 +50,7 @@ def _calls_in(path: str) -> Iterator[tuple[str, int, float]]:
 
 
 def _operator(call: str) -> str | None:
-    signature = names.look_up(_OPERATORS, call.removeprefix(_PREFIX).removeprefix("Inner"))
+    signature = names.look_up(_OPERATORS, call.removeprefix(PREFIX).removeprefix("Inner"))
     return op if signature and _core.find_row(op := signature.split()[0]) else None
 
 
@@ -59,7 +59,7 @@ def compared(files: Sequence[str], costs: _core.CostModel) -> Json | None:
     counts: collections.Counter[str] = collections.Counter()
     totals: dict[str, float] = collections.defaultdict(float)
     for call, count, microseconds in (each for path in files for each in _calls_in(path)):
-        if call.startswith(_PREFIX) and not call.endswith("WorkspaceSize") and count and microseconds >= 1e-3:
+        if call.startswith(PREFIX) and not call.endswith("WorkspaceSize") and count and microseconds >= 1e-3:
             counts[call] += count
             totals[call] += count * microseconds
     calls: list[Json] = [

@@ -46,6 +46,9 @@ class Sorted:
             self._has_unlisted_ranks |= communication.metadata_of(path) is None
         elif not launches.is_table_of_calls(start):
             return False
+        elif launches.PREFIX not in start:
+            self._leave_out(path, "calls of the host, but no launch of an operator; profile again at level 1")
+            return True
         self.kernels.append(path)
         return True
 

@@ -7,24 +7,20 @@ namespace {
 constexpr OpRow kRows[]{
     {.names = "npu::npu_moe_gating_top_k", .formula = &kGating},
     {.names = "npu::npu_moe_gating_top_k_backward", .formula = &kGating},
-    {.names = "npu::npu_moe_gating_top_k_softmax",
-     .formula = &kGating,
-     .kernels = "MoeGatingTopK MoeGatingTopKSoftmax"},
+    {.names = "npu::npu_moe_gating_top_k_softmax", .formula = &kGating},
     {.names = "npu::npu_moe_gating_top_k_softmax_v2", .formula = &kGating},
 
     {.names = "npu::npu_moe_init_routing", .formula = &kRouting},
-    {.names = "npu::npu_moe_init_routing_v2",
-     .formula = &kRouting,
-     .kernels = "MoeInitRouting MoeInitRoutingV2 MoeInitRoutingV3"},
+    {.names = "npu::npu_moe_init_routing_v2", .formula = &kRouting},
     {.names = "npu::npu_moe_init_routing_quant", .formula = &kRouting},
     {.names = "npu::npu_moe_compute_expert_tokens", .formula = &kRouting},
     {.names = "npu::npu_moe_re_routing", .formula = &kRouting},
     {.names = "npu::npu_moe_finalize_routing", .formula = &kRouting},
     {.names = "npu::npu_grouped_matmul_finalize_routing", .formula = &kGroupedMatmul},
 
-    {.names = "npu::npu_moe_token_permute", .formula = &kRouting, .kernels = "MoeTokenPermute"},
+    {.names = "npu::npu_moe_token_permute", .formula = &kRouting},
     {.names = "npu::npu_moe_token_permute_grad", .formula = &kRouting},
-    {.names = "npu::npu_moe_token_unpermute", .formula = &kRouting, .kernels = "MoeTokenUnpermute"},
+    {.names = "npu::npu_moe_token_unpermute", .formula = &kRouting},
     {.names = "npu::npu_moe_token_unpermute_grad", .formula = &kRouting},
 
     {.names = "npu::npu_moe_token_permute_with_routing_map", .formula = &kRouting},

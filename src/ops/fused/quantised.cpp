@@ -19,10 +19,10 @@ constexpr OpRow kRows[]{
     {.names = "npu::npu_add_quant_gmm", .formula = &kGroupedMatmul, .limits = {kSmallFloats}},
     {.names = "npu::npu_kronecker_quant", .formula = &kFusedMatmul},
 
-    {.names = "npu::npu_dynamic_quant", .formula = &kDynamicQuantise, .kernels = "DynamicQuant"},
+    {.names = "npu::npu_dynamic_quant", .formula = &kDynamicQuantise},
     {.names = "npu::npu_dynamic_quant_asymmetric", .formula = &kDynamicQuantise},
     {.names = "npu::npu_dynamic_block_quant", .formula = &kDynamicQuantise},
-    {.names = "npu::npu_quantize", .formula = &kQuantise, .kernels = "AscendQuantV2 Quantize"},
+    {.names = "npu::npu_quantize", .formula = &kQuantise},
     {.names = "npu::npu_anti_quant", .formula = &kQuantise},
     {.names = "npu::npu_trans_quant_param"},
     {.names = "npu::npu_convert_weight_to_int4pack"},

@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 
 #include <ranges>
-#include <set>
 
 namespace foothill {
 namespace {
@@ -30,14 +29,6 @@ TEST(Rows, WildcardsAreForAtenAlone) {
   }
   EXPECT_EQ(find_row("npu::npu_nms_v4"), nullptr);
   EXPECT_EQ(find_row("aten::add_.Tensor"), find_row("aten::add.out"));
-}
-
-TEST(Rows, AProfilersKernelBelongsToOneOperator) {
-  std::set<std::string> seen;
-  for (const OpRow* row : rows()) {
-    for (const std::string& kernel : words_of(row->kernels)) EXPECT_TRUE(seen.insert(kernel).second) << kernel;
-  }
-  EXPECT_TRUE(seen.contains("MoeTokenPermute"));
 }
 
 }  // namespace
