@@ -25,7 +25,11 @@ def _pooled(earlier: Mapping[Kernel, store.Timing], new: Mapping[Kernel, store.T
 
 
 def measure(
-    files: Sequence[str], chip: _core.Chip, earlier: store.Calibration | None = None, out: str = ""
+    files: Sequence[str],
+    chip: _core.Chip,
+    earlier: store.Calibration | None = None,
+    out: str = "",
+    may_be_empty: bool = False,
 ) -> tuple[store.Calibration, dict[str, Any]]:
     """The `earlier` calibration, of the folder `out`, with these files added; and a report of what they had."""
     earlier = earlier or store.Calibration(chip, [], {})
@@ -57,7 +61,7 @@ def measure(
     launched = launches.compared(files, analytic)
     host = {"host_dispatch_seconds": min(1, chip.host_dispatch_seconds / launched["median_ratio"])} if launched else {}
     unknown = unknown_kernels((kernel, sum(times)) for kernel, times in seen.items())
-    if not (timings or host):
+    if not (timings or host or may_be_empty):
         reasons = "; ".join(f"{count:,} skipped: {reason}" for reason, count in skipped.items()) or "there are no rows"
         reasons += f"; unknown: {', '.join(list(unknown)[:5])}" if unknown else ""
         raise InputError(f"{', '.join(files[:3])}: no row can be used ({reasons})")

@@ -29,7 +29,7 @@ _OF_NO_USE = {
     "peak that `foothill run` reports",
     "hccs*.csv nic*.csv roce*.csv pcie*.csv soc_pmu*.csv l2_cache*.csv data_preprocess*.csv": "counters, from which "
     f"no kernel's time follows; {_INSTEAD}",
-    "profiler_info*.json profiler_metadata.json analyse.done": "the profile's settings, of which only its groups of ranks are read",
+    "profiler_info*.json profiler_metadata.json analyse.done": "settings, of which only the groups of ranks are read",
 }
 
 

@@ -1,6 +1,7 @@
 import collections
 import contextlib
 import os
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -35,6 +36,10 @@ def _size(work: _core.Work) -> float:
     return work.cube_flops + work.memory_bytes
 
 
+def _key(kernel: kernels.Kernel) -> tuple[str, str]:
+    return kernel.type, str([shape for shape in kernels.shapes_of(kernel.input_shapes) if shape])
+
+
 def _cells(tensors: object) -> tuple[str, str]:
     """Shapes and types, as a profile has them."""
     found = list(calls.tensors_in(tensors))
@@ -58,16 +63,26 @@ class ProfilingDataSource(DataSourcePerformanceModel):
         if (others := self._mapping.communication_data_ref) and (self.data_dir / others).is_dir():
             files += profiles.files_under(str(self.data_dir / others))
         chip = nearest_chip(device_profile) if device_profile else _chips.resolve(_chips.DEFAULT)
-        calibration, _ = calibrate.measure(files, chip)
+        # A type that foothill does not know has no work to go by, so a mapping finds its rows by their shapes alone.
+        self._by_shapes = collections.defaultdict(list)
+        for row in profiles.rows_in(files):
+            if row.microseconds and not row.problem and kernels.reader_of(row.kernel.type) is None:
+                self._by_shapes[_key(row.kernel)].append(row.microseconds)
+        calibration, _ = calibrate.measure(files, chip, may_be_empty=bool(self._by_shapes))
         self._costs = calibration.cost_model(chip)
         self._rows = collections.defaultdict(list)
         for kernel, timing in calibration.timings.items():
             work = kernels.work_of(kernel)
             self._rows[_group(work)].append(_Row(kernel, _size(work), timing.microseconds))
-        self._kernel_types = {kernel.type for kernel in calibration.timings}
+        self._kernel_types = {kernel.type for kernel in calibration.timings} | {key[0] for key in self._by_shapes}
 
     def _entry(self, info: OpInvokeInfo) -> Entry | None:
         return self._mapping.operator_mappings.get(str(info.func))
+
+    def _mapped(self, info: OpInvokeInfo) -> list[kernels.Kernel]:
+        entry = self._entry(info) or Entry()
+        shapes, types = _cells(info._inputs()[: entry.tc_input_count])
+        return [kernels.Kernel(name, shapes, types, "", *_cells(info.out)) for name in entry.kernel_types()]
 
     def _works(self, info: OpInvokeInfo) -> Iterator[_core.Work]:
         """What the call does: by the cost model's own formula, then as each kernel that the mapping names."""
@@ -76,11 +91,9 @@ class ProfilingDataSource(DataSourcePerformanceModel):
             yield _core.collective_work(exchange.collective, exchange.whole_bytes, len(exchange.ranks))
         elif (work := info._work()) is not None:
             yield work
-        entry = self._entry(info) or Entry()
-        shapes, types = _cells(info._inputs()[: entry.tc_input_count])
-        for name in entry.kernel_types():
+        for kernel in self._mapped(info):
             with contextlib.suppress(kernels.Unusable):
-                yield kernels.work_of(kernels.Kernel(name, shapes, types, "", *_cells(info.out)))
+                yield kernels.work_of(kernel)
 
     def _find(self, info: OpInvokeInfo, source: str) -> tuple[float, dict[str, str], list[list[int]]] | None:
         """The microseconds, and the details and shapes of the nearest row, of a price that has this source."""
@@ -91,6 +104,14 @@ class ProfilingDataSource(DataSourcePerformanceModel):
                 microseconds = price.seconds * 1e6
                 kernel = min(rows, key=lambda row: (abs(row.size - size), abs(row.microseconds - microseconds))).kernel
                 return microseconds, {"kernel_type": kernel.type}, kernels.shapes_of(kernel.input_shapes)
+        for kernel in self._mapped(info) if source == "measured" else ():
+            with contextlib.suppress(kernels.Unusable):
+                if times := self._by_shapes.get(_key(kernel)):
+                    return (
+                        statistics.median(times),
+                        {"kernel_type": kernel.type},
+                        kernels.shapes_of(kernel.input_shapes),
+                    )
         return None
 
     def lookup(self, op_invoke_info: OpInvokeInfo) -> QueryResult | None:
