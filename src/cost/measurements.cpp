@@ -51,8 +51,8 @@ Point sizes_of(const Work& work, const Chip& chip) {
 Point point_of(const Work& work, const Chip& chip) {
   Point point = sizes_of(work, chip);
   for (double& size : point) size = std::log2(std::max(size, 1.0 / 16));
-  // Another model's experts say little about these.
-  if (work.kind == Kind::expert_mlp) point[2] *= 2, point[3] *= 2;
+  // The experts of another batch say little about these, and another model's less.
+  if (work.kind == Kind::expert_mlp) point[0] *= 1.5, point[1] *= 1.5, point[2] *= 4, point[3] *= 4;
   // Queries and keys grow together in a prefill, which should count as one step away.
   if (work.kind == Kind::attention) point[3] *= 0.7, point[4] *= 0.7;
   // How many queries share a key head hardly changes a decode.
