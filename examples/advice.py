@@ -44,9 +44,10 @@ def host_bound(followed):
 def cpu_fallback(followed):
     table, rows = tensor(512, 256, dtype=torch.float32), tensor(512, 256, dtype=torch.float32)
     index = torch.arange(512, device="npu")
+    expanded = index[:, None].expand_as(rows)
     for _ in range(ROUNDS):
         if followed:
-            table.scatter_reduce_(0, index[:, None].expand_as(rows), rows, "amax")
+            table.scatter_reduce_(0, expanded, rows, "amax")
         else:
             table.index_reduce_(0, index, rows, "amax")
     return table

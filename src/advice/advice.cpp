@@ -27,7 +27,8 @@ void extrapolate(Advice& advice, const Journal& journal, const std::vector<std::
   }
   if (missed == 0) return;
   const double scale = 1 + missed / kept;
-  advice.gain = from_seconds(to_seconds(advice.gain) * scale);
+  for (Time* gain : {&advice.gain, &advice.host_gain, &advice.device_gain})
+    *gain = from_seconds(to_seconds(*gain) * scale);
   advice.count = std::llround(static_cast<double>(advice.count) * scale);
   advice.extrapolated = true;
 }
@@ -39,7 +40,10 @@ std::vector<Advice> advise(const Program& program) {
   for (const Journal::Entry& entry : program.journal.entries) ++kept_by_site.at(entry.site);
   Replay replay(program.journal);
   const auto pays = [&](Proposal& proposal) {
-    proposal.advice.gain = replay.gain(proposal.edits);
+    const Progress gain = replay.gain(proposal.edits);
+    proposal.advice.gain = gain.elapsed;
+    proposal.advice.host_gain = gain.host;
+    proposal.advice.device_gain = gain.device;
     return to_seconds(proposal.advice.gain) > kLeastShare * to_seconds(replay.elapsed());
   };
 

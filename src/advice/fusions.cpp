@@ -198,7 +198,7 @@ struct Fusion {
 };
 
 // Backward launches have the sites of their forward ones. Of those, one stays for each match.
-void fuse_backward(Fusion& fusion, const Journal& journal, const std::map<Site, Members>& backward) {
+void fuse_backward(Fusion& fusion, Time dispatch, const Journal& journal, const std::map<Site, Members>& backward) {
   Members candidates;
   for (const Site site : fusion.proposal.advice.sites) {
     const auto found = backward.find(site);
@@ -214,8 +214,10 @@ void fuse_backward(Fusion& fusion, const Journal& journal, const std::map<Site, 
   const std::int64_t matches = fusion.proposal.advice.count;
   const std::size_t stride = std::max<std::size_t>(1, candidates.size() / matches);
   for (std::size_t at = 0; at < candidates.size(); ++at) {
-    fusion.proposal.edits.push_back(
-        {.entry = candidates[at], .dropped = at % stride != 0, .duration = fusion.backward / matches});
+    fusion.proposal.edits.push_back({.entry = candidates[at],
+                                     .dropped = at % stride != 0,
+                                     .duration = fusion.backward / matches,
+                                     .dispatch = dispatch});
   }
 }
 
@@ -253,6 +255,7 @@ std::vector<Proposal> find_fusions(const Program& program) {
         fusion.proposal.edits.push_back({.entry = member, .dropped = member != members.back()});
       }
       fusion.proposal.edits.back().duration = price_as(program, pattern->fused, fused);
+      fusion.proposal.edits.back().dispatch = program.dispatch(pattern->fused);
       fusion.backward += price_as(program, pattern->fused_backward, backward_of(fused));
       fusion.result_sites.insert(entries[members.back()].site);
     }
@@ -260,7 +263,7 @@ std::vector<Proposal> find_fusions(const Program& program) {
 
   std::vector<Proposal> proposals;
   for (auto& [key, fusion] : found) {
-    fuse_backward(fusion, program.journal, backward);
+    fuse_backward(fusion, program.dispatch(key.second->fused_backward), program.journal, backward);
     proposals.push_back(std::move(fusion.proposal));
   }
   return proposals;

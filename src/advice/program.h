@@ -24,6 +24,7 @@ struct Program {
   // Whether the race check ran and found nothing. Otherwise no wait can be called needless.
   bool known_safe = false;
   std::function<Time(const Launch&)> price;
+  std::function<Time(std::string_view op)> dispatch;
 
   std::string_view op(const Journal::Entry& entry) const { return base_name(op_names[entry.op]); }
   int line(const Journal::Entry& entry) const { return lines[entry.site]; }
@@ -38,6 +39,9 @@ struct Advice {
   std::int64_t count = 0;     // times that it happens
   std::int64_t launches = 0;  // each time
   Time gain{};
+  // How much less the host works, and the device is busy.
+  Time host_gain{};
+  Time device_gain{};
   bool extrapolated = false;  // beyond the end of the journal
 };
 

@@ -14,14 +14,14 @@ Time end_of_work(Timeline& timeline, Stream stream) {
 }  // namespace
 
 Replay::Replay(const Journal& journal)
-    : journal_(journal), delays_(journal.entries.size()), events_(journal.entries.size()), elapsed_(run({}, true)) {}
+    : journal_(journal), delays_(journal.entries.size()), events_(journal.entries.size()), unedited_(run({}, true)) {}
 
-Time Replay::gain(std::vector<Edit> edits) {
+Progress Replay::gain(std::vector<Edit> edits) {
   std::sort(edits.begin(), edits.end(), [](const Edit& a, const Edit& b) { return a.entry < b.entry; });
-  return elapsed_ - run(edits, false);
+  return unedited_ - run(edits, false);
 }
 
-Time Replay::run(std::span<const Edit> edits, bool learn) {
+Progress Replay::run(std::span<const Edit> edits, bool learn) {
   const Edit unchanged;
   Timeline timeline;
   Time barrier{};
@@ -29,18 +29,21 @@ Time Replay::run(std::span<const Edit> edits, bool learn) {
     while (!edits.empty() && edits.front().entry < index) edits = edits.subspan(1);
     const Edit& edit = !edits.empty() && edits.front().entry == index ? edits.front() : unchanged;
     const Journal::Entry& entry = journal_.entries[index];
+    // A launch that goes takes the views of its operands with it.
+    const bool is_gone = entry.kind == Journal::Kind::launch && (edit.dropped || edit.dispatch);
+    if (!edit.in_graph && !is_gone) timeline.call(entry.calls);
     if (edit.dropped) continue;
 
     if (entry.kind == Journal::Kind::launch) {
       Delay& delay = delays_[index];
       if (learn) delay.host = entry.host.start - timeline.now();
       timeline.stall(timeline.now() + delay.host);
-      if (!edit.in_graph) timeline.dispatch(length(entry.host));
+      if (!edit.in_graph) timeline.dispatch(edit.dispatch.value_or(length(entry.host)));
       timeline.wait(entry.stream, barrier);
       if (learn) delay.stream = entry.run.start - timeline.ready(entry.stream);
       if (delay.stream > Time{}) timeline.wait(entry.stream, timeline.ready(entry.stream) + delay.stream);
       const Interval run = timeline.run(entry.stream, edit.duration.value_or(length(entry.run)));
-      if (entry.detour > Time{} && !edit.duration) timeline.stall(run.end);
+      if (entry.detour > Time{} && !edit.duration) timeline.synchronize(run.end, entry.sync_cost);
     } else if (entry.kind == Journal::Kind::record) {
       events_[index] = end_of_work(timeline, entry.stream);
     } else if (entry.event != Journal::kNone && entry.kind == Journal::Kind::wait) {
@@ -48,10 +51,10 @@ Time Replay::run(std::span<const Edit> edits, bool learn) {
     } else if (entry.event != Journal::kNone && edit.on_device) {
       barrier = std::max(barrier, events_[entry.event]);
     } else if (entry.event != Journal::kNone) {
-      timeline.stall(events_[entry.event]);
+      timeline.synchronize(events_[entry.event], entry.sync_cost);
     }
   }
-  return timeline.progress().elapsed;
+  return timeline.progress();
 }
 
 }  // namespace foothill

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "binding/bindings.h"
+#include "cost/host.h"
 #include "cost/links.h"
 #include "cost/measurements.h"
 #include "cost/model.h"
@@ -150,7 +151,7 @@ void bind_cost(py::module_& module) {
       .def_property_readonly("chip", [](const CostModel& self) { return self.chip(); })
       .def("price", [](const CostModel& self, const NamedWork& work) { return self.price(work); })
       .def("dispatch_seconds",
-           [](const CostModel& self, std::string_view op) { return self.dispatch_seconds(row_of(op)); })
+           [](const CostModel& self, std::string_view op) { return host_seconds(self.chip(), host_call_of(op)); })
       .def("call_seconds", [](const CostModel& self, const std::vector<const NamedWork*>& works) {
         std::vector<double> seconds;
         seconds.reserve(works.size());

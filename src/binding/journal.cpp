@@ -5,6 +5,7 @@
 
 #include "advice/advice.h"
 #include "binding/bindings.h"
+#include "cost/host.h"
 #include "cost/model.h"
 #include "ops/table.h"
 
@@ -42,8 +43,9 @@ std::vector<Advice> advice_for(const Journal& journal, const CostModel& costs, s
                                std::vector<int> lines, std::set<Site> unpinned, std::set<Site> summing,
                                std::set<Site> deciding, std::set<Site> updating, bool known_safe) {
   const auto price_launch = [&](const Launch& launch) { return from_seconds(costs.price(work_of(launch)).seconds); };
+  const auto dispatch = [&](std::string_view op) { return from_seconds(host_seconds(costs.chip(), host_call_of(op))); };
   return advise({journal, std::move(op_names), std::move(lines), std::move(unpinned), std::move(summing),
-                 std::move(deciding), std::move(updating), known_safe, price_launch});
+                 std::move(deciding), std::move(updating), known_safe, price_launch, dispatch});
 }
 
 }  // namespace
@@ -68,6 +70,8 @@ void bind_journal(py::module_& module) {
       .def_readonly("count", &Advice::count)
       .def_readonly("launches", &Advice::launches)
       .def_readonly("extrapolated", &Advice::extrapolated)
+      .def_property_readonly("host_gain", [](const Advice& self) { return self.host_gain.count(); })
+      .def_property_readonly("device_gain", [](const Advice& self) { return self.device_gain.count(); })
       .def_property_readonly("gain", [](const Advice& self) { return self.gain.count(); });
   py::class_<Journal>(module, "Journal")
       .def(py::init([](const py::bytes& path) {

@@ -29,8 +29,6 @@ Price CostModel::price(const Work& work) const {
   return sum.measured + sum.corrected > 0 ? sum : plain;
 }
 
-double CostModel::dispatch_seconds(const OpRow& /*row*/) const { return chip_.host_dispatch_seconds; }
-
 std::optional<double> CostModel::correction(const Work& work) const {
   if (!measurements_) return std::nullopt;
   const Price found = price(work);

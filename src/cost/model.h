@@ -11,7 +11,6 @@
 namespace foothill {
 
 class Measurements;
-struct OpRow;
 
 // Turns work into time on one chip. Cheap to copy, and safe to share between threads.
 class CostModel {
@@ -23,8 +22,6 @@ class CostModel {
   CostModel calibrated(std::shared_ptr<const Measurements> measurements) const;
 
   Price price(const Work& work) const;
-  // What the host pays to launch an operator.
-  double dispatch_seconds(const OpRow& row) const;
   // How many times as long as its analytic time such work takes, if it was measured.
   std::optional<double> correction(const Work& work) const;
   const Chip& chip() const { return chip_; }

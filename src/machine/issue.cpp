@@ -109,7 +109,7 @@ void enqueue(SharedMachine& machine, const std::shared_ptr<const Graph::Kernel>&
 
 void replay(SharedMachine& machine, const Graph& graph, Stream stream, Site site) {
   if (machine->capture_of(stream) != nullptr) throw Refused("An NPU graph cannot be replayed during a capture.");
-  Interval dispatched = machine->streams.dispatch();
+  Interval dispatched = machine->streams.dispatch_replay();
   const auto lane = [&](Stream captured) { return captured == graph.origin ? stream : machine->branch_for(captured); };
   std::vector<Mark> marks;
   for (const Graph::Step& step : graph.steps) {

@@ -52,7 +52,7 @@ Stream Machine::private_stream(int device, std::string label) {
 }
 
 void Machine::submit(const Launch& launch) {
-  run(launch, streams.dispatch());
+  run(launch, streams.dispatch(launch));
   if (settings.launch_blocking) synchronize(streams.mark(launch.stream), launch.site);
 }
 
@@ -108,10 +108,10 @@ void Machine::wait(Stream stream, const Mark& mark, Site site) {
   if (Capture* capture = capture_of(mark)) capture->wait(stream, mark);
 }
 
-void Machine::synchronize(const Mark& mark, Site site) {
+void Machine::synchronize(const Mark& mark, Site site, bool blocks) {
   forbid_in_capture(capture_of(mark));
   if (mark.capture != 0) return;
-  mark.behind.empty() ? streams.synchronize(mark, site) : streams.synchronize(resolved(mark), site);
+  mark.behind.empty() ? streams.synchronize(mark, site, blocks) : streams.synchronize(resolved(mark), site, blocks);
   pinned.settle();
 }
 
@@ -132,7 +132,7 @@ void Machine::synchronize_device(int device, Site site) {
 bool Machine::query(const Mark& mark, Site site) {
   forbid_in_capture(capture_of(mark));
   if (!streams.timeline.poll(resolved(mark).time)) return false;
-  synchronize(mark, site);
+  synchronize(mark, site, false);
   return true;
 }
 

@@ -44,7 +44,7 @@ class Machine {
   void wait(Stream stream, const Mark& mark, Site site = kNoSite);
   void wait(Stream stream, Stream other) { wait(stream, record(other)); }
   // Held work must have been settled before these four.
-  void synchronize(const Mark& mark, Site site);
+  void synchronize(const Mark& mark, Site site, bool blocks = true);
   void synchronize(Stream stream, Site site);
   void synchronize_device(int device, Site site);
   // Only a true answer orders anything.

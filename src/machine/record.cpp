@@ -55,8 +55,11 @@ void write(Json& json, const Finding& finding) {
 }
 
 void write(Json& json, const Progress& progress) {
-  json.record("elapsed", progress.elapsed, "host", progress.host, "device", progress.device, "stalled",
-              progress.stalled, "launches", progress.launches);
+  json.object([&] {
+    json.members("elapsed", progress.elapsed, "host", progress.host, "device", progress.device);
+    json.members("stalled", progress.stalled, "launches", progress.launches);
+    json.members("kernels", progress.kernels, "low", progress.low, "high", progress.high, "error", progress.error);
+  });
 }
 
 void write(Json& json, const Ledger::Total& total) {
@@ -64,7 +67,8 @@ void write(Json& json, const Ledger::Total& total) {
     json.members("launches", total.launches, "time", total.time);
     json.members("cube_flops", total.cube_flops, "vector_ops", total.vector_ops, "bytes", total.bytes);
     json.members("measured_seconds", total.measured_seconds, "corrected_seconds", total.corrected_seconds);
-    json.members("error_seconds", total.error_seconds);
+    json.members("error_seconds", total.error_seconds, "unbacked_seconds", total.unbacked_seconds);
+    json.members("low_seconds", total.low_seconds, "high_seconds", total.high_seconds);
   });
 }
 

@@ -1,8 +1,33 @@
 #include "machine/streams.h"
 
+#include <utility>
+
 #include "ops/table.h"
 
 namespace foothill {
+namespace {
+
+// The CPU's own work is not priced, and the link's rate is assumed.
+Price trip_through_cpu(const Work& work, const Chip& chip) {
+  Price trip{.seconds = work.memory_bytes / chip.host_bytes_per_second};
+  trip.set_doubt({.error = 0.5, .low = 1, .high = 4, .is_backed = false});
+  return trip;
+}
+
+}  // namespace
+
+void Streams::call(int count) {
+  const Time cost = count * host_time(HostCall::light);
+  timeline.call(cost);
+  calls_ += cost;
+}
+
+Time Streams::dispatch_time(const Launch& launch) {
+  if (launch.op->id >= host_calls_.size()) host_calls_.resize(launch.op->id + 1);
+  std::optional<HostCall>& known = host_calls_[launch.op->id];
+  if (!known) known = host_call_of(launch.op->name);
+  return from_seconds(host_seconds(costs_.chip(), *known, launch));
+}
 
 Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes) {
   const Tick tick = order.launch(launch.stream);
@@ -10,20 +35,25 @@ Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t alloca
 
   const Work work = work_of(launch);
   const bool on_cpu = launch.detour == Detour::in_kernel || launch.detour == Detour::fallback;
-  const Time detour = on_cpu ? from_seconds(work.memory_bytes / costs_.chip().host_bytes_per_second) : Time{};
+  const Price trip = on_cpu ? trip_through_cpu(work, costs_.chip()) : Price{};
+  const Time detour = from_seconds(trip.seconds);
+  const Time sync_cost = on_cpu ? host_time(HostCall::sync) : Time{};
   Price price = costs_.price(work);
-  price.seconds += to_seconds(detour);
-  const Interval interval = timeline.run(launch.stream, from_seconds(price.seconds));
+  if (on_cpu) price.add(trip);
+  const Interval interval = timeline.run(launch.stream, price);
   latest_ = {interval, trace.journal().entries.size(), tape.entries.size()};
   ledger.add_launch(launch, work, price);
-  trace.add(launch, {.host = dispatched,
+  trace.add(launch, {.calls = std::exchange(calls_, {}),
+                     .host = dispatched,
                      .run = interval,
                      .detour = detour,
+                     .sync_cost = sync_cost,
                      .cube_flops = work.cube_flops,
                      .allocated_bytes = allocated_bytes});
   tape.add(launch, interval, work.cube_flops > 0);
   if (detour > Time{})
-    trace.add({.kind = Journal::Kind::sync, .site = launch.site, .host = timeline.stall(interval.end)});
+    trace.add(
+        {.kind = Journal::Kind::sync, .site = launch.site, .host = timeline.synchronize(interval.end, sync_cost)});
   return tick;
 }
 
@@ -78,9 +108,15 @@ void Streams::wait(Stream stream, const Mark& mark, Site site) {
   trace.add({.kind = Journal::Kind::wait, .stream = stream, .site = site, .event = mark.entry});
 }
 
-void Streams::synchronize(const Mark& mark, Site site) {
+void Streams::synchronize(const Mark& mark, Site site, bool blocks) {
   order.synchronize(mark.clock);
-  trace.add({.kind = Journal::Kind::sync, .site = site, .event = mark.entry, .host = timeline.stall(mark.time)});
+  const Time cost = blocks ? host_time(HostCall::sync) : Time{};
+  trace.add({.kind = Journal::Kind::sync,
+             .site = site,
+             .event = mark.entry,
+             .calls = std::exchange(calls_, {}),
+             .host = timeline.synchronize(mark.time, cost),
+             .sync_cost = cost});
 }
 
 }  // namespace foothill

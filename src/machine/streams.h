@@ -4,6 +4,7 @@
 
 #include "check/detector.h"
 #include "check/finding.h"
+#include "cost/host.h"
 #include "cost/model.h"
 #include "machine/notice.h"
 #include "timeline/ledger.h"
@@ -33,8 +34,11 @@ class Streams {
   Streams(const CostModel& costs, Findings& findings, Outbox& outbox, std::size_t trace_limit)
       : trace(trace_limit), costs_(costs), findings_(findings), outbox_(outbox) {}
 
-  // The host pays for one launch.
-  Interval dispatch() { return timeline.dispatch(from_seconds(costs_.chip().host_dispatch_seconds)); }
+  // The host pays for calls that launch nothing, for one launch, or for a graph's replay.
+  void call(int count);
+  Interval dispatch(const Launch& launch) { return timeline.dispatch(dispatch_time(launch)); }
+  Interval dispatch_replay() { return timeline.dispatch(host_time(HostCall::simple)); }
+  Time dispatch_time(const Launch& launch);
   // `allocated_bytes` is for the trace's memory curve. A launch through the CPU takes its operands to the
   // host and back, and the host waits for it. That orders nothing, as the device may well have a kernel.
   Tick run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes);
@@ -58,7 +62,8 @@ class Streams {
   // The end of all work queued on a device.
   Mark mark_device(int device);
   void wait(Stream stream, const Mark& mark, Site site);
-  void synchronize(const Mark& mark, Site site);
+  // A query that finds the mark over does not block, and costs nothing.
+  void synchronize(const Mark& mark, Site site, bool blocks);
 
   bool checking = false;
   Order order;
@@ -70,11 +75,14 @@ class Streams {
 
  private:
   void report(const std::vector<Race>& races);
+  Time host_time(HostCall call) const { return from_seconds(host_seconds(costs_.chip(), call)); }
 
   const CostModel& costs_;
   Findings& findings_;
   Outbox& outbox_;
   Placed latest_;
+  Time calls_{};                                     // since the last launch or sync
+  std::vector<std::optional<HostCall>> host_calls_;  // by operator
 };
 
 }  // namespace foothill

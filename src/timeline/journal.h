@@ -45,9 +45,11 @@ struct Journal {
     Index event = kNone;  // the entry that recorded it
     Index first_touch = 0;
     Index touch_count = 0;
-    Interval host;  // the dispatch or the stall; empty for all but the first kernel of a replay
+    Time calls{};   // that the host made before it, and that launched nothing
+    Interval host;  // the dispatch or the sync; empty for all but the first kernel of a replay
     Interval run;
-    Time detour{};  // the part of `run` spent on a trip through the CPU, which the host waits for
+    Time detour{};     // the part of `run` spent on a trip through the CPU, which the host waits for
+    Time sync_cost{};  // of a sync, or of that wait
     double cube_flops = 0;
     std::int64_t allocated_bytes = 0;  // on its device
   };

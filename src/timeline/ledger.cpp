@@ -14,6 +14,9 @@ void add_to(std::vector<Ledger::Total>& totals, std::size_t index, const Work& w
   total.measured_seconds += price.measured;
   total.corrected_seconds += price.corrected;
   total.error_seconds += price.error * price.seconds;
+  total.low_seconds += price.low;
+  total.high_seconds += price.high;
+  total.unbacked_seconds += price.unbacked;
 }
 
 }  // namespace

@@ -24,6 +24,10 @@ class Ledger {
     double measured_seconds = 0;
     double corrected_seconds = 0;
     double error_seconds = 0;
+    // Its range, and the part that no measurement backs.
+    double low_seconds = 0;
+    double high_seconds = 0;
+    double unbacked_seconds = 0;
   };
   struct Range {
     std::int64_t count = 0;

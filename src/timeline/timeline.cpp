@@ -1,12 +1,14 @@
 #include "timeline/timeline.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace foothill {
 
 Progress Progress::operator-(const Progress& earlier) const {
-  return {elapsed - earlier.elapsed, host - earlier.host, device - earlier.device, stalled - earlier.stalled,
-          launches - earlier.launches};
+  return {elapsed - earlier.elapsed, host - earlier.host,         device - earlier.device,
+          stalled - earlier.stalled, launches - earlier.launches, kernels - earlier.kernels,
+          low - earlier.low,         high - earlier.high,         error - earlier.error};
 }
 
 Progress& Progress::operator+=(const Progress& more) { return *this = *this - (Progress{} - more); }
@@ -25,10 +27,15 @@ Time Timeline::device_ready(int device) const {
   return ready;
 }
 
-Interval Timeline::dispatch(Time cost) {
-  next_poll_ = kFirstPoll;
+void Timeline::call(Time cost) {
   totals_.host += cost;
   now_ += cost;
+}
+
+Interval Timeline::dispatch(Time cost) {
+  next_poll_ = kFirstPoll;
+  has_dispatched_ = true;
+  call(cost);
   return {now_ - cost, now_};
 }
 
@@ -48,11 +55,26 @@ Interval Timeline::run(Stream stream, Time duration) {
   return {start, lane.ready};
 }
 
+Interval Timeline::run(Stream stream, const Price& price) {
+  const Time duration = from_seconds(price.seconds);
+  totals_.kernels += duration;
+  totals_.low += from_seconds(price.low);
+  totals_.high += from_seconds(price.high);
+  totals_.error += from_seconds(price.error * price.seconds);
+  return run(stream, duration);
+}
+
 Interval Timeline::stall(Time until) {
   const Interval stalled{now_, std::max(now_, until)};
   totals_.stalled += stalled.end - stalled.start;
   now_ = stalled.end;
   return stalled;
+}
+
+Interval Timeline::synchronize(Time until, Time cost) {
+  const Time start = stall(until).start;
+  if (cost > Time{} && std::exchange(has_dispatched_, false)) call(cost);
+  return {start, now_};
 }
 
 bool Timeline::poll(Time event) {

@@ -49,7 +49,7 @@ def test_no_check_still_predicts(tmp_path):
 
 
 def test_two_streams_give_the_timeline_worked_out_by_hand(tmp_path):
-    """A cycle is a nanosecond, a dispatch 10 us, a start-up 2 us, and 4,000 bytes move in 1 us."""
+    """A cycle is a nanosecond, a dispatch 10 us, a sync 28.5 us, a start-up 2 us, and 4,000 bytes move in 1 us."""
     device = """
         format = 1
         clock_hz = 1e9
@@ -72,9 +72,9 @@ def test_two_streams_give_the_timeline_worked_out_by_hand(tmp_path):
         torch.npu.current_stream().wait_stream(side)
         y = x + x                        # host 30-40, default 232-264: moves 120,000 bytes
         end.record()
-        y.cpu()                          # host 40-50, default 264-306: 40 us on the link; host waits 50-306
-        y.zero_()                        # host 306-316, default 316-328
-        print(start.elapsed_time(end))
+        y.cpu()                          # host 40-50, default 264-306: 40 us on the link; host syncs 50-334.5
+        y.zero_()                        # host 334.5-344.5, default 344.5-356.5
+        print(start.elapsed_time(end))   # host syncs 344.5-373
     """
     run = run_source(tmp_path, source, "--device", "round.toml", "--trace", "trace.json")
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
@@ -84,13 +84,13 @@ def test_two_streams_give_the_timeline_worked_out_by_hand(tmp_path):
         chosen = [event for event in events if event.get("cat") == category and names[event["tid"]] == lane]
         return [(event["ts"], event["ts"] + event["dur"]) for event in chosen]
 
-    assert spans("dispatch", "host") == [(0, 10), (10, 20), (20, 30), (30, 40), (40, 50), (306, 316)]
-    assert spans("stall", "host") == [(50, 306)]
-    assert spans("kernel", "npu:0 default stream") == [(10, 110), (232, 264), (264, 306), (316, 328)]
+    assert spans("dispatch", "host") == [(0, 10), (10, 20), (20, 30), (30, 40), (40, 50), (334.5, 344.5)]
+    assert spans("stall", "host") == [(50, 334.5), (344.5, 373)]
+    assert spans("kernel", "npu:0 default stream") == [(10, 110), (232, 264), (264, 306), (344.5, 356.5)]
     assert spans("kernel", "npu:0 stream 1") == [(20, 32), (32, 232)]
     assert float(run.stdout) == pytest.approx(0.264, rel=1e-12)
     figures = [run.report[f"{key}_seconds"] for key in ("predicted", "device_busy", "host_dispatch", "host_stall")]
-    assert (figures, run.report["bound"]) == ([328e-6, 308e-6, 60e-6, 256e-6], "device")
+    assert (figures, run.report["bound"]) == ([373e-6, 308e-6, 117e-6, 256e-6], "device")
     assert run.report["peak_memory_bytes"] == 2 * 40_448
 
 
@@ -111,8 +111,9 @@ def test_loading_does_not_hide_the_steady_state(tmp_path):
     report = run_source(tmp_path, source).report
     steps, (forward,) = report["steps"], (item for item in report["ranges"] if item["name"] == "forward")
     assert steps["count"] == 5 and steps["each"][0]["predicted_seconds"] > 5
-    assert steps["steady"]["predicted_seconds"] == pytest.approx(steps["steady"]["launches"] * 20e-6)
-    assert (forward["count"], forward["launches"], forward["steady_seconds"]) == (5, 10, pytest.approx(40e-6))
+    assert steps["steady"]["predicted_seconds"] == pytest.approx(steps["steady"]["host_dispatch_seconds"])
+    # Two launches, and the two nodes that autograd records for them.
+    assert (forward["count"], forward["launches"], forward["steady_seconds"]) == (5, 10, pytest.approx(65.6e-6))
     # The product's backward is one more launch, on the same line.
     assert next(line["launches"] for line in report["lines"] if line["source"].endswith("# forward")) == 15
 

@@ -8,6 +8,10 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e6:.1f} us"
 
 
+def span(seconds: list[float]) -> str:
+    return " to ".join(map(duration, seconds))
+
+
 def size(count: float) -> str:
     for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
         if count >= 1 << shift:

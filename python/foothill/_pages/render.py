@@ -58,6 +58,7 @@ def render(template: str, **values: object) -> str:
         scaled=units.scaled,
         sentence=lambda text: text[:1].upper() + text[1:],
         size=units.size,
+        span=lambda seconds: units.span(seconds).replace("us", "\N{MICRO SIGN}s"),
         where=where,
     )
     return environment.get_template(template).render(**values)

@@ -6,6 +6,7 @@ import re
 from foothill import _core
 from foothill._io.reading import Json
 from foothill._io.units import counted, duration
+from foothill._report import doubt
 from foothill._report.places import Frame, where
 from foothill._report.races import MISSING_RECORD_STREAM
 from foothill._report.record import Record, seconds
@@ -150,7 +151,7 @@ def _caution(record: Record, raw: _core.Advice, first: Frame, last: int) -> str:
     return lines and f". Keep the copies and waits of line{'s' * (len(inside) > 1)} {lines} outside the graph"
 
 
-def _piece(record: Record, raw: _core.Advice) -> Json:
+def _piece(record: Record, raw: _core.Advice, host: doubt.Doubt) -> Json:
     case = "optimizer" if raw.detail.startswith(("aten::_fused_ada", "aten::_fused_sgd")) else raw.detail
     problem, fix = _WORDS.get((raw.kind, case)) or _WORDS[raw.kind, None]
     words = {"detail": raw.detail, "launches": raw.launches}
@@ -171,6 +172,7 @@ def _piece(record: Record, raw: _core.Advice) -> Json:
         "problem": problem.format(**words, others=", ".join(others)),
         "fix": fix.format(**words) + _caution(record, raw, frame, last),
         "predicted_gain_seconds": seconds(gain),
+        "predicted_gain_range_seconds": list(map(seconds, doubt.gain_range(record.data.progress, raw, host))),
         "predicted_gain_share": gain / total,
         "extrapolated": raw.extrapolated,
     }
@@ -198,7 +200,7 @@ def advice(record: Record | None, costs: _core.CostModel, checked: bool) -> list
     found = record.journal.advise(costs, names, lines, unpinned, summing, deciding, updating, safe)
     pieces: dict[object, Json] = {}
     for each in found:
-        piece = _piece(record, each)
+        piece = _piece(record, each, doubt.of_host(costs))
         # One call into a library may hold several loops; to its caller they are one piece of advice.
         case = None if piece["kind"] == "host-bound" else piece["fix"]
         pieces.setdefault((piece["kind"], location(piece), case), piece)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from foothill import _chips, _core
 from foothill._io.reading import Json
+from foothill._report import doubt
 from foothill._report.advice import advice
 from foothill._report.findings import Findings
 from foothill._report.memory import live_at_peak
@@ -30,7 +31,7 @@ def document(records: Sequence[Record], findings: Findings, costs: _core.CostMod
         **about,
         **findings.to_json(),
         "advice": advice(slowest(records), costs, about["checked"]),
-        **timing(records),
+        **timing(records, doubt.of_host(costs)),
         "live_at_peak": live_at_peak(records),
         "skipped_reads": _skipped_reads(records),
     }

@@ -75,6 +75,10 @@ class Progress:
     device: int
     stalled: int
     launches: int
+    kernels: int
+    low: int
+    high: int
+    error: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +91,9 @@ class Total:
     measured_seconds: float
     corrected_seconds: float
     error_seconds: float
+    unbacked_seconds: float
+    low_seconds: float
+    high_seconds: float
 
 
 @dataclasses.dataclass(frozen=True)

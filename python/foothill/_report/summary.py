@@ -10,7 +10,7 @@ from rich.text import Text
 from foothill._calibration.summary import rests_on
 from foothill._io import terminal
 from foothill._io.reading import Json
-from foothill._io.units import counted, duration, size
+from foothill._io.units import counted, duration, size, span
 from foothill._report import advice, compiled, tiles
 from foothill._report.finding import Finding
 from foothill._report.findings import Findings
@@ -25,6 +25,8 @@ _ADVICE = 2
 _PLACES = 3
 _CHANGES = 50
 _LINES_OF_A_CHANGE = 10
+
+_MUCH_UNBACKED = 0.25  # of the predicted time
 
 _NOTHING_RAN = (
     'warning: nothing ran on the npu device; move the model and its inputs there with .to("npu"), or for a CUDA '
@@ -64,6 +66,13 @@ def _some(places: list[Json]) -> str:
 
 
 def _notes_on_time(report: Json) -> Iterator[str]:
+    unbacked = report["basis"]["unbacked_share"]
+    if unbacked * report["device_busy_seconds"] > _MUCH_UNBACKED * report["predicted_seconds"]:
+        worst = max(report["ops"], key=lambda op: op["unbacked_share"] * op["predicted_seconds"])
+        yield (
+            f"no measurement backs {unbacked:.0%} of the kernels' time, that of {worst['name']} above all; "
+            "the predicted time and its range are a guess"
+        )
     if graphs := report["not_compiled"]:
         yield (
             f"code under torch.compile ({_some(graphs)}) is priced and advised on as eager code; an NPU fuses it, "
@@ -163,14 +172,17 @@ def _changes(findings: Findings) -> list[Text]:
 
 def _figures(report: Json) -> list[tuple[str, str]]:
     rows = [("predicted time", f"{duration(report['predicted_seconds'])}, {balance(report)}")]
-    rows.append(("  kernel times", rests_on(report["basis"])))
+    basis = rests_on({**report["basis"], "expected_error": report["expected_error"]})
+    rows.append(("  likely", f"{span(report['predicted_range_seconds'])}, 8 times in 10; kernels {basis}"))
     if steady := report["steps"]["steady"]:
         steps = counted(report["steps"]["count"], "optimizer step")
-        rows.append(("  per step", f"{duration(steady['predicted_seconds'])}, {steady['bound']}-bound, over {steps}"))
+        time = f"{duration(steady['predicted_seconds'])} ({span(steady['predicted_range_seconds'])})"
+        rows.append(("  per step", f"{time}, {steady['bound']}-bound, over {steps}"))
     # PyTorch's own ranges are named like "Optimizer.step#SGD.step"; the program's come first.
     for item in [item for item in report["ranges"] if "#" not in item["name"]][:_RANGES]:
         each = f" each, {item['count']:,} times" if item["count"] > 1 else ""
-        rows.append(("  in range", f"{duration(item['steady_seconds'])}{each}: {item['name'][:60]}"))
+        time = f"{duration(item['steady_seconds'])} ({span(item['steady_range_seconds'])})"
+        rows.append(("  in range", f"{time}{each}: {item['name'][:60]}"))
     capacity = size(report["device"]["memory_bytes"])
     rows.append(
         (

@@ -2,12 +2,14 @@
 
 import collections
 import dataclasses
+import operator
 import statistics
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from foothill._calibration.store import shares
 from foothill._io.reading import Json
+from foothill._report.doubt import Doubt, of_stretch
 from foothill._report.life import longest_chain
 from foothill._report.record import Record, seconds
 from foothill._report.saved import Peak, Progress, RangeTotal, Total
@@ -20,11 +22,14 @@ def _sum(kind: type[_Figures], items: Sequence[_Figures]) -> _Figures:
     return kind(**{field.name: sum(getattr(item, field.name) for item in items) for field in dataclasses.fields(kind)})
 
 
-def _stretch(progress: Progress) -> Json:
+def _stretch(progress: Progress, host: Doubt) -> Json:
+    doubt = of_stretch(progress, host)
     bound = "host" if progress.host > progress.device else "device"
     return {
         "launches": progress.launches,
         "predicted_seconds": seconds(progress.elapsed),
+        "predicted_range_seconds": doubt.around(seconds(progress.elapsed)),
+        "expected_error": round(doubt.error, 4),
         "host_dispatch_seconds": seconds(progress.host),
         "host_stall_seconds": seconds(progress.stalled),
         "device_busy_seconds": seconds(progress.device),
@@ -32,33 +37,47 @@ def _stretch(progress: Progress) -> Json:
     }
 
 
-def _steps(record: Record) -> Json:
+def _steps(record: Record, host: Doubt) -> Json:
     each = record.data.steps
     # The first step also holds the loading and the optimizer's own set-up.
     steady = each[1:] or each
     median = statistics.median_low(step.elapsed for step in steady) if steady else None
     return {
         "count": record.data.step_count,
-        "steady": next((_stretch(step) for step in steady if step.elapsed == median), None),
-        "each": [_stretch(step) for step in each],
+        "steady": next((_stretch(step, host) for step in steady if step.elapsed == median), None),
+        "each": [_stretch(step, host) for step in each],
     }
 
 
-def _ranges(record: Record) -> list[Json]:
+def _ranges(record: Record, host: Doubt) -> list[Json]:
     def entry(raw: RangeTotal) -> Json:
-        steady = (raw.total.elapsed - raw.first.elapsed) // (raw.count - 1) if raw.count > 1 else raw.total.elapsed
-        return {"name": raw.name, "count": raw.count, **_stretch(raw.total), "steady_seconds": seconds(steady)}
+        later = Progress(*map(operator.sub, vars(raw.total).values(), vars(raw.first).values()))
+        calls, count = (later, raw.count - 1) if raw.count > 1 else (raw.total, 1)
+        steady = seconds(calls.elapsed // count)
+        return {
+            "name": raw.name,
+            "count": raw.count,
+            **_stretch(raw.total, host),
+            "steady_seconds": steady,
+            "steady_range_seconds": of_stretch(calls, host).around(steady),
+        }
 
     return sorted(map(entry, record.data.ranges), key=lambda item: -item["predicted_seconds"])
 
 
 def _basis(total: Total) -> Json:
-    return shares(seconds(total.time), total.measured_seconds, total.corrected_seconds, total.error_seconds)
+    parts = total.measured_seconds, total.corrected_seconds, total.error_seconds, total.unbacked_seconds
+    return shares(seconds(total.time), *parts)
 
 
 def _cost(total: Total) -> Json:
     work = {"cube_flops": total.cube_flops, "vector_ops": total.vector_ops, "bytes": total.bytes}
-    return {"predicted_seconds": seconds(total.time), "launches": total.launches, **work}
+    return {
+        "predicted_seconds": seconds(total.time),
+        "predicted_range_seconds": [total.low_seconds, total.high_seconds],
+        "launches": total.launches,
+        **work,
+    }
 
 
 def _ranked(keyed: Iterable[tuple[_Key, Total]]) -> list[tuple[_Key, Total]]:
@@ -76,6 +95,7 @@ def _op(name: str, family: str, total: Total) -> Json:
         **_cost(total),
         "source": max(("analytic", "corrected", "measured"), key=lambda source: basis[f"{source}_share"]),
         "expected_error": basis["expected_error"],
+        "unbacked_share": basis["unbacked_share"],
     }
 
 
@@ -96,12 +116,12 @@ def _peak(records: Sequence[Record]) -> Peak:
     return Peak(max(peak.allocated_bytes for peak in peaks), max(peak.reserved_bytes for peak in peaks))
 
 
-def _process(record: Record) -> Json:
+def _process(record: Record, host: Doubt) -> Json:
     return {
         "rank": record.rank,
         "ended": record.life.has_ended,
         "times_cut_short": not record.life.is_saved,
-        **_stretch(record.data.progress),
+        **_stretch(record.data.progress, host),
         "peak_memory_bytes": _peak([record]).allocated_bytes,
         "streams": [
             {"name": record.stream_name(lane.stream), "launches": lane.launches, "busy_seconds": seconds(lane.busy)}
@@ -114,22 +134,22 @@ def slowest(records: Sequence[Record]) -> Record | None:
     return max(records, key=lambda record: record.data.progress.elapsed, default=None)
 
 
-def timing(records: Sequence[Record]) -> Json:
+def timing(records: Sequence[Record], host: Doubt) -> Json:
     """Counts are sums. Times add up over processes that ran one after another, and are otherwise the slowest's."""
     last, peak = slowest(records), _peak(records)
     progress = [record.data.progress for record in records]
     chain = longest_chain([record.life for record in records], [each.elapsed for each in progress])
     return {
-        **_stretch(_sum(Progress, [progress[at] for at in chain])),
+        **_stretch(_sum(Progress, [progress[at] for at in chain]), host),
         "launches": sum(each.launches for each in progress),
         "peak_memory_bytes": peak.allocated_bytes,
         "peak_reserved_bytes": peak.reserved_bytes,
-        "steps": _steps(last) if last else {"count": 0, "steady": None, "each": []},
-        "ranges": _ranges(last) if last else [],
+        "steps": _steps(last, host) if last else {"count": 0, "steady": None, "each": []},
+        "ranges": _ranges(last, host) if last else [],
         "basis": _basis(_sum(Total, [op.total for record in records for op in record.data.ops])),
         "ops": _ops(records),
         "lines": _lines(records),
-        "processes": [_process(record) for record in records],
+        "processes": [_process(record, host) for record in records],
         "trace": {
             "launches": sum(record.data.traced_launches for record in records),
             "truncated": any(record.data.trace_cut_short for record in records),

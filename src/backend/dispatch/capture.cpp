@@ -115,7 +115,7 @@ void issue(Launch& launch, const std::function<void(Launch&)>& compute) {
   if (capturing(launch.stream)) return machine()->capture(kernel);
   machine()->retain(*kernel);
   if (updating(launch.stream)) kernel = replacing_next(*update, std::move(*kernel));
-  const Interval dispatched = machine()->streams.dispatch();
+  const Interval dispatched = machine()->streams.dispatch(kernel->launch);
   const WithoutGil released;
   enqueue(machine(), kernel, launch.stream, kNoSite, dispatched);
 }

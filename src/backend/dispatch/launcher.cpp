@@ -13,6 +13,7 @@
 #include "backend/dispatch/room.h"
 #include "backend/dispatch/tracing.h"
 #include "backend/dispatch/vet.h"
+#include "backend/runtime/calls.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/loan.h"
 #include "backend/runtime/scope.h"
@@ -151,6 +152,7 @@ void run(const Plan& plan, Stack& stack) {
                               "' on npu: PyTorch has no CPU kernel for it");
   initialize();
   const Placement placement = place(plan, stack);
+  pay_for_autograd();
   const Origin origin = here();
   Launch launch{
       .op = plan.op, .stream = current_stream(placement.device), .site = origin.site, .backward = origin.backward};

@@ -5,6 +5,7 @@
 #include "backend/dispatch/follow.h"
 #include "backend/dispatch/observer.h"
 #include "backend/dispatch/vet.h"
+#include "backend/runtime/calls.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/scope.h"
 #include "backend/runtime/site.h"
@@ -35,6 +36,7 @@ at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) 
   }
   static const Plan& plan = plan_for(c10::Dispatcher::singleton().findSchemaOrThrow("aten::copy_", ""));
   initialize();
+  pay_for_autograd();
   const Origin origin = here();
   const Stream stream = current_stream((on_npu(source) ? source : self).get_device());
   Launch launch{.op = plan.op, .stream = stream, .site = origin.site, .backward = origin.backward};

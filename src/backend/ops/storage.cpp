@@ -7,6 +7,7 @@
 #include "backend/dispatch/values.h"
 #include "backend/dispatch/vet.h"
 #include "backend/runtime/allocator.h"
+#include "backend/runtime/calls.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/resize.h"
 #include "backend/runtime/site.h"
@@ -98,6 +99,7 @@ template <auto kKernel, typename... Arguments>
 struct View<kKernel, at::Tensor (*)(Arguments...)> {
   static at::Tensor call(Arguments... arguments) {
     note_autograd_node();
+    pay_for_view();
     return kKernel(arguments...);
   }
 };
@@ -119,6 +121,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
 
   library.impl("as_strided", TORCH_FN(View<at::native::as_strided_tensorimpl>::call));
   library.impl("view", TORCH_FN(View<at::native::view>::call));
+  library.impl("_unsafe_view", TORCH_FN(View<at::native::_unsafe_view>::call));
   library.impl("_reshape_alias", TORCH_FN(View<at::native::_reshape_alias>::call));
   library.impl("unfold", TORCH_FN(View<at::native::unfold>::call));
   library.impl("view_as_real", TORCH_FN(View<at::native::view_as_real>::call));

@@ -30,11 +30,11 @@ tile::Argument argument_of(const at::Tensor& tensor, const tile::Register& param
 tile::Threads threads() { return {in_parallel, at::get_num_threads()}; }
 
 // How long the stream will still be busy once the host has handed this launch over.
-double backlog(Stream stream, bool in_graph) {
+double backlog(const Launch& launch, bool in_graph) {
   const auto locked = machine().lock();
   Timeline& timeline = locked->streams.timeline;
-  const double dispatch = in_graph ? 0 : locked->settings.costs.chip().host_dispatch_seconds;
-  return std::max(0.0, to_seconds(timeline.ready(stream) - timeline.now()) - dispatch);
+  const Time dispatch = in_graph ? Time{} : locked->streams.dispatch_time(launch);
+  return std::max(0.0, to_seconds(timeline.ready(launch.stream) - timeline.now() - dispatch));
 }
 
 void add_touches(Launch& launch, std::span<const tile::Argument> arguments, const std::vector<tile::Touch>& touches) {
@@ -84,8 +84,7 @@ bool TileOperator::launch(const std::vector<at::Tensor>& tensors) const {
   issue(launch, [kernel = kernel_, arguments = std::move(arguments),
                  in_graph = capturing(launch.stream)](Launch& issued) {
     const bool checking = machine().checking();
-    const auto prediction =
-        kernel->launch(arguments, threads(), {in_graph, backlog(issued.stream, in_graph)}, checking);
+    const auto prediction = kernel->launch(arguments, threads(), {in_graph, backlog(issued, in_graph)}, checking);
     const tile::Summary& summary = prediction.summary;
     issued.measures.schedule = {prediction.seconds(), summary.cube_flops, summary.vector_ops, summary.is_calibrated};
     issued.touched.reset();  // of an earlier replay

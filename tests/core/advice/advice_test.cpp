@@ -44,6 +44,9 @@ struct Rig {
     program.price = [&](const Launch& each) {
       return from_seconds(machine.settings.costs.price(work_of(each)).seconds);
     };
+    program.dispatch = [&](std::string_view op) {
+      return from_seconds(host_seconds(machine.settings.costs.chip(), host_call_of(op)));
+    };
     return advise(program);
   }
   Time gain_of(std::string_view kind) const {

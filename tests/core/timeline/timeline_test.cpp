@@ -31,6 +31,17 @@ TEST(Timeline, PollingEndsQuicklyAndExactlyOnTime) {
   EXPECT_EQ(timeline.now(), end);
 }
 
+TEST(Timeline, ASyncCostsTheHostOnceForEachBatchOfWork) {
+  Timeline timeline;
+  timeline.dispatch(us(10));
+  const Time end = timeline.run({0, 0}, us(100)).end;
+  EXPECT_EQ(timeline.synchronize(end, Time{}).end, us(110));
+  EXPECT_EQ(timeline.synchronize(end, us(50)).end, us(160));
+  EXPECT_EQ(timeline.synchronize(end, us(50)).end, us(160));
+  EXPECT_EQ(timeline.progress().host, us(60));
+  EXPECT_EQ(timeline.progress().stalled, us(100));
+}
+
 TEST(Trace, IsCutShortWhileTotalsStayExact) {
   Machine machine(settings_for_tests());
   machine.submit(launch_of(machine, {0, 0}, {}));
