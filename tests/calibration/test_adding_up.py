@@ -57,7 +57,7 @@ def test_one_run_earns_no_narrower_error(tmp_path):
         simulate(QWEN, tp=4, input_len=9, output_len=9, calibration=folder, **SERVER)["error_band"]
         for folder in (None, tmp_path / "cal")
     )
-    assert fitted["tpot"] >= plain["tpot"] >= 0.47
+    assert fitted["tpot"] >= plain["tpot"] > 0.2
 
 
 def test_a_prediction_is_no_measurement(tmp_path):

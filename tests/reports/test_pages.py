@@ -165,7 +165,7 @@ def test_tune(visit, foothill, model, tmp_path):
     page = visit(write(tmp_path / "t.html", page_of("tune", report)))
     shown = page.locator(".command").inner_text()
     assert shown.replace(" \\\n  ", " ") == report["command"] and MARKUP in report["command"]
-    assert column(page.locator("#trials"), 4)[0] == report["best"]["label"]
+    assert column(page.locator("#trials"), 7)[0] == report["best"]["label"]
     page.get_by_role("tab", name="Against TTFT").click()
     assert report["best"]["label"] in hover_text(page, "#frontier", -1)
     page.get_by_text("it ended").click()

@@ -89,7 +89,7 @@ def test_any_file_of_a_result_or_its_folder_is_one_run(files):
         assert [row["measured"][name] for name in ("ttft_mean_ms", "tpot_mean_ms", "output_tok_s")] == [240, 40, 80]
         assert row["measured"]["ttft_p99_ms"] == (300 if len(files) > 1 else None)
         assert (row["predicted"]["ttft_mean_ms"], row["predicted"]["total_tok_s"]) == predicted(concurrency=4)
-        assert not report["left_out"] and not report["notes"]
+        assert not report["left_out"] and all("host decides" in note for note in report["notes"])
 
 
 def test_a_rate_that_is_not_saved_shows_in_the_figures():

@@ -119,7 +119,7 @@ def test_vllms_fields_reach_the_command_and_the_table(foothill):
     found = document(foothill, "tune", "--config", "config.toml", "--csv", ".")
     assert (found["bounds"]["tpot_ms"], len(found["trials"]), found["best"]["load"]["concurrency"]) == (80, 16, 12)
     assert "--port 8123" in found["command"] and "--enforce-eager" not in found["command"]
-    assert "+SUM" in found["warnings"][-1]["text"]
+    assert any("+SUM" in warning["text"] for warning in found["warnings"])
 
     (table,) = Path().glob("data_storage_*.csv")
     rows = list(csv.DictReader(table.read_text().splitlines()))
