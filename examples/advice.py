@@ -73,6 +73,24 @@ def unpinned_copy(followed):
     return sums
 
 
+def slow_axis(followed):
+    scores = tensor(2048, 1024) if followed else tensor(1024, 2048)
+    return [scores.argmax(1 if followed else 0) for _ in range(ROUNDS)]
+
+
+def slow_dtype(followed):
+    counts = torch.arange(1 << 19, dtype=torch.int32, device="npu").view(512, 1024)
+    keys = counts.float() if followed else counts
+    return [keys.topk(8).indices for _ in range(ROUNDS)]
+
+
+def unaligned(followed):
+    size = 1024 if followed else 1023
+    x, weight = torch.zeros(2, size, size, dtype=torch.float16, device="npu")
+    x[:, :1023], weight[:1023] = 1, 1
+    return [(x @ weight)[0, :1023] for _ in range(ROUNDS)]
+
+
 def needless_wait(followed):
     x, host = tensor(1 << 22), torch.empty(1 << 22, dtype=torch.float16, pin_memory=True)
     snapshot, side = x.clone(), torch.npu.Stream()
@@ -89,7 +107,17 @@ def needless_wait(followed):
 
 KINDS = {
     program.__name__.replace("_", "-"): program
-    for program in (sync_in_loop, host_bound, cpu_fallback, unfused, unpinned_copy, needless_wait)
+    for program in (
+        sync_in_loop,
+        host_bound,
+        cpu_fallback,
+        unfused,
+        unpinned_copy,
+        slow_axis,
+        slow_dtype,
+        unaligned,
+        needless_wait,
+    )
 }
 
 if __name__ == "__main__":

@@ -72,8 +72,10 @@ def grouped(cases: Sequence[Case]) -> dict[tuple[str, str], list[Case]]:
 
 def fit(cases: Sequence[Case], start: Constants, fixed: Constants = {}) -> dict[str, float]:
     families = [own[:: math.ceil(len(own) / MOST_SHAPES)] for own in grouped(cases).values()]
-    weights = np.concatenate([np.full(len(own), min(1, FAMILY_CASES / len(own))) for own in families])
-    logs = predictor([case for own in families for case in own])
+    weights = np.concatenate([np.full(len(own), min(1.0, FAMILY_CASES / len(own))) for own in families])
+    chosen = [case for own in families for case in own]
+    weights *= fitting.weights_of([case.works[0] for case in chosen])
+    logs = predictor(chosen)
     return {**fixed, **fitting.solve(lambda values: weights * logs({**fixed, **values}), start, PULL)}
 
 

@@ -46,11 +46,14 @@ Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t alloca
   const Interval interval = timeline.run(launch.stream, price);
   latest_ = {interval, trace.journal().entries.size(), tape.entries.size()};
   ledger.add_launch(launch, work, price);
-  trace.add(launch, {.calls = std::exchange(calls_, {}),
+  const Slow slow = on_cpu ? Slow::no : slow_path_of(work);
+  trace.add(launch, {.slow = slow,
+                     .calls = std::exchange(calls_, {}),
                      .host = dispatched,
                      .run = interval,
                      .detour = detour,
                      .sync_cost = sync_cost,
+                     .usual = slow == Slow::no ? Time{} : from_seconds(costs_.price(off_slow_path(work)).seconds),
                      .cube_flops = work.cube_flops,
                      .allocated_bytes = allocated_bytes});
   tape.add(launch, interval, work);

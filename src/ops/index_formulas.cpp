@@ -10,11 +10,6 @@ namespace {
 // The vector unit handles items of two and four bytes. Others go one at a time.
 bool is_awkward(DType dtype) { return item_bytes(dtype) != 2 && item_bytes(dtype) != 4; }
 
-void to_ai_cpu(Work& work) {
-  work.take_slow_path(Slow::dtype, work.sweep);
-  work.on_ai_cpu = true;
-}
-
 // How many places the indices name: the largest of them, as they broadcast together.
 double places(const Launch& launch) {
   double most = 0;
@@ -70,7 +65,7 @@ void add_rows(const Launch& launch, Work& work) {
   scatter_rows(launch, work);
   work.sweep.rows *= Axis(launch.operand("source"), launch.attribute("dim")).outer;
   work.sweep.whole_rows = true;
-  if (item_bytes(work.dtype) == 8) to_ai_cpu(work);
+  if (item_bytes(work.dtype) == 8) work.move_to_ai_cpu();
 }
 
 // Of a cache, the launch has only the rows that are written.
@@ -108,7 +103,7 @@ void sorting(const Launch& launch, Work& work) {
   const Axis axis(largest(launch), launch.attribute("dim", -1));
   const bool is_choice = launch.attribute("k") > 0;
   work.sweep = {work.sweep.pace, axis.outer * axis.inner, 1, !is_choice};
-  if (is_integer(work.dtype)) return to_ai_cpu(work);
+  if (is_integer(work.dtype)) return work.move_to_ai_cpu();
   if (axis.inner > 1) transpose_round(launch, work);
 }
 

@@ -46,7 +46,7 @@ const OpRow& row_of(std::string_view op) {
 
 Work work_of(const Launch& launch) {
   Work work = launch.op->row->formula->apply(launch);
-  work.on_ai_cpu |= launch.detour == Detour::ai_cpu;
+  if (launch.detour == Detour::ai_cpu) work.move_to_ai_cpu();
   return work;
 }
 

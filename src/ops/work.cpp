@@ -41,6 +41,11 @@ void Work::take_slow_path(Slow why, const Sweep& taken) {
   sweep = taken;
 }
 
+void Work::move_to_ai_cpu() {
+  take_slow_path(Slow::dtype, sweep);
+  on_ai_cpu = true;
+}
+
 Slow slow_path_of(const Work& work) {
   const auto helper = std::ranges::find_if(work.helpers, [](const Work& each) { return each.slow != Slow::no; });
   return work.slow != Slow::no || helper == work.helpers.end() ? work.slow : helper->slow;

@@ -105,6 +105,7 @@ struct Work {
   std::vector<Work> helpers;
 
   void take_slow_path(Slow why, const Sweep& taken);
+  void move_to_ai_cpu();
 };
 
 // Of the work or one of its helpers.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "launch/launch.h"
+#include "ops/work.h"
 #include "timeline/timeline.h"
 
 namespace foothill {
@@ -39,6 +40,7 @@ struct Journal {
     Kind kind = Kind::launch;
     bool backward = false;
     bool replayed = false;  // by a graph
+    Slow slow = Slow::no;
     std::uint32_t op = 0;
     Stream stream;
     Site site = kNoSite;
@@ -50,6 +52,7 @@ struct Journal {
     Interval run;
     Time detour{};     // the part of `run` spent on a trip through the CPU, which the host waits for
     Time sync_cost{};  // of a sync, or of that wait
+    Time usual{};      // what `run` would take off its slow path
     double cube_flops = 0;
     std::int64_t allocated_bytes = 0;  // on its device
   };

@@ -70,6 +70,18 @@ _WORDS = {
         "use operators that have an NPU kernel, or move it out of the loop",
     ),
     ("cpu-fallback", "optimizer"): ("{detail} runs on the CPU, after a sync and two copies", "drop fused=True"),
+    ("slow-axis", None): (
+        "{detail} is slow along this axis",
+        "make the tensor with that axis last, or first for a running product or extreme",
+    ),
+    ("slow-dtype", None): (
+        "{detail} has no quick kernel for this dtype",
+        "keep the tensor in float32, which holds integers exactly below 2**24, or in int32 for arithmetic",
+    ),
+    ("unaligned", None): (
+        "{detail} first pads matrices whose rows are no multiple of 32 bytes",
+        "round the sizes up to a multiple of 16, or of 32 in int8, with zeros where the matrices are made",
+    ),
     ("host-bound", "unrolled"): (
         "the device waits while the host dispatches a short loop",
         "capture as many rounds as make {launches} launches or more with torch.npu.graph, and replay that; " + _BUFFERS,
