@@ -125,3 +125,14 @@ def test_a_310p_waits_for_its_memory_and_runs_no_program():
     assert "No measurement" in report["notes"][0] and "runs as fp16" in report["notes"][1]
     with pytest.raises(InputError, match="foothill cannot run programs as a 310P"):
         machine_settings("310P")
+
+
+def test_times_and_rates_lie_in_their_ranges():
+    report = estimate(str(ROOT / "examples/models/qwen3-32b"), tp=4)
+    for name in ("prefill", "decode"):
+        phase = report[name]
+        ends = [part["predicted_range_seconds"] for part in phase["parts"]]
+        low, high = report[f"{name}_range_seconds"]
+        assert [low, high] == pytest.approx([sum(each) for each in zip(*ends, strict=True)])
+        assert low < phase["predicted_seconds"] < high
+        assert phase["tokens_range_per_second"][0] < phase["tokens_per_second"] < phase["tokens_range_per_second"][1]

@@ -19,6 +19,7 @@ MAX_LENGTH = 1 << 24
 
 PREFILL_TOKENS = 16_384  # in one step; an engine cuts a larger prefill up likewise
 _MOST_DEVICES_SUGGESTED = 1024
+_MUCH_UNBACKED = 0.05
 
 
 @dataclasses.dataclass(frozen=True)
@@ -148,6 +149,13 @@ def _notes(model: Model, placed: _core.Deployment, quant: str, load: _Load, deco
     yield "These are the kernels' times. A server's host can make a short step several times as long: see `simulate`."
 
 
+def _unbacked(phases: dict[str, Json | None]) -> Iterator[str]:
+    """Where all of it is, the chip has a note of its own."""
+    for name, phase in phases.items():
+        if phase and _MUCH_UNBACKED < (share := phase["basis"]["unbacked_share"]) < 1:
+            yield f"No measurement backs {share:.0%} of the time of the {name}: no kernel like those was ever timed."
+
+
 def estimate(
     model: str,
     *,
@@ -205,5 +213,8 @@ def estimate(
         "eager_host_seconds": placed.launches_per_step() * costs.chip.host_dispatch_seconds,
         "prefill": prefill,
         "decode": decode,
-        "notes": list(_notes(read, placed, quant, load, decode_seconds)),
+        "notes": [
+            *_notes(read, placed, quant, load, decode_seconds),
+            *_unbacked({"prefill": prefill, "decode step": decode}),
+        ],
     }
