@@ -81,6 +81,11 @@ def test_loading_does_not_hide_a_slower_step():
     assert diff(before, after, fail_above=50)["failures"] == ["predicted step"]
 
 
+def test_a_report_without_ranges_is_noted_as_of_another_cost_model():
+    report = diff(BASE, BASE | {"predicted_range_seconds": [0.2, 0.5]}, fail_above=1)
+    assert report["passed"] and "differ in cost model" in report["notes"][0]
+
+
 def test_less_throughput_is_worse():
     slower = SERVED | {"output_throughput": 80}
     assert diff(SERVED, slower, fail_above=10)["failures"] == ["predicted output"]

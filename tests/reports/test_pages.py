@@ -66,7 +66,7 @@ def check_findings_and_costs(page, report):
     operators.get_by_role("button", name="Show all").click()
     assert column(operators, 0) == [op["name"] for op in report["ops"]]
     operators.get_by_role("button", name="launches").click()
-    assert column(operators, 3) == [str(n) for n in sorted((op["launches"] for op in report["ops"]), reverse=True)]
+    assert column(operators, 4) == [str(n) for n in sorted((op["launches"] for op in report["ops"]), reverse=True)]
     operators.get_by_label("Filter").fill("GELU")
     assert sorted(column(operators, 0)) == ["aten::gelu", "aten::gelu_backward"]
 

@@ -119,6 +119,7 @@ class _Document(pydantic.BaseModel):
 
 class _Run(_Document):
     predicted_seconds: _Amount
+    predicted_range_seconds: list[_Amount] = []
     peak_memory_bytes: _Amount
     peak_reserved_bytes: _Amount | None = None
     device_busy_seconds: _Amount | None = None
@@ -187,7 +188,8 @@ class _Run(_Document):
             "the times of a killed process are cut short": any(each.times_cut_short for each in self.processes),
             "nothing ran on the npu device": self.launches == 0 and not self.exit_status,
         }
-        setup: dict[str, object] = {"optimizer steps": self.steps.count}
+        model = "a later one" if self.predicted_range_seconds else "that of foothill 0.2"
+        setup: dict[str, object] = {"optimizer steps": self.steps.count, "cost model": model}
         return Report("run", figures, breakdowns, dict(map(self._described, findings)), setup, _those_that_hold(flaws))
 
 
