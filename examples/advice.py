@@ -74,7 +74,7 @@ def unpinned_copy(followed):
 
 
 def slow_axis(followed):
-    scores = tensor(2048, 1024) if followed else tensor(1024, 2048)
+    scores = torch.ones((2048, 1024) if followed else (1024, 2048), device="npu")
     return [scores.argmax(1 if followed else 0) for _ in range(ROUNDS)]
 
 
@@ -85,10 +85,11 @@ def slow_dtype(followed):
 
 
 def unaligned(followed):
-    size = 1024 if followed else 1023
-    x, weight = torch.zeros(2, size, size, dtype=torch.float16, device="npu")
-    x[:, :1023], weight[:1023] = 1, 1
-    return [(x @ weight)[0, :1023] for _ in range(ROUNDS)]
+    padding = 1 if followed else 0
+    x, weight = (torch.nn.functional.pad(tensor(2047, 2047), (0, padding, 0, padding)) for _ in range(2))
+    for _ in range(ROUNDS):
+        y = x @ weight
+    return y[:2047, :2047]
 
 
 def needless_wait(followed):

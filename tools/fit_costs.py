@@ -109,7 +109,8 @@ def left_out(cases: Sequence[Case], fitted: Constants) -> dict[Case, Miss]:
 
 def kind_of(case: Case) -> str:
     costs = _core.CostModel(_chips.resolve(case.chip))
-    return max(case.works, key=lambda work: costs.price(work).seconds).kind
+    chief = max(case.works, key=lambda work: costs.price(work).seconds)
+    return chief.kind + " of few rows" * chief.has_few_rows
 
 
 def pooled(by_source: Mapping[str, Sequence[np.ndarray]]) -> np.ndarray:
@@ -150,7 +151,7 @@ def write(fitted: Constants, doubts: Mapping[str, Doubt]) -> None:
     text = re.sub(r'\{"(\w+)", [\d.e+]+,', lambda found: f'{{"{found[1]}", {fitted[found[1]]:g},', path.read_text())
     path.write_text(re.sub(r'\{"(\w+)", \{[^}]+\}', pace, text))
     path = SOURCES / "cost/doubts.cpp"
-    path.write_text(re.sub(r"\{[\d., ]+(\}\}, +// )(.+)", row, path.read_text()))
+    path.write_text(re.sub(r"\{[\d., ]+(\}\}[,;] +// )(.+)", row, path.read_text()))
 
 
 def report(everything: Sequence[Case], misses: Mapping[Case, Miss]) -> None:

@@ -73,7 +73,7 @@ class Matcher {
     return members;
   }
 
-  // Stands for the fused operator: as many bytes of each type go in and out, in flat tensors.
+  // Stands for the fused operator: as many bytes of each type go in and out, in rows as long.
   Launch fuse(const Members& members) const {
     Launch fused;
     std::map<std::uint64_t, Journal::Touch> inputs;
@@ -92,20 +92,22 @@ class Matcher {
         if (index != members.back()) measure_scores(entry, fused);
       }
     }
-    fused.operands.push_back(flat(result_of(entries_[members.back()])));
+    fused.operands.push_back(operand_of(result_of(entries_[members.back()])));
     for (auto& [allocation, touch] : inputs) {
       touch.use = Use::read;
-      fused.operands.push_back(flat(touch));
+      fused.operands.push_back(operand_of(touch));
     }
     return fused;
   }
 
  private:
-  static Operand flat(const Journal::Touch& touch) {
+  static Operand operand_of(const Journal::Touch& touch) {
     Operand operand;
     operand.use = touch.use == Use::read ? Use::read : Use::write;
     operand.dtype = touch.dtype;
-    operand.shape = {touch.bytes / item_bytes(touch.dtype)};
+    const std::int64_t elements = touch.bytes / item_bytes(touch.dtype);
+    const std::int64_t row = elements % touch.row == 0 ? touch.row : elements;
+    operand.shape = {elements / row, row};
     operand.footprint = {0, touch.bytes};
     return operand;
   }
@@ -114,9 +116,9 @@ class Matcher {
   void measure_scores(const Journal::Entry& product, Launch& fused) const {
     std::vector<double> read;
     for (const Journal::Touch& touch : program_.journal.touches_of(product)) {
-      if (touch.use == Use::read) read.push_back(static_cast<double>(flat(touch).shape.elements()));
+      if (touch.use == Use::read) read.push_back(static_cast<double>(operand_of(touch).shape.elements()));
     }
-    const auto pairs = static_cast<double>(flat(result_of(product)).shape.elements());
+    const auto pairs = static_cast<double>(operand_of(result_of(product)).shape.elements());
     if (read.size() < 2 || pairs == 0) return;
     const double depth = product.cube_flops / 2 / pairs;
     const double rows = read.end()[-2] / depth;
@@ -174,10 +176,13 @@ class Matcher {
   std::vector<bool> taken_;
 };
 
-Time price_as(const Program& program, std::string_view name, Launch launch) {
+// It finds as much in L2 as the first of the launches that it replaces.
+Time price_as(const Program& program, std::string_view name, Launch launch, const Journal::Entry& first) {
   const Op op{.name = std::string(name), .row = &row_of(name)};
   launch.op = &op;
-  return program.price(launch);
+  Work work = work_of(launch);
+  work.missed_share = first.missed_share;
+  return program.price(work);
 }
 
 // It reads the inputs and the result's gradient, and writes a gradient for each input.
@@ -254,9 +259,9 @@ std::vector<Proposal> find_fusions(const Program& program) {
         fusion.proposal.involve(entries[member].site);
         fusion.proposal.edits.push_back({.entry = member, .dropped = member != members.back()});
       }
-      fusion.proposal.edits.back().duration = price_as(program, pattern->fused, fused);
+      fusion.proposal.edits.back().duration = price_as(program, pattern->fused, fused, entry);
       fusion.proposal.edits.back().dispatch = program.dispatch(pattern->fused);
-      fusion.backward += price_as(program, pattern->fused_backward, backward_of(fused));
+      fusion.backward += price_as(program, pattern->fused_backward, backward_of(fused), entry);
       fusion.result_sites.insert(entries[members.back()].site);
     }
   }

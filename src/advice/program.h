@@ -23,7 +23,7 @@ struct Program {
   std::set<Site> updating;  // within an optimizer's step, whose numbers the host works out anew in each round
   // Whether the race check ran and found nothing. Otherwise no wait can be called needless.
   bool known_safe = false;
-  std::function<Time(const Launch&)> price;
+  std::function<Time(const Work&)> price;
   std::function<Time(std::string_view op)> dispatch;
 
   std::string_view op(const Journal::Entry& entry) const { return base_name(op_names[entry.op]); }

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "binding/bindings.h"
+#include "cost/doubts.h"
 #include "cost/host.h"
 #include "cost/links.h"
 #include "cost/measurements.h"
@@ -58,6 +59,7 @@ void bind_work(py::module_& module) {
       .value("send", Collective::send);
   py::class_<NamedWork>(module, "Work")
       .def_property_readonly("kind", [](const NamedWork& self) { return name(self.kind); })
+      .def_property_readonly("has_few_rows", [](const NamedWork& self) { return has_few_rows(self); })
       .def_readonly("family", &NamedWork::family)
       .def_property(
           "dtype", [](const NamedWork& self) { return name(self.dtype); },

@@ -9,32 +9,37 @@ namespace {
 
 constexpr std::pair<Kind, Doubt> kDoubts[]{
     {Kind::vector, {0.21, 0.7, 1.6}},             // vector
-    {Kind::rowwise, {0.19, 0.78, 1.8}},           // row-wise
-    {Kind::reduction, {0.21, 0.71, 1.6}},         // reduction
-    {Kind::quantise, {0.15, 0.79, 1.2}},          // quantisation
-    {Kind::rearranging, {0.33, 0.61, 2}},         // rearranging
-    {Kind::indexing, {0.42, 0.34, 2.7}},          // indexing
-    {Kind::ordering, {0.33, 0.57, 2.1}},          // sort or scan
-    {Kind::window, {0.3, 0.55, 1.8}},             // pooling or resizing
-    {Kind::convolution, {0.21, 0.7, 1.5}},        // convolution
-    {Kind::matmul, {0.1, 0.83, 1.5}},             // matmul
-    {Kind::grouped_matmul, {0.18, 0.72, 1.3}},    // grouped matmul
-    {Kind::attention, {0.19, 0.77, 1.5}},         // prefill attention
-    {Kind::decode_attention, {0.19, 0.72, 1.4}},  // decode attention
-    {Kind::collective, {0.22, 0.73, 1.9}},        // collective
+    {Kind::rowwise, {0.18, 0.78, 1.7}},           // row-wise
+    {Kind::reduction, {0.22, 0.7, 1.6}},          // reduction
+    {Kind::quantise, {0.17, 0.76, 1.2}},          // quantisation
+    {Kind::rearranging, {0.34, 0.61, 2}},         // rearranging
+    {Kind::indexing, {0.43, 0.34, 2.6}},          // indexing
+    {Kind::ordering, {0.32, 0.57, 2.1}},          // sort or scan
+    {Kind::window, {0.3, 0.54, 1.8}},             // pooling or resizing
+    {Kind::convolution, {0.2, 0.7, 1.5}},         // convolution
+    {Kind::matmul, {0.085, 0.86, 1.4}},           // matmul
+    {Kind::grouped_matmul, {0.18, 0.79, 1.3}},    // grouped matmul
+    {Kind::attention, {0.17, 0.78, 1.4}},         // prefill attention
+    {Kind::decode_attention, {0.19, 0.71, 1.4}},  // decode attention
+    {Kind::collective, {0.22, 0.73, 1.8}},        // collective
     {Kind::dynamic_linear, {0.15, 0.75, 1.3}},    // W8A8 linear
-    {Kind::expert_mlp, {0.28, 0.67, 1.4}},        // expert MLP
+    {Kind::expert_mlp, {0.29, 0.67, 1.5}},        // expert MLP
 };
+// These wait for memory, and differ more between machines than those that the cube bounds.
+constexpr std::pair<Kind, Doubt> kOfFewRows{Kind::matmul, {0.21, 0.7, 1.7}};  // matmul of few rows
+constexpr double kFewRows = 128;
 
 // For a chip that was never measured, whose kernels are taken to be like those that were.
 constexpr Doubt kOtherChip{0.5, 0.6, 2.5, false};
 
 }  // namespace
 
+bool has_few_rows(const Work& work) { return work.kind == kOfFewRows.first && work.product.rows < kFewRows; }
+
 Doubt doubt_of(const Work& work, const Chip& chip) {
   const auto* found = std::ranges::find(kDoubts, work.kind, &std::pair<Kind, Doubt>::first);
   if (found == std::end(kDoubts) || !work.is_measured || work.is_guess || work.host_bytes > 0) return kUnbacked;
-  const Doubt& own = found->second;
+  const Doubt& own = has_few_rows(work) ? kOfFewRows.second : found->second;
   if (chip.generation->is_measured && !chip.flat) return own;
   return {std::max(own.error, kOtherChip.error), std::min(own.low, kOtherChip.low), std::max(own.high, kOtherChip.high),
           false};

@@ -10,11 +10,11 @@ namespace {
 // These and the two doubts are what tools/fit_host.py prints, from the eager loops of GroundUpScale and the
 // api_statistic.csv of msinsight's training step.
 constexpr HostShare kShares[]{
-    {"simple", 1},     {"plain_copy", 0.38}, {"matmul", 0.92}, {"fused", 1.5}, {"several", 3.6},
-    {"counting", 5.7}, {"collective", 17},   {"light", 0.64},  {"sync", 2.85},
+    {"simple", 1},     {"plain_copy", 0.38}, {"matmul", 0.9}, {"fused", 1.5}, {"several", 3.6},
+    {"counting", 5.7}, {"collective", 17},   {"light", 0.65}, {"sync", 2.85},
 };
-constexpr Doubt kOfAKnownHost{0.23, 0.66, 1.84};
-constexpr Doubt kOfAnyHost{0.4, 0.46, 2.2};
+constexpr Doubt kOfAKnownHost{0.24, 0.66, 1.75};
+constexpr Doubt kOfAnyHost{0.4, 0.45, 2.2};
 
 // A launch on lists pays for each tensor beyond those of an ordinary one. Both are assumed.
 constexpr std::int64_t kOrdinaryOperands = 8;

@@ -48,6 +48,7 @@ Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t alloca
   ledger.add_launch(launch, work, price);
   const Slow slow = on_cpu ? Slow::no : slow_path_of(work);
   trace.add(launch, {.slow = slow,
+                     .missed_share = static_cast<float>(work.missed_share.value_or(1)),
                      .calls = std::exchange(calls_, {}),
                      .host = dispatched,
                      .run = interval,

@@ -20,6 +20,12 @@ double places(const Launch& launch) {
   return most;
 }
 
+// An index that is expanded along the rows picks them whole, and has kernels of its own. Gives how many, or else 0.
+double expanded_rows(const Launch& launch) {
+  const Operand* index = launch.operand("index");
+  return index != nullptr && bytes(*index) < dense_bytes(index) ? bytes(*index) / item_bytes(index->dtype) : 0;
+}
+
 // Only the chosen rows of the table are read.
 void gather_rows(const Launch& launch, Work& work) {
   if (launch.operands.empty()) return;
@@ -34,6 +40,10 @@ void gather_rows(const Launch& launch, Work& work) {
 void gather_elements(const Launch& launch, Work& work) {
   gather_rows(launch, work);
   if (launch.operands.empty()) return;
+  if (const double rows = expanded_rows(launch); rows > 0) {
+    work.sweep = {&Constants::lookup, rows};
+    return;
+  }
   work.vector_ops = work.elements;
   work.sweep.rows = 0;
   if (is_awkward(work.dtype)) {
@@ -46,7 +56,7 @@ void gather_elements(const Launch& launch, Work& work) {
 }
 
 // In place, only the chosen rows of the target are written.
-void scatter_elements(const Launch& launch, Work& work) {
+void put(const Launch& launch, Work& work) {
   if (launch.operands.empty()) return;
   const Operand& target = launch.operands.front();
   const double touched = std::max(elements(any_of(launch, {"values", "source", "src"})), places(launch));
@@ -56,8 +66,13 @@ void scatter_elements(const Launch& launch, Work& work) {
   if (target.writes()) work.memory_bytes += touched * item_bytes(target.dtype) - moved(target);
 }
 
+void scatter_elements(const Launch& launch, Work& work) {
+  put(launch, work);
+  if (const double rows = expanded_rows(launch); rows > 0) work.sweep = {&Constants::add_rows, rows, 1, true};
+}
+
 void scatter_rows(const Launch& launch, Work& work) {
-  scatter_elements(launch, work);
+  put(launch, work);
   work.sweep.rows = places(launch);
 }
 

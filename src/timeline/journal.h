@@ -34,6 +34,7 @@ struct Journal {
     DType dtype = DType::float32;
     Place place = Place::device;
     Use use = Use::read;
+    std::int32_t row = 1;  // the size of its last axis
   };
 
   struct Entry {
@@ -42,6 +43,7 @@ struct Journal {
     bool replayed = false;  // by a graph
     Slow slow = Slow::no;
     std::uint32_t op = 0;
+    float missed_share = 1;  // of its bytes, in L2
     Stream stream;
     Site site = kNoSite;
     Index event = kNone;  // the entry that recorded it

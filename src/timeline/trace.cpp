@@ -46,7 +46,8 @@ void Trace::add(const Launch& launch, Journal::Entry timing) {
   journal_.entries.push_back(timing);
   for (const Operand& operand : launch.operands) {
     const std::uint64_t id = operand.allocation.id | (operand.place == Place::pinned ? kPinned : 0);
-    journal_.touches.push_back({id, operand.footprint.bytes(), operand.dtype, operand.place, operand.use});
+    const auto row = static_cast<std::int32_t>(std::clamp<std::int64_t>(operand.shape[-1], 1, INT32_MAX));
+    journal_.touches.push_back({id, operand.footprint.bytes(), operand.dtype, operand.place, operand.use, row});
   }
 }
 

@@ -38,6 +38,9 @@ CASES = {
     "cpu-fallback": "fused_adam",
     "unfused": "gelu exact_gelu softmax layer_norm swiglu rotary paired_rotary attention masked_attention trained_norm",
     "unpinned-copy": "refilled_buffer pinned_download",
+    "slow-axis": "softmax_down_columns running_product",
+    "slow-dtype": "wide_arithmetic",
+    "unaligned": "",
     "needless-wait": "early_wait",
 }
 # A fused operator rounds less often, and a total on the device is float32.

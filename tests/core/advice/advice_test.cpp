@@ -25,10 +25,9 @@ struct Rig {
 
   const Block& launch(const std::string& op, Stream stream, Site site, const Block& input) {
     const Block& output = machine.allocate({input.requested_bytes, stream});
-    machine.submit({.op = &machine.catalog.define(op, "", {}),
-                    .stream = stream,
-                    .site = site,
-                    .operands = {whole(Use::read, input), whole(Use::write, output)}});
+    std::vector<Operand> operands{whole(Use::read, input), whole(Use::write, output)};
+    for (Operand& each : operands) each.shape = {input.requested_bytes / 1024, 256};
+    machine.submit({.op = &machine.catalog.define(op, "", {}), .stream = stream, .site = site, .operands = operands});
     return output;
   }
   Time elapsed() const { return machine.streams.timeline.progress().elapsed; }
@@ -41,9 +40,7 @@ struct Rig {
     Program program{.journal = journal, .lines = {-1}, .known_safe = true};
     for (const Op& op : machine.catalog.ops()) program.op_names.push_back(op.name);
     for (Site site = 1; site < kSites; ++site) program.lines.push_back(static_cast<int>(site));
-    program.price = [&](const Launch& each) {
-      return from_seconds(machine.settings.costs.price(work_of(each)).seconds);
-    };
+    program.price = [&](const Work& each) { return from_seconds(machine.settings.costs.price(each).seconds); };
     program.dispatch = [&](std::string_view op) {
       return from_seconds(host_seconds(machine.settings.costs.chip(), host_call_of(op)));
     };
