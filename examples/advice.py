@@ -92,6 +92,15 @@ def unaligned(followed):
     return y[:2047, :2047]
 
 
+def long_scan(followed):
+    decay = torch.full((4096, 8), 0.999, device="npu")
+    if not followed:
+        return decay.cumprod(0)
+    within = decay.view(64, 64, 8).cumprod(1)
+    before = torch.cat([torch.ones_like(within[:1, -1]), within[:-1, -1].cumprod(0)])
+    return (within * before[:, None]).view(4096, 8)
+
+
 def needless_wait(followed):
     x, host = tensor(1 << 22), torch.empty(1 << 22, dtype=torch.float16, pin_memory=True)
     snapshot, side = x.clone(), torch.npu.Stream()
@@ -117,6 +126,7 @@ KINDS = {
         slow_axis,
         slow_dtype,
         unaligned,
+        long_scan,
         needless_wait,
     )
 }

@@ -139,9 +139,11 @@ def band_of(groups, widening=1.0):
 
 
 def for_a_stranger(groups):
-    """Where the device decides, the ranges are not widened. With a fixed number of clients, throughput follows TPOT."""
+    """Where the device decides, the ranges are widened half as far. With so many clients, throughput follows TPOT."""
     band = band_of(groups, STRANGER)
-    band |= {"range": band_of(groups)["range"], "host_range": band["range"]}
+    narrower = band_of(groups, STRANGER**0.5)["range"].items()
+    device = {name: [round(min(low, 1 - band[name]), 2), high] for name, (low, high) in narrower}
+    band |= {"range": device, "host_range": band["range"]}
     for ends in (band["range"], band["host_range"]):
         both = [*ends["throughput"], *(round(1 / end, 2) for end in ends["tpot"])]
         ends["throughput"] = [min(both), max(both)]
@@ -149,7 +151,7 @@ def for_a_stranger(groups):
 
 
 def report(title, groups):
-    print(f"\n| {title} | runs | TPOT | throughput | TTFT |\n|---|--:|--:|--:|--:|")
+    print(f"\n| {title} | runs | TPOT | throughput | TTFT | within 25% |\n|---|--:|--:|--:|--:|--:|")
     for group, misses in groups.items():
         found = [[miss[name] for miss in misses if name in miss] for name in SCORED]
         cells = [
@@ -158,8 +160,9 @@ def report(title, groups):
             else "-"
             for each in found
         ]
-        print(f"| {group} | {len(misses)} | {' | '.join(cells)} |")
-    print(f"| **all** | | {' | '.join(f'**{band_of(groups)[name]:.0%}**' for name in SCORED)} |")
+        within = statistics.mean(abs(ratio - 1) <= 0.25 for each in found for ratio in each)
+        print(f"| {group} | {len(misses)} | {' | '.join(cells)} | {within:.0%} |")
+    print(f"| **all** | | {' | '.join(f'**{band_of(groups)[name]:.0%}**' for name in SCORED)} | |")
 
 
 def by_group(runs, constants_of):

@@ -40,7 +40,7 @@ std::vector<Proposal> proposals_of(Map& by_key) {
 std::vector<Proposal> find_syncs(const Program& program);
 // "cpu-fallback": another operator would stay on the device.
 std::vector<Proposal> find_fallbacks(const Program& program);
-// "slow-axis", "slow-dtype" and "unaligned": the same operator is far quicker on other tensors.
+// "slow-axis", "slow-dtype", "unaligned" and "long-scan": the same operator is far quicker on other tensors.
 std::vector<Proposal> find_slow_paths(const Program& program);
 // "host-bound": the same launches come again and again, and a graph would dispatch them at once.
 std::vector<Proposal> find_graphs(const Program& program);

@@ -68,6 +68,7 @@ void bind_work(py::module_& module) {
       .def_readwrite("vector_ops", &Work::vector_ops)
       .def_readwrite("memory_bytes", &Work::memory_bytes)
       .def_readwrite("benchmark_copies", &Work::benchmark_copies)
+      .def_readwrite("has_call", &Work::has_call)
       .def_readwrite("gradients", &Work::gradients)
       .def_property(
           "is_masked", [](const NamedWork& self) { return self.scores.is_masked; },

@@ -67,7 +67,7 @@ Price analytic(const Work& work, const Chip& chip, const Constants& constants) {
   } else {
     total = kernel(work, chip, constants);
   }
-  if (work.benchmark_copies == 0) total.call = 0;
+  if (!work.has_call) total.call = 0;
   total.set_doubt(doubt_of(work, chip));
   return total;
 }

@@ -65,10 +65,10 @@ Price Fitted::vector() const {
   const double started = std::clamp(sweep.whole_rows ? sweep.rows : work_.elements / kElementsPerCore, 1.0, all);
   const double busy = sweep.whole_rows && sweep.rows > all ? sweep.rows / std::ceil(sweep.rows / all) : started;
   const double bytes = work_.memory_bytes;
-  const double misses = work_.missed_share
-                            ? *work_.missed_share * bytes
-                            : bytes - (bytes - work_.cold_bytes) * c_.vector_warm_share * l2_hit_share(bytes);
-  Price price{.startup = (c_.*sweep.pace).startup_us * (1 + c_.vector_ramp * (started - 1) / all) * kMicro,
+  const double warm_share = work_.benchmark_copies > 0 ? 1 : c_.vector_warm_share;
+  const double misses = work_.missed_share ? *work_.missed_share * bytes
+                                           : bytes - (bytes - work_.cold_bytes) * warm_share * l2_hit_share(bytes);
+  Price price{.startup = (c_.*sweep.pace).startup_us * (1 + c_.vector_ramp * std::sqrt((started - 1) / all)) * kMicro,
               .vector = vector_arithmetic(busy),
               .memory = std::max(cycles(bytes / (c_.vector_l2_bytes_per_cycle * busy)),
                                  misses / (chip_.memory_bytes_per_second * c_.vector_bandwidth))};

@@ -99,11 +99,11 @@ Measurements::Measurements(std::span<const Measurement> measurements, const Chip
   for (const auto& [work, seconds] : measurements) {
     const Price plain = analytic(work, chip, constants);
     const double ratio = seconds / (plain.seconds + plain.call);
-    seen[key_of(work)][point_of(work, chip)].push_back(
-        {std::log(ratio), exact ? ratio * plain.seconds : 0, trust_in(work)});
+    seen[key_of(work)][point_of(work, chip)].push_back({std::log(ratio), exact ? ratio * plain.seconds : 0,
+                                                        trust_in(work), work.benchmark_copies > 0 && !work.has_call});
     for (const Work& kernel : is_layer(work.kind) ? kernels_of(work) : std::vector<Work>()) {
       if (is_product(kernel.kind))
-        seen[key_of(kernel)][point_of(kernel, chip)].push_back({std::log(ratio), 0, trust_in(work)});
+        seen[key_of(kernel)][point_of(kernel, chip)].push_back({std::log(ratio), 0, trust_in(work), false});
     }
   }
   for (auto& [key, shapes] : seen) {
@@ -116,7 +116,8 @@ Measurements::Measurements(std::span<const Measurement> measurements, const Chip
       std::ranges::sort(samples, {}, &Sample::log_ratio);
       const Sample &low = samples[(samples.size() - 1) / 2], &high = samples[samples.size() / 2];
       points.push_back(point);
-      group.samples.push_back({(low.log_ratio + high.log_ratio) / 2, std::sqrt(low.seconds * high.seconds), low.trust});
+      group.samples.push_back(
+          {(low.log_ratio + high.log_ratio) / 2, std::sqrt(low.seconds * high.seconds), low.trust, low.is_warm});
     }
     group.shapes = Neighbours(std::move(points));
     group.cross_validate();
@@ -176,7 +177,7 @@ Price Measurements::correct(const Work& work, const Price& analytic, const Chip&
   const bool exact = near.front().squared_distance < kSame * kSame && nearest.seconds > 0;
   const double ratio = std::exp(exact ? nearest.log_ratio : *group.log_ratio(near));
   Price price;
-  price.add(analytic, exact ? nearest.seconds / analytic.seconds : ratio);
+  price.add(analytic, exact && !nearest.is_warm ? nearest.seconds / analytic.seconds : ratio);
   price.call = analytic.call * ratio;
   (exact ? price.measured : price.corrected) = price.seconds;
   const Doubt usual{analytic.error, analytic.low / analytic.seconds, analytic.high / analytic.seconds};

@@ -40,6 +40,7 @@ class Measurements {
     double log_ratio;  // of measured to analytic
     double seconds;    // of the kernel; 0 where only the ratio is known
     double trust;      // 1, or less where chance decided how much work was timed
+    bool is_warm;      // it is from a loop over the same tensors, and so holds as a ratio only
   };
   struct Group {
     Neighbours shapes;

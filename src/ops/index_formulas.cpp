@@ -1,11 +1,14 @@
 // The formulas of what goes by indices, or gives them.
 #include <algorithm>
+#include <cmath>
 
 #include "ops/formulas.h"
 #include "ops/operands.h"
 
 namespace foothill::formulas {
 namespace {
+
+constexpr double kLongScan = 512;  // below it, the launches that combine the blocks cost what they save
 
 // The vector unit handles items of two and four bytes. Others go one at a time.
 bool is_awkward(DType dtype) { return item_bytes(dtype) != 2 && item_bytes(dtype) != 4; }
@@ -51,7 +54,7 @@ void gather_elements(const Launch& launch, Work& work) {
   } else if (Axis(&launch.operands.front(), launch.attribute("dim")).inner == 1) {
     work.sweep = {&Constants::scalar};
   } else {
-    for (const Operand& operand : launch.operands) work.helpers.push_back(reordering(operand, 1));
+    transpose_round(launch, Slow::no, work);
   }
 }
 
@@ -119,14 +122,18 @@ void sorting(const Launch& launch, Work& work) {
   const bool is_choice = launch.attribute("k") > 0;
   work.sweep = {work.sweep.pace, axis.outer * axis.inner, 1, !is_choice};
   if (is_integer(work.dtype)) return work.move_to_ai_cpu();
-  if (axis.inner > 1) transpose_round(launch, work);
+  if (axis.inner > 1) transpose_round(launch, Slow::axis, work);
 }
 
 // The kernel steps along the first axis, with all the others side by side.
 void scan(const Launch& launch, Work& work) {
   const Axis axis(largest(launch), launch.attribute("dim", -1));
   work.sweep = {work.sweep.pace, 1, axis.length};
-  if (axis.outer > 1) transpose_round(launch, work);
+  if (axis.length > kLongScan) {
+    work.take_slow_path(Slow::length, work.sweep);
+    work.usual.steps = 2 * std::sqrt(axis.length);  // in blocks, and then over their ends
+  }
+  if (axis.outer > 1) transpose_round(launch, Slow::no, work);
 }
 
 // No running sum was measured. It is taken to go like a search for the largest, whose every step waits for the last.

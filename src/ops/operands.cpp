@@ -68,9 +68,9 @@ Work reordering(const Operand& operand, double run) {
                                                             : rearranging(&Constants::transpose, bytes(operand));
 }
 
-void transpose_round(const Launch& launch, Work& work) {
+void transpose_round(const Launch& launch, Slow slow, Work& work) {
   for (const Operand& operand : launch.operands) {
-    if (operand.shape.rank() > 1) work.helpers.emplace_back(reordering(operand, 1)).slow = Slow::axis;
+    if (operand.shape.rank() > 1) work.helpers.emplace_back(reordering(operand, 1)).slow = slow;
   }
 }
 

@@ -40,7 +40,7 @@ Work rearranging(PaceOf pace, double bytes, double rows = 0);
 // One that puts a tensor in order, where `run` of its elements at a time are so already.
 Work reordering(const Operand& operand, double run);
 // Adds the kernels that bring an axis of the large tensors to the end, and back.
-void transpose_round(const Launch& launch, Work& work);
+void transpose_round(const Launch& launch, Slow slow, Work& work);
 
 // The cube and the windows take channels in blocks of 32 bytes or more, and so a few cost as much as a block.
 double padded_channels(double channels, double block = 16);

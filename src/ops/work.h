@@ -71,7 +71,7 @@ struct Sweep {
 };
 
 // Why a kernel takes far longer than it would on other tensors of the size.
-enum class Slow : std::uint8_t { no, axis, dtype, alignment };
+enum class Slow : std::uint8_t { no, axis, dtype, alignment, length };
 
 // What a launch asks of the hardware, on any chip.
 struct Work {
@@ -97,8 +97,9 @@ struct Work {
   bool is_measured = true;  // whether a kernel like it ever was
   int gradients = 0;        // that a backward kernel makes
   bool on_ai_cpu = false;
-  // Where above 0, the work is a layer that a benchmark calls in a loop, on so many copies of its cold bytes.
+  // Where above 0, a benchmark runs the work in a loop, on so many copies of its cold bytes.
   int benchmark_copies = 0;
+  bool has_call = false;  // the benchmark timed a whole layer, with the host's part
   Slow slow = Slow::no;
   Sweep usual;  // what `sweep` is off a slow path
   // Further kernels of the launch, which rearrange its tensors before and after. The sizes above leave them out.

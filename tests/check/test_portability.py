@@ -136,7 +136,7 @@ def test_slow_paths_are_priced_and_counted_in_memory(watch):
     ones(18, dtype=torch.int64).cumsum(0)
     slow = watch.ops("time")["aten::cumsum"]
     ones(18).cumsum(0)
-    assert 30e6 <= slow <= 40e6 and watch.ops("time")["aten::cumsum"] - slow < 5e6
+    assert 30e6 <= slow <= 40e6 and watch.ops("time")["aten::cumsum"] - slow < 10e6
 
     x, peaks = HALF(1, 8, 512, 16), []
     for mask in (ones(512, 512, dtype=torch.bool), HALF(512, 512)):

@@ -113,7 +113,8 @@ def test_loading_does_not_hide_the_steady_state(tmp_path):
     assert steps["count"] == 5 and steps["each"][0]["predicted_seconds"] > 5
     assert steps["steady"]["predicted_seconds"] == pytest.approx(steps["steady"]["host_dispatch_seconds"])
     # Two launches, and the two nodes that autograd records for them.
-    assert (forward["count"], forward["launches"], forward["steady_seconds"]) == (5, 10, pytest.approx(65.6e-6))
+    assert (forward["count"], forward["launches"]) == (5, 10)
+    assert forward["steady_seconds"] == pytest.approx(66e-6, rel=0.05)
     # The product's backward is one more launch, on the same line.
     assert next(line["launches"] for line in report["lines"] if line["source"].endswith("# forward")) == 15
 

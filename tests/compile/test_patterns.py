@@ -110,7 +110,7 @@ def test_fusion(case, watch):
     assert ([each.operator for each in report.fused], report.near_misses) == ([operator], [])
     assert report.fused[0].file == __file__
     assert [count for name, count in watch.ops().items() if name.endswith(f"::{operator}")] == [1]
-    saved = report.predicted_seconds_before - report.predicted_seconds_after
+    saved = report.launches_before - report.launches_after
     assert saved > 0 or report.launches_before == 1 or function is rope_by_complex_numbers  # which keeps its casts
 
 

@@ -58,11 +58,6 @@ def softmax_down_columns(followed):
     return repeat(lambda: x.softmax(-1 if followed else 0))
 
 
-def running_product(followed):
-    x = torch.ones((64, 16384) if followed else (16384, 64), dtype=torch.float16, device="npu")
-    return repeat(lambda: x.cumprod(0 if followed else 1))[0, 0].reshape(1)
-
-
 def wide_arithmetic(followed):
     x = torch.ones(1 << 22, dtype=torch.int32 if followed else torch.int64, device="npu")
     return repeat(lambda: x * x)[:2].float()
@@ -395,7 +390,6 @@ FOLLOWED = {
         for case in (
             *PATTERNS,
             softmax_down_columns,
-            running_product,
             wide_arithmetic,
             early_wait,
             trained_step,

@@ -38,13 +38,18 @@ CASES = {
     "cpu-fallback": "fused_adam",
     "unfused": "gelu exact_gelu softmax layer_norm swiglu rotary paired_rotary attention masked_attention trained_norm",
     "unpinned-copy": "refilled_buffer pinned_download",
-    "slow-axis": "softmax_down_columns running_product",
+    "slow-axis": "softmax_down_columns",
+    "long-scan": "",
     "slow-dtype": "wide_arithmetic",
     "unaligned": "",
     "needless-wait": "early_wait",
 }
 # A fused operator rounds less often, and a total on the device is float32.
-ROUNDING = {"unfused": {"rtol": 1e-2, "atol": 4e-3}, "sync-in-loop": {"rtol": 1e-6, "atol": 0}}
+ROUNDING = {
+    "long-scan": {"rtol": 1e-4, "atol": 0},
+    "unfused": {"rtol": 1e-2, "atol": 4e-3},
+    "sync-in-loop": {"rtol": 1e-6, "atol": 0},
+}
 
 
 @pytest.mark.parametrize(

@@ -65,8 +65,10 @@ def read(kernel: Kernel) -> Reading:
     if (reader := reader_of(kernel.type)) is None:
         raise Unusable("kernels of an unknown type")
     found = reader(kernel)
-    for work in found.works if kernel.layer else ():
-        work.benchmark_copies = _WEIGHT_COPIES if reader is products.matmul else _CACHE_COPIES
+    copies = _WEIGHT_COPIES if reader is products.matmul else _CACHE_COPIES
+    for work in found.works:
+        work.has_call = kernel.layer
+        work.benchmark_copies = copies if kernel.layer else int(min(dict(kernel.sizes).get("copies", 0), 1 << 20))
     return found
 
 

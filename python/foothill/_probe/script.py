@@ -329,7 +329,7 @@ def timing(kind: str, call: Callable[..., Any], *inputs: Tensor, cold: Sequence[
     copies = [[each.clone() if index in cold else each for index, each in enumerate(inputs)] for _ in range(count)]
     results = call(*inputs)
     outputs = [each for each in ([results] if isinstance(results, Tensor) else results) if isinstance(each, Tensor)]
-    row: Json = {"type": kind, "sizes": sizes}
+    row: Json = {"type": kind, "sizes": {**sizes, "copies": count}}
     for side, tensors in (("input", inputs), ("output", outputs)):
         row[f"{side}_shapes"] = ";".join(",".join(map(str, each.shape)) for each in tensors)
         row[f"{side}_types"] = ";".join(str(each.dtype).removeprefix("torch.") for each in tensors)

@@ -70,9 +70,10 @@ _WORDS = {
         "use operators that have an NPU kernel, or move it out of the loop",
     ),
     ("cpu-fallback", "optimizer"): ("{detail} runs on the CPU, after a sync and two copies", "drop fused=True"),
-    ("slow-axis", None): (
-        "{detail} is slow along this axis",
-        "make the tensor with that axis last, or first for a running product or extreme",
+    ("slow-axis", None): ("{detail} is slow along any axis but the last", "make the tensor with that axis last"),
+    ("long-scan", None): (
+        "{detail} takes one step at a time along its axis",
+        "view the axis as a square, scan each row and then the rows' ends, and combine the two",
     ),
     ("slow-dtype", None): (
         "{detail} has no quick kernel for this dtype",
