@@ -121,15 +121,22 @@ def pooled(by_source: Mapping[str, Sequence[np.ndarray]]) -> np.ndarray:
 
 
 def doubts_of(misses: Mapping[Case, Miss]) -> dict[str, Doubt]:
-    """A case whose source was in the fit says nothing of another machine, so it gets the others' misses on top."""
+    """A case says little of other machines if its source was in the fit, or alone has its kind.
+
+    It then gets on top how far whole sources missed.
+    """
     foreign = collections.defaultdict(list)
     for case, miss in misses.items():
         if miss.is_foreign:
             foreign[case.source].append(np.array(miss.log))
     apart = np.quantile(pooled(foreign), np.arange(0.025, 1, 0.05))
+    kind_by_case = {case: kind_of(case) for case in misses}
+    counts = collections.Counter((kind, case.source) for case, kind in kind_by_case.items())
+    sources = collections.Counter(kind for (kind, _), count in counts.items() if count >= LEAST_WITNESSES)
     kinds: dict[str, dict[str, list[np.ndarray]]] = collections.defaultdict(lambda: collections.defaultdict(list))
-    for case, miss in misses.items():
-        kinds[kind_of(case)][case.source].append(miss.log + apart * (not miss.is_foreign))
+    for case, kind in kind_by_case.items():
+        is_telling = misses[case].is_foreign and sources[kind] > 1
+        kinds[kind][case.source].append(misses[case].log + apart * (not is_telling))
     found = {}
     for kind, by_source in sorted(kinds.items()):
         logs = pooled(by_source)
