@@ -18,11 +18,12 @@ Price Fitted::attention() const {
   const Scores& s = work_.scores;
   const double rows = std::min(kQueryTile, std::ceil(s.queries / fractal()) * fractal());
   const double keys = s.visible_keys + (s.is_masked ? kQueryTile / 2 : 0);  // tiles on its edge are computed whole
-  const double task =
-      rows * keys * flops_per_pair() * cores() / (cube_peak() * c_.attention_efficiency) +
-      cycles(c_.attention_tile_cycles + c_.attention_fill_cycles * std::min(1.0, keys / c_.attention_fill_keys));
+  const double overhead =
+      c_.attention_tile_cycles + c_.attention_fill_cycles * std::min(1.0, keys / c_.attention_fill_keys);
+  const double task = rows * keys * flops_per_pair() * cores() / (cube_peak() * c_.attention_efficiency) +
+                      cycles(overhead * (s.is_masked ? 1 : c_.attention_unmasked));
   const double tasks = s.sequences * s.heads * std::ceil(s.queries / kQueryTile);
-  const double scale = (s.is_masked ? 1 : c_.attention_unmasked) * (work_.gradients > 0 ? c_.attention_backward : 1);
+  const double scale = work_.gradients > 0 ? c_.attention_backward : 1;
   Price price{.startup = c_.attention_startup_us * kMicro,
               .cube = std::max(1.0, tasks / cores()) * task * scale,
               .memory = memory(c_.attention_bandwidth),

@@ -115,8 +115,8 @@ struct Constants {
   double attention_fill_cycles;  // more, until the cube and vector stages overlap
   double attention_fill_keys;    // which they do from here on
   double attention_exposed;
-  double attention_unmasked;  // a task's time without a mask, as a share
-  double attention_backward;  // and that of the backward pass, for equal arithmetic
+  double attention_unmasked;  // the share of those two costs that is left without a mask
+  double attention_backward;  // how much longer the backward pass takes for equal arithmetic
 
   double decode_startup_us;
   double decode_efficiency;

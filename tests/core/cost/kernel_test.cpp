@@ -87,6 +87,15 @@ TEST(Kernels, AViewIsCopiedFirstExceptByAProduct) {
   EXPECT_EQ(seconds("aten::mm", "mat2", 1), seconds("aten::mm", "mat2", 0));
 }
 
+TEST(Kernels, LongAttentionIsNoQuickerWithoutAMask) {
+  const auto seconds = [](bool is_masked) {
+    return CostModel(chip())
+        .price(attention_work({1, 8, 8, 32768, 32768, is_masked}, 128, 128, 0, DType::float16))
+        .seconds;
+  };
+  EXPECT_NEAR(seconds(false) / seconds(true), 1, 0.03);
+}
+
 TEST(Kernels, WhatWasNeverMeasuredSaysSo) {
   const Price fourier = price("aten::_fft_r2c", {{"self", {64, 4096}}, {"", {64, 2049}}});
   EXPECT_EQ(fourier.unbacked, fourier.seconds);
