@@ -16,6 +16,7 @@ import statistics
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 import measured_cases
@@ -70,7 +71,7 @@ def grouped(cases: Sequence[Case]) -> dict[tuple[str, str], list[Case]]:
     return dict(sorted(families.items()))
 
 
-def fit(cases: Sequence[Case], start: Constants, fixed: Constants = {}) -> dict[str, float]:
+def fit(cases: Sequence[Case], start: Constants, fixed: Constants = MappingProxyType({})) -> dict[str, float]:
     families = [own[:: math.ceil(len(own) / MOST_SHAPES)] for own in grouped(cases).values()]
     weights = np.concatenate([np.full(len(own), min(1.0, FAMILY_CASES / len(own))) for own in families])
     chosen = [case for own in families for case in own]

@@ -12,6 +12,7 @@ void bind_host(pybind11::module_& module);
 void bind_llm(pybind11::module_& module);
 void bind_kernels(pybind11::module_& module);
 void bind_machine(pybind11::module_& module);
+void bind_tape(pybind11::module_& module);
 void bind_journal(pybind11::module_& module);
 
 }  // namespace foothill

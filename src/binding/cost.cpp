@@ -173,6 +173,14 @@ void bind_cost(py::module_& module) {
         return seconds;
       });
   module.def("chance_in", [](const NamedWork& work) { return chance_in(work); });
+  module.def("constants", [] {
+    std::map<std::string_view, std::tuple<double, double, double>> all;
+    for (const Knob& knob : knobs()) all[knob.name] = {knob.fitted, knob.lowest, knob.highest};
+    return all;
+  });
+}
+
+void bind_tape(py::module_& module) {
   // Those of the launches since the last call.
   module.def("take_works", [](SharedMachine& machine) {
     std::vector<NamedWork> works;
@@ -180,11 +188,6 @@ void bind_cost(py::module_& module) {
     works.reserve(tape.works.size());
     for (const Work& work : tape.works) works.push_back({work});
     return works;
-  });
-  module.def("constants", [] {
-    std::map<std::string_view, std::tuple<double, double, double>> all;
-    for (const Knob& knob : knobs()) all[knob.name] = {knob.fitted, knob.lowest, knob.highest};
-    return all;
   });
 }
 

@@ -8,5 +8,6 @@ PYBIND11_MODULE(_core, module) {
   foothill::bind_llm(module);
   foothill::bind_kernels(module);
   foothill::bind_machine(module);
+  foothill::bind_tape(module);
   foothill::bind_journal(module);
 }

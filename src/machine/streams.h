@@ -83,7 +83,7 @@ class Streams {
   Findings& findings_;
   Outbox& outbox_;
   Placed latest_;
-  std::map<int, Residency> caches_;  // by device
+  std::map<int, Residency> caches_;                  // by device
   Time calls_{};                                     // since the last launch or sync
   std::vector<std::optional<HostCall>> host_calls_;  // by operator
 };

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from foothill import _chips, _core
-from foothill._calibration import constants, probes
+from foothill._calibration import constants
 from foothill._calibration.kernels import Kernel, Unusable, work_of
 from foothill._io import reading, terminal
 from foothill._io.errors import InputError
@@ -115,6 +115,8 @@ def load(folder: str) -> Calibration | None:
 def load_if_there(folder: str) -> Calibration | None:
     if not os.path.exists(path := Path(folder, KERNELS)):
         return None
+    from foothill._calibration import probes  # pydantic is slow to import
+
     document = reading.read_json(path, MAX_BYTES)
     reading.check_format(path, document, FORMAT, "a calibration")
     try:
