@@ -8,22 +8,22 @@ namespace foothill {
 namespace {
 
 constexpr std::pair<Kind, Doubt> kDoubts[]{
-    {Kind::vector, {0.2, 0.65, 1.6}},             // vector
-    {Kind::rowwise, {0.23, 0.76, 1.6}},           // row-wise
-    {Kind::reduction, {0.15, 0.74, 1.4}},         // reduction
-    {Kind::quantise, {0.16, 0.74, 1.5}},          // quantisation
+    {Kind::vector, {0.2, 0.67, 1.6}},             // vector
+    {Kind::rowwise, {0.22, 0.77, 1.6}},           // row-wise
+    {Kind::reduction, {0.17, 0.72, 1.4}},         // reduction
+    {Kind::quantise, {0.16, 0.75, 1.5}},          // quantisation
     {Kind::rearranging, {0.34, 0.58, 2.1}},       // rearranging
-    {Kind::indexing, {0.43, 0.32, 2.6}},          // indexing
-    {Kind::ordering, {0.32, 0.55, 2}},            // sort or scan
+    {Kind::indexing, {0.43, 0.32, 2.7}},          // indexing
+    {Kind::ordering, {0.32, 0.56, 2}},            // sort or scan
     {Kind::window, {0.3, 0.54, 1.8}},             // pooling or resizing
-    {Kind::convolution, {0.2, 0.69, 1.6}},        // convolution
+    {Kind::convolution, {0.2, 0.7, 1.6}},         // convolution
     {Kind::matmul, {0.081, 0.85, 1.3}},           // matmul
     {Kind::grouped_matmul, {0.23, 0.74, 1.7}},    // grouped matmul
-    {Kind::attention, {0.15, 0.79, 1.5}},         // prefill attention
-    {Kind::decode_attention, {0.19, 0.71, 1.4}},  // decode attention
+    {Kind::attention, {0.16, 0.79, 1.5}},         // prefill attention
+    {Kind::decode_attention, {0.19, 0.72, 1.4}},  // decode attention
     {Kind::collective, {0.21, 0.73, 1.9}},        // collective
     {Kind::dynamic_linear, {0.19, 0.69, 1.5}},    // W8A8 linear
-    {Kind::expert_mlp, {0.23, 0.62, 1.5}},        // expert MLP
+    {Kind::expert_mlp, {0.23, 0.63, 1.5}},        // expert MLP
 };
 // These wait for memory, and differ more between machines than those that the cube bounds.
 constexpr std::pair<Kind, Doubt> kOfFewRows{Kind::matmul, {0.2, 0.72, 1.8}};  // matmul of few rows

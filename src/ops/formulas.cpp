@@ -10,6 +10,13 @@ namespace foothill {
 namespace formulas {
 namespace {
 
+bool fits(const Shape& part, const Shape& whole) {
+  for (int dim = -1; dim >= -part.rank(); --dim) {
+    if (part[dim] != 1 && part[dim] != whole[dim]) return false;
+  }
+  return true;
+}
+
 // The elements of `whole` that follow each other before `part`, which is broadcast to it, repeats or moves on.
 double unbroken(const Shape& part, const Shape& whole) {
   double stretch = 1;
@@ -26,7 +33,7 @@ double unbroken(const Shape& part, const Shape& whole) {
 void elementwise(const Launch& launch, Work& work) {
   const Operand* whole = largest(launch);
   for (const Operand& operand : launch.operands) {
-    if (elements(&operand) <= 1 || elements(&operand) == work.elements) continue;
+    if (elements(&operand) <= 1 || elements(&operand) == work.elements || !fits(operand.shape, whole->shape)) continue;
     work.sweep = {&Constants::broadcast,
                   std::max(work.sweep.rows, work.elements / unbroken(operand.shape, whole->shape))};
   }

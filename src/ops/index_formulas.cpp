@@ -13,12 +13,13 @@ constexpr double kLongScan = 512;  // below it, the launches that combine the bl
 // The vector unit handles items of two and four bytes. Others go one at a time.
 bool is_awkward(DType dtype) { return item_bytes(dtype) != 2 && item_bytes(dtype) != 4; }
 
-// How many places the indices name: the largest of them, as they broadcast together.
-double places(const Launch& launch) {
+// How many places the indices name: the largest of them, as they broadcast together. A mask names as many as the
+// tensor `picked` has rows.
+double places(const Launch& launch, const Operand* picked = nullptr) {
   double most = 0;
   for (const Operand& operand : launch.operands) {
-    const bool is_index = operand.position > 0 && listed("ind* slot*", launch.op->arguments[operand.position]);
-    if (is_index) most = std::max(most, elements(&operand));
+    if (operand.position <= 0 || !listed("ind* slot*", launch.op->arguments[operand.position])) continue;
+    most = std::max(most, item_bytes(operand.dtype) == 1 ? size(picked, 0) : elements(&operand));
   }
   return most;
 }
@@ -35,7 +36,7 @@ void gather_rows(const Launch& launch, Work& work) {
   work.kind = Kind::indexing;
   work.memory_bytes += dense_bytes(launch.output()) - moved(launch.operands.front());
   work.elements = elements(launch.output());
-  const double indexed = places(launch);
+  const double indexed = places(launch, launch.output());
   work.sweep.rows = indexed > 0 ? Axis(&launch.operands.front(), launch.attribute("dim")).outer * indexed
                                 : work.elements / std::max(1.0, size(launch.output(), -1));
 }
@@ -76,7 +77,7 @@ void scatter_elements(const Launch& launch, Work& work) {
 
 void scatter_rows(const Launch& launch, Work& work) {
   put(launch, work);
-  work.sweep.rows = places(launch);
+  work.sweep.rows = places(launch, launch.operand("values"));
 }
 
 void add_rows(const Launch& launch, Work& work) {

@@ -68,6 +68,13 @@ TEST(Kernels, IntegersAreSortedOnTheAiCpu) {
   EXPECT_LT(top_k(DType::float16).seconds, top_k(DType::int8).seconds / 30);
 }
 
+TEST(Kernels, AMaskIsNotAnIndexForEachElement) {
+  const Shape all{4096, 4096};
+  const Tensor mask{"indices", all, DType::boolean};
+  const double filled = price("aten::index_put", {{"self", all}, mask, {"values", {}}, {"", all}}).seconds;
+  EXPECT_LT(filled, 2 * price("aten::masked_fill", {{"self", all}, {"mask", all, DType::boolean}, {"", all}}).seconds);
+}
+
 TEST(Kernels, AConvolutionPaysForItsLayouts) {
   const auto convolution = [](double bare) {
     const Shape image{2, 64, 32, 32};
