@@ -192,6 +192,7 @@ const Formula kQuantise{"quantisation", Kind::vector, 3, nullptr, &Constants::fu
 const Formula kDynamicQuantise{"quantisation", Kind::quantise, 3, nullptr, &Constants::quantise, Rows::each};
 const Formula kRouting{"routing", Kind::vector, 1, nullptr, &Constants::fused, Rows::each};
 const Formula kRandom{"random", Kind::vector, 10, unmeasured, &Constants::series};
+const Formula kIrregular{"irregular", Kind::vector, 1, unmeasured, &Constants::gather};
 const Formula kFourier{"fft", Kind::vector, 0, fourier, &Constants::series};
 const Formula kReduction{"reduction", Kind::reduction, 1, nullptr, &Constants::reduction};
 const Formula kSquaresReduction{"reduction", Kind::reduction, 2, nullptr, &Constants::reduction};

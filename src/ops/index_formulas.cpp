@@ -93,8 +93,6 @@ void store_rows(const Launch& launch, Work& work) {
   work.sweep.rows = places(launch);
 }
 
-void irregular(const Launch& /*launch*/, Work& work) { work.is_measured = false; }
-
 // It reads one element for each target. In fp16 its kernel first casts them all.
 void picked_loss(const Launch& launch, Work& work) {
   const Operand* scores = launch.operand("self");
@@ -153,7 +151,6 @@ const Formula kGather{"gather", Kind::vector, 0, gather_elements, &Constants::ga
 const Formula kPutRows{"scatter", Kind::vector, 0, scatter_rows, &Constants::index};
 const Formula kAddRows{"scatter", Kind::vector, 0, add_rows, &Constants::add_rows};
 const Formula kCacheWrite{"movement", Kind::vector, 0, store_rows, &Constants::fused};
-const Formula kIrregular{"irregular", Kind::vector, 1, irregular, &Constants::gather};
 const Formula kScatter{"scatter", Kind::vector, 0, scatter_elements, &Constants::scatter};
 const Formula kPickedLoss{"reduction", Kind::indexing, 0, picked_loss, &Constants::loss};
 const Formula kArgmax{"reduction", Kind::ordering, 1, argmax, &Constants::argmax};

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/operands.h"
+
 namespace foothill {
 namespace {
 
@@ -31,8 +33,7 @@ void Residency::follow(const Launch& launch, double l2_bytes, Work& work) {
   for (const Operand& operand : launch.operands) {
     if (!is_followed(operand)) continue;
     // Of a table or a cache, a kernel may touch only a little.
-    const double picks = operand.picks ? static_cast<double>(operand.picks->size()) : 1;
-    const double bytes = std::min(work.memory_bytes, picks * static_cast<double>(operand.footprint.bytes()));
+    const double bytes = std::min(work.memory_bytes, formulas::bytes(operand));
     const double absent = bytes * (1 - held_share(operand, l2_bytes));
     all += bytes;
     moved += operand.use == Use::update ? 2 * bytes : bytes;

@@ -172,7 +172,7 @@ def basis(price: _core.Price) -> dict[str, float]:
     return shares(price.seconds, price.measured, price.corrected, price.error * price.seconds, price.unbacked)
 
 
-def shares(seconds: float, measured: float, corrected: float, error: float, unbacked: float = 0) -> dict[str, float]:
+def shares(seconds: float, measured: float, corrected: float, error: float, unbacked: float) -> dict[str, float]:
     whole = seconds or 1.0
     return {
         "measured_share": round(measured / whole, 4),

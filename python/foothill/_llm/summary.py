@@ -3,7 +3,7 @@
 from foothill._calibration.summary import rests_on
 from foothill._io.reading import Json
 from foothill._io.text import table
-from foothill._io.units import counted, duration, size
+from foothill._io.units import counted, duration, size, span
 from foothill._llm.deployment import flags
 
 _MEMORY = {
@@ -18,20 +18,18 @@ def _billions(count: int) -> str:
     return f"{count / 1e9:,.1f}B" if count >= 1e9 else f"{count / 1e6:,.0f}M"
 
 
-def _span(priced: Json) -> str:
-    return " to ".join(map(duration, priced["predicted_range_seconds"]))
+def _part(part: Json, whole: float) -> list[str]:
+    own, likely = part["predicted_seconds"], span(part["predicted_range_seconds"])
+    return [part["name"], duration(own), f"({likely})", f"{own / whole:.0%}", part["source"]]
 
 
 def _phase(title: str, phase: Json) -> list[str]:
     seconds, rate = phase["predicted_seconds"], phase["tokens_per_second"]
     slowest, quickest = phase["tokens_range_per_second"]
-    parts = [
-        [part["name"], duration(own), f"({_span(part)})", f"{own / seconds:.0%}", part["source"]]
-        for part, own in ((part, part["predicted_seconds"]) for part in phase["parts"])
-    ]
+    parts = [_part(part, seconds) for part in phase["parts"]]
     return [
         f"{title}: {duration(seconds)} predicted, {rate:,.0f} tokens/s, bound by {phase['bound']}",
-        f"  range: {_span(phase)}, {slowest:,.0f} to {quickest:,.0f} tokens/s",
+        f"  range: {span(phase['predicted_range_seconds'])}, {slowest:,.0f} to {quickest:,.0f} tokens/s",
         f"  {rests_on(phase['basis'])}",
         *table(parts),
         "",

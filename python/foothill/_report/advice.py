@@ -211,9 +211,10 @@ def advice(record: Record | None, costs: _core.CostModel, checked: bool) -> list
         if any(_UPDATES.search(frame.file) and frame.function != "scale" for frame in record.stack(site))
     }
     found = record.journal.advise(costs, names, lines, unpinned, summing, deciding, updating, safe)
+    host = doubt.of_host(costs)
     pieces: dict[object, Json] = {}
     for each in found:
-        piece = _piece(record, each, doubt.of_host(costs))
+        piece = _piece(record, each, host)
         # One call into a library may hold several loops; to its caller they are one piece of advice.
         case = None if piece["kind"] == "host-bound" else piece["fix"]
         pieces.setdefault((piece["kind"], location(piece), case), piece)
