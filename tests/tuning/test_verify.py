@@ -118,12 +118,11 @@ def test_real_trials_are_kept_through_an_interruption_and_after_it(foothill, mon
 
 
 def test_a_server_that_fails_to_start(foothill, llama):
-    done = foothill(
-        *TUNE, "--verify", 1, "--server-command", llama.replace("tiny.gguf", "absent.gguf"), "--json", "out.json"
-    )
+    # What the server's logging thread has yet to write is lost at its exit; a bad option is told directly.
+    done = foothill(*TUNE, "--verify", 1, "--server-command", f"{llama} --absent", "--json", "out.json")
     (check,) = json.loads(Path("out.json").read_text())["verification"]
     assert (done.status, check["measured"]) == (3, None)
-    assert "exited with status 1 before it was ready" in check["error"] and "absent.gguf" in check["log_tail"]
+    assert "exited with status 1 before it was ready" in check["error"] and "--absent" in check["log_tail"]
     assert check["error"] in done.out
 
 
