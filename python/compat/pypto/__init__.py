@@ -29,6 +29,7 @@ from pypto._ops.movement import *
 from pypto._ops.reductions import *
 from pypto._options import reset_options, set_options
 from pypto._tensor import Tensor
+from pypto._tiles import *
 from pypto._types import *
 from pypto._unsupported import *
 from pypto.frontend import jit

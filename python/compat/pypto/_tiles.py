@@ -1,0 +1,72 @@
+"""Tile shapes and labels, which hold for the operators that follow."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from foothill._install.owners import here
+from foothill._tile import builder
+from foothill._tile.errors import mistake
+from foothill._tile.scalars import Scalar
+from pypto._ops.arguments import known
+
+__all__ = [
+    "get_cube_tile_shapes",
+    "get_vec_tile_shapes",
+    "set_cube_tile_shapes",
+    "set_matrix_size",
+    "set_semantic_label",
+    "set_vec_tile_shapes",
+]
+
+_MOST_TILE_AXES = 5
+_LARGEST_TILE = 2**31 - 1
+_FORMS = {"set_vec_tile_shapes": "(32, 128)", "set_cube_tile_shapes": "([mL0, mL1], [kL0, kL1], [nL0, nL1])"}
+
+
+def _set(**changes: Any) -> None:
+    scope = builder.scope()
+    scope.setting = scope.setting._replace(**changes)
+
+
+def _tile_sizes(function: str, sizes: Any, counts: range) -> list[int]:
+    if not isinstance(sizes, (list, tuple)) or len(sizes) not in counts:
+        wanted = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
+        raise mistake(ValueError, f"[{function}] expected {wanted} sizes, as in {_FORMS[function]}, but got {sizes!r}")
+    if any(isinstance(size, (list, tuple)) for size in sizes):
+        raise mistake(TypeError, f"[{function}] expected ints, as in {_FORMS[function]}, but got {sizes!r}")
+    found = [known(function, "a tile's size", size) for size in sizes]
+    if not 1 <= min(found) <= max(found) <= _LARGEST_TILE:
+        raise mistake(ValueError, f"[{function}] a tile's sizes must be positive ints of 32 bits, but are {found}")
+    return found
+
+
+def set_vec_tile_shapes(*shapes: int) -> None:
+    sizes = _tile_sizes("set_vec_tile_shapes", shapes, range(1, _MOST_TILE_AXES + 1))
+    _set(vector=tuple(sizes), vector_place=here())
+
+
+def get_vec_tile_shapes() -> list[int]:
+    return list(builder.scope().setting.vector)
+
+
+def set_cube_tile_shapes(m: Sequence[int], k: Sequence[int], n: Sequence[int], enable_split_k: bool = False) -> None:
+    rows, columns = (_tile_sizes("set_cube_tile_shapes", sizes, range(2, 3)) for sizes in (m, n))
+    depth = _tile_sizes("set_cube_tile_shapes", k, range(2, 4))
+    (m0, m1), (n0, n1) = rows, columns
+    _set(cube=builder.CubeTile(m0, m1, depth[0], depth[1], depth[-1], n0, n1, bool(enable_split_k)), cube_place=here())
+
+
+def get_cube_tile_shapes() -> tuple[list[int], list[int], list[int], bool]:
+    tile = builder.scope().setting.cube or builder.CubeTile()
+    return [tile.m0, tile.m1], [tile.k0, tile.k1_left, tile.k1_right], [tile.n0, tile.n1], tile.splits_k
+
+
+def set_semantic_label(label: str) -> None:
+    _set(label=str(label))
+
+
+def set_matrix_size(size: Sequence[int]) -> None:
+    """The true [m, k, n] of padded NZ operands. Here no operand is padded."""
+    for each in size:
+        if not isinstance(each, (int, Scalar)):
+            raise mistake(TypeError, f"[set_matrix_size] takes [m, k, n], but got {size!r}")
