@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from foothill._install.owners import here
-from foothill._tile import builder
-from foothill._tile.errors import mistake
+from foothill._tile import builder, overrides
+from foothill._tile.errors import Place, mistake
 from foothill._tile.scalars import Scalar
 from pypto._ops.arguments import known
 
@@ -40,9 +40,20 @@ def _tile_sizes(function: str, sizes: Any, counts: range) -> list[int]:
     return found
 
 
-def set_vec_tile_shapes(*shapes: int) -> None:
+def set_vector(place: Place, *shapes: int) -> None:
     sizes = _tile_sizes("set_vec_tile_shapes", shapes, range(1, _MOST_TILE_AXES + 1))
-    _set(vector=tuple(sizes), vector_place=here())
+    _set(vector=tuple(overrides.chosen(overrides.VECTOR, sizes, place)), vector_place=place)
+
+
+def set_cube(place: Place, m: Sequence[int], k: Sequence[int], n: Sequence[int], enable_split_k: bool = False) -> None:
+    rows, columns = (_tile_sizes("set_cube_tile_shapes", sizes, range(2, 3)) for sizes in (m, n))
+    given = rows, _tile_sizes("set_cube_tile_shapes", k, range(2, 4)), columns, bool(enable_split_k)
+    (m0, m1), depth, (n0, n1), splits_k = overrides.chosen(overrides.CUBE, given, place)
+    _set(cube=builder.CubeTile(m0, m1, depth[0], depth[1], depth[-1], n0, n1, splits_k), cube_place=place)
+
+
+def set_vec_tile_shapes(*shapes: int) -> None:
+    set_vector(here(), *shapes)
 
 
 def get_vec_tile_shapes() -> list[int]:
@@ -50,10 +61,7 @@ def get_vec_tile_shapes() -> list[int]:
 
 
 def set_cube_tile_shapes(m: Sequence[int], k: Sequence[int], n: Sequence[int], enable_split_k: bool = False) -> None:
-    rows, columns = (_tile_sizes("set_cube_tile_shapes", sizes, range(2, 3)) for sizes in (m, n))
-    depth = _tile_sizes("set_cube_tile_shapes", k, range(2, 4))
-    (m0, m1), (n0, n1) = rows, columns
-    _set(cube=builder.CubeTile(m0, m1, depth[0], depth[1], depth[-1], n0, n1, bool(enable_split_k)), cube_place=here())
+    set_cube(here(), m, k, n, enable_split_k)
 
 
 def get_cube_tile_shapes() -> tuple[list[int], list[int], list[int], bool]:
