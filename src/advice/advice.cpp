@@ -9,7 +9,8 @@
 namespace foothill {
 namespace {
 
-constexpr std::array kFinders{find_syncs, find_fallbacks, find_slow_paths, find_graphs, find_fusions, find_waits};
+constexpr std::array kFinders{find_syncs,  find_fallbacks, find_slow_paths, find_tile_options,
+                              find_graphs, find_fusions,   find_waits};
 // Each proposal costs a replay, so a finder gets this many: those that edit the most.
 constexpr std::size_t kMostProposals = 48;
 // Of the run. Less than this is not worth anyone's attention.

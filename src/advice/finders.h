@@ -42,6 +42,8 @@ std::vector<Proposal> find_syncs(const Program& program);
 std::vector<Proposal> find_fallbacks(const Program& program);
 // "slow-axis", "slow-dtype", "unaligned" and "long-scan": the same operator is far quicker on other tensors.
 std::vector<Proposal> find_slow_paths(const Program& program);
+// "tile-option": a tile kernel is quicker with another option.
+std::vector<Proposal> find_tile_options(const Program& program);
 // "host-bound": the same launches come again and again, and a graph would dispatch them at once.
 std::vector<Proposal> find_graphs(const Program& program);
 // "unfused": several launches compute what one operator does.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -25,6 +26,7 @@ struct Program {
   bool known_safe = false;
   std::function<Time(const Work&)> price;
   std::function<Time(std::string_view op)> dispatch;
+  std::map<std::string, double> tuned;  // by tile kernel: the share of its time that another option would leave
 
   std::string_view op(const Journal::Entry& entry) const { return base_name(op_names[entry.op]); }
   int line(const Journal::Entry& entry) const { return lines[entry.site]; }

@@ -41,11 +41,12 @@ std::set<Site> sites_of(const Journal& journal) {
 
 std::vector<Advice> advice_for(const Journal& journal, const CostModel& costs, std::vector<std::string> op_names,
                                std::vector<int> lines, std::set<Site> unpinned, std::set<Site> summing,
-                               std::set<Site> deciding, std::set<Site> updating, bool known_safe) {
+                               std::set<Site> deciding, std::set<Site> updating, bool known_safe,
+                               std::map<std::string, double> tuned) {
   const auto price = [&](const Work& work) { return from_seconds(costs.price(work).seconds); };
   const auto dispatch = [&](std::string_view op) { return from_seconds(host_seconds(costs.chip(), host_call_of(op))); };
   return advise({journal, std::move(op_names), std::move(lines), std::move(unpinned), std::move(summing),
-                 std::move(deciding), std::move(updating), known_safe, price, dispatch});
+                 std::move(deciding), std::move(updating), known_safe, price, dispatch, std::move(tuned)});
 }
 
 }  // namespace

@@ -38,7 +38,8 @@ Exchange two_regimes(const Traffic& traffic, const Chip& chip, const Constants& 
   if (is_small(traffic, spread))
     return {startup, moving / std::min(rate, c.switch_small_rate * std::sqrt(traffic.ranks - 1))};
   const double large = (c.switch_large_us + c.switch_level_us * std::log2(traffic.ranks / 2.0)) * 1e-6;
-  return {large, std::hypot(large, moving / rate) - large};
+  // The longer the bytes take, the more of the start-up they hide.
+  return {std::hypot(large, moving / rate) - moving / rate, moving / rate};
 }
 
 }  // namespace

@@ -118,13 +118,30 @@ Kernel::News Kernel::take_news() {
   return std::exchange(news_, {});
 }
 
-Kernel::Replay Kernel::replay(bool slowest) const {
+Kernel::Known Kernel::known(bool slowest) const {
   const std::lock_guard lock(mutex_);
   if (launches_ == 0) throw std::logic_error(program_.name + " has not been launched");
-  const Known& known = slowest ? slowest_ : latest_;
-  Replay replay{build_task_graph(program_, known.course, options_, chip()), {}, known.startup};
+  return slowest ? slowest_ : latest_;
+}
+
+Kernel::Replay Kernel::replay(bool slowest) const {
+  const Known launch = known(slowest);
+  Replay replay{build_task_graph(program_, launch.course, options_, chip()), {}, launch.startup};
   replay.schedule = simulate(replay.graph, options_, costs_);
   return replay;
+}
+
+double Kernel::seconds_with(const Change& change) const {
+  Program program = program_;
+  for (TileSetting& setting : program.settings) {
+    setting.merges = {change.vector.value_or(setting.merges.vector), change.l1_reuse.value_or(setting.merges.l1_reuse),
+                      change.cube.value_or(setting.merges.cube)};
+  }
+  RuntimeOptions options = options_;
+  options.stitched_roots = change.stitched_roots.value_or(options.stitched_roots);
+  const Known launch = known(true);
+  return launch.startup +
+         simulate(build_task_graph(program, launch.course, options, chip()), options, costs_).summary.seconds;
 }
 
 }  // namespace foothill::tile

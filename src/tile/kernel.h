@@ -27,6 +27,13 @@ class Kernel {
     double startup = 0;
   };
 
+  struct Change {
+    std::optional<std::vector<Merge>> vector;
+    std::optional<std::vector<Merge>> l1_reuse;
+    std::optional<std::vector<Merge>> cube;
+    std::optional<int> stitched_roots;
+  };
+
   struct News {
     std::vector<Warning> warnings;
     bool rescheduled = false;  // the latest launch differs from the one before
@@ -48,6 +55,8 @@ class Kernel {
   News take_news();
   // Simulates the slowest launch so far, or the latest, again. Throws std::logic_error before the first.
   Replay replay(bool slowest) const;
+  // What the slowest would take with these merges throughout, or with so many root functions stitched.
+  double seconds_with(const Change& change) const;
 
  private:
   struct Known {
@@ -66,6 +75,7 @@ class Kernel {
 
   void check(std::span<const Argument> arguments) const;
   const Common& common_to(const Course& course, bool with_touches);
+  Known known(bool slowest) const;
   void add_warnings(const std::vector<Warning>& warnings);
 
   Program program_;

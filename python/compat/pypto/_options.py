@@ -3,12 +3,11 @@
 import contextlib
 import dataclasses
 import difflib
-import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from foothill._tile import builder
+from foothill._tile import builder, merges
 from foothill._tile.errors import mistake, warn
 
 Groups = Mapping[str, Mapping[str, Any]]
@@ -78,7 +77,6 @@ _KEYS: dict[str, dict[str, _Key]] = {
     },
     "operation": {"combine_axis": _Key(False), "force_combine_axis": _Key(False)},
 }
-_NUMBERED_GROUP = re.compile(r"DEFAULT|func\d+_\d+")
 
 
 class _State(threading.local):
@@ -99,17 +97,18 @@ def _count(value: Any) -> Any:
     return value[0] if isinstance(value, (tuple, list)) and value else value
 
 
-def _check_merges(name: str, merges: Mapping[Any, Any]) -> None:
-    for group, value in merges.items():
+def _check_merges(name: str, given: Mapping[Any, Any]) -> None:
+    for group, value in given.items():
         lowest = -2 if name == "vec_nbuffer_setting" else -1
-        if not isinstance(group, str) and (not isinstance(group, int) or group < lowest):
+        if not isinstance(group, str) and (not isinstance(group, int) or not lowest <= group <= _LARGEST):
             raise mistake(ValueError, f"a key of {name} is an int from {lowest} up or a label, but not {group!r}")
         sided = name == "cube_l1_reuse_setting" and isinstance(value, (tuple, list))
-        if sided and tuple(value[1:]) not in (("auto",), ("left",), ("right",)):
+        if sided and tuple(value[1:]) not in [(side,) for side in merges.SIDES]:
             raise mistake(ValueError, f"{name}[{group!r}] is a count, or one with 'auto', 'left' or 'right'")
-        if not isinstance(count := _count(value) if sided else value, int) or not 1 <= count <= _LARGEST:
-            raise mistake(ValueError, f"{name}[{group!r}] must be in the range [1, {_LARGEST}], but is {value!r}")
-    if any(isinstance(group, int) for group in merges) and any(_NUMBERED_GROUP.fullmatch(str(key)) for key in merges):
+        least = 0 if group == -2 or name == "cube_l1_reuse_setting" else 1
+        if not isinstance(count := _count(value) if sided else value, int) or not least <= count <= _LARGEST:
+            raise mistake(ValueError, f"{name}[{group!r}] must be in the range [{least}, {_LARGEST}], but is {value!r}")
+    if any(isinstance(group, int) for group in given) and any(merges.NUMBERED.fullmatch(str(key)) for key in given):
         raise mistake(ValueError, f"{name} cannot mix int keys with 'DEFAULT' or 'func8_0' ones")
 
 
@@ -130,24 +129,12 @@ def check(group: str, name: str, value: Any) -> None:
         raise mistake(ValueError, f"the option {name} must be one of {key.allowed}, but is {value!r}")
 
 
-def _merges(*names: str) -> tuple[tuple[str, int], ...]:
-    """Groups that go by the vendor's own numbering cannot be told here."""
-    counts: dict[str, int] = {}
-    for name in names:
-        for group, value in get("pass")[name].items():
-            if group in (-1, "DEFAULT") or (isinstance(group, str) and not _NUMBERED_GROUP.fullmatch(group)):
-                label = "" if group in (-1, "DEFAULT") else group
-                counts[label] = min(_LARGEST, counts.get(label, 1) * _count(value))
-    return tuple(counts.items())
-
-
 def _install(groups: Groups) -> None:
     state.groups, state.stamp = groups, repr(groups) if groups else ""
     scope = builder.scope()
-    scope.setting = scope.setting._replace(
-        vector_merges=_merges("vec_nbuffer_setting"),
-        cube_merges=_merges("cube_l1_reuse_setting", "cube_nbuffer_setting"),
-    )
+    passes = get("pass")
+    merging = tuple(merges.entries(passes[option]) for option in merges.OPTIONS)
+    scope.setting = scope.setting._replace(merging=merging, scope=int(_count(passes["sg_set_scope"])))
 
 
 def get(group: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import re
 from foothill import _core
 from foothill._io.reading import Json
 from foothill._io.units import counted, duration
-from foothill._report import doubt
+from foothill._report import doubt, tiles
 from foothill._report.places import Frame, where
 from foothill._report.races import MISSING_RECORD_STREAM
 from foothill._report.record import Record, seconds
@@ -164,7 +164,7 @@ def _caution(record: Record, raw: _core.Advice, first: Frame, last: int) -> str:
     return lines and f". Keep the copies and waits of line{'s' * (len(inside) > 1)} {lines} outside the graph"
 
 
-def _piece(record: Record, raw: _core.Advice, host: doubt.Doubt) -> Json:
+def _about_lines(record: Record, raw: _core.Advice) -> Json:
     case = "optimizer" if raw.detail.startswith(("aten::_fused_ada", "aten::_fused_sgd")) else raw.detail
     problem, fix = _WORDS.get((raw.kind, case)) or _WORDS[raw.kind, None]
     words = {"detail": raw.detail, "launches": raw.launches}
@@ -174,16 +174,22 @@ def _piece(record: Record, raw: _core.Advice, host: doubt.Doubt) -> Json:
     if raw.kind in ("host-bound", "unfused"):
         frame, last = _span(record, raw.sites)
     others = dict.fromkeys(where(record.line(other).place()) for other in raw.sites[1:])
+    return {
+        **frame.place(),
+        "last_line": last,
+        "library": inner.place() if inner != record.line(site) and raw.kind != "host-bound" else None,
+        "problem": problem.format(**words, others=", ".join(others)),
+        "fix": fix.format(**words) + _caution(record, raw, frame, last),
+    }
+
+
+def _piece(record: Record, raw: _core.Advice, host: doubt.Doubt, kernels: dict[str, Json]) -> Json:
     total = record.data.progress.elapsed
     gain = min(raw.gain, total)
     return {
         "kind": raw.kind,
-        **frame.place(),
-        "last_line": last,
-        "library": inner.place() if inner != record.line(site) and raw.kind != "host-bound" else None,
+        **(tiles.advice(kernels[raw.detail]) if raw.kind == "tile-option" else _about_lines(record, raw)),
         "count": raw.count,
-        "problem": problem.format(**words, others=", ".join(others)),
-        "fix": fix.format(**words) + _caution(record, raw, frame, last),
         "predicted_gain_seconds": seconds(gain),
         "predicted_gain_range_seconds": list(map(seconds, doubt.gain_range(record.data.progress, raw, host))),
         "predicted_gain_share": gain / total,
@@ -191,7 +197,7 @@ def _piece(record: Record, raw: _core.Advice, host: doubt.Doubt) -> Json:
     }
 
 
-def advice(record: Record | None, costs: _core.CostModel, checked: bool) -> list[Json]:
+def advice(record: Record | None, costs: _core.CostModel, checked: bool, tile_kernels: list[Json]) -> list[Json]:
     # With ASCEND_LAUNCH_BLOCKING every launch is a sync, and on purpose.
     if record is None or record.journal is None or record.data.trace.launch_blocking:
         return []
@@ -210,11 +216,13 @@ def advice(record: Record | None, costs: _core.CostModel, checked: bool) -> list
         for site in record.journal.sites()
         if any(_UPDATES.search(frame.file) and frame.function != "scale" for frame in record.stack(site))
     }
-    found = record.journal.advise(costs, names, lines, unpinned, summing, deciding, updating, safe)
+    kernels = {f"npu::tile_{kernel['kernel']}": kernel for kernel in reversed(tile_kernels) if kernel["remedy"]}
+    tuned = {name: each["remedy"]["predicted_seconds"] / each["predicted_seconds"] for name, each in kernels.items()}
+    found = record.journal.advise(costs, names, lines, unpinned, summing, deciding, updating, safe, tuned)
     host = doubt.of_host(costs)
     pieces: dict[object, Json] = {}
     for each in found:
-        piece = _piece(record, each, host)
+        piece = _piece(record, each, host, kernels)
         # One call into a library may hold several loops; to its caller they are one piece of advice.
         case = None if piece["kind"] == "host-bound" else piece["fix"]
         pieces.setdefault((piece["kind"], location(piece), case), piece)

@@ -30,7 +30,7 @@ def document(records: Sequence[Record], findings: Findings, costs: _core.CostMod
         "device": _chips.describe(costs.chip),
         **about,
         **findings.to_json(),
-        "advice": advice(slowest(records), costs, about["checked"]),
+        "advice": advice(slowest(records), costs, about["checked"], about["tile_kernels"]),
         **timing(records, doubt.of_host(costs)),
         "live_at_peak": live_at_peak(records),
         "skipped_reads": _skipped_reads(records),

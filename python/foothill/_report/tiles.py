@@ -5,7 +5,7 @@ from pathlib import Path
 
 from foothill._io.reading import Json
 from foothill._io.units import counted, duration
-from foothill._report.places import where
+from foothill._report.places import place_at, where
 
 
 def read_schedules(folder: Path) -> list[Json]:
@@ -26,3 +26,25 @@ def describe(kernel: Json) -> str:
     use = f"cube {kernel['cube_use']:.0%}, vector {kernel['vector_use']:.0%}"
     name = f"{kernel['kernel']} ({where(kernel)}), {counted(kernel['tasks'], 'task')}"
     return f"{duration(kernel['predicted_seconds']):>9}  {name}, limited by {kernel['limit']}; {use}"
+
+
+def advice(kernel: Json) -> Json:
+    """The place and the words, for a kernel that has a remedy."""
+    most = max(kernel["lines"], key=lambda line: (line["tasks"], line["busy_seconds"]))
+    before, after = (duration(each["predicted_seconds"]) for each in (kernel, kernel["remedy"]))
+    return {
+        **place_at(kernel["file"], kernel["line"]),
+        "last_line": kernel["line"],
+        "library": None,
+        "problem": f"{kernel['kernel']} runs {counted(kernel['tasks'], 'task')}, {most['tasks']:,} of them for {where(most)}",
+        "fix": f"set {kernel['remedy']['setting']}, for a predicted {after} in place of {before}; "
+        "`foothill tune-kernel` also searches its tiles",
+    }
+
+
+def notes(kernels: list[Json]) -> list[str]:
+    return [
+        f"{kernel['kernel']}: foothill finds no group for {', '.join(kernel['unused_keys'])}, so its prediction leaves that out"
+        for kernel in kernels
+        if kernel["unused_keys"]
+    ]

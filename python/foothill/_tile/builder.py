@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from foothill import _tile_core
 from foothill._install.owners import here
+from foothill._tile import merges
 from foothill._tile.errors import FeError, Place, from_core, mistake, warn
 from foothill._tile.paths import Paths
 from foothill._tile.scalars import Atom, Scalar, is_symbolic, of_atom, scalar
@@ -53,9 +54,8 @@ class Setting(NamedTuple):
     vector_place: Place = ("", 0)
     cube_place: Place = ("", 0)
     label: str = ""
-    # How many alike subgraphs become one task, by label; "" stands for all.
-    vector_merges: tuple[tuple[str, int], ...] = ()
-    cube_merges: tuple[tuple[str, int], ...] = ()
+    merging: tuple[merges.Entries, ...] = ((), (), merges.entries({-1: 1}))  # by option
+    scope: int = -1
 
 
 class Value:
@@ -197,13 +197,10 @@ class Builder:
         return self.scope.paths.once(step, *arguments) if self.scope.paths else step(*arguments)
 
     def _add_setting(self, setting: Setting) -> int:
-        vector, cube = (
-            dict(merges).get(setting.label) or dict(merges).get("", 1)
-            for merges in (setting.vector_merges, setting.cube_merges)
-        )
+        given = list(map(merges.for_core, merges.OPTIONS, setting.merging))
         lines = self.line(setting.vector_place), self.line(setting.cube_place)
         blocks = _tile_core.CubeTile(**setting.cube._asdict()) if setting.cube else None
-        return self.program.setting(setting.vector, blocks, *lines, setting.label, vector, cube)
+        return self.program.setting(setting.vector, blocks, *lines, setting.label, given, setting.scope)
 
     # Scalars.
 

@@ -20,6 +20,7 @@ from foothill._io.units import counted, duration
 from foothill._processes.recording import Recording
 from foothill._tile.builder import Builder
 from foothill._tile.errors import PassError, from_core, remark, warn
+from foothill._tile.remedies import remedy
 
 FORMAT = 1
 _MOST_REPORTED_TASKS = 20_000
@@ -51,6 +52,12 @@ def _bubbles(name: str, summary: dict[str, Any]) -> str:
         f"critical path {duration(summary['critical_path_seconds'])}, start-up {duration(summary['startup_seconds'])}",
         f"cube cores {summary['cube_use']:.0%} busy, vector cores {summary['vector_use']:.0%} busy",
         "",
+        f"{'tasks':>8}{'dependencies':>14}{'busy, us':>14}  line",
+        *(
+            f"{each['tasks']:8}{each['dependencies']:14}{1e6 * each['busy_seconds']:14.2f}  {each['file']}:{each['line']}"
+            for each in summary["lines"]
+        ),
+        "",
         f"{'core':8}{'tasks':>10}{'busy, us':>14}{'waits for tasks':>18}{'waits for dispatch':>21}",
     ]
     for core in summary["cores"]:
@@ -67,6 +74,7 @@ class Compiled:
         self._place = builder.place
         self._folder = f"output_{datetime.datetime.now():%Y%m%d_%H%M%S_%f}_{os.getpid()}_{socket.gethostname()}"
         self._record: Path | None = None
+        self._remedy: tuple[float, dict[str, Any] | None] = 0, None  # and the time that it was sought for
         for view, moved_at, place in builder.moved_views:
             if view.read_at <= moved_at:
                 problem = f"this replaces a view of `{view.view_of}`, which is a value of its own and is never read"
@@ -83,6 +91,9 @@ class Compiled:
         found = self.kernel.summary(replay)
         keys = ("name", "tasks", "busy_seconds", "task_wait_seconds", "dispatch_wait_seconds")
         cores = [dict(zip(keys, core, strict=True)) for core in found.pop("cores")]
+        keys = ("file", "line", "tasks", "dependencies", "busy_seconds")
+        found["lines"] = [dict(zip(keys, line, strict=True)) for line in sorted(found["lines"])]
+        found["unused_keys"] = sorted(found["unused_keys"])
         bubbles = sum(core["task_wait_seconds"] + core["dispatch_wait_seconds"] for core in cores)
         file, line = self._place
         about = {"format": FORMAT, "kernel": self.name, "file": file, "line": line}
@@ -129,6 +140,9 @@ class Compiled:
         assert self._record is not None
         replay = self.kernel.replay(True)
         summary = self.summary(replay)
+        if self._remedy[0] != summary["predicted_seconds"]:
+            self._remedy = summary["predicted_seconds"], remedy(self.kernel, summary)
+        summary["remedy"] = self._remedy[1]
         summary["cores"] = [core["name"] for core in summary["cores"]]
         summary["lanes"] = [task[:4] for task in self.kernel.tasks(replay, _MOST_REPORTED_TASKS)]
         with contextlib.suppress(OSError, InputError):  # a process that outlives the run finds the folder gone

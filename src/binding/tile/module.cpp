@@ -54,6 +54,7 @@ void bind_program(py::module_& module) {
       .def(py::init<Index, Index, Index, Index, Index, Index, Index, bool>(), py::kw_only(), py::arg("m0"),
            py::arg("m1"), py::arg("k0"), py::arg("k1_left"), py::arg("k1_right"), py::arg("n0"), py::arg("n1"),
            py::arg("splits_k"));
+  py::class_<Merge>(module, "Merge").def(py::init<std::string, Index, std::string, Index, Index, int>());
   py::class_<Program>(module, "Program")
       .def(py::init([](std::string title) { return Program{.name = std::move(title)}; }))
       .def("parameter",
@@ -80,11 +81,41 @@ void bind_program(py::module_& module) {
            })
       .def("setting",
            [](Program& self, Numbers vector, std::optional<CubeTile> cube, int vector_line, int cube_line,
-              std::string label, Index vector_merge, Index cube_merge) {
-             return add(self.settings,
-                        {std::move(vector), cube, vector_line, cube_line, std::move(label), vector_merge, cube_merge});
+              std::string label, std::array<std::vector<Merge>, 3> merges, Index scope) {
+             return add(self.settings, {std::move(vector),
+                                        cube,
+                                        vector_line,
+                                        cube_line,
+                                        std::move(label),
+                                        {std::move(merges[0]), std::move(merges[1]), std::move(merges[2])},
+                                        scope});
            })
       .def("emit", emit);
+}
+
+// File, line, tasks, their dependencies, and the line's share of the cores' busy time.
+py::list lines(const Program& program, const Kernel::Replay& replay) {
+  const Summary& found = replay.schedule.summary;
+  std::array<double, 2> all{1e-9, 1e-9};
+  for (const LineUse& use : replay.graph.lines) all = {all[0] + use.cycles[0], all[1] + use.cycles[1]};
+  py::list result;
+  for (std::size_t id = 0; id < program.lines.size(); ++id) {
+    const LineUse& use = replay.graph.lines[id];
+    if (use.tasks == 0) continue;
+    result.append(py::make_tuple(program.lines[id].file, program.lines[id].number, use.tasks, use.dependencies,
+                                 found.busy[0] * use.cycles[0] / all[0] + found.busy[1] * use.cycles[1] / all[1]));
+  }
+  return result;
+}
+
+std::set<std::string> unused_keys(const Program& program, const TaskGraph& graph) {
+  std::set<std::string> keys;
+  for (const TileSetting& setting : program.settings) {
+    setting.merges.each([&](const Merge& merge) {
+      if (merge.names_some() && !graph.used_keys.contains(merge.key)) keys.insert(merge.key);
+    });
+  }
+  return keys;
 }
 
 py::dict summary(const Kernel& kernel, const Kernel::Replay& replay) {
@@ -112,6 +143,8 @@ py::dict summary(const Kernel& kernel, const Kernel::Replay& replay) {
   result["dependencies"] = found.edges;
   result["device_tasks"] = found.device_tasks;
   result["schedulers"] = found.schedulers;
+  result["unused_keys"] = unused_keys(kernel.program(), replay.graph);
+  result["lines"] = lines(kernel.program(), replay);
   result["cores"] = cores;
   return result;
 }
@@ -143,6 +176,7 @@ py::tuple take_news(Kernel& kernel) {
 
 void bind_kernel(py::module_& module) {
   using Shared = std::shared_ptr<Kernel>;
+  using Setting = std::optional<std::vector<Merge>>;
   py::class_<Kernel::Replay>(module, "Replay");  // NOLINT(bugprone-unused-raii)
   py::class_<Kernel, Shared>(module, "Kernel")
       .def(py::init([](const Program& program, const CostModel& costs, bool values, bool affinity, bool fairness,
@@ -165,6 +199,13 @@ void bind_kernel(py::module_& module) {
       .def("simulations", &Kernel::simulations)
       .def("take_news", take_news)
       .def("replay", &Kernel::replay)
+      .def(
+          "seconds_with",
+          [](const Kernel& self, Setting vector, Setting l1_reuse, Setting cube, std::optional<int> roots) {
+            return self.seconds_with({std::move(vector), std::move(l1_reuse), std::move(cube), roots});
+          },
+          py::arg("vec_nbuffer_setting") = py::none(), py::arg("cube_l1_reuse_setting") = py::none(),
+          py::arg("cube_nbuffer_setting") = py::none(), py::arg("stitch_function_max_num") = py::none())
       .def("summary", summary)
       .def("tasks", tasks)
       .def("swimlane", swimlane);

@@ -28,6 +28,34 @@ struct Register {
   int line = 0;
 };
 
+// An entry of an option that makes one task of so many alike subgraphs.
+struct Merge {
+  static constexpr Index kAll = -1;
+  static constexpr Index kAnyNeighbours = -2;  // no group: subgraphs merge even if they share no neighbour
+
+  std::string key;  // as written, with the option's name
+  Index count = 1;
+  // It names a label, or else a group, maybe of one function alone.
+  std::string label;
+  Index group = kAll;
+  Index function = -1;
+  int operand = -1;  // the only one that may be reused in L1
+
+  bool is_for_all() const { return label.empty() && group == kAll; }
+  bool names_some() const { return !label.empty() || group >= 0; }
+};
+
+struct Merges {
+  std::vector<Merge> vector;
+  std::vector<Merge> l1_reuse;
+  std::vector<Merge> cube{{}};
+
+  template <typename Visit>
+  void each(const Visit& visit) const {
+    for (const std::vector<Merge>* option : {&vector, &l1_reuse, &cube}) std::ranges::for_each(*option, visit);
+  }
+};
+
 // The setters' state where an instruction was issued.
 struct TileSetting {
   std::vector<Index> vector;
@@ -35,9 +63,8 @@ struct TileSetting {
   int vector_line = 0;
   int cube_line = 0;
   std::string label;
-  // How many alike subgraphs become one task.
-  Index vector_merge = 1;
-  Index cube_merge = 1;
+  Merges merges;
+  Index scope = -1;  // neighbours with the same one make a subgraph, and no others join it
 };
 
 // Who asked for an instruction. The device's rules bind only what the user wrote.

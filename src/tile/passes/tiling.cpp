@@ -22,8 +22,8 @@ Tiling cube_tiling(const Checked& c, const Dims& domain) {
   const int m = domain.rank - 3;
   const Dims product = c.program.registers[c.instruction.results[0]].shape;
   Tiling tiling{Dims::filled(domain.rank, 1), {}, aligned(product, product)};
-  tiling.tile[m] = cube.m1;
-  tiling.tile[m + 1] = cube.n1;
+  tiling.tile[m] = cube.m0;
+  tiling.tile[m + 1] = cube.n0;
   tiling.tile[m + 2] = cube.splits_k ? cube.k1_left : kUncut;
   const Index a = c.options().transposes_left;
   const Index b = c.options().transposes_right;

@@ -45,7 +45,7 @@ Box unreshaped(const Box& given, const Dims& to, const Dims& from) {
 
 }  // namespace
 
-void AccessLog::find(const Box& box, std::size_t device_task, std::vector<TaskId>& found) const {
+void AccessLog::find(const Box& box, std::size_t device_task, std::vector<PieceId>& found) const {
   if (idle(device_task) || !around_.meets(box)) return;
   for (const Access& access : accesses_) {
     if (!access.box.meets(box)) continue;
@@ -53,15 +53,15 @@ void AccessLog::find(const Box& box, std::size_t device_task, std::vector<TaskId
     Box tiles = Box::whole(access.grid.counts);
     for (int axis = 0; axis < access.axes.rank; ++axis) {
       const Index cut = access.axes[axis];
-      if (cut == Tiling::kWhole) continue;
+      if (cut == Tiling::kWhole || access.grid.counts[cut] == 1) continue;
       tiles.low[cut] = shared.low[axis] / access.grid.tile[cut];
       tiles.high[cut] = std::min(tiles.high[cut], ceil_div(shared.high[axis], access.grid.tile[cut]));
     }
     each_index(tiles.sizes(), [&](const Dims& index) {
-      Index task = 0;
+      Index piece = 0;
       for (int axis = 0; axis < index.rank; ++axis)
-        task = task * access.grid.counts[axis] + tiles.low[axis] + index[axis];
-      found.push_back(access.first + static_cast<TaskId>(task));
+        piece = piece * access.grid.counts[axis] + tiles.low[axis] + index[axis];
+      found.push_back(access.first + static_cast<PieceId>(piece));
     });
   }
 }

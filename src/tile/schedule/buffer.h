@@ -5,28 +5,30 @@
 #include "tile/ir/program.h"
 #include "tile/schedule/task_graph.h"
 
-// Global memory as the scheduler sees it: which tasks have touched which boxes.
+// Global memory as the scheduler sees it: which pieces have touched which boxes.
 namespace foothill::tile {
 
-// How a leaf's domain is cut into tasks, which are numbered in row-major order.
+using PieceId = std::uint32_t;
+
+// How an operation's domain is cut into pieces, which are numbered in row-major order.
 struct Grid {
   Dims counts;
   Dims tile;
 };
 
-// What all the tasks of a leaf do to one buffer.
+// What all the pieces of an operation do to one buffer.
 struct Access {
   Box box;
   Dims axes;  // for each axis of the box, that of the grid which cuts it, or Tiling::kWhole
   Grid grid;
-  TaskId first;
+  PieceId first;
 };
 
 class AccessLog {
  public:
   bool idle(std::size_t device_task) const { return device_task != device_task_ || accesses_.empty(); }
-  // Appends the tasks that touched the box.
-  void find(const Box& box, std::size_t device_task, std::vector<TaskId>& found) const;
+  // Appends the pieces that touched the box.
+  void find(const Box& box, std::size_t device_task, std::vector<PieceId>& found) const;
   void add(const Access& access, std::size_t device_task);
 
  private:
@@ -50,8 +52,8 @@ struct Buffer {
   Dims to;
 
   int argument = -1;
-  bool stored_into = false;  // if so, reads are kept too
-  Index writer = -1;         // the serial number of the last leaf that wrote it
+  bool stored_into = false;                   // if so, reads are kept too
+  std::vector<std::pair<Index, Box>> stores;  // of the latest root function that made any, by serial number
   AccessLog writes;
   AccessLog reads;
 };

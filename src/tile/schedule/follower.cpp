@@ -1,32 +1,24 @@
-// Groups the instructions of a launch into subgraphs, in the order in which they run.
+// Collects the operations of each root function of a launch, in the order in which they run.
 #include "tile/schedule/follower.h"
 
 #include "tile/ir/rules.h"
 #include "tile/passes/passes.h"
+#include "tile/schedule/partition.h"
 #include "tile/schedule/stitcher.h"
 
 namespace foothill::tile {
 namespace {
 
 constexpr Index kWhole = Tiling::kWhole;
-// A reduction over more tiles than this makes partial results, which a later task combines.
-constexpr Index kMostReducedTiles = 16;
 // Elements, where no tile applies, as for a plain copy.
 constexpr Index kDefaultTile = 8192;
 
 struct Held {
   Region region;
   Dims sizes;
-  // The serial number of the subgraph that makes it, and how that one's tasks cut it, unless a reshape hides this.
-  Index maker = -1;
-  std::optional<Dims> axes;
+  Index made_at = -1;  // the serial number of an operation
+  Maker maker;
 };
-
-Dims identity(int rank) {
-  Dims axes;
-  while (axes.rank < rank) axes.push(axes.rank);
-  return axes;
-}
 
 // The axes under another shape, if that only gains or loses sizes of 1.
 std::optional<Dims> axes_after_reshape(const Dims& axes, const Dims& from, const Dims& to) {
@@ -93,21 +85,23 @@ class Follower {
   void loop(const Instruction& instruction) {
     const Range range(scalars_.evaluate(instruction.scalars));
     close();
-    instruction.options.submits_first != 0 ? stitcher_.submit() : stitcher_.end_root();
+    if (instruction.options.submits_first != 0) stitcher_.submit();
+    const Body body = body_;
     const bool outer = stitcher_.in_parallel_loop;
     stitcher_.in_parallel_loop |= instruction.options.is_parallel != 0;
     Index iteration = 0;
     for (const Index factor : instruction.options.unrolls) {
       while (range.count - iteration >= factor) {
+        body_ = {instruction.blocks[0], factor};
         for (const Index end = iteration + factor; iteration < end; ++iteration) {
           scalars_.set(instruction.variable, range[iteration]);
           run(instruction.blocks[0]);
-          close();
         }
-        stitcher_.end_root();
+        close();
       }
     }
     stitcher_.in_parallel_loop = outer;
+    body_ = body;
   }
 
   // Notes the bytes of an argument, if any, that lie in this box of the region.
@@ -172,14 +166,18 @@ class Follower {
     const Rule* rule = sizes.instruction.op->rule;
     Held result = held(sizes.instruction.inputs[0]);
     if (rule == &rules::kView) {
-      for (int axis = 0; axis < extents.rank; ++axis) result.region.origin[axis] += sizes.scalars[axis];
-      if (extents != result.sizes) result.maker = -1;
+      for (int axis = 0; axis < extents.rank; ++axis) {
+        result.region.origin[axis] += sizes.scalars[axis];
+        if (extents[axis] == result.sizes[axis]) continue;
+        result.maker.sliced = true;
+        if (result.maker.axes) (*result.maker.axes)[axis] = kWhole;
+      }
     } else if (rule != &rules::kSame) {
       Region region = fresh_region(extents.rank);
       region.buffer->parent = std::move(result.region);
       region.buffer->from = resolved(sizes.shape(0), result.sizes);
       region.buffer->to = rule == &rules::kReshape ? reshape_target(sizes) : resolved(sizes.result_shape(), extents);
-      if (result.axes) result.axes = axes_after_reshape(*result.axes, region.buffer->from, region.buffer->to);
+      if (auto& axes = result.maker.axes) axes = axes_after_reshape(*axes, region.buffer->from, region.buffer->to);
       // A chain that a loop carries would otherwise grow without end.
       if (const Buffer& parent = *region.buffer->parent.buffer;
           parent.parent.buffer && parent.parent.buffer->parent.buffer) {
@@ -192,70 +190,84 @@ class Follower {
     return result;
   }
 
-  bool pending(const Held& value) const { return storage_of(value.region).writer == serial_; }
+  // The operation of this root function that made it, if any.
+  Maker maker_of(const Held& value) const { return value.made_at >= first_serial_ ? value.maker : Maker{}; }
 
-  // Whether each task of the open subgraph has in its own buffer what it would read of this value.
-  bool at_hand(const Held& value, const Dims& axes) const {
-    return value.maker == serial_ && value.axes &&
-           open_.cuts(*value.axes, value.sizes) == open_.cuts(axes, value.sizes);
-  }
-
-  Operation operation_of(const Instruction& instruction, const Dims& domain) const {
+  // Pieces are cut from the static shape, whatever part of it is valid.
+  Operation& begin(const Instruction& instruction, const Dims& domain, const Dims& shape) {
     const Op& op = *instruction.op;
     const int typed =
         instruction.inputs.empty() ? instruction.results[0] : instruction.inputs[op.simd == Simd::select ? 1 : 0];
     Operation operation{&instruction, op.cost, program_.registers[typed].item, domain, instruction.tiling.tile};
+    operation.core = is_cube(op.kind) ? Core::cube : Core::vector;
     if (op.kind == Kind::convolve) operation.depth = static_cast<double>(sizes_[1].with(0, 1).elements());
     if (op.kind == Kind::elementwise && sizes_.size() == 2 && sizes_[1].rank == 0) {
       if (op.simd == Simd::add || op.simd == Simd::subtract) operation.cost = costs_.add_scalar;
       if (op.simd == Simd::multiply || op.simd == Simd::divide) operation.cost = costs_.multiply_scalar;
     }
-    if (!is_cube(op.kind) && op.kind != Kind::along && program_.settings[instruction.setting].vector.empty()) {
+    const TileSetting& setting = program_.settings[instruction.setting];
+    if (!is_cube(op.kind) && op.kind != Kind::along && setting.vector.empty()) {
       for (Index axis = domain.rank - 1, room = kDefaultTile; axis >= 0;
            room = std::max<Index>(1, room / domain[axis--])) {
         operation.tile[axis] = room;
       }
     }
-    return operation;
+    cut(operation, shape);
+    if (op.kind == Kind::matmul) operation.tile[domain.rank - 1] = setting.cube.value_or(CubeTile{}).k1_left;
+    for (std::size_t at = stores(op.kind) ? 1 : 0; at < sizes_.size(); ++at) {
+      if (sizes_[at].rank == 0) continue;
+      const int id = instruction.inputs[at];
+      Transfer& load = read(operation, registers_[id], instruction.tiling.reads[at], program_.registers[id].item);
+      if (op.kind == Kind::rearrange) load.scattered = load.sizes.elements();
+      if (op.kind == Kind::gather && at == 0) load.scattered = domain.elements();
+    }
+    return operations_.emplace_back(std::move(operation));
   }
 
-  // Adds an operation to the open subgraph, or to a new one, with the loads that it needs.
-  void begin(const Operation& operation, std::size_t first_input) {
-    const Instruction& instruction = *operation.instruction;
-    bool fits = open_.operations.empty() || open_.fits(operation);
-    for (std::size_t at = first_input; fits && at < sizes_.size(); ++at) {
-      const Held& input = registers_[instruction.inputs[at]];
-      fits = sizes_[at].rank == 0 || !pending(input) || at_hand(input, instruction.tiling.reads[at]);
+  static void cut(Operation& operation, const Dims& shape) {
+    operation.grid.counts = shape;
+    for (int axis = 0; axis < shape.rank; ++axis) {
+      const Index size = std::max(shape[axis], operation.domain[axis]);
+      operation.tile[axis] = std::min(operation.tile[axis], size);
+      operation.grid.counts[axis] = ceil_div(size, operation.tile[axis]);
     }
-    if (!fits) close();
-    open_.add(operation);
-    for (std::size_t at = first_input; at < sizes_.size(); ++at) {
-      const Held& input = registers_[instruction.inputs[at]];
-      if (sizes_[at].rank == 0 || pending(input)) continue;
-      Transfer load{input.region, input.sizes, instruction.tiling.reads[at],
-                    program_.registers[instruction.inputs[at]].item};
-      if (instruction.op->kind == Kind::rearrange) load.scattered = input.sizes.elements();
-      if (instruction.op->kind == Kind::gather && at == 0) load.scattered = operation.domain.elements();
-      const auto same = [&](const Transfer& other) {
-        return other.region.buffer == load.region.buffer && other.region.origin == load.region.origin &&
-               other.sizes == load.sizes && other.axes == load.axes;
-      };
-      if (std::none_of(open_.transfers.begin(), open_.transfers.end(), same))
-        open_.transfers.push_back(std::move(load));
-    }
+    operation.grid.tile = operation.tile;
   }
 
+  Transfer& read(Operation& operation, const Held& value, const Dims& axes, DType item) const {
+    Transfer load{.region = value.region, .sizes = value.sizes, .axes = axes, .item = item, .maker = maker_of(value)};
+    load.is_local = load.maker.operation >= 0;
+    for (const auto& [serial, box] : storage_of(value.region).stores) {
+      if (serial < first_serial_) break;
+      if (!box.meets(in_storage(value.region, Box::whole(value.sizes)))) continue;
+      operation.after.push_back(static_cast<int>(serial - first_serial_));
+      load.is_local = true;
+    }
+    return operation.transfers.emplace_back(std::move(load));
+  }
+
+  // As a result of the latest operation.
   void produce(int id, const Dims& sizes, const Dims& axes) {
     Region region = fresh_region(sizes.rank);
-    region.buffer->writer = serial_;
     region.buffer->stored_into = program_.written[id];
-    registers_[id] = {region, sizes, serial_, axes};
-    open_.results.push_back({std::move(region), sizes, axes, program_.registers[id].item, true});
+    const int maker = static_cast<int>(operations_.size()) - 1;
+    registers_[id] = {region, sizes, first_serial_ + maker, {maker, axes}};
+    operations_.back().transfers.push_back(
+        {std::move(region), sizes, axes, program_.registers[id].item, Transfer::Way::result});
   }
 
-  void write(Transfer transfer) {
-    storage_of(transfer.region).writer = serial_;
-    open_.transfers.push_back(std::move(transfer));
+  void write(int operation, Held& target, Transfer store) {
+    store.way = Transfer::Way::store;
+    auto& stores = storage_of(store.region).stores;
+    if (!stores.empty() && stores[0].first < first_serial_) stores.clear();
+    stores.emplace_back(first_serial_ + operation, in_storage(store.region, Box::whole(store.sizes)));
+    // What was made in a core's own buffer is now found in memory alone.
+    if (const int maker = maker_of(target).operation; maker >= 0) {
+      stores.emplace_back(first_serial_ + maker, in_storage(target.region, Box::whole(target.sizes)));
+      if (maker < operation) operations_[operation].after.push_back(maker);
+    }
+    target.made_at = -1;
+    operations_[operation].transfers.push_back(std::move(store));
   }
 
   void work(const Instruction& instruction, const Dims& extents) {
@@ -265,37 +277,52 @@ class Follower {
       for (const int id : instruction.results) registers_[id] = {fresh_region(extents.rank), extents};
       return;
     }
-    if (instruction.author == Author::matmul_epilogue && open_.core == Core::cube && !open_.results.empty()) {
-      return produce(instruction.results[0], extents, Dims(open_.results.back().axes));
+    if (instruction.author == Author::matmul_epilogue && !operations_.empty() &&
+        operations_.back().core == Core::cube) {
+      return produce(instruction.results[0], extents, Dims(operations_.back().transfers.back().axes));
     }
-    if (stores(kind) && pending(registers_[instruction.inputs[0]])) close();
-    begin(operation_of(instruction, domain), stores(kind) ? 1 : 0);
+    shapes_at_hand_.clear();
+    for (const int id : instruction.inputs) shapes_at_hand_.push_back(program_.registers[id].shape);
+    const Dims shape = stores(kind) ? Dims() : program_.registers[instruction.results[0]].shape;
+    const Operation& operation = begin(instruction, domain, domain_of(instruction, shapes_at_hand_, shape));
     if (stores(kind)) {
       Held& target = registers_[instruction.inputs[0]];
-      target.maker = -1;
-      return write({target.region, target.sizes, instruction.tiling.reads[0], open_.operations.back().item, true,
-                    domain.elements()});
+      return write(static_cast<int>(operations_.size()) - 1, target,
+                   {.region = target.region,
+                    .sizes = target.sizes,
+                    .axes = instruction.tiling.reads[0],
+                    .item = operation.item,
+                    .scattered = domain.elements()});
     }
     for (const int id : instruction.results) produce(id, extents, instruction.tiling.writes);
-    if (kind == Kind::reduce) finish_reduction(instruction, extents);
+    if (kind == Kind::reduce || (kind == Kind::matmul && operation.grid.counts.last() > 1)) finish(extents);
   }
 
-  void finish_reduction(const Instruction& instruction, const Dims& extents) {
-    const Index axis = instruction.options.axis;
-    const Index parts = open_.grid.counts[axis];
-    if (parts <= kMostReducedTiles) return open_.keep_whole(axis);
-    Operation combine = open_.operations.back();
-    combine.cost = costs_.combine;
-    combine.domain = extents;
-    combine.depth = static_cast<double>(parts - 1);
-    close();
-    open_.add(combine);
-    open_.transfers.push_back(
-        {registers_[instruction.results[0]].region, extents, identity(extents.rank), combine.item});
-    produce(instruction.results[0], extents, identity(extents.rank));
+  // The tiles along the axis of a reduction, or those along k of a split product, each give a part of the result.
+  void finish(const Dims& extents) {
+    Operation& parts = operations_.back();
+    const int id = parts.instruction->results[0];
+    Operation last{parts.instruction, parts.cost, program_.registers[id].item, extents, extents, {extents, extents}};
+    for (int axis = 0; axis < extents.rank; ++axis) {
+      const bool is_reduced = parts.core == Core::vector && axis == parts.instruction->options.axis;
+      last.tile[axis] = last.grid.tile[axis] = is_reduced ? 1 : parts.tile[axis];
+      last.grid.counts[axis] = is_reduced ? 1 : parts.grid.counts[axis];
+    }
+    Transfer& load = read(last, registers_[id], identity(extents.rank), last.item);
+    if (parts.core == Core::cube) {
+      load.parts = parts.grid.counts.last();
+      last.cost = op_named("add").cost;
+      last.depth = static_cast<double>(load.parts - 1);
+    } else {
+      parts.stage = Operation::Stage::pairs;
+      parts.cost = costs_.combine;
+      last.stage = Operation::Stage::finish;
+    }
+    operations_.push_back(std::move(last));
+    produce(id, extents, identity(extents.rank));
   }
 
-  // The tasks that make a value store it. Any other value takes tasks that copy it.
+  // The operation that makes a value stores it. Any other value takes one that copies it.
   void assemble(const Sizes& sizes) {
     const Instruction& instruction = sizes.instruction;
     Held& target = registers_[instruction.inputs[0]];
@@ -305,36 +332,26 @@ class Follower {
     // A parameter that was updated in place is itself the output.
     const Buffer& source = storage_of(value.region);
     if (box.empty() || (sizes.scalars.empty() && source.argument >= 0 && source.stored_into)) return;
-    if (value.maker != serial_ && pending(target)) close();
     target.sizes = box.joined(Box::whole(target.sizes)).high;
-    target.maker = -1;
-    Transfer store{target.region, box.sizes(), identity(box.low.rank), program_.registers[instruction.inputs[0]].item,
-                   true};
+    Maker maker = maker_of(value);
+    if (maker.operation < 0 || maker.sliced) {
+      begin(instruction, value.sizes, sizes.shape(1));
+      maker = {static_cast<int>(operations_.size()) - 1, identity(box.low.rank)};
+    }
+    Transfer store{target.region, box.sizes(), maker.axes.value_or(Dims::filled(box.low.rank, kWhole)),
+                   program_.registers[instruction.inputs[0]].item};
     store.unordered = instruction.options.unordered != 0;
     for (int axis = 0; axis < box.low.rank; ++axis) store.region.origin[axis] += box.low[axis];
-    const bool made_here = value.maker == serial_;
-    if (made_here && value.axes) store.axes = *value.axes;
-    if (!made_here) begin(operation_of(instruction, value.sizes), 1);
-    if ((made_here && !value.axes) || store.sizes != value.sizes) {
-      store.axes = Dims::filled(box.low.rank, kWhole);
-      store.scattered = store.sizes.elements();
-    }
-    write(std::move(store));
+    if (!maker.axes) store.scattered = store.sizes.elements();
+    write(maker.operation, target, std::move(store));
   }
 
+  // Ends a root function.
   void close() {
-    if (open_.operations.empty()) return;
-    for (Transfer& result : open_.results) {
-      if (result.region.buffer.use_count() > 1) open_.transfers.push_back(std::move(result));
-    }
-    const TileSetting& setting = program_.settings[open_.operations.front().instruction->setting];
-    open_.merge(open_.core == Core::cube ? setting.cube_merge : setting.vector_merge);
-    for (Transfer& transfer : open_.transfers) transfer.axes = open_.cuts(transfer.axes, transfer.sizes);
-    stitcher_.add(open_);
-    open_.operations.clear();
-    open_.transfers.clear();
-    open_.results.clear();
-    ++serial_;
+    if (operations_.empty()) return;
+    stitcher_.add(partition(operations_, program_), body_);
+    first_serial_ += std::ssize(operations_);
+    operations_.clear();
   }
 
   const Program& program_;
@@ -345,9 +362,13 @@ class Follower {
   std::size_t next_load_ = 0;
   Scalars scalars_;
   std::vector<Held> registers_;
-  std::vector<Dims> sizes_;  // of the inputs of the instruction at hand
-  Subgraph open_;
-  Index serial_ = 0;
+  // Of the inputs of the instruction at hand.
+  std::vector<Dims> sizes_;
+  std::vector<Dims> shapes_at_hand_;
+  // Of the root function at hand.
+  Body body_;
+  std::vector<Operation> operations_;
+  Index first_serial_ = 0;
   Stitcher stitcher_;
 };
 

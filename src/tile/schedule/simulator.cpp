@@ -251,7 +251,7 @@ class Simulator {
     Summary& summary = result_.summary;
     summary.tasks = graph_.all_tasks;
     summary.simulated_tasks = std::ssize(graph_.tasks);
-    const double scale = summary.tasks > summary.simulated_tasks ? graph_.all_cycles / (cycles[0] + cycles[1]) : 1;
+    const double scale = graph_.scale;
     summary.seconds = seconds * scale;
     summary.memory *= scale;
     summary.work =

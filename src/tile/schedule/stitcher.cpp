@@ -1,5 +1,9 @@
 #include "tile/schedule/stitcher.h"
 
+#include <numeric>
+#include <unordered_set>
+#include <utility>
+
 namespace foothill::tile {
 namespace {
 
@@ -7,127 +11,196 @@ namespace {
 constexpr int kMostRoots = 1024;
 constexpr Index kMostStitchedTasks = 60000;
 
-struct Load {
-  float cycles = 0;
-  float argument_bytes = 0;
-};
+// Leaves each of those from `start` on once.
+void keep_distinct(std::vector<std::uint32_t>& ids, std::size_t start) {
+  const std::span tail = std::span(ids).subspan(start);
+  std::ranges::sort(tail);
+  ids.resize(ids.size() - std::ranges::unique(tail).size());
+}
 
 }  // namespace
 
 Stitcher::Stitcher(const Program& program, const Course& course, const RuntimeOptions& options, const Chip& chip)
-    : program_(program), course_(course), options_(options), chip_(chip), touched_(program.parameters) {}
-
-void Stitcher::add(const Subgraph& subgraph) {
-  const Index tasks = subgraph.grid.counts.elements();
-  const std::size_t before = graph_.tasks.size();
-  if (!full()) {
-    make_room(tasks);
-    add_tasks(subgraph);
-  }
-  if (const Index left = tasks - static_cast<Index>(graph_.tasks.size() - before); left > 0) {
-    graph_.all_cycles +=
-        static_cast<double>(left) * subgraph.cycles(Dims::filled(subgraph.extent.rank, 0), program_, chip_);
-  }
-  graph_.all_tasks += tasks;
-  count(subgraph);
+    : program_(program),
+      course_(course),
+      options_(options),
+      chip_(chip),
+      numbered_(numbered_bodies(program)),
+      touched_(program.parameters) {
+  graph_.lines.resize(program.lines.size());
 }
 
-void Stitcher::make_room(Index tasks) {
+void Stitcher::add(std::vector<Subgraph> subgraphs, Body body) {
+  if (!full()) make_room();
+  root_.body = body;
+  root_.subgraphs = std::move(subgraphs);
+  prices_.assign(root_.subgraphs.size(), {});
+  for (std::uint32_t id = 0; id < root_.subgraphs.size(); ++id) add_pieces(id);
+
+  const std::size_t before = graph_.tasks.size();
+  const auto [heads, order] = merge(root_, program_, numbered_, graph_.used_keys);
+  tasks_.resize(tasks_.size() + order.size());
+  for (std::size_t first = 0, end = 0, last_subgraph = -1; first < order.size(); first = end) {
+    while (end < order.size() && heads[order[end]] == order[first]) ++end;
+    if (const std::size_t id = root_.pieces[order[first]].subgraph; id != std::exchange(last_subgraph, id)) {
+      const std::vector<Operation>& operations = root_.subgraphs[id].operations;
+      graph_.leaves.push_back({operations[0].core, operations[0].instruction, operations.back().instruction,
+                               static_cast<std::uint32_t>(roots_ - 1), static_cast<TaskId>(graph_.tasks.size())});
+    }
+    add_task(std::span(order).subspan(first, end - first));
+  }
+  root_tasks_ = static_cast<Index>(graph_.tasks.size() - before);
+  edges_ += root_.predecessors.size();
+  root_.first += root_.pieces.size();
+  root_.subgraphs.clear();
+  root_.pieces.clear();
+  root_.predecessors.clear();
+}
+
+// The next root function is taken to be as large as the last.
+void Stitcher::make_room() {
   const Index width = in_parallel_loop ? options_.parallelism : 1;
   const bool by_memory = options_.workspace_bytes > root_workspace_;
   const bool stitched =
       by_memory ? workspace_ + root_workspace_ > options_.workspace_bytes : roots_ >= options_.stitched_roots * width;
-  if ((!in_root_ && (stitched || roots_ >= kMostRoots)) || tasks_ + tasks > kMostStitchedTasks) submit();
-  if (!in_root_) {
-    ++roots_;
-    root_workspace_ = 0;
-  }
-  in_root_ = true;
-  tasks_ += tasks;
+  const Index tasks = std::ssize(graph_.tasks) - (graph_.device_tasks.empty() ? 0 : graph_.device_tasks.back().end);
+  if (stitched || roots_ >= kMostRoots || tasks + root_tasks_ > kMostStitchedTasks) submit();
+  ++roots_;
+  root_workspace_ = 0;
 }
 
 void Stitcher::submit() {
-  if (tasks_ > 0) graph_.device_tasks.push_back({static_cast<TaskId>(graph_.tasks.size()), roots_});
+  if (roots_ > 0) graph_.device_tasks.push_back({static_cast<TaskId>(graph_.tasks.size()), roots_});
   roots_ = 0;
-  tasks_ = workspace_ = 0;
-  in_root_ = false;
+  workspace_ = 0;
 }
 
-void Stitcher::add_tasks(const Subgraph& subgraph) {
-  const Dims& counts = subgraph.grid.counts;
-  const auto first = static_cast<TaskId>(graph_.tasks.size());
-  const auto leaf = static_cast<std::uint32_t>(graph_.leaves.size());
-  graph_.leaves.push_back({subgraph.core, subgraph.operations.front().instruction,
-                           subgraph.operations.back().instruction, static_cast<std::uint32_t>(roots_ - 1), first});
-  // Tasks differ only in the axes along which they are the last.
-  std::array<Load, 1U << kMaxRank> loads;
-  Dims index = Dims::filled(counts.rank, 0);
-  do {
-    unsigned edges = 0;
-    for (int axis = 0; axis < counts.rank; ++axis) edges |= index[axis] + 1 == counts[axis] ? 1U << axis : 0;
-    Load& load = loads[edges];
-    if (load.cycles == 0) {
-      load.cycles = static_cast<float>(subgraph.cycles(index, program_, chip_));
-      for (const Transfer& transfer : subgraph.transfers) {
-        if (storage_of(transfer.region).argument >= 0)
-          load.argument_bytes += static_cast<float>(subgraph.bytes(transfer, index));
-      }
+void Stitcher::add_pieces(std::uint32_t id) {
+  const Subgraph& subgraph = root_.subgraphs[id];
+  const auto first = static_cast<PieceId>(root_.first + root_.pieces.size());
+  std::uint32_t piece = 0;
+  for (; piece < subgraph.pieces() && !full(); ++piece) {
+    link(subgraph, piece);
+    root_.pieces.push_back({id, piece, static_cast<std::uint32_t>(root_.predecessors.size())});
+  }
+  if (const Index left = subgraph.pieces() - piece; left > 0) {
+    pieces_left_ += left;
+    cycles_left_ += static_cast<double>(left) * priced(id, 0).pipes.alone;
+  }
+  for (const Operation& operation : subgraph.operations) {
+    count(operation);
+    for (const Transfer& transfer : operation.transfers) {
+      Buffer& storage = storage_of(transfer.region);
+      if (full() || (!transfer.writes() && !storage.stored_into)) continue;
+      const Box box = in_storage(transfer.region, Box::whole(transfer.sizes));
+      const Dims axes =
+          &storage == transfer.region.buffer.get() ? transfer.axes : Dims::filled(box.low.rank, Tiling::kWhole);
+      (transfer.writes() ? storage.writes : storage.reads).add({box, axes, operation.grid, first}, device_task());
+      if (!transfer.writes() || storage.argument >= 0) continue;
+      const Index bytes = transfer.sizes.elements() * item_bytes(transfer.item);
+      workspace_ += bytes;
+      root_workspace_ += bytes;
     }
-    link(subgraph, index);
-    graph_.tasks.push_back(
-        {load.cycles, load.argument_bytes, leaf, static_cast<std::uint32_t>(graph_.predecessors.size())});
-    graph_.all_cycles += load.cycles;
-    graph_.argument_bytes += load.argument_bytes;
-  } while (advance(index, counts) && !full());
-
-  for (const Transfer& transfer : subgraph.transfers) {
-    Buffer& storage = storage_of(transfer.region);
-    if (!transfer.writes && !storage.stored_into) continue;
-    const Box box = in_storage(transfer.region, Box::whole(transfer.sizes));
-    const Dims axes =
-        &storage == transfer.region.buffer.get() ? transfer.axes : Dims::filled(box.low.rank, Tiling::kWhole);
-    (transfer.writes ? storage.writes : storage.reads).add({box, axes, subgraph.grid, first}, device_task());
-    if (!transfer.writes || storage.argument >= 0) continue;
-    const Index bytes = transfer.sizes.elements() * item_bytes(transfer.item);
-    workspace_ += bytes;
-    root_workspace_ += bytes;
   }
 }
 
 // A read waits for the writes that it overlaps, and a write for the reads too.
-void Stitcher::link(const Subgraph& subgraph, const Dims& index) {
-  found_.clear();
-  for (const Transfer& transfer : subgraph.transfers) {
-    const Buffer& storage = storage_of(transfer.region);
-    if (storage.writes.idle(device_task()) && storage.reads.idle(device_task())) continue;
-    const Box box = in_storage(transfer.region, subgraph.share(transfer.axes, transfer.sizes, index));
-    if (!transfer.unordered) storage.writes.find(box, device_task(), found_);
-    if (transfer.writes) storage.reads.find(box, device_task(), found_);
+void Stitcher::link(const Subgraph& subgraph, Index piece) {
+  const std::size_t start = root_.predecessors.size();
+  for (const Operation& operation : subgraph.operations) {
+    for (const Transfer& transfer : operation.transfers) {
+      const Buffer& storage = storage_of(transfer.region);
+      if (storage.writes.idle(device_task()) && storage.reads.idle(device_task())) continue;
+      const Box box = in_storage(transfer.region, operation.share(transfer.axes, transfer.sizes, piece));
+      if (!transfer.unordered) storage.writes.find(box, device_task(), root_.predecessors);
+      if (transfer.writes()) storage.reads.find(box, device_task(), root_.predecessors);
+    }
   }
-  std::sort(found_.begin(), found_.end());
-  graph_.predecessors.insert(graph_.predecessors.end(), found_.begin(), std::unique(found_.begin(), found_.end()));
+  keep_distinct(root_.predecessors, start);
 }
 
-void Stitcher::count(const Subgraph& subgraph) {
-  for (const Operation& operation : subgraph.operations) {
-    const double work = static_cast<double>(operation.domain.elements()) * operation.depth;
-    subgraph.core == Core::cube ? graph_.cube_flops += 2 * work : graph_.vector_ops += work;
-    if (operation.instruction->op->kind != Kind::matmul) continue;
-    const auto depth = static_cast<double>(operation.domain.last());
-    const auto columns = static_cast<double>(operation.domain[operation.domain.rank - 2]);
-    if (depth * columns <= graph_.product.depth * graph_.product.columns) continue;
-    graph_.product = {1, 0, depth, columns, item_bits(operation.item)};
-    graph_.product_item = operation.item;
+// The pieces overlap as tiles do, and load once what they have in common.
+void Stitcher::add_task(std::span<const std::uint32_t> pieces) {
+  const std::size_t start = graph_.predecessors.size();
+  std::unordered_set<std::size_t> loaded;
+  std::vector<std::uint32_t> lines;
+  double cycles = 0;
+  double argument_bytes = 0;
+  for (const std::uint32_t piece : pieces) {
+    tasks_[root_.first + piece] = static_cast<TaskId>(graph_.tasks.size());
+    for (const PieceId before : root_.predecessors_of(piece)) graph_.predecessors.push_back(tasks_[before]);
+    const auto [id, index, edges_end] = root_.pieces[piece];
+    const Priced& price = priced(id, index);
+    double spared = 0;
+    for (const Operation& operation : root_.subgraphs[id].operations) {
+      for (const Transfer& each : operation.transfers) {
+        if (pieces.size() > 1 && !each.writes() && !loaded.insert(load_key(operation, each, index)).second) {
+          spared += transfer_cycles(operation, each, index, chip_.generation->tile_costs);
+        } else if (storage_of(each.region).argument >= 0) {
+          argument_bytes += operation.bytes(each, index);
+        }
+      }
+    }
+    const double added = piece == pieces[0] ? price.pipes.alone : price.pipes.behind(spared);
+    for (const auto& [line, share] : price.lines) {
+      graph_.lines[line].cycles[static_cast<int>(root_.subgraphs[id].core())] += added * share;
+      if (std::ranges::find(lines, line) == lines.end()) lines.push_back(line);
+    }
+    cycles += added;
+    cycles_ += price.pipes.alone;
   }
-  for (const Transfer& transfer : subgraph.transfers) {
+  keep_distinct(graph_.predecessors, start);
+  for (const std::uint32_t line : lines) {
+    ++graph_.lines[line].tasks;
+    graph_.lines[line].dependencies += static_cast<Index>(graph_.predecessors.size() - start);
+  }
+  graph_.tasks.push_back({static_cast<float>(cycles), static_cast<float>(argument_bytes),
+                          static_cast<std::uint32_t>(graph_.leaves.size() - 1),
+                          static_cast<std::uint32_t>(graph_.predecessors.size())});
+  graph_.argument_bytes += argument_bytes;
+}
+
+// Pieces differ only where the valid part ends.
+const Stitcher::Priced& Stitcher::priced(std::uint32_t id, Index piece) {
+  const Subgraph& subgraph = root_.subgraphs[id];
+  const Operation& first = subgraph.operations[0];
+  const Dims sizes = first.share(identity(first.domain.rank), first.domain, piece).sizes();
+  Priced& price = prices_[id];
+  if (price.sizes == sizes) return price;
+  std::vector<double> each;
+  price = {sizes, pipes_of(subgraph, piece, program_, chip_, each)};
+  const double all = std::max(1.0, std::reduce(each.begin(), each.end()));
+  for (std::size_t at = 0; at < each.size(); ++at) {
+    const int line = subgraph.operations[at].instruction->line;
+    if (price.lines.empty() || price.lines.back().first != line) price.lines.emplace_back(line, 0);
+    price.lines.back().second += each[at] / all;
+  }
+  return price;
+}
+
+void Stitcher::count(const Operation& operation) {
+  for (const Transfer& transfer : operation.transfers) {
     const int argument = storage_of(transfer.region).argument;
     const Index elements = transfer.scattered > 0 ? transfer.scattered : transfer.sizes.elements();
     if (argument >= 0 && !full()) touched_[argument] += static_cast<double>(elements * item_bytes(transfer.item));
   }
+  const double work = static_cast<double>(operation.domain.elements()) * operation.depth;
+  operation.core == Core::cube ? graph_.cube_flops += 2 * work : graph_.vector_ops += work;
+  if (operation.core != Core::cube || operation.instruction->op->kind != Kind::matmul) return;
+  const auto depth = static_cast<double>(operation.domain.last());
+  const auto columns = static_cast<double>(operation.domain[operation.domain.rank - 2]);
+  if (depth * columns <= graph_.product.depth * graph_.product.columns) return;
+  graph_.product = {1, 0, depth, columns, item_bits(operation.item)};
+  graph_.product_item = operation.item;
 }
 
 TaskGraph Stitcher::finish() {
   submit();
+  graph_.all_tasks = std::ssize(graph_.tasks);
+  if (pieces_left_ > 0) {
+    graph_.all_tasks += ceil_div(pieces_left_ * graph_.all_tasks, std::ssize(tasks_));
+    graph_.scale += cycles_left_ / std::max(1.0, cycles_);
+  }
   for (int id = 0; id < program_.parameters; ++id) {
     const Index bytes = course_.shapes[id].elements() * item_bytes(program_.registers[id].item);
     graph_.distinct_bytes += std::min(touched_[id], static_cast<double>(bytes));

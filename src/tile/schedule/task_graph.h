@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 #include <vector>
 
@@ -35,6 +36,13 @@ struct Leaf {
   TaskId first_task;
 };
 
+// Of the tasks that run any operator of a line.
+struct LineUse {
+  Index tasks = 0;
+  Index dependencies = 0;
+  std::array<double, 2> cycles{};  // its share of theirs, by Core
+};
+
 // What the control CPU stitches together and submits at once. Each waits for the whole of the one before.
 struct DeviceTask {
   TaskId end = 0;
@@ -46,10 +54,12 @@ struct TaskGraph {
   std::vector<TaskId> predecessors;
   std::vector<Leaf> leaves;
   std::vector<DeviceTask> device_tasks;
+  std::vector<LineUse> lines;
+  std::set<std::string> used_keys;  // of merges, that named some group
 
   // Of the whole launch, even past the limits.
   Index all_tasks = 0;
-  double all_cycles = 0;
+  double scale = 1;  // its work over that of the tasks above
   double cube_flops = 0;
   double vector_ops = 0;
   Product product;  // its largest matmul, with the rows of them all
