@@ -88,6 +88,7 @@ def _notes_on_time(report: Json) -> Iterator[str]:
 
 def notes(report: Json) -> list[str]:
     found = [*(f"not checked: {gap}" for gap in report["unchecked"]), *report["remarks"]]
+    found += tiles.notes(report["tile_kernels"])
     status = report["exit_status"]
     if status < 0:
         found.append(f"the program was ended by signal {-status} ({signal.strsignal(-status)})")

@@ -19,7 +19,8 @@ def read_schedules(folder: Path) -> list[Json]:
 
 
 def figures(schedule: Json) -> Json:
-    return {key: value for key, value in schedule.items() if key not in ("format", "cores", "lanes")}
+    kept = {key: value for key, value in schedule.items() if key not in ("format", "cores", "lanes")}
+    return kept | {"lines": [line | place_at(line["file"], line["line"]) for line in schedule["lines"]]}
 
 
 def describe(kernel: Json) -> str:
@@ -31,20 +32,20 @@ def describe(kernel: Json) -> str:
 def advice(kernel: Json) -> Json:
     """The place and the words, for a kernel that has a remedy."""
     most = max(kernel["lines"], key=lambda line: (line["tasks"], line["busy_seconds"]))
+    tasks = counted(kernel["tasks"], "task")
     before, after = (duration(each["predicted_seconds"]) for each in (kernel, kernel["remedy"]))
     return {
         **place_at(kernel["file"], kernel["line"]),
         "last_line": kernel["line"],
         "library": None,
-        "problem": f"{kernel['kernel']} runs {counted(kernel['tasks'], 'task')}, {most['tasks']:,} of them for {where(most)}",
+        "problem": f"{kernel['kernel']} runs {tasks}, {most['tasks']:,} of them for {where(most)}",
         "fix": f"set {kernel['remedy']['setting']}, for a predicted {after} in place of {before}; "
         "`foothill tune-kernel` also searches its tiles",
     }
 
 
 def notes(kernels: list[Json]) -> list[str]:
+    unused = [(kernel["kernel"], ", ".join(kernel["unused_keys"])) for kernel in kernels]
     return [
-        f"{kernel['kernel']}: foothill finds no group for {', '.join(kernel['unused_keys'])}, so its prediction leaves that out"
-        for kernel in kernels
-        if kernel["unused_keys"]
+        f"not in the prediction for {name}, as foothill finds no such group: {keys}" for name, keys in unused if keys
     ]

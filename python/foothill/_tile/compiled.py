@@ -54,8 +54,8 @@ def _bubbles(name: str, summary: dict[str, Any]) -> str:
         "",
         f"{'tasks':>8}{'dependencies':>14}{'busy, us':>14}  line",
         *(
-            f"{each['tasks']:8}{each['dependencies']:14}{1e6 * each['busy_seconds']:14.2f}  {each['file']}:{each['line']}"
-            for each in summary["lines"]
+            f"{tasks:8}{dependencies:14}{1e6 * busy:14.2f}  {file}:{line}"
+            for file, line, tasks, dependencies, busy in map(dict.values, summary["lines"])
         ),
         "",
         f"{'core':8}{'tasks':>10}{'busy, us':>14}{'waits for tasks':>18}{'waits for dispatch':>21}",

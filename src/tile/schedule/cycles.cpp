@@ -74,28 +74,33 @@ double transfer_cycles(const Operation& operation, const Transfer& transfer, Ind
 Pipes pipes_of(const Subgraph& subgraph, Index piece, const Program& program, const Chip& chip,
                std::vector<double>& each) {
   Pipes pipes;
-  Busy early;  // before the end of a reduction, which waits for every tile
-  bool gathered = false;
+  // When the arithmetic is done, if it never waits after its first tile; and when the last tile is through.
+  double steady = 0;
+  double tail = 0;
+  double stored = 0;
   each.clear();
   for (const Operation& operation : subgraph.operations) {
     const Dims sizes = operation.share(identity(operation.domain.rank), operation.domain, piece).sizes();
     const Busy own = sizes.elements() == 0          ? Busy{}
                      : operation.core == Core::cube ? cube_busy(operation, sizes, program, chip)
                                                     : vector_busy(operation, sizes);
-    gathered |= operation.stage == Operation::Stage::finish;
-    if (!gathered) early = {early.cycles + own.cycles, std::max(early.stages, own.stages)};
+    double loads = 0;
+    double stores = 0;
+    for (const Transfer& transfer : operation.transfers)
+      (transfer.writes() ? stores : loads) += transfer_cycles(operation, transfer, piece, chip.generation->tile_costs);
+    // The end of a reduction waits for every tile, and a product is stored only once it is complete.
+    if (operation.stage == Operation::Stage::finish) steady = tail;
+    const double start = loads > 0 ? std::max(steady, pipes.loads + loads / own.stages) : steady;
+    pipes.loads += loads;
+    steady = start + own.cycles;
+    tail = std::max(steady, std::max(tail, loads > 0 ? pipes.loads : 0) + own.cycles / own.stages);
+    const double last_store = operation.core == Core::cube ? stores : stores / own.stages;
+    stored = stores > 0 ? std::max(std::max(stored, start) + stores, tail + last_store) : stored;
     pipes.busy += own.cycles;
-    each.push_back(own.cycles);
-    for (const Transfer& transfer : operation.transfers) {
-      const double cycles = transfer_cycles(operation, transfer, piece, chip.generation->tile_costs);
-      (transfer.writes() ? pipes.stores : pipes.loads) += cycles;
-      each.back() += cycles;
-    }
+    pipes.stores += stores;
+    each.push_back(loads + own.cycles + stores);
   }
-  // A product too is stored only once it is complete.
-  const double early_stores = gathered || subgraph.core() == Core::cube ? 0 : pipes.stores;
-  const double hidden = pipes.loads + early.cycles + early_stores - std::max({pipes.loads, early.cycles, early_stores});
-  pipes.alone = pipes.loads + pipes.busy + pipes.stores - hidden * (1 - 1 / early.stages);
+  pipes.alone = std::max(tail, stored);
   return pipes;
 }
 

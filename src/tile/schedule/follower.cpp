@@ -1,24 +1,14 @@
-// Collects the operations of each root function of a launch, in the order in which they run.
+// Runs the control flow of a launch, and keeps track of the memory that each register names.
 #include "tile/schedule/follower.h"
 
 #include "tile/ir/rules.h"
-#include "tile/passes/passes.h"
-#include "tile/schedule/partition.h"
+#include "tile/schedule/collector.h"
 #include "tile/schedule/stitcher.h"
 
 namespace foothill::tile {
 namespace {
 
 constexpr Index kWhole = Tiling::kWhole;
-// Elements, where no tile applies, as for a plain copy.
-constexpr Index kDefaultTile = 8192;
-
-struct Held {
-  Region region;
-  Dims sizes;
-  Index made_at = -1;  // the serial number of an operation
-  Maker maker;
-};
 
 // The axes under another shape, if that only gains or loses sizes of 1.
 std::optional<Dims> axes_after_reshape(const Dims& axes, const Dims& from, const Dims& to) {
@@ -44,12 +34,12 @@ class Follower {
   Follower(const Program& program, const Course& course, const RuntimeOptions& options, const Chip& chip,
            Claims* claims)
       : program_(program),
-        costs_(chip.generation->tile_costs),
         claims_(claims),
         shapes_(course.shapes),
         loads_(course.loads),
         scalars_(program.expressions, program.variables),
         registers_(program.registers.size()),
+        collector_(program, chip.generation->tile_costs, registers_),
         stitcher_(program, course, options, chip) {
     for (int id = 0; id < program.parameters; ++id) {
       registers_[id] = {fresh_region(course.shapes[id].rank), course.shapes[id]};
@@ -155,7 +145,7 @@ class Follower {
     if (is_work(op.kind)) claim_inputs(instruction);
     if (op.kind == Kind::assemble) return assemble(sizes);
     const Dims extents = stores(op.kind) ? Dims() : op.rule->extents(sizes);
-    if (is_work(op.kind)) return work(instruction, extents);
+    if (is_work(op.kind)) return collector_.work(sizes, extents);
     Held result = op.kind == Kind::declare ? Held{fresh_region(extents.rank)} : renamed(sizes, extents);
     result.sizes = extents;
     if (program_.written[instruction.results[0]]) storage_of(result.region).stored_into = true;
@@ -190,185 +180,33 @@ class Follower {
     return result;
   }
 
-  // The operation of this root function that made it, if any.
-  Maker maker_of(const Held& value) const { return value.made_at >= first_serial_ ? value.maker : Maker{}; }
-
-  // Pieces are cut from the static shape, whatever part of it is valid.
-  Operation& begin(const Instruction& instruction, const Dims& domain, const Dims& shape) {
-    const Op& op = *instruction.op;
-    const int typed =
-        instruction.inputs.empty() ? instruction.results[0] : instruction.inputs[op.simd == Simd::select ? 1 : 0];
-    Operation operation{&instruction, op.cost, program_.registers[typed].item, domain, instruction.tiling.tile};
-    operation.core = is_cube(op.kind) ? Core::cube : Core::vector;
-    if (op.kind == Kind::convolve) operation.depth = static_cast<double>(sizes_[1].with(0, 1).elements());
-    if (op.kind == Kind::elementwise && sizes_.size() == 2 && sizes_[1].rank == 0) {
-      if (op.simd == Simd::add || op.simd == Simd::subtract) operation.cost = costs_.add_scalar;
-      if (op.simd == Simd::multiply || op.simd == Simd::divide) operation.cost = costs_.multiply_scalar;
-    }
-    const TileSetting& setting = program_.settings[instruction.setting];
-    if (!is_cube(op.kind) && op.kind != Kind::along && setting.vector.empty()) {
-      for (Index axis = domain.rank - 1, room = kDefaultTile; axis >= 0;
-           room = std::max<Index>(1, room / domain[axis--])) {
-        operation.tile[axis] = room;
-      }
-    }
-    cut(operation, shape);
-    if (op.kind == Kind::matmul) operation.tile[domain.rank - 1] = setting.cube.value_or(CubeTile{}).k1_left;
-    for (std::size_t at = stores(op.kind) ? 1 : 0; at < sizes_.size(); ++at) {
-      if (sizes_[at].rank == 0) continue;
-      const int id = instruction.inputs[at];
-      Transfer& load = read(operation, registers_[id], instruction.tiling.reads[at], program_.registers[id].item);
-      if (op.kind == Kind::rearrange) load.scattered = load.sizes.elements();
-      if (op.kind == Kind::gather && at == 0) load.scattered = domain.elements();
-    }
-    return operations_.emplace_back(std::move(operation));
-  }
-
-  static void cut(Operation& operation, const Dims& shape) {
-    operation.grid.counts = shape;
-    for (int axis = 0; axis < shape.rank; ++axis) {
-      const Index size = std::max(shape[axis], operation.domain[axis]);
-      operation.tile[axis] = std::min(operation.tile[axis], size);
-      operation.grid.counts[axis] = ceil_div(size, operation.tile[axis]);
-    }
-    operation.grid.tile = operation.tile;
-  }
-
-  Transfer& read(Operation& operation, const Held& value, const Dims& axes, DType item) const {
-    Transfer load{.region = value.region, .sizes = value.sizes, .axes = axes, .item = item, .maker = maker_of(value)};
-    load.is_local = load.maker.operation >= 0;
-    for (const auto& [serial, box] : storage_of(value.region).stores) {
-      if (serial < first_serial_) break;
-      if (!box.meets(in_storage(value.region, Box::whole(value.sizes)))) continue;
-      operation.after.push_back(static_cast<int>(serial - first_serial_));
-      load.is_local = true;
-    }
-    return operation.transfers.emplace_back(std::move(load));
-  }
-
-  // As a result of the latest operation.
-  void produce(int id, const Dims& sizes, const Dims& axes) {
-    Region region = fresh_region(sizes.rank);
-    region.buffer->stored_into = program_.written[id];
-    const int maker = static_cast<int>(operations_.size()) - 1;
-    registers_[id] = {region, sizes, first_serial_ + maker, {maker, axes}};
-    operations_.back().transfers.push_back(
-        {std::move(region), sizes, axes, program_.registers[id].item, Transfer::Way::result});
-  }
-
-  void write(int operation, Held& target, Transfer store) {
-    store.way = Transfer::Way::store;
-    auto& stores = storage_of(store.region).stores;
-    if (!stores.empty() && stores[0].first < first_serial_) stores.clear();
-    stores.emplace_back(first_serial_ + operation, in_storage(store.region, Box::whole(store.sizes)));
-    // What was made in a core's own buffer is now found in memory alone.
-    if (const int maker = maker_of(target).operation; maker >= 0) {
-      stores.emplace_back(first_serial_ + maker, in_storage(target.region, Box::whole(target.sizes)));
-      if (maker < operation) operations_[operation].after.push_back(maker);
-    }
-    target.made_at = -1;
-    operations_[operation].transfers.push_back(std::move(store));
-  }
-
-  void work(const Instruction& instruction, const Dims& extents) {
-    const Kind kind = instruction.op->kind;
-    const Dims domain = domain_of(instruction, sizes_, extents);
-    if (domain.elements() == 0) {
-      for (const int id : instruction.results) registers_[id] = {fresh_region(extents.rank), extents};
-      return;
-    }
-    if (instruction.author == Author::matmul_epilogue && !operations_.empty() &&
-        operations_.back().core == Core::cube) {
-      return produce(instruction.results[0], extents, Dims(operations_.back().transfers.back().axes));
-    }
-    shapes_at_hand_.clear();
-    for (const int id : instruction.inputs) shapes_at_hand_.push_back(program_.registers[id].shape);
-    const Dims shape = stores(kind) ? Dims() : program_.registers[instruction.results[0]].shape;
-    const Operation& operation = begin(instruction, domain, domain_of(instruction, shapes_at_hand_, shape));
-    if (stores(kind)) {
-      Held& target = registers_[instruction.inputs[0]];
-      return write(static_cast<int>(operations_.size()) - 1, target,
-                   {.region = target.region,
-                    .sizes = target.sizes,
-                    .axes = instruction.tiling.reads[0],
-                    .item = operation.item,
-                    .scattered = domain.elements()});
-    }
-    for (const int id : instruction.results) produce(id, extents, instruction.tiling.writes);
-    if (kind == Kind::reduce || (kind == Kind::matmul && operation.grid.counts.last() > 1)) finish(extents);
-  }
-
-  // The tiles along the axis of a reduction, or those along k of a split product, each give a part of the result.
-  void finish(const Dims& extents) {
-    Operation& parts = operations_.back();
-    const int id = parts.instruction->results[0];
-    Operation last{parts.instruction, parts.cost, program_.registers[id].item, extents, extents, {extents, extents}};
-    for (int axis = 0; axis < extents.rank; ++axis) {
-      const bool is_reduced = parts.core == Core::vector && axis == parts.instruction->options.axis;
-      last.tile[axis] = last.grid.tile[axis] = is_reduced ? 1 : parts.tile[axis];
-      last.grid.counts[axis] = is_reduced ? 1 : parts.grid.counts[axis];
-    }
-    Transfer& load = read(last, registers_[id], identity(extents.rank), last.item);
-    if (parts.core == Core::cube) {
-      load.parts = parts.grid.counts.last();
-      last.cost = op_named("add").cost;
-      last.depth = static_cast<double>(load.parts - 1);
-    } else {
-      parts.stage = Operation::Stage::pairs;
-      parts.cost = costs_.combine;
-      last.stage = Operation::Stage::finish;
-    }
-    operations_.push_back(std::move(last));
-    produce(id, extents, identity(extents.rank));
-  }
-
-  // The operation that makes a value stores it. Any other value takes one that copies it.
   void assemble(const Sizes& sizes) {
-    const Instruction& instruction = sizes.instruction;
-    Held& target = registers_[instruction.inputs[0]];
-    const Held& value = registers_[instruction.inputs[1]];
+    Held& target = registers_[sizes.instruction.inputs[0]];
     const Box box = aim(sizes).within(Box::whole(resolved(sizes.shape(0), target.sizes)));
     claim(target.region, box, true);
     // A parameter that was updated in place is itself the output.
-    const Buffer& source = storage_of(value.region);
+    const Buffer& source = storage_of(registers_[sizes.instruction.inputs[1]].region);
     if (box.empty() || (sizes.scalars.empty() && source.argument >= 0 && source.stored_into)) return;
     target.sizes = box.joined(Box::whole(target.sizes)).high;
-    Maker maker = maker_of(value);
-    if (maker.operation < 0 || maker.sliced) {
-      begin(instruction, value.sizes, sizes.shape(1));
-      maker = {static_cast<int>(operations_.size()) - 1, identity(box.low.rank)};
-    }
-    Transfer store{target.region, box.sizes(), maker.axes.value_or(Dims::filled(box.low.rank, kWhole)),
-                   program_.registers[instruction.inputs[0]].item};
-    store.unordered = instruction.options.unordered != 0;
-    for (int axis = 0; axis < box.low.rank; ++axis) store.region.origin[axis] += box.low[axis];
-    if (!maker.axes) store.scattered = store.sizes.elements();
-    write(maker.operation, target, std::move(store));
+    collector_.assemble(sizes, box);
   }
 
   // Ends a root function.
   void close() {
-    if (operations_.empty()) return;
-    stitcher_.add(partition(operations_, program_), body_);
-    first_serial_ += std::ssize(operations_);
-    operations_.clear();
+    if (std::vector<Subgraph> subgraphs = collector_.take(); !subgraphs.empty())
+      stitcher_.add(std::move(subgraphs), body_);
   }
 
   const Program& program_;
-  const TileCosts& costs_;
   Claims* claims_;
   const std::vector<Dims>& shapes_;
   const std::vector<Index>& loads_;
   std::size_t next_load_ = 0;
   Scalars scalars_;
   std::vector<Held> registers_;
-  // Of the inputs of the instruction at hand.
-  std::vector<Dims> sizes_;
-  std::vector<Dims> shapes_at_hand_;
-  // Of the root function at hand.
-  Body body_;
-  std::vector<Operation> operations_;
-  Index first_serial_ = 0;
+  std::vector<Dims> sizes_;  // of the inputs of the instruction at hand
+  Body body_;                // of the root function at hand
+  Collector collector_;
   Stitcher stitcher_;
 };
 

@@ -4,7 +4,6 @@
 
 #include <bit>
 #include <numeric>
-#include <utility>
 
 namespace foothill::tile {
 namespace {
@@ -15,7 +14,6 @@ constexpr double kSmall = 512;
 constexpr Index kParallel = 20;
 
 constexpr int kNone = -1;
-constexpr int kSeveral = -2;
 
 double rough_cycles(const Dims& tile, const Dims& domain, DType item) {
   return 10 + static_cast<double>(Box::whole(tile).within(Box::whole(domain)).high.elements()) * item_bytes(item) / 256;
@@ -70,33 +68,39 @@ class Partitioner {
       double cycles = rough_cycles(operation.tile, operation.domain, operation.item);
       // It holds the last pair as well.
       if (operation.stage == Operation::Stage::finish) cycles = 2 * own_cycles(id - 1);
-      groups_.push_back({id, {id}, cycles});
+      groups_.push_back({id, {id}, 0, cycles});
+      const std::size_t known = edges_.size();
       for (const int before : operation.after) edges_.push_back({before, id, nullptr});
       for (const Transfer& load : operation.transfers) {
         const int maker = load.maker.operation;
         if (maker != kNone) edges_.push_back({maker, id, &load});
         if (!load.writes() && (maker == kNone || operations[maker].core == Core::cube)) groups_[id].cycles += cycles;
       }
+      for (const Edge& edge : std::span(edges_).subspan(known)) {
+        const int step = operations[edge.from].core == Core::cube || operation.core == Core::cube ? 1 : 0;
+        groups_[id].depth = std::max(groups_[id].depth, groups_[edge.from].depth + step);
+      }
     }
   }
 
   std::vector<Subgraph> run() {
     for (const bool grows : {false, true}) {
-      while (join_some(grows)) {
+      while (join_some(false, grows) || join_some(true, grows)) {
       }
     }
     for (int id = 0; id < std::ssize(operations_); ++id) {
       if (operations_[id].stage == Operation::Stage::pairs && find(id) != find(id + 1)) halve_reduction(id);
     }
-    for (int id = 0; id < std::ssize(operations_); ++id) order(find(id));
     for (int id = 0; id < std::ssize(operations_); ++id) {
       std::erase_if(operations_[id].transfers, [&](const Transfer& load) {
         return load.maker.operation != kNone && find(load.maker.operation) == find(id);
       });
     }
+    std::ranges::stable_sort(groups_, {}, &Group::depth);
     std::vector<Subgraph> subgraphs;
-    subgraphs.reserve(ordered_.size());
-    for (const int id : ordered_) subgraphs.push_back(taken(groups_[id]));
+    for (Group& group : groups_) {
+      if (!group.members.empty()) subgraphs.push_back(taken(group));
+    }
     return subgraphs;
   }
 
@@ -104,11 +108,8 @@ class Partitioner {
   struct Group {
     int parent;
     std::vector<int> members;
-    double cycles;  // of one piece
-    // Its only neighbour on each side.
-    int before = kNone;
-    int next = kNone;
-    bool is_ordered = false;
+    int depth = 0;      // how often the way to it changes cores
+    double cycles = 0;  // of one piece
   };
   struct Edge {
     int from;
@@ -121,29 +122,27 @@ class Partitioner {
   }
 
   int find(int id) {
-    while (id >= 0 && groups_[id].parent != id) id = groups_[id].parent = groups_[groups_[id].parent].parent;
+    while (groups_[id].parent != id) id = groups_[id].parent = groups_[groups_[id].parent].parent;
     return id;
   }
 
-  int only(int one, int other) {
-    return one == kNone ? other : other == kNone || find(one) == find(other) ? one : kSeveral;
-  }
-
-  // A group that has no other neighbour on that side can be joined without making a cycle.
-  bool join_some(bool grows) {
+  // A group joins the youngest that it reads from, or the oldest that reads from it, and takes that one's age. So
+  // every edge still leads to a younger group. Pieces grow only for a group's sole neighbour on that side.
+  bool join_some(bool backwards, bool grows) {
     std::erase_if(edges_, [&](const Edge& edge) { return find(edge.from) == find(edge.to); });
-    for (Group& group : groups_) group.before = group.next = kNone;
-    for (const Edge& edge : edges_) {
-      groups_[find(edge.from)].next = only(groups_[find(edge.from)].next, edge.to);
-      groups_[find(edge.to)].before = only(groups_[find(edge.to)].before, edge.from);
-    }
+    const int sign = backwards ? 1 : -1;
+    const auto youth = [&](int id) { return groups_[id].depth * std::ssize(groups_) + id; };
+    const auto mover = [&](const Edge& edge) { return find(backwards ? edge.from : edge.to); };
+    const auto host = [&](const Edge& edge) { return find(backwards ? edge.to : edge.from); };
+    std::ranges::stable_sort(edges_, {}, [&](const Edge& edge) { return -sign * youth(mover(edge)); });
     bool joined = false;
-    for (const Edge& edge : edges_) {
-      const int from = find(edge.from);
-      const int to = find(edge.to);
-      if (from == to || (find(groups_[from].next) != to && find(groups_[to].before) != from)) continue;
-      if (!align(edge, grows)) continue;
-      join(from, to);
+    for (auto first = edges_.begin(), end = first; first != edges_.end(); first = end) {
+      end = std::find_if(first, edges_.end(), [&](const Edge& edge) { return mover(edge) != mover(*first); });
+      const Edge& edge =
+          *std::ranges::min_element(first, end, {}, [&](const Edge& each) { return sign * youth(host(each)); });
+      const bool has_others = std::any_of(first, end, [&](const Edge& each) { return host(each) != host(edge); });
+      if (!align(edge, grows && !has_others)) continue;
+      join(mover(edge), host(edge));
       joined = true;
     }
     return joined;
@@ -196,16 +195,11 @@ class Partitioner {
     }
   }
 
-  void join(int from, int to) {
-    const int before = only(groups_[from].before, find(groups_[to].before) == from ? kNone : groups_[to].before);
-    const int next = only(groups_[to].next, find(groups_[from].next) == to ? kNone : groups_[from].next);
-    if (groups_[from].members.size() < groups_[to].members.size()) std::swap(from, to);
-    Group& kept = groups_[from];
-    kept.members.insert(kept.members.end(), groups_[to].members.begin(), groups_[to].members.end());
-    kept.cycles += groups_[to].cycles;
-    kept.before = before;
-    kept.next = next;
-    groups_[to].parent = from;
+  void join(int mover, int host) {
+    Group& kept = groups_[host];
+    kept.members.insert(kept.members.end(), groups_[mover].members.begin(), groups_[mover].members.end());
+    kept.cycles += groups_[mover].cycles;
+    groups_[mover] = {host};
   }
 
   // Where its end stays apart, the pairs are combined as far as the last, or as far as a subgraph's size allows.
@@ -219,20 +213,9 @@ class Partitioner {
     operations_[id + 1].transfers[0].parts = operations_[id].grid.counts[axis];
   }
 
-  void order(int id) {
-    if (std::exchange(groups_[id].is_ordered, true)) return;
-    std::ranges::sort(groups_[id].members);
-    for (const int member : groups_[id].members) {
-      for (const int before : operations_[member].after) order(find(before));
-      for (const Transfer& load : operations_[member].transfers) {
-        if (load.maker.operation != kNone) order(find(load.maker.operation));
-      }
-    }
-    ordered_.push_back(id);
-  }
-
   // Without the results that nothing refers to, and without second loads of the same.
-  Subgraph taken(const Group& group) {
+  Subgraph taken(Group& group) {
+    std::ranges::sort(group.members);
     Subgraph subgraph;
     subgraph.operations.reserve(group.members.size());
     std::vector<std::pair<const Buffer*, Box>> loaded;
@@ -252,7 +235,6 @@ class Partitioner {
   const Program& program_;
   std::vector<Group> groups_;  // by operation; those that are their own parent count
   std::vector<Edge> edges_;
-  std::vector<int> ordered_;
 };
 
 }  // namespace

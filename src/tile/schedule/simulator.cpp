@@ -10,6 +10,8 @@ namespace foothill::tile {
 namespace {
 
 constexpr int kMostSchedulers = 3;
+// Its simulator has so many, and its cycles for each step are scaled so that the chip's own get as much done.
+constexpr int kVendorsSchedulers = 6;
 constexpr int kCubesPerScheduler = 8;
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
@@ -60,7 +62,7 @@ class Simulator {
         options_(options),
         costs_(costs.chip().generation->tile_costs),
         cycle_(1 / costs.chip().clock_hz),
-        step_(cycle_ * (options.same_cluster ? 1 : costs_.cross_cluster_factor)),
+        step_(cycle_ * kMostSchedulers / kVendorsSchedulers * (options.same_cluster ? 1 : costs_.cross_cluster_factor)),
         core_counts_{costs.chip().cube_cores, costs.chip().vector_cores},
         schedulers_(scheduler_count(options, costs.chip())),
         slots_(core_counts_[0] + core_counts_[1]) {
@@ -131,9 +133,11 @@ class Simulator {
   // One device task. Returns when it is over.
   double play(TaskId first, TaskId end, double start) {
     unfinished_ = end - first;
-    for (TaskId task = first; task < end; ++task) {
-      if (waiting_[task] > 0) continue;
-      result_.placements[task].ready = start;
+    now_ = start;
+    // To free them takes one of the vendor's six schedulers, and here as much of all the schedulers' time.
+    const double pace = costs_.edge_cycles * step_ * kVendorsSchedulers / static_cast<double>(schedulers_.size());
+    for (const auto& [turn, task] : graph_.starters(first, end)) {
+      result_.placements[task].ready = start + turn * pace;
       queues_[type_of(task)].push_back(task);
     }
     for (Scheduler& scheduler : schedulers_) {
@@ -142,10 +146,10 @@ class Simulator {
     }
     double over = start;
     while (unfinished_ > 0) {
-      Scheduler& scheduler = *std::min_element(schedulers_.begin(), schedulers_.end(),
-                                               [](const Scheduler& a, const Scheduler& b) { return a.wake < b.wake; });
+      Scheduler& scheduler = *std::ranges::min_element(
+          schedulers_, {}, [](const Scheduler& each) { return std::pair(each.wake, each.clock); });
       scheduler.clock = std::max(scheduler.clock, scheduler.wake);
-      const double before = scheduler.clock;
+      const double before = now_ = scheduler.clock;
       next_end_ = kNever;
       for (const int type : {0, 1}) serve(scheduler, type);
       scheduler.wake = scheduler.clock > before ? scheduler.clock : next_end_;
@@ -158,7 +162,8 @@ class Simulator {
     poll(scheduler, type);
     if (!options_.affinity) dispatch(scheduler, type, false);
     for (const TaskId task : finished_) resolve(scheduler, task);
-    if (options_.affinity || !finished_.empty()) dispatch(scheduler, type, options_.affinity);
+    // Otherwise the idle schedulers come first, as they take each task as soon as it is queued.
+    if (options_.affinity) dispatch(scheduler, type, true);
   }
 
   void poll(Scheduler& scheduler, int type) {
@@ -205,6 +210,10 @@ class Simulator {
     const Index count = std::min<Index>(idle_only ? share.idle : share.free_slots, std::ssize(queue));
     if (fair && count > 0) scheduler.clock += costs_.fairness_cycles * step_;
     for (Index sent = 0; sent < count; ++sent) {
+      if (const double ready = result_.placements[queue.front()].ready; !newest_first && ready > scheduler.clock) {
+        next_end_ = std::min(next_end_, ready);
+        break;
+      }
       send(scheduler, type, newest_first ? queue.back() : queue.front());
       newest_first ? queue.pop_back() : queue.pop_front();
     }
@@ -224,7 +233,7 @@ class Simulator {
     Placement& placement = result_.placements[task];
     scheduler.clock = std::max(scheduler.clock, placement.ready) + costs_.dispatch_cycles * step_;
     // All cores share the memory's bandwidth, in the order in which they ask.
-    memory_free_ = std::max(memory_free_, scheduler.clock) + graph_.tasks[task].argument_bytes * seconds_per_byte_;
+    memory_free_ = std::max(memory_free_, now_) + graph_.tasks[task].argument_bytes * seconds_per_byte_;
     placement.core = share.first + at;
     placement.start = std::max(scheduler.clock, core.last_end);
     placement.end = std::max(placement.start + graph_.tasks[task].cycles * task_cycle_[type_of(task)], memory_free_);
@@ -283,6 +292,7 @@ class Simulator {
   std::vector<TaskId> finished_;
   std::vector<double> finish_;
   Index unfinished_ = 0;
+  double now_ = 0;  // when the round at hand began; a scheduler's own clock runs ahead of the others
   double next_end_ = kNever;
   double memory_free_ = 0;
   Schedule result_;

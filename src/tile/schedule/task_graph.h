@@ -68,6 +68,8 @@ struct TaskGraph {
   double argument_bytes = 0;
   double distinct_bytes = 0;  // of those; the rest are read again
 
+  // Those of a device task that wait for no other, in order, each with the number of turns until it is freed.
+  std::vector<std::pair<double, TaskId>> starters(TaskId first, TaskId end) const;
   Core core_of(TaskId task) const { return leaves[tasks[task].leaf].core; }
   std::span<const TaskId> predecessors_of(TaskId task) const {
     const std::uint32_t first = task > 0 ? tasks[task - 1].edges_end : 0;
