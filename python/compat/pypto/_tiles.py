@@ -52,6 +52,16 @@ def set_cube(place: Place, m: Sequence[int], k: Sequence[int], n: Sequence[int],
     _set(cube=builder.CubeTile(m0, m1, depth[0], depth[1], depth[-1], n0, n1, splits_k), cube_place=place)
 
 
+def set_again(earlier: builder.Setting) -> None:
+    """Its tiles and label, as the lines that set them would now."""
+    _set(vector=(), cube=None, label=earlier.label)
+    if earlier.vector:
+        set_vector(earlier.vector_place, *earlier.vector)
+    if tile := earlier.cube:
+        depth = [tile.k0, tile.k1_left, *[tile.k1_right] * (tile.k1_right != tile.k1_left)]
+        set_cube(earlier.cube_place, [tile.m0, tile.m1], depth, [tile.n0, tile.n1], tile.splits_k)
+
+
 def set_vec_tile_shapes(*shapes: int) -> None:
     set_vector(here(), *shapes)
 

@@ -1,5 +1,8 @@
 """The jit decorator, and its caches."""
 
+import contextlib
+import copy
+import dataclasses
 import functools
 import inspect
 import os
@@ -11,11 +14,12 @@ from typing import Any
 import torch
 
 from foothill._hooks.dynamo import computed_once
-from foothill._install.owners import innermost_frame
-from foothill._tile import builder, launcher, walker
-from foothill._tile.errors import mistake
+from foothill._install.owners import here, innermost_frame
+from foothill._tile import builder, launcher, overrides, walker
+from foothill._tile.compiled import Runtime
+from foothill._tile.errors import Place, mistake
 from foothill._tile.scalars import Scalar
-from pypto import _options
+from pypto import _launch, _options, _tiles
 from pypto._constants import Parts, put_together, take_apart
 from pypto._launch import SAME_CLUSTER, Executable
 from pypto._signature import Type, tensor_parameters, type_of
@@ -43,10 +47,18 @@ def _text(value: object) -> str:
     return f"{value!r}{id(value)}" if isinstance(value, Tensor) else repr(value)
 
 
+def _kept(constant: object) -> object:
+    """As it is now, if it is of a kind that programs change between calls."""
+    if isinstance(constant, (list, dict, types.SimpleNamespace)) or dataclasses.is_dataclass(constant):
+        with contextlib.suppress(TypeError):  # it holds a module, a file or the like
+            return copy.deepcopy(constant)
+    return constant
+
+
 class JitKernel:
     """Compiles at the first call, and again for other constants, types or static sizes."""
 
-    def __init__(self, function: Callable[..., Any], groups: Mapping[str, Any]) -> None:
+    def __init__(self, function: Callable[..., Any], groups: Mapping[str, Any], options_place: Place) -> None:
         plain = inspect.unwrap(function)
         if not isinstance(plain, types.FunctionType):
             raise mistake(TypeError, f"jit takes a function, but got {type(function).__name__}")
@@ -58,6 +70,7 @@ class JitKernel:
         if isinstance(self._runtime_options, Mapping) and self._runtime_options.get("run_mode") is not None:
             _options.check("runtime", "run_mode", self._runtime_options["run_mode"])
         self._place = plain.__code__.co_filename, plain.__code__.co_firstlineno
+        self._options_place = options_place
         self._tensors = tensor_parameters(function, innermost_frame().f_locals, self._place)
         self._count = len(self._tensors)
         self._launched: dict[object, Executable] = {}  # a short cut, by whole shapes
@@ -78,12 +91,19 @@ class JitKernel:
                 return walker.callee(self._function)(*args, **kwargs)  # type: ignore[no-any-return]
             if len(tensors) == self._count and any(map(launcher.is_abstract, tensors)):
                 return _call_as_operator(self._number(constants, kwargs), tensors)
-            return self._prepare(args, kwargs).run(tensors)
+            return self._run(self._prepare(args, kwargs), args, kwargs)
         key = (self._circumstances(constants, kwargs), *described)
         if (executable := self._launched.get(key)) is None:
             _remember(self._launched, key, executable := self._prepare(args, kwargs))
         self._latest = executable
-        executable.run(tensors)
+        self._run(executable, args, kwargs)
+
+    def _run(self, executable: Executable, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        tensors = args[: self._count]
+        if overrides.tuner is None:
+            return executable.run(tensors)
+        with overrides.tuner.launching(self._place, executable.compiled, tensors, lambda: self._retracer(args, kwargs)):
+            executable.run(tensors)
 
     def _circumstances(self, constants: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[object, ...]:
         """All but the tensors that may change from one call to the next, and decides what is compiled."""
@@ -103,7 +123,8 @@ class JitKernel:
             self._numbers[key] = launcher.number_call(lambda *tensors: self(*tensors, *constants, **keywords))
         return self._numbers[key]
 
-    def _prepare(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Executable:
+    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[Type, ...]]:
+        """A call's constants, and the types of its tensors."""
         if len(args) < self._count:
             wanted = f"{self._count} tensors by position ({', '.join(self._tensors)})"
             raise mistake(TypeError, f"{self._plain.__name__} takes {wanted}, but got {len(args)}")
@@ -116,7 +137,10 @@ class JitKernel:
         for name, value in constants.items():
             if isinstance(value, torch.Tensor):
                 raise mistake(TypeError, f"`{name}` is given a torch tensor, but is not annotated with pypto.Tensor")
-        found = tuple(type_of(name, annotation, bound.arguments[name]) for name, annotation in self._tensors.items())
+        return constants, tuple(type_of(name, each, bound.arguments[name]) for name, each in self._tensors.items())
+
+    def _prepare(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Executable:
+        constants, found = self._bind(args, kwargs)
         # Each run of a factory makes another function, and they share their code.
         nested = self._function is self._plain and "<locals>" in self._plain.__qualname__
         identity = (self._plain.__code__, self._place, id(self._plain.__globals__)) if nested else self._function
@@ -124,24 +148,45 @@ class JitKernel:
         key = (identity, repr(self._groups), names, self._circumstances((), constants), found)
         if key not in _executables:
             held = self._function, constants, walker.captured(self._plain)
-            _remember(_executables, key, (self._compile(bound, found), held))
+            with _options.applied(self._groups):
+                executable = Executable(self._record(constants, found), self._plain.__name__, list(self._tensors))
+            _remember(_executables, key, (executable, held))
         self._latest = _executables[key][0]
         return self._latest
 
-    def _compile(self, bound: inspect.BoundArguments, found: Sequence[Type]) -> Executable:
-        parameters = []
-        for name, (item, static, nz) in zip(self._tensors, found, strict=True):
-            parameter = bound.arguments[name] = Tensor(name=name)
+    def _record(
+        self, constants: Mapping[str, Any], found: Sequence[Type], kind: type[builder.Builder] = builder.Builder
+    ) -> builder.Builder:
+        parameters = {name: Tensor(name=name) for name in self._tensors}
+        for parameter, (item, static, nz) in zip(parameters.values(), found, strict=True):
             parameter.item, parameter.static, parameter.nz, parameter.declared = item, list(static), nz, None
-            parameters.append(parameter)
+        bound = inspect.signature(self._function).bind_partial()
+        bound.arguments.update(parameters | dict(constants))
+        recorded = kind(self._plain.__name__, self._place, Tensor, traced=False)
+        with recorded.building():
+            recorded.add_parameters(list(parameters.values()))
+            for parameter, annotation in zip(parameters.values(), self._tensors.values(), strict=True):
+                recorded.name_sizes(annotation.declared or (), parameter)
+            walker.run_kernel(self._function, bound)
+        return recorded
+
+    def _retracer(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> overrides.Retrace:
+        constants, found = self._bind(args, kwargs)
+        constants = {name: _kept(value) for name, value in constants.items()}
         with _options.applied(self._groups):
-            recorded = builder.Builder(self._plain.__name__, self._place, Tensor, traced=False)
-            with recorded.building():
-                recorded.add_parameters(parameters)
-                for parameter, annotation in zip(parameters, self._tensors.values(), strict=True):
-                    recorded.name_sizes(annotation.declared or (), parameter)
-                walker.run_kernel(self._function, bound)
-            return Executable(recorded, self._plain.__name__, list(self._tensors))
+            groups, setting = copy.deepcopy(_options.state.groups), builder.scope().setting
+
+        def retrace(kind: type[builder.Builder]) -> tuple[builder.Builder, Runtime]:
+            with _options.applied({}):
+                _options.reset_options()
+                _options.change({f"{group}_options": values for group, values in groups.items()})
+                # The decorator can set each of these, and wins over whatever was set before the call.
+                for name, group in overrides.OPTIONS.items():
+                    _options.change({f"{group}_options": {name: _options.get(group)[name]}}, self._options_place)
+                _tiles.set_again(setting)
+                return self._record(constants, found, kind), _launch.runtime_now()
+
+        return retrace
 
     def _last(self) -> Executable:
         if self._latest is None:
@@ -183,7 +228,12 @@ def jit(
     **groups: Any,
 ) -> Any:
     """The two flags choose among the vendor's lowerings, which give the same values."""
-    return functools.partial(jit, **groups) if function is None else JitKernel(function, groups)
+    place = here()
+
+    def decorate(function: Callable[..., Any]) -> JitKernel:
+        return JitKernel(function, groups, place)
+
+    return decorate if function is None else decorate(function)
 
 
 def function(helper: Callable[..., Any] | None = None, /, **_: object) -> Any:

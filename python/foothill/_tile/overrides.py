@@ -31,8 +31,9 @@ class Tuner:
         return given
 
     def launching(
-        self, compiled: Compiled, tensors: Sequence[Any], retracer: Callable[[], Retrace]
+        self, place: Place, compiled: Compiled, tensors: Sequence[Any], retracer: Callable[[], Retrace]
     ) -> contextlib.AbstractContextManager[None]:
+        """Is around each launch of the kernel that is defined at this place."""
         return contextlib.nullcontext()
 
 
