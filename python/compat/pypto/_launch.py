@@ -43,6 +43,20 @@ def carries(given: DataType, wanted: DataType) -> bool:
     return given is wanted or (given is DataType.DT_UINT8 and wanted.name.startswith(("DT_HF", "DT_FP4")))
 
 
+def runtime_now() -> Runtime:
+    runtime = _options.get("runtime")
+    return Runtime(
+        affinity=bool(runtime["device_sched_mode"] & 1),
+        fairness=bool(runtime["device_sched_mode"] & 2),
+        most_schedulers=runtime["launch_sched_aicpu_num"],
+        same_cluster=bool(runtime["launch_sched_same_cluster"]) and os.environ.get(SAME_CLUSTER) != "false",
+        early=runtime["launch_early_mode"],
+        stitched_roots=runtime["stitch_function_max_num"],
+        workspace_bytes=runtime["max_workspace_kb"] << 10,
+        parallelism=runtime["device_sched_parallelism"],
+    )
+
+
 class Executable:
     """A kernel, compiled under the options that are set now."""
 
@@ -63,20 +77,7 @@ class Executable:
             _options.warn_of_unknown("ready_on_host_tensors: the kernel", unknown, parameters)
         if self._stage is not CompStage.ALL_COMPLETE:
             remark(f"compile_stage stops at {self._stage.name}, so the kernel is checked and not run", builder.place)
-        self.compiled = launcher.Launcher(
-            builder,
-            name,
-            Runtime(
-                affinity=bool(runtime["device_sched_mode"] & 1),
-                fairness=bool(runtime["device_sched_mode"] & 2),
-                most_schedulers=runtime["launch_sched_aicpu_num"],
-                same_cluster=bool(runtime["launch_sched_same_cluster"]) and os.environ.get(SAME_CLUSTER) != "false",
-                early=runtime["launch_early_mode"],
-                stitched_roots=runtime["stitch_function_max_num"],
-                workspace_bytes=runtime["max_workspace_kb"] << 10,
-                parallelism=runtime["device_sched_parallelism"],
-            ),
-        )
+        self.compiled = launcher.Launcher(builder, name, runtime_now())
         if debug["compile_debug_mode"] == 1 or debug["dump_pass_graph"]:
             self.compiled.write(Path("program.ir"), self.compiled.kernel.text())
 
