@@ -6,10 +6,12 @@ from typing import Any
 import torch_npu
 from foothill._tile.builder import Size
 from foothill._tile.scalars import Scalar as SymbolicScalar
-from pypto import _ops as _ops
 from pypto import (
+    _modules,
     _options,
     _unsupported,
+    converter,
+    cost_model,
     distributed,
     error,
     experimental,
@@ -19,6 +21,7 @@ from pypto import (
     pypto_impl,
     runtime,
 )
+from pypto import _ops as _ops
 from pypto._control import *
 from pypto._integers import *
 from pypto._ops.composites import *
@@ -27,18 +30,23 @@ from pypto._ops.elementwise import *
 from pypto._ops.indexing import *
 from pypto._ops.movement import *
 from pypto._ops.reductions import *
-from pypto._options import reset_options, set_options
+from pypto._options import reset_options
+from pypto._switches import *
 from pypto._tensor import Tensor
 from pypto._tiles import *
 from pypto._types import *
 from pypto._unsupported import *
+from pypto.converter import from_torch
+from pypto.cost_model import _cost_model_run_once_data_from_host
 from pypto.frontend import jit
-from pypto.runtime import from_torch, function
+from pypto.operation import op_wrapper
+from pypto.runtime import function
 
 tensor = Tensor
 symbolic_scalar = SymbolicScalar
 element = Element
 SymInt = Size
+tril_, triu_ = Tensor.tril_, Tensor.triu_
 
 set_pass_options, get_pass_options = _options.setter("pass"), _options.getter("pass")
 set_host_options, get_host_options = _options.setter("host"), _options.getter("host")
@@ -52,3 +60,6 @@ def __getattr__(name: str) -> Any:
     if name.startswith("shmem_"):
         return getattr(distributed, name)
     raise AttributeError(f"foothill's pypto has no {name!r}{_unsupported.instead_of(name, globals())}")
+
+
+_modules.register()

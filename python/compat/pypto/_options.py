@@ -8,8 +8,9 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from foothill._tile import builder
-from foothill._tile.errors import mistake, warn
+from foothill._install.owners import here
+from foothill._tile import builder, overrides
+from foothill._tile.errors import Place, mistake, warn
 
 Groups = Mapping[str, Mapping[str, Any]]
 
@@ -39,6 +40,14 @@ _KEYS: dict[str, dict[str, _Key]] = {
         "device_sched_parallelism": _between(1, 1, 8),
         "valid_shape_optimize": _between(0, 0, 1),
         "ready_on_host_tensors": _Key([]),
+        # These, and the last of the next group, are those of the vendor's older releases.
+        "stitch_cfgcache_size": _between(0, 0, 100_000_000),
+        "stitch_function_inner_memory": _between(10, 1),
+        "stitch_function_num_initial": _between(128, 1, 1024),
+        "stitch_function_num_step": _between(0, 0, 1024),
+        "stitch_function_outcast_memory": _between(50, 1),
+        "stitch_function_size": _between(20_000, 1, 65_535),
+        "triple_stream_sched": _Key(False),
     },
     "pass": {
         "vec_nbuffer_setting": _Key({}),
@@ -50,12 +59,19 @@ _KEYS: dict[str, dict[str, _Key]] = {
         "auto_mix_partition": _between(0, 0, 1),
         "sg_set_tunevf_mode": _between(0, 0, 2),
         "enable_slice": _Key(False),
+        "copyout_resolve_coalescing": _between(0, 0, 1_000_000),
+        "mg_copyin_upper_bound": _between(100 << 20, 0),
+        "mg_vec_parallel_lb": _between(48, 1, 48),
+        "pg_lower_bound": _between(512, 0),
+        "pg_parallel_lower_bound": _between(20, 0),
+        "pg_skip_partition": _Key(False),
+        "pg_upper_bound": _between(10_000, 0),
     },
     "host": {
         "compile_stage": _between(0, 0, 5),
         "compile_monitor_enable": _between(1, 0, 2),
         "compile_timeout": _between(600, 0),
-        "compile_timeout_stage": _between(0, 0),
+        "compile_timeout_stage": _between(0, -1),
         "compile_monitor_print_interval": _between(60, 0),
     },
     "codegen": {
@@ -154,7 +170,7 @@ def get(group: str) -> dict[str, Any]:
     return {name: key.default for name, key in _KEYS[group].items()} | dict(state.groups.get(group, {}))
 
 
-def set_options(**given: Mapping[str, Any] | None) -> None:
+def change(given: Mapping[str, Any], place: Place | None = None) -> None:
     """The keywords are those of jit, such as `runtime_options`."""
     groups = dict(state.groups)
     for keyword, values in given.items():
@@ -169,7 +185,7 @@ def set_options(**given: Mapping[str, Any] | None) -> None:
                 warn_of_unknown(keyword, name, _KEYS[group])
             elif value is not None:
                 check(group, name, value)
-                groups[group] = {**groups.get(group, {}), name: value}
+                groups[group] = {**groups.get(group, {}), name: overrides.chosen(name, value, place)}
     _install(groups)
 
 
@@ -178,12 +194,12 @@ def reset_options() -> None:
 
 
 @contextlib.contextmanager
-def applied(given: Mapping[str, Any]) -> Iterator[None]:
+def applied(given: Mapping[str, Any], place: Place | None = None) -> Iterator[None]:
     """All that is set inside, tiles too, ends with it."""
     before, scope = state.groups, builder.scope()
     setting = scope.setting
     try:
-        set_options(**given)
+        change(given, place)
         yield
     finally:
         _install(before)
@@ -191,7 +207,7 @@ def applied(given: Mapping[str, Any]) -> Iterator[None]:
 
 
 def setter(group: str) -> Callable[..., None]:
-    return lambda **values: set_options(**{f"{group}_options": values})
+    return lambda **values: change({f"{group}_options": values}, here())
 
 
 def getter(group: str) -> Callable[[], dict[str, Any]]:

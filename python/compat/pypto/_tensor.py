@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from foothill._tile import builder
-from foothill._tile.builder import DYNAMIC, Size, Value
 from foothill._tile.errors import mistake
 from foothill._tile.scalars import Scalar, is_integer, is_symbolic, plain, scalar
+from foothill._tile.values import DYNAMIC, Size, Value
 from pypto._types import CachePolicy, DataType, StatusType, TileOpFormat
 from pypto._unsupported import instead_of
 
@@ -63,7 +63,7 @@ class Tensor(Value):
                 keywords |= item
             elif role := next((name for kind, name in roles.items() if isinstance(item, kind)), None):
                 keywords[role] = item
-            elif item is not ...:
+            elif item is not ... and item is not None:
                 raise mistake(TypeError, f"Tensor[...] takes a shape, a dtype, a format and a name, but not {item!r}")
         return cls(**keywords)
 
@@ -116,11 +116,29 @@ class Tensor(Value):
     def get_cache_policy(self, policy: CachePolicy) -> bool:
         return bool(vars(self).get("_policies", {}).get(policy))
 
-    def move(self, source: Tensor) -> None:
-        OPERATORS["move"](self, source)
+    def base(self) -> Tensor:
+        """The vendor's extension module has tensors of its own. Here there is only one kind."""
+        return self
 
-    def assemble(self, source: Tensor, offsets: Sequence[Size]) -> None:
-        OPERATORS["assemble"](source, offsets, self)
+    from_base = staticmethod(base)
+
+    def move(self, other: Tensor) -> None:
+        OPERATORS["move"](self, other)
+
+    def assemble(self, input: Tensor, offsets: Sequence[Size]) -> None:
+        OPERATORS["assemble"](input, offsets, self)
+
+    def fill_(self, other: float) -> Tensor:
+        self.move(OPERATORS["full"](self.shape, other, self.dtype))
+        return self
+
+    def tril_(self, diagonal: Size = 0) -> Tensor:
+        self.move(self.tril(diagonal))
+        return self
+
+    def triu_(self, diagonal: Size = 0) -> Tensor:
+        self.move(self.triu(diagonal))
+        return self
 
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:
@@ -129,7 +147,9 @@ class Tensor(Value):
         raise AttributeError(f"a pypto tensor has no .{name}{remedy}")
 
     def __getitem__(self, key: Any) -> Any:
-        return OPERATORS["read"](self, key)
+        entries = key if isinstance(key, tuple) else (key,)
+        is_whole = all(isinstance(each, slice) and each.start is each.stop is each.step is None for each in entries)
+        return self if is_whole and len(entries) <= self.dim else OPERATORS["read"](self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         OPERATORS["write"](self, key, value)
@@ -138,9 +158,13 @@ class Tensor(Value):
         raise mistake(TypeError, "a tensor cannot be iterated or unpacked; index it in a pypto.loop")
 
     def __bool__(self) -> bool:
-        if self.dtype is DataType.DT_BOOL:
+        """True, as in `if bias:`."""
+        if self.dtype is DataType.DT_BOOL and self.declared is None and not self.pinned:
             raise mistake(TypeError, "a tensor of comparisons is no condition; choose elements with pypto.where")
         return True
+
+    def __pos__(self) -> Tensor:
+        return self
 
     def __neg__(self) -> Any:
         return OPERATORS["neg"](self)

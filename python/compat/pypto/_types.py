@@ -43,6 +43,7 @@ class TileOpFormat(enum.Enum):
 class StatusType(enum.Enum):
     DYNAMIC = 0
     STATIC = 1
+    DYN = DYNAMIC
 
 
 class CastMode(enum.IntEnum):
@@ -81,6 +82,15 @@ class TopKAlgo(enum.IntEnum):
     RADIX_SELECT = 1
 
 
+# Only operators that foothill does not have, or that have no public form, take these.
+AtomicType = enum.IntEnum("AtomicType", "SET ADD", start=0)
+DequantScaleRoundingMode = enum.IntEnum("DequantScaleRoundingMode", "ROUND_UP ROUND_DOWN", start=0)
+OpType = enum.IntEnum("OpType", "EQ NE LT LE GT GE", start=0)
+OutType = enum.IntEnum("OutType", "BOOL BIT", start=0)
+ReduceMode = enum.IntEnum("ReduceMode", "ATOMIC_ADD", start=0)
+ScatterMode = enum.IntEnum("ScatterMode", "NONE ADD MULTIPLY", start=0)
+
+
 class CachePolicy(enum.IntEnum):
     PREFETCH = 0
     NONE_CACHEABLE = 1
@@ -104,6 +114,9 @@ class CompStage(enum.IntEnum):
 class Element:
     dtype: DataType
     value: float | Scalar
+
+    def base(self) -> "Element":
+        return self
 
 
 def bytes_of(dtype: DataType) -> int:
@@ -143,3 +156,4 @@ DT_FP4_E1M2 = DataType.DT_FP4_E1M2
 DT_BOTTOM = DataType.DT_BOTTOM
 DYNAMIC = DYN = StatusType.DYNAMIC
 STATIC = StatusType.STATIC
+ROUND_UP, ROUND_DOWN = DequantScaleRoundingMode

@@ -1,17 +1,34 @@
 """The few names of the vendor's extension module that programs use."""
 
+# ruff: noqa: F401, F403
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
 from foothill._tile import compiled
-from pypto._ops.elementwise import div
-from pypto._tensor import Tensor
-from pypto._types import DataType, Element
+from foothill._tile.scalars import Scalar as SymbolicScalar
+from pypto._options import reset_options as ResetOptions
+from pypto._tensor import OPERATORS, Tensor
+from pypto._types import *
 
-__all__ = ["DataType", "Element", "GetCompilerMonitorTotalElapsed", "ScalarDivS"]
+
+def _with_element(op: str) -> Callable[..., Any]:
+    def apply(tensor: Tensor, element: object, reverse: bool = False) -> Any:
+        return OPERATORS[op](element, tensor) if reverse else OPERATORS[op](tensor, element)
+
+    return apply
 
 
-def ScalarDivS(tensor: Tensor, element: Element, reverse: bool = False) -> Tensor:
-    return div(element, tensor) if reverse else div(tensor, element)
+ScalarAddS, ScalarSubS, ScalarMulS, ScalarDivS, ScalarMaxS = map(_with_element, ("add", "sub", "mul", "div", "maximum"))
 
 
 def GetCompilerMonitorTotalElapsed() -> float:
     """The seconds that the latest kernel took to compile here."""
     return compiled.Compiled.latest_compile_seconds
+
+
+def LogTopFolder() -> str:
+    """The folder of this process's latest kernel that wrote one; before that, where it will be made."""
+    root = Path(os.environ.get("TILE_FWK_OUTPUT_DIR") or "output").absolute()
+    return str(max(root.glob(f"output_*_*_*_{os.getpid()}_*"), default=root))

@@ -9,19 +9,19 @@ from typing import Any
 import torch
 
 from foothill._install.owners import here
-from foothill._tile import launcher
 from foothill._tile.builder import DYNAMIC, Builder
+from foothill._tile.control import Range
 from foothill._tile.errors import PyptoRtError, mistake
 from pypto import _options
-from pypto._launch import Executable, carries, dtype_of
+from pypto._control import loop
+from pypto._launch import Executable, carries
 from pypto._ops.arguments import tensor
 from pypto._tensor import Tensor
-from pypto._types import DataType, RunMode, TileOpFormat, bytes_of
+from pypto._types import DataType, RunMode
+from pypto._unsupported import set_verify_golden_data
+from pypto.converter import from_torch
 
-__all__ = ["RunMode", "from_torch", "function"]
-
-_NZ_ROW_BYTES = 32
-_NZ_ROWS = 16
+__all__ = ["RunMode", "from_torch", "function", "set_verify_golden_data"]
 
 
 @dataclasses.dataclass
@@ -34,13 +34,13 @@ _recordings: list[_Recording] = []  # at most the last
 
 
 def _flat(given: Sequence[Any]) -> list[Tensor]:
-    return [
-        tensor("function", each) for item in given for each in (item if isinstance(item, (list, tuple)) else [item])
-    ]
+    items = [each for item in given for each in (item if isinstance(item, (list, tuple)) else [item])]
+    return [tensor("function", each) for each in items if isinstance(each, (Tensor, torch.Tensor))]
 
 
 @contextlib.contextmanager
-def function(name: str, *tensors: Any) -> Iterator[None]:
+def function(name: str, *tensors: Any) -> Iterator[Range]:
+    """Passes over arguments that are no tensors. Gives a loop that runs its body once for each path through it."""
     parameters = _flat(tensors)
     with _options.applied({}):
         recorded = Builder(name, here(), Tensor, traced=True)
@@ -52,35 +52,9 @@ def function(name: str, *tensors: Any) -> Iterator[None]:
             recorded.add_parameters(parameters)
             for parameter in parameters:
                 recorded.name_sizes(parameter.declared or (), parameter)
-            yield
+            yield loop(1)
         executable = Executable(recorded, name, [parameter.title for parameter in parameters])
     _recordings[:] = [_Recording(executable, [(each.title, each.dtype, each.static) for each in parameters])]
-
-
-def from_torch(
-    tensor: torch.Tensor,
-    name: str = "",
-    *,
-    dynamic_axis: Sequence[int] | None = None,
-    tensor_format: TileOpFormat | None = None,
-    dtype: DataType | None = None,
-) -> Tensor:
-    if not isinstance(tensor, torch.Tensor):
-        raise mistake(TypeError, f"[from_torch] expected a torch tensor, but got {type(tensor).__name__}")
-    if not tensor.is_contiguous():
-        raise mistake(ValueError, "[from_torch] the tensor is not contiguous; pass tensor.contiguous()")
-    dtype = dtype or dtype_of(tensor, name or "the tensor")
-    layout = tensor_format or (TileOpFormat.TILEOP_NZ if launcher.is_nz(tensor) else TileOpFormat.TILEOP_ND)
-    shape = list(tensor.shape) or [1]
-    padded = list(shape)
-    if layout is TileOpFormat.TILEOP_NZ:
-        for axis, unit in zip(range(len(shape))[::-1], (_NZ_ROW_BYTES // bytes_of(dtype), _NZ_ROWS), strict=False):
-            padded[axis] += -padded[axis] % unit
-    for axis in dynamic_axis or ():
-        shape[axis] = padded[axis] = DYNAMIC
-    wrapped = Tensor(padded, dtype, name, layout, tensor.data_ptr(), tensor.device, list(tensor.shape) or [1])
-    wrapped.data, wrapped.static = tensor, shape  # the memory is not padded here
-    return wrapped
 
 
 def _device_init() -> None:
@@ -95,6 +69,10 @@ _device_fini = _device_synchronize
 
 
 def _device_run_once_data_from_host(*tensors: Any) -> None:
+    run_recording(tensors, from_host=True)
+
+
+def run_recording(tensors: Sequence[Any], from_host: bool) -> None:
     if not _recordings:
         raise mistake(RuntimeError, "nothing has been recorded with pypto.function", error=PyptoRtError)
     (recording,), given = _recordings, _flat(tensors)
@@ -108,4 +86,4 @@ def _device_run_once_data_from_host(*tensors: Any) -> None:
         # The device is given only the bytes of a static tensor.
         fits = DYNAMIC not in shape and math.prod(shape) == each.data.numel()
         arguments.append(each.data.view(shape) if fits else each.data)
-    recording.executable.run(arguments, from_host=True)
+    recording.executable.run(arguments, from_host)

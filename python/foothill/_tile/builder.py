@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 import enum
 import functools
@@ -13,15 +14,15 @@ from typing import Any, NamedTuple, TypeVar
 
 from foothill import _tile_core
 from foothill._install.owners import here
-from foothill._tile.errors import FeError, Place, from_core, mistake, warn
+from foothill._tile.errors import FeError, Place, from_core, mistake
+from foothill._tile.expressions import Expressions
 from foothill._tile.paths import Paths
 from foothill._tile.scalars import Atom, Scalar, is_symbolic, of_atom, scalar
+from foothill._tile.values import DYNAMIC, Size, Value, warn_if_lost
 
-DYNAMIC = -1
 MOST_INSTRUCTIONS = 1_000_000
+_KEEP_ELEMENTS = {"bind", "cast", "clone", "expand", "permute", "reshape", "reshape_inplace", "view", "view_dtype"}
 
-Size = Scalar | int
-Described = tuple[int, str, list[int], bool]  # a register, its type, its static shape, and whether it is in NZ format
 Options = dict[str, int | Sequence[int]]  # as in src/tile/ir/options.h
 Result = TypeVar("Result")
 
@@ -56,45 +57,6 @@ class Setting(NamedTuple):
     # How many alike subgraphs become one task, by label; "" stands for all.
     vector_merges: tuple[tuple[str, int], ...] = ()
     cube_merges: tuple[tuple[str, int], ...] = ()
-
-
-class Value:
-    """A tensor of a kernel. Outside of one it has no register, and only describes a tensor."""
-
-    owner: Builder | None = None
-    register = -1
-    item = ""
-    static: list[int]
-    sizes: list[Size] | None = None  # with the dynamic ones, once they are known
-    nz = False
-    title = ""
-    unused = False  # it is only declared
-    pinned = False  # its memory has other names, so a new value is stored into it
-    view_of: str | None = None  # a parameter
-    made_at = read_at = 0  # on the builder's clock
-    stands_for: tuple[Value, ...] = ()  # what it was bound to, until it is read
-
-    @property
-    def type(self) -> tuple[str, list[int]]:
-        return self.item, self.static
-
-    def describe(self) -> str:
-        return f"{self.item}{self.static}".replace(str(DYNAMIC), "?")
-
-    @property
-    def never_read(self) -> bool:
-        return self.read_at <= self.made_at and not self.stands_for
-
-    def note_read(self, clock: int) -> None:
-        pending = [self]
-        while pending:
-            value = pending.pop()
-            pending += value.stands_for
-            value.read_at, value.unused, value.stands_for = clock, False, ()
-
-    def take(self, owner: Builder, described: Described) -> None:
-        self.owner, self.sizes, self.made_at = owner, None, owner.clock
-        self.register, self.item, self.static, self.nz = described
 
 
 class BareView(NamedTuple):
@@ -150,13 +112,6 @@ def scope() -> Scope:
     return _state.builder.scope if _state.builder else _state.outside
 
 
-def not_carried(name: str, start: Value, end: Value) -> str:
-    return (
-        f"`{name}` enters the loop as {start.describe()} and leaves it as {end.describe()}, so it is not carried: "
-        "every iteration starts from the first value. Keep its type and shape, or use another name"
-    )
-
-
 class Builder:
     def __init__(self, name: str, place: Place, value_type: type[Value], traced: bool) -> None:
         self.program = _tile_core.Program(name)
@@ -168,8 +123,10 @@ class Builder:
         self.stored: set[int] = set()  # registers
         self.moved_views: list[tuple[Value, int, Place]] = []
         self._value_type = value_type
-        self._expressions: dict[object, int] = {}
-        self._named: dict[Atom, Scalar] = {}
+        self._expressions = Expressions(self.program, self)
+        self._parameters = 0
+        self._idle_blocks: set[int] = set()  # they hold nothing but empty loops and branches
+        self._retyped: list[tuple[int, Value, Value]] = []  # when, which, and a copy from before
         self.line = functools.cache(lambda place: self.program.line(*place))
         self._setting = functools.cache(self._add_setting)
         self.line(place)
@@ -189,6 +146,7 @@ class Builder:
     def enter(self, block: int, loop: Loop | None = None, paths: Paths | None = None) -> Scope:
         """Returns the scope to go back to."""
         outer = self.scope
+        self._idle_blocks.add(block)
         self.scope = Scope(block, outer.setting, (*outer.loops, loop) if loop else outer.loops, paths)
         outer.loads.clear()
         return outer
@@ -207,40 +165,6 @@ class Builder:
 
     # Scalars.
 
-    def _node(self, form: str, left: int, right: int = 0) -> int:
-        if (key := (form, left, right)) not in self._expressions:
-            if not -(2**63) <= left < 2**63:
-                raise mistake(ValueError, f"{left} does not fit a run-time integer of 64 bits")
-            self._expressions[key] = self.program.expression(form, left, right)
-        return self._expressions[key]
-
-    def _lower_atom(self, atom: Atom) -> int:
-        if atom not in self._expressions:
-            if atom in self._named:
-                self._expressions[atom] = self._lower(self._named[atom])
-            elif atom.owner is self:
-                self._expressions[atom] = self._node("variable", atom.variable)
-            elif atom.owner is None and atom.operands:
-                self._expressions[atom] = self._node(atom.form, *map(self._lower, atom.operands))
-            else:
-                raise mistake(NameError, f"`{atom.name}` has no value here: it is no axis of this kernel's parameters")
-        return self._expressions[atom]
-
-    def _lower(self, value: Size) -> int:
-        if type(value) is int:
-            return self._node("constant", value)
-        terms = [
-            functools.reduce(
-                functools.partial(self._node, "*"),
-                [
-                    *map(self._lower_atom, atoms),
-                    *([self._node("constant", factor)] if factor != 1 or not atoms else []),
-                ],
-            )
-            for atoms, factor in scalar(value).terms.items()
-        ]
-        return functools.reduce(functools.partial(self._node, "+"), terms) if terms else self._node("constant", 0)
-
     def variable(self, name: str, form: str = "variable", operands: Sequence[Size] = ()) -> Atom:
         return Atom(form, name, tuple(map(scalar, operands)), self._once(self.program.variable), self)
 
@@ -254,7 +178,7 @@ class Builder:
         """Gives the named ones among these axes the parameter's sizes."""
         for axis, size in zip(axes, self.sizes_of(parameter), strict=False):
             if isinstance(axis, Scalar) and axis.atom:
-                self._named.setdefault(axis.atom, scalar(size))
+                self._expressions.named.setdefault(axis.atom, scalar(size))
 
     def load(self, source: Value, index: Sequence[Size]) -> Scalar:
         key = (self.register_of(source), *(scalar(each).key for each in index))
@@ -302,6 +226,7 @@ class Builder:
             except ValueError as failure:
                 raise mistake(ValueError, f"`{value.title}`: {failure}") from None
             value.pinned, value.unused, value.view_of = True, False, value.title
+        self._parameters = len(values)
         for value in values:
             value.sizes = self.sizes_of(value)
 
@@ -362,19 +287,25 @@ class Builder:
         if not blocks and variable is None:
             for loop in self.scope.loops:
                 loop.used.update(*(each.sources for each in scalars if isinstance(each, Scalar)))
+        block, place = self.scope.block if block is None else block, place or here()
+        lowered = [self._expressions.lower(each) for each in scalars]
+        if not blocks or not self._idle_blocks.issuperset(blocks):
+            self._idle_blocks.discard(block)
+            for each in scalars if op != "set" else ():
+                self._expressions.warn_if_valueless(each, place)
         try:
             described = self._once(
                 self.program.emit,
-                self.scope.block if block is None else block,
+                block,
                 op,
                 registers,
-                [self._lower(each) for each in scalars],
+                lowered,
                 options or {},
                 number,
                 variable.variable if variable else -1,
                 blocks,
-                [into.register] if into else (),
-                (self.line(place or here()), self._setting(self.scope.setting), author),
+                () if into is None else [into.register],
+                (self.line(place), self._setting(self.scope.setting), author),
                 item,
                 [DYNAMIC if is_symbolic(size) else int(size) for size in shape],
                 title,
@@ -384,6 +315,8 @@ class Builder:
         results = [object.__new__(self._value_type) for _ in described]
         for result, each in zip(results, described, strict=True):
             result.take(self, each)
+            if op in _KEEP_ELEMENTS:
+                result.origin = inputs[0].origin
         return results
 
     def store(
@@ -403,14 +336,31 @@ class Builder:
         if target.unused:
             self.program.retype(target.register, self.register_of(value))
             target.item, target.static, target.nz = value.item, value.static, value.nz
+        # A parameter that is reshaped in place stays the parameter, so that stores reach the caller.
+        op = "bind" if value.pinned and value.origin < self._parameters <= value.register else "clone"
         if target.type == value.type:
-            self.emit("clone", [value], into=target)
+            self.emit(op, [value], into=target)
+            target.origin = target.register
         else:
             if any(loop.repeats and target.made_at <= loop.entered_at < target.read_at for loop in self.scope.loops):
-                warn("tile-lost-value", not_carried(target.title, target, value))
-            (made,) = self.emit("clone", [value], title=target.title)
-            target.take(self, (made.register, made.item, made.static, made.nz))
+                warn_if_lost(target.title, target, value)
+            self.retype(target, *self.emit(op, [value], title=target.title))
         target.sizes, target.unused = None, False
+
+    def retype(self, target: Value, value: Value) -> None:
+        """A register has one type, so the target moves to the value's."""
+        self._retyped.append((self.clock, target, copy.copy(target)))
+        target.take(self, value.described)
+
+    def undo_retypes(self, clock: int) -> dict[Value, Value]:
+        """Code that is recorded next may run instead of that since `clock`. Gives what each tensor had become."""
+        became: dict[Value, Value] = {}
+        while self._retyped and self._retyped[-1][0] > clock:
+            _, target, before = self._retyped.pop()
+            if before.made_at <= clock:
+                became[target] = copy.copy(target)
+                vars(target).update(vars(before), read_at=target.read_at)
+        return became
 
 
 Scalar.decide = staticmethod(lambda condition: current().decide(condition))

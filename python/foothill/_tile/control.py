@@ -1,81 +1,20 @@
-"""Run-time loops and branches, and the values that they carry."""
+"""Run-time loops, and the values that they carry."""
 
 import dataclasses
 import dis
 import sys
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from foothill._install.owners import is_plumbing
-from foothill._tile.builder import Builder, Loop, Options, Value, current, not_carried
-from foothill._tile.containers import Names, Shell, Unsettled, flatten, unflatten
+from foothill._tile.branches import bind, rebind, same
+from foothill._tile.builder import Builder, Loop, Options, current
+from foothill._tile.containers import Names, Shell, flatten, unflatten
 from foothill._tile.errors import KernelSyntaxError, Place, PyptoError, mistake, warn
 from foothill._tile.paths import Paths
-from foothill._tile.scalars import Atom, Scalar, is_integer, is_symbolic, of_atom, scalar
-
-
-def _same(a: object, b: object) -> bool:
-    if is_integer(a) and is_integer(b):
-        return scalar(a).key == scalar(b).key
-    if isinstance(a, (Value, Scalar)) or isinstance(b, (Value, Scalar)):
-        return a is b
-    if isinstance(a, Shell) and isinstance(b, Shell):
-        return a.container is b.container
-    return a is b or (type(a) is type(b) and (a == b) is True)
-
-
-def _bind(builder: Builder, name: str, value: Value, block: int | None = None) -> Value:
-    (bound,) = builder.emit("bind", [value], title=name, block=block)
-    bound.title, bound.pinned, bound.stands_for = name, value.pinned, (value,)
-    return bound
-
-
-def _rebind(builder: Builder, bound: Value, value: Value, block: int | None = None) -> None:
-    builder.emit("bind", [value], into=bound, block=block)
-    bound.pinned |= value.pinned
-    bound.stands_for += (value,)
-
-
-def _join(builder: Builder, name: str, sides: Sequence[Any], blocks: Sequence[int]) -> Any:
-    first, second = sides
-    if _same(first, second) or isinstance(second, Unsettled):
-        return second
-    if isinstance(first, Unsettled):
-        return first
-    if isinstance(first, Value) and isinstance(second, Value):
-        if first.type == second.type:
-            joined = _bind(builder, name, first, blocks[0])
-            _rebind(builder, joined, second, blocks[1])
-            return joined
-        if first.unused or second.unused:
-            return second if first.unused else first
-    elif is_integer(first) and is_integer(second):
-        atom = builder.variable(name, operands=sides)
-        for side, block in zip(sides, blocks, strict=True):
-            builder.emit("set", scalars=[side], variable=atom, block=block)
-        return of_atom(atom)
-    elif isinstance(first, Shell) and isinstance(second, Shell) and first.is_like(second):
-        return first.copied()
-    elif any(side is None for side in sides) and any(isinstance(side, Value) for side in sides):
-        return second if first is None else first
-    shown = [side.describe() if isinstance(side, Value) else repr(side) for side in sides]
-    return Unsettled(f"is {shown[0]} on one side of a run-time branch and {shown[1]} on the other")
-
-
-def branch(condition: Scalar, sides: Sequence[Callable[[], Names]], place: Place) -> Names:
-    """Records both sides. Each gives what its names hold at its end, and the result is what they hold afterwards."""
-    builder = current()
-    blocks = [builder.program.block(), builder.program.block()]
-    ends = []
-    for side, block in zip(sides, blocks, strict=True):
-        outer = builder.enter(block)
-        ends.append(flatten(side()))
-        builder.scope = outer
-    first, second = ends
-    joined = {name: _join(builder, name, (first[name], second[name]), blocks) for name in first if name in second}
-    builder.emit("if", scalars=[condition], blocks=blocks, place=place)
-    return unflatten(first | second | joined)
+from foothill._tile.scalars import Atom, Scalar, is_integer, is_symbolic, of_atom
+from foothill._tile.values import Value, warn_if_lost
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,7 +52,7 @@ class Range:
                 yield stretch
             start = stop
         last = _Stretch(start, self.stop, self.step, 1)
-        if not last.at_most(0) or _same(start, self.start):
+        if not last.at_most(0) or same(start, self.start):
             yield last
 
     def _open(self, builder: Builder, stretch: _Stretch, name: str) -> tuple[Loop, int]:
@@ -131,14 +70,17 @@ class Range:
     def __iter__(self) -> Iterator[Any]:
         """For plain Python, which can carry a value only by storing it in a tensor."""
         builder, caller = current(), sys._getframe(1)
+        start = builder.clock
         for stretch in self._stretches():
             loop, block = self._open(builder, stretch, self.name or "index")
             paths = Paths()
             while True:
+                builder.undo_retypes(start)
                 outer = builder.enter(block, loop, paths)
                 before = dict(caller.f_locals)
                 yield (loop.index, stretch.factor) if self.grouped else loop.index
-                _refuse_to_carry(caller, before, self.place)
+                if loop.repeats:
+                    _check_not_carried(builder, caller, before, self.place)
                 if builder.scope.loops[-1] is not loop:
                     raise left_early(self.place)
                 builder.scope = outer
@@ -150,10 +92,12 @@ class Range:
         """The body gets the names that it may change as an iteration starts, and gives them as it ends."""
         builder = current()
         after = names = flatten(given)
+        start = builder.clock
         # Integers and the items of containers count as constants, until the body turns out to change them.
         moving = {key for key, value in given.items() if isinstance(value, Value) or is_symbolic(value)}
         for stretch in self._stretches():
             while True:
+                builder.undo_retypes(start)
                 loop, block = self._open(builder, stretch, name)
                 carried = _carriers(builder, names, moving) if loop.repeats or stretch.at_most(0) else {}
                 outer = builder.enter(block, loop)
@@ -167,7 +111,7 @@ class Range:
                 names |= {
                     key: names[key].copied()
                     for key, end in ends.items()
-                    if isinstance(names.get(key), Shell) and not _same(names[key], end)
+                    if isinstance(names.get(key), Shell) and not same(names[key], end)
                 }
                 builder.scope = outer
             after = _carry(builder, carried, ends, self.place)
@@ -178,19 +122,33 @@ class Range:
         return unflatten(after)
 
 
-def _refuse_to_carry(frame: types.FrameType, before: Names, place: Place) -> None:
+def _is_read_first(frame: types.FrameType, name: str) -> bool:
+    """In the body of the loop at which the frame stands."""
+    body = (each for each in dis.get_instructions(frame.f_code) if each.offset > frame.f_lasti)
+    uses = (each.opname for each in body if each.argval == name and each.opname.endswith(("FAST", "DEREF", "NAME")))
+    return next(uses, "").startswith("LOAD")
+
+
+def _check_not_carried(builder: Builder, frame: types.FrameType, before: Names, place: Place) -> None:
     """Plain Python runs a loop's body once. A name that it reads and then rebinds would never advance."""
     after = {} if is_plumbing(frame.f_code.co_filename) else frame.f_locals
-    for name, value in before.items():
-        if (isinstance(value, Value) or is_integer(value)) and not _same(value, after.get(name, value)):
-            body = (each for each in dis.get_instructions(frame.f_code) if each.offset > frame.f_lasti)
-            uses = (each.opname for each in body if each.argval == name and each.opname.endswith(("FAST", "DEREF")))
-            if next(uses, "").startswith("LOAD"):
-                problem = (
-                    f"this loop cannot carry `{name}`, as its function runs as plain Python: its source is not in a "
-                    f"file, or uses what a kernel may not. Change that, or store into a tensor with `{name}[:] = ...`"
-                )
-                raise mistake(SyntaxError, problem, place, KernelSyntaxError)
+    for name, start in before.items():
+        end = after.get(name, start)
+        if not (isinstance(start, Value) or is_integer(start)) or same(start, end) or not _is_read_first(frame, name):
+            continue
+        if (
+            isinstance(start, Value)
+            and isinstance(end, Value)
+            and start.origin == end.origin
+            and start.type != end.type
+        ):
+            continue
+        problem, remedy = f"this loop cannot carry `{name}`", f"store into a tensor with `{name}[:] = ...`"
+        if builder.traced:
+            warn("tile-lost-value", f"{problem}, so every iteration starts from its first value; {remedy}", place)
+            continue
+        reason = "its function runs as plain Python: its source is not in a file, or uses what a kernel may not"
+        raise mistake(SyntaxError, f"{problem}, as {reason}. Change that, or {remedy}", place, KernelSyntaxError)
 
 
 def left_early(place: Place) -> PyptoError:
@@ -200,7 +158,7 @@ def left_early(place: Place) -> PyptoError:
 
 def _moves(start: object, end: object) -> bool:
     alike = (isinstance(start, Value) and isinstance(end, Value)) or (is_integer(start) and is_integer(end))
-    return alike and not _same(start, end)
+    return alike and not same(start, end)
 
 
 def _follows(start: object, end: object) -> bool:
@@ -211,7 +169,7 @@ def _follows(start: object, end: object) -> bool:
 
 def _carriers(builder: Builder, names: Names, moving: set[str]) -> Names:
     return {
-        name: _bind(builder, name, value) if isinstance(value, Value) else builder.snapshot(name, value)
+        name: bind(builder, name, value) if isinstance(value, Value) else builder.snapshot(name, value)
         for name, value in names.items()
         if name in moving
     }
@@ -224,7 +182,7 @@ def _carry(builder: Builder, carried: Names, ends: Names, place: Place) -> Names
         if end is carried.get(name):
             continue
         if isinstance(end, Value) and any(end is carrier for carrier in carried.values()):
-            after[name] = _bind(builder, name, end)
+            after[name] = bind(builder, name, end)
         elif is_symbolic(end) and any(
             isinstance(each, Scalar) and each.atom in end.sources for each in carried.values()
         ):
@@ -236,10 +194,10 @@ def _carry(builder: Builder, carried: Names, ends: Names, place: Place) -> Names
         if isinstance(carrier, Scalar) and is_integer(end):
             builder.emit("set", scalars=[end], variable=carrier.atom, place=place)
         elif isinstance(carrier, Value) and isinstance(end, Value) and carrier.type == end.type:
-            _rebind(builder, carrier, end)
+            rebind(builder, carrier, end)
         else:
             if isinstance(carrier, Value) and isinstance(end, Value) and carrier.read_at:
-                warn("tile-lost-value", not_carried(name, carrier, end), place)
+                warn_if_lost(name, carrier, end, place)
             continue
         after[name] = carrier
     return after
@@ -276,17 +234,15 @@ def _check_tail(builder: Builder, loop: Loop) -> None:
             return
 
 
-def loop_of(index: Scalar, function: str) -> Loop:
-    """The loop whose bounds `is_loop_begin` and `is_loop_end` use."""
+def at_bound(index: Scalar, function: str, test: Callable[[Loop], Scalar]) -> Scalar:
+    """Applies the test of `is_loop_begin` or `is_loop_end` to the loop that it means."""
     builder = current()
     loops = builder.scope.loops
     if not loops:
         raise mistake(RuntimeError, f"{function} works only inside a pypto.loop")
     own = next((loop for loop in loops if loop.index.atom is index.atom), loops[-1])
-    if own is not loops[-1] and not builder.traced:
-        warn(
-            "tile-surprise",
-            f"{function} compares with the bounds of the innermost loop, but `{index}` is the index of an outer one",
-        )
-        return loops[-1]
-    return own
+    if builder.traced or same(test(own), test(loops[-1])):
+        return test(own)
+    problem = f"{function} compares with the bounds of the innermost loop, but `{index}` is the index of an outer one"
+    warn("tile-surprise", problem)
+    return test(loops[-1])

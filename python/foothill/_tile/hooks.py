@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from foothill._install.owners import here
-from foothill._tile import control
+from foothill._tile import branches, control
 from foothill._tile.builder import current
 from foothill._tile.containers import Unsettled
 from foothill._tile.errors import mistake
@@ -72,7 +72,7 @@ def compare(names: str, *operands: Later) -> Any:
 def choose(condition: Any, then: Later, otherwise: Later) -> Any:
     if not is_symbolic(condition):
         return then() if condition else otherwise()
-    chosen = control.branch(condition, [lambda: {"": then()}, lambda: {"": otherwise()}], here())[""]
+    (chosen,) = (branches.branch(condition, [lambda: {"": then()}, lambda: {"": otherwise()}], here()) or {}).values()
     if isinstance(chosen, Unsettled):
         raise mistake(TypeError, f"this expression {chosen.reason}")
     return chosen

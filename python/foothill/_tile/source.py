@@ -8,6 +8,8 @@ import dataclasses
 import functools
 import inspect
 import linecache
+import re
+from collections.abc import Sequence
 from types import CodeType
 from typing import Any, TypeVar
 
@@ -37,6 +39,7 @@ class Facts:
     """Of a statement and all within it."""
 
     assigned: dict[str, int] = dataclasses.field(default_factory=dict)  # the first line for each name
+    read: set[str] = dataclasses.field(default_factory=set)
     updated: set[str] = dataclasses.field(default_factory=set)  # those assigned from their own value
     returns: int = 0  # the line of a `return`
 
@@ -68,6 +71,9 @@ class _Rewriter(ast.NodeTransformer):
                 self._assign(node.id, node.lineno)
             elif node.id in ("super", "locals"):
                 self._refuse(f"`{node.id}()`", node)
+            else:
+                for facts in self._open:
+                    facts.read.add(node.id)
             return node
         if kind in _UNSUPPORTED:
             self._refuse(_UNSUPPORTED[kind], node)
@@ -175,6 +181,17 @@ class Source:
         self.locals = frozenset(code.co_varnames + code.co_cellvars)
         self._name = code.co_name
         self._compiled: dict[ast.AST, CodeType] = {}
+
+    def reads(self, statements: Sequence[ast.stmt], name: str) -> bool:
+        """Whether they may use the value that a name has before them. It may be that of an item, as in `a[0]`."""
+        name = re.split(r"[.\[]", name)[0]
+        for statement in statements:
+            facts = self.facts[statement]
+            if name in facts.read or name in facts.updated:
+                return True
+            if isinstance(statement, ast.Assign) and name in facts.assigned:
+                break
+        return False
 
     def code(self, node: ast.stmt | ast.expr, as_target: bool = False) -> CodeType:
         """Runs a statement, evaluates an expression, or assigns ITEM to one."""

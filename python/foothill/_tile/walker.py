@@ -11,12 +11,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from foothill._install.owners import here, is_plumbing
-from foothill._tile import control, hooks
-from foothill._tile.builder import Value, current
+from foothill._tile import branches, control, hooks
+from foothill._tile.builder import current
 from foothill._tile.containers import Names, Unsettled, flatten, holds_run_time_values, unflatten
 from foothill._tile.errors import KernelSyntaxError, ParserError, Place, PyptoError, mistake, warn
-from foothill._tile.scalars import is_symbolic
+from foothill._tile.scalars import Scalar, is_symbolic
 from foothill._tile.source import HOOKS, ITEM, Source, source_of
+from foothill._tile.values import Value
 
 _RESULT = "the result"
 
@@ -58,9 +59,12 @@ class _Frame:
         for at, statement in enumerate(statements):
             ended = None
             if isinstance(statement, ast.If):
-                if self.source.facts[statement].returns:  # the rest runs only on a side that does not return
-                    return self._if(statement, statements[at + 1 :])
-                ended = self._if(statement, ())
+                condition, rest = self.evaluate(statement.test), statements[at + 1 :]
+                if not is_symbolic(condition):
+                    return self.run([*(statement.body if condition else statement.orelse), *rest])
+                # The rest goes into each side if one returns, or leaves it values of another type than the other does.
+                if self.source.facts[statement].returns or not self._branch(statement, condition, (), rest)[0]:
+                    return self._branch(statement, condition, rest, ())[1]
             elif isinstance(statement, (ast.For, ast.While)):
                 ended = self._loop(statement)
             elif isinstance(statement, ast.Return):
@@ -91,10 +95,10 @@ class _Frame:
         names = {name for statement in statements for name in self.source.facts[statement].assigned}
         return {name: value for name, value in self._locals().items() if name in names or holds_run_time_values(value)}
 
-    def _if(self, statement: ast.If, rest: Sequence[ast.stmt]) -> _Exit | None:
-        condition = self.evaluate(statement.test)
-        if not is_symbolic(condition):
-            return self.run([*(statement.body if condition else statement.orelse), *rest])
+    def _branch(
+        self, statement: ast.If, condition: Scalar, rest: Sequence[ast.stmt], later: Sequence[ast.stmt]
+    ) -> tuple[bool, _Exit | None]:
+        """Each side ends with `rest`. False, with nothing recorded, if `later` needs what the sides disagree about."""
         before = self._locals()
         items, exits = flatten(before), []
 
@@ -108,12 +112,15 @@ class _Frame:
             return {_RESULT: ended.value} if ended else self._changeable([statement, *rest])
 
         sides = [functools.partial(side, body) for body in (statement.body, statement.orelse)]
-        after = control.branch(condition, sides, self._place(statement))
+        needs = functools.partial(self.source.reads, later) if later else None
+        if (after := branches.branch(condition, sides, self._place(statement), needs)) is None:
+            self._restore(unflatten(items))
+            return False, None
         result = after.pop(_RESULT, None)
         if isinstance(result, Unsettled):
             raise mistake(TypeError, f"{_RESULT} {result.reason}", self._place(statement))
         self._restore(before | after)
-        return _Exit(exits[0].statement, result) if exits else None
+        return True, _Exit(exits[0].statement, result) if exits else None
 
     def _assign(self, target: ast.expr, value: object) -> None:
         self.names[ITEM] = value
