@@ -83,6 +83,7 @@ def test_only_the_rooms_of_the_device_see_torch():
         "_ops",
         "_probe",
         "_tile",
+        "_tile_tuning",
         "_transfer",
     }
 

@@ -58,7 +58,9 @@ def _kept(constant: object) -> object:
 class JitKernel:
     """Compiles at the first call, and again for other constants, types or static sizes."""
 
-    def __init__(self, function: Callable[..., Any], groups: Mapping[str, Any], options_place: Place) -> None:
+    def __init__(
+        self, function: Callable[..., Any], groups: Mapping[str, Any], options_place: Place, caches: bool
+    ) -> None:
         plain = inspect.unwrap(function)
         if not isinstance(plain, types.FunctionType):
             raise mistake(TypeError, f"jit takes a function, but got {type(function).__name__}")
@@ -70,7 +72,7 @@ class JitKernel:
         if isinstance(self._runtime_options, Mapping) and self._runtime_options.get("run_mode") is not None:
             _options.check("runtime", "run_mode", self._runtime_options["run_mode"])
         self._place = plain.__code__.co_filename, plain.__code__.co_firstlineno
-        self._options_place = options_place
+        self._options_place, self._caches = options_place, caches
         self._tensors = tensor_parameters(function, innermost_frame().f_locals, self._place)
         self._count = len(self._tensors)
         self._launched: dict[object, Executable] = {}  # a short cut, by whole shapes
@@ -93,7 +95,7 @@ class JitKernel:
                 return _call_as_operator(self._number(constants, kwargs), tensors)
             return self._run(self._prepare(args, kwargs), args, kwargs)
         key = (self._circumstances(constants, kwargs), *described)
-        if (executable := self._launched.get(key)) is None:
+        if (executable := self._launched.get(key)) is None or not self._caches:
             _remember(self._launched, key, executable := self._prepare(args, kwargs))
         self._latest = executable
         self._run(executable, args, kwargs)
@@ -137,6 +139,9 @@ class JitKernel:
         for name, value in constants.items():
             if isinstance(value, torch.Tensor):
                 raise mistake(TypeError, f"`{name}` is given a torch tensor, but is not annotated with pypto.Tensor")
+            if isinstance(value, Tensor):
+                problem = f"`{name}` is given a pypto tensor; annotate it with pypto.Tensor, and pass the torch tensor"
+                raise mistake(TypeError, problem)
         return constants, tuple(type_of(name, each, bound.arguments[name]) for name, each in self._tensors.items())
 
     def _prepare(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Executable:
@@ -146,7 +151,7 @@ class JitKernel:
         identity = (self._plain.__code__, self._place, id(self._plain.__globals__)) if nested else self._function
         names = repr([annotation.declared for annotation in self._tensors.values()])
         key = (identity, repr(self._groups), names, self._circumstances((), constants), found)
-        if key not in _executables:
+        if key not in _executables or not self._caches:
             held = self._function, constants, walker.captured(self._plain)
             with _options.applied(self._groups):
                 executable = Executable(self._record(constants, found), self._plain.__name__, list(self._tensors))
@@ -225,13 +230,15 @@ def jit(
     *,
     new_ir: bool = True,
     create_new_logical_tensor: bool = False,
+    infer_controlflow_shape: object = None,
+    use_cache: bool = True,
     **groups: Any,
 ) -> Any:
-    """The two flags choose among the vendor's lowerings, which give the same values."""
+    """The first three keywords choose among the vendor's lowerings, which give the same values."""
     place = here()
 
     def decorate(function: Callable[..., Any]) -> JitKernel:
-        return JitKernel(function, groups, place)
+        return JitKernel(function, groups, place, use_cache)
 
     return decorate if function is None else decorate(function)
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from foothill._cli import costs, measured, reports, run, serving  # noqa: F401  (they add their commands)
+from foothill._cli import costs, kernels, measured, reports, run, serving  # noqa: F401  (they add their commands)
 from foothill._cli.app import app
 from foothill._io import terminal
 from foothill._io.errors import BAD_INPUT, BuildError, InputError

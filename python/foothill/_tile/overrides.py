@@ -41,4 +41,4 @@ tuner: Tuner | None = None
 
 
 def chosen(name: str, given: Setting, place: Place | None) -> Setting:
-    return tuner.choose(name, given, place) if tuner and place else given
+    return tuner.choose(name, given, place) if tuner and place and name in (VECTOR, CUBE, *OPTIONS) else given

@@ -1,0 +1,195 @@
+"""The lines that set a tile or an option, and the values that each might have."""
+
+import abc
+import math
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+AS_WRITTEN = -1  # for what is no one step of a ladder, such as a size that differs from call to call
+
+_DYNAMIC_SIZE = 4096
+_ROW_UNIT = 32  # elements that are aligned in every type
+_CUBE_UNIT = 16
+_LONGEST_BLOCK = 512
+_LONGEST_LOAD = 2048
+# So many small tiles are never the best, and take long to schedule.
+_MOST_SMALL_TILES = 512
+_SMALL_TILE = 4096
+
+_COUNTS = (2, 4, 8, 16, 32)
+_MERGES = [{}, *({-1: count} for count in (1, *_COUNTS))]
+_CHOICES: dict[str, Sequence[Any]] = {
+    "vec_nbuffer_setting": [*_MERGES, {-2: 0}, *({-2: 1, -1: count} for count in _COUNTS)],
+    "cube_l1_reuse_setting": _MERGES,
+    "cube_nbuffer_setting": _MERGES,
+    "stitch_function_max_num": (8, 16, 32, 64, 128, 256, 512, 1024),
+    "device_sched_mode": range(4),
+}
+
+Shape = tuple[int, ...]
+Sizes = tuple[int, ...]  # a site's value: a step of each of its ladders
+
+
+class Line(NamedTuple):
+    name: str  # of what is set
+    file: str
+    number: int
+
+
+def _only(values: Iterable[int]) -> int:
+    first, *others = set(values)
+    return AS_WRITTEN if others else first
+
+
+def _ladder(extent: int, unit: int, own: int, most: int | None = None) -> list[int]:
+    """Powers of two, the whole, and its halves."""
+    whole = -(-extent // unit) * unit
+    steps = {unit << shift for shift in range(whole.bit_length())}
+    steps |= {whole >> shift for shift in range(whole.bit_length()) if whole % (unit << shift) == 0}
+    return sorted({step for step in steps if step <= min(whole, most or whole)} | {own})
+
+
+def _nearest(ladder: Sequence[int], size: float) -> int:
+    return min((step for step in ladder if step > 0), key=lambda step: abs(math.log(step / size)))
+
+
+class Site(abc.ABC):
+    line: Line
+    own: Sizes
+    ladders: list[list[int]]
+
+    @abc.abstractmethod
+    def wanted(self, sizes: Sizes) -> Any:
+        """What the setter is to use, with None for each part that stays as it is written."""
+
+    def mended(self, sizes: Sizes) -> Sizes:
+        """Something like them that is worth compiling."""
+        return sizes
+
+
+class Tile(Site):
+    shapes: list[Shape]  # of the work that it governs
+
+    def _take(self, shapes: Collection[Shape]) -> None:
+        self.shapes = sorted(tuple(_DYNAMIC_SIZE if size < 0 else size for size in shape) for shape in shapes)
+
+    def scaled(self, sizes: Sizes, factors: dict[int, float]) -> Sizes:
+        return tuple(
+            _nearest(ladder, size * factors[axis]) if axis in factors and size > 0 else size
+            for axis, (ladder, size) in enumerate(zip(self.ladders, sizes, strict=True))
+        )
+
+    def within(self, sizes: Sequence[int]) -> Sizes:
+        """The largest steps that are no larger, where there are such."""
+        return tuple(
+            max((step for step in ladder if 0 < step <= size), default=_nearest(ladder, size))
+            for ladder, size in zip(self.ladders, sizes, strict=True)
+        )
+
+    @abc.abstractmethod
+    def proposed(self, numbers: Sequence[int]) -> Sizes | None:
+        """From the arguments of the call that a message proposes."""
+
+
+class VectorTile(Tile):
+    def __init__(self, line: Line, given: Sequence[Sequence[int]], shapes: Collection[Shape]) -> None:
+        self.line, self.own = line, tuple(map(_only, zip(*given, strict=True)))
+        self._take(shapes)
+        self.ladders, self._is_row = [], []
+        for axis, own in enumerate(self.own):
+            extent = max((shape[axis] for shape in self.shapes if axis < len(shape)), default=0)
+            is_row = any(len(shape) == axis + 1 and shape[axis] > 1 for shape in self.shapes)
+            ladder = _ladder(extent, _ROW_UNIT if is_row else 1, own) if extent else [own]
+            self.ladders.append([step for step in ladder if step < extent or own < extent or step == own])
+            self._is_row.append(is_row)
+
+    def wanted(self, sizes: Sizes) -> list[int | None]:
+        return [None if size == own else size for size, own in zip(sizes, self.own, strict=True)]
+
+    def proposed(self, numbers: Sequence[int]) -> Sizes | None:
+        rest = self.own[len(numbers) :]
+        return self.within([*numbers, *(max(size, 1) for size in rest)][: len(self.own)])
+
+    def within(self, sizes: Sequence[int]) -> Sizes:
+        return tuple(
+            size if len(self.ladders[axis]) > 1 else self.own[axis] for axis, size in enumerate(super().within(sizes))
+        )
+
+    def _elements(self, sizes: Sizes) -> int:
+        return max(math.prod(map(min, zip(map(abs, sizes), shape, strict=False))) for shape in self.shapes)
+
+    def _outer_first(self) -> list[int]:
+        return sorted(range(len(self.own)), key=self._is_row.__getitem__)
+
+    def resized(self, sizes: Sizes, factor: float) -> Sizes:
+        """A tile grows to whole rows first, and gives them up last."""
+        for axis in self._outer_first()[:: -1 if factor > 1 else 1]:
+            if (other := self.scaled(sizes, {axis: factor})) != sizes:
+                return other
+        return sizes
+
+    def of(self, elements: int) -> Sizes:
+        sizes = tuple(ladder[-1] for ladder in self.ladders)
+        while self._elements(sizes) > elements and (smaller := self.resized(sizes, 0.5)) != sizes:
+            sizes = smaller
+        return sizes
+
+    def mended(self, sizes: Sizes) -> Sizes:
+        most = max(map(math.prod, self.shapes))
+        while AS_WRITTEN not in sizes and self._elements(sizes) < min(_SMALL_TILE, most / _MOST_SMALL_TILES):
+            if (larger := self.resized(sizes, 2)) == sizes:
+                break
+            sizes = larger
+        return sizes
+
+
+class CubeTile(Tile):
+    """Its sizes are mL0, kL0, kL1 and nL0. A task is one block of L0, so mL1 and nL1 only follow."""
+
+    M, K, LOAD, N = range(4)
+
+    def __init__(self, line: Line, given: Sequence[Any], shapes: Collection[Shape]) -> None:
+        self.line, self._loads = line, len(given[0][1]) - 1
+        self._splits_k = given[0][3]
+        m, k, n = (_only(each[part][0] for each in given) for part in range(3))
+        self.own = m, k, _only(size for each in given for size in each[1][1:]), n
+        self._take(shapes)
+        rows, depth, columns = map(max, zip(*self.shapes, strict=True))
+        limits = (rows, _LONGEST_BLOCK), (depth, _LONGEST_BLOCK), (depth, _LONGEST_LOAD), (columns, _LONGEST_BLOCK)
+        self.ladders = [
+            _ladder(size, _CUBE_UNIT, own, most) for (size, most), own in zip(limits, self.own, strict=True)
+        ]
+
+    def wanted(self, sizes: Sizes) -> list[Any]:
+        m, k, load, n = (None if size == own else size for size, own in zip(sizes, self.own, strict=True))
+        return [m and [m, m], (k or load) and [k, *[load] * self._loads], n and [n, n], *[None] * self._splits_k]
+
+    def proposed(self, numbers: Sequence[int]) -> Sizes | None:
+        return self.within([numbers[0], numbers[2], numbers[3], numbers[-2]]) if len(numbers) >= 6 else None
+
+    def of(self, m: int, n: int) -> Sizes:
+        rows, _, columns = map(max, zip(*self.shapes, strict=True))
+        return self.within([min(m, rows + _CUBE_UNIT - 1), 128, 512, min(n, columns + _CUBE_UNIT - 1)])
+
+    def mended(self, sizes: Sizes) -> Sizes:
+        most = max(m * n for m, _, n in self.shapes)
+        while min(sizes) > 0 and sizes[self.M] * sizes[self.N] < min(_SMALL_TILE, most / _MOST_SMALL_TILES):
+            if (larger := self.scaled(sizes, {self.M: 2, self.N: 2})) == sizes:
+                break
+            sizes = larger
+        m, k, load, n = sizes
+        if min(k, load) > 0 and load % k:
+            k = max((step for step in self.ladders[self.K] if 0 < step < k and load % step == 0), default=k)
+        return m, k, load, n
+
+
+class Option(Site):
+    """Its one size is an index into the choices."""
+
+    def __init__(self, line: Line, given: Sequence[Any]) -> None:
+        self.line, self.choices = line, _CHOICES[line.name]
+        self.own = (_only(self.choices.index(each) if each in self.choices else AS_WRITTEN for each in given),)
+        self.ladders = [sorted({*self.own, *range(len(self.choices))})]
+
+    def wanted(self, sizes: Sizes) -> Any:
+        return self.choices[sizes[0]]
