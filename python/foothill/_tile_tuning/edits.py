@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from foothill._io import secrets
 from foothill._io.reading import Json
 from foothill._tile.overrides import OPTIONS
 from foothill._tile_tuning.sites import Line
@@ -184,4 +185,5 @@ def changed_lines(changes: Mapping[Line, Any]) -> Iterator[Json]:
             if stop - start == last - first:
                 pairs = [([one], [other]) for one, other in zip(*pairs[0], strict=True)]
             for number, (was, becomes) in enumerate(pairs if kind != "equal" else (), start + 1):
-                yield {"file": file, "line": number, "old": "\n".join(was), "new": "\n".join(becomes)}
+                shown = ["\n".join(map(secrets.in_code, lines)) for lines in (was, becomes)]
+                yield {"file": file, "line": number, "old": shown[0], "new": shown[1]}

@@ -1,5 +1,6 @@
 """Chooses what to try: informed guesses, then steps from the best, and what Optuna suggests when those fail."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
 
@@ -13,6 +14,7 @@ from foothill._tile_tuning.trials import Original, Refused, predict
 
 LEAST_GAIN = 0.005  # that is worth a change
 _MOST_CHECKED = 5  # of the best, for their values
+_MOST_PROPOSALS = 4  # in a row, for one tile
 _MOST_IDLE = 50  # suggestions in a row that lead to no trial
 _LEAST_PROMISE = 0.2  # of a step, below which Optuna takes every other turn
 
@@ -32,7 +34,7 @@ class Search:
         self.differing: set[Point] = set()  # in their values
         self._originals = originals
         self._random = random.Random(seed)
-        self._fitted: dict[tuple[Site, Sizes], Sizes] = {}  # what a refusal has proposed for a tile
+        self._fitted: dict[tuple[Site, Sizes], Sizes | None] = {}
         self._distributions = {
             site: {f"{at}.{axis}": _distribution(site, ladder) for axis, ladder in enumerate(site.ladders)}
             for at, site in enumerate(self.space.sites)
@@ -76,29 +78,43 @@ class Search:
     def _schedule(self, point: Point) -> None:
         try:
             outcome = predict(self._originals, self.space.changes(point))
-        except Refused as refusal:
+        except Refused:
             self.refused.add(point)
-            if proposal := self.space.proposal(point, str(refusal)):
-                site, sizes = proposal
-                self._fitted[site, point[self.space.sites.index(site)]] = sizes
             return
         self.trials += 1
         if not outcome.is_other_program or self._agrees(point):
             self.seconds[point] = outcome.seconds
             self._tell(point)
 
+    def _fit(self, site: Site, sizes: Sizes | None) -> Sizes | None:
+        """These, or what the compiler proposes in their place. It is asked about this site alone."""
+        for _ in range(_MOST_PROPOSALS):
+            if sizes is None or sizes == site.own:
+                return sizes
+            try:
+                for each in self._originals:
+                    each.compiled({site.line: site.wanted(sizes)})
+            except Refused as refusal:
+                sizes = site.proposed(str(refusal))
+            else:
+                return sizes
+        return None
+
+    def _fitting(self, point: Point) -> Point:
+        sites = zip(self.space.sites, point, self.best, strict=True)
+        return tuple(self._fitted.get((site, sizes), sizes) or kept for site, sizes, kept in sites)
+
     def _try(self, point: Point) -> bool:
-        """It, or what the compiler proposes in its place. Returns whether that made a trial."""
-        before, seen = self.trials, set()
-        while self.trials == before and point not in seen:
-            seen.add(point)
-            known = [site for site, sizes in zip(self.space.sites, point, strict=True) if (site, sizes) in self._fitted]
-            if not known and self._is_new(point):
+        """It, or what fits in its place. Returns whether that made a trial."""
+        before = self.trials
+        if self._is_new(point := self._fitting(point)):
+            self._schedule(point)
+        if point in self.refused:
+            for site, sizes, kept in zip(self.space.sites, point, self.best, strict=True):
+                if sizes != kept and (site, sizes) not in self._fitted:
+                    self._fitted[site, sizes] = self._fit(site, sizes)
+            if self._is_new(point := self._fitting(point)):
                 self._schedule(point)
-                known = [
-                    site for site, sizes in zip(self.space.sites, point, strict=True) if (site, sizes) in self._fitted
-                ]
-            point = self.space.moved(point, known, lambda site, sizes: self._fitted[site, sizes])
         return self.trials > before
 
     def run(self, budget: int, is_stopped: Callable[[], bool]) -> None:
@@ -122,16 +138,15 @@ class Search:
 
     def _pruned(self, point: Point) -> Point:
         """Without the changes that gain next to nothing."""
-        limit = self.seconds[point] * (1 + LEAST_GAIN)
-        if self.seconds[self.space.own] <= limit:
+        if self.seconds[self.space.own] <= self.seconds[point] * (1 + LEAST_GAIN):
             return self.space.own
+        start = point
         for at, own in enumerate(self.space.own):
-            if (other := (*point[:at], own, *point[at + 1 :])) != point:
-                if self._is_new(other):
-                    self._schedule(other)
-                if self.seconds.get(other, limit) < limit:
-                    return self._pruned(other)
-        return point
+            if self._is_new(other := (*point[:at], own, *point[at + 1 :])):
+                self._schedule(other)
+            if self.seconds.get(other, math.inf) <= self.seconds[point] * (1 + LEAST_GAIN):
+                point = other
+        return point if point == start else self._pruned(point)
 
     def result(self) -> Point:
         """The best that gives the same values as the kernel does now."""

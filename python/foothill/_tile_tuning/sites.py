@@ -2,6 +2,7 @@
 
 import abc
 import math
+import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -66,6 +67,10 @@ class Site(abc.ABC):
         """Something like them that is worth compiling."""
         return sizes
 
+    def proposed(self, message: str) -> Sizes | None:
+        """What a refusal says would do."""
+        return None
+
 
 class Tile(Site):
     shapes: list[Shape]  # of the work that it governs
@@ -86,9 +91,13 @@ class Tile(Site):
             for ladder, size in zip(self.ladders, sizes, strict=True)
         )
 
+    def proposed(self, message: str) -> Sizes | None:
+        calls = re.findall(rf"set_{self.line.name}\(([^)]*)\)", message)
+        return self.mended(self._of_call(list(map(int, re.findall(r"\d+", calls[-1]))))) if calls else None
+
     @abc.abstractmethod
-    def proposed(self, numbers: Sequence[int]) -> Sizes | None:
-        """From the arguments of the call that a message proposes."""
+    def _of_call(self, numbers: Sequence[int]) -> Sizes:
+        """From a setter's arguments."""
 
 
 class VectorTile(Tile):
@@ -106,7 +115,7 @@ class VectorTile(Tile):
     def wanted(self, sizes: Sizes) -> list[int | None]:
         return [None if size == own else size for size, own in zip(sizes, self.own, strict=True)]
 
-    def proposed(self, numbers: Sequence[int]) -> Sizes | None:
+    def _of_call(self, numbers: Sequence[int]) -> Sizes:
         rest = self.own[len(numbers) :]
         return self.within([*numbers, *(max(size, 1) for size in rest)][: len(self.own)])
 
@@ -164,8 +173,8 @@ class CubeTile(Tile):
         m, k, load, n = (None if size == own else size for size, own in zip(sizes, self.own, strict=True))
         return [m and [m, m], (k or load) and [k, *[load] * self._loads], n and [n, n], *[None] * self._splits_k]
 
-    def proposed(self, numbers: Sequence[int]) -> Sizes | None:
-        return self.within([numbers[0], numbers[2], numbers[3], numbers[-2]]) if len(numbers) >= 6 else None
+    def _of_call(self, numbers: Sequence[int]) -> Sizes:
+        return self.within([numbers[0], numbers[2], numbers[3], numbers[-2]])
 
     def of(self, m: int, n: int) -> Sizes:
         rows, _, columns = map(max, zip(*self.shapes, strict=True))

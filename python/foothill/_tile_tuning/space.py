@@ -2,21 +2,18 @@
 
 import collections
 import functools
-import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from foothill._tile.overrides import CUBE, OPTIONS, VECTOR
 from foothill._tile_tuning import edits
-from foothill._tile_tuning.sites import CubeTile, Line, Option, Shape, Site, Sizes, Tile, VectorTile
+from foothill._tile_tuning.sites import CubeTile, Line, Option, Shape, Site, Sizes, VectorTile
 from foothill._tile_tuning.trials import Changes, Original
 
 Point = tuple[Sizes, ...]  # a value for each site
 
 # A vector tile's elements, and a cube tile's rows and columns.
 _GUESSES = ((16384, 128, 256), (8192, 128, 128), (4096, 64, 128), (2048, 64, 64))
-_PROPOSAL = re.compile(r"set_((?:vec|cube)_tile_shapes)\(([^)]*)\)(?! at )")
 _M, _K, _LOAD, _N = CubeTile.M, CubeTile.K, CubeTile.LOAD, CubeTile.N
 # With how likely each is to gain.
 _CUBE_STEPS: list[tuple[float, dict[int, float]]] = [
@@ -85,20 +82,6 @@ class Space:
 
     def _named(self, *names: str) -> list[Site]:
         return [site for site in self.sites if site.line.name in names]
-
-    def proposal(self, point: Point, message: str) -> tuple[Site, Sizes] | None:
-        """The tile that a refusal proposes, and the site that it is for."""
-        for name, numbers in _PROPOSAL.findall(message):
-            changed = [site for site in self._named(name) if site.line in self.changes(point)]
-            named = [
-                s
-                for s in changed
-                if re.search(rf"{re.escape(os.path.basename(s.line.file))}:{s.line.number}\b", message)
-            ]
-            if len(found := named or changed) == 1 and isinstance(site := found[0], Tile):
-                sizes = site.proposed(list(map(int, re.findall(r"\d+", numbers))))
-                return (site, sizes) if sizes else None
-        return None
 
     def guesses(self) -> Iterator[Point]:
         """Whole rows, from tiles that may be too large downwards."""
