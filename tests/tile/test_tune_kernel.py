@@ -206,6 +206,12 @@ def test_without_a_cache_each_launch_reads_the_globals_again(script):
     assert "tile [1, 32]" in first.program and "tile [2, 32]" in second.program
 
 
+def test_a_launch_that_is_only_captured_is_tuned(script):
+    call = "double(x.npu(), out.npu())"
+    captured = "x, out = x.npu(), out.npu()\nwith torch.npu.graph(torch.npu.NPUGraph()):\n    double(x, out)"
+    assert tuned(script(DOUBLE.replace(call, captured)), 2)["kernels"][0]["changes"]
+
+
 def test_copies_overlap_as_the_arguments_did():
     whole = torch.arange(100.0)
     inputs = launches.Inputs([whole[50:], whole[3:60], torch.empty(0, 4), torch.tensor(7, dtype=torch.int8)])
@@ -271,6 +277,11 @@ MODE, MERGE = ("device_sched_mode", 1), ("vec_nbuffer_setting", {})
         (MODE, "jit(runtime_options={'a': (2)})", """jit(runtime_options={'a': (2), "device_sched_mode": 1})"""),
         (MODE, "jit(runtime_options=R)", 'jit(runtime_options={**(R or {}), "device_sched_mode": 1})'),
         (MODE, "jit(\n  a=1,  # why\n)", 'jit(\n  a=1,\n  runtime_options={"device_sched_mode": 1},  # why\n)'),
+        (
+            MODE,
+            "jit(**J)",
+            'jit(**{**J, "runtime_options": {**(J.get("runtime_options") or {}), "device_sched_mode": 1}})',
+        ),
         (MODE, "jit(**{'a': 2})", """jit(**{'a': 2, "runtime_options": {"device_sched_mode": 1}})"""),
     ],
 )

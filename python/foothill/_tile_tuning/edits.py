@@ -40,7 +40,7 @@ def _nested(path: Sequence[str], value: str, rest: str = "") -> str:
     """Dicts that have the value at the end of these keys, and all else from the expression `rest`."""
     if not path:
         return value
-    key, base = json.dumps(path[0]), rest and f"({rest} or {{}})"
+    key, base = json.dumps(path[0]), f"({rest} or {{}})" if rest and len(path) == 1 else rest
     return f"{{{base and f'**{base}, '}{key}: {_nested(path[1:], value, base and f'{base}.get({key})')}}}"
 
 

@@ -26,6 +26,10 @@ def _memory(start: int, count: int) -> Any:
     return (ctypes.c_char * count).from_address(start)
 
 
+def _is_captured(tensors: Sequence[torch.Tensor]) -> bool:
+    return not all(each.is_cpu for each in tensors) and torch.get_device_module("npu").is_current_stream_capturing()
+
+
 class Inputs:
     """Tensors as they were before a launch. Those that overlap do so in every copy."""
 
@@ -105,11 +109,11 @@ class Recorder(overrides.Tuner):
         alike = self._alike[compiled, tuple(each.shape for each in tensors)]
         integers = digest([each for each in tensors if each.dtype in (torch.int32, torch.int64)])
         case = alike.get(integers)
-        if case is None and len(kernel.cases) < MOST_CASES and len(alike) < _MOST_ALIKE:
+        # In a capture the inputs may not be computed yet, so an earlier launch is the better likeness.
+        most_alike = 1 if _is_captured(tensors) else _MOST_ALIKE
+        if case is None and len(kernel.cases) < MOST_CASES and len(alike) < most_alike:
             case = Case(retracer(), compiled.kernel.text(), Inputs(tensors))
         yield
-        if not compiled.kernel.launches():  # compile_stage stops before that
-            return
         self.kernels[place] = kernel
         if case and not case.launches:
             alike[integers] = case

@@ -61,7 +61,7 @@ class Search:
         self._study.tell(asked, state=optuna.trial.TrialState.FAIL)  # it is told what was tried in the end
 
         def suggested(site: Site, _: Sizes) -> Sizes:
-            return tuple(map(list.__getitem__, site.ladders, map(asked.params.get, self._distributions[site])))
+            return tuple(site.ladders[axis][asked.params[name]] for axis, name in enumerate(self._distributions[site]))
 
         return self.space.moved(self.best, sites, suggested)
 
