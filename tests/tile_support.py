@@ -12,9 +12,10 @@ def traced(function, inputs, like):
     outputs = [torch.zeros_like(each, memory_format=torch.contiguous_format) for each in like]
     tensors = [pypto.from_torch(each.contiguous()) for each in (*inputs, *outputs)]
     with pypto.function("traced", *tensors):
-        pypto.set_vec_tile_shapes(8, 32, 32, 32, 32)
+        pypto.set_vec_tile_shapes(*[32] * (max(each.dim() for each in inputs or like) - 1), 128)
         pypto.set_cube_tile_shapes([32, 32], [32, 64], [32, 32])
         results = function(*tensors[: len(inputs)])
+        pypto.set_vec_tile_shapes(8, 32, 32, 32, 32)
         for target, result in zip(
             tensors[len(inputs) :], results if isinstance(results, tuple) else [results], strict=True
         ):

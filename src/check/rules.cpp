@@ -56,6 +56,7 @@ constexpr Rule kRules[]{
     {"ranks-stalled", Effect::error, "",
      "make every rank reach the call; where two ranks both send first, use batch_isend_irecv"},
 
+    {"tile-refused", Effect::refused, "", "change the kernel, or its call, as the message says"},
     {"tile-store-out-of-bounds", Effect::error, "",
      "keep the offsets within the tensor, or give the value a valid_shape"},
     {"tile-load-out-of-bounds", Effect::warning, "", "keep the index within the tensor's valid shape"},
@@ -63,6 +64,7 @@ constexpr Rule kRules[]{
      "write all of a tensor before it is read, and give views a valid_shape"},
     {"tile-lost-value", Effect::warning, "", "store the value into the tensor that is to keep it"},
     {"tile-shape", Effect::warning, "", "choose tiles and shapes that the device's compiler takes well"},
+    {"tile-unverified", Effect::warning, "", "use a type or a form that the vendor's manual lists"},
     {"tile-surprise", Effect::warning, "", "spell out what is meant"},
     {"tile-ignored-option", Effect::warning, "", "correct the option, or remove it"},
 

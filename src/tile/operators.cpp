@@ -75,7 +75,9 @@ constexpr Op test(std::string_view name, int inputs, DTypes accepts, Real real, 
   return {name, Kind::elementwise, inputs, accepts, &rules::kPredicate, nullptr, kOther, real, integer, simd};
 }
 
-constexpr Op compare(std::string_view name, Simd simd) { return test(name, 2, kCompared, nullptr, nullptr, simd); }
+constexpr Op compare(std::string_view name, Integer integer, Simd simd) {
+  return test(name, 2, kCompared, nullptr, integer, simd);
+}
 
 constexpr Op fold(std::string_view name, DTypes accepts, Real real, Integer integer, TileCost cost, Simd simd) {
   return {name, Kind::reduce, 1, accepts, &rules::kReduce, compute::reduce, cost, real, integer, simd};
@@ -159,12 +161,12 @@ constexpr Op kOps[] = {
     map("bitwise_not", 1, kIntegers | dtypes(DType::boolean), REAL(a == 0), INTEGER(~a)),
     map("bitwise_left_shift", 2, kIntegers, nullptr, INTEGER(b<0 || b> 63 ? 0 : static_cast<std::uint64_t>(a) << b)),
     map("bitwise_right_shift", 2, kIntegers, nullptr, INTEGER(a >> (b < 0 || b > 63 ? 63 : b))),
-    compare("eq", Simd::equal),
-    compare("ne", Simd::unequal),
-    compare("lt", Simd::less),
-    compare("le", Simd::at_most),
-    compare("gt", Simd::greater),
-    compare("ge", Simd::at_least),
+    compare("eq", INTEGER(a == b), Simd::equal),
+    compare("ne", INTEGER(a != b), Simd::unequal),
+    compare("lt", INTEGER(a < b), Simd::less),
+    compare("le", INTEGER(a <= b), Simd::at_most),
+    compare("gt", INTEGER(a > b), Simd::greater),
+    compare("ge", INTEGER(a >= b), Simd::at_least),
     test("logical_not", 1, kTruths, nullptr, INTEGER(a == 0), Simd::is_zero),
     test("logical_and", 2, kTruths, nullptr, INTEGER(a != 0 && b != 0), Simd::both),
     test("isnan", 1, kNumbers, REAL(std::isnan(a)), INTEGER(0)),

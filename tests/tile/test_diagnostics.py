@@ -225,17 +225,13 @@ def applies(x: ROWS, function):
 @pytest.mark.parametrize(
     ("function", "pattern"),
     [
-        (lambda x: x + x.cast(DT_FP16), r"FC0001.*DT_FP32 and DT_FP16.*pypto.cast\(x, pypto.DT_FP32\)"),
-        (lambda x: x.cast(DT_FP16).sum(-1), "does not take DT_FP16, only .*DT_BF16, DT_FP32"),
+        (lambda x: x + x.cast(DT_FP16), r"FC0001.*DT_FP32 and DT_FP16.*pypto.cast\(\.\.\., pypto.DT_FP32\)"),
         (lambda x: x.to(DT_FP16), "no .to; write pypto.cast"),
-        (lambda x: x.cast(DT_INT8), "DT_FP32 -> DT_INT32 -> DT_FP16 -> DT_INT8"),
-        (lambda x: x.cast(DT_INT32) * 0.5, "TypeError.*the float 0.5"),
         (lambda x: x[:4] + x[:5], r"\[4, 64\] and \[5, 64\] do not broadcast"),
         (lambda x: x[:4] @ x[:5], "differ in k: 64 and 5"),
         (lambda x: x.sum(2), "no axis 2"),
         (lambda x: x[::2], "step must be 1"),
         (lambda x: x[:4].reshape([7, -1]), "256 elements"),
-        (lambda x: x[:4].reshape([2, 2, 8, 8]).transpose(0, 1), "cannot swap axes 0 and 1"),
         (lambda x: pypto.scaled_mm(x), "pypto.scaled_mm: it needs a 950"),
         (lambda x: pypto.distributed.shmem_put(x), "shmem_put: a kernel runs on one card"),
         (lambda x: x.mean(-1), "no .mean; write pypto.sum"),

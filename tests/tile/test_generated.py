@@ -22,6 +22,18 @@ def in_type(dtype):
     return lambda m, a, b, w: cast(m, cast(m, a, dtype) * cast(m, b, dtype), torch.float32)
 
 
+def through_three_axes(m, a, b, w):
+    if m is pypto:
+        pypto.set_vec_tile_shapes(*pypto.get_vec_tile_shapes(), 16)
+    return m.sum(m.unsqueeze(a, 1) * m.unsqueeze(w[:2], 0), 1)
+
+
+def in_order(m, a, b, w):
+    if m is pypto:
+        pypto.set_vec_tile_shapes(4, 256)
+    return m.topk(a, a.shape[1])[0]
+
+
 # Each maps rows to rows, with `m` as either torch or pypto. On whole numbers within the bound, each is exact.
 STEPS = [
     lambda m, a, b, w: a + b,
@@ -36,8 +48,8 @@ STEPS = [
     lambda m, a, b, w: a @ w,
     lambda m, a, b, w: m.transpose(w @ m.transpose(a, 0, 1), 0, 1),
     lambda m, a, b, w: m.concat([a[:, 3:], b[:, :3]], 1),
-    lambda m, a, b, w: m.sum(m.unsqueeze(a, 1) * m.unsqueeze(w[:2], 0), 1),
-    lambda m, a, b, w: m.topk(a, a.shape[1])[0],
+    through_three_axes,
+    in_order,
     in_type(torch.float16),
     in_type(torch.bfloat16),
 ]
@@ -86,7 +98,7 @@ def test_a_random_kernel(seed):
     rng = random.Random(seed)
     torch.manual_seed(seed)
     rows, width = rng.randint(1, 150), rng.choice([4, 16, 37, 64, 200])
-    tiles = [(rng.choice([1, 3, 8, 32]), rng.choice([16, 64, 128]), 16) for _ in range(2)]
+    tiles = [(rng.choice([1, 3, 8, 32]), rng.choice([16, 64, 128])) for _ in range(2)]
     count = rng.randint(1, 9)
     case = {
         "plan": [

@@ -153,7 +153,7 @@ CASES = {
     "argmax": (lambda x: (x.argmax(1), x.argmin(0, True)), lambda x: (x.argmax(1).int(), x.argmin(0, True).int()), X),
     "integer reductions": (
         lambda x: (x.sum(0), x.amax(1), x.cumsum(1)),
-        lambda x: (x.sum(0).int(), x.amax(1), x.cumsum(1).int()),
+        lambda x: (x.sum(0).int(), x.amax(1), x.cumsum(1)),
         INTS,
     ),
     "gather": (lambda x, i: (pypto.gather(x, 1, i), x[1:i]), lambda x, i: (x.gather(1, i),) * 2, X, PLACES),
@@ -187,8 +187,8 @@ CASES = {
         normal(2, 2, 1, 8),
     ),
     "index_add": (
-        lambda x, i, y: x.index_add(0, i, y, alpha=2),
-        lambda x, i, y: x.index_add(0, i, y, alpha=2),
+        lambda x, i, y: (x.index_add(0, i, y, alpha=2), pypto.index_add_ub(x, 0, i, y), x.index_add__ub(0, i, y)),
+        lambda x, i, y: (x.index_add(0, i, y, alpha=2), *[x.index_add(0, i, y)] * 2),
         X,
         ROWS,
         normal(7, 37),
@@ -200,7 +200,11 @@ CASES = {
         ROWS,
         normal(7, 37),
     ),
-    "one_hot": (lambda i: pypto.one_hot(i, 6), lambda i: F.one_hot(i.long(), 6), ROWS),
+    "one_hot": (
+        lambda i: pypto.set_vec_tile_shapes(8, 6) or pypto.one_hot(i, 6),
+        lambda i: F.one_hot(i.long(), 6),
+        ROWS,
+    ),
     "expand_clone": (lambda x: pypto.expand_clone(x, [5, 9]), lambda x: x.expand(5, 9), X[:, :1]),
     "full": (
         lambda: (pypto.full([2, 3], 7, DT_INT32), pypto.arange(2, 9, 3)),
@@ -236,7 +240,7 @@ CASES = {
     ),
     "sort32": (
         lambda x: (x.sort32(), x.sort32().mrgsort(32)),
-        lambda x: (sorted_runs(x, 32), sorted_runs(x, 128)),
+        lambda x: (sorted_runs(x, 32), sorted_runs(x, 256)),
         normal(2, 256),
     ),
     "quantize": (

@@ -25,11 +25,14 @@ from pypto import _ops as _ops
 from pypto._control import *
 from pypto._integers import *
 from pypto._ops.composites import *
+from pypto._ops.convolution import *
+from pypto._ops.creation import *
 from pypto._ops.cube import *
 from pypto._ops.elementwise import *
 from pypto._ops.indexing import *
 from pypto._ops.movement import *
 from pypto._ops.reductions import *
+from pypto._ops.shuffles import *
 from pypto._options import reset_options
 from pypto._switches import *
 from pypto._tensor import Tensor

@@ -13,6 +13,7 @@ from foothill._tile.errors import Place, mistake
 from foothill._tile.scalars import Scalar, scalar
 from pypto import _options
 from pypto._ops.arguments import known
+from pypto._ops.convolution import set_conv_tile_shapes
 from pypto._tiles import set_cube, set_matrix_size, set_vector
 
 __all__ = ["CubeTile", "cond", "is_loop_begin", "is_loop_end", "loop", "loop_unroll", "options", "set_options"]
@@ -72,6 +73,7 @@ class CubeTile(NamedTuple):
 _SHAPES: dict[str, Callable[..., None]] = {
     "vec_tile_shapes": set_vector,
     "cube_tile_shapes": set_cube,
+    "conv_tile_shapes": lambda place, l1, l0=None, has_l0=True: set_conv_tile_shapes(l1, l0 if has_l0 else None),
     "matrix_size": lambda place, *size: set_matrix_size(size),
 }
 

@@ -28,6 +28,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Any], Ten
 class Tensor(Value):
     declared: Sequence[Any] | None = None  # the shape, as it was given
     given_format: TileOpFormat | None = None
+    behind: tuple[Tensor, Sequence[Size]] | None = None  # what it is a view of, and at which offsets
     data: Any = None  # a torch tensor, after from_torch
 
     def __init__(
@@ -70,14 +71,14 @@ class Tensor(Value):
     @property
     def shape(self) -> list[Any]:
         if self.owner is not None and self.owner is builder.active():
-            return self.owner.sizes_of(self)
+            return builder.current().sizes_of(self)
         return list(self.static if self.declared is None else self.declared)
 
     @property
     def valid_shape(self) -> list[Scalar]:
         if self.owner is None or self.owner is not builder.active() or (self.pinned and self.view_of):
             return [scalar(size) for size in self.shape]
-        return [self.owner.extent(self, axis, "valid_shape") for axis in range(self.dim)]
+        return [builder.current().extent(self, axis, "valid_shape") for axis in range(self.dim)]
 
     @property
     def dtype(self) -> DataType:

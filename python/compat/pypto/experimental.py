@@ -1,7 +1,9 @@
 from collections.abc import Sequence
 
+from foothill._tile.builder import Size
 from foothill._tile.errors import mistake
-from pypto import _options
+from foothill._tile.scalars import plain
+from pypto import _options, distributed
 from pypto._ops.arguments import COMPOSITE, axis_of, convert, emit, known, tensor, window
 from pypto._ops.cube import matmul
 from pypto._ops.elementwise import exp, maximum
@@ -11,6 +13,7 @@ from pypto._types import DT_BF16, DataType
 
 set_operation_options = set_operation_config = _options.setter("operation")
 get_operation_options = _options.getter("operation")
+shmem_load, shmem_store = distributed.shmem_load, distributed.shmem_store
 
 
 def _swapped(value: Tensor) -> Tensor:
@@ -24,16 +27,25 @@ def transposed_batchmatmul(tensor_a: Tensor, tensor_b: Tensor, out_dtype: DataTy
     return _swapped(matmul(_swapped(tensor_a), tensor_b, out_dtype))
 
 
-def _pages(op: str, cache: Tensor, indices: Tensor, block_table: Tensor, block_size: int) -> Tensor:
-    rows = known(op, "block_size", block_size)
-    return emit("gather_pages", [cache, indices, block_table], options={"count": rows}, author=COMPOSITE)
+def _pages(op: str, cache: Tensor, width: int, indices: Tensor, block_table: Tensor, block_size: int) -> Tensor:
+    """The device addresses rows from where a view starts, so they may lie beyond it."""
+    if cache.dim != 2:
+        raise mistake(ValueError, f"[{op}] the cache must be [rows, d], but is {cache.describe()}")
+    whole, start = cache, list[Size]([0, 0])
+    while whole.behind and whole.origin == whole.behind[0].origin:
+        whole, offsets = whole.behind
+        start = [plain(a + b) for a, b in zip(start, offsets, strict=True)]
+    valid = [whole.valid_shape[0] - start[0], cache.valid_shape[1]]
+    rows = window(whole, [plain(whole.shape[0] - start[0]), width], start, valid)
+    count = known(op, "block_size", block_size)
+    return emit("gather_pages", [rows, indices, block_table], options={"count": count}, author=COMPOSITE)
 
 
 def gather_in_ub(param: Tensor, indices: Tensor, block_table: Tensor, block_size: int, axis: int = -2) -> Tensor:
     """The rows of a paged cache that hold these tokens."""
     if axis_of("gather_in_ub", param, axis) != 0:
         raise mistake(ValueError, f"[gather_in_ub] axis must be -2, but is {axis}")
-    return _pages("gather_in_ub", param, indices, block_table, block_size)
+    return _pages("gather_in_ub", param, param.shape[-1], indices, block_table, block_size)
 
 
 def gather_in_l1(
@@ -46,9 +58,8 @@ def gather_in_l1(
     is_trans: bool = False,
 ) -> Tensor:
     """Likewise, of the first `size` columns. The flags only say how a matmul will read the result."""
-    axis_of("gather_in_l1", src, 1)
-    columns = window(src, [*src.shape[:-1], known("gather_in_l1", "size", size)], [0] * src.dim)
-    return _pages("gather_in_l1", columns, indices, block_table, block_size)
+    width = known("gather_in_l1", "size", size)
+    return _pages("gather_in_l1", tensor("gather_in_l1", src), width, indices, block_table, block_size)
 
 
 def online_softmax(scores: Tensor, scale: float) -> tuple[Tensor, Tensor, Tensor]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from foothill._tile import compiled
 from foothill._tile.scalars import Scalar as SymbolicScalar
+from pypto._ops.convolution import ConvReLuType, TileL0Info, TileL1Info
 from pypto._options import reset_options as ResetOptions
 from pypto._tensor import OPERATORS, Tensor
 from pypto._types import *

@@ -51,6 +51,7 @@ class CubeTile(NamedTuple):
 class Setting(NamedTuple):
     vector: tuple[int, ...] = ()
     cube: CubeTile | None = None
+    conv: tuple[Any, ...] = ()  # only read back
     vector_place: Place = ("", 0)
     cube_place: Place = ("", 0)
     label: str = ""
@@ -202,7 +203,11 @@ class Builder:
             raise mistake(
                 TypeError,
                 f"`{condition}` is known only at run time, so Python cannot test it here. "
-                + ("Put the `if` inside a pypto.loop" if self.traced else "Test it with an `if` of the kernel"),
+                + (
+                    "Put the `if` inside a pypto.loop"
+                    if self.traced
+                    else "Use an `if` of the kernel, or of a helper that has only the Python that a kernel may"
+                ),
             )
 
         def branch() -> list[int]:

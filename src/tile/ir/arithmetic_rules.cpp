@@ -37,10 +37,14 @@ Dims broadcast_extents(const Sizes& s) {
   return valid;
 }
 
+// The vector cores compute BF16 in FP32, so its scalars may be FP32.
 void infer_broadcast(const Program& program, const Instruction& instruction, Register& result) {
   const Checked c{program, instruction};
-  c.require_same_item(0, std::ssize(instruction.inputs) - 1);
-  result = {c[0].item, broadcast_shape(c)};
+  const Index last = std::ssize(instruction.inputs) - 1;
+  const auto is_wide_scalar = [&](Index input) { return c[input].shape.rank == 0 && c[input].item == DType::float32; };
+  const DType item = c[is_wide_scalar(0) ? last : 0].item;
+  if (item != DType::bfloat16 || !(is_wide_scalar(0) || is_wide_scalar(last))) c.require_same_item(0, last);
+  result = {item, broadcast_shape(c)};
 }
 
 void infer_predicate(const Program& program, const Instruction& instruction, Register& result) {
@@ -55,46 +59,8 @@ void infer_where(const Program& program, const Instruction& instruction, Registe
   result = {c[1].item, broadcast_shape(c)};
 }
 
-DTypes cast_targets(DType from) {
-  using enum DType;
-  switch (from) {
-    case float32:
-      return dtypes(float16, bfloat16, int16, int32, int64, float32);
-    case float16:
-      return dtypes(float32, int4, int8, int16, int32, uint8);
-    case bfloat16:
-    case int64:
-      return dtypes(float32, int32);
-    case int32:
-      return dtypes(float32, float16, int16, int64);
-    case int16:
-      return dtypes(float16, float32);
-    default:
-      return among(from, dtypes(int4, int8, uint8)) ? dtypes(float16) : 0;
-  }
-}
-
-// The shortest chain of casts that the device has, or nothing.
-std::string cast_route(DType from, DType to, int steps) {
-  if (among(to, cast_targets(from))) return text(from, " -> ", to);
-  for (const DType through : {DType::float32, DType::float16, DType::int32}) {
-    if (steps == 1 || through == from || !among(through, cast_targets(from))) continue;
-    if (const std::string rest = cast_route(through, to, steps - 1); !rest.empty()) return text(from, " -> ", rest);
-  }
-  return "";
-}
-
 void infer_cast(const Program& program, const Instruction& instruction, Register& result) {
-  const Checked c{program, instruction};
-  result.shape = c[0].shape;
-  if (instruction.author != Author::user && among(result.item, kNumbers | dtypes(DType::boolean))) return;
-  if (among(result.item, cast_targets(c[0].item))) return;
-  std::string route = cast_route(c[0].item, result.item, 2);
-  if (route.empty()) route = cast_route(c[0].item, result.item, 3);
-  // Through FP16 alone, a value would be rounded twice.
-  if (c[0].item == DType::float32 && result.item == DType::int8) route = "DT_FP32 -> DT_INT32 -> DT_FP16 -> DT_INT8";
-  c.fail(kBadItem, text("the device has no cast from ", c[0].item, " to ", result.item,
-                        route.empty() ? "; for a mask, use pypto.where or a comparison" : "; go " + route));
+  result.shape = Checked{program, instruction}[0].shape;
 }
 
 void infer_reduce(const Program& program, const Instruction& instruction, Register& result) {

@@ -4,9 +4,12 @@
 namespace foothill::tile {
 namespace {
 
-void require_indices(const Checked& c, Index first) {
+constexpr DTypes kWideIndices = dtypes(DType::int32, DType::int64);
+
+void require_indices(const Checked& c, Index first, DTypes allowed = kIntegers) {
   for (Index input = first; input < std::ssize(c.instruction.inputs); ++input) {
-    if (!among(c[input].item, kIntegers)) c.fail(kBadItem, text("indices must be integers, but are ", c[input].item));
+    if (among(c[input].item, allowed)) continue;
+    c.fail(kBadItem, text("indices must be DT_INT32 or DT_INT64, but are ", c[input].item));
   }
 }
 
@@ -21,7 +24,7 @@ void require_within(const Checked& c, const Dims& indices, const Dims& shape, In
 
 void infer_gather(const Program& program, const Instruction& instruction, Register& result) {
   const Checked c{program, instruction};
-  require_indices(c, 1);
+  require_indices(c, 1, kWideIndices);
   require_within(c, c[1].shape, c[0].shape, c.options().axis);
   result = {c[0].item, c[1].shape};
 }
@@ -79,7 +82,7 @@ void infer_one_hot(const Program& program, const Instruction& instruction, Regis
 void infer_scatter(const Program& program, const Instruction& instruction, Register& /*result*/) {
   const Checked c{program, instruction};
   c.require_same_item(0, 1);
-  require_indices(c, 2);
+  require_indices(c, 2, kWideIndices);
   require_within(c, c[2].shape, c[0].shape, c.options().axis);
   if (c[1].shape.rank > 0) require_within(c, c[2].shape, c[1].shape, -1);
 }
@@ -91,7 +94,7 @@ void infer_scatter_rows(const Program& program, const Instruction& instruction, 
   const Dims& target = c[0].shape;
   const Dims& values = c[1].shape;
   const Dims& indices = c[2].shape;
-  const bool flat = target.rank == 2 && (indices.dynamic() || agree(values[0], indices.elements()));
+  const bool flat = target.rank == 2 && (indices.dynamic() || values[0] == kDynamic || values[0] >= indices.elements());
   const bool blocks =
       target.rank == 4 && agree(values[0], indices[0]) && agree(values[1], indices[1]) && agree(values[2], target[2]);
   if (indices.rank != 2 || values.rank != target.rank || !agree(values.last(), target.last()) || !(flat || blocks)) {

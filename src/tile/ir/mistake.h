@@ -20,11 +20,13 @@ inline constexpr std::string_view kBadMatmul = "FC3000";
 inline constexpr std::string_view kBadCubeTile = "FC4000";
 
 // The kinds of finding that kernels have, as check/rules.cpp has them.
+inline constexpr std::string_view kRefused = "tile-refused";
 inline constexpr std::string_view kStoreOutOfBounds = "tile-store-out-of-bounds";
 inline constexpr std::string_view kLoadOutOfBounds = "tile-load-out-of-bounds";
 inline constexpr std::string_view kUndefined = "tile-undefined-data";
 inline constexpr std::string_view kLostValue = "tile-lost-value";
 inline constexpr std::string_view kShape = "tile-shape";
+inline constexpr std::string_view kUnverified = "tile-unverified";
 inline constexpr std::string_view kSurprise = "tile-surprise";
 
 // Something that the device would reject.

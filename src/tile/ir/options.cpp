@@ -10,8 +10,9 @@ namespace foothill::tile {
 namespace {
 
 constexpr Named<Index Options::*> kNumbers[]{{&Options::axis, "axis"},
-                                             {&Options::keeps_axis, "keeps_axis"},
                                              {&Options::count, "count"},
+                                             {&Options::copies, "copies"},
+                                             {&Options::combines_axis, "combines_axis"},
                                              {&Options::descending, "descending"},
                                              {&Options::combine, "combine"},
                                              {&Options::unordered, "unordered"},

@@ -11,8 +11,9 @@ namespace foothill::tile {
 // What is known of an instruction when it is compiled, besides its types. Each operator reads a few. A flag is 0 or 1.
 struct Options {
   Index axis = 0;
-  Index keeps_axis = 0;  // of a reduction
-  Index count = 0;       // to keep, of classes, or of rows in a block
+  Index count = 0;          // to keep, of classes, or of rows in a block
+  Index copies = 0;         // a clone or a store, tile by tile through UB
+  Index combines_axis = 0;  // a column is broadcast without being expanded
   Index descending = 0;
   Index combine = 0;    // how a scatter does: 0 replaces, 1 adds, 2 multiplies
   Index unordered = 0;  // a store, with other stores

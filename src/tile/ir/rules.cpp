@@ -7,16 +7,6 @@ namespace {
 void check_inputs(const Checked& c) {
   const Op& op = *c.instruction.op;
   if (std::ssize(c.instruction.inputs) < op.inputs) c.fail(kBadProgram, text("takes ", op.inputs, " tensors"));
-  if (c.instruction.inputs.empty()) return;
-  const bool computable = c.instruction.author != Author::user && among(c[0].item, kFloats) && (op.accepts & kFloats);
-  if (!among(c[0].item, op.accepts) && !computable) {
-    const std::string remedy = op.accepts == dtypes(DType::boolean)
-                                   ? "make a condition with a comparison, such as x > 0"
-                                   : text("convert with pypto.cast(x, pypto.",
-                                          among(DType::float32, op.accepts) ? DType::float32 : DType::int32, ") first");
-    c.fail(is_cube(op.kind) ? kBadMatmul : kBadItem,
-           text("does not take ", c[0].item, ", only ", names(op.accepts), "; ", remedy));
-  }
   if (op.kind < Kind::elementwise || op.kind > Kind::rearrange || c.instruction.author != Author::user) return;
   for (Index input = 0; input < std::ssize(c.instruction.inputs); ++input) {
     if (c[input].nz) c.fail(kBadValue, title(c[input]) + " is in TILEOP_NZ format, which only matmul reads");
@@ -36,15 +26,6 @@ void check_result(const Checked& c, const Register& result) {
 
 }  // namespace
 
-void Checked::require_same_item(Index first, Index second) const {
-  const DType a = (*this)[first].item;
-  const DType b = (*this)[second].item;
-  if (a == b) return;
-  fail(is_cube(instruction.op->kind) ? kBadMatmul : kBadItem,
-       text("got ", a, " and ", b, ", but types are never promoted; convert one with pypto.cast(x, pypto.",
-            stores(instruction.op->kind) || item_bytes(a) >= item_bytes(b) ? a : b, ")"));
-}
-
 Dims resolved(Dims shape, const Dims& valid) {
   for (int axis = 0; axis < shape.rank; ++axis) shape[axis] = shape[axis] == kDynamic ? valid[axis] : shape[axis];
   return shape;
@@ -54,6 +35,7 @@ const Instruction& append(Program& program, int block, Instruction instruction, 
   const Op& op = *instruction.op;
   const Checked checked{program, instruction};
   check_inputs(checked);
+  if (!instruction.inputs.empty()) check_items(program, instruction, declared.item);
   if (op.rule != nullptr && op.rule->infer != nullptr) op.rule->infer(program, instruction, declared);
   if (!is_control(op.kind) && !stores(op.kind) && instruction.results.empty()) {
     check_result(checked, declared);

@@ -19,6 +19,9 @@ struct Checked {
   void require_same_item(Index first, Index second) const;
 };
 
+// Refuses, or warns of, a first input or a cast whose type the device lacks.
+void check_items(Program& program, const Instruction& instruction, DType result);
+
 // Whether two static sizes can be equal.
 constexpr bool agree(Index a, Index b) { return a == b || a == kDynamic || b == kDynamic; }
 

@@ -94,11 +94,11 @@ void compute::matmul(Call& call) {
 }
 
 void compute::convolve(Call& call) {
-  if (call[1].sizes != call.shape(1))
-    call.fail(kBadValue, text("the weights must be wholly valid, not ", call[1].sizes));
+  const Index groups = call.options().groups;
+  if (call[1].sizes != call.shape(1).with(0, groups == 1 ? call[1].sizes[0] : call.shape(1)[0]))
+    call.fail(kBadValue, text("each filter and each group must be wholly valid, but the weights have ", call[1].sizes));
   const Array& result = call.results[0] = empty_array(call.result_item(), call.extents);
   if (result.sizes.elements() == 0) return;
-  const Index groups = call.options().groups;
   const Index filters = result.sizes[1] / groups;
   const Index positions = result.sizes.with(0, 1).with(1, 1).elements();
   const Array weights = reshaped(call[1], {{result.sizes[1], call[1].sizes.with(0, 1).elements()}, 2});

@@ -38,11 +38,12 @@ void reduce_integers(const Op& op, const Array& input, Index axis, const Array& 
                         : op.simd == Simd::multiply ? 1
                         : op.simd == Simd::maximum  ? -most - 1
                                                     : most;
-  auto line = lanes_for<Index>(input.sizes[axis]);
+  const Index size = input.sizes[axis];
+  auto line = lanes_for<Index>(size);
   each_index(result.sizes, [&](const Dims& first) {
-    widen(input.at(first), input.item, input.strides[axis], input.sizes[axis], line.data());
+    widen(input.at(first), input.item, input.strides[axis], size, line.data());
     write_integer(result.at(first), result.item,
-                  std::accumulate(line.begin(), line.begin() + input.sizes[axis], neutral, op.integer));
+                  size == 0 ? neutral : std::accumulate(line.begin() + 1, line.begin() + size, line[0], op.integer));
   });
 }
 

@@ -95,6 +95,16 @@ void map_integers(const Rowwise& p, Index (*function)(Index, Index)) {
   map_each<Index, Index>(p, function);
 }
 
+// For integers, a function that only floats have.
+Index through_reals(const Op& op, Index a, Index b) {
+  auto left = static_cast<float>(a);
+  auto right = static_cast<float>(b);
+  if (op.real != nullptr) return truncated(op.real(left, right));
+  float result = 0;
+  simd().map(op.simd, {{&result}, {{{&left}, {&right}}}, 1, 1});
+  return truncated(result);
+}
+
 void select_integers(const Rowwise& p) {
   for (Index row = 0; row < p.rows; ++row) {
     for (Index column = 0; column < p.columns; ++column) {
@@ -112,6 +122,8 @@ void select_integers(const Rowwise& p) {
 void map_lanes(const Op& op, DType from, DType to, const Rowwise& p) {
   if (op.simd == Simd::select && is_integer(to)) return select_integers(p);
   if (!is_integer(from)) return op.simd != Simd::none ? simd().map(op.simd, p) : map_each<float, float>(p, op.real);
+  if (op.integer == nullptr)
+    return map_each<Index, Index>(p, [&](Index a, Index b) { return through_reals(op, a, b); });
   is_integer(to) ? map_integers<plus, minus, times, larger, smaller>(p, op.integer)
                  : map_each<Index, float>(p, op.integer);
 }

@@ -21,13 +21,15 @@ inline Floats whole(Floats x) {
   if constexpr (kRounding == Rounding::odd) return with_sign((Words(down + kWholeFrom) & 1U) != 0 ? down : up, x);
 }
 
-// exp() over the whole range. Near its top one factor of e is left out, so that the product overflows when it should.
+// exp() over the whole range. Near either end a factor is left out, so that the product overflows, or is subnormal,
+// when it should. Masked scores lie below all that, and stay on the quick path.
 inline Floats full_exp(Floats x) {
-  if (all_within(x, 88)) [[likely]]
+  constexpr float kZeroBelow = -104;
+  if (all_within(x < kZeroBelow ? Floats{} : magnitude(x), 87)) [[likely]]
     return exp(x);
   const Floats capped = x > 89.0F ? splat(89) : x;
-  const Floats power = exp(x > 88.0F ? capped - 1 : x);
-  return x > 88.0F ? power * 2.71828183F : power;
+  const Floats power = exp(x > 88.0F ? capped - 1 : x < -87.0F ? x + 32 : x);
+  return power * (x > 88.0F ? splat(2.71828183F) : x < -87.0F ? splat(1.26641655e-14F) : splat(1));
 }
 
 // log((1 + s) / (1 - s)) is 2 (s + s^3 / 3 + ...), and s is small once the mantissa lies around 1.

@@ -86,7 +86,7 @@ TEST(TileKernel, ASoftmaxInBlocksIsRightUpToARaggedEnd) {
     const int out = rig.parameter(rows, columns);
     rig.loop(rows, 8, [&, width = columns](int row) {
       const int block = rig.emit("view", {.inputs = {in}, .scalars = {row, rig.scalar(0)}}, matrix(8, width));
-      const Options along_rows{.axis = 1, .keeps_axis = 1};
+      const Options along_rows{.axis = 1};
       const int peak = rig.emit("amax", {.inputs = {block}, .options = along_rows});
       const int powers = rig.emit("exp", {.inputs = {rig.emit("sub", {.inputs = {block, peak}})}});
       const int total = rig.emit("sum", {.inputs = {powers}, .options = along_rows});

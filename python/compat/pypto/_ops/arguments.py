@@ -1,18 +1,44 @@
 """Checks what an operator is given, and hands it to the builder."""
 
+import functools
 import numbers
-from collections.abc import Sequence
-from typing import Any, cast
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
 
 from foothill._tile.builder import Author, Options, Size, current
-from foothill._tile.errors import kind_of, mistake
+from foothill._tile.errors import kind_of, mistake, warn
 from foothill._tile.scalars import Scalar, is_integer, is_symbolic, plain
+from pypto import _options
 from pypto._tensor import Tensor
 from pypto._types import CastMode, DataType, Element, is_integral
 
 Operand = Tensor | Element | Scalar | float
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 COMPOSITE = Author.COMPOSITE
+
+
+def formerly(**names: str) -> Callable[[Function], Function]:
+    """Also takes the keywords that an earlier release had, each given with its present name."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return function(*args, **{names.get(name, name): value for name, value in kwargs.items()})
+
+        return cast(Function, call)
+
+    return decorate
+
+
+def unverified(op: str, lack: str) -> None:
+    """For a form that the vendor's released compiler takes, and its later manual excludes."""
+    warn("tile-unverified", f"[{op}] is computed here, but by the vendor's manual the device {lack}")
+
+
+def axis_combining() -> Options:
+    return {"combines_axis": any(_options.get("operation").values())}
 
 
 def tensor(op: str, value: object) -> Tensor:
@@ -73,7 +99,7 @@ def valid_sizes(op: str, valid_shape: Any, rank: int) -> list[Size]:
 
 
 def constant(op: str, value: object, dtype: DataType, exact: bool = True) -> Tensor:
-    """A scalar operand. If `exact`, a float cannot become an integer."""
+    """A scalar operand. If `exact`, a float should not become an integer."""
     if isinstance(value, Element):
         return constant(op, value.value, dtype, exact=False)
     if isinstance(value, Scalar):
@@ -83,8 +109,8 @@ def constant(op: str, value: object, dtype: DataType, exact: bool = True) -> Ten
     if isinstance(value, numbers.Integral) and (is_integral(dtype) or abs(int(value)) < 2**63):
         return emit("constant", [], options={"is_integer": True, "integer": signed(int(value))}, item=dtype.name)
     if exact and is_integral(dtype):
-        problem = f"[{op}] the float {value} cannot go with a {dtype.name} tensor"
-        raise mistake(TypeError, f"{problem}; use an int, or pypto.cast(x, pypto.DT_FP32)")
+        remedy = "Use an int, or cast the tensor to DT_FP32"
+        unverified(op, f"takes no float with a {dtype.name} tensor, and {value} is cut to an integer. {remedy}")
     return emit("constant", [], number=float(value), item=dtype.name)
 
 

@@ -5,27 +5,49 @@ from collections.abc import Sequence
 
 from foothill._tile.errors import mistake
 from pypto._ops import elementwise, movement, reductions
-from pypto._ops.arguments import COMPOSITE, axis_of, convert, dtype_of, emit, known, reshaped, step, tensor, window
+from pypto._ops.arguments import (
+    COMPOSITE,
+    Operand,
+    axis_of,
+    constant,
+    convert,
+    dtype_of,
+    emit,
+    formerly,
+    known,
+    operands,
+    reshaped,
+    step,
+    tensor,
+)
+from pypto._ops.promotion import matched
 from pypto._tensor import Tensor
-from pypto._types import DT_FP32, DT_INT8, DT_INT32, DT_UINT8, CastMode, DataType
+from pypto._types import (
+    DT_BOOL,
+    DT_FP32,
+    DT_INT8,
+    DT_UINT8,
+    CastMode,
+    DataType,
+    Element,
+    is_integral,
+)
 
 __all__ = [
-    "deinterleave",
+    "axpy_",
+    "clip",
     "dequantize",
-    "gathermask",
-    "interleave",
-    "mrgsort",
+    "expand_exp_dif",
+    "lrelu",
+    "prelu",
     "quantize",
     "rms_norm",
+    "round",
     "sigmoid",
     "softmax",
-    "sort32",
     "var",
+    "where",
 ]
-
-
-_SORTED_RUN = 32
-_MERGED_RUNS = 4
 
 
 def _wide(op: str, value: object) -> Tensor:
@@ -44,11 +66,17 @@ def softmax(input: Tensor, dim: int) -> Tensor:
 
 def rms_norm(input: Tensor, gamma: Tensor | None = None, epsilon: float = 1e-6) -> Tensor:
     wide = _wide("rms_norm", input)
-    result = wide * elementwise.rsqrt(reductions.sum(wide * wide, -1, True) / wide.shape[-1] + epsilon)
-    return convert(result if gamma is None else step("mul", result, _wide("rms_norm", gamma)), input.dtype)
+    width = known("rms_norm", "the last size", wide.shape[-1])
+    result = wide / elementwise.sqrt(reductions.sum(wide * wide * (1 / width), -1, True) + epsilon)
+    if gamma is not None:
+        gain = _wide("rms_norm", gamma)
+        result = step("mul", result, reshaped(gain, [width]) if gain.static == [width, 1] else gain)
+    return convert(result, input.dtype)
 
 
 def var(input: Tensor, dim: int | Sequence[int] | None = None, correction: float = 1, keepdim: bool = False) -> Tensor:
+    if is_integral(tensor("var", input).dtype):
+        raise mistake(TypeError, f"[var] takes only floats, not {input.item}; cast it to DT_FP32", code="FC0001")
     wide = _wide("var", input)
     dims = [dim] if isinstance(dim, int) else dim or range(wide.dim)
     axes = sorted({axis_of("var", wide, each) for each in dims}, reverse=True)
@@ -88,67 +116,55 @@ def dequantize(input: Tensor, scale: Tensor, otype: DataType, axis: int, zero_po
     return convert(wide * _per_line("dequantize", input, scale, axis), dtype_of("dequantize", otype))
 
 
-def _split_rows(op: str, input: Tensor, *inner: int) -> Tensor:
-    """[..., n] as [..., n / product, *inner]."""
-    *outer, width = tensor(op, input).shape
-    if known(op, "the last size", width) % math.prod(inner):
-        raise mistake(ValueError, f"[{op}] the last size of {input.describe()} is no multiple of {math.prod(inner)}")
-    return reshaped(input, [*outer, width // math.prod(inner), *inner])
-
-
-def every(op: str, input: Tensor, stride: int, first: int) -> Tensor:
-    """input[..., first::stride]"""
-    groups = _split_rows(op, input, stride)
-    return reshaped(window(groups, [*groups.shape[:-1], 1], [0] * input.dim + [first]), groups.shape[:-1])
-
-
-def _zipped(a: Tensor, b: Tensor) -> Tensor:
-    pairs = emit(
-        "concat", [reshaped(side, [*side.shape, 1]) for side in (a, b)], options={"axis": a.dim}, author=COMPOSITE
+def _bits_of(mask: Tensor) -> Tensor:
+    """Eight conditions to a byte, the lowest bit first."""
+    places = emit(
+        "arange", [constant("where", each, DT_UINT8) for each in (0, 1)], item=mask.item, shape=[8], author=COMPOSITE
     )
-    return reshaped(pairs, [*a.shape[:-1], 2 * a.shape[-1]])
+    bits = step("bitwise_and", step("bitwise_right_shift", reshaped(mask, [*mask.shape, 1]), places), 1)
+    return convert(reshaped(bits, [*mask.shape[:-1], mask.shape[-1] * 8]), DT_BOOL)
 
 
-def gathermask(input: Tensor, pattern_mode: int) -> Tensor:
-    """1 and 2 take every second element, 3 to 6 every fourth, and 7 all."""
-    if pattern_mode not in range(1, 8):
-        raise mistake(ValueError, f"[gathermask] pattern_mode must be 1 to 7, but is {pattern_mode!r}")
-    stride, first = (2, pattern_mode - 1) if pattern_mode < 3 else (4, pattern_mode - 3) if pattern_mode < 7 else (1, 0)
-    return every("gathermask", input, stride, first)
+def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
+    if tensor("where", condition).dtype is DT_UINT8:
+        condition = _bits_of(condition)
+    if isinstance(input, Tensor) or isinstance(other, Tensor):
+        a, b = operands("where", input, other)
+        return emit("where", [condition, a, matched("where", b, a.dtype)])
+    dtype = next((side.dtype for side in (input, other) if isinstance(side, Element)), DT_FP32)
+    return emit("where", [condition, constant("where", input, dtype), constant("where", other, dtype)])
 
 
-def interleave(input: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
-    """The two halves of a row that takes from each in turn."""
-    both = _zipped(tensor("interleave", input), tensor("interleave", other))
-    first, second = (window(both, input.shape, [0] * (input.dim - 1) + [at]) for at in (0, input.shape[-1]))
-    return first, second
+def clip(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    raised = emit("clone", [input]) if min is None else elementwise.maximum(input, min)
+    return raised if max is None else elementwise.minimum(raised, max)
 
 
-def deinterleave(input: Tensor, other: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    last = axis_of("deinterleave", input, -1)
-    both = input if other is None else emit("concat", [input, other], options={"axis": last}, author=COMPOSITE)
-    return every("deinterleave", both, 2, 0), every("deinterleave", both, 2, 1)
+def round(input: Tensor, decimals: int = 0) -> Tensor:
+    places = known("round", "decimals", decimals)
+    if places == 0 or (places > 0 and is_integral(tensor("round", input).dtype)):
+        return emit("round", [input])
+    there, back = ("mul", "div") if places > 0 else ("div", "mul")
+    scale = 10.0 ** (places if places > 0 else -places)
+    return convert(step(back, emit("round", [step(there, convert(input, DT_FP32), scale)]), scale), input.dtype)
 
 
-def _sort_runs(op: str, values: Tensor, indices: Tensor, run: int) -> Tensor:
-    """Pairs of a value and the bits of its index, descending within each run."""
-    runs = _split_rows(op, values, run)
-    ordered, order = reductions.ranked("argsort", runs, values.dim, run, True, COMPOSITE)
-    moved = emit("gather", [_split_rows(op, indices, run), order], options={"axis": values.dim}, author=COMPOSITE)
-    return _zipped(reshaped(ordered, values.shape), reshaped(moved, values.shape))
+def lrelu(other: Tensor, negative_slope: float | Element = 0.01) -> Tensor:
+    return emit("prelu", operands("lrelu", other, negative_slope))
 
 
-def sort32(input: Tensor, index: int | None = None) -> Tensor:
-    """`index` is that of the first element."""
-    wide = _wide("sort32", input)
-    first = index or 0
-    positions = reshaped(movement.arange(first, first + wide.shape[-1]), [1] * (wide.dim - 1) + wide.shape[-1:])
-    indices = emit("expand", [convert(positions, DT_INT32)], shape=wide.shape, author=COMPOSITE)
-    return _sort_runs("sort32", wide, emit("view_dtype", [indices], item=DT_FP32.name, author=COMPOSITE), _SORTED_RUN)
+@formerly(self="input")
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """One weight for each index of axis 1."""
+    trailing = [1] * (tensor("prelu", input).dim - 2)
+    return emit("prelu", [input, reshaped(weight, [*tensor("prelu", weight).shape, *trailing])])
 
 
-def mrgsort(input: Tensor, mergesize: int) -> Tensor:
-    """Merges each four sorted runs of `mergesize` pairs."""
-    values, indices = deinterleave(input)
-    run = min(_MERGED_RUNS * max(1, known("mrgsort", "mergesize", mergesize)), values.shape[-1])
-    return _sort_runs("mrgsort", values, indices, run)
+def axpy_(y: Tensor, x: Tensor, alpha: float = 1.0) -> Tensor:
+    y.move(elementwise.add(y, convert(tensor("axpy_", x), y.dtype), alpha=alpha))
+    return y
+
+
+def expand_exp_dif(input: Tensor, other: Tensor) -> Tensor:
+    difference = emit("sub", operands("expand_exp_dif", input, other), options={"combines_axis": True})
+    return elementwise.exp(difference)

@@ -6,9 +6,29 @@ from typing import Any
 from foothill._tile.builder import Options
 from foothill._tile.errors import mistake
 from foothill._tile.scalars import is_integer, scalar
-from pypto._ops.arguments import Operand, constant, convert, dtype_of, emit, known, operands, reshaped, step, tensor
+from pypto._ops.arguments import (
+    COMPOSITE,
+    Operand,
+    axis_combining,
+    dtype_of,
+    emit,
+    formerly,
+    operands,
+    tensor,
+    unverified,
+)
+from pypto._ops.promotion import arithmetic, floated, promoted, tolerated
 from pypto._tensor import Tensor
-from pypto._types import DT_FP32, CastMode, DataType, Element, PrecisionType, SaturationMode, is_integral
+from pypto._types import (
+    DT_FP32,
+    DT_INT16,
+    DT_INT32,
+    CastMode,
+    DataType,
+    Element,
+    PrecisionType,
+    SaturationMode,
+)
 
 __all__ = [
     "abs",
@@ -20,7 +40,6 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
-    "axpy_",
     "bitwise_and",
     "bitwise_left_shift",
     "bitwise_not",
@@ -31,7 +50,6 @@ __all__ = [
     "cbrt",
     "ceil",
     "ceil_div",
-    "clip",
     "copysign",
     "cos",
     "cosh",
@@ -41,7 +59,6 @@ __all__ = [
     "erfc",
     "exp",
     "exp2",
-    "expand_exp_dif",
     "expm1",
     "floor",
     "floor_div",
@@ -60,7 +77,6 @@ __all__ = [
     "log10",
     "logical_and",
     "logical_not",
-    "lrelu",
     "lt",
     "maximum",
     "minimum",
@@ -68,11 +84,9 @@ __all__ = [
     "ne",
     "neg",
     "pow",
-    "prelu",
     "reciprocal",
     "relu",
     "remainder",
-    "round",
     "rsqrt",
     "sign",
     "signbit",
@@ -83,15 +97,22 @@ __all__ = [
     "tan",
     "tanh",
     "trunc",
-    "where",
 ]
 
 
+# The vendor names these arguments differently from one operator to the next.
+_FIRST = ("input", "input_tensor", "input1", "first", "a", "base", "x", "self")
+_SECOND = ("other", "input2", "second", "b", "exponent")
+_COMBINING = {"add", "sub", "mul", "div", "maximum", "minimum"}
+_BITS = {DT_FP32: DT_INT32, DataType.DT_FP16: DT_INT16, DataType.DT_BF16: DT_INT16}
+
+Preparation = Callable[..., list[Tensor]]
+
+
 def _only_operands(op: str, count: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-    """The vendor names these arguments differently from one operator to the next. Both precisions are the same here."""
-    kwargs.pop("precision_type", None)
-    second = [kwargs.pop(name) for name in ("other", "b", "exponent") if name in kwargs and count == 2]
-    first = [kwargs.pop(name) for name in ("input", "input_tensor", "a", "base", "x", "self") if name in kwargs]
+    kwargs.pop("precision_type", None)  # both are the same here
+    second = [kwargs.pop(name) for name in _SECOND if name in kwargs and count == 2]
+    first = [kwargs.pop(name) for name in _FIRST if name in kwargs]
     given = [*first, *(arg for arg in args if not isinstance(arg, PrecisionType)), *second]
     if len(given) != count or kwargs:
         extra = f", and no `{next(iter(kwargs))}`" if kwargs else f", but got {len(given)}"
@@ -99,23 +120,45 @@ def _only_operands(op: str, count: int, args: tuple[Any, ...], kwargs: dict[str,
     return given
 
 
-def _unary(op: str) -> Callable[..., Tensor]:
-    def apply(*args: Any, **kwargs: Any) -> Tensor:
-        return emit(op, _only_operands(op, 1, args, kwargs))
+def _apply(op: str, inputs: list[Tensor]) -> Tensor:
+    dtype = inputs[0].dtype
+    if (
+        op.startswith("bitwise")
+        and "shift" not in op
+        and dtype in _BITS
+        and inputs[-1].dtype is dtype
+        and inputs[-1].dim
+    ):
+        unverified(op, f"takes only integers, not {dtype.name}")
+        bits = [emit("view_dtype", [each], item=_BITS[dtype].name, author=COMPOSITE) for each in inputs]
+        return emit("view_dtype", [emit(op, bits)], item=dtype.name, author=COMPOSITE)
+    return emit(op, inputs, options=axis_combining() if op in _COMBINING else None)
 
-    apply.__name__ = apply.__qualname__ = op
-    return apply
+
+def _of_floats(op: str, value: Tensor) -> list[Tensor]:
+    if tensor(op, value).dtype not in _BITS:
+        remedy = f"pypto.cast({value.title or '...'}, pypto.DT_FP32)"
+        raise mistake(TypeError, f"[{op}] takes only floats, not {value.item}; write {remedy}", code="FC0001")
+    return [value]
 
 
-def _binary(op: str) -> Callable[..., Tensor]:
+def _operator(op: str, count: int, prepare: Preparation) -> Callable[..., Tensor]:
     def apply(*args: Any, **kwargs: Any) -> Any:
-        a, b = _only_operands(op, 2, args, kwargs)
-        if op in ("maximum", "minimum") and is_integer(a) and is_integer(b):
-            return scalar(a).max(b) if op == "maximum" else scalar(a).min(b)
-        return emit(op, operands(op, a, b))
+        given = _only_operands(op, count, args, kwargs)
+        if op in ("maximum", "minimum") and all(map(is_integer, given)):
+            return scalar(given[0]).max(given[1]) if op == "maximum" else scalar(given[0]).min(given[1])
+        return _apply(op, prepare(op, *given))
 
     apply.__name__ = apply.__qualname__ = op
     return apply
+
+
+def _unary(op: str, prepare: Preparation = operands) -> Callable[..., Tensor]:
+    return _operator(op, 1, prepare)
+
+
+def _binary(op: str, prepare: Preparation = operands) -> Callable[..., Tensor]:
+    return _operator(op, 2, prepare)
 
 
 abs = _unary("abs")
@@ -133,15 +176,15 @@ cosh = _unary("cosh")
 erf = _unary("erf")
 erfc = _unary("erfc")
 exp = _unary("exp")
-exp2 = _unary("exp2")
-expm1 = _unary("expm1")
+exp2 = _unary("exp2", floated)
+expm1 = _unary("expm1", floated)
 floor = _unary("floor")
 isfinite = _unary("isfinite")
 isnan = _unary("isnan")
-log = _unary("log")
-log10 = _unary("log10")
-log1p = _unary("log1p")
-log2 = _unary("log2")
+log = _unary("log", _of_floats)
+log10 = _unary("log10", _of_floats)
+log1p = _unary("log1p", _of_floats)
+log2 = _unary("log2", _of_floats)
 logical_not = _unary("logical_not")
 neg = _unary("neg")
 reciprocal = _unary("reciprocal")
@@ -162,40 +205,43 @@ bitwise_or = _binary("bitwise_or")
 bitwise_right_shift = _binary("bitwise_right_shift")
 bitwise_xor = _binary("bitwise_xor")
 ceil_div = _binary("ceil_div")
-copysign = _binary("copysign")
-eq = _binary("eq")
+copysign = _binary("copysign", floated)
+eq = _binary("eq", tolerated)
 floor_div = _binary("floor_div")
 fmod = _binary("fmod")
 gcd = _binary("gcd")
-ge = _binary("ge")
-gt = _binary("gt")
-hypot = _binary("hypot")
-le = _binary("le")
-logical_and = _binary("logical_and")
-lt = _binary("lt")
+ge = _binary("ge", tolerated)
+gt = _binary("gt", tolerated)
+hypot = _binary("hypot", tolerated)
+le = _binary("le", tolerated)
+logical_and = _binary("logical_and", promoted)
+lt = _binary("lt", tolerated)
 maximum = _binary("maximum")
 minimum = _binary("minimum")
-mul = _binary("mul")
-ne = _binary("ne")
-pow = _binary("pow")
+mul = _binary("mul", arithmetic)
+ne = _binary("ne", tolerated)
+pow = _binary("pow", promoted)
 remainder = _binary("remainder")
 greater = gt
 
 
-def add(input_tensor: Operand, other: Operand) -> Tensor:
-    return emit("add", operands("add", input_tensor, other))
+def _scaled(other: Operand, alpha: float) -> Operand:
+    return other if alpha == 1 else (other.value if isinstance(other, Element) else other) * alpha
 
 
-def sub(input_tensor: Operand, other: Operand) -> Tensor:
-    return emit("sub", operands("sub", input_tensor, other))
+@formerly(input="input_tensor")
+def add(input_tensor: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+    return _apply("add", arithmetic("add", input_tensor, _scaled(other, alpha)))
+
+
+@formerly(input="input_tensor")
+def sub(input_tensor: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+    return _apply("sub", arithmetic("sub", input_tensor, _scaled(other, alpha)))
 
 
 def div(input: Operand, other: Operand, precision_type: PrecisionType = PrecisionType.HIGH_PRECISION) -> Tensor:
-    a, b = operands("div", input, other)
-    if a.dtype is b.dtype and a.dtype in (DataType.DT_INT16, DataType.DT_INT32):
-        sides = [convert(side, DT_FP32) if isinstance(side, Tensor) else side for side in (input, other)]
-        a, b = operands("div", *sides)
-    return emit("div", [a, b])
+    dtypes = {side.dtype for side in (input, other) if isinstance(side, Tensor)}
+    return _apply("div", (floated if dtypes in ({DT_INT16}, {DT_INT32}) else arithmetic)("div", input, other))
 
 
 def cast(
@@ -208,43 +254,3 @@ def cast(
     if tensor("cast", input).dtype is dtype_of("cast", dtype) and (dtype is not DT_FP32 or mode <= CastMode.CAST_RINT):
         return emit("clone", [input])
     return emit("cast", [input], options=options, item=dtype.name)
-
-
-def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
-    if isinstance(input, Tensor) or isinstance(other, Tensor):
-        return emit("where", [condition, *operands("where", input, other)])
-    dtype = next((side.dtype for side in (input, other) if isinstance(side, Element)), DT_FP32)
-    return emit("where", [condition, constant("where", input, dtype), constant("where", other, dtype)])
-
-
-def clip(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
-    raised = emit("clone", [input]) if min is None else maximum(input, min)
-    return raised if max is None else minimum(raised, max)
-
-
-def round(input: Tensor, decimals: int = 0) -> Tensor:
-    places = known("round", "decimals", decimals)
-    if places == 0 or (places > 0 and is_integral(tensor("round", input).dtype)):
-        return emit("round", [input])
-    there, back = ("mul", "div") if places > 0 else ("div", "mul")
-    scale = 10.0 ** (places if places > 0 else -places)
-    return convert(step(back, emit("round", [step(there, convert(input, DT_FP32), scale)]), scale), input.dtype)
-
-
-def lrelu(other: Tensor, negative_slope: float | Element = 0.01) -> Tensor:
-    return emit("prelu", operands("lrelu", other, negative_slope))
-
-
-def prelu(input: Tensor, weight: Tensor) -> Tensor:
-    """One weight for each index of axis 1."""
-    trailing = [1] * (tensor("prelu", input).dim - 2)
-    return emit("prelu", [input, reshaped(weight, [*tensor("prelu", weight).shape, *trailing])])
-
-
-def axpy_(y: Tensor, x: Tensor, alpha: float = 1.0) -> Tensor:
-    y.move(add(y, mul(convert(tensor("axpy_", x), y.dtype), alpha)))
-    return y
-
-
-def expand_exp_dif(input: Tensor, other: Tensor) -> Tensor:
-    return exp(sub(input, other))

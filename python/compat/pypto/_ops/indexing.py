@@ -8,6 +8,7 @@ from foothill._tile.errors import mistake, warn
 from foothill._tile.scalars import Scalar, is_integer, is_symbolic, plain
 from pypto._ops import movement
 from pypto._ops.arguments import COMPOSITE, Operand, axis_of, constant, emit, known, reshaped, step, tensor
+from pypto._ops.promotion import matched
 from pypto._tensor import Tensor
 from pypto._types import DT_BOOL, is_integral
 
@@ -15,6 +16,8 @@ __all__ = [
     "gather",
     "index_add",
     "index_add_",
+    "index_add__ub",
+    "index_add_ub",
     "index_put_",
     "index_select",
     "one_hot",
@@ -157,13 +160,15 @@ def scatter_(input: Tensor, dim: int, index: Tensor, src: Operand, *, reduce: st
 
 
 def scatter(input: Tensor, dim: int, index: Tensor, src: Operand, *, reduce: str | None = None) -> Tensor:
-    return scatter_(movement.clone(input), dim, index, src, reduce=reduce)
+    return scatter_(emit("clone", [input]), dim, index, src, reduce=reduce)
 
 
 def scatter_update(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     if axis_of("scatter_update", input, dim) != input.dim - 2:
         raise mistake(ValueError, f"[scatter_update] dim must be -2, but is {dim}")
-    return _store("scatter_update", [input, src, index])
+    return _store(
+        "scatter_update", [input, matched("scatter_update", tensor("scatter_update", src), input.dtype), index]
+    )
 
 
 def index_add_(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
@@ -172,7 +177,11 @@ def index_add_(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha:
 
 
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
-    return index_add_(movement.clone(input), dim, index, source, alpha=alpha)
+    return index_add_(emit("clone", [input]), dim, index, source, alpha=alpha)
+
+
+# These work in UB rather than in global memory, to the same values.
+index_add_ub, index_add__ub = index_add, index_add_
 
 
 def index_put_(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:

@@ -1,4 +1,4 @@
-"""Operators that make, name, move and store tensors."""
+"""Operators that name, move and store tensors."""
 
 import functools
 import math
@@ -9,7 +9,7 @@ from typing import Any
 from foothill._install.owners import here
 from foothill._tile.builder import DYNAMIC, BareView, Options, Size, current
 from foothill._tile.errors import mistake, warn
-from foothill._tile.scalars import Scalar, is_integer, is_symbolic, plain
+from foothill._tile.scalars import Scalar, is_integer, plain
 from pypto._ops.arguments import (
     COMPOSITE,
     Operand,
@@ -18,29 +18,26 @@ from pypto._ops.arguments import (
     convert,
     dtype_of,
     emit,
+    formerly,
     integers,
     known,
     reshaped,
-    signed,
     static_shape,
     tensor,
+    unverified,
     valid_sizes,
     window,
 )
 from pypto._tensor import Tensor
-from pypto._types import DT_FP32, DT_INT32, DT_UINT8, DataType, Element
+from pypto._types import DT_UINT8, DataType
 
 __all__ = [
-    "arange",
     "assemble",
     "atomic_add",
     "clone",
     "concat",
     "expand_clone",
     "fillpad",
-    "full",
-    "normal",
-    "ones",
     "pack",
     "pad",
     "permute",
@@ -48,11 +45,9 @@ __all__ = [
     "transpose",
     "tril",
     "triu",
-    "uniform",
     "unpack",
     "unsqueeze",
     "view",
-    "zeros",
 ]
 
 
@@ -62,7 +57,7 @@ _MOST_CONCATENATED = 128
 def block(source: Tensor, sizes: Sequence[Size], offsets: Sequence[Size], valid: Sequence[Size] = ()) -> Tensor:
     """A view that the user asked for."""
     result = window(source, sizes, offsets, valid)
-    result.view_of = source.view_of
+    result.view_of, result.behind = source.view_of, (source, offsets)
     for axis, (size, offset) in enumerate(zip(sizes, offsets, strict=True)):
         if isinstance(offset, Scalar) and isinstance(size, int) and not valid:
             for loop in current().scope.loops:
@@ -118,12 +113,12 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 
 
 def clone(input: Tensor) -> Tensor:
-    return emit("clone", [input])
+    return emit("clone", [input], options={"copies": True})
 
 
-def _store(op: str, source: Tensor, offsets: Any, target: Tensor, unordered: bool = False) -> None:
+def _store(op: str, source: Tensor, offsets: Any, target: Tensor, options: Options) -> None:
     at = integers(op, "the offsets", offsets, tensor(op, target).dim)
-    current().store(op, [target, tensor(op, source)], at, {"unordered": unordered})
+    current().store(op, [target, tensor(op, source)], at, options)
     # Scratch may be filled in whole blocks, and get its valid shape when it is read.
     for loop in () if target.pinned else current().scope.loops:
         loop.bare_views = [view for view in loop.bare_views if view.value is not source]
@@ -140,11 +135,11 @@ def assemble(*args: Any, parallel: bool = False, **kwargs: Any) -> None:
     if kwargs or len(given) != (2 if given and isinstance(given[0], (list, tuple)) else 3):
         raise mistake(TypeError, "[assemble] takes (source, offsets, target) or ([(source, offsets), ...], target)")
     for source, offsets in given[0] if len(given) == 2 else [given[:2]]:
-        _store("assemble", source, offsets, given[-1], parallel)
+        _store("assemble", source, offsets, given[-1], {"unordered": parallel, "copies": len(given) == 2})
 
 
 def atomic_add(src: Tensor, offsets: Sequence[Size], dst: Tensor) -> None:
-    _store("atomic_add", src, offsets, dst, unordered=True)
+    _store("atomic_add", src, offsets, dst, {"unordered": True})
 
 
 def move(target: Tensor, source: Tensor) -> None:
@@ -179,8 +174,7 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     if (input.dim == 4 and (low, high) in ((0, 1), (0, 3))) or (
         input.dim > 4 and low != high and (low, high) != (3, 4)
     ):
-        problem = f"[transpose] the device cannot swap axes {low} and {high} of {input.describe()}"
-        raise mistake(ValueError, f"{problem}; reshape it to 3 axes first")
+        unverified("transpose", f"cannot swap axes {low} and {high} of {input.describe()}; reshape it to 3 axes first")
     return permute(input, [{low: high, high: low}.get(axis, axis) for axis in range(input.dim)])
 
 
@@ -195,44 +189,18 @@ def expand_clone(input: Tensor, shape: Sequence[int], *, valid_shape: Sequence[S
     return emit("expand", [input], valid_sizes("expand_clone", valid_shape, len(sizes)), shape=sizes)
 
 
-def full(
-    size: Sequence[int], fill_value: Operand, dtype: DataType, *, valid_shape: Sequence[Size] | None = None
+def _padded(
+    op: str, input: Tensor, before: Sequence[int], after: Sequence[int], mode: str, value: Operand | str
 ) -> Tensor:
-    sizes = static_shape("full", size)
-    value = constant("full", fill_value, dtype_of("full", dtype), exact=False)
-    return emit("expand", [value], valid_sizes("full", valid_shape, len(sizes)), shape=sizes)
-
-
-def zeros(*size: Any, dtype: DataType | None = None) -> Tensor:
-    return full(size[0] if len(size) == 1 and not is_integer(size[0]) else size, 0, dtype or DT_FP32)
-
-
-def ones(*size: Any, dtype: DataType | None = None) -> Tensor:
-    return full(size[0] if len(size) == 1 and not is_integer(size[0]) else size, 1, dtype or DT_FP32)
-
-
-def arange(*bounds: Any) -> Tensor:
-    given = [bound.value if isinstance(bound, Element) else bound for bound in bounds]
-    if not 1 <= len(given) <= 3:
-        raise mistake(TypeError, "[arange] takes (end), (start, end) or (start, end, step)")
-    start, end, step = (0, *given, 1) if len(given) == 1 else (*given, 1)[:3]
-    if is_symbolic(step) or step == 0:
-        raise mistake(ValueError, f"[arange] the step must be a constant other than 0, but is {step}")
-    length = end - start
-    count = math.ceil((known("arange", "the length", length) if is_integer(length) else length) / float(step))
-    dtype = DT_INT32 if all(map(is_integer, given)) else DT_FP32
-    inputs = [constant("arange", value, dtype) for value in (start, step)]
-    return emit("arange", inputs, item=dtype.name, shape=[max(count, 0)])
-
-
-def _padded(op: str, input: Tensor, before: Sequence[int], after: Sequence[int], mode: str, value: Operand) -> Tensor:
     if mode != "constant":
         raise mistake(NotImplementedError, f"[{op}] the only mode is 'constant', not {mode!r}")
     shape = [size if size == DYNAMIC else size + a + b for size, a, b in zip(input.static, before, after, strict=True)]
-    return emit("pad", [input, constant(op, value, input.dtype, exact=False)], options={"before": before}, shape=shape)
+    filler = constant(op, float(value) if isinstance(value, str) else value, input.dtype, exact=False)
+    return emit("pad", [input, filler], options={"before": before}, shape=shape)
 
 
-def pad(x: Tensor, pad: Sequence[int], mode: str = "constant", value: Operand = 0) -> Tensor:
+@formerly(input="x")
+def pad(x: Tensor, pad: Sequence[int], mode: str = "constant", value: Operand | str = 0) -> Tensor:
     """As in torch, the pairs go from the last axis backwards."""
     widths = [known("pad", "a width", width) for width in pad]
     if len(widths) % 2 or len(widths) > 2 * tensor("pad", x).dim or min(widths, default=0) < 0:
@@ -241,7 +209,8 @@ def pad(x: Tensor, pad: Sequence[int], mode: str = "constant", value: Operand = 
     return _padded("pad", x, widths[-2::-2], widths[::-2], mode, value)
 
 
-def fillpad(x: Tensor, mode: str = "constant", value: Operand = 0) -> Tensor:
+@formerly(input="x")
+def fillpad(x: Tensor, mode: str = "constant", value: Operand | str = 0) -> Tensor:
     if tensor("fillpad", x).dim > 2:
         raise mistake(ValueError, f"[fillpad] takes 1 or 2 axes, but got {x.describe()}")
     return _padded("fillpad", x, [0] * x.dim, [0] * x.dim, mode, value)
@@ -267,26 +236,3 @@ def pack(input: Tensor) -> Tensor:
 
 def unpack(input: Tensor, dtype: DataType) -> Tensor:
     return emit("view_dtype", [reshape(input, [-1])], item=dtype_of("unpack", dtype).name, author=COMPOSITE)
-
-
-def _random(op: str, shape: Sequence[int], key: Any, counter: Any, dtype: DataType) -> Tensor:
-    """Philox, which is the only algorithm."""
-    (seed,) = integers(op, "the key", key, 1)
-    low, high = integers(op, "the counter", counter, 2)
-    if dtype_of(op, dtype) not in (DT_FP32, DataType.DT_FP16, DataType.DT_BF16):
-        raise mistake(TypeError, f"[{op}] makes floats, not {dtype.name}")
-    options: Options = {
-        "is_normal": op == "normal",
-        "key": signed(known(op, "the key", seed)),
-        "counter_low": 0 if is_symbolic(low) else signed(int(low)),
-        "counter_high": signed(known(op, "the counter's high half", high)),
-    }
-    return emit("random", [], [low if is_symbolic(low) else 0], options, item=dtype.name, shape=static_shape(op, shape))
-
-
-def uniform(shape: Sequence[int], key: Any, counter: Any, alg: object = None, dtype: DataType = DT_FP32) -> Tensor:
-    return _random("uniform", shape, key, counter, dtype)
-
-
-def normal(shape: Sequence[int], key: Any, counter: Any, alg: object = None, dtype: DataType = DT_FP32) -> Tensor:
-    return _random("normal", shape, key, counter, dtype)

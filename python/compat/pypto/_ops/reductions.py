@@ -4,9 +4,9 @@ from typing import cast
 
 from foothill._tile.builder import DYNAMIC, Author, current
 from foothill._tile.errors import mistake
-from pypto._ops.arguments import axis_of, emit, known, reshaped
+from pypto._ops.arguments import axis_combining, axis_of, convert, emit, formerly, known, reshaped
 from pypto._tensor import Tensor
-from pypto._types import TopKAlgo
+from pypto._types import DT_INT16, DT_INT32, DT_INT64, TopKAlgo
 
 __all__ = ["amax", "amin", "argmax", "argmin", "argsort", "cumprod", "cumsum", "prod", "sum", "topk"]
 
@@ -17,13 +17,14 @@ def without_axis(kept: Tensor, axis: int, keepdim: bool) -> Tensor:
 
 def _reduce(op: str, input: Tensor, dim: int, keepdim: bool) -> Tensor:
     axis = axis_of(op, input, dim)
-    return without_axis(emit(op, [input], options={"axis": axis, "keeps_axis": bool(keepdim)}), axis, keepdim)
+    return without_axis(emit(op, [input], options={"axis": axis, **axis_combining()}), axis, keepdim)
 
 
 def sum(input: Tensor, dim: int, keepdim: bool = False) -> Tensor:
     return _reduce("sum", input, dim, keepdim)
 
 
+@formerly(self="input")
 def prod(input: Tensor, dim: int, keepdim: bool = False) -> Tensor:
     return _reduce("prod", input, dim, keepdim)
 
@@ -37,7 +38,10 @@ def amin(input: Tensor, dim: int, keepdim: bool = False) -> Tensor:
 
 
 def cumsum(input: Tensor, dim: int) -> Tensor:
-    return emit("cumsum", [input], options={"axis": axis_of("cumsum", input, dim)})
+    axis = axis_of("cumsum", input, dim)
+    if input.dtype in (DT_INT16, DT_INT32):
+        return convert(emit("cumsum", [convert(input, DT_INT32)], options={"axis": axis}), DT_INT64)
+    return emit("cumsum", [input], options={"axis": axis})
 
 
 def cumprod(input: Tensor, dim: int) -> Tensor:
