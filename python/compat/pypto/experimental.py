@@ -32,8 +32,11 @@ def _pages(op: str, cache: Tensor, width: int, indices: Tensor, block_table: Ten
     if cache.dim != 2:
         raise mistake(ValueError, f"[{op}] the cache must be [rows, d], but is {cache.describe()}")
     whole, start = cache, list[Size]([0, 0])
-    while whole.behind and whole.origin == whole.behind[0].origin:
-        whole, offsets = whole.behind
+    while whole.behind:
+        source, offsets = whole.behind
+        if whole.origin != source.origin or not (source.pinned or source.behind):
+            break  # one of them may have a new value by now
+        whole = source
         start = [plain(a + b) for a, b in zip(start, offsets, strict=True)]
     valid = [whole.valid_shape[0] - start[0], cache.valid_shape[1]]
     rows = window(whole, [plain(whole.shape[0] - start[0]), width], start, valid)

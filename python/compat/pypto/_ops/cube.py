@@ -4,7 +4,7 @@ import struct
 from collections.abc import Mapping
 from typing import Any
 
-from foothill._tile.builder import Author, Options
+from foothill._tile.builder import DYNAMIC, Author, Options
 from foothill._tile.errors import mistake
 from pypto._ops.arguments import COMPOSITE, convert, dtype_of, emit, step, tensor, unverified
 from pypto._ops.shuffles import every
@@ -72,7 +72,7 @@ def _check_result(given: DataType, dtype: DataType, scaled: bool) -> None:
 
 
 def _check_bias(bias: Tensor, input: Tensor, total: DataType) -> None:
-    shaped = input.dim > 2 or (tensor("matmul", bias).dim == 2 and bias.static[0] == 1)
+    shaped = input.dim > 2 or (tensor("matmul", bias).dim == 2 and bias.static[0] in (1, DYNAMIC))
     if not shaped or tensor("matmul", bias).dtype not in {total, input.dtype} - {DT_INT8}:
         problem = f"[matmul] the bias of {input.item} operands must be {total.name}[1, n], but is {bias.describe()}"
         raise mistake(TypeError, problem, code=_BAD_MATMUL)
