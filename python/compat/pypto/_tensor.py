@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from foothill._tile import builder
-from foothill._tile.builder import DYNAMIC, Size, Value
 from foothill._tile.errors import mistake
 from foothill._tile.scalars import Scalar, is_integer, is_symbolic, plain, scalar
+from foothill._tile.values import DYNAMIC, Size, Value
 from pypto._types import CachePolicy, DataType, StatusType, TileOpFormat
 from pypto._unsupported import instead_of
 
@@ -28,6 +28,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Any], Ten
 class Tensor(Value):
     declared: Sequence[Any] | None = None  # the shape, as it was given
     given_format: TileOpFormat | None = None
+    behind: tuple[Tensor, Sequence[Size]] | None = None  # what it is a view of, and at which offsets
     data: Any = None  # a torch tensor, after from_torch
 
     def __init__(
@@ -63,21 +64,21 @@ class Tensor(Value):
                 keywords |= item
             elif role := next((name for kind, name in roles.items() if isinstance(item, kind)), None):
                 keywords[role] = item
-            elif item is not ...:
+            elif item is not ... and item is not None:
                 raise mistake(TypeError, f"Tensor[...] takes a shape, a dtype, a format and a name, but not {item!r}")
         return cls(**keywords)
 
     @property
     def shape(self) -> list[Any]:
         if self.owner is not None and self.owner is builder.active():
-            return self.owner.sizes_of(self)
+            return builder.current().sizes_of(self)
         return list(self.static if self.declared is None else self.declared)
 
     @property
     def valid_shape(self) -> list[Scalar]:
         if self.owner is None or self.owner is not builder.active() or (self.pinned and self.view_of):
             return [scalar(size) for size in self.shape]
-        return [self.owner.extent(self, axis, "valid_shape") for axis in range(self.dim)]
+        return [builder.current().extent(self, axis, "valid_shape") for axis in range(self.dim)]
 
     @property
     def dtype(self) -> DataType:
@@ -116,11 +117,29 @@ class Tensor(Value):
     def get_cache_policy(self, policy: CachePolicy) -> bool:
         return bool(vars(self).get("_policies", {}).get(policy))
 
-    def move(self, source: Tensor) -> None:
-        OPERATORS["move"](self, source)
+    def base(self) -> Tensor:
+        """The vendor's extension module has tensors of its own. Here there is only one kind."""
+        return self
 
-    def assemble(self, source: Tensor, offsets: Sequence[Size]) -> None:
-        OPERATORS["assemble"](source, offsets, self)
+    from_base = staticmethod(base)
+
+    def move(self, other: Tensor) -> None:
+        OPERATORS["move"](self, other)
+
+    def assemble(self, input: Tensor, offsets: Sequence[Size]) -> None:
+        OPERATORS["assemble"](input, offsets, self)
+
+    def fill_(self, other: float) -> Tensor:
+        self.move(OPERATORS["full"](self.shape, other, self.dtype))
+        return self
+
+    def tril_(self, diagonal: Size = 0) -> Tensor:
+        self.move(self.tril(diagonal))
+        return self
+
+    def triu_(self, diagonal: Size = 0) -> Tensor:
+        self.move(self.triu(diagonal))
+        return self
 
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:
@@ -129,7 +148,9 @@ class Tensor(Value):
         raise AttributeError(f"a pypto tensor has no .{name}{remedy}")
 
     def __getitem__(self, key: Any) -> Any:
-        return OPERATORS["read"](self, key)
+        entries = key if isinstance(key, tuple) else (key,)
+        is_whole = all(isinstance(each, slice) and each.start is each.stop is each.step is None for each in entries)
+        return self if is_whole and len(entries) <= self.dim else OPERATORS["read"](self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         OPERATORS["write"](self, key, value)
@@ -138,9 +159,13 @@ class Tensor(Value):
         raise mistake(TypeError, "a tensor cannot be iterated or unpacked; index it in a pypto.loop")
 
     def __bool__(self) -> bool:
-        if self.dtype is DataType.DT_BOOL:
+        """True, as in `if bias:`."""
+        if self.dtype is DataType.DT_BOOL and self.declared is None and not self.pinned:
             raise mistake(TypeError, "a tensor of comparisons is no condition; choose elements with pypto.where")
         return True
+
+    def __pos__(self) -> Tensor:
+        return self
 
     def __neg__(self) -> Any:
         return OPERATORS["neg"](self)

@@ -31,8 +31,9 @@ class Tuner:
         return given
 
     def launching(
-        self, compiled: Compiled, tensors: Sequence[Any], retracer: Callable[[], Retrace]
+        self, place: Place, compiled: Compiled, tensors: Sequence[Any], retracer: Callable[[], Retrace]
     ) -> contextlib.AbstractContextManager[None]:
+        """Is around each launch of the kernel that is defined at this place."""
         return contextlib.nullcontext()
 
 
@@ -40,4 +41,4 @@ tuner: Tuner | None = None
 
 
 def chosen(name: str, given: Setting, place: Place | None) -> Setting:
-    return tuner.choose(name, given, place) if tuner and place else given
+    return tuner.choose(name, given, place) if tuner and place and name in (VECTOR, CUBE, *OPTIONS) else given

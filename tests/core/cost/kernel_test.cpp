@@ -120,5 +120,13 @@ TEST(Kernels, AnA3CollectiveHasTwoRegimes) {
   expect_in_range(gather(128 << 20), 1880.5);
 }
 
+TEST(Kernels, ATransferInsideAnotherKernelGoesAtTheLinksRate) {
+  const CostModel costs(chip("Ascend910_9382"));
+  const auto link = [&](double bytes) {
+    return costs.price({.elements = 1, .traffic = {Collective::all_gather, bytes, 4}}).link;
+  };
+  EXPECT_NEAR(link(1 << 30) / link(4 << 20), 256, 1);
+}
+
 }  // namespace
 }  // namespace foothill
