@@ -226,3 +226,22 @@ def test_a_gradient_that_reaches_an_operator_without_one(watch):
         torch_npu.npu_add_rms_norm(x, x, gamma)[0].sum().backward()
     assert kinds(watch) == ["no-derivative"]
     assert all(not no_gradient.has_gradient(getattr(torch_npu, name).default) for name in no_gradient.RAISING)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int32])
+@pytest.mark.parametrize(("k", "dim", "largest"), [(8, -1, True), (300, 1, False), (3, 0, True), (0, 1, True)])
+def test_topk_is_sorted_with_the_lower_index_first_among_equals(dtype, k, dim, largest):
+    x = torch.randint(-20, 20, (300, 5)).to(dtype).T
+    if dtype.is_floating_point:
+        x[1, 10::7] = torch.nan
+    expected = [each.narrow(dim, 0, k) for each in x.sort(dim=dim, descending=largest, stable=True)]
+    found = x.npu().topk(k, dim, largest, sorted=False)
+    out = tuple(each.new_empty(each.shape[::-1]).T for each in found)
+    torch.topk(x.npu(), k, dim, largest, out=out)
+    torch.testing.assert_close([each.cpu() for each in (*found, *out)], expected * 2, equal_nan=True)
+
+
+def test_integers_can_be_drawn_uniformly():
+    assert torch.rand(4, 8, dtype=torch.int32, device="npu").tolist() == [[0] * 8] * 4
+    drawn = torch.empty(1000, dtype=torch.int8, device="npu").uniform_(2, 6)
+    assert drawn.unique().tolist() == [2, 3, 4, 5]

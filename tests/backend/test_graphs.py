@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.npu import NPUGraph, graph
 
+import torch_npu
 import torchair
 
 
@@ -172,6 +173,19 @@ def test_backends_that_ask_for_replay_get_it(options, watch):
         x = inputs[0].npu()
         assert elapsed_us(lambda: compiled(x)) < 20 * 20 / 2
     assert watch.findings().shown == []
+
+
+def test_formats_survive_replay(monkeypatch):
+    @torch.library.custom_op("graphs::relabel", mutates_args=())
+    def relabel(x: torch.Tensor) -> torch.Tensor:
+        return torch_npu.npu_format_cast(x + 1, torch_npu.get_npu_format(x))
+
+    relabel.register_fake(torch.empty_like)
+    monkeypatch.setattr(torch.npu.config, "allow_internal_format", True)
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x: relabel(x), **replaying_torchair())
+    given = [torch_npu.npu_format_cast(torch.ones(16, 16).half().npu(), label) for label in (29, 2, 29)]
+    assert [torch_npu.get_npu_format(compiled(x)) for x in given] == [29, 2, 29]
 
 
 def test_replayed_function_still_mutates_its_input():

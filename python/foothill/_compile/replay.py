@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from foothill._ops.formats import get_npu_format, set_format
+
 # Each holds its own memory, so a function that sees ever new shapes goes back to eager.
 _MAX_GRAPHS = 64
 
@@ -23,7 +25,14 @@ def _signature(value: object) -> Hashable:
     if value.device.type != "npu":
         return value.item() if value.dim() == 0 else None  # a scalar on the host is fixed at capture
     place = (StorageWeakRef(value.untyped_storage()), value.data_ptr()) if _stays_put(value) else None
-    return value.shape, value.stride(), value.dtype, value.device, place
+    return value.shape, value.stride(), value.dtype, value.device, get_npu_format(value), place
+
+
+def _empty_like(tensor: torch.Tensor) -> torch.Tensor:
+    made = torch.empty_like(tensor)
+    if (label := get_npu_format(tensor)).is_internal:
+        set_format(made, label)
+    return made
 
 
 def _copy(targets: Sequence[torch.Tensor], sources: Sequence[torch.Tensor]) -> None:
@@ -48,7 +57,7 @@ class _Capture:
         self.graph.replay()
         # The caller may keep results across calls, so it gets copies unless it has said otherwise.
         results = [
-            torch.empty_like(value) if self.copy_outputs and isinstance(value, torch.Tensor) else value
+            _empty_like(value) if self.copy_outputs and isinstance(value, torch.Tensor) else value
             for value in self.outputs
         ]
         pairs = [(new, old) for new, old in zip(results, self.outputs, strict=True) if new is not old]
@@ -85,7 +94,7 @@ class Replayed:
             if isinstance(value, torch.Tensor) and value.device.type == "npu" and not _stays_put(value)
         }
         with torch.inference_mode(False):  # or they would not count their mutations
-            inputs = {position: torch.empty_like(value) for position, value in moving.items()}
+            inputs = {position: _empty_like(value) for position, value in moving.items()}
         static = [inputs.get(position, value) for position, value in enumerate(arguments)]
         if any(isinstance(value, torch.Tensor) and value.device.type != "npu" and value.dim() > 0 for value in static):
             self.decline("it takes a tensor that is not on the device")

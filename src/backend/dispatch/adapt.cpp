@@ -1,5 +1,9 @@
 #include "backend/dispatch/adapt.h"
 
+#include <ATen/Dispatch.h>
+#include <ATen/NumericUtils.h>
+#include <ATen/Parallel.h>
+
 #include <bit>
 
 #include "backend/dispatch/requests.h"
@@ -107,6 +111,62 @@ void invert(Stack& stack, Kernel kernel) {
   stack[0] = stack[0].toTensor().to(at::kHalf);
 }
 
+// `values` are the sorted best of a row, at `places`. Gives each run of equals its lowest places, in order.
+template <typename T>
+void order_ties(std::span<const T> row, std::span<T> values, std::int64_t* places) {
+  const auto equal = [](T a, T b) { return a == b || (at::_isnan(a) && at::_isnan(b)); };
+  std::size_t first = 0;
+  for (std::size_t next = 1; next < values.size(); ++next) {
+    if (equal(values[first], values[next])) continue;
+    std::sort(places + first, places + next);
+    first = next;
+  }
+  // Only the last run can have equals that were left out.
+  for (std::int64_t place = 0; place < std::ssize(row) && first < values.size(); ++place) {
+    if (equal(row[place], values.back())) places[first++] = place;
+  }
+  for (std::size_t each = 0; each < values.size(); ++each) values[each] = row[places[each]];  // zeros have signs
+}
+
+void stable_topk(Stack& stack, Kernel kernel) {
+  const Tensor input = stack[0].toTensor();
+  const std::int64_t dim = stack[2].toInt();
+  if (!follows_device() || skips_values() || !input.is_cpu() || input.dim() == 0) return kernel(stack);
+  stack[4] = true;  // sorted
+  kernel(stack);
+  const Tensor best = stack[0].toTensor().movedim(dim, -1);
+  const Tensor chosen = stack[1].toTensor().movedim(dim, -1);
+  if (best.numel() == 0) return;
+  const Tensor rows = input.movedim(dim, -1).contiguous();
+  const Tensor values = best.contiguous();
+  const Tensor places = chosen.contiguous();
+  const std::int64_t width = rows.size(-1);
+  const std::int64_t count = values.size(-1);
+  constexpr std::int64_t kWorthThread = 1 << 15;  // elements
+  at::parallel_for(0, values.numel() / count, 1 + kWorthThread / width, [&](std::int64_t begin, std::int64_t end) {
+    AT_DISPATCH_ALL_TYPES_AND2(at::kHalf, at::kBFloat16, rows.scalar_type(), "topk", [&] {
+      for (std::int64_t row = begin; row < end; ++row) {
+        order_ties(std::span(rows.const_data_ptr<scalar_t>() + row * width, width),
+                   std::span(values.data_ptr<scalar_t>() + row * count, count),
+                   places.data_ptr<std::int64_t>() + row * count);
+      }
+    });
+  });
+  best.copy_(values);
+  chosen.copy_(places);
+}
+
+// Integers are drawn as floats, and cut.
+void draw_uniform(Stack& stack, Kernel kernel) {
+  const Tensor target = stack[0].toTensor();
+  if (!at::isIntegralType(target.scalar_type(), false) || stack.size() > 4) return kernel(stack);
+  const Tensor drawn = at::empty_like(target, at::kFloat);
+  stack[0] = drawn;
+  kernel(stack);
+  const bool is_in_place = stack[0].toTensor().is_same(drawn);
+  stack[0] = is_in_place ? target.copy_(drawn) : stack[0].toTensor().to(target.scalar_type());
+}
+
 // By base name.
 constexpr std::pair<std::string_view, Adapter> kAdapters[]{
     {"convolution _convolution", convolve},
@@ -118,6 +178,8 @@ constexpr std::pair<std::string_view, Adapter> kAdapters[]{
     {"nll_loss_forward nll_loss2d_forward multilabel_margin_loss_forward", widen_targets<1>},
     {"nll_loss_backward nll_loss2d_backward multilabel_margin_loss_backward", widen_targets<2>},
     {"linalg_inv_ex", invert},
+    {"topk", stable_topk},
+    {"uniform", draw_uniform},
     {"_softmax _log_softmax", softmax_to_float},
     {"_softmax_backward_data _log_softmax_backward_data", softmax_from_float},
 };
