@@ -60,6 +60,11 @@ def _join(builder: Builder, name: str, sides: Sequence[Any], blocks: Sequence[in
     return Unsettled(f"is {shown[0]} on one side of a run-time branch and {shown[1]} on the other")
 
 
+def _loses(joined: object, first: object, second: object) -> bool:
+    """Whether it can do less than either side's value: a run-time integer cannot be a size."""
+    return isinstance(joined, Unsettled) or (type(first) is type(second) is int and first != second)
+
+
 def branch(
     condition: Scalar, sides: Sequence[Callable[[], Names]], place: Place, needs: Callable[[str], bool] | None = None
 ) -> Names | None:
@@ -69,28 +74,31 @@ def branch(
     """
     builder = current()
     blocks = [builder.program.block(), builder.program.block()]
-    ends, retyped, setting, start = [], [], builder.scope.setting, builder.clock
+    ends, retyped, settings, start = [], [], [], builder.clock
     for side, block in zip(sides, blocks, strict=True):
         outer = builder.enter(block)
         ends.append(flatten(side()))
         retyped.append(builder.undo_retypes(start))
-        setting, builder.scope = _with_missing_tiles(setting, builder.scope.setting), outer
+        settings.append(builder.scope.setting)
+        builder.scope = outer
     first, second = ends
     joined = {name: _join(builder, name, (first[name], second[name]), blocks) for name in first if name in second}
     latest = retyped[0] | retyped[1]
     moved = {each: _join(builder, each.title, [side.get(each, each) for side in retyped], blocks) for each in latest}
-    unsettled = [name for name, value in joined.items() if isinstance(value, Unsettled)]
-    if needs and (any(map(needs, unsettled)) or any(isinstance(value, Unsettled) for value in moved.values())):
+    disputed = [name for name, value in joined.items() if _loses(value, first[name], second[name])]
+    if needs and (any(map(needs, disputed)) or any(isinstance(value, Unsettled) for value in moved.values())):
         return None
     builder.emit("if", scalars=[condition], blocks=blocks, place=place)
-    builder.scope.setting = setting
+    builder.scope.setting = _setting_after(builder.scope.setting, *settings)
     for target, value in moved.items():
         builder.retype(target, value if isinstance(value, Value) else latest[target])
     return unflatten(first | second | joined)
 
 
-def _with_missing_tiles(outer: Setting, inner: Setting) -> Setting:
-    """A tile ends with its branch in the vendor's newer front end, and not in the older."""
+def _setting_after(outer: Setting, first: Setting, second: Setting) -> Setting:
+    """A tile ends with its branch in the vendor's newer front end, but not in the older: it stays if none was set."""
+    if first == second:  # the same lines ran on both sides
+        return first
     if not outer.vector:
-        outer = outer._replace(vector=inner.vector, vector_place=inner.vector_place)
-    return outer if outer.cube else outer._replace(cube=inner.cube, cube_place=inner.cube_place)
+        outer = outer._replace(vector=first.vector, vector_place=first.vector_place)
+    return outer if outer.cube else outer._replace(cube=first.cube, cube_place=first.cube_place)

@@ -56,9 +56,13 @@ _atoms: weakref.WeakValueDictionary[object, Atom] = weakref.WeakValueDictionary(
 Terms = dict[tuple[Atom, ...], int]
 
 
-def _binary(method: Callable[[Scalar, Scalar], Scalar], reflected: bool = False) -> Callable[[Scalar, Any], Scalar]:
+def _binary(
+    method: Callable[[Scalar, Scalar], Scalar], reflected: bool = False, real: Callable[..., float] | None = None
+) -> Callable[[Scalar, Any], Scalar]:
     def apply(self: Scalar, other: Any) -> Any:
         if isinstance(other, float):
+            if real and self.is_concrete():
+                return real(float(self), other)
             raise mistake(TypeError, f"`{self}` is a run-time integer, and cannot be combined with the float {other}")
         if not is_integer(other):
             return NotImplemented
@@ -210,11 +214,14 @@ class Scalar:
     def __invert__(self) -> Scalar:
         return self._equal(scalar(0))
 
-    __add__ = __radd__ = _binary(_add)
-    __mul__ = __rmul__ = _binary(_multiply)
-    __sub__, __rsub__ = _binary(_subtract), _binary(_subtract, True)
+    def __pow__(self, exponent: float) -> Any:
+        return self.concrete() ** exponent
+
+    __add__ = __radd__ = _binary(_add, real=float.__add__)
+    __mul__ = __rmul__ = _binary(_multiply, real=float.__mul__)
+    __sub__, __rsub__ = _binary(_subtract, real=float.__sub__), _binary(_subtract, True, float.__rsub__)
     __floordiv__, __rfloordiv__ = _binary(_divide), _binary(_divide, True)
-    __truediv__, __rtruediv__ = __floordiv__, __rfloordiv__
+    __truediv__, __rtruediv__ = _binary(_divide, real=float.__truediv__), _binary(_divide, True, float.__rtruediv__)
     __mod__, __rmod__ = _binary(_modulo), _binary(_modulo, True)
     __lt__, __gt__ = _binary(_less), _binary(_less, True)
     __le__, __ge__ = _binary(_at_most), _binary(_at_most, True)

@@ -210,6 +210,12 @@ class Source:
         return self._compiled[node]
 
 
+def has_exit(statements: Sequence[ast.stmt]) -> bool:
+    return any(
+        isinstance(node, (ast.Break, ast.Continue, ast.Return)) for each in statements for node in ast.walk(each)
+    )
+
+
 def _indentation(line: str) -> int:
     return len(line) - len(line.lstrip())
 

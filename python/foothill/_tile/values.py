@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from foothill._tile.errors import Place, warn
 from foothill._tile.scalars import Scalar
-
-if TYPE_CHECKING:
-    from foothill._tile.builder import Builder
 
 DYNAMIC = -1
 
@@ -16,10 +13,16 @@ Size = Scalar | int
 Described = tuple[int, str, list[int], bool]  # a register, its type, its static shape, and whether it is in NZ format
 
 
+class Owner(Protocol):
+    """The builder of a kernel."""
+
+    clock: int
+
+
 class Value:
     """A tensor of a kernel. Outside of one it has no register, and only describes a tensor."""
 
-    owner: Builder | None = None
+    owner: Owner | None = None
     register = -1
     origin = -1  # the register whose elements it has, but for their layout and type
     item = ""
@@ -55,7 +58,7 @@ class Value:
             pending += value.stands_for
             value.read_at, value.unused, value.stands_for = clock, False, ()
 
-    def take(self, owner: Builder, described: Described) -> None:
+    def take(self, owner: Owner, described: Described) -> None:
         self.owner, self.sizes, self.made_at = owner, None, owner.clock
         self.register, self.item, self.static, self.nz = described
         self.origin = self.register

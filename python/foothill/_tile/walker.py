@@ -16,10 +16,11 @@ from foothill._tile.builder import current
 from foothill._tile.containers import Names, Unsettled, flatten, holds_run_time_values, unflatten
 from foothill._tile.errors import KernelSyntaxError, ParserError, Place, PyptoError, mistake, warn
 from foothill._tile.scalars import Scalar, is_symbolic
-from foothill._tile.source import HOOKS, ITEM, Source, source_of
+from foothill._tile.source import HOOKS, ITEM, Source, has_exit, source_of
 from foothill._tile.values import Value
 
 _RESULT = "the result"
+_MOST_SPLITS = 5  # each doubles the code after it
 
 
 @dataclasses.dataclass
@@ -38,7 +39,7 @@ class _Frame:
         self.names[HOOKS] = types.SimpleNamespace(**vars(hooks), callee=functools.partial(callee, caller=self))
         self.rebound_by_helpers: dict[str, Place] = {}
         self._unsettled: Names = {}
-        self._python_loops = 0
+        self._python_loops = self._splits = 0
 
     def _place(self, node: ast.stmt | ast.expr) -> Place:
         return self.source.file, node.lineno
@@ -62,7 +63,7 @@ class _Frame:
                 condition, rest = self.evaluate(statement.test), statements[at + 1 :]
                 if not is_symbolic(condition):
                     return self.run([*(statement.body if condition else statement.orelse), *rest])
-                # The rest goes into each side if one returns, or leaves it values of another type than the other does.
+                # The rest goes into each side if one returns, or if it needs values that the two cannot share.
                 if self.source.facts[statement].returns or not self._branch(statement, condition, (), rest)[0]:
                     return self._branch(statement, condition, rest, ())[1]
             elif isinstance(statement, (ast.For, ast.While)):
@@ -104,15 +105,18 @@ class _Frame:
 
         def side(body: Sequence[ast.stmt]) -> Names:
             self._restore(unflatten(items))
+            self._splits += bool(rest)
             ended = self.run([*body, *rest])
+            self._splits -= bool(rest)
             if ended and (self._python_loops or not isinstance(ended.statement, ast.Return)):
                 problem = f"a loop cannot be left under `{condition}`, which is known only at run time"
                 raise mistake(SyntaxError, problem, self._place(ended.statement), KernelSyntaxError)
             exits.extend([ended] if ended else [])
-            return {_RESULT: ended.value} if ended else self._changeable([statement, *rest])
+            return self._changeable([statement, *rest]) | ({_RESULT: ended.value} if ended else {})
 
         sides = [functools.partial(side, body) for body in (statement.body, statement.orelse)]
-        needs = functools.partial(self.source.reads, later) if later else None
+        may_split = later and self._splits < _MOST_SPLITS and not (self._python_loops and has_exit(later))
+        needs = functools.partial(self.source.reads, later) if may_split else None
         if (after := branches.branch(condition, sides, self._place(statement), needs)) is None:
             self._restore(unflatten(items))
             return False, None
