@@ -25,6 +25,7 @@ NO_BFLOAT16 = {"histc", "searchsorted", *(f"nn.functional.max_unpool{dims}d" for
 EXCEPTIONS = {
     "double": "the real device gives float32 too",
     "to": "the real device gives float32 for float64 too",
+    "topk": "the device puts the lower index first among equals",
     "sparse.sampled_addmm": "the real device has no CSR tensors either",
     "sparse.mm.reduce": "the real device has no CSR tensors either",
 }
