@@ -320,10 +320,11 @@ def test_python_that_a_kernel_cannot_have():
 
     @pypto.jit
     def disagrees(x: ROWS, out: Tensor()):
-        if x.shape[0] > 4:  # noqa: SIM108
-            y = x[:4]
-        else:
-            y = x[:2]
+        for row in pypto.loop(x.shape[0]):
+            if row > 4:  # noqa: SIM108
+                y = x[:4]
+            else:
+                y = x[:2]
         out[:] = y  # here
 
     assert "cannot be left" in rejection(breaks, X)
