@@ -53,7 +53,10 @@ def vendors(case: Case, wheel: str) -> tuple[int, float]:
     sys.path.insert(0, wheel)
     os.dup2(os.open("log", os.O_WRONLY | os.O_CREAT), 1)
     os.dup2(1, 2)
-    launch(case)
+    try:
+        launch(case)
+    except Exception as error:  # whose class the parent could not import
+        raise RuntimeError(f"the vendor's compiler fails on {case}: {error}") from None
     events = json.loads(next(Path().glob("output/*/*/merged_swimlane.json")).read_text())["traceEvents"]
     hubs = {each["tid"] for each in events if each.get("name") == "thread_name" and "HUB" in each["args"]["name"]}
     ends = [each["ts"] + each["dur"] for each in events if each["ph"] == "X" and each["tid"] not in hubs]

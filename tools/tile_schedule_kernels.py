@@ -1,4 +1,4 @@
-"""The kernels of compare_tile_schedules.py, in the language that both compilers have."""
+"""The kernels of compare_tile_schedules.py, in the language that both compilers have: no return annotations."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ def _zeros(dtype: torch.dtype, *shapes: tuple[int, int]) -> list[torch.Tensor]:
 
 
 def matmul(vector: Sequence[int], cube: Cube) -> Made:
-    def kernel(a: Tensor([], DT_BF16), b: Tensor([], DT_BF16), out: Tensor([], DT_BF16)) -> None:
+    def kernel(a: Tensor([], DT_BF16), b: Tensor([], DT_BF16), out: Tensor([], DT_BF16)):
         pypto.set_vec_tile_shapes(vector[0], vector[1])
         pypto.set_cube_tile_shapes(cube[0], cube[1], cube[2])
         out[:] = pypto.matmul(a, b, DT_BF16)
@@ -26,7 +26,7 @@ def matmul(vector: Sequence[int], cube: Cube) -> Made:
 
 
 def softmax(vector: Sequence[int], _: Cube) -> Made:
-    def kernel(x: Tensor([], DT_FP32), out: Tensor([], DT_FP32)) -> None:
+    def kernel(x: Tensor([], DT_FP32), out: Tensor([], DT_FP32)):
         pypto.set_vec_tile_shapes(vector[0], vector[1])
         out[:] = pypto.softmax(x, -1)
 
@@ -34,9 +34,7 @@ def softmax(vector: Sequence[int], _: Cube) -> Made:
 
 
 def attention(vector: Sequence[int], cube: Cube) -> Made:
-    def kernel(
-        q: Tensor([], DT_BF16), k: Tensor([], DT_BF16), v: Tensor([], DT_BF16), out: Tensor([], DT_BF16)
-    ) -> None:
+    def kernel(q: Tensor([], DT_BF16), k: Tensor([], DT_BF16), v: Tensor([], DT_BF16), out: Tensor([], DT_BF16)):
         pypto.set_vec_tile_shapes(vector[0], vector[1])
         pypto.set_cube_tile_shapes(cube[0], cube[1], cube[2])
         weights = pypto.softmax(pypto.matmul(q, k, DT_FP32, b_trans=True) * 0.1, -1)
@@ -48,9 +46,7 @@ def attention(vector: Sequence[int], cube: Cube) -> Made:
 def blocked(vector: Sequence[int], cube: Cube, unroll: int = 1) -> Made:
     """Attention over four blocks of keys, with a running softmax."""
 
-    def kernel(
-        q: Tensor([], DT_BF16), k: Tensor([], DT_BF16), v: Tensor([], DT_BF16), out: Tensor([], DT_FP32)
-    ) -> None:
+    def kernel(q: Tensor([], DT_BF16), k: Tensor([], DT_BF16), v: Tensor([], DT_BF16), out: Tensor([], DT_FP32)):
         pypto.set_vec_tile_shapes(vector[0], vector[1])
         pypto.set_cube_tile_shapes(cube[0], cube[1], cube[2])
         for first in pypto.loop(0, 256, 128):

@@ -221,6 +221,8 @@ def _lines(report: Json, findings: Findings, traced: bool) -> list[Text]:
     rows = _figures(report) if report["launches"] else []
     kernels = report["tile_kernels"][:_COSTLIEST]
     rows += [("" if rank else "tile kernels", tiles.describe(kernel)) for rank, kernel in enumerate(kernels)]
+    if any(kernel["limit"] == "dispatch" and not kernel["remedy"] for kernel in kernels):
+        rows.append(("", f"{'':11}fewer, larger tasks cost less dispatch; `foothill tune-kernel` searches the tiles"))
     rows += compiled.rows(report["compiled"], limit=2)
     extra = notes(report)
     if traced and report["trace"]["truncated"]:

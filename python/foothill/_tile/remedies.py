@@ -8,7 +8,7 @@ from foothill._tile import merges
 
 _LEAST_GAIN = 0.1  # of the launch's time
 _NEAR = 1.02  # an earlier, plainer setting wins if it is this near the best
-_MOST_TASKS = 2_000_000  # that are simulated in all
+_MOST_SUBGRAPHS = 1_000_000  # that are simulated in all, after the first three settings
 
 
 def _settings(summary: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -32,7 +32,7 @@ def _seconds(kernel: _tile_core.Kernel, option: str, value: Any) -> float:
 
 
 def remedy(kernel: _tile_core.Kernel, summary: dict[str, Any]) -> dict[str, Any] | None:
-    allowed = range(_MOST_TASKS // max(1, summary["tasks"], summary["dependencies"]))
+    allowed = range(3 + _MOST_SUBGRAPHS // max(1, summary["subgraphs"], summary["dependencies"]))
     tried = [(_seconds(kernel, *setting), *setting) for _, setting in zip(allowed, _settings(summary), strict=False)]
     best = min((each[0] for each in tried), default=summary["predicted_seconds"])
     if best > (1 - _LEAST_GAIN) * summary["predicted_seconds"]:

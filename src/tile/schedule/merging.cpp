@@ -75,7 +75,7 @@ class Merger {
       if (group.core == Core::vector) continue;
       const Merge* reuse = chosen(group.setting->merges.l1_reuse, group, group.among_cubes);
       share_loads(group, reuse != nullptr ? reuse->count : automatic, reuse != nullptr ? reuse->operand : -1);
-      gather(group, count(group.setting->merges.cube, group, group.among_cubes), [](std::uint32_t) { return 0; });
+      gather(group, count(group.setting->merges.cube, group, group.among_cubes), [](std::uint32_t) { return 0U; });
     }
     std::vector<std::uint32_t> order(heads_.size());
     std::iota(order.begin(), order.end(), 0);
@@ -159,18 +159,15 @@ class Merger {
     const Index most = count(merges, group, group.among_all);
     if (most <= 1) return;
     if (std::ranges::count(merges, Merge::kAnyNeighbours, &Merge::group) > 0)
-      return gather(group, most, [](std::uint32_t) { return 0; });
+      return gather(group, most, [](std::uint32_t) { return 0U; });
     find_neighbours();
-    const auto family = [&](const std::vector<std::uint32_t>& side, std::uint32_t piece) {
-      return side[piece] == kAlone ? heads_.size() + piece : side[piece];
-    };
     const auto families = [&](const std::vector<std::uint32_t>& side) {
-      std::unordered_set<std::size_t> found;
-      for (const std::uint32_t piece : group.pieces) found.insert(family(side, piece));
-      return found.size();
+      std::unordered_set<std::uint32_t> found;
+      return std::ranges::count_if(
+          group.pieces, [&](std::uint32_t piece) { return side[piece] == kAlone || found.insert(side[piece]).second; });
     };
     const std::vector<std::uint32_t>& side = families(before_) <= families(next_) ? before_ : next_;
-    gather(group, most, [&](std::uint32_t piece) { return family(side, piece); });
+    gather(group, most, [&](std::uint32_t piece) { return side[piece]; });
   }
 
   // Makes one task of so many that have the same key.
@@ -180,7 +177,7 @@ class Merger {
     find_neighbours();
     std::unordered_map<std::size_t, std::pair<std::uint32_t, Index>> open;
     for (const std::uint32_t piece : group.pieces) {
-      if (heads_[piece] != piece) continue;
+      if (heads_[piece] != piece || key(piece) == kAlone) continue;
       auto& [head, size] = open[mixed(0, key(piece), levels_[piece])];
       if (size++ % most == 0) head = piece;
       attach(piece, head);

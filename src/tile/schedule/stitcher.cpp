@@ -18,6 +18,10 @@ void keep_distinct(std::vector<std::uint32_t>& ids, std::size_t start) {
   ids.resize(ids.size() - std::ranges::unique(tail).size());
 }
 
+double bytes_of_argument(const Operation& operation, const Transfer& transfer, Index piece) {
+  return storage_of(transfer.region).argument >= 0 ? operation.bytes(transfer, piece) : 0;
+}
+
 }  // namespace
 
 Stitcher::Stitcher(const Program& program, const Course& course, const RuntimeOptions& options, const Chip& chip)
@@ -83,10 +87,9 @@ void Stitcher::add_pieces(std::uint32_t id) {
     link(subgraph, piece);
     root_.pieces.push_back({id, piece, static_cast<std::uint32_t>(root_.predecessors.size())});
   }
-  if (const Index left = subgraph.pieces() - piece; left > 0) {
-    pieces_left_ += left;
+  graph_.pieces += subgraph.pieces();
+  if (const Index left = subgraph.pieces() - piece; left > 0)
     cycles_left_ += static_cast<double>(left) * priced(id, 0).pipes.alone;
-  }
   for (const Operation& operation : subgraph.operations) {
     count(operation);
     for (const Transfer& transfer : operation.transfers) {
@@ -123,7 +126,7 @@ void Stitcher::link(const Subgraph& subgraph, Index piece) {
 void Stitcher::add_task(std::span<const std::uint32_t> pieces) {
   const std::size_t start = graph_.predecessors.size();
   std::unordered_set<std::size_t> loaded;
-  std::vector<std::uint32_t> lines;
+  lines_.clear();
   double cycles = 0;
   double argument_bytes = 0;
   for (const std::uint32_t piece : pieces) {
@@ -131,26 +134,25 @@ void Stitcher::add_task(std::span<const std::uint32_t> pieces) {
     for (const PieceId before : root_.predecessors_of(piece)) graph_.predecessors.push_back(tasks_[before]);
     const auto [id, index, edges_end] = root_.pieces[piece];
     const Priced& price = priced(id, index);
+    argument_bytes += price.argument_bytes;
     double spared = 0;
     for (const Operation& operation : root_.subgraphs[id].operations) {
       for (const Transfer& each : operation.transfers) {
-        if (pieces.size() > 1 && !each.writes() && !loaded.insert(load_key(operation, each, index)).second) {
-          spared += transfer_cycles(operation, each, index, chip_.generation->tile_costs);
-        } else if (storage_of(each.region).argument >= 0) {
-          argument_bytes += operation.bytes(each, index);
-        }
+        if (pieces.size() == 1 || each.writes() || loaded.insert(load_key(operation, each, index)).second) continue;
+        spared += transfer_cycles(operation, each, index, chip_.generation->tile_costs);
+        argument_bytes -= bytes_of_argument(operation, each, index);
       }
     }
     const double added = piece == pieces[0] ? price.pipes.alone : price.pipes.behind(spared);
     for (const auto& [line, share] : price.lines) {
       graph_.lines[line].cycles[static_cast<int>(root_.subgraphs[id].core())] += added * share;
-      if (std::ranges::find(lines, line) == lines.end()) lines.push_back(line);
+      if (std::ranges::find(lines_, line) == lines_.end()) lines_.push_back(line);
     }
     cycles += added;
     cycles_ += price.pipes.alone;
   }
   keep_distinct(graph_.predecessors, start);
-  for (const std::uint32_t line : lines) {
+  for (const int line : lines_) {
     ++graph_.lines[line].tasks;
     graph_.lines[line].dependencies += static_cast<Index>(graph_.predecessors.size() - start);
   }
@@ -171,7 +173,10 @@ const Stitcher::Priced& Stitcher::priced(std::uint32_t id, Index piece) {
   price = {sizes, pipes_of(subgraph, piece, program_, chip_, each)};
   const double all = std::max(1.0, std::reduce(each.begin(), each.end()));
   for (std::size_t at = 0; at < each.size(); ++at) {
-    const int line = subgraph.operations[at].instruction->line;
+    const Operation& operation = subgraph.operations[at];
+    for (const Transfer& transfer : operation.transfers)
+      price.argument_bytes += bytes_of_argument(operation, transfer, piece);
+    const int line = operation.instruction->line;
     if (price.lines.empty() || price.lines.back().first != line) price.lines.emplace_back(line, 0);
     price.lines.back().second += each[at] / all;
   }
@@ -197,8 +202,8 @@ void Stitcher::count(const Operation& operation) {
 TaskGraph Stitcher::finish() {
   submit();
   graph_.all_tasks = std::ssize(graph_.tasks);
-  if (pieces_left_ > 0) {
-    graph_.all_tasks += ceil_div(pieces_left_ * graph_.all_tasks, std::ssize(tasks_));
+  if (const Index left = graph_.pieces - std::ssize(tasks_); left > 0) {
+    graph_.all_tasks += ceil_div(left * graph_.all_tasks, std::ssize(tasks_));
     graph_.scale += cycles_left_ / std::max(1.0, cycles_);
   }
   for (int id = 0; id < program_.parameters; ++id) {

@@ -21,6 +21,7 @@ class Stitcher {
   struct Priced {
     Dims sizes;
     Pipes pipes;
+    double argument_bytes = 0;
     std::vector<std::pair<int, double>> lines;  // each with its share of the cycles
   };
 
@@ -47,9 +48,9 @@ class Stitcher {
   // Of all pieces, each by itself; and of those past the limits.
   double cycles_ = 0;
   double cycles_left_ = 0;
-  Index pieces_left_ = 0;
   // Of the root function at hand.
   Root root_;
+  std::vector<int> lines_;      // of the task at hand
   std::vector<Priced> prices_;  // by subgraph
   // Of the device task in the making, and of its last root function.
   int roots_ = 0;

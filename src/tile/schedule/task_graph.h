@@ -59,6 +59,7 @@ struct TaskGraph {
 
   // Of the whole launch, even past the limits.
   Index all_tasks = 0;
+  Index pieces = 0;  // before they are merged into tasks
   double scale = 1;  // its work over that of the tasks above
   double cube_flops = 0;
   double vector_ops = 0;
