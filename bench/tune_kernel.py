@@ -1,4 +1,4 @@
-"""`foothill tune-kernel` against an exhaustive sweep, with a tenth of its trials. All times are predicted."""
+"""`foothill tune-kernel` against an exhaustive sweep, with under a tenth of its trials. All times are predicted."""
 
 import contextlib
 import itertools
@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "examples/tile"))
 from attention import attention
 
 SEEDS = range(5)
+TRIALS = 20
 
 
 @pypto.jit
@@ -53,8 +54,9 @@ def grid(rows, columns, blocks):
     """The values to sweep. All lines that set the same thing get the same value."""
     return {
         overrides.VECTOR: [list(tile) for tile in itertools.product(rows, columns)],
-        overrides.CUBE: [[[m, m], [64, k], [n, n]] for m, n, k in itertools.product(blocks, blocks, (64, 256))],
-        "vec_nbuffer_setting": [{}, {-2: 1, -1: 4}],
+        overrides.CUBE: [[[m, m], [128, k], [n, n]] for m, n, k in itertools.product(blocks, blocks, (128, 512))],
+        "vec_nbuffer_setting": [{}, {-1: 4}],
+        "device_sched_mode": [0, 3],
     }
 
 
@@ -83,10 +85,10 @@ def sweep(originals, values):
     return min(times), len(points)
 
 
-def searched(originals, trials, seed):
+def searched(originals, seed):
     """Its time, and its trials, with those that drop needless changes."""
     search = Search(originals, seed)
-    search.run(trials, lambda: False)
+    search.run(TRIALS, lambda: False)
     return search.seconds[search.result()], search.trials
 
 
@@ -99,7 +101,7 @@ def main():
     for kernel, shapes, values in KERNELS:
         originals = recorded(kernel, shapes)
         best, points = sweep(originals, values)
-        times, trials = zip(*(searched(originals, points // 10 - 10, seed) for seed in SEEDS), strict=True)
+        times, trials = zip(*(searched(originals, seed) for seed in SEEDS), strict=True)
         figures = [f"{1e6 * each:.1f} us" for each in (originals[0].seconds, best)] + [str(points), str(max(trials))]
         ratios = [f"{each / best:.2f}x" for each in (statistics.median(times), max(times))]
         print("|", " | ".join([kernel.__name__, *figures, *ratios]), "|", flush=True)

@@ -13,7 +13,7 @@ from foothill._cli import app
 from foothill._io.errors import InputError
 from foothill._tile import overrides
 from foothill._tile_tuning import edits, launches, search
-from foothill._tile_tuning.sites import Line
+from foothill._tile_tuning.sites import Line, VectorTile
 from foothill._tile_tuning.summary import summary
 from foothill._tile_tuning.tuning import tune
 from support import FOOTHILL, execute, write
@@ -210,6 +210,13 @@ def test_a_launch_that_is_only_captured_is_tuned(script):
     call = "double(x.npu(), out.npu())"
     captured = "x, out = x.npu(), out.npu()\nwith torch.npu.graph(torch.npu.NPUGraph()):\n    double(x, out)"
     assert tuned(script(DOUBLE.replace(call, captured)), 2)["kernels"][0]["changes"]
+
+
+def test_a_size_beyond_its_axis_counts_as_the_whole_axis():
+    tile = VectorTile(Line(overrides.VECTOR, "", 1), [[4096, 4096, 1], [4096, 4096, 2]], [(64, 256)])
+    assert tile.wanted(tile.of(16384)) == [None, None, None]
+    assert tile.wanted(tile.of(4096)) == [16, None, None]
+    assert tile.wanted(tile.proposed("pypto.set_vec_tile_shapes(24, 256) fits")) == [16, None, None]
 
 
 def test_copies_overlap_as_the_arguments_did():

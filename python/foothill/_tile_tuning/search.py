@@ -16,7 +16,7 @@ LEAST_GAIN = 0.005  # that is worth a change
 _MOST_CHECKED = 5  # of the best, for their values
 _MOST_PROPOSALS = 4  # in a row, for one tile
 _MOST_IDLE = 50  # suggestions in a row that lead to no trial
-_LEAST_PROMISE = 0.2  # of a step, below which Optuna takes every other turn
+_LEAST_PROMISE = 0.3  # of a step, below which Optuna takes every other turn
 
 
 def _distribution(site: Site, ladder: Sequence[int]) -> BaseDistribution:
@@ -40,7 +40,8 @@ class Search:
             for at, site in enumerate(self.space.sites)
         }
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=1))
+        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=1, multivariate=False)
+        self._study = optuna.create_study(sampler=sampler)
         self._tell(self.space.own)
 
     @property
@@ -129,7 +130,7 @@ class Search:
             elif at is not None and (promises[at] > _LEAST_PROMISE or self._random.random() < 0.5):
                 untaken.remove(at)
                 if self._try(self.space.moved(best, steps[at].sites, steps[at].change)):
-                    promises[at] *= 1 if self.seconds[self.best] < self.seconds[best] * (1 - LEAST_GAIN) else 0.35
+                    promises[at] *= 1 if self.seconds[self.best] < self.seconds[best] * (1 - LEAST_GAIN) else 0.6
             else:
                 idle = 0 if self._try(self._suggestion()) else idle + (at is None)
             if self.best != best:

@@ -1,6 +1,7 @@
 """The lines that set a tile or an option, and the values that each might have."""
 
 import abc
+import itertools
 import math
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -17,14 +18,23 @@ _LONGEST_LOAD = 2048
 _MOST_SMALL_TILES = 512
 _SMALL_TILE = 4096
 
-_COUNTS = (2, 4, 8, 16, 32)
-_MERGES = [{}, *({-1: count} for count in (1, *_COUNTS))]
+# An option's values, from the likeliest to be the best to the least.
 _CHOICES: dict[str, Sequence[Any]] = {
-    "vec_nbuffer_setting": [*_MERGES, {-2: 0}, *({-2: 1, -1: count} for count in _COUNTS)],
-    "cube_l1_reuse_setting": _MERGES,
-    "cube_nbuffer_setting": _MERGES,
-    "stitch_function_max_num": (8, 16, 32, 64, 128, 256, 512, 1024),
-    "device_sched_mode": range(4),
+    "vec_nbuffer_setting": [
+        *({-1: count} for count in (4, 2)),
+        {},
+        {-2: 1, -1: 2},
+        {-1: 8},
+        {-2: 1, -1: 4},
+        {-1: 1},
+        {-2: 0},
+        *({-2: 1, -1: count} for count in (8, 16)),
+        *({-1: count} for count in (16, 32)),
+    ],
+    "cube_l1_reuse_setting": [{}, *({-1: count} for count in (2, 4, 1, 8, 16))],
+    "cube_nbuffer_setting": [*({-1: count} for count in (1, 2, 4)), {}, {-1: 8}, {-1: 16}],
+    "stitch_function_max_num": (128, 1024, 32, 8, 64, 16, 256),
+    "device_sched_mode": (3, 1, 2, 0),
 }
 
 Shape = tuple[int, ...]
@@ -42,16 +52,12 @@ def _only(values: Iterable[int]) -> int:
     return AS_WRITTEN if others else first
 
 
-def _ladder(extent: int, unit: int, own: int, most: int | None = None) -> list[int]:
-    """Powers of two, the whole, and its halves."""
+def _ladder(extent: int, unit: int, own: int, most: float = math.inf) -> list[int]:
+    """Powers of two, the whole, and its halves. A size that covers the axis already is the only one that does."""
     whole = -(-extent // unit) * unit
     steps = {unit << shift for shift in range(whole.bit_length())}
     steps |= {whole >> shift for shift in range(whole.bit_length()) if whole % (unit << shift) == 0}
-    return sorted({step for step in steps if step <= min(whole, most or whole)} | {own})
-
-
-def _nearest(ladder: Sequence[int], size: float) -> int:
-    return min((step for step in ladder if step > 0), key=lambda step: abs(math.log(step / size)))
+    return sorted({own} | {step for step in steps if step <= min(whole, most) and min(step, own) < extent})
 
 
 class Site(abc.ABC):
@@ -73,23 +79,33 @@ class Site(abc.ABC):
 
 
 class Tile(Site):
-    shapes: list[Shape]  # of the work that it governs
+    extents: list[int]  # of the work that it governs, on each ladder's axis
 
-    def _take(self, shapes: Collection[Shape]) -> None:
-        self.shapes = sorted(tuple(_DYNAMIC_SIZE if size < 0 else size for size in shape) for shape in shapes)
+    def __init__(self, line: Line, shapes: Collection[Shape]) -> None:
+        self.line = line
+        self.shapes = [tuple(_DYNAMIC_SIZE if size < 0 else size for size in shape) for shape in shapes]
+
+    def _steps(self, axis: int) -> dict[int, int]:
+        """With how much of the axis each covers."""
+        return {step: min(step, self.extents[axis]) for step in self.ladders[axis] if step > 0 and self.extents[axis]}
 
     def scaled(self, sizes: Sizes, factors: dict[int, float]) -> Sizes:
-        return tuple(
-            _nearest(ladder, size * factors[axis]) if axis in factors and size > 0 else size
-            for axis, (ladder, size) in enumerate(zip(self.ladders, sizes, strict=True))
-        )
+        def nearest(axis: int, size: int) -> int:
+            steps = self._steps(axis)
+            if axis not in factors or size not in steps:
+                return size
+            return min(steps, key=lambda step: abs(math.log(steps[step] / steps[size] / factors[axis])))
 
-    def within(self, sizes: Sequence[int]) -> Sizes:
+        return tuple(itertools.starmap(nearest, enumerate(sizes)))
+
+    def within(self, sizes: Sequence[float]) -> Sizes:
         """The largest steps that are no larger, where there are such."""
-        return tuple(
-            max((step for step in ladder if 0 < step <= size), default=_nearest(ladder, size))
-            for ladder, size in zip(self.ladders, sizes, strict=True)
-        )
+
+        def largest(axis: int, size: float) -> int:
+            steps = self._steps(axis)
+            return max((step for step in steps if steps[step] <= size), default=min(steps, default=self.own[axis]))
+
+        return tuple(itertools.starmap(largest, enumerate(sizes)))
 
     def proposed(self, message: str) -> Sizes | None:
         calls = re.findall(rf"set_{self.line.name}\(([^)]*)\)", message)
@@ -102,37 +118,26 @@ class Tile(Site):
 
 class VectorTile(Tile):
     def __init__(self, line: Line, given: Sequence[Sequence[int]], shapes: Collection[Shape]) -> None:
-        self.line, self.own = line, tuple(map(_only, zip(*given, strict=True)))
-        self._take(shapes)
-        self.ladders, self._is_row = [], []
-        for axis, own in enumerate(self.own):
-            extent = max((shape[axis] for shape in self.shapes if axis < len(shape)), default=0)
-            is_row = any(len(shape) == axis + 1 and shape[axis] > 1 for shape in self.shapes)
-            ladder = _ladder(extent, _ROW_UNIT if is_row else 1, own) if extent else [own]
-            self.ladders.append([step for step in ladder if step < extent or own < extent or step == own])
-            self._is_row.append(is_row)
+        super().__init__(line, shapes)
+        self.own = tuple(map(_only, zip(*given, strict=True)))
+        axes = range(len(self.own))
+        self.extents = [max((shape[axis] for shape in self.shapes if axis < len(shape)), default=0) for axis in axes]
+        is_row = [any(len(shape) == axis + 1 and shape[axis] > 1 for shape in self.shapes) for axis in axes]
+        self.ladders = [_ladder(self.extents[axis], _ROW_UNIT if is_row[axis] else 1, self.own[axis]) for axis in axes]
+        self._outer_first = sorted(axes, key=is_row.__getitem__)
 
     def wanted(self, sizes: Sizes) -> list[int | None]:
         return [None if size == own else size for size, own in zip(sizes, self.own, strict=True)]
 
     def _of_call(self, numbers: Sequence[int]) -> Sizes:
-        rest = self.own[len(numbers) :]
-        return self.within([*numbers, *(max(size, 1) for size in rest)][: len(self.own)])
-
-    def within(self, sizes: Sequence[int]) -> Sizes:
-        return tuple(
-            size if len(self.ladders[axis]) > 1 else self.own[axis] for axis, size in enumerate(super().within(sizes))
-        )
+        return self.within([*numbers, *self.own[len(numbers) :]][: len(self.own)])
 
     def _elements(self, sizes: Sizes) -> int:
         return max(math.prod(map(min, zip(map(abs, sizes), shape, strict=False))) for shape in self.shapes)
 
-    def _outer_first(self) -> list[int]:
-        return sorted(range(len(self.own)), key=self._is_row.__getitem__)
-
     def resized(self, sizes: Sizes, factor: float) -> Sizes:
         """A tile grows to whole rows first, and gives them up last."""
-        for axis in self._outer_first()[:: -1 if factor > 1 else 1]:
+        for axis in self._outer_first[:: -1 if factor > 1 else 1]:
             if (other := self.scaled(sizes, {axis: factor})) != sizes:
                 return other
         return sizes
@@ -158,15 +163,15 @@ class CubeTile(Tile):
     M, K, LOAD, N = range(4)
 
     def __init__(self, line: Line, given: Sequence[Any], shapes: Collection[Shape]) -> None:
-        self.line, self._loads = line, len(given[0][1]) - 1
-        self._splits_k = given[0][3]
+        super().__init__(line, shapes)
+        self._loads, self._splits_k = len(given[0][1]) - 1, given[0][3]
         m, k, n = (_only(each[part][0] for each in given) for part in range(3))
         self.own = m, k, _only(size for each in given for size in each[1][1:]), n
-        self._take(shapes)
         rows, depth, columns = map(max, zip(*self.shapes, strict=True))
-        limits = (rows, _LONGEST_BLOCK), (depth, _LONGEST_BLOCK), (depth, _LONGEST_LOAD), (columns, _LONGEST_BLOCK)
+        self.extents = [rows, depth, depth, columns]
         self.ladders = [
-            _ladder(size, _CUBE_UNIT, own, most) for (size, most), own in zip(limits, self.own, strict=True)
+            _ladder(extent, _CUBE_UNIT, own, _LONGEST_LOAD if axis == self.LOAD else _LONGEST_BLOCK)
+            for axis, (extent, own) in enumerate(zip(self.extents, self.own, strict=True))
         ]
 
     def wanted(self, sizes: Sizes) -> list[Any]:
@@ -177,8 +182,7 @@ class CubeTile(Tile):
         return self.within([numbers[0], numbers[2], numbers[3], numbers[-2]])
 
     def of(self, m: int, n: int) -> Sizes:
-        rows, _, columns = map(max, zip(*self.shapes, strict=True))
-        return self.within([min(m, rows + _CUBE_UNIT - 1), 128, 512, min(n, columns + _CUBE_UNIT - 1)])
+        return self.within([m, 128, 1024, n])
 
     def mended(self, sizes: Sizes) -> Sizes:
         most = max(m * n for m, _, n in self.shapes)

@@ -1,7 +1,6 @@
 """All the sites of some kernels: where to start among their values, and the steps that lead on from a point."""
 
 import collections
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,32 +9,61 @@ from foothill._tile_tuning import edits
 from foothill._tile_tuning.sites import CubeTile, Line, Option, Shape, Site, Sizes, VectorTile
 from foothill._tile_tuning.trials import Changes, Original
 
+Change = Callable[[Any, Sizes], Sizes]  # of a site's value
 Point = tuple[Sizes, ...]  # a value for each site
 
-# A vector tile's elements, and a cube tile's rows and columns.
-_GUESSES = ((16384, 128, 256), (8192, 128, 128), (4096, 64, 128), (2048, 64, 64))
+# A vector tile's elements, and a cube tile's rows and columns. The first are as large as a core's buffers may hold.
+_GUESSES = ((32768, 128, 256), (16384, 128, 128), (8192, 64, 256))
 _M, _K, _LOAD, _N = CubeTile.M, CubeTile.K, CubeTile.LOAD, CubeTile.N
-# With how likely each is to gain.
+# A step's promise is how likely it is to gain, as a rank: the search takes the highest first, and learns.
 _CUBE_STEPS: list[tuple[float, dict[int, float]]] = [
-    (0.8, {_M: 0.5}),
+    (0.9, {_M: 0.5}),
     (0.8, {_N: 0.5}),
-    (0.8, {_M: 2}),
-    (0.8, {_N: 2}),
-    (0.5, {_LOAD: 2}),
-    (0.5, {_LOAD: 0.5}),
-    (0.5, {_K: 2}),
-    (0.4, {_K: 0.5}),
-    (0.4, {_M: 2, _N: 0.5}),
-    (0.4, {_M: 0.5, _N: 2}),
-    (0.4, {_M: 2, _K: 0.5}),
-    (0.4, {_N: 2, _K: 0.5}),
+    (0.6, {_M: 2}),
+    (0.6, {_N: 2}),
+    (0.55, {_M: 2, _N: 0.5}),
+    (0.45, {_M: 0.5, _N: 2, _K: 0.5}),
+    (0.45, {_LOAD: 2}),
+    (0.4, {_K: 2}),
+    (0.3, {_LOAD: 0.5}),
+    (0.3, {_K: 0.5}),
 ]
+_OPTION_PROMISE = {
+    "vec_nbuffer_setting": 1.0,
+    "cube_l1_reuse_setting": 0.8,
+    "cube_nbuffer_setting": 1.0,
+    "stitch_function_max_num": 0.65,
+    "device_sched_mode": 1.0,
+}
 
 
 class Step(NamedTuple):
     promise: float
     sites: Sequence[Site]
-    change: Callable[[Any, Sizes], Sizes]
+    change: Change
+
+
+def _scaling(factors: dict[int, float]) -> Change:
+    return lambda site, sizes: site.scaled(sizes, factors)
+
+
+def _choosing(index: int) -> Change:
+    return lambda site, sizes: (index,)
+
+
+def _changes_to(sites: Sequence[Site]) -> Iterator[tuple[float, Change]]:
+    if isinstance(first := sites[0], Option):
+        for index in range(len(first.choices)):
+            yield _OPTION_PROMISE[first.line.name] * 0.85**index, _choosing(index)
+    elif isinstance(first, CubeTile):
+        yield from ((promise, _scaling(factors)) for promise, factors in _CUBE_STEPS)
+    else:
+        yield 0.8, lambda site, sizes: site.resized(sizes, 2)
+        yield 0.7, lambda site, sizes: site.resized(sizes, 0.5)
+        for axis in range(1, max(len(site.own) for site in sites)):
+            for factor in (0.5, 2):
+                yield 0.5, _scaling({axis - 1: 1 / factor, axis: factor})
+                yield 0.3, _scaling({axis: factor})
 
 
 def _form(tile: Any) -> object:
@@ -76,43 +104,27 @@ class Space:
         pairs = zip(self.sites, point, strict=True)
         return {site.line: site.wanted(sizes) for site, sizes in pairs if sizes != site.own}
 
-    def moved(self, point: Point, sites: Sequence[Site], change: Callable[[Any, Sizes], Sizes]) -> Point:
+    def moved(self, point: Point, sites: Sequence[Site], change: Change) -> Point:
         pairs = zip(self.sites, point, strict=True)
         return tuple(site.mended(change(site, sizes)) if site in sites else sizes for site, sizes in pairs)
 
     def _named(self, *names: str) -> list[Site]:
         return [site for site in self.sites if site.line.name in names]
 
+    def _guess(self, point: Point, elements: int, m: int, n: int) -> Point:
+        point = self.moved(point, self._named(VECTOR), lambda site, _: site.of(elements))
+        return self.moved(point, self._named(CUBE), lambda site, _: site.of(m, n))
+
     def guesses(self) -> Iterator[Point]:
-        """Whole rows, from tiles that may be too large downwards."""
-        for elements, m, n in _GUESSES:
-            point = self.moved(self.own, self._named(VECTOR), lambda site, _: site.of(elements))  # noqa: B023
-            yield self.moved(point, self._named(CUBE), lambda site, _: site.of(m, n))  # noqa: B023
-
-    def _steps_of(self, name: str, sites: Sequence[Site]) -> Iterator[tuple[float, Callable[[Any, Sizes], Sizes]]]:
-        def scaled(factors: dict[int, float]) -> Callable[[Any, Sizes], Sizes]:
-            return lambda site, sizes: site.scaled(sizes, factors)
-
-        def resized(factor: float) -> Callable[[Any, Sizes], Sizes]:
-            return lambda site, sizes: site.resized(sizes, factor)
-
-        if name == CUBE:
-            yield from ((promise, scaled(factors)) for promise, factors in _CUBE_STEPS)
-        elif name == VECTOR:
-            yield from ((1.0, resized(factor)) for factor in (0.5, 2))
-            for axis in range(1, max(len(site.own) for site in sites)):
-                for factor in (0.5, 2):
-                    yield 0.3, scaled({axis: factor})
-                    yield 0.3, scaled({axis - 1: 1 / factor, axis: factor})
-        else:
-            assert isinstance(sites[0], Option)
-            for index in range(len(sites[0].choices)):
-                yield 0.6, functools.partial(lambda index, site, sizes: (index,), index)
+        """Whole rows in large tiles, with the kernel's own options and with the likeliest."""
+        yield self._guess(self.own, *_GUESSES[0])
+        likeliest = self.moved(self.own, self._named(*OPTIONS), _choosing(0))
+        yield from (self._guess(likeliest, *guess) for guess in _GUESSES)
 
     def steps(self) -> Iterator[Step]:
-        """Sites of a kind also move together: operators share a task only where their tiles are alike."""
+        """Sites of a kind also move together: operators share a task only where their tiles match."""
         for name in (VECTOR, CUBE, *OPTIONS):
             if sites := self._named(name):
-                for promise, change in self._steps_of(name, sites):
+                for promise, change in _changes_to(sites):
                     yield Step(promise, sites, change)
-                    yield from (Step(0.7 * promise, [site], change) for site in sites if len(sites) > 1)
+                    yield from (Step(0.75 * promise, [site], change) for site in sites if len(sites) > 1)

@@ -16,8 +16,8 @@ def _verdict(kernel: Json, is_interrupted: bool) -> str:
     launches = f" for its {kernel['launches']:,} launches" * (kernel["launches"] > 1)
     if kernel["changes"]:
         return f"predicted {before} -> {after}{launches}, {kernel['predicted_speedup']:.2f} times as fast"
-    found = "nothing better was found so far" if is_interrupted else "already good; nothing tried is better"
-    return f"predicted {before}{launches}: {found}"
+    found = "nothing better was found" if is_interrupted or kernel["other_values"] else "already good"
+    return f"predicted {before}{launches}: {found}, so there is no line to change"
 
 
 def _lines(kernel: Json, is_interrupted: bool) -> Iterator[str]:
