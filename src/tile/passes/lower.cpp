@@ -1,4 +1,5 @@
 #include "tile/passes/passes.h"
+#include "tile/passes/tile_rules.h"
 
 namespace foothill::tile {
 
@@ -7,6 +8,7 @@ void lower(Program& program, Wanted wanted, const Generation& generation) {
   place_outputs(program);
   find_aliases(program);
   check_scratch(program);
+  check_tiles(program, Stage::written, generation);
   remove_dead_code(program, wanted);
   tile(program, generation);
   fuse(program);

@@ -76,28 +76,24 @@ Dims domain_of(const Instruction& instruction, std::span<const Dims> inputs, con
   return domain;
 }
 
+Dims domain_of(const Checked& c) {
+  const Instruction& instruction = c.instruction;
+  if (instruction.op->kind == Kind::view) return c[0].shape;
+  std::vector<Dims> shapes;
+  shapes.reserve(instruction.inputs.size());
+  for (const int id : instruction.inputs) shapes.push_back(c.program.registers[id].shape);
+  return domain_of(instruction, shapes,
+                   stores(instruction.op->kind) ? Dims() : c.program.registers[instruction.results[0]].shape);
+}
+
 void tile(Program& program, const Generation& generation) {
+  check_tiles(program, Stage::computed, generation);
   each_instruction(program, 0, [&](Instruction& instruction) {
     const Op& op = *instruction.op;
-    const bool reinterprets =
-        op.name == "view_dtype" && !program.settings[instruction.setting].vector.empty() &&
-        std::ssize(program.settings[instruction.setting].vector) >= program.registers[instruction.inputs[0]].shape.rank;
-    if (!is_work(op.kind) && !reinterprets) return;
+    if (!is_work(op.kind)) return;
     const Checked checked{program, instruction};
-    std::vector<Dims> shapes;
-    shapes.reserve(instruction.inputs.size());
-    for (const int id : instruction.inputs) shapes.push_back(program.registers[id].shape);
-    const Dims domain =
-        domain_of(instruction, shapes, stores(op.kind) ? Dims() : program.registers[instruction.results[0]].shape);
-    if (op.kind == Kind::matmul) check_cube_tile(program, instruction, generation);
+    const Dims domain = domain_of(checked);
     instruction.tiling = op.kind == Kind::matmul ? cube_tiling(checked, domain) : vector_tiling(checked, domain);
-    if (instruction.author != Author::user || is_cube(op.kind) || stores(op.kind)) return;
-    check_vector_tile(program, instruction, domain, generation);
-    if (domain.dynamic() && !reinterprets) {
-      add_warning(program.warnings, kShape, instruction.line,
-                  text("an operation has the dynamic shape ", domain,
-                       ", and the device compiles only static ones; take fixed views in a pypto.loop"));
-    }
   });
 }
 
