@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import pypto
-from pypto import DT_FP16, DT_FP32, DT_INT8, DT_INT32, DYNAMIC, STATIC, Tensor
+from pypto import DT_FP16, DT_FP32, DYNAMIC, STATIC, Tensor
 from pypto.error import KernelWarning, PyptoError
 from tile_support import launch, marked
 
@@ -64,7 +64,7 @@ def test_an_output_that_is_rebound_or_returned():
     [
         (None, r"FC1000.*\[mul\] no vector tile is set for this \[512, 512\]"),
         ([64], r"tile \[64\], set at .*:\d+, has fewer entries"),
-        ([256, 512], r"524288 \+ 524288 = 1048576 bytes, but it has 196608"),
+        ([256, 512], "need 524288 bytes, but it has 196608"),
     ],
 )
 def test_a_bad_vector_tile_comes_with_one_that_works(tile, pattern):
@@ -102,7 +102,7 @@ def test_an_unaligned_tile_warns_but_fails_a_concat():
         (([256, 256], [256, 256], [16, 16]), "L0A needs 256 x 256 x 2 = 131072 bytes, but has 65536"),
         (([16, 16], [256, 256], [256, 256]), "L0B needs"),
         (([256, 256], [16, 16], [256, 256]), "L0C needs"),
-        (([128, 512], [64, 1024], [128, 512]), "L1 needs"),
+        (([256, 256], [64, 2048], [64, 64]), "L1 needs 256 x 2048 x 2"),
         (([16, 24], [16, 16], [16, 16]), "mL1 = 24 is no multiple of mL0 = 16"),
         (([16, 16], [24, 24], [16, 16]), "kL0 is not aligned: 24 elements of DT_FP16 are 48 bytes"),
     ],
@@ -112,11 +112,12 @@ def test_a_bad_cube_tile_comes_with_one_that_works(tile, pattern):
     def square(x: Tensor(), out: Tensor(), tile):
         if tile:
             pypto.set_cube_tile_shapes(*tile)
-        out[:] = x @ x  # here
+        out[:] = pypto.matmul(x, x, DT_FP16, b_trans=True)  # here
 
-    message = rejection(square, X.half(), X.half(), tile=tile)
+    x, out = torch.ones(256, 2048).half(), torch.ones(256, 256).half()
+    message = rejection(square, x, out, tile=tile)
     assert pattern in message
-    assert torch.equal(launch(square, X.half(), X.half(), tile=advised(message)), X.half() * 64)
+    assert launch(square, x, out, tile=advised(message)).eq(2048).all()
 
 
 def test_a_tile_that_is_far_too_small():
@@ -260,7 +261,7 @@ def test_misused_operators(function, pattern):
         (lambda x: x[:8].sum(-1, True), r"shape \[8, 1\] replaces `out`, which is \[8, 64\]"),
         (lambda x: x[64:72], "index 64 is past the end"),
         (lambda x: x[:8].cast(DT_FP16), r"does not convert it.*pypto.cast\(x, pypto.DT_FP32\)"),
-        (lambda x: x[:8].reshape([1, 1, 1, 8, 64]).exp(), "at most 4 axes"),
+        (lambda x: x[:8].reshape([1, 1, 1, 8, 64]).amax(0, True), "at most 4 axes"),
     ],
 )
 def test_doubtful_results(function, pattern):
@@ -342,6 +343,7 @@ def test_no_index_leaves_its_buffer(index):
 
     @pypto.jit
     def stores(x: Tensor(), at: Tensor(), out: Tensor(), case):
+        pypto.set_vec_tile_shapes(8, 64)
         out[at[0] :, :] = x[:1]
 
     assert f"index {index}, at [0] of the indices, is out of range" in rejection(
