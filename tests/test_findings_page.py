@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from foothill import _core
+from foothill._tile.errors import PyptoError
 from support import ROOT, run_source, torchrun, write
 
 PAGE = (ROOT / "docs/reference/findings.md").read_text()
@@ -49,7 +50,7 @@ def test_example(kind, is_fixed, tmp_path, watch):
         import mindiesd  # noqa: F401
 
         watch.restart()
-        with warnings.catch_warnings(), contextlib.nullcontext() if is_fixed else contextlib.suppress(RuntimeError):
+        with warnings.catch_warnings(), contextlib.suppress(*() if is_fixed else (RuntimeError, PyptoError)):
             warnings.simplefilter("ignore")
             names = runpy.run_path(str(write(tmp_path / "example.py", source)))
             torch.npu.synchronize()

@@ -1,4 +1,5 @@
 // The Python module. Loading it registers kernels, so attach() must follow at once.
+#include <pybind11/functional.h>
 #include <torch/csrc/utils/pybind.h>
 
 #include "backend/dispatch/capture.h"
@@ -215,9 +216,12 @@ PYBIND11_MODULE(_backend, module) {
           },
           NoGil());
 
-  py::class_<TileOperator>(module, "TileOperator", py::module_local())
-      .def(py::init(
-          [](const py::capsule& kernel) { return TileOperator(*kernel.get_pointer<std::shared_ptr<tile::Kernel>>()); }))
+  py::class_<TileOperator, std::shared_ptr<TileOperator>>(module, "TileOperator", py::module_local())
+      .def(py::init([](const py::capsule& kernel, TileOperator::Tell tell) {
+             return std::make_shared<TileOperator>(*kernel.get_pointer<std::shared_ptr<tile::Kernel>>(),
+                                                   std::move(tell));
+           }),
+           py::arg("kernel"), py::arg("tell") = py::none())
       .def("launch", &TileOperator::launch, NoGil());
   py::class_<Graph, std::shared_ptr<Graph>>(module, "Graph", py::module_local())
       .def(py::init<>())

@@ -41,6 +41,7 @@ Point sizes_of(const Work& work, const Chip& chip) {
     const double scatter = spread_of(work.traffic, chip).servers / std::max(1.0, 1.0 * packed);
     return {work.traffic.bytes, std::pow(work.traffic.ranks, 2), std::pow(scatter, 4)};
   }
+  if (work.kind == Kind::tile) return {work.elements, work.distinct_bytes};
   const double each = 1 / std::max(1.0, work.elements);
   const Sweep& sweep = work.sweep;
   const bool by_rows = sweep.rows > 0 && (sweep.whole_rows || (fitted_constants().*sweep.pace).row_cycles > 0);
@@ -87,6 +88,7 @@ double chance_in(const Work& work) {
 
 Measurements::Key Measurements::key_of(const Work& work) {
   if (work.kind == Kind::collective) return {work.kind, "", 0, static_cast<int>(work.traffic.collective), nullptr};
+  if (work.kind == Kind::tile) return {work.kind, std::string(work.op), 0, 0, nullptr};
   const bool by_shape = (is_product(work.kind) || is_attention(work.kind)) && work.traffic.ranks == 0;
   return {work.kind, std::string(by_shape ? "" : base_name(work.op)), item_bytes(work.dtype),
           is_product(work.kind) ? work.product.weight_bits : work.gradients,
@@ -175,11 +177,14 @@ Price Measurements::correct(const Work& work, const Price& analytic, const Chip&
 
   const Sample& nearest = group.samples[near.front().index];
   const bool exact = near.front().squared_distance < kSame * kSame && nearest.seconds > 0;
+  // A profile has no schedule to take a ratio to, so its time holds for those very sizes alone.
+  if (work.kind == Kind::tile && !exact) return analytic;
   const double ratio = std::exp(exact ? nearest.log_ratio : *group.log_ratio(near));
   Price price;
   price.add(analytic, exact && !nearest.is_warm ? nearest.seconds / analytic.seconds : ratio);
   price.call = analytic.call * ratio;
-  (exact ? price.measured : price.corrected) = price.seconds;
+  price.measured = exact ? price.seconds : 0;
+  price.corrected = price.seconds - price.measured;
   const Doubt usual{analytic.error, analytic.low / analytic.seconds, analytic.high / analytic.seconds};
   const Doubt found = exact ? kRepeated : group.doubt_at(std::sqrt(near.front().squared_distance), usual);
   price.set_doubt(between(usual, found, trust_in(work)));

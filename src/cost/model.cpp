@@ -24,9 +24,9 @@ Price CostModel::price(const Work& work) const {
 
 Price CostModel::kernel(const Work& work) const {
   const Price plain = analytic(work, chip_, constants());
-  if (!measurements_ || work.cycles > 0 || work.schedule.seconds > 0 || work.on_ai_cpu) return plain;
+  if (!measurements_ || work.cycles > 0 || work.on_ai_cpu) return plain;
   Price price = measurements_->correct(work, plain, chip_);
-  if (work.is_guess) {  // other kernels were measured, and not this one
+  if (work.is_guess || work.schedule.follows_values) {  // what was measured may have done other work
     price.corrected += std::exchange(price.measured, 0);
     price.set_doubt(doubt_of(work, chip_));
   }

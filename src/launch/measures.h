@@ -55,6 +55,7 @@ struct Measures {
     double cube_flops = 0;
     double vector_ops = 0;
     bool is_calibrated = false;
+    bool follows_values = false;  // and not only shapes
   };
 
   // `selected_pairs` is for attention that skips some of the pairs within its bands.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "ops/operands.h"
 
@@ -137,6 +138,9 @@ void tile_kernel(const Launch& launch, Work& work) {
   work.schedule = launch.measures.schedule;
   work.cube_flops = work.schedule.cube_flops;
   work.vector_ops = work.schedule.vector_ops;
+  std::set<double> sizes;
+  for (const Operand& operand : launch.operands) sizes.insert(bytes(operand));
+  for (const double size : sizes) work.distinct_bytes += size;
 }
 
 template <Collective kCollective>
@@ -199,7 +203,7 @@ const Formula kSquaresReduction{"reduction", Kind::reduction, 2, nullptr, &Const
 const Formula kFactorisation{"linear algebra", Kind::vector, 0, factorisation, &Constants::series};
 const Formula kOptimizer{"optimizer", Kind::vector, 0, per_list_element<12>, &Constants::fused};
 const Formula kForeach{"foreach", Kind::vector, 0, per_list_element<1>, &Constants::lists};
-const Formula kTileKernel{"tile kernel", Kind::vector, 0, tile_kernel};
+const Formula kTileKernel{"tile kernel", Kind::tile, 0, tile_kernel};
 const Formula kSleep{"sleep", Kind::vector, 0, sleep};
 const Formula kAllReduce{"collective", Kind::collective, 0, collective<Collective::all_reduce>};
 const Formula kAllGather{"collective", Kind::collective, 0, collective<Collective::all_gather>};

@@ -31,6 +31,7 @@ std::string_view name(Kind kind) {
                                  {Kind::attention, "prefill attention"},
                                  {Kind::decode_attention, "decode attention"},
                                  {Kind::collective, "collective"},
+                                 {Kind::tile, "tile kernel"},
                                  {Kind::dynamic_linear, "W8A8 linear"},
                                  {Kind::expert_mlp, "expert MLP"}};
   return name_in(kNames, kind);

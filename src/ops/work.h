@@ -29,6 +29,7 @@ enum class Kind : std::uint8_t {
   attention,
   decode_attention,
   collective,
+  tile,  // a tile kernel, which brings its own schedule
   // Layers of several kernels, which benchmarks time as one.
   dynamic_linear,
   expert_mlp,
@@ -93,9 +94,10 @@ struct Work {
   double routed_rows = 0;  // of an expert MLP: those that it unpermutes, other devices' included
   double cycles = 0;       // spent waiting on purpose
   Measures::OfSchedule schedule;
-  bool is_guess = false;    // its operator has no formula
-  bool is_measured = true;  // whether a kernel like it ever was
-  int gradients = 0;        // that a backward kernel makes
+  double distinct_bytes = 0;  // of a tile kernel's tensors, each size once, since a profile may list a tensor twice
+  bool is_guess = false;      // its operator has no formula
+  bool is_measured = true;    // whether a kernel like it ever was
+  int gradients = 0;          // that a backward kernel makes
   bool on_ai_cpu = false;
   // Where above 0, a benchmark runs the work in a loop, on so many copies of its cold bytes.
   int benchmark_copies = 0;

@@ -55,6 +55,7 @@ Kernel::Prediction Kernel::launch(std::span<const Argument> arguments, Threads t
   if (!control_) add_warnings(outcome.warnings);
   const Common& common = common_to(course, lists_touches);
   Prediction prediction{common.summary, startup_seconds(options_, chip(), occasion), std::move(outcome.by_indices)};
+  prediction.traces = std::move(outcome.traces);
   if (lists_touches && common.touches)
     prediction.touches.insert(prediction.touches.end(), common.touches->begin(), common.touches->end());
   news_.rescheduled |=

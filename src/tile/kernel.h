@@ -16,6 +16,7 @@ class Kernel {
     Summary summary;
     double startup = 0;
     std::vector<Touch> touches;  // if they were asked for
+    Traces traces;
 
     double seconds() const { return startup + summary.seconds; }
   };

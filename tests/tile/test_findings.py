@@ -9,7 +9,7 @@ import torch
 import pypto
 from foothill import diff
 from pypto import Tensor
-from support import run_source
+from support import FOOTHILL, execute, run_source
 
 
 def lost(x: Tensor(), out: Tensor()):
@@ -39,7 +39,7 @@ def unconverted(x: Tensor(), out: Tensor()):
 
 def many_axes(x: Tensor(), out: Tensor()):
     pypto.set_vec_tile_shapes(2, 2, 2, 2, 64)
-    out[:] = pypto.reshape(pypto.reshape(x, [2, 2, 2, 2, 64]) + 1.0, [16, 64])
+    out[:] = pypto.reshape(pypto.reshape(x, [2, 2, 2, 2, 64]).cumsum(0), [16, 64])
 
 
 @pytest.mark.parametrize(
@@ -130,3 +130,54 @@ def test_a_read_is_seen_through_another_dtype_and_any_reshapes(reshapes, watch):
     words[3, 15:].zero_()
     torch.npu.synchronize()
     assert [race["kind"] for race in watch.findings().races] == ["write-after-read"]
+
+
+def test_a_replay_tells_what_its_new_integers_do(watch):
+    @pypto.jit(debug_options={"runtime_debug_mode": 1})
+    def store(x: Tensor(), cache: Tensor(), row: Tensor()):
+        pypto.set_vec_tile_shapes(8, 64)
+        pypto.assemble(x + x, [64 // row[0], 0], cache)
+
+    tensors, graph = (torch.ones(8, 64).npu(), torch.zeros(16, 64).npu(), torch.tensor([4]).npu()), torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        store(*tensors)
+    with pytest.warns(pypto.error.KernelWarning, match="out of bounds"):
+        graph.replay()
+    tensors[2].zero_()
+    with pytest.raises(pypto.error.PyptoError):
+        graph.replay()
+    assert [each.kind for each in watch.findings().shown] == ["tile-store-out-of-bounds", "tile-refused"]
+
+
+def test_a_run_goes_on_past_a_tile_and_takes_a_profiles_time_and_owns_up_to_skipped_integers(tmp_path):
+    source = """
+        import pypto, torch
+
+        @pypto.jit
+        def double(x: pypto.Tensor(), out: pypto.Tensor()):
+            pypto.set_vec_tile_shapes(512, 512)
+            out[:] = (x + x) * 2.0
+
+        @pypto.jit
+        def fill(count: pypto.Tensor(), out: pypto.Tensor()):
+            for at in pypto.loop(count[0]):
+                out[at] = 1
+
+        for rows in (512, 1024):
+            double(x := torch.ones(rows, 512, device="npu"), torch.empty_like(x))
+        fill(x.sum(1).int(), torch.zeros(1024, dtype=torch.int32, device="npu"))
+    """
+    (tmp_path / "kernel_details.csv").write_text(
+        "Name,Type,Accelerator Core,Duration(us),Input Shapes,Input Data Types,Output Shapes\n"
+        'PYPTO_double,PyPTO,AI_CPU,9000,"512,512",FLOAT,"512,512"\n'
+        'PYPTO_double,PyPTO,MIX_AIC,7000,"512,512",FLOAT,"512,512"\n'
+    )
+    done = execute([*FOOTHILL, "calibrate", "kernel_details.csv", "--device", "910B3", "--out", "fit"], cwd=tmp_path)
+    assert "tile kernel" in done.stdout, done.stderr
+    run = run_source(tmp_path, source, "--keep-going", "--no-values", "--calibration", "fit")
+    assert (run.status, [(each["kind"], each["line"]) for each in run.report["portability"]]) == (
+        3,
+        [("tile-refused", 6)],
+    )
+    assert run.report["basis"]["measured_share"] * run.report["device_busy_seconds"] == pytest.approx(7e-3, rel=0.01)
+    assert [each["line"] for each in run.report["skipped_reads"]] == [10]

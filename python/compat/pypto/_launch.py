@@ -88,6 +88,5 @@ class Executable:
                 problem = "run_mode is NPU, but the tensors are on the CPU; move them with .npu(), or use RunMode.SIM"
                 raise mistake(RuntimeError, problem, error=PyptoRtError)
             simulated = True
-        folders = self._folders + (_SIMULATION_FOLDER,) * simulated
-        if not self._stage and (self.compiled.launch(tensors) or folders):
-            self.compiled.report(folders, bool(folders) and os.environ.get("DUMP_DEVICE_PERF") == "true")
+        if not self._stage:
+            self.compiled.launch(tensors, self._folders + (_SIMULATION_FOLDER,) * simulated)

@@ -8,6 +8,7 @@ from typing import Any
 from foothill import _core
 from foothill._calibration import launches, profiles, store
 from foothill._calibration.kernels import Kernel, Unusable, work_of
+from foothill._calibration.readers import tiles
 from foothill._calibration.rows import unknown_kernels
 from foothill._io.errors import InputError
 
@@ -71,7 +72,7 @@ def measure(
         "shapes": len(timings),
         "earlier_shapes": len(earlier.timings),
         "families": {
-            name: {"shapes": len(each), "median_ratio": statistics.median(each)}
+            name: {"shapes": len(each), "median_ratio": None if name == tiles.FAMILY else statistics.median(each)}
             for name, each in sorted(ratios.items())
         },
         "skipped": dict(sorted(skipped.items())),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from foothill import _chips, _core
 from foothill._calibration import kernels, launches, profiles
 from foothill._calibration.kernels import Kernel, Unusable
+from foothill._calibration.readers import tiles
 from foothill._calibration.rows import unknown_kernels
 from foothill._io.errors import InputError
 from foothill._io.reading import Json
@@ -35,6 +36,8 @@ def _predict(costs: _core.CostModel, kernel: Kernel) -> Json:
     price = _core.Price()
     for work in works:
         price.add(costs.price(work))
+    if works[0].kind == tiles.FAMILY and price.source == "analytic":
+        return {"family": None, "predicted": None, "reason": "tile kernels, whose schedule only `foothill run` gives"}
     predicted = {
         "duration_us": (price.seconds + price.call) * 1e6,
         "duration_range_us": [(each + price.call) * 1e6 for each in (price.low, price.high)],

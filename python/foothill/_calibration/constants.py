@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from foothill import _core
+from foothill._calibration.readers import tiles
 
 MOST_SHAPES = 900
 _NOTABLE = 1.05
@@ -26,7 +27,8 @@ def _sample(timed: Sequence[Timed]) -> list[Timed]:
     """Each type of kernel gets the same room, so that a common one cannot crowd out the others."""
     types = collections.defaultdict(list)
     for each in timed:
-        types[each.type, each.work.kind].append(each)
+        if each.work.kind != tiles.FAMILY:  # no constant prices it
+            types[each.type, each.work.kind].append(each)
     room = max(1, MOST_SHAPES // max(1, len(types)))
     chosen = [own[len(own) * place // room] for own in types.values() if len(own) > room for place in range(room)]
     return [*chosen, *(each for own in types.values() if len(own) <= room for each in own)][:MOST_SHAPES]

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 
 from foothill import _core
-from foothill._calibration.readers import attention, convolutions, exchanges, names, products, vector
+from foothill._calibration.readers import attention, convolutions, exchanges, names, products, tiles, vector
 from foothill._calibration.readers.cells import Kernel, Reading, Unusable, shapes_of
 
 __all__ = ["Kernel", "Reading", "Unusable", "is_known", "read", "reader_of", "shapes_of", "skips_padding", "work_of"]
@@ -45,6 +45,8 @@ _READERS: dict[str, _Reader] = {
 
 @functools.lru_cache(maxsize=1024)
 def reader_of(kernel_type: str) -> _Reader | None:
+    if tiles.is_tile_kernel(kernel_type):
+        return tiles.read
     return exchanges.collective if exchanges.is_collective(kernel_type) else names.look_up(_READERS, kernel_type)
 
 

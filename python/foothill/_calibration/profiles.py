@@ -9,6 +9,7 @@ from pathlib import Path
 from foothill._calibration import communication, exports, folders, launches, probes, rows
 from foothill._calibration.folders import MAX_FILES
 from foothill._calibration.kernels import Kernel, is_known
+from foothill._calibration.readers import tiles
 from foothill._calibration.rows import Row, text_of
 from foothill._io import reading, tables
 from foothill._io.errors import InputError
@@ -69,7 +70,7 @@ def _describer(table: tables.Table) -> tuple[list[int], Callable[[int, list[str]
         for name in others.split() if first in sizes else ():
             table.require(*_SIZES[name])
     tensors = [table.find(name) for name in _TENSORS]
-    core, source = table.find(*_CORES), table.find("Source")
+    core, source, title = table.find(*_CORES), table.find("Source"), table.find("Name", "Op Name")
 
     def describe(line: int, cells: list[str]) -> tuple[Kernel, str | None]:
         if source is not None and "foothill" in cells[source].lower():
@@ -81,6 +82,7 @@ def _describer(table: tables.Table) -> tuple[list[int], Callable[[int, list[str]
             if text_of(cells[at])
         )
         name = _type_by_content(table, texts) if kind is None else text_of(cells[kind])
+        name = name if title is None else tiles.type_of(name, text_of(cells[title]))
         kernel = Kernel(
             name.rstrip("_") + "_" if "message_bytes" in sizes else name,  # as the profiler, and unlike a probe
             texts[0],
@@ -96,7 +98,8 @@ def _describer(table: tables.Table) -> tuple[list[int], Callable[[int, list[str]
         except ValueError as error:
             raise table.error(line, str(error)) from None
 
-    return [column for column in (*tensors, *sizes.values(), kind, core, source) if column is not None], describe
+    columns = (*tensors, *sizes.values(), kind, core, source, title)
+    return [column for column in columns if column is not None], describe
 
 
 def rows_of(path: str) -> Iterator[Row]:

@@ -33,7 +33,10 @@ def _moved(constants: Mapping[str, Mapping[str, float]]) -> Iterator[str]:
 
 
 def calibrated(report: Mapping[str, Any]) -> str:
-    rows = [[name, f"{each['shapes']:,}", f"{each['median_ratio']:.2f}"] for name, each in report["families"].items()]
+    rows = [
+        [name, f"{each['shapes']:,}", f"{each['median_ratio']:.2f}" if each["median_ratio"] else "-"]
+        for name, each in report["families"].items()
+    ]
     used = f"{counted(report['rows'], 'row')} of {counted(report['shapes'], 'kernel shape')}"
     earlier = f", beside {counted(count, 'shape')} from before" if (count := report["earlier_shapes"]) else ""
     lines = [

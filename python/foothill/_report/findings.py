@@ -1,6 +1,7 @@
 """Everything that is wrong with a program, from the records of all its processes."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from foothill._io.reading import Json
@@ -45,6 +46,8 @@ def _identity(raw: saved.Finding, found: Finding) -> object:
         return raw.kind, found.places[0].key
     if raw.kind.startswith("ranks-"):  # each rank has its own line first
         return raw.kind, frozenset(place.key for place in found.places)
+    if raw.kind.startswith("tile-"):  # a kernel is compiled anew for other sizes
+        return raw.kind, found.at.key, re.split(r"\d", raw.detail)[0]
     is_told_apart = not raw.reason or raw.effect == "refused" or raw.kind == "imported-too-early"
     return raw.kind, found.at.key, raw.remedy, raw.detail if is_told_apart else ""
 
@@ -64,6 +67,8 @@ def _read(process: int, record: Record) -> Iterator[_Marked]:
     struck = races.struck(record)
     refused = (raw for raw in record.data.findings if raw.kind == "capability-needed")
     using_capability = [record.line(raw.places[0].site).place() for raw in refused]
+    unwritten = (raw for raw in record.data.findings if raw.kind == _UNWRITTEN and not _is_only_stored(record, raw))
+    left_undefined = [record.line(raw.places[0].site).place() for raw in unwritten]
     for raw in record.data.findings:
         if raw.effect == "race":
             found = races.race(record, raw)
@@ -84,6 +89,8 @@ def _read(process: int, record: Record) -> Iterator[_Marked]:
                 continue  # a scalar of the library's own, which its user cannot pin
             if raw.kind == _UNWRITTEN and _is_only_stored(record, raw):
                 continue
+            if raw.kind == "tile-undefined-data" and record.line(raw.places[0].site).place() in left_undefined:
+                continue  # it has come to be an error
             found = _by_rule(record, raw)
             marks = [_identity(raw, found)]
         ranks = [] if record.rank is None else [record.rank]

@@ -1,5 +1,6 @@
 """Mistakes in a kernel, each at its author's line."""
 
+import contextlib
 import linecache
 import warnings
 
@@ -60,7 +61,11 @@ def mistake(
     error: type[PyptoError] = FeError,
     code: str | None = None,
 ) -> PyptoError:
+    """What the device refuses is a finding too, even if the program catches it."""
     file, line = place or here()
+    if not issubclass(kind, NotImplementedError):  # which is foothill's own limit
+        with contextlib.suppress(RuntimeError):  # the machine raises a refusal, in other words than the vendor's
+            machine.note_at("tile-refused", file, line, message)
     code = code or next((_CODES[base] for base in kind.__mro__ if base in _CODES), _CODES[RuntimeError])
     source = linecache.getline(file, line).strip()
     return error(f"ErrCode: {code}, {kind.__name__}: {file}:{line}: {message}" + (f"\n    {source}" if source else ""))

@@ -5,10 +5,14 @@
 #include "backend/dispatch/capture.h"
 #include "backend/dispatch/describe.h"
 #include "backend/host/simd.h"
+#include "backend/ops/tile_marks.h"
 #include "backend/runtime/contents.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/site.h"
 #include "ops/table.h"
+#include "tile/ir/mistake.h"
+#include "tile/ir/ops.h"
+#include "tile/ir/steering.h"
 #include "tile/kernel.h"
 
 namespace foothill {
@@ -48,16 +52,19 @@ void add_touches(Launch& launch, std::span<const tile::Argument> arguments, cons
 
 }  // namespace
 
-TileOperator::TileOperator(std::shared_ptr<tile::Kernel> kernel) : kernel_(std::move(kernel)) {
+TileOperator::TileOperator(std::shared_ptr<tile::Kernel> kernel, Tell tell)
+    : kernel_(std::move(kernel)), tell_(std::move(tell)), steering_lines_(tile::steering_lines(kernel_->program())) {
   const tile::Program& program = kernel_->program();
   std::vector<std::string> names;
   names.reserve(program.parameters);
   for (int id = 0; id < program.parameters; ++id) names.push_back(program.registers[id].name);
   const std::string name = "npu::tile_" + program.name;
-  op_ = &machine()->catalog.define(name, name + "(" + c10::Join(", ", names) + ")", names, &row_of("npu::tile_kernel"));
+  op_ = &machine()->catalog.define(name, name + "(" + c10::Join(", ", names) + ")", names, &row_of(name));
+  tile::each_instruction(program, 0,
+                         [&](const tile::Instruction& each) { has_scratch_ |= each.op->kind == tile::Kind::declare; });
 }
 
-bool TileOperator::launch(const std::vector<at::Tensor>& tensors) const {
+bool TileOperator::launch(const std::vector<at::Tensor>& tensors) {
   const tile::Program& program = kernel_->program();
   TORCH_CHECK_VALUE(std::ssize(tensors) == program.parameters, program.name, " takes ", program.parameters, " tensors");
   const c10::Device device = tensors.empty() ? c10::Device(c10::kCPU) : tensors[0].device();
@@ -81,17 +88,50 @@ bool TileOperator::launch(const std::vector<at::Tensor>& tensors) const {
     if (program.written[id]) add_operand(launch, tensors[id], id, program.read[id] ? Use::update : Use::write);
     if (!program.written[id] && program.read[id]) add_operand(launch, tensors[id], id, Use::read);
   }
-  issue(launch, [kernel = kernel_, arguments = std::move(arguments),
-                 in_graph = capturing(launch.stream)](Launch& issued) {
-    const bool checking = machine().checking();
-    const auto prediction = kernel->launch(arguments, threads(), {in_graph, backlog(issued, in_graph)}, checking);
-    const tile::Summary& summary = prediction.summary;
-    issued.measures.schedule = {prediction.seconds(), summary.cube_flops, summary.vector_ops, summary.is_calibrated};
-    issued.touched.reset();  // of an earlier replay
-    if (checking) add_touches(issued, arguments, prediction.touches);
-    if (skips_values()) skip_writes(issued);
+  std::map<int, at::Tensor> steering;
+  for (const auto& [id, line] : steering_lines_) {
+    if (skips_values()) steering[id] = at::from_blob(arguments[id].data, tensors[id].sizes(), tensors[id].dtype());
+  }
+  issue(launch, [self = shared_from_this(), arguments = std::move(arguments), steering = std::move(steering),
+                 in_graph = capturing(launch.stream), tells = tell_ && runs_later(launch.stream)](Launch& issued) {
+    try {
+      self->run(issued, arguments, steering, in_graph);
+    } catch (const tile::Mistake& mistake) {
+      if (tells) self->tell_({{mistake.code, mistake.line.file, mistake.line.number, mistake.what()}});
+      throw;
+    }
+    if (tells && self->kernel_->has_news()) self->tell_({});
   });
   return kernel_->has_news();
+}
+
+// Where values are skipped, `steering` has aliases of the arguments that run-time integers come from.
+void TileOperator::run(Launch& launch, const std::vector<tile::Argument>& arguments,
+                       const std::map<int, at::Tensor>& steering, bool in_graph) {
+  std::vector<tile::Argument> given = arguments;
+  std::vector<at::Tensor> assumed;
+  for (const auto& [id, tensor] : steering) {
+    if (content_of(tensor) == Content::known) continue;
+    note_skipped_read(site_of(steering_lines_.at(id)));
+    given[id].data = assumed.emplace_back(readable(tensor).contiguous()).data_ptr();
+  }
+  const TileMarks marks(kernel_->program(), launch, given, has_scratch_);
+  const bool checking = machine().checking();
+  const auto prediction = kernel_->launch(given, threads(), {in_graph, backlog(launch, in_graph)}, checking);
+  const tile::Summary& summary = prediction.summary;
+  launch.measures.schedule = {prediction.seconds(), summary.cube_flops, summary.vector_ops, summary.is_calibrated,
+                              !steering_lines_.empty()};
+  if (checking) add_touches(launch, arguments, prediction.touches);
+  marks.finish(launch, prediction.touches, prediction.traces, [&](int line) { return site_of(line); });
+  if (skips_values()) skip_writes(launch);
+}
+
+Site TileOperator::site_of(int line) {
+  const auto locked = machine().lock();
+  const auto [known, is_new] = sites_.try_emplace(line);
+  const auto& [file, number] = kernel_->program().lines[line];
+  if (is_new) known->second = locked->catalog.add({kNoSite, file, number});
+  return known->second;
 }
 
 }  // namespace foothill

@@ -57,6 +57,7 @@ void bind_program(py::module_& module) {
   py::class_<Merge>(module, "Merge").def(py::init<std::string, Index, std::string, Index, Index, int>());
   py::class_<Program>(module, "Program")
       .def(py::init([](std::string title) { return Program{.name = std::move(title)}; }))
+      .def_readwrite("keeps_going", &Program::keeps_going)
       .def("parameter",
            [](Program& self, std::string title, std::string_view item, const Numbers& shape, bool nz) {
              ++self.parameters;
@@ -139,6 +140,7 @@ py::dict summary(const Kernel& kernel, const Kernel::Replay& replay) {
   result["cube_use"] = found.busy[0] / chip.cube_cores / room;
   result["vector_use"] = found.busy[1] / chip.vector_cores / room;
   result["tasks"] = found.tasks;
+  result["subgraphs"] = replay.graph.pieces;
   result["simulated_tasks"] = found.simulated_tasks;
   result["dependencies"] = found.edges;
   result["device_tasks"] = found.device_tasks;

@@ -7,7 +7,7 @@ namespace {
 // No program can call these. A model's step, a tile kernel, a graph and a test of streams make them.
 constexpr OpRow kOwnRows[]{
     {.names = "npu::gated_rms_norm", .formula = &kGatedRmsNorm},
-    {.names = "npu::tile_kernel", .formula = &kTileKernel},
+    {.names = "npu::tile_*", .formula = &kTileKernel},
     {.names = "npu::graph_task_update", .formula = &kSleep},
     {.names = "npu::_sleep", .formula = &kSleep},
 };

@@ -123,6 +123,7 @@ struct Program {
   std::vector<Block> blocks{1};  // the first is the body
   std::vector<Line> lines;
   std::vector<TileSetting> settings;
+  bool keeps_going = false;  // past a tile that the device refuses, which is then a warning
 
   // The passes fill in the rest.
   std::vector<Warning> warnings;

@@ -41,7 +41,8 @@ void find_aliases(Program& program) {
       const int identity = program.identity[instruction.inputs[at]];
       const bool target = at == 0 && stores(op.kind);
       if (target) written[identity] = true;
-      if (!target || op.real != nullptr || op.name == "index_add") read[identity] = true;
+      if (!target || op.real != nullptr || op.name == "index_add" || instruction.options.combine != 0)
+        read[identity] = true;
     }
   });
   for (const int identity : program.identity) {

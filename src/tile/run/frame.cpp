@@ -23,8 +23,9 @@ Frame::Frame(const Program& program, std::span<const Argument> arguments, Findin
       registers_(program.registers.size()) {
   static char nothing = 0;  // an empty tensor has no address
   for (int id = 0; id < program.parameters; ++id) {
-    const auto& [data, shape] = arguments[id];
+    const auto& [data, shape, marks] = arguments[id];
     registers_[id] = {.data = data != nullptr ? static_cast<char*>(data) : &nothing,
+                      .marks = marks,
                       .sizes = shape,
                       .strides = row_major_strides(shape),
                       .item = program.registers[id].item,
@@ -36,12 +37,12 @@ Array& Frame::array(int id) {
   Array& held = registers_[id];
   if (held.data != nullptr) return held;
   const Register& named = program_.registers[id];
-  const std::uint8_t mark = findings_.mark(&named, [&] {
+  const auto describe = [&] {
     return text(title(named), ", made at ", place(program_, named.line),
                 ", which is read where it was never written; start it from pypto.zeros, or write all of it first");
-  });
+  };
   const Dims sizes = held.sizes.rank > 0 ? held.sizes : resolved(named.shape, {});
-  return held = undefined_array(named.item, sizes, mark);
+  return held = undefined_array(named.item, sizes, findings_.mark(&named, describe, true));
 }
 
 Sizes Frame::sizes_of(const Instruction& instruction) {
@@ -64,9 +65,7 @@ void Frame::operate(const Instruction& instruction, const Instruction* next) {
     return;
   }
   if (stores(op.kind)) prepare_store(call);
-  const bool marked =
-      is_work(op.kind) && op.kind != Kind::layout && op.kind != Kind::assemble &&
-      std::any_of(inputs_.begin(), inputs_.end(), [](const Array* input) { return has_undefined(*input); });
+  const bool marked = is_work(op.kind) && op.kind != Kind::layout && op.kind != Kind::assemble && takes_undefined(call);
   if (op.kind == Kind::matmul && !marked) call.results[0] = destination({&instruction, 1}, call.extents, next);
   op.compute(call);
   if (marked) spread_marks(call);
@@ -177,6 +176,7 @@ Array Frame::destination(std::span<const Instruction> makers, const Dims& sizes,
   const Box box = aim({program_, *next, std::array{target.sizes, sizes}, scalars_.evaluate(next->scalars)});
   if (box.sizes() != sizes || box.within(Box::whole(target.sizes)) != box) return {};
   Array place = part(target, box);
+  place.marks = nullptr;  // they are of what it replaces
   for (const Instruction& maker : makers) {
     for (const int input : maker.inputs) {
       if (may_overlap(registers_[input], place)) return {};

@@ -9,7 +9,7 @@ Outcome interpret(const Program& program, std::span<const Argument> arguments, T
   Findings findings(program, lists_touches ? &trail : nullptr);
   Frame frame(program, arguments, findings, threads);
   frame.run(0);
-  return {frame.take_loads(), findings.take(), trail.touches().list()};
+  return {frame.take_loads(), findings.take(), trail.touches().list(), findings.take_traces()};
 }
 
 }  // namespace foothill::tile

@@ -10,6 +10,7 @@ struct Outcome {
   std::vector<Index> loads;
   std::vector<Warning> warnings;
   std::vector<Touch> by_indices;  // if they were asked for
+  Traces traces;
 };
 
 // Computes a lowered program's values. Throws Mistake.

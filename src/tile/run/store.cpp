@@ -24,16 +24,18 @@ void store(Call& call, const Array& value, const Box& box) {
   }
   const Array source = part(value, inside.shifted(box.low, -1));
   const bool undefined = has_undefined(source);
-  if (undefined && target.argument) call.findings.report(source, inside.low, line, title(named));
+  if (undefined && target.argument) call.findings.report_store(source, inside.low, line, named);
   if (undefined && !target.argument && target.marks == nullptr) add_marks(target, 0);
   const Array destination = part(target, inside);
   if (call.instruction.op->real != nullptr) {
     accumulate(source, destination);
-    if (undefined && !target.argument) copy_values(marks_of(source), marks_of(destination));
-  } else if (source.data != destination.data || source.strides != destination.strides) {
-    copy_values(source, destination);
-    if (target.marks != nullptr) copy_values(marks_of(source), marks_of(destination));
+    if (undefined && target.marks != nullptr) merge_marks(marks_of(source), marks_of(destination));
+    return;
   }
+  const bool in_place = source.data == destination.data && source.strides == destination.strides;
+  if (!in_place) copy_values(source, destination);
+  if (target.marks != nullptr && !(in_place && source.marks == destination.marks))
+    copy_values(marks_of(source), marks_of(destination));
 }
 
 }  // namespace
