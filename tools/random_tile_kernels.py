@@ -7,7 +7,8 @@ import random
 TORCH = {"FP32": "float32", "FP16": "float16", "BF16": "bfloat16", "INT32": "int32", "INT8": "int8", "BOOL": "bool"}
 FLOATS = ("FP32", "FP16", "BF16")
 CASTS = {"FP32": ("FP16", "BF16", "INT32"), "FP16": ("FP32", "INT8"), "INT8": ("FP16",), "BOOL": ("FP16",)}
-UNARY = "exp abs neg sqrt rsqrt reciprocal relu log log1p exp2 ceil round sigmoid".split()  # noqa: SIM905
+UNARY = "exp abs neg sqrt rsqrt reciprocal relu log log1p exp2 ceil round sigmoid sign expm1 log2 floor".split()  # noqa: SIM905
+NOT_ON_ONE_AXIS = ("clip", "exp2", "expm1", "round")  # the wheel has these only for 2 to 4 axes
 MOST_TILES = 24  # of one operator; the wheel's time grows with them
 
 
@@ -41,8 +42,12 @@ class Kernel:
         self.lines.append(f"{self.values[-1].name} = {expression}")
         return self.values[-1]
 
+    def apply(self, calls: list[str], x: Value) -> Value | None:
+        call = self.pick([each for each in calls if len(x.shape) > 1 or not each.startswith(NOT_ON_ONE_AXIS)])
+        return self.let("pypto." + call.format(x.name), x.shape, x.dtype) if x.dtype in FLOATS else None
+
     def set_tile(self, shape: list[int]) -> None:
-        (sort,) = self.random.choices(["good", "large", "odd", "short", "long", "missing"], [68, 18, 7, 3, 2, 2])
+        (sort,) = self.random.choices(["good", "large", "odd", "short", "long", "missing"], [56, 30, 7, 3, 2, 2])
         tile = [*shape[:-1], -(-shape[-1] // 32) * 32]
         most = self.pick([16384, 24576, 32768, 49152, 10**6] if sort == "large" else [2048, 4096, 8192])
         while math.prod(tile) > most and math.prod(shape) < math.prod(tile) * MOST_TILES / 2:
@@ -54,7 +59,7 @@ class Kernel:
         self.rank = len(shape)
 
     def unary(self, x: Value) -> Value | None:
-        return self.let(f"pypto.{self.pick(UNARY)}({x.name})", x.shape, x.dtype) if x.dtype in FLOATS else None
+        return self.apply([name + "({})" for name in UNARY], x)
 
     def binary(self, x: Value) -> Value | None:
         shape, axis = list(x.shape), self.random.randrange(len(x.shape))
@@ -84,8 +89,19 @@ class Kernel:
         return self.let(f"{x.name} - {y.name}", x.shape, x.dtype) if keeps and self.chance(0.6) else y
 
     def composite(self, x: Value) -> Value | None:
-        call = self.pick(["softmax({}, -1)", "softmax({}, 0)", "rms_norm({})", "clone({})"])
-        return self.let("pypto." + call.format(x.name), x.shape, x.dtype) if x.dtype in FLOATS else None
+        calls = ["softmax({}, -1)", "softmax({}, 0)", "rms_norm({})", "clone({})", "cumsum({}, 0)", "cumsum({}, -1)"]
+        return self.apply([*calls, "clip({}, 0.0, 1.0)", "pow({}, 2)", "lrelu({})", "round({}, 2)"], x)
+
+    def top(self, x: Value) -> Value | None:
+        k = min(self.pick([8, 64]), x.shape[-1])
+        return self.let(f"pypto.topk({x.name}, {k})[0]", [*x.shape[:-1], k], x.dtype) if x.dtype == "FP32" else None
+
+    def fill(self, x: Value) -> Value | None:
+        if self.chance(0.5):
+            made = f"pypto.full({x.shape}, 1, pypto.DT_{x.dtype})"
+        else:
+            made = f"pypto.expand_clone({self.parameter([*x.shape[:-1], 1], x.dtype).name}, {x.shape})"
+        return self.let(f"{x.name} + {made}", x.shape, x.dtype)
 
     def view(self, x: Value) -> Value | None:
         shape = [self.pick([size, -(-size // 2)]) for size in x.shape]
@@ -135,7 +151,17 @@ class Kernel:
 
     def chain(self, x: Value) -> Value:
         steps = [self.unary, self.binary, self.reduce, self.matmul] * 2 + [self.binary, self.cast, self.select]
-        steps += [self.composite, self.view, self.reshape, self.transpose, self.concat, self.gather]
+        steps += [
+            self.top,
+            self.fill,
+            self.composite,
+            self.composite,
+            self.view,
+            self.reshape,
+            self.transpose,
+            self.concat,
+            self.gather,
+        ]
         for _ in range(self.random.randint(1, 5)):
             if self.rank != len(x.shape):
                 self.set_tile(x.shape)

@@ -87,6 +87,20 @@ def test_a_proposal_fits_the_later_operators_too():
     assert proposed(error) == (192, 128)
 
 
+def test_a_copy_between_parameters_needs_an_aligned_tile_unless_a_view_has_its_own():
+    @pypto.jit
+    def copies(x: Tensor(), out: Tensor()):
+        pypto.set_vec_tile_shapes(*x.shape)
+        rows = x if x.shape[0] == 16 else x[:16]
+        pypto.set_vec_tile_shapes(8, 35)
+        pypto.assemble(rows, [0, 0], out)
+
+    copies(torch.ones(32, 64), out := torch.zeros(16, 64))
+    assert out.eq(1).all()
+    with pytest.raises(PyptoError, match="FC1001"):
+        copies(torch.ones(16, 64), out)
+
+
 def test_arithmetic_on_a_dynamic_shape():
     @pypto.jit
     def doubles(x: Tensor([pypto.DYNAMIC, 64]), out: Tensor([pypto.DYNAMIC, 64])):

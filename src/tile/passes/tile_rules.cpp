@@ -1,6 +1,8 @@
 // Finds the instructions that a tile governs, and checks their shapes.
 #include "tile/passes/tile_rules.h"
 
+#include <map>
+
 namespace foothill::tile {
 namespace {
 
@@ -8,16 +10,11 @@ constexpr int kMostComputedAxes = 4;
 
 class Sites {
  public:
-  explicit Sites(const Program& program) : program_(program), origins_(program.registers.size(), Origin::computed) {
-    std::fill_n(origins_.begin(), program.parameters, Origin::parameter);
-    gather(0);
-  }
+  explicit Sites(const Program& program) : program_(program) { gather(0); }
 
   std::vector<Site> vector, cube;
 
  private:
-  enum class Origin : std::uint8_t { computed, parameter, view_of_parameter };
-
   void gather(int block) {
     for (std::span<const Instruction> later = program_.blocks[block]; !later.empty();) {
       const Instruction& instruction = later.front();
@@ -31,7 +28,7 @@ class Sites {
     const Instruction& instruction = site.instruction;
     const Op& op = *instruction.op;
     const TileSetting& setting = site.setting();
-    if (op.kind == Kind::bind || op.kind == Kind::view) follow(site);
+    if (op.name == "view" && is_from_parameter(site, instruction.inputs[0])) views_[instruction.results[0]] = &setting;
     if (op.kind != Kind::matmul && !takes_vector_tile(site)) return;
     site.domain = domain_of(site);
     if (op.kind == Kind::matmul) {
@@ -42,12 +39,10 @@ class Sites {
     }
   }
 
-  void follow(const Site& site) {
-    const std::string_view name = site.instruction.op->name;
-    Origin origin = origins_[site.instruction.inputs[0]];
-    const bool moves = name == "view" || (name == "reshape" && site.result().shape != site[0].shape);
-    if (moves && origin == Origin::parameter) origin = Origin::view_of_parameter;
-    origins_[site.instruction.results[0]] = name == "view_dtype" || name == "clone" ? Origin::computed : origin;
+  // A parameter, or a view of one that was taken under the site's tile.
+  bool is_from_parameter(const Site& site, int id) const {
+    const auto view = views_.find(id);
+    return view == views_.end() ? id < program_.parameters : view->second->vector == site.setting().vector;
   }
 
   bool takes_vector_tile(const Site& site) const {
@@ -58,14 +53,14 @@ class Sites {
     if (site.options().copies != 0 || op.name == "view_dtype") return true;
     if (op.kind != Kind::assemble) return is_work(op.kind) && !is_cube(op.kind) && op.name != "index_put";
     // From one parameter to another, the data has to pass through UB.
-    const Origin source = origins_[instruction.inputs[1]];
-    return origins_[instruction.inputs[0]] == Origin::parameter && !site[1].shape.dynamic() &&
-           (source == Origin::view_of_parameter || (source == Origin::parameter && op.name == "assemble"));
+    const int source = instruction.inputs[1];
+    return instruction.inputs[0] < program_.parameters && is_from_parameter(site, source) && !site[1].shape.dynamic() &&
+           (op.name == "assemble" || views_.contains(source));
   }
 
   const Program& program_;
-  std::vector<Origin> origins_;  // by register
-  std::set<int> replaced_;       // lines of vector tiles that a split-k product has replaced with one of its own
+  std::map<int, const TileSetting*> views_;  // of parameters, by register
+  std::set<int> replaced_;  // lines of vector tiles that a split-k product has replaced with one of its own
 };
 
 void check_shape(Program& program, const Site& site, Stage stage) {
