@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import pypto
+from foothill import _tile_core
 from pypto import Tensor
 from support import ROOT, run_source
 
@@ -144,3 +145,17 @@ def test_a_run_reports_each_kernels_schedule(tmp_path):
     assert (run.status, kernel["kernel"], kernel["line"], kernel["launches"], kernel["tasks"]) == (0, "double", 3, 3, 8)
     assert "limited by dispatch" in run.stderr + run.stdout
     assert "Tile kernels" in (tmp_path / "page.html").read_text()
+
+
+def test_without_values_a_dynamic_output_is_not_computed(monkeypatch):
+    build = _tile_core.Kernel
+    monkeypatch.setattr(_tile_core, "Kernel", lambda program, costs, _, **more: build(program, costs, False, **more))
+
+    @pypto.jit
+    def double(x: Tensor([pypto.DYNAMIC, 64], pypto.DT_FP32), out: Tensor([pypto.DYNAMIC, 64], pypto.DT_FP32)):
+        pypto.set_vec_tile_shapes(8, 64)
+        for at in pypto.loop(out.shape[0] // 8):
+            pypto.assemble(pypto.view(x, [8, 64], [8 * at, 0]) * 2.0, [8 * at, 0], out)
+
+    double(torch.ones(16, 64), out := torch.zeros(16, 64))
+    assert double.schedule()["tasks"] > 0 and not out.any()

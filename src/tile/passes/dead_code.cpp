@@ -20,7 +20,11 @@ void remove_dead_code(Program& program, Wanted wanted) {
   std::reverse(undecided.begin(), undecided.end());  // so that only what a loop carries takes another round
   const auto keep = [&](const Instruction* instruction) {
     if (!needed(*instruction)) return false;
-    for (const int input : instruction->inputs) live[program.identity[input]] = used[input] = true;
+    for (const int input : instruction->inputs) {
+      used[input] = true;
+      // No store changes a parameter's size.
+      if (instruction->op->kind != Kind::extent || input >= program.parameters) live[program.identity[input]] = true;
+    }
     for (const int variable : variables_read(program, *instruction)) used_variable[variable] = true;
     return true;
   };
