@@ -46,6 +46,7 @@ VECTOR = {
     "a reduction's rank": (lambda x, y: x.sum(1).unsqueeze(1), (64, 128), (64,)),
     "a transpose's rank": (lambda x, y: x[:128].transpose(0, 1), (64, 64), (64, 64, 64)),
     "dead code": (lambda x, y: [x.exp(), y][1].cast(DT_FP16), (64, 128), (64,)),
+    "a sort's scratch": (lambda x, y: pypto.topk(x, 8)[0], (127, 128), (128, 128)),
     "top k": (lambda x, y: pypto.topk(x, 64)[0], (64, 64), (64, 32)),
 }
 CUBE = {

@@ -170,8 +170,9 @@ Step along(const Site& site, const Dims& tile) {
   const std::string_view name = site.instruction.op->name;
   const Index axis = site.options().axis;
   const Index wide = bytes_of(tile, kWideBytes);
-  // A sort holds an index beside each value.
-  if (name == "topk") return {wide, 2 * wide};
+  // A sort holds an index beside each value. Later compilers may select from one long row without the scratch.
+  const Index row = bytes_of(Dims::filled(1, tile.last()), kWideBytes);
+  if (name == "topk") return {wide, 2 * wide, row < wide ? 2 * row : 0};
   if (name == "argsort" && site.options().count > 1) return {2 * wide, 2 * wide};
   if (name != "cumsum" && name != "cumprod") return {bytes_of(tile, item_bytes(site[0].item))};
   const Index item = among(site[0].item, kFloats) ? kWideBytes : item_bytes(site[0].item);
