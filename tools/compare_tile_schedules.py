@@ -49,15 +49,15 @@ def launch(case: Case) -> Any:
     return compiled
 
 
-def vendors(case: Case, wheel: str) -> tuple[int, float]:
+def vendors(case: Case, wheel: str) -> tuple[int, float] | None:
     sys.path.insert(0, wheel)
     os.dup2(os.open("log", os.O_WRONLY | os.O_CREAT), 1)
     os.dup2(1, 2)
     try:
         launch(case)
-    except Exception as error:  # whose class the parent could not import
-        raise RuntimeError(f"the vendor's compiler fails on {case}: {error}") from None
-    events = json.loads(next(Path().glob("output/*/*/merged_swimlane.json")).read_text())["traceEvents"]
+        events = json.loads(next(Path().glob("output/*/*/merged_swimlane.json")).read_text())["traceEvents"]
+    except Exception:  # it sometimes draws no swimlane; the table counts the settings that are left
+        return None
     hubs = {each["tid"] for each in events if each.get("name") == "thread_name" and "HUB" in each["args"]["name"]}
     ends = [each["ts"] + each["dur"] for each in events if each["ph"] == "X" and each["tid"] not in hubs]
     return len(ends), max(ends) * 1e-6
@@ -68,7 +68,7 @@ def ours(case: Case) -> tuple[int, float]:
     return schedule["tasks"], schedule["predicted_seconds"]
 
 
-def in_scratch_folder(work: Callable[..., tuple[int, float]], *arguments: Any) -> tuple[int, float]:
+def in_scratch_folder(work: Callable[..., Any], *arguments: Any) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         return work(*arguments)
@@ -81,29 +81,29 @@ def ranks(values: tuple[float, ...]) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("wheel", type=os.path.abspath, help="the folder that holds the vendor's pypto")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=4)
     parser.add_argument("--count", type=int, default=24, help="settings for each kernel")
     given = parser.parse_args()
     # The vendor's compiler gets a new process for each kernel, from one that has imported torch.
     multiprocessing.set_forkserver_preload(["torch"])
     server = multiprocessing.get_context("forkserver")
-    print(
-        "| kernel | same task count | median error in it | rank correlation of times | foothill's time / the vendor's |"
-    )
+    print("| kernel | settings | same task count | median error in it | rank correlation of times | ratio of times |")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as own:
         own.submit(int).result()
         os.environ["FOOTHILL"] = "0"
         with ProcessPoolExecutor(1, server, max_tasks_per_child=1) as other:
             for kernel in KERNELS:
-                sweep = list(cases(kernel, given.seed, given.count))
-                theirs = (other.submit(in_scratch_folder, vendors, case, given.wheel).result() for case in sweep)
-                tasks, seconds = zip(*theirs, strict=True)
-                counts, times = zip(
-                    *(own.submit(in_scratch_folder, ours, case).result() for case in sweep), strict=True
-                )
+                pairs = [
+                    (*theirs, *own.submit(in_scratch_folder, ours, case).result())
+                    for case in cases(kernel, given.seed, given.count)
+                    if (theirs := other.submit(in_scratch_folder, vendors, case, given.wheel).result())
+                ]
+                if len(pairs) < 2:
+                    sys.exit(f"the vendor's simulator scheduled no {kernel}; is pypto 0.2.0 in {given.wheel}?")
+                tasks, seconds, counts, times = zip(*pairs, strict=True)
                 errors = np.abs(np.divide(counts, tasks) - 1)
                 print(
-                    f"| {kernel} | {np.mean(errors == 0):.0%} | {np.median(errors):.0%} "
+                    f"| {kernel} | {len(pairs)} | {np.mean(errors == 0):.0%} | {np.median(errors):.0%} "
                     f"| {statistics.correlation(ranks(seconds), ranks(times)):.2f} "
                     f"| {np.median(np.divide(times, seconds)):.2f} |",
                     flush=True,

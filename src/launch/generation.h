@@ -60,17 +60,22 @@ struct TileCosts {
   double load_latency_cycles = 1400;
   double store_latency_cycles = 300;
 
-  // Constants of the vendor's own simulator, which no measurement backs.
-  int cpus = 6;  // one of them is the control CPU
-  double dispatch_cycles = 200;
-  double completion_cycles = 240;
-  double edge_cycles = 390;
+  // No measurement backs the rest. These make the chip's three schedulers keep pace with the six of the vendor's
+  // simulator.
+  double dispatch_cycles = 100;
+  double completion_cycles = 120;
+  double edge_cycles = 80;
+  double release_cycles = 1170;  // for a task that starts a root function, shared among the schedulers
+  double arrival_cycles = 2500;  // until a core can start on what it was sent
+
+  // These are declared in that simulator.
+  int cpus = 6;                  // one of them is the control CPU
   double stitch_cycles = 10000;  // for a device task
   double submit_cycles = 100;    // for each of its root functions
 
   // Assumptions: the vendor describes these effects, and gives no figures.
   double root_cycles = 900;  // for the control CPU to run one loop body
-  double fairness_cycles = 40;
+  double fairness_cycles = 20;
   double cross_cluster_factor = 1.25;
   double cpu_start_seconds = 4e-6;
   double thread_start_seconds = 0.25e-6;

@@ -27,7 +27,7 @@ def _settings(summary: dict[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _seconds(kernel: _tile_core.Kernel, option: str, value: Any) -> float:
-    change = merges.for_core(option, merges.entries(value)) if option in merges.OPTIONS else value
+    change: Any = merges.for_core(option, merges.entries(value)) if option in merges.OPTIONS else value
     return kernel.seconds_with(**{option: change})
 
 

@@ -213,7 +213,7 @@ class Partitioner {
     operations_[id + 1].transfers[0].parts = operations_[id].grid.counts[axis];
   }
 
-  // Without the results that nothing refers to, and without second loads of the same.
+  // Without the results that nothing refers to, and without second loads of the same from outside the root function.
   Subgraph taken(Group& group) {
     std::ranges::sort(group.members);
     Subgraph subgraph;
@@ -223,6 +223,7 @@ class Partitioner {
       Operation& operation = subgraph.operations.emplace_back(std::move(operations_[id]));
       std::erase_if(operation.transfers, [&](const Transfer& transfer) {
         if (transfer.writes()) return transfer.way == Transfer::Way::result && transfer.region.buffer.use_count() == 1;
+        if (transfer.is_local) return false;
         const Box box = operation.share(transfer.axes, transfer.sizes, 0).shifted(transfer.region.origin, 1);
         loaded.emplace_back(transfer.region.buffer.get(), box);
         return std::ranges::count(loaded, loaded.back()) > 1;

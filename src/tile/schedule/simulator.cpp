@@ -10,8 +10,6 @@ namespace foothill::tile {
 namespace {
 
 constexpr int kMostSchedulers = 3;
-// Its simulator has so many, and its cycles for each step are scaled so that the chip's own get as much done.
-constexpr int kVendorsSchedulers = 6;
 constexpr int kCubesPerScheduler = 8;
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
@@ -62,7 +60,7 @@ class Simulator {
         options_(options),
         costs_(costs.chip().generation->tile_costs),
         cycle_(1 / costs.chip().clock_hz),
-        step_(cycle_ * kMostSchedulers / kVendorsSchedulers * (options.same_cluster ? 1 : costs_.cross_cluster_factor)),
+        step_(cycle_ * (options.same_cluster ? 1 : costs_.cross_cluster_factor)),
         core_counts_{costs.chip().cube_cores, costs.chip().vector_cores},
         schedulers_(scheduler_count(options, costs.chip())),
         slots_(core_counts_[0] + core_counts_[1]) {
@@ -134,8 +132,7 @@ class Simulator {
   double play(TaskId first, TaskId end, double start) {
     unfinished_ = end - first;
     now_ = start;
-    // To free them takes one of the vendor's six schedulers, and here as much of all the schedulers' time.
-    const double pace = costs_.edge_cycles * step_ * kVendorsSchedulers / static_cast<double>(schedulers_.size());
+    const double pace = costs_.release_cycles * step_ / static_cast<double>(schedulers_.size());
     for (const auto& [turn, task] : graph_.starters(first, end)) {
       result_.placements[task].ready = start + turn * pace;
       queues_[type_of(task)].push_back(task);
@@ -235,7 +232,7 @@ class Simulator {
     // All cores share the memory's bandwidth, in the order in which they ask.
     memory_free_ = std::max(memory_free_, now_) + graph_.tasks[task].argument_bytes * seconds_per_byte_;
     placement.core = share.first + at;
-    placement.start = std::max(scheduler.clock, core.last_end);
+    placement.start = std::max(scheduler.clock + costs_.arrival_cycles * cycle_, core.last_end);
     placement.end = std::max(placement.start + graph_.tasks[task].cycles * task_cycle_[type_of(task)], memory_free_);
     note_use(task, core.last_end);
     core.tasks[core.count++] = task;

@@ -138,7 +138,8 @@ void Stitcher::add_task(std::span<const std::uint32_t> pieces) {
     double spared = 0;
     for (const Operation& operation : root_.subgraphs[id].operations) {
       for (const Transfer& each : operation.transfers) {
-        if (pieces.size() == 1 || each.writes() || loaded.insert(load_key(operation, each, index)).second) continue;
+        if (pieces.size() == 1 || each.writes() || (each.is_local && operation.core == Core::vector)) continue;
+        if (loaded.insert(load_key(operation, each, index)).second) continue;
         spared += transfer_cycles(operation, each, index, chip_.generation->tile_costs);
         argument_bytes -= bytes_of_argument(operation, each, index);
       }
