@@ -118,7 +118,13 @@ def test_a_random_kernel(seed):
         "stitch_function_max_num": rng.choice([1, 3, 128]),
     }
     x, w = torch.randint(-9, 10, (rows, width)).float(), torch.randint(-2, 3, (width, width)).float()
-    jitted, totals = pypto.jit(runtime_options=options)(kernel), torch.zeros(1, width).npu()
+    merges = {
+        "vec_nbuffer_setting": rng.choice([{}, {-1: 3}, {-2: 1, -1: 5}, {1: 2}]),
+        "cube_l1_reuse_setting": rng.choice([{}, {-1: 3}, {0: (2, "left")}]),
+        "cube_nbuffer_setting": {-1: rng.choice([1, 2])},
+        "sg_set_scope": rng.choice([-1, -1, 1]),
+    }
+    jitted, totals = pypto.jit(runtime_options=options, pass_options=merges)(kernel), torch.zeros(1, width).npu()
 
     expected = compute(torch, case["plan"], x, w, lambda *_: None)
     assert torch.equal(launch(jitted, x, w, totals, x * torch.nan, case=case), expected)
