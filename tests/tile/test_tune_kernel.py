@@ -1,9 +1,11 @@
 import contextlib
 import json
+import os
 import runpy
 import signal
 import sys
 import textwrap
+from unittest import mock
 
 import pytest
 import torch
@@ -302,8 +304,8 @@ def test_a_line_is_changed_as_little_as_may_be(tmp_path, change, old, new):
 def command(monkeypatch):
     monkeypatch.setattr("sys.argv", [])
     monkeypatch.setattr("sys.path", [*sys.path])
-    monkeypatch.setenv("TILE_FWK_DEVICE_ID", "0")
-    return lambda *arguments: CliRunner().invoke(app, ["tune-kernel", *map(str, arguments)])
+    with mock.patch.dict(os.environ):  # the command sets the switch and the device for its script
+        yield lambda *arguments: CliRunner().invoke(app, ["tune-kernel", *map(str, arguments)])
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 
 from foothill import _core
 from foothill._io.reading import Json
@@ -197,7 +198,9 @@ def _piece(record: Record, raw: _core.Advice, host: doubt.Doubt, kernels: dict[s
     }
 
 
-def advice(record: Record | None, costs: _core.CostModel, checked: bool, tile_kernels: list[Json]) -> list[Json]:
+def advice(
+    record: Record | None, costs: _core.CostModel, checked: bool, tile_kernels: Sequence[Json] = ()
+) -> list[Json]:
     # With ASCEND_LAUNCH_BLOCKING every launch is a sync, and on purpose.
     if record is None or record.journal is None or record.data.trace.launch_blocking:
         return []
