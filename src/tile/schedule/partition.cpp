@@ -15,8 +15,9 @@ constexpr Index kParallel = 20;
 
 constexpr int kNone = -1;
 
-double rough_cycles(const Dims& tile, const Dims& domain, DType item) {
-  return 10 + static_cast<double>(Box::whole(tile).within(Box::whole(domain)).high.elements()) * item_bytes(item) / 256;
+double rough_cycles(const Operation& operation) {
+  const Index elements = Box::whole(operation.tile).within(Box::whole(operation.domain)).high.elements();
+  return 10 + static_cast<double>(elements) * item_bytes(operation.item) / 256;
 }
 
 // The entries of `of` along the axes that a grid cuts.
@@ -65,9 +66,9 @@ class Partitioner {
     groups_.reserve(operations.size());
     for (int id = 0; id < std::ssize(operations); ++id) {
       const Operation& operation = operations[id];
-      double cycles = rough_cycles(operation.tile, operation.domain, operation.item);
+      double cycles = rough_cycles(operation);
       // It holds the last pair as well.
-      if (operation.stage == Operation::Stage::finish) cycles = 2 * own_cycles(id - 1);
+      if (operation.stage == Operation::Stage::finish) cycles = 2 * rough_cycles(operations[id - 1]);
       groups_.push_back({id, {id}, 0, cycles});
       const std::size_t known = edges_.size();
       for (const int before : operation.after) edges_.push_back({before, id, nullptr});
@@ -116,10 +117,6 @@ class Partitioner {
     int to;
     const Transfer* load;  // none if it goes through a store
   };
-
-  double own_cycles(int id) const {
-    return rough_cycles(operations_[id].tile, operations_[id].domain, operations_[id].item);
-  }
 
   int find(int id) {
     while (groups_[id].parent != id) id = groups_[id].parent = groups_[groups_[id].parent].parent;
