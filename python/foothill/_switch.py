@@ -29,6 +29,17 @@ def _load_if_bound_to() -> None:
         load()
 
 
+def _is_for_a_command() -> bool:
+    """Many programs have a `cli`. The vendor's is found only on the way to one of its commands, and after all others."""
+    import traceback
+    from importlib.machinery import PathFinder
+
+    frames = traceback.walk_stack(sys._getframe())
+    wanted = (frame.f_locals["name"] for frame, _ in frames if frame.f_code.co_name == "_find_and_load")
+    is_wanted = any(name.split(".")[:2] == ["cli", "inference"] for name in wanted)
+    return is_wanted and not decision.installed("cli") and not PathFinder.find_spec("cli")
+
+
 class _VendorNames(decision.OwnFinder):
     """Serves the vendor's import names and package metadata, so that the wheel owns none of its files."""
 
@@ -38,6 +49,7 @@ class _VendorNames(decision.OwnFinder):
         if name == _TEST_HARNESS and "torch_npu" not in sys.modules:
             _load_if_bound_to()
         served = name in decision.NEED_NO_DEVICE or (name in decision.NEED_THE_DEVICE and decision.is_on())
+        served = served or (name == "cli" and _is_for_a_command())
         if not served or (decision.setting() != decision.FORCE and decision.installed(name)):
             return None
         from importlib.machinery import PathFinder
@@ -74,6 +86,14 @@ def load() -> None:
             f"the npu device is off; `foothill doctor` says why, and {decision.VARIABLE}={decision.FORCE} turns it on"
         )
     __import__("torch_npu")
+
+
+def msmodeling() -> None:
+    """The vendor's command, in whose process the vendor's names come first."""
+    sys.path.insert(0, layout.COMPAT)
+    from cli.main import main
+
+    main()
 
 
 def autoload() -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from foothill._io import chrome_trace
 from foothill._ops import calls
+from tensor_cast import _table
 from tensor_cast.performance_model.base import PerformanceModel
 from tensor_cast.performance_model.bound_analyzer import BoundAnalyzer
 from tensor_cast.performance_model.op_invoke_info import OpInvokeInfo
@@ -23,15 +24,9 @@ def total_seconds(events: Sequence[RuntimeEvent], model: str) -> float:
     return sum(event.perf_results[model].execution_time_s for event in events)
 
 
-def _time(seconds: float) -> str:
-    unit, size = next((each for each in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)) if seconds >= each[1]), ("ns", 1e-9))
-    return f"{seconds / size:.3f}{unit}"
-
-
 def _bound_shares(events: Sequence[RuntimeEvent], model: str) -> list[str]:
     components = (BoundAnalyzer.components(event.perf_results[model]).values() for event in events)
-    totals = [sum(column) for column in zip(*components, strict=True)]
-    return [f"{total / (sum(totals) or 1):.2%}" for total in totals]
+    return _table.shares([sum(column) for column in zip(*components, strict=True)])
 
 
 def table(events: Sequence[RuntimeEvent], models: Sequence[str], by_shapes: bool, with_bounds: bool) -> str:
@@ -44,24 +39,16 @@ def table(events: Sequence[RuntimeEvent], models: Sequence[str], by_shapes: bool
         key += [", ".join(map(str, event.op_invoke_info._input_shapes()))] if by_shapes else []
         groups[tuple(key)].append(event)
 
-    figures = ["total", "avg", *["memory %", "comm %", "mma %", "gp %"] * with_bounds]
-    header = ["Name", *[f"Bound ({models[0]})"] * with_bounds, *["Input Shapes"] * by_shapes]
-    header += [*(f"{model} {figure}" for model in models for figure in figures), "# of Calls"]
     rows = []
     for names, members in sorted(groups.items(), key=lambda group: -total_seconds(group[1], models[0])):
         row = list(names)
         for model in models:
             total = total_seconds(members, model)
-            row += [_time(total), _time(total / len(members)), *(_bound_shares(members, model) if with_bounds else [])]
+            row += [_table.time_text(total), _table.time_text(total / len(members))]
+            row += _bound_shares(members, model) if with_bounds else []
         rows.append([*row, str(len(members))])
-
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    rule = ["-" * width for width in widths]
-    lines = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-        for row in (rule, header, rule, *rows, rule)
-    ]
-    return "\n".join([*lines, *(f"Total time for {model}: {_time(total_seconds(events, model))}" for model in models)])
+    totals = {model: total_seconds(events, model) for model in models}
+    return _table.laid_out(_table.header(models, by_shapes, with_bounds), rows, totals)
 
 
 def _described(value: Any) -> str:

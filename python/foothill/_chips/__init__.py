@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 
 from foothill import _core
+from foothill._chips.servers import SERVERS
 from foothill._io.errors import InputError
 
 VARIABLE = "FOOTHILL_DEVICE"
@@ -23,6 +24,11 @@ def _key(name: str) -> str:
 
 
 def built_in(name: str) -> _core.Chip | None:
+    if server := SERVERS.get(name.upper()):
+        chip = resolve(server[0])
+        for field, value in server[1].items():
+            setattr(chip, field, value)
+        return chip
     return next((chip for chip in _core.chips() if _key(chip.name) in (_key(name), "910" + _key(name))), None)
 
 
@@ -66,7 +72,8 @@ def resolve(device: str | None = None) -> _core.Chip:
         return _from_file(device)
     chip = built_in(device)
     if chip is None:
-        raise InputError(f"unknown device {device!r}; use a TOML file or one of {known_names()}")
+        names = ", ".join(SERVERS) if device.upper().startswith("ATLAS_") else known_names()
+        raise InputError(f"unknown device {device!r}; use a TOML file or one of {names}")
     return chip
 
 

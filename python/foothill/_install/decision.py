@@ -22,7 +22,7 @@ FORCE = "force"  # what `foothill run` and `pytest --foothill` set: on, even ove
 STARTED = time.monotonic_ns()
 
 NEED_THE_DEVICE = ("torch_npu", "torchair", "pypto", "mindiesd")
-NEED_NO_DEVICE = ("tensor_cast", "ms_serviceparam_optimizer")
+NEED_NO_DEVICE = ("tensor_cast", "ms_serviceparam_optimizer", "serving_cast")
 VENDOR_NAMES = NEED_THE_DEVICE + NEED_NO_DEVICE
 _ACCELERATOR_FILES = (
     "/dev/davinci_manager",  # Ascend

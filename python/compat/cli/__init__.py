@@ -1,0 +1,1 @@
+"""The commands of msmodeling, on foothill's cost model and simulator."""

@@ -1,0 +1,1 @@
+"""`msmodeling inference`."""

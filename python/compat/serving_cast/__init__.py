@@ -1,0 +1,1 @@
+"""The simulator of a server, by its command."""

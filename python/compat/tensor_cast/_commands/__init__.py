@@ -1,0 +1,1 @@
+"""What the vendor's commands share. Nothing here imports torch."""
