@@ -30,7 +30,7 @@ def _load_if_bound_to() -> None:
 
 
 def _is_for_a_command() -> bool:
-    """Many programs have a `cli`. The vendor's is found only on the way to one of its commands, and after all others."""
+    """Many programs have a `cli`. The vendor's is found only on the way to its commands, and after all others."""
     import traceback
     from importlib.machinery import PathFinder
 

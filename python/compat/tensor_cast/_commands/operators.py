@@ -47,7 +47,8 @@ def table(priced: Priced, by_shapes: bool = False, with_bounds: bool = False) ->
     first = next(iter(priced.values()))
     groups = collections.defaultdict(list)
     for index, kernel in enumerate(first):
-        groups[kernel.op, *[_bound(kernel)] * with_bounds, *[kernel.shapes] * by_shapes].append(index)
+        key = kernel.op, *[_bound(kernel)] * with_bounds, *[kernel.shapes] * by_shapes
+        groups[key].append(index)
     rows = []
     for names, places in sorted(groups.items(), key=lambda group: -total(first[at] for at in group[1]).seconds):
         row, calls = list(names), sum(first[at].calls for at in places)
