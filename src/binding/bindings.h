@@ -8,6 +8,7 @@ namespace foothill {
 void bind_chip(pybind11::module_& module);
 void bind_ops(pybind11::module_& module);
 void bind_cost(pybind11::module_& module);
+void bind_call(pybind11::module_& module);
 void bind_host(pybind11::module_& module);
 void bind_llm(pybind11::module_& module);
 void bind_kernels(pybind11::module_& module);

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "binding/bindings.h"
+#include "binding/call.h"
 #include "cost/doubts.h"
 #include "cost/host.h"
 #include "cost/links.h"
@@ -29,24 +30,10 @@ using Tensor = std::tuple<std::string, bool, std::string_view, std::vector<std::
 using Numbers = std::map<std::string, double>;
 
 NamedWork call_work(const std::string& name, const std::vector<Tensor>& tensors, const Numbers& attributes) {
-  const OpRow* row = find_row(name);
-  const auto op = std::make_shared<Op>(Op{.name = name, .row = row != nullptr ? row : &kForeignRow});
-  const auto position = [&](const std::string& argument) {
-    if (argument.empty()) return kResult;
-    if (op->arguments.empty() || op->arguments.back() != argument) op->arguments.push_back(argument);
-    return static_cast<int>(op->arguments.size()) - 1;
-  };
-  Launch launch{.op = op.get()};
-  for (const auto& [argument, written, dtype, shape, bytes] : tensors) {
-    Operand& operand = launch.operands.emplace_back();
-    operand.position = position(argument);
-    operand.use = !written ? Use::read : argument.empty() ? Use::write : Use::update;
-    operand.dtype = dtype_named(dtype);
-    operand.shape = Shape(shape);
-    operand.footprint = {0, bytes};
-  }
-  for (const auto& [argument, value] : attributes) launch.attributes.push_back({position(argument), value});
-  return {work_of(launch), op, op->row->formula->family};
+  Call call(name);
+  for (const auto& [argument, written, dtype, shape, bytes] : tensors) call.add(argument, written, dtype, shape, bytes);
+  for (const auto& [argument, value] : attributes) call.set(argument, value);
+  return {work_of(call.launch), call.op(), call.op()->row->formula->family};
 }
 
 void bind_work(py::module_& module) {
@@ -73,6 +60,7 @@ void bind_work(py::module_& module) {
       .def_property(
           "is_masked", [](const NamedWork& self) { return self.scores.is_masked; },
           [](NamedWork& self, bool is_masked) { self.scores.is_masked = is_masked; })
+      .def("take_laser", [](NamedWork& self) { self.scores.kernel = Scores::Kernel::laser; })
       .def(py::init<>());
 
   module.def("call_work", call_work, py::arg("op"), py::arg("tensors"), py::arg("attributes") = Numbers());

@@ -31,6 +31,8 @@ constexpr double kFewRows = 128;
 
 // For a chip that was never measured, whose kernels are taken to be like those that were.
 constexpr Doubt kOtherChip{0.5, 0.6, 2.5, false};
+// A guess for laser and sparse attention. They do the plain kernel's arithmetic, which bounds how far off they can be.
+constexpr Doubt kOtherAttention{0.3, 0.8, 2.5, false};
 
 }  // namespace
 
@@ -39,6 +41,7 @@ bool has_few_rows(const Work& work) { return work.kind == kOfFewRows.first && wo
 Doubt doubt_of(const Work& work, const Chip& chip) {
   const auto* found = std::ranges::find(kDoubts, work.kind, &std::pair<Kind, Doubt>::first);
   if (found == std::end(kDoubts) || !work.is_measured || work.is_guess || work.host_bytes > 0) return kUnbacked;
+  if (work.scores.kernel != Scores::Kernel::plain) return kOtherAttention;
   const Doubt& own = has_few_rows(work) ? kOfFewRows.second : found->second;
   if (chip.generation->is_measured && !chip.flat) return own;
   return {std::max(own.error, kOtherChip.error), std::min(own.low, kOtherChip.low), std::max(own.high, kOtherChip.high),

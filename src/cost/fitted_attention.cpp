@@ -6,6 +6,9 @@ namespace foothill {
 namespace {
 
 constexpr double kQueryTile = 128;  // rows that an attention task takes
+// sglang's pull request 33569 times a whole video at 1.44 times the speed with laser attention, on 2 cards and on 4.
+// That gives this, if attention took four fifths of it.
+constexpr double kLaserSpeed = 1.6;
 
 }  // namespace
 
@@ -20,7 +23,9 @@ Price Fitted::attention() const {
   const double keys = s.visible_keys + (s.is_masked ? kQueryTile / 2 : 0);  // tiles on its edge are computed whole
   const double overhead =
       c_.attention_tile_cycles + c_.attention_fill_cycles * std::min(1.0, keys / c_.attention_fill_keys);
-  const double task = rows * keys * flops_per_pair() * cores() / (cube_peak() * c_.attention_efficiency) +
+  const double efficiency =
+      std::min(1.0, c_.attention_efficiency * (s.kernel == Scores::Kernel::laser ? kLaserSpeed : 1));
+  const double task = rows * keys * flops_per_pair() * cores() / (cube_peak() * efficiency) +
                       cycles(overhead * (s.is_masked ? 1 : c_.attention_unmasked));
   const double tasks = s.sequences * s.heads * std::ceil(s.queries / kQueryTile);
   const double scale = work_.gradients > 0 ? c_.attention_backward : 1;

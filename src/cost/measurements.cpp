@@ -90,8 +90,9 @@ Measurements::Key Measurements::key_of(const Work& work) {
   if (work.kind == Kind::collective) return {work.kind, "", 0, static_cast<int>(work.traffic.collective), nullptr};
   if (work.kind == Kind::tile) return {work.kind, std::string(work.op), 0, 0, nullptr};
   const bool by_shape = (is_product(work.kind) || is_attention(work.kind)) && work.traffic.ranks == 0;
+  const int variant = work.gradients + 4 * static_cast<int>(work.scores.kernel);
   return {work.kind, std::string(by_shape ? "" : base_name(work.op)), item_bytes(work.dtype),
-          is_product(work.kind) ? work.product.weight_bits : work.gradients,
+          is_product(work.kind) ? work.product.weight_bits : variant,
           is_cube(work.kind) ? nullptr : &(fitted_constants().*work.sweep.pace)};
 }
 

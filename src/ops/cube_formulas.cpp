@@ -84,6 +84,12 @@ void attention(const Launch& launch, Work& work) {
   if (work.kind == Kind::decode_attention) work.cold_bytes = work.memory_bytes;
 }
 
+template <Scores::Kernel kKernel>
+void attention_by(const Launch& launch, Work& work) {
+  attention<1, 1, 4>(launch, work);
+  work.scores.kernel = kKernel;
+}
+
 // As products of their mean size.
 void take_products(const Measures::OfProducts& all, int weight_bits, Work& work) {
   work.product = {all.count, all.multiply_adds / all.weights, all.weights / all.columns, all.columns / all.count,
@@ -176,6 +182,8 @@ const Formula kFusedMatmul{"matmul", Kind::matmul, 0, fused_matmul};
 const Formula kGroupedMatmul{"matmul", Kind::grouped_matmul, 0, fused_matmul};
 const Formula kAttention{"attention", Kind::attention, 0, attention<1, 1, 4>};
 const Formula kAttentionBackward{"attention", Kind::attention, 0, attention<3, 2, 8>};
+const Formula kLaserAttention{"attention", Kind::attention, 0, attention_by<Scores::Kernel::laser>};
+const Formula kBlockSparseAttention{"attention", Kind::attention, 0, attention_by<Scores::Kernel::block_sparse>};
 const Formula kDeltaRule{"attention", Kind::cube, 0, delta_rule};
 const Formula kSeveralSteps{"attention", Kind::cube, 4, several_steps};
 const Formula kTransformerLayer{"attention", Kind::cube, 0, fused_layer};

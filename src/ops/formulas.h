@@ -39,6 +39,8 @@ extern const Formula kConvolution;
 extern const Formula kConvolutionBackward;
 extern const Formula kAttention;
 extern const Formula kAttentionBackward;
+extern const Formula kLaserAttention;
+extern const Formula kBlockSparseAttention;
 extern const Formula kDeltaRule;
 extern const Formula kSeveralSteps;  // one kernel with products or attention inside, which are measured
 extern const Formula kTransformerLayer;

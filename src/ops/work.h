@@ -53,12 +53,16 @@ struct Product {
 
 // The score matrices of an attention call. Lengths are means over the sequences.
 struct Scores {
+  // Only the plain kernel was ever timed alone.
+  enum class Kernel : std::uint8_t { plain, laser, block_sparse };
+
   double sequences = 0;
   double heads = 0;
   double key_heads = 0;
   double queries = 0;
   double visible_keys = 0;  // for one query: half the length, if causal
   bool is_masked = true;
+  Kernel kernel = Kernel::plain;
 };
 
 using PaceOf = Pace Constants::*;

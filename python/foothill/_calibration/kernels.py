@@ -27,7 +27,8 @@ _OWN_READERS: dict[_Reader, str] = {
     "DepthwiseConv2DBackpropInput DepthwiseConv2DBackpropFilter",
     attention.training: "FlashAttentionScore FlashAttentionScoreGrad",
     attention.inference: "FusedInferAttentionScore IncreFlashAttention PromptFlashAttention PagedAttention "
-    "PagedAttentionMask UnpadFlashAttention AscendLaserAttention",
+    "PagedAttentionMask UnpadFlashAttention",
+    attention.laser: "AscendLaserAttention",
     attention.latent: "MLA MultiLatentAttention RingMLA RingMLAPrefill",
     attention.sparse: "SparseFlashAttention KvQuantSparseFlashAttention",
     attention.indexer: "LightningIndexer LightningIndexerQuant QuantLightningIndexer",

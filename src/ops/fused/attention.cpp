@@ -35,7 +35,7 @@ constexpr OpRow kRows[]{
     {.names = "npu::npu_prompt_flash_attention", .formula = &kAttention, .limits = {kHalvesOnly}},
     {.names = "npu::npu_incre_flash_attention", .formula = &kAttention, .limits = {kHalvesOnly}},
 
-    {.names = "npu::npu_block_sparse_attention", .formula = &kAttention},
+    {.names = "npu::npu_block_sparse_attention", .formula = &kBlockSparseAttention},
     {.names = "npu::npu_block_sparse_attention_backward", .formula = &kAttentionBackward},
     {.names = "npu::npu_attention_update", .formula = &kSoftmax},
     {.names = "npu::npu_ring_attention_update", .formula = &kSoftmax, .host_arguments = kOnHost},

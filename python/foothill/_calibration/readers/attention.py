@@ -130,6 +130,12 @@ def inference(kernel: Kernel) -> Reading:
     return _inference(kernel, inputs_of(kernel, 2))
 
 
+def laser(kernel: Kernel) -> Reading:
+    reading = inference(kernel)
+    reading.works[0].take_laser()
+    return reading
+
+
 def latent(kernel: Kernel) -> Reading:
     """ATB gives the query and the key in two parts each. Its kernel for prompts also takes a value, and is causal."""
     query, rope, key, _, *rest = inputs_of(kernel, 4)
