@@ -124,6 +124,23 @@ class Field(Table):
         is_listed = not isinstance(choices, range) and self.value in choices
         return choices.index(self.value) if is_listed else len(choices) // 2
 
+    def held(self) -> Any:
+        """Its choice where it is not searched."""
+        return self.choices()[0 if self.value is None else self.start()]
+
+    def index_in(self, row: Mapping[str, str]) -> int:
+        """Of the choice nearest to an earlier trial's value, or else of the start."""
+        choices, text = self.choices(), row.get(self.name)
+        if not isinstance(choices, range) and text in (texts := list(map(str, choices))) and self.dtype != "ratio":
+            return texts.index(text)
+        try:
+            value = float(text or "") / (float(row[self.sources[0]]) if self.dtype == "ratio" else 1)
+            if isinstance(choices, range):
+                return self.model_copy(update={"value": value}).start()
+            return min(range(len(choices)), key=lambda at: abs(choices[at] - value))
+        except (ArithmeticError, LookupError, TypeError, ValueError):
+            return self.start()
+
 
 def in_order(fields: Sequence[Field]) -> list[Field]:
     """Each after those that it follows from."""
