@@ -35,9 +35,15 @@ def _empty_like(tensor: torch.Tensor) -> torch.Tensor:
     return made
 
 
+def _borrowed(tensor: torch.Tensor) -> torch.Tensor:
+    """The same memory, with a count of mutations of its own."""
+    twin = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
+    return twin.set_(tensor.untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
 def _copy(targets: Sequence[torch.Tensor], sources: Sequence[torch.Tensor]) -> None:
-    if targets:
-        torch._foreach_copy_(list(targets), list(sources))
+    if pairs := [pair for pair in zip(targets, sources, strict=True) if pair[0].data_ptr() != pair[1].data_ptr()]:
+        torch._foreach_copy_(*map(list, zip(*pairs, strict=True)))
 
 
 def _storage(tensor: torch.Tensor) -> int:
@@ -69,9 +75,15 @@ class _Capture:
 class Replayed:
     NEEDS_GRADIENTS = "it needs gradients; call it under torch.no_grad(), or use make_graphed_callables"
 
-    def __init__(self, function: Callable[..., Sequence[object]], copy_outputs: bool = True) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Sequence[object]],
+        copy_outputs: bool = True,
+        borrow_inputs: bool = False,
+        max_graphs: int = 0,
+    ) -> None:
         self._function = function
-        self._copy_outputs = copy_outputs
+        self._copy_outputs, self._borrow_inputs, self._max_graphs = copy_outputs, borrow_inputs, max_graphs
         self._captures: dict[Hashable, _Capture | None] = {}
 
     def __call__(self, *arguments: Any) -> Sequence[object]:
@@ -82,7 +94,9 @@ class Replayed:
         if torch.get_device_module("npu").is_current_stream_capturing():
             return self._function(*arguments)
         key = tuple(map(_signature, arguments))
-        if key not in self._captures and len(self._captures) < _MAX_GRAPHS:
+        if key not in self._captures and 0 < self._max_graphs <= len(self._captures):
+            del self._captures[next(iter(self._captures))]
+        if key not in self._captures and len(self._captures) < max(_MAX_GRAPHS, self._max_graphs):
             self._captures[key] = self._capture(arguments)
         capture = self._captures.get(key)
         return capture(arguments) if capture else self._function(*arguments)
@@ -93,8 +107,14 @@ class Replayed:
             for position, value in enumerate(arguments)
             if isinstance(value, torch.Tensor) and value.device.type == "npu" and not _stays_put(value)
         }
+        shared = len({_storage(value) for value in moving.values()}) < len(moving)
+        borrows = self._borrow_inputs and not shared
         with torch.inference_mode(False):  # or they would not count their mutations
-            inputs = {position: _empty_like(value) for position, value in moving.items()}
+            inputs = {
+                position: _borrowed(value) if borrows and value.is_contiguous() else _empty_like(value)
+                for position, value in moving.items()
+            }
+        versions = {position: tensor._version for position, tensor in inputs.items()}
         static = [inputs.get(position, value) for position, value in enumerate(arguments)]
         if any(isinstance(value, torch.Tensor) and value.device.type != "npu" and value.dim() > 0 for value in static):
             self.decline("it takes a tensor that is not on the device")
@@ -109,10 +129,9 @@ class Replayed:
         except RuntimeError as error:
             self.decline(str(error))
             return None
-        mutated = [position for position, tensor in inputs.items() if tensor._version > 0]
+        mutated = [position for position, tensor in inputs.items() if tensor._version > versions[position]]
         given = {_storage(value) for value in static if isinstance(value, torch.Tensor)}
         results = [value for value in outputs if isinstance(value, torch.Tensor)]
-        shared = len({_storage(value) for value in moving.values()}) < len(moving)
         if (mutated and shared) or any(value.device.type != "npu" or _storage(value) in given for value in results):
             self.decline("it returns a tensor on the host, or its inputs and results share memory")
             return None

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import pytest
 import torch
 from torch import nn
@@ -37,6 +39,34 @@ def test_graph_capture(switch, safe, monkeypatch, watch):
     results = [compiled(torch.full((2,), value).npu()) for value in (1.0, 2.0)]
     assert [result[0].item() for result in results] == [3 if safe else 6, 6]
     assert ("mindiesd::muls_add" in watch.ops()) == (switch == "aclgraph_with_compile")
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_lazy_capture_reads_the_first_calls_input(lazy, monkeypatch, watch):
+    monkeypatch.setattr(CompilationConfig, "aclgraph_only", True)
+    monkeypatch.setattr(CompilationConfig, "aclgraph_lazy_capture", lazy)
+    compiled = torch.compile(lambda x: x * 2, backend=MindieSDBackend())
+    first, second = torch.ones(2).npu(), torch.full((2,), 3.0).npu()
+    watch.restart()
+    result = compiled(first)
+    assert watch.ops()["aten::_foreach_copy_"] == (1 if lazy else 2)
+    assert [each[0].item() for each in (result, compiled(second), first)] == [2, 6, 3 if lazy else 1]
+
+
+@pytest.mark.parametrize(("limit", "captures"), [(0, 3), (2, 4)])
+def test_the_oldest_graph_gives_way(limit, captures, monkeypatch):
+    monkeypatch.setattr(CompilationConfig, "aclgraph_only", True)
+    monkeypatch.setattr(CompilationConfig, "aclgraph_max_entries", limit)
+    monkeypatch.setattr(torch.npu, "graph", capture := mock.Mock(wraps=torch.npu.graph))
+    compiled = torch.compile(lambda x: x + x, backend=MindieSDBackend(), dynamic=True)
+    assert [compiled(torch.ones(size).npu()).sum().item() for size in (2, 3, 4, 3, 2)] == [4, 6, 8, 6, 4]
+    assert capture.call_count == captures
+
+
+@pytest.mark.parametrize("owner", [CompilationConfig, CompilationConfig.fusion_patterns])
+def test_an_unknown_setting_is_a_finding(owner, monkeypatch, watch):
+    monkeypatch.setattr(owner, "enable_wan", False, raising=False)
+    assert [each.kind for each in watch.findings().shown] == ["ignored-argument"]
 
 
 def test_the_graphs_are_logged(monkeypatch, tmp_path):

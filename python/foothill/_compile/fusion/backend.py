@@ -6,7 +6,7 @@ import itertools
 import os
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
@@ -16,6 +16,7 @@ from torch.fx import Graph, GraphModule
 from foothill._compile import plain, timing
 from foothill._compile.fusion import cleanup, norms, pointwise, rewrite, rotary
 from foothill._compile.fusion.freezing import Frozen
+from foothill._compile.fusion.match import Form
 from foothill._compile.lines import with_lines
 from foothill._compile.replay import Replayed
 from foothill._device import machine
@@ -30,6 +31,7 @@ PATTERNS: dict[str, rewrite.Pattern] = {
     "rope": rotary.rope,
     "gelu": pointwise.gelu,
     "swiglu": pointwise.swiglu,
+    "gather": pointwise.gather,
     "mul_add": pointwise.mul_add,
 }
 
@@ -67,19 +69,24 @@ def _hidden_effect(module: GraphModule) -> str | None:
 class Backend:
     """Pass it to torch.compile. Each graph that it compiles adds one to `reports`."""
 
-    patterns: Collection[str] = tuple(PATTERNS)
+    patterns: Collection[str] = tuple(name for name in PATTERNS if name != "gather")
     fast_gelu: bool = False  # replace tanh GELU by x * sigmoid(1.702 x), which changes values
     freeze: bool = True
     capture: bool = False  # replay each graph as an NPU graph
     copy_outputs: bool = True  # of a replay; otherwise the next one overwrites them
     graph_folder: str | os.PathLike[str] | None = None  # where to write each graph, as traced and as compiled
     reports: list[Report] = dataclasses.field(default_factory=list, repr=False)
+    skip: Collection[str] = ()  # forms that stay as written; a pattern's name stands for all but its named forms
+    borrow_inputs: bool = False  # a capture reads the first call's tensors, which later calls overwrite
+    max_graphs: int = 0  # if positive, a new capture replaces the oldest of so many
 
     __name__ = "foothill"
 
     def __post_init__(self) -> None:
         if isinstance(self.patterns, str) or not set(self.patterns) <= PATTERNS.keys():
             raise ValueError(f"patterns must be a list of some of {list(PATTERNS)}, but is {self.patterns!r}")
+        if not set(self.skip) <= {*PATTERNS, *get_args(Form)}:
+            raise ValueError(f"skip must be a list of patterns or of {list(get_args(Form))}, but is {self.skip!r}")
         if self.graph_folder is not None:
             os.makedirs(self.graph_folder, exist_ok=True)
 
@@ -95,7 +102,8 @@ class Backend:
         if effect := _hidden_effect(module):
             file, line = rewrite.place(next(node for node in module.graph.nodes if node.op.startswith("call")))
             self._publish(Report(near_misses=[Missed("all", f"the graph runs as written: {effect}", file, line)]))
-            return plain.compile_graph(module, example_inputs, replay=chosen.capture)
+            forward = plain.compile_graph(module, example_inputs)
+            return chosen.replayed(forward) if chosen.capture else forward
         compile_all = aot_autograd(
             inference_compiler=functools.partial(chosen._compile, training=False),
             fw_compiler=functools.partial(chosen._compile, training=True),
@@ -103,6 +111,9 @@ class Backend:
             keep_inference_input_mutations=True,
         )
         return compile_all(module, example_inputs)
+
+    def replayed(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return Replayed(function, self.copy_outputs, self.borrow_inputs, self.max_graphs)
 
     def _compile(self, module: GraphModule, example_inputs: Sequence[Any], training: bool) -> Any:
         graph, number = module.graph, next(_graph_numbers)
@@ -113,7 +124,7 @@ class Backend:
         patterns = PATTERNS.copy()
         patterns["gelu"] = functools.partial(pointwise.gelu, fast=self.fast_gelu)
         fused, missed = rewrite.fuse(
-            graph, {name: patterns[name] for name in patterns if name in self.patterns}, training
+            graph, {name: patterns[name] for name in patterns if name in self.patterns}, self.skip, training
         )
         cleanup.clean(graph)
         cleanup.share_tables(graph)
@@ -128,7 +139,7 @@ class Backend:
         if self.capture and training:
             Replayed.decline(Replayed.NEEDS_GRADIENTS)
         elif self.capture:
-            function = Replayed(function, self.copy_outputs)
+            function = self.replayed(function)
         return make_boxed_func(frozen.before(function))
 
     def _write(self, module: GraphModule, name: str) -> None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -10,6 +10,21 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from foothill._compile.fusion.nodes import aten, value
+
+# A pattern as one family of models writes it, which can be switched off alone.
+Form = Literal[
+    "wan_rms_norm",
+    "minimax_rms_norm",
+    "wan_adaln",
+    "final_adaln",
+    "wan_rope",
+    "qwen_rope",
+    "minimax_rope",
+    "minimax_swiglu",
+    "minimax_adaln",
+    "minimax_gate",
+    "gated_residual",
+]
 
 
 class Builder:
@@ -68,6 +83,7 @@ class Match:
     build: Callable[..., Node]  # of a Builder, and then the tensors
     others: Sequence[object] = ()  # any further nodes that `build` uses
     remark: str = ""
+    form: Form | None = None
 
 
 class NearMiss(Exception):

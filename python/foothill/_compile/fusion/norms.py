@@ -1,13 +1,14 @@
 """The patterns of RMS norm and of AdaLN."""
 
 import contextlib
+import math
 import operator
 from typing import Any
 
 import torch
 from torch.fx import Node
 
-from foothill._compile.fusion.match import Builder, Match, NearMiss
+from foothill._compile.fusion.match import Builder, Form, Match, NearMiss
 from foothill._compile.fusion.nodes import (
     VIEWS,
     aten,
@@ -88,6 +89,15 @@ def _weighted(node: Node) -> tuple[Node, Node | None, Any] | None:
     return None
 
 
+def _rms_form(node: Node, x: Node, epsilon: Any) -> Form | None:
+    """Both models use nn.RMSNorm: MiniMax-H3 with its own epsilon, and Wan across all heads."""
+    if not result_of(node, aten._fused_rms_norm):
+        return None
+    if isinstance(epsilon, float) and math.isclose(epsilon, 1e-5):
+        return "minimax_rms_norm"
+    return "wan_rms_norm" if value(x).dim() == 3 else None
+
+
 def rms_norm(node: Node) -> Match | None:
     """x * rsqrt(mean(x ** 2) + epsilon) * weight, or F.rms_norm."""
     found = _weighted(node) or _normalised(node)
@@ -105,7 +115,7 @@ def rms_norm(node: Node) -> Match | None:
         results = add(torch.ops.npu.npu_rms_norm.default, x, gamma, add.number(epsilon))
         return add(operator.getitem, results, 0)
 
-    return Match("npu_rms_norm", [x], build, [weight, epsilon])
+    return Match("npu_rms_norm", [x], build, [weight, epsilon], form=_rms_form(node, x, epsilon))
 
 
 def _one_plus(node: Node) -> Node | None:
@@ -124,7 +134,16 @@ def _rows(add: Builder, node: Node) -> Node:
     return add(aten.unsqueeze.default, add(aten.flatten.using_ints, node, 0, 1), 1)
 
 
-def _modulation(x: Node, scale: Node, shift: Node, weight: Node | None, bias: Node | None, epsilon: Any) -> Match:
+def _adaln_form(factor: Node, scale: Node) -> Form | None:
+    """By where the axis of the tokens comes from: (1 + scale)[:, None], 1 + scale[:, None], or the scale itself."""
+    if operands(factor, aten.unsqueeze):
+        return "final_adaln"
+    return None if operands(scale, aten.unsqueeze) else "wan_adaln"
+
+
+def _modulation(
+    form: Form | None, x: Node, scale: Node, shift: Node, weight: Node | None, bias: Node | None, epsilon: Any
+) -> Match:
     def build(add: Builder, x: Node, *modulators: Node) -> Node:
         spread = [add(aten.expand_as.default, each, x) for each in modulators]
         rest = weight, bias, add.number(epsilon)
@@ -134,7 +153,7 @@ def _modulation(x: Node, scale: Node, shift: Node, weight: Node | None, bias: No
         rows = [_rows(add, each) for each in (add.widened(x), *spread)]  # each token is a batch item
         return add(aten.view_as.default, add(mindiesd.ops.adaln.default, *rows, *rest), x)
 
-    return Match("adaln", [x, scale, shift], build, [weight, bias, epsilon])
+    return Match("adaln", [x, scale, shift], build, [weight, bias, epsilon], form=form)
 
 
 def adaln(node: Node) -> Match | None:
@@ -149,5 +168,5 @@ def adaln(node: Node) -> Match | None:
                 raise NearMiss(x, "the factor is not 1 + scale")
             if value(x).dim() != 3 or len(shape) != 1:
                 raise NearMiss(x, "it is not a norm over the last dimension of [batch, sequence, hidden]")
-            return _modulation(source(x), scale, source(shift), *rest)
+            return _modulation(_adaln_form(factor, scale), source(x), scale, source(shift), *rest)
     return None

@@ -1,4 +1,4 @@
-"""The patterns of GELU, SwiGLU and multiply-add."""
+"""The patterns of GELU, SwiGLU and multiply-add, and of that with rows of a table."""
 
 import math
 import operator
@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from foothill._compile.fusion.halves import Half, half_of
-from foothill._compile.fusion.match import Builder, Match, NearMiss
+from foothill._compile.fusion.halves import half_of
+from foothill._compile.fusion.match import Builder, Form, Match, NearMiss
 from foothill._compile.fusion.nodes import (
     aten,
     either_way,
@@ -116,14 +116,42 @@ def swiglu(node: Node) -> Match | None:
         if not same_shape(value(gate).shape, value(other).shape):
             raise NearMiss(gate, "the gate and the value differ in shape")
         half = half_of(gate)
-        if half and [half, half_of(other)] == [Half(half.whole, False, side) for side in (0, 1)]:
+        is_split = half is not None and not half.interleaved and half_of(other) == half._replace(side=1 - half.side)
+        if half and is_split and half.side == 0:
             return Match("npu_swiglu", [half.whole], lambda add, x: add(npu.npu_swiglu.default, add.widened(x)))
         return Match(
             "npu_swiglu_pair",
             [gate, source(other)],
             lambda add, gate, other: add(npu.npu_swiglu_pair.default, add.widened(gate), other),
             remark="a card needs the two projections merged into one for this",
+            form="minimax_swiglu" if is_split else None,
         )
+    return None
+
+
+def _picked(node: object, x: Node) -> tuple[Node, Node] | None:
+    """The table and the indices, for a row of a table for each token of x."""
+    rows = operands(node, aten.index_select)
+    if not rows or rows[1] != 0 or value(rows[0]).dim() != 2 or value(rows[0]).dtype != value(x).dtype:
+        return None
+    return (rows[0], rows[2]) if same_shape(value(node).shape, value(x).shape[-2:]) else None
+
+
+def gather(node: Node) -> Match | None:
+    """y + gates[indices] * x, or x * (1 + scales[indices]) + shifts[indices]."""
+
+    def match(op: str, form: Form, x: Node, *given: Node) -> Match:
+        return Match(op, [x], lambda add, _: add(getattr(mindiesd.ops, op).default, *given), given, form=form)
+
+    for product, y in either_way(node, aten.add):
+        for x, factor in either_way(product, aten.mul):
+            if not is_float(x) or not is_float(y) or not value(node).is_contiguous():
+                continue
+            if (gates := _picked(factor, x)) and same_shape(value(y).shape, value(x).shape):
+                return match("gather_residual_gate", "minimax_gate", x, y, x, *gates)
+            scales = next((_picked(rows, x) for rows, one in either_way(factor, aten.add) if one == 1), None)
+            if scales and (shifts := _picked(y, x)) and scales[1] is shifts[1]:
+                return match("gather_scale_shift", "minimax_adaln", x, x, scales[0], *shifts)
     return None
 
 
@@ -147,5 +175,5 @@ def mul_add(node: Node) -> Match | None:
                 def gated(add: Builder, x: Node, gate: Node, y: Node) -> Node:
                     return add(aten.addcmul.default, add.widened(y, x, gate), x, gate)
 
-                return Match("addcmul", [source(x), source(factor), y], gated)
+                return Match("addcmul", [source(x), source(factor), y], gated, form="gated_residual")
     return None

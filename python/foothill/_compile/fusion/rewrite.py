@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import torch
 from torch import Tensor
@@ -114,23 +114,29 @@ def _replace(node: Node, match: Match, training: bool) -> float:
     return _erase(root) - sum(timing.node_seconds(made) or 0.0 for made in add.nodes)
 
 
-def fuse(graph: Graph, patterns: Mapping[str, Pattern], training: bool) -> tuple[list[Fused], list[Missed]]:
-    """Each list has one entry for each line of source."""
+def fuse(
+    graph: Graph, patterns: Mapping[str, Pattern], skip: Collection[str], training: bool
+) -> tuple[list[Fused], list[Missed]]:
+    """Each list has one entry for each line of source. No pattern takes a part of a form that is skipped."""
+    skipped = set[Node]()
     fused: dict[Fused, list[float]] = collections.defaultdict(list)
     missed: dict[tuple[str, Node], Missed] = {}
     for name, pattern in patterns.items():
         # Backwards, so that a pattern is met at its full extent first.
         for node in reversed(list(graph.nodes)):
-            if node._erased or not is_float(node) or is_conversion(node) or value(node).dim() == 0:
+            if node._erased or node in skipped or not is_float(node) or is_conversion(node) or value(node).dim() == 0:
                 continue
             file, line = place(node)
             try:
-                if match := pattern(node):
+                if (match := pattern(node)) and (match.form or name) in skip:
+                    skipped |= _between(node, match)
+                elif match:
                     saved = _replace(node, match, training)
                     fused[Fused(name, match.operator, file, line, match.remark)].append(saved)
                     missed.pop((name, match.tensors[0]), None)
             except NearMiss as miss:
-                missed[name, miss.subject] = Missed(name, str(miss), file, line)
+                if name not in skip:
+                    missed[name, miss.subject] = Missed(name, str(miss), file, line)
     return (
         [
             dataclasses.replace(each, count=len(saved), predicted_saved_seconds=sum(saved))

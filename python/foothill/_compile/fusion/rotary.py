@@ -7,13 +7,14 @@ import torch
 from torch.fx import Node
 
 from foothill._compile.fusion.halves import Half, half_of, joined
-from foothill._compile.fusion.match import Builder, Match, NearMiss
+from foothill._compile.fusion.match import Builder, Form, Match, NearMiss
 from foothill._compile.fusion.nodes import (
     VIEWS,
     aten,
     either_way,
     equal,
     is_float,
+    is_last,
     is_op,
     operands,
     same_shape,
@@ -24,7 +25,9 @@ from foothill._ops.npu.rotary import LARGEST_HEAD
 from foothill._ops.sizes import size_of
 
 
-def _match(x: Node, tables: list[Node], interleaved: bool, size: Any, spread: Callable[..., list[Node]]) -> Match:
+def _match(
+    x: Node, tables: list[Node], interleaved: bool, size: Any, spread: Callable[..., list[Node]], form: Form | None
+) -> Match:
     """`spread` makes cos and sin of x's width from the tables, whose rows have this size."""
     if not all(value(table).dim() > 0 and equal(value(table).shape[-1], size) for table in tables):
         raise NearMiss(x, "cos and sin do not have a value for each element of a head")
@@ -39,7 +42,7 @@ def _match(x: Node, tables: list[Node], interleaved: bool, size: Any, spread: Ca
         result = add(torch.ops.npu.npu_rotary_mul.default, *inputs, "interleave" if interleaved else "half")
         return result if dims >= 3 else add(aten.squeeze.dims, result, list(range(3 - dims)))
 
-    return Match("npu_rotary_mul", [x, *tables], build)
+    return Match("npu_rotary_mul", [x, *tables], build, form=form)
 
 
 def _doubled(add: Builder, table: Node, interleaved: bool) -> Node:
@@ -70,7 +73,9 @@ def _by_rotation(node: Node) -> Match | None:
             for x, cos in either_way(straight, aten.mul):
                 if source(x) is half.whole and is_float(cos):
                     tables, size = [source(cos), source(sin)], value(x).shape[-1]
-                    return _match(half.whole, tables, half.interleaved, size, lambda _, *tables: list(tables))
+                    is_partial = (cut := operands(half.whole, aten.slice)) and is_last(cut[1], half.whole)
+                    form: Form | None = "minimax_rope" if is_partial and not half.interleaved else None
+                    return _match(half.whole, tables, half.interleaved, size, lambda _, *tables: list(tables), form)
             raise NearMiss(half.whole, "cos multiplies another tensor than the one that is rotated")
     return None
 
@@ -93,12 +98,14 @@ def _by_pairs(node: Node) -> Match | None:
         for b, sin in difference[1]:
             halves = [Half(a.whole, pair.interleaved, side) for side in (0, 1)]
             if [a, b] == halves and (b, cos) in total and (a, sin) in total and is_float(cos) and is_float(sin):
+                form: Form = "wan_rope" if is_op(node, aten.slice_scatter) else "qwen_rope"
                 return _match(
                     a.whole,
                     [cos, sin],
                     pair.interleaved,
                     value(pair.first).shape[-1],
                     lambda add, *tables: [_doubled(add, table, pair.interleaved) for table in tables],
+                    form if pair.interleaved else None,
                 )
     raise NearMiss(difference[0][0][0].whole, "the halves are not a * cos - b * sin and b * cos + a * sin")
 
@@ -117,7 +124,7 @@ def _by_complex_numbers(node: Node) -> Match | None:
                 parts = add(aten.view_as_real.default, turns)
                 return [_doubled(add, add(aten.select.int, parts, -1, side), True) for side in (0, 1)]
 
-            return _match(source(view[0]), [turns], True, value(numbers).shape[-1], spread)
+            return _match(source(view[0]), [turns], True, value(numbers).shape[-1], spread, "qwen_rope")
     return None
 
 
