@@ -5,6 +5,7 @@ import json
 import math
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from foothill._io.errors import InputError
@@ -110,8 +111,84 @@ def test_the_file_says_whether_rate_or_concurrency_is_searched(calibrates, dial)
     Path("config.toml").write_text(f"use_request_rate_calibration = {calibrates}{text}[benchmark_early_exit]\n")
     config = VendorConfig("config.toml", None)
     load, searched = config.load({})
-    assert (searched, load["rate"], load["concurrency"], load["requests"]) == (dial, 9, 12, "64")
-    assert not any("does not know" in note for note in config.notes())
+    assert (searched, load["rate"], load["concurrency"], load["requests"]) == (dial, 9, 12, 64)
+    assert not any("does not know" in note for note in config.notes)
+
+
+def load_of(others, keys="", benchmark=None, **flags):
+    table = f"[vllm_benchmark.command]\n{keys}\nothers = {json.dumps(others)}\n"
+    Path("config.toml").write_text(VLLM[: VLLM.index("[vllm_benchmark")] + table + VLLM[VLLM.index("[[vllm") :])
+    config = VendorConfig("config.toml", None, benchmark)
+    return *config.load(flags), " ".join(config.notes)
+
+
+@pytest.mark.parametrize(
+    ("others", "wanted"),
+    [
+        ("--num_prompts=7", {"requests": 7}),
+        ("", {"requests": 5, "input_len": 1024, "output_len": 128}),
+        ("--input-len 50 --random-input-len 60 --output-len 9", {"input_len": 50, "output_len": 9}),
+        ("--random-input-len 60 --random-prefix-len 40", {"input_len": 100, "prefix_len": 40}),
+        ("--random-range-ratio 0.5", {"length_spread": pytest.approx(np.linspace(0.5, 1.5, 9999).std(), 1e-3)}),
+        ("--dataset-name sonnet --sonnet-input-len 500", {"input_len": 500, "prefix_len": 200, "output_len": 150}),
+        ("--dataset-name prefix_repetition --prefix-repetition-suffix-len 4", {"input_len": 260, "prefix_len": 256}),
+        ("--dataset-name sharegpt --sharegpt-output-len 33", {"input_len": 217, "output_len": 33}),
+        ("--request-rate 2.5 --burstiness 0.5 --seed 3", {"rate": 2.5, "burstiness": 0.5, "seed": 3}),
+        ("--ramp-up-strategy linear --ramp-up-start-rps 1 --ramp-up-end-rps 4", {"rate": 1, "ramp_to": 4}),
+        ("--num-prompts $CONCURRENCY --max-concurrency ${MAX_NUM_SEQS}", {"requests": 12, "concurrency": 8}),
+    ],
+)
+def test_the_benchmarks_options_make_the_load(others, wanted):
+    load, _, notes = load_of(others, "num_prompts = 5")
+    assert {name: load[name] for name in wanted} == wanted
+    assert "leaves out" not in notes and ("is held at" in notes) == ("$" in others)
+
+
+def test_a_pace_in_the_options_replaces_its_field_unless_it_names_that():
+    assert load_of("--max-concurrency $CONCURRENCY --request-rate $REQUESTRATE")[1] == Dial("concurrency", 1, 12)
+    load, dial, notes = load_of("--max-concurrency 3")
+    assert (load["concurrency"], dial) == (3, None) and "replaces CONCURRENCY" in notes
+
+
+def test_the_benchmark_may_have_the_fields_of_the_load():
+    Path("config.toml").write_text(
+        VLLM.replace('vllm.target_field]]\nname = "CON', 'ais_bench.target_field]]\nname = "CON')
+    )
+    assert VendorConfig("config.toml", None, "ais_bench").load({})[1] == Dial("concurrency", 1, 12)
+
+
+def test_what_is_assumed_or_left_out_of_the_load_is_named():
+    notes = load_of("--ignore-eos --temperature 0 --num-warmups=4 --dataset-name hf --hf-output-len 8")[2]
+    assert "leaves out the benchmark's --temperature, --num-warmups." in notes
+    assert "hf is not read" in notes and "so --input-len 1024 is assumed" in notes
+    assert "assumed" not in load_of("", input_len=5, output_len=5)[2]
+    with pytest.raises(InputError, match=r"config.toml: the benchmark's --num-prompts needs a number.*\$COUNT"):
+        load_of("--num-prompts $COUNT")
+
+
+@pytest.mark.parametrize(("benchmark", "requests"), [("ais_bench", 20), ("vllm_benchmark", 10), (None, 10)])
+def test_the_chosen_benchmark_comes_first_and_borrows_what_it_lacks(benchmark, requests):
+    keys = 'others = "--num-prompts 10 --random-input-len 77"\n[ais_bench.command]'
+    load, _, notes = load_of("--num-prompts 20", keys, benchmark)
+    assert (load["requests"], load["input_len"]) == (requests, 77)
+    assert ("[vllm_benchmark] is followed" in notes) == (benchmark == "ais_bench")
+
+
+def test_fields_in_small_letters_and_those_of_the_load_reach_the_server():
+    text = VLLM.replace("$EAGER", "--max-num-batched-tokens $BUDGET").replace('"MAX_NUM_SEQS"', '"max_num_seqs"')
+    text += '[[vllm.target_field]]\nname = "budget"\ndtype = "times"\n'
+    Path("config.toml").write_text(text + 'dtype_param = { target_name = "CONCURRENCY", product = 100 }')
+    found = tune(config="config.toml", trials=2)
+    assert len({each["settings"]["max_num_seqs"] for each in found["trials"]}) == 2
+    assert found["best"]["settings"]["max_num_batched_tokens"] == 1200
+    assert any("depends on CONCURRENCY" in each["text"] for each in found["warnings"])
+
+
+def test_with_fields_of_both_engines_the_choice_is_named_or_made():
+    Path("config.toml").write_text(VLLM + MINDIE[MINDIE.index("[[mindie") :])
+    unasked, asked = (tune(config="config.toml", trials=1, engine=engine) for engine in (None, "vllm"))
+    assert (unasked["engine"], asked["engine"]) == ("mindie", "vllm")
+    assert ["both engines" in str(each["warnings"]) for each in (unasked, asked)] == [True, False]
 
 
 def test_vllms_fields_reach_the_command_and_the_table(foothill):
@@ -187,6 +264,21 @@ def test_two_zero_penalties_mean_no_bounds():
 )
 def test_choices(field, choices):
     assert list(Field(name="x", **field).choices()) == choices
+
+
+@pytest.mark.parametrize(
+    ("field", "text", "choice"),
+    [
+        ({"dtype": "range", "min": 0, "max": 100, "dtype_param": 10}, "68.0", 70),
+        ({"dtype": "ratio", "min": 0, "max": 1, "dtype_param": "a"}, "10", 0.25),
+        ({"dtype": "enum", "dtype_param": ["--x", "", "--y"]}, "--x", "--x"),
+        ({"dtype": "enum", "dtype_param": ["--x", "", "--y"], "value": "--y"}, "gone", "--y"),
+        ({"dtype": "bool"}, "False", False),
+    ],
+)
+def test_an_earlier_trials_value_is_found_among_the_choices(field, text, choice):
+    made = Field(name="X", **field)
+    assert made.choices()[made.index_in({"x": text, "a": "40"})] == choice
 
 
 BOTH = {"target_names": ["a", "b"], "product": 24}

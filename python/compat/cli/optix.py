@@ -95,7 +95,7 @@ def _optimize(arguments: argparse.Namespace) -> None:
         raise InputError("every real trial failed")
 
 
-def main(words: Sequence[str] | None = None, prog: str = "python -m cli.optix") -> None:
+def main(words: Sequence[str] | None = None, prog: str = "msmodeling optix") -> None:
     parser = _Parser(prog, description="Searches a server's settings for the most throughput within latency limits.")
     add = parser.add_argument
     add("-e", "--engine", choices=("vllm", "mindie"), default="vllm", help="by default vllm")

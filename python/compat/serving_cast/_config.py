@@ -12,12 +12,13 @@ from foothill._serving import fields
 from tensor_cast._commands.options import ATTENTION_ACTIONS, LINEAR_ACTIONS
 
 _MOST_BYTES = 1 << 20
+_LEAST_BUDGET = 512  # tokens, with which to compute a preempted request again
 _AT_ONCE = 1e18  # bytes a second
 # They trade the accuracy of the vendor's simulator for its speed.
 _WITHOUT_EFFECT = {"allow_graph_break", "enable_multi_process", "num_processes", "predict_steps"}
 _WITHOUT_EFFECT |= {"enable_interpolate", "interpolation_seed"}
 _NOT_MODELLED = {"quantize_lmhead", "quantize_non_expert_linear_action", "mxfp4_group_size"}
-_NOT_MODELLED |= {"dump_input_shapes", "chrome_trace", "mtp_acceptance_rates"}
+_NOT_MODELLED |= {"dump_input_shapes", "chrome_trace"}
 
 _Size = fields.Devices | None
 _Bandwidth = Annotated[float, pydantic.Field(ge=1e3, le=_AT_ONCE)]
@@ -120,6 +121,9 @@ class _Model(_Table):
     quantize_linear_action: Annotated[Literal[tuple(LINEAR_ACTIONS)], _Upper] = "W8A8_DYNAMIC"  # type: ignore[valid-type]
     quantize_attention_action: Annotated[Literal[tuple(ATTENTION_ACTIONS)], _Upper] = "DISABLED"  # type: ignore[valid-type]
     num_mtp_tokens: Annotated[int, pydantic.Field(ge=0, le=64)] = 0
+    mtp_acceptance_rates: list[fields.Share] | None = pydantic.Field(
+        None, validation_alias=pydantic.AliasChoices("mtp_acceptance_rates", "mtp_acceptance_rate")
+    )
     do_compile: bool = False
     enable_preprocessing_modeling: bool = True
     enable_kv_transfer_modeling: bool = False
@@ -130,7 +134,7 @@ class _Load(_Table):
     num_requests: fields.Requests
     num_input_tokens: _Tokens
     num_output_tokens: _Tokens
-    request_rate: Annotated[float, pydantic.Field(ge=1e-6)] | Literal[0]
+    request_rate: Annotated[float, pydantic.Field(ge=0)]
 
 
 class _Serving(_Table):
@@ -179,6 +183,9 @@ class Config:
         sizes, links = group.parallel_config, group.communication_config
         transfer = links.device2device_bandwidth * links.device2device_rate
         upload = links.host2device_bandwidth * links.host2device_rate
+        budget = serving.max_tokens_budget
+        if group.pd_role == "decode":  # memory is kept back for a step of the whole budget, which it never has
+            budget = min(budget, max(serving.max_concurrency * (1 + model.num_mtp_tokens), _LEAST_BUDGET))
         return {
             "role": None if group.pd_role == "both" else group.pd_role,
             "replicas": group.num_instances,
@@ -190,10 +197,11 @@ class Config:
             "quant": LINEAR_ACTIONS[model.quantize_linear_action],
             "kv_quant": ATTENTION_ACTIONS[model.quantize_attention_action],
             "draft_tokens": model.num_mtp_tokens,
+            "acceptance": model.mtp_acceptance_rates,
             "text_only": True,
             "max_model_len": load.num_input_tokens + load.num_output_tokens,
-            "max_num_seqs": min(serving.max_concurrency, serving.max_tokens_budget),
-            "max_num_batched_tokens": serving.max_tokens_budget,
+            "max_num_seqs": min(serving.max_concurrency, budget),
+            "max_num_batched_tokens": budget,
             "block_size": serving.block_size,
             "kv_transfer_bytes_per_second": transfer if model.enable_kv_transfer_modeling else _AT_ONCE,
             "upload_bytes_per_second": upload if model.enable_preprocessing_modeling else None,

@@ -2,11 +2,12 @@
 
 import argparse
 import dataclasses
+import os
 import sys
 from collections.abc import Iterator, Sequence
 
 from foothill._calibration import store
-from foothill._io import terminal
+from foothill._io import terminal, writing
 from foothill._io.documents import json_text
 from foothill._io.errors import InputError
 from foothill._io.outputs import Destinations
@@ -49,8 +50,6 @@ def _doubts(timings: metrics.Timings, verdict: Json) -> Iterator[str]:
 
 def _simulate(arguments: argparse.Namespace) -> None:
     config = Config(arguments.instance_config_path, arguments.common_config_path)
-    inputs = [config.instance_path, config.common_path, *(group.device_type for group in config.groups)]
-    file = Destinations.checked({_JSON_FLAG: arguments.output_json}, inputs)
     try:
         simulator = Simulator.load(config.model.name, None, None, warn=False)
         requests = make_requests(make_load(config.load()))
@@ -58,6 +57,9 @@ def _simulate(arguments: argparse.Namespace) -> None:
         raise InputError(f"{config.common_path}: {error}") from None
     running.tell(config.notes(simulator.model.architecture.experts > 0))
     groups = list(_groups(config, simulator, requests))
+    if folder := os.path.dirname(arguments.output_json or ""):
+        writing.make_folder(folder)
+    file = Destinations.checked({_JSON_FLAG: arguments.output_json}, [config.instance_path, config.common_path])
     run = run_together(groups, requests)
     timings = metrics.timings_of(run)
     if not len(timings.e2el):

@@ -12,6 +12,7 @@ _HEAD_BYTES = 4096
 # By the end of an option's name: what its file is called, and how that starts, without white space.
 _KINDS = {
     "json": ("report", r'\{"format":\d+,("(kind|model|out|default)":|"device":\{[^{}]*\},"command":)'),
+    "output_json": ("summary", r'\{("format":\d+,"kind":"serving_cast",)?"per_metric_summary":'),
     "html": ("page", r'<!doctypehtml>.*<metaname="foothill-format"'),
     "trace": ("trace", r'\{"format":\d+,"otherData":\{"times":"predicted"'),
     "sarif": ("SARIF file", r'\{"\$schema":"[^"]*","version":"[^"]*","properties":\{"format":.*"name":"foothill"'),

@@ -50,7 +50,7 @@ def _new_name(folder: str) -> str:
 
 
 def earlier_trials(place: str) -> list[dict[str, str]]:
-    """Those that ran, the fittest first. They are in this table, or in the tables of this folder."""
+    """Those that ran, the fittest first, by `tables.key`. They are in this table, or in the tables of this folder."""
     paths = sorted(glob.glob(os.path.join(glob.escape(place), "data_storage*.csv"))) if _is_folder(place) else [place]
     found = []
     for path in paths:
@@ -58,7 +58,9 @@ def earlier_trials(place: str) -> list[dict[str, str]]:
             column = table.require("fitness")
             for line, cells in table:
                 if cells[column].strip().lower() not in ("", "inf", "nan"):
-                    row = {name: cell.removeprefix("'") for name, cell in zip(table.names, cells, strict=False)}
+                    row = {
+                        tables.key(name): cell.removeprefix("'") for name, cell in zip(table.names, cells, strict=False)
+                    }
                     found.append((table.number(line, cells, column), row))
     return [row for _, row in sorted(found, key=lambda each: each[0])]
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from foothill._io import tables
 from foothill._io.errors import InputError
 from foothill._serving.readers import mindie_config, vllm_command
 from foothill._serving.settings import Given, make_settings
@@ -43,9 +44,14 @@ class VendorConfig:
         self.notes = [f"{self.path} {text}." for text in file.unused(self.engine)]
         if engine is None and file.mindie.target_field and file.vllm.target_field:
             self.notes.append(f"{self.path} has fields of both engines, and MindIE's are searched; see --engine.")
-        every = self._tool.target_field
-        self._pace = {LOAD_FIELDS[each.name.upper()]: each for each in every if each.name.upper() in LOAD_FIELDS}
+        client = file.ais_bench if benchmark == "ais_bench" else file.vllm_benchmark
+        every = [*client.target_field, *self._tool.target_field]
         self.fields = [field for field in every if field.name.upper() not in LOAD_FIELDS]
+        pace = [field for field in every if field not in self.fields]
+        self._pace = {LOAD_FIELDS[field.name.upper()]: field for field in pace if not field.sources}
+        self.notes += [
+            f"A load cannot follow other fields, so {each.name} is left out." for each in pace if each.sources
+        ]
         self.fitness = Fitness(**{each.name: getattr(file, each.name) for each in dataclasses.fields(Fitness)})
         with self._named():
             # A server is started once for all loads, so where it depends on them it is set up for the highest.
@@ -188,6 +194,7 @@ class VendorConfig:
             choices = [field.held()] if field.name in inert else field.choices()
             dimensions.append(Dimension(field.name, choices, is_ordered=not isinstance(choices[0], str)))
         earlier = result_table.earlier_trials(self._resume) if self._resume else []
+        earlier = [row for row in earlier if all(tables.key(field.name) in row for field in self.fields)]
         if self._resume:
             self.notes.append(f"The search starts from the best of {len(earlier)} earlier trials in {self._resume}.")
         starts = [

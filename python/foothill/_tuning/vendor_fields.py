@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from foothill._io.errors import InputError
+from foothill._io.tables import key
 
 Number = Annotated[float, pydantic.Field(ge=-1e12, le=1e12)]
 Scalar = bool | int | Number | str
@@ -130,11 +131,11 @@ class Field(Table):
 
     def index_in(self, row: Mapping[str, str]) -> int:
         """Of the choice nearest to an earlier trial's value, or else of the start."""
-        choices, text = self.choices(), row.get(self.name)
+        choices, text = self.choices(), row.get(key(self.name))
         if not isinstance(choices, range) and text in (texts := list(map(str, choices))) and self.dtype != "ratio":
             return texts.index(text)
         try:
-            value = float(text or "") / (float(row[self.sources[0]]) if self.dtype == "ratio" else 1)
+            value = float(text or "") / (float(row[key(self.sources[0])]) if self.dtype == "ratio" else 1)
             if isinstance(choices, range):
                 return self.model_copy(update={"value": value}).start()
             return min(range(len(choices)), key=lambda at: abs(choices[at] - value))

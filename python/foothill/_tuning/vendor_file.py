@@ -19,7 +19,7 @@ _IGNORED = {
     *("theory_guided_enable", "scaling_coefficient", "mem_coefficient", "benchmark_early_exit"),
     *("service", "kubectl", "latency_model"),
 }
-_PLACES = re.compile(r"(path|dir|name)$")  # of the vendor's own files and processes
+_PLACES = re.compile(r"(path|dir|name|^serving|^backend|^models|^mode)$")  # of the vendor's own files and processes
 _PLACEHOLDER = re.compile(r"(your[-_])?(model|dataset)[-_](path|name)|port|datasets|<.*>|/?path/to/.*")
 
 Penalty = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
@@ -91,7 +91,7 @@ class File(Table):
         tables: dict[str, Table] = {engine: tool, f"{engine}.command": tool.command}
         tables |= {f"the field {field.name}": field for field in tool.target_field}
         tables |= {name: getattr(self, name) for name in ("vllm_benchmark", "ais_bench")}
-        tables["vllm_benchmark.command"] = self.vllm_benchmark.command
+        tables |= {f"{name}.command": getattr(self, name).command for name in ("vllm_benchmark", "ais_bench")}
         for where, table in tables.items():
             unknown += [f"{key} in {where}" for key in table.model_extra or {} if not _PLACES.search(key)]
         steering = sorted(extra & _IGNORED) + [f"{key} in data_storage" for key in self.data_storage.model_extra or {}]
