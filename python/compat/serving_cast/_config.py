@@ -66,11 +66,11 @@ class _Parallel(_Table):
 class _Communication(_Table):
     host2device_bandwidth: _Bandwidth = 1e10
     host2device_rate: _Efficiency = pydantic.Field(
-        0.5, validation_alias=pydantic.AliasChoices("host2device_rate", "host2device_bandwidth_rate")
+        default=0.5, validation_alias=pydantic.AliasChoices("host2device_rate", "host2device_bandwidth_rate")
     )
     device2device_bandwidth: _Bandwidth = 4e9
     device2device_rate: _Efficiency = pydantic.Field(
-        0.5, validation_alias=pydantic.AliasChoices("device2device_rate", "device2device_bandwidth_rate")
+        default=0.5, validation_alias=pydantic.AliasChoices("device2device_rate", "device2device_bandwidth_rate")
     )
 
 
@@ -122,7 +122,7 @@ class _Model(_Table):
     quantize_attention_action: Annotated[Literal[tuple(ATTENTION_ACTIONS)], _Upper] = "DISABLED"  # type: ignore[valid-type]
     num_mtp_tokens: Annotated[int, pydantic.Field(ge=0, le=64)] = 0
     mtp_acceptance_rates: list[fields.Share] | None = pydantic.Field(
-        None, validation_alias=pydantic.AliasChoices("mtp_acceptance_rates", "mtp_acceptance_rate")
+        default=None, validation_alias=pydantic.AliasChoices("mtp_acceptance_rates", "mtp_acceptance_rate")
     )
     do_compile: bool = False
     enable_preprocessing_modeling: bool = True

@@ -9,6 +9,7 @@ from typing import Any
 from foothill._io.errors import InputError
 from foothill._serving.vllm_options import options_in
 from foothill._serving.workload import make_load
+from foothill._serving_core import MOST_TOKENS
 from foothill._tuning.goal import MOST_CONCURRENCY, Dial
 from foothill._tuning.vendor_fields import Field
 from foothill._tuning.vendor_file import File
@@ -65,7 +66,7 @@ class Benchmark:
         command, where = getattr(self.file, name).command, f"{name}.command.others"
         keys = {"num-prompts": command.num_prompts, "dataset-name": command.dataset_name, "datasets": command.datasets}
         words = [f"--{flag}={text}" for flag, text in keys.items() if text] + split_words(command.others, where)
-        found = {}
+        found: dict[str, str] = {}
         for option in options_in(words):
             field = (option.value or "").strip("${}").upper()
             if field in LOAD_FIELDS and LOAD_FIELDS[field] == _PACE.get(option.name):
@@ -95,7 +96,7 @@ class Benchmark:
         prefix, inputs, outputs = _SHAREGPT if is_chat else _DEFAULT_LENGTHS[kind]
         kind, own = kind.replace("_", "-"), dataset.replace("_", "-")
         shared = self._number(f"{kind}-prefix-len")
-        prefix = prefix if shared is None else shared
+        prefix = prefix if shared is None else int(min(shared, MOST_TOKENS))
         given = {
             "input_len": self._number("input-len", f"{kind}-input-len", f"{kind}-suffix-len"),
             "output_len": self._number("output-len", *dict.fromkeys([f"{own}-output-len", f"{kind}-output-len"])),
