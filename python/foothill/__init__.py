@@ -8,10 +8,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from foothill._chips.listing import devices
     from foothill._diff.changes import diff
+    from foothill._estimate import estimate
     from foothill._install.doctor import doctor
     from foothill._install.setup import setup
     from foothill._io.errors import BuildError, InputError
-    from foothill._llm.estimate import estimate
     from foothill._measured.commands import calibrate, compare
     from foothill._ops.declaring import declare_operator
     from foothill._probe.writing import probe

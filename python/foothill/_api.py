@@ -15,7 +15,7 @@ _HOMES = {
     "devices": "_chips.listing",
     "diff": "_diff.changes",
     "doctor": "_install.doctor",
-    "estimate": "_llm.estimate",
+    "estimate": "_estimate",
     "probe": "_probe.writing",
     "run": "_run.job",
     "setup": "_install.setup",

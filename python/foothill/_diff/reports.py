@@ -220,6 +220,28 @@ class _Estimate(_Document):
         )
 
 
+class _Diffusion(_Document):
+    total_seconds: _Amount
+    step_seconds: _Amount
+    weight_bytes: _Amount
+    activation_bytes: _Amount
+    cache_bytes: _Amount
+    runtime_bytes: _Amount
+    fits: bool
+    one_pass: _Stretch = pydantic.Field(alias="pass")
+
+    def report(self) -> Report:
+        memory = self.weight_bytes + self.activation_bytes + self.cache_bytes + self.runtime_bytes
+        figures = {
+            "total_seconds": Figure("predicted time", "seconds", self.total_seconds, worse=1),
+            "step_seconds": Figure("predicted step", "seconds", self.step_seconds),
+            "memory_bytes": Figure("memory of a device", "bytes", memory, worse=1),
+        }
+        flaws = _those_that_hold({"the model does not fit": not self.fits})
+        parts = {"pass": _named("A pass by part", self.one_pass.parts)}
+        return Report("estimate DIFFUSERS_FOLDER", figures, parts, flaws=flaws)
+
+
 class _Simulation(_Document):
     output_throughput: _Amount
     mean_ttft_ms: _Amount | None
@@ -251,6 +273,7 @@ class _Simulation(_Document):
 _KINDS: dict[str, type[_Document]] = {
     "peak_memory_bytes": _Run,
     "prefill_seconds": _Estimate,
+    "denoising_seconds": _Diffusion,
     "mean_ttft_ms": _Simulation,
 }
 

@@ -14,11 +14,11 @@ _MEMORY = {
 }
 
 
-def _billions(count: int) -> str:
+def billions(count: int) -> str:
     return f"{count / 1e9:,.1f}B" if count >= 1e9 else f"{count / 1e6:,.0f}M"
 
 
-def _part(part: Json, whole: float) -> list[str]:
+def part_row(part: Json, whole: float) -> list[str]:
     own, likely = part["predicted_seconds"], span(part["predicted_range_seconds"])
     return [part["name"], duration(own), f"({likely})", f"{own / whole:.0%}", part["source"]]
 
@@ -26,7 +26,7 @@ def _part(part: Json, whole: float) -> list[str]:
 def _phase(title: str, phase: Json) -> list[str]:
     seconds, rate = phase["predicted_seconds"], phase["tokens_per_second"]
     slowest, quickest = phase["tokens_range_per_second"]
-    parts = [_part(part, seconds) for part in phase["parts"]]
+    parts = [part_row(part, seconds) for part in phase["parts"]]
     return [
         f"{title}: {duration(seconds)} predicted, {rate:,.0f} tokens/s, bound by {phase['bound']}",
         f"  range: {span(phase['predicted_range_seconds'])}, {slowest:,.0f} to {quickest:,.0f} tokens/s",
@@ -38,10 +38,10 @@ def _phase(title: str, phase: Json) -> list[str]:
 
 def summary(report: Json) -> str:
     sparse = report["active_parameters"] < report["parameters"]
-    active = f" ({_billions(report['active_parameters'])} active)" if sparse else ""
+    active = f" ({billions(report['active_parameters'])} active)" if sparse else ""
     needed, room = sum(report[key] for key in _MEMORY), report["device"]["memory_bytes"]
     lines = [
-        f"{report['model']}: {_billions(report['parameters'])} parameters{active}, {report['quant']}, on "
+        f"{report['model']}: {billions(report['parameters'])} parameters{active}, {report['quant']}, on "
         f"{report['layout']['devices']} x {report['device']['name']} ({flags(report['layout'])})",
         f"{counted(report['batch'], 'sequence')} of {report['input_len']:,} tokens in and {report['output_len']:,} out",
         "",

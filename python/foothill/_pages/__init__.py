@@ -9,6 +9,7 @@ from foothill._pages import comparison, diff, estimate, render, run, serving
 _PAGES: dict[str, Callable[[Json], Json]] = {
     "run": run.run,
     "estimate": estimate.estimate,
+    "diffusion": estimate.diffusion,
     "simulate": serving.simulate,
     "tune": serving.tune,
     "compare_kernels": comparison.kernels,
@@ -19,4 +20,5 @@ _PAGES: dict[str, Callable[[Json], Json]] = {
 
 def page(command: str, document: Json) -> str:
     name = f"compare_{document['kind']}" if command == "compare" else command
+    name = "diffusion" if command == "estimate" and document.get("kind") else name
     return render.render(f"{name}.html", command=command, doc=document, **_PAGES[name](document))

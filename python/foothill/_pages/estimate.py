@@ -1,5 +1,6 @@
 """The page of `estimate`."""
 
+from foothill._denoising import summary
 from foothill._io.reading import Json
 from foothill._llm.deployment import flags
 
@@ -13,3 +14,14 @@ _MEMORY = {
 
 def estimate(document: Json) -> Json:
     return {"memory": {name: document[key] for name, key in _MEMORY.items()}, "layout": flags(document["layout"])}
+
+
+def diffusion(document: Json) -> Json:
+    return {
+        "memory": {name: document[key] for key, name in summary.MEMORY.items()},
+        "task": summary.task(document),
+        "setup": summary.setup(document),
+        "product": summary.product(document),
+        "stages": list(summary.stages(document)),
+        "remarks": list(map(summary.remark, document["options"])),
+    }

@@ -1,0 +1,1 @@
+"""`estimate` for image and video models. It needs no torch."""
