@@ -8,6 +8,7 @@ from foothill._llm.schemes import FP8
 
 PART = "attention"
 _LASER_TOKENS, LASER_SIZE = 256, 128  # what it pads to
+_CHOOSING_LAUNCHES = 38  # with which RainFusion makes its order and its lists of blocks
 LEAST_LASER_TOKENS = 2048  # under these, mindiesd takes the plain kernel
 
 
@@ -46,12 +47,20 @@ def _rain_fusion(tape: Tape, tensors: list[Tensor], job: Job, dense_tokens: int)
     blocks = math.ceil(tokens / job.sparse_block)
     forced = min(1, math.ceil(dense_tokens / job.sparse_block) / blocks)
     share = forced + (1 - forced) * (forced + _kept(blocks, job) / blocks * (1 - forced))
-    arranged = [_by_heads(tape, _by_heads(tape, each)) for each in tensors]
+
+    def reordered(x: Tensor) -> Tensor:
+        inputs = {"self": x.view(batch, heads, tokens, size, run=size), "index": tape.empty(tokens, dtype="int32")}
+        return tape.launch("aten::index_select", inputs, tape.empty(*x.shape), numbers={"dim": 2})
+
+    arranged = list(map(reordered, tensors))
     for each in arranged[:2]:
-        tape.apply("mean", each, like=tape.empty(batch, blocks, heads, size))
+        tape.apply("mean", each.view(*each.shape, run=size), like=tape.empty(batch, blocks, heads, size))
     scores = tape.apply("_softmax", tape.empty(heads, blocks, blocks))
     tape.apply("topk", scores, like=tape.empty(heads, blocks, _kept(blocks, job)), k=_kept(blocks, job))
-    return _by_heads(tape, _by_heads(tape, _kernel(tape, "mindiesd::rainfusionattention", arranged, share)))
+    for _ in range(_CHOOSING_LAUNCHES):
+        tape.apply("add", scores, scores)
+    tape.views(3 * _CHOOSING_LAUNCHES)
+    return _by_heads(tape, reordered(_kernel(tape, "mindiesd::rainfusionattention", arranged, share)))
 
 
 def _chosen(tape: Tape, tensors: list[Tensor], job: Job, dense_tokens: int) -> Tensor:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -43,7 +42,7 @@ class Pass:
 
     def _host_seconds(self, section: Section) -> list[float]:
         """For each kernel. The calls that launch none are spread evenly."""
-        uploads = len(section.weights) * (self._offloads and section.is_block)
+        uploads = section.weights * (self._offloads and section.is_block)
         others = (uploads + section.views * _core.host_shares()["light"]) * self._chip.host_dispatch_seconds
         return [own + others / len(section.kernels) for own in section.host_seconds]
 
@@ -64,7 +63,7 @@ class Pass:
 
     @property
     def parameters(self) -> int:
-        return sum(each.times * math.prod(weight.shape) for each in self._sections for weight in each.weights)
+        return sum(each.times * each.parameters for each in self._sections)
 
     def weight_bytes(self, quant: str | None, copies: int) -> int:
         """On the device, of so many transformers."""

@@ -71,11 +71,9 @@ class Section:
     views: int = 0  # calls that launch nothing, and so cost only the host
     kernels: list[Kernel] = dataclasses.field(default_factory=list)
     host_seconds: list[float] = dataclasses.field(default_factory=list)  # for each of them
-    weights: list[Tensor] = dataclasses.field(default_factory=list)
-
-    @property
-    def weight_bytes(self) -> int:
-        return sum(weight.bytes for weight in self.weights)
+    weights: int = 0  # tensors
+    parameters: int = 0
+    weight_bytes: int = 0
 
 
 class Tape:
@@ -100,7 +98,10 @@ class Tape:
 
     def weight(self, *shape: int, dtype: str | None = None) -> Tensor:
         made = Tensor(shape, dtype or self.dtype, _Block(self.memory, 0))
-        self.sections[-1].weights.append(made)
+        section = self.sections[-1]
+        section.weights += 1
+        section.parameters += math.prod(shape)
+        section.weight_bytes += made.bytes
         return made
 
     def launch(
