@@ -61,7 +61,7 @@ def main():
     print(describe_cpu())
     placed = deploy(read_model(MODEL), _core.CostModel(_chips.resolve("A3")), tp=8, ep=32, quant="w8a8")
     for name, span in (("decode", _core.Span(16, 1, 4096)), ("prefill", _core.Span(1, 4096, 0))):
-        seconds = best(lambda span=span: placed.step([span], span.sequences), 2000)
+        seconds = best(lambda span=span: placed.step_seconds([span], span.sequences), 2000)
         print(f"one DeepSeek-V3 {name} step, in process: {seconds * 1e6:.0f} us")
 
     flags = ["--device", "A3", "--tp", 8, "--ep", 32, "--quant", "w8a8", "--batch", 64]

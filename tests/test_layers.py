@@ -17,9 +17,9 @@ OPEN_TO = {
     "mindiesd": "_compile.replay _compile.timing _device.pitfalls _diffusion. _hooks.dynamo _install.environment _io. "
     "_ops.attention _ops.blocks _ops.kernels _ops.mindiesd _ops.mindiesd. _ops.npu.quantization _ops.npu.rotary "
     "_ops.sizes compile",
-    "tensor_cast": "_calibration. _chips _core _io. _llm. _ops.calls",
+    "tensor_cast": "_calibration. _chips _core _denoising. _io. _llm. _ops.calls _serving.",
     "cli": "_calibration. _chips _core _denoising. _io. _llm. _serving. _tuning.",
-    "serving_cast": "_io. _serving.",
+    "serving_cast": "_calibration. _io. _serving.",
     "ms_serviceparam_optimizer": "_io. _tuning.fitness",
 }
 

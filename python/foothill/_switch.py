@@ -68,6 +68,10 @@ class _VendorNames(decision.OwnFinder):
 def install() -> None:
     if not decision.is_installed():
         sys.meta_path.insert(0, _VendorNames())
+    if os.environ.get(decision.CLOCK) == "predicted":
+        from foothill._hooks import clock
+
+        clock.install()
     if decision.setting():
         decision.offer_programs(decision.is_asked_for() and decision.why_off() is None)
 

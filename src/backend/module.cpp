@@ -20,6 +20,7 @@
 #include "backend/runtime/loan.h"
 #include "backend/runtime/scope.h"
 #include "backend/runtime/site.h"
+#include "backend/runtime/skipped_reads.h"
 #include "backend/runtime/switches.h"
 #include "backend/runtime/sync.h"
 #include "backend/skipping/intercept.h"
@@ -168,6 +169,7 @@ PYBIND11_MODULE(_backend, module) {
   module.def("in_launch", [] { return kernel_device() >= 0 && !is_tracing() && !in_trial(); });
   module.def("is_known",
              [](const at::Tensor& tensor) { return !skips_values() || content_of(tensor) == Content::known; });
+  module.def("take_skipped_scalar", [] { return static_cast<int>(take_skipped_scalar()); });
   module.def("format_of", [](const at::Tensor& tensor) {
     return static_cast<int>(allocation_of(tensor.storage().data_ptr()).format);
   });

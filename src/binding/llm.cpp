@@ -1,5 +1,8 @@
 #include <pybind11/stl.h>
 
+#include <algorithm>
+#include <array>
+
 #include "binding/bindings.h"
 #include "llm/deployment.h"
 
@@ -87,12 +90,22 @@ void bind_architecture(py::module_& module) {
       .def_readonly("bits", &Precision::bits)
       .def_readonly("bytes", &Precision::bytes)
       .def_property_readonly("arithmetic", [](const Precision& self) { return name(self.arithmetic); });
+  py::class_<PartTp>(module, "PartTp")
+      .def_readwrite("embedding", &PartTp::embedding)
+      .def_readwrite("o_proj", &PartTp::o_proj)
+      .def_readwrite("mlp", &PartTp::mlp)
+      .def_readwrite("shared_experts", &PartTp::shared_experts)
+      .def_readwrite("experts", &PartTp::experts)
+      .def_readwrite("head", &PartTp::head)
+      .def_readwrite("vision", &PartTp::vision);
   py::class_<Layout>(module, "Layout")
       .def(py::init<>())
       .def_readwrite("tp", &Layout::tp)
       .def_readwrite("dp", &Layout::dp)
       .def_readwrite("ep", &Layout::ep)
       .def_readwrite("pp", &Layout::pp)
+      .def_readwrite("part_tp", &Layout::part_tp)
+      .def_readwrite("redundant_experts", &Layout::redundant_experts)
       .def_readwrite("dcp", &Layout::dcp)
       .def_readwrite("pcp", &Layout::pcp)
       .def_readwrite("most_dispatched_tokens", &Layout::most_dispatched_tokens)
@@ -104,6 +117,7 @@ void bind_architecture(py::module_& module) {
       .def_readwrite("mlp", &Layout::mlp)
       .def_readwrite("shared_experts", &Layout::shared_experts)
       .def_readwrite("experts", &Layout::experts)
+      .def_readwrite("head", &Layout::head)
       .def_readwrite("index_cache_bits", &Layout::index_cache_bits)
       .def_readwrite("cache_bits", &Layout::cache_bits)
       .def_property_readonly("cache_spread", &Layout::cache_spread)
@@ -111,13 +125,15 @@ void bind_architecture(py::module_& module) {
   module.def("misfit", misfit);
 }
 
-py::dict parts_of(const Breakdown& breakdown) {
-  py::dict parts;
-  for (int part = 0; part < kParts; ++part) {
-    const Breakdown::Entry& entry = breakdown.parts[part];
-    parts[py::cast(name(static_cast<Part>(part)))] = py::make_tuple(Price(entry.price), entry.cube_flops);
-  }
-  return parts;
+constexpr std::array kCollectives{"all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "send"};
+
+// For people: a product's rows, depth and columns; attention's sequences, heads, queries and keys; and so on.
+std::vector<double> sizes_of(const Work& work) {
+  if (is_product(work.kind)) return {work.product.count, work.product.rows, work.product.depth, work.product.columns};
+  if (is_attention(work.kind))
+    return {work.scores.sequences, work.scores.heads, work.scores.queries, work.scores.visible_keys};
+  if (work.kind == Kind::collective) return {static_cast<double>(work.traffic.ranks), work.traffic.bytes};
+  return {work.sweep.rows, work.elements / std::max(1.0, work.sweep.rows)};
 }
 
 }  // namespace
@@ -130,13 +146,19 @@ void bind_llm(py::module_& module) {
       .def_readonly("sequences", &Span::sequences)
       .def_readonly("new_tokens", &Span::new_tokens)
       .def_readonly("cached_tokens", &Span::cached_tokens);
-  py::class_<Breakdown>(module, "Breakdown")
-      .def_property_readonly("parts", parts_of)
-      .def_readonly("total", &Breakdown::total)
-      .def_readonly("compute_bound", &Breakdown::compute_bound)
-      .def_readonly("memory_bound", &Breakdown::memory_bound)
-      .def_readonly("link_bound", &Breakdown::link_bound)
-      .def_readonly("startup_bound", &Breakdown::startup_bound);
+  py::class_<PricedWork>(module, "PricedWork")
+      .def_property_readonly("part", [](const PricedWork& self) { return name(self.part); })
+      .def_property_readonly("kind", [](const PricedWork& self) { return name(self.work.kind); })
+      .def_property_readonly("op", [](const PricedWork& self) { return self.work.op; })
+      .def_property_readonly("collective",
+                             [](const PricedWork& self) {
+                               return kCollectives.at(static_cast<std::size_t>(self.work.traffic.collective));
+                             })
+      .def_property_readonly("weight_bits", [](const PricedWork& self) { return self.work.product.weight_bits; })
+      .def_property_readonly("sizes", [](const PricedWork& self) { return sizes_of(self.work); })
+      .def_property_readonly("cube_flops", [](const PricedWork& self) { return self.work.cube_flops; })
+      .def_property_readonly("price", [](const PricedWork& self) { return self.price; })
+      .def_readonly("times", &PricedWork::times);
   py::class_<LayerCache>(module, "LayerCache")
       .def_readonly("layers", &LayerCache::layers)
       .def_readonly("bytes_per_token", &LayerCache::bytes_per_token)
@@ -145,7 +167,9 @@ void bind_llm(py::module_& module) {
   using Spans = std::vector<Span>;
   py::class_<Deployment>(module, "Deployment")
       .def(py::init<Architecture, Layout, CostModel>())
-      .def("step", [](const Deployment& self, const Spans& spans, Count sampled) { return self.step(spans, sampled); })
+      .def("step_kernels",
+           [](const Deployment& self, const Spans& spans, Count sampled) { return self.step_kernels(spans, sampled); })
+      .def("draft_kernels", &Deployment::draft_kernels)
       .def("step_seconds",
            [](const Deployment& self, const Spans& spans, Count sampled) { return self.step_seconds(spans, sampled); })
       .def("token_seconds", &Deployment::token_seconds)

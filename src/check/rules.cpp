@@ -35,6 +35,9 @@ constexpr Rule kRules[]{
     {"write-after-write", Effect::race},
     {"memory-reuse", Effect::race},
     {"missing-record-stream", Effect::warning},
+    {"skipped-branch", Effect::warning,
+     "a skipped value is compared as 0 and decides what runs, so a cache with a threshold always hits",
+     "say which steps hit with --cache-hits, or run with values"},
 
     {"unwritten-memory", Effect::error, "",
      "write all of it first, as torch.zeros does, or drop the rest by slicing, where() or masked_fill()"},

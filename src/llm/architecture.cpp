@@ -1,6 +1,7 @@
 #include "llm/architecture.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace foothill {
 namespace {
@@ -18,13 +19,21 @@ Count size_of(const std::vector<Matrix>& matrices) {
   return sum;
 }
 
+Matrix output_of(Count depth, Count hidden) { return {.depth = depth, .columns = hidden, .has_own_tp = true}; }
+
+std::vector<Matrix> softmax_matrices(const Mixer& m, Count hidden) {
+  const Count queries = m.heads * m.key_size * (m.output_gate ? 2 : 1);
+  const Count keys = m.key_heads * (m.key_size + (m.values_are_keys ? 0 : m.value_size));
+  return {{hidden, queries + keys + (m.index_heads + 1) * m.index_size}, output_of(m.heads * m.value_size, hidden)};
+}
+
 std::vector<Matrix> latent_matrices(const Mixer& m, Count hidden) {
   const Count queries = m.heads * (m.key_size + m.rotary_size);
   const Count query_source = m.query_rank > 0 ? m.query_rank : hidden;
   std::vector<Matrix> matrices{{hidden, m.query_rank + m.latent_rank + m.rotary_size},
                                {query_source, queries},
                                {m.latent_rank, m.heads * (m.key_size + m.value_size), false},
-                               {m.heads * m.value_size, hidden}};
+                               output_of(m.heads * m.value_size, hidden)};
   if (m.output_gate) matrices.push_back({hidden, m.heads * m.value_size});
   if (m.index_heads > 0) {
     matrices.push_back({query_source, m.index_heads * m.index_size});
@@ -38,7 +47,7 @@ std::vector<Matrix> pooled_matrices(const Mixer& m, Count hidden) {
   std::vector<Matrix> matrices{{hidden, m.query_rank + m.key_size},
                                {m.query_rank, m.heads * m.key_size},
                                {m.heads * m.value_size, m.output_rank, false},
-                               {m.output_groups * m.output_rank, hidden}};
+                               output_of(m.output_groups * m.output_rank, hidden)};
   if (m.stride > 0) matrices.push_back({hidden, 2 * m.overlap() * (m.key_size + m.index_size) + m.index_heads, false});
   if (m.index_heads > 0) matrices.push_back({m.query_rank, m.index_heads * m.index_size});
   return matrices;
@@ -50,7 +59,7 @@ std::vector<Matrix> linear_matrices(const Mixer& m, Count hidden) {
   const Count low_ranks = m.output_gate ? 1 : 2;
   std::vector<Matrix> matrices{{hidden, 2 * m.key_heads * m.key_size + (m.output_gate ? 2 : 1) * values},
                                {hidden, m.heads + (m.decay_rank > 0 ? low_ranks * m.decay_rank : m.heads), false},
-                               {values, hidden}};
+                               output_of(values, hidden)};
   if (m.decay_rank > 0) matrices.push_back({m.decay_rank, low_ranks * values, false});
   return matrices;
 }
@@ -103,19 +112,22 @@ Mixer share_of(Mixer mixer, Count tp) {
   return mixer;
 }
 
-std::vector<Matrix> matrices_of(const Mixer& m, Count hidden) {
-  if (m.form == Mixer::Form::latent) return latent_matrices(m, hidden);
-  if (m.form == Mixer::Form::linear) return linear_matrices(m, hidden);
-  if (m.form == Mixer::Form::pooled) return pooled_matrices(m, hidden);
-  const Count queries = m.heads * m.key_size * (m.output_gate ? 2 : 1);
-  const Count keys = m.key_heads * (m.key_size + (m.values_are_keys ? 0 : m.value_size));
-  return {{hidden, queries + keys + (m.index_heads + 1) * m.index_size}, {m.heads * m.value_size, hidden}};
+std::vector<Matrix> matrices_of(const Mixer& m, Count hidden, double output_share) {
+  std::vector<Matrix> matrices = m.form == Mixer::Form::latent   ? latent_matrices(m, hidden)
+                                 : m.form == Mixer::Form::linear ? linear_matrices(m, hidden)
+                                 : m.form == Mixer::Form::pooled ? pooled_matrices(m, hidden)
+                                                                 : softmax_matrices(m, hidden);
+  for (Matrix& matrix : matrices) {
+    if (matrix.has_own_tp) matrix.depth = std::llround(std::ceil(static_cast<double>(matrix.depth) * output_share));
+  }
+  return matrices;
 }
 
 std::vector<Matrix> matrices_of(const Mlp& mlp, Count hidden, Count tp) {
   std::vector<Matrix> matrices;
   const Count size = (mlp.size + tp - 1) / tp;
-  if (size > 0) matrices = {{hidden, (mlp.gated ? 2 : 1) * size}, {size, hidden}};
+  if (size > 0)
+    matrices = {{.depth = hidden, .columns = (mlp.gated ? 2 : 1) * size, .has_own_tp = true}, output_of(size, hidden)};
   if (mlp.experts > 0) matrices.push_back({hidden, mlp.experts, false});
   if (mlp.expert_rank > 0) matrices.insert(matrices.end(), {{hidden, mlp.expert_rank}, {mlp.expert_rank, hidden}});
   return matrices;

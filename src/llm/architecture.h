@@ -102,12 +102,14 @@ struct Architecture {
 struct Matrix {
   Count depth;
   Count columns;
-  bool quantised = true;  // false for the small ones that quantisers leave alone
+  bool quantised = true;    // false for the small ones that quantisers leave alone
+  bool has_own_tp = false;  // it is a mixer's output or a dense MLP's, which other devices than the tp group may split
 };
 
 // What each of `tp` devices holds. Key heads are copied where there are fewer than devices.
 Mixer share_of(Mixer mixer, Count tp);
-std::vector<Matrix> matrices_of(const Mixer& mixer, Count hidden);
+// The device holds `output_share` times as much of the output projection as its heads would give it.
+std::vector<Matrix> matrices_of(const Mixer& mixer, Count hidden, double output_share = 1);
 // The dense part and the router; not the routed experts.
 std::vector<Matrix> matrices_of(const Mlp& mlp, Count hidden, Count tp);
 

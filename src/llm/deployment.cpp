@@ -1,6 +1,7 @@
 #include "llm/deployment.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <stdexcept>
 
@@ -26,18 +27,6 @@ std::vector<Layers> by_mixer(const Architecture& model) {
 
 }  // namespace
 
-void Breakdown::add(Part part, const Work& work, const Price& price, double times) {
-  Entry& entry = parts[static_cast<std::size_t>(part)];
-  entry.price.add(price, times);
-  entry.cube_flops += times * work.cube_flops;
-  total.add(price, times);
-  const std::string_view bound = price.bound();
-  (part == Part::communication ? link_bound
-   : bound == "memory"         ? memory_bound
-   : bound == "start-up"       ? startup_bound
-                               : compute_bound) += times * price.seconds;
-}
-
 Deployment::Deployment(Architecture architecture, Layout layout, CostModel costs)
     : model_(std::move(architecture)), mixers_(by_mixer(model_)), layout_(layout), costs_(std::move(costs)) {
   if (const std::string reason = misfit(model_, layout_); !reason.empty()) throw std::invalid_argument(reason);
@@ -58,6 +47,25 @@ void Deployment::emit_step(const Step& step, std::span<const Span> spans, Count 
   }
   emit_tokens(step, tokens);
   step.head(sampled, layout_.sampling);
+}
+
+void Deployment::emit_draft(const Step& step, const Span& span) const {
+  Layers one = model_.draft;
+  one.count = 1;
+  const Count tokens = std::max<Count>(1, span.sequences * span.new_tokens);
+  step.mix(one, tokens);
+  step.tokens(one, tokens);
+  step.attention(one, span);
+  step.head(span.sequences, Sampling::greedy);
+}
+
+template <typename Emit>
+std::vector<PricedWork> Deployment::listed(Emit emit) const {
+  std::vector<PricedWork> found;
+  emit(Step(model_, layout_, [&](Part part, const Work& work, double times) {
+    found.push_back({part, work, costs_.price(work), times});
+  }));
+  return found;
 }
 
 template <typename Emit>
@@ -86,25 +94,16 @@ double Deployment::step_seconds(std::span<const Span> spans, Count sampled) cons
   return seconds_of([&](const Step& step) { emit_step(step, spans, sampled); });
 }
 
-Breakdown Deployment::step(std::span<const Span> spans, Count sampled) const {
-  Breakdown found;
-  const auto sink = [&](Part part, const Work& work, double times) {
-    found.add(part, work, costs_.price(work), times);
-  };
-  emit_step(Step(model_, layout_, sink), spans, sampled);
-  return found;
+std::vector<PricedWork> Deployment::step_kernels(std::span<const Span> spans, Count sampled) const {
+  return listed([&](const Step& step) { emit_step(step, spans, sampled); });
 }
 
 double Deployment::draft_seconds(const Span& span) const {
-  Layers one = model_.draft;
-  one.count = 1;
-  return seconds_of([&](const Step& step) {
-    const Count tokens = std::max<Count>(1, span.sequences * span.new_tokens);
-    step.mix(one, tokens);
-    step.tokens(one, tokens);
-    step.attention(one, span);
-    step.head(span.sequences, Sampling::greedy);
-  });
+  return seconds_of([&](const Step& step) { emit_draft(step, span); });
+}
+
+std::vector<PricedWork> Deployment::draft_kernels(const Span& span) const {
+  return listed([&](const Step& step) { emit_draft(step, span); });
 }
 
 double Deployment::transfer_seconds(double bytes) const {
@@ -123,7 +122,7 @@ Count Deployment::launches_per_step() const {
 Deployment Deployment::tower(std::size_t index) const {
   const Architecture& tower = model_.towers.at(index);
   Layout split;
-  split.tp = layout_.tp;
+  split.tp = layout_.tp_of(&PartTp::vision);
   return {tower, misfit(tower, split).empty() ? split : Layout{}, costs_};
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <array>
 #include <span>
+#include <vector>
 
 #include "cost/model.h"
 #include "llm/cache.h"
@@ -9,21 +9,12 @@
 
 namespace foothill {
 
-// Where the time of a step goes.
-struct Breakdown {
-  struct Entry {
-    Price price;
-    double cube_flops = 0;
-  };
-  std::array<Entry, kParts> parts;
-  Price total;
-  // The seconds of the kernels that each resource bounds.
-  double compute_bound = 0;
-  double memory_bound = 0;
-  double link_bound = 0;
-  double startup_bound = 0;
-
-  void add(Part part, const Work& work, const Price& price, double times);
+// Kernels of a step that are alike.
+struct PricedWork {
+  Part part;
+  Work work;
+  Price price;  // of one
+  double times;
 };
 
 // A model laid out on devices. Figures are for one data-parallel rank; the others are taken to run a like batch.
@@ -38,9 +29,10 @@ class Deployment {
   double head_seconds(Count sampled) const;
   double attention_seconds(const Span& span) const;
   double step_seconds(std::span<const Span> spans, Count sampled) const;
-  Breakdown step(std::span<const Span> spans, Count sampled) const;
+  std::vector<PricedWork> step_kernels(std::span<const Span> spans, Count sampled) const;
   // One pass of the draft head, which runs one of its layers.
   double draft_seconds(const Span& span) const;
+  std::vector<PricedWork> draft_kernels(const Span& span) const;
   // From one device to a device of another instance.
   double transfer_seconds(double bytes) const;
   // The kernels that an eager host issues for a decode step, over all stages.
@@ -65,10 +57,13 @@ class Deployment {
  private:
   void emit_tokens(const Step& step, Count tokens) const;
   void emit_step(const Step& step, std::span<const Span> spans, Count sampled) const;
+  void emit_draft(const Step& step, const Span& span) const;
   template <typename Emit>
   double seconds_of(Emit emit) const;
+  template <typename Emit>
+  std::vector<PricedWork> listed(Emit emit) const;
   double layer_bytes(const Layers& layers) const;
-  double table_bytes() const;
+  double table_bytes(int PartTp::*part) const;
   double draft_bytes() const;
   double stage_bytes(int stage) const;
 

@@ -22,17 +22,18 @@ Count first_layer(Count layers, int stages, int stage) {
 }  // namespace
 
 double Deployment::layer_bytes(const Layers& l) const {
-  const double experts =
-      layout_.experts.bytes * static_cast<double>(l.mlp.experts * l.mlp.expert_parameters(model_.hidden));
-  return bytes_of(matrices_of(share_of(l.mixer, layout_.tp), model_.hidden), layout_.of(l.mixer)) +
-         bytes_of(matrices_of(l.mlp, model_.hidden, layout_.tp), layout_.of(l.mlp)) +
+  const Count held = l.mlp.experts > 0 ? l.mlp.experts + layout_.redundant_experts : 0;
+  const double experts = layout_.experts.bytes * static_cast<double>(held * l.mlp.expert_parameters(model_.hidden));
+  return bytes_of(matrices_of(share_of(l.mixer, layout_.tp), model_.hidden, layout_.output_share()),
+                  layout_.of(l.mixer)) +
+         bytes_of(matrices_of(l.mlp, model_.hidden, layout_.tp_of(l.mlp)), layout_.of(l.mlp)) +
          experts / (layout_.ep * layout_.expert_tp()) +
          2 * static_cast<double>(l.norms * model_.hidden + l.small_parameters);
 }
 
-double Deployment::table_bytes() const {
-  const Count rows = (model_.vocabulary + layout_.tp - 1) / layout_.tp;
-  return 2 * static_cast<double>(rows * model_.hidden);
+double Deployment::table_bytes(int PartTp::*part) const {
+  const Count rows = (model_.vocabulary + layout_.tp_of(part) - 1) / layout_.tp_of(part);
+  return (part == &PartTp::head ? layout_.head.bytes : 2) * static_cast<double>(rows * model_.hidden);
 }
 
 // Each layer has a projection that joins a hidden state and an embedding. The model's embeddings are shared if they
@@ -42,14 +43,14 @@ double Deployment::draft_bytes() const {
   const bool has_copy = model_.draft_layers > 0 && model_.draft.mixer.form != Mixer::Form::latent;
   const auto join = static_cast<double>(4 * model_.hidden * model_.hidden);
   return static_cast<double>(model_.draft.count) * (layer_bytes(model_.draft) + join) +
-         ((has_copy ? 1 : 0) + (layout_.pp > 1 ? 1 : 0)) * table_bytes();
+         ((has_copy ? 1 : 0) + (layout_.pp > 1 ? 1 : 0)) * table_bytes(&PartTp::embedding);
 }
 
 // Layers that are alike are taken to be neighbours.
 double Deployment::stage_bytes(int stage) const {
   const Count begin = first_layer(model_.layers(), layout_.pp, stage);
   const Count end = first_layer(model_.layers(), layout_.pp, stage + 1);
-  double bytes = stage == 0 ? table_bytes() : 0;
+  double bytes = stage == 0 ? table_bytes(&PartTp::embedding) : 0;
   Count before = 0;
   for (const Layers& l : model_.stack) {
     const Count held = std::min(end, before + l.count) - std::max(begin, before);
@@ -57,8 +58,8 @@ double Deployment::stage_bytes(int stage) const {
     before += l.count;
   }
   if (stage + 1 < layout_.pp) return bytes;
-  const bool has_head = model_.generates && (stage > 0 || !model_.tied_embeddings);
-  return bytes + (has_head ? table_bytes() : 0) + draft_bytes();
+  const bool is_shared = stage == 0 && model_.tied_embeddings && layout_.head.bits == 16;
+  return bytes + (model_.generates && !is_shared ? table_bytes(&PartTp::head) : 0) + draft_bytes();
 }
 
 double Deployment::weight_bytes() const {

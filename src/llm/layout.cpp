@@ -44,7 +44,9 @@ std::string misfit(const Architecture& model, const Layout& layout) {
   if (std::string reason = context_misfit(model, layout); !reason.empty()) return reason;
   if (layout.ep == 1) return "";
   if (model.experts() == 0) return "--ep " + std::to_string(layout.ep) + " needs experts, and the model has none";
-  if (model.experts() % layout.ep != 0) return divides("--ep", layout.ep, model.experts(), "experts");
+  if (const Count held = model.experts() + layout.redundant_experts; held % layout.ep != 0) {
+    return divides("--ep", layout.ep, held, "experts");
+  }
   if (layout.stage_devices() % layout.ep != 0) {
     return divides("--ep", layout.ep, layout.stage_devices(), "devices of a stage (tp x dp)");
   }

@@ -17,6 +17,18 @@ struct Precision {
 // How the next token is picked. A filter is top-k or top-p, for which the engines sort the whole vocabulary.
 enum class Sampling : std::uint8_t { greedy, random, filtered };
 
+// How many devices split a part, or 0 for the usual number. More than tp pool the tokens of several data-parallel
+// ranks; fewer hold copies, and share the tokens of one.
+struct PartTp {
+  int embedding = 0;
+  int o_proj = 0;
+  int mlp = 0;
+  int shared_experts = 0;
+  int experts = 0;  // each of them
+  int head = 0;
+  int vision = 0;
+};
+
 // How a model is spread over tp x dp x pp x pcp devices, and in what precision.
 struct Layout {
   int tp = 1;
@@ -25,6 +37,8 @@ struct Layout {
   // stage share one set: so many groups of experts, each split over the remaining factor.
   int ep = 1;
   int pp = 1;
+  PartTp part_tp;
+  Count redundant_experts = 0;  // copies, in each layer
 
   // Context parallelism spreads each sequence's cache: over `dcp` devices of the tp group, and `pcp` such groups.
   int dcp = 1;
@@ -40,6 +54,7 @@ struct Layout {
   Precision mlp;
   Precision shared_experts;
   Precision experts;
+  Precision head;
   int cache_bits = 16;
   int index_cache_bits = 16;  // of sparse attention's indexer
 
@@ -49,8 +64,11 @@ struct Layout {
   const Precision& of(const Mlp& dense) const { return dense.experts > 0 ? shared_experts : mlp; }
   int devices() const { return tp * dp * pp * pcp; }
   int stage_devices() const { return tp * dp * pcp; }
+  int tp_of(int PartTp::*part) const { return part_tp.*part > 0 ? part_tp.*part : tp; }
+  int tp_of(const Mlp& dense) const { return tp_of(dense.experts > 0 ? &PartTp::shared_experts : &PartTp::mlp); }
+  double output_share() const { return static_cast<double>(tp) / tp_of(&PartTp::o_proj); }
   // How many devices split one expert.
-  int expert_tp() const { return ep == 1 ? tp * pcp : stage_devices() / ep; }
+  int expert_tp() const { return part_tp.experts > 0 ? part_tp.experts : ep == 1 ? tp * pcp : stage_devices() / ep; }
   bool dispatches(Count tokens) const { return ep > 1 && expert_tp() == 1 && tokens <= most_dispatched_tokens; }
   // Newer engines count the pcp groups into dcp, which then need not divide tp.
   int dcp_in_group() const { return tp % dcp == 0 ? dcp : dcp / pcp; }

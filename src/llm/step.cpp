@@ -1,5 +1,6 @@
 #include "llm/step.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -36,8 +37,8 @@ const OpRow& kInitRouting = row_of("npu::npu_moe_init_routing_v2");
 }  // namespace
 
 std::string_view name(Part part) {
-  constexpr std::array<std::string_view, kParts> kNames{
-      "attention projections", "attention", "MLP", "experts", "LM head", "vector kernels", "communication"};
+  constexpr std::array kNames{"attention projections", "attention",    "MLP", "experts", "LM head",
+                              "vector kernels",        "communication"};
   return kNames[static_cast<std::size_t>(part)];
 }
 
@@ -61,10 +62,26 @@ void Step::exchange(Collective collective, double bytes, int ranks, double times
 
 double Step::rows_of(Count tokens) const { return std::ceil(static_cast<double>(tokens) / layout_.pcp); }
 
+double Step::rows_in(int split, double rows) const { return std::ceil(rows * split / layout_.tp); }
+
+void Step::gather(int split, double rows, double times) const {
+  const double bytes = 2 * rows_in(split, rows) * static_cast<double>(model_.hidden);
+  exchange(Collective::all_gather, bytes, split / layout_.tp, times, layout_.tp);
+}
+
+void Step::reduce(int split, double rows, double times) const {
+  const auto row_bytes = 2 * static_cast<double>(model_.hidden);
+  exchange(Collective::all_reduce, rows * row_bytes * std::min(split, layout_.tp) / layout_.tp,
+           std::min(split, layout_.tp), times);
+  exchange(Collective::reduce_scatter, rows_in(split, rows) * row_bytes, split / layout_.tp, times, layout_.tp);
+  exchange(Collective::all_gather, rows * row_bytes, layout_.tp / split, times, split);
+}
+
 void Step::entry(Count tokens) const {
   const double elements = rows_of(tokens) * static_cast<double>(model_.hidden);
-  vector(kEmbedding, rows_of(tokens), model_.hidden, 4, 1);
-  exchange(Collective::all_reduce, 2 * elements, layout_.tp, 1);
+  const int split = layout_.tp_of(&PartTp::embedding);
+  vector(kEmbedding, std::max(rows_of(tokens), rows_in(split, rows_of(tokens))), model_.hidden, 4, 1);
+  if (split > 1) reduce(split, rows_of(tokens), 1);
   // The hidden state and the residual.
   if (layout_.pp > 1) exchange(Collective::send, 4 * elements, 2, layout_.pp - 1, layout_.stage_devices());
 }
@@ -73,9 +90,13 @@ void Step::mix(const Layers& layers, Count tokens) const {
   const Mixer m = share_of(layers.mixer, layout_.tp);
   const double rows = rows_of(tokens);
   const auto times = static_cast<double>(layers.count);
-  for (const Matrix& matrix : matrices_of(m, model_.hidden))
-    linear(Part::projections, matrix, layout_.of(m), rows, times);
+  const int split = layout_.tp_of(&PartTp::o_proj);
+  for (const Matrix& matrix : matrices_of(m, model_.hidden, layout_.output_share()))
+    linear(Part::projections, matrix, layout_.of(m), matrix.has_own_tp ? rows_in(split, rows) : rows, times);
   const auto per_token = [&](Count numbers) { return rows * static_cast<double>(numbers); };
+  if (split != layout_.tp) {
+    exchange(Collective::all_to_all, 2 * per_token(m.heads * m.value_size), std::max(split, layout_.tp), times);
+  }
   if (m.form == Mixer::Form::linear) {
     const Count channels = 2 * m.key_heads * m.key_size + m.heads * m.value_size;
     sink_(Part::vector, short_convolution_work(per_token(channels), static_cast<double>(m.convolution_width)), times);
@@ -113,8 +134,10 @@ void Step::experts(const Mlp& mlp, Count tokens, double times) const {
   const auto hidden = static_cast<double>(width);
   const auto top_k = static_cast<double>(mlp.top_k);
   const auto all = static_cast<double>(mlp.experts);
-  const int ranks = layout_.pcp * (layout_.ep > 1 ? layout_.dp : 1);
-  const Routing routing{rows * ranks, all, top_k, all / layout_.ep};
+  const double held = all + static_cast<double>(layout_.redundant_experts);
+  const int group = layout_.ep * layout_.expert_tp();  // the devices that have one set of experts
+  const int ranks = group / layout_.tp;
+  const Routing routing{rows_in(group, rows), held, top_k, held / layout_.ep};
   Work work = expert_mlp_work(routing, hidden, std::ceil(static_cast<double>(mlp.expert_size) / layout_.expert_tp()),
                               layout_.experts.arithmetic, layout_.experts.bits);
   const double state_bytes = 2 * rows * static_cast<double>(model_.hidden);
@@ -133,7 +156,10 @@ void Step::experts(const Mlp& mlp, Count tokens, double times) const {
     }
     exchange(Collective::reduce_scatter, 2 * routing.tokens * hidden, ranks, times, layout_.tp);
   }
-  if (!dispatches || mlp.size > 0) exchange(Collective::all_reduce, state_bytes, layout_.tp, times);
+  // Shared experts are summed with the others, or if whole, gathered with them.
+  const int split = layout_.tp_of(mlp);
+  if (!dispatches) exchange(Collective::all_reduce, state_bytes, layout_.tp, times);
+  if (mlp.size > 0 && (dispatches ? split > 1 : split > layout_.tp)) reduce(split, rows, times);
   const double scored = std::ceil(work.routed_rows / top_k);
   vector(kGating, scored, mlp.experts, 2, times);
   vector(kCast, scored, mlp.top_k, 6, 2 * times);  // of the weights and the choices
@@ -157,12 +183,16 @@ void Step::tokens(const Layers& layers, Count tokens) const {
   if (model_.streams > 1) hyper_connections(rows, 2 * times);
 
   const Mlp& mlp = layers.mlp;
-  const std::vector<Matrix> matrices = matrices_of(mlp, model_.hidden, layout_.tp);
-  for (const Matrix& matrix : matrices) linear(Part::mlp, matrix, layout_.of(mlp), rows, times);
-  if (mlp.size > 0) vector(mlp.gated ? kSwiGlu : kGelu, rows, matrices.front().columns, mlp.gated ? 3 : 4, times);
-  if (mlp.experts > 0) experts(mlp, tokens, times);
-  const double sums = mlp.experts > 0 ? 1 : 2;  // experts have their own
-  exchange(Collective::all_reduce, 2 * rows * static_cast<double>(model_.hidden), layout_.tp, sums * times);
+  const int split = layout_.tp_of(mlp);
+  const double own_rows = rows_in(split, rows);
+  const std::vector<Matrix> matrices = matrices_of(mlp, model_.hidden, split);
+  reduce(layout_.tp_of(&PartTp::o_proj), rows, times);
+  if (mlp.size > 0) gather(split, rows, times);
+  for (const Matrix& matrix : matrices)
+    linear(Part::mlp, matrix, layout_.of(mlp), matrix.has_own_tp ? own_rows : rows, times);
+  if (mlp.size > 0) vector(mlp.gated ? kSwiGlu : kGelu, own_rows, matrices.front().columns, mlp.gated ? 3 : 4, times);
+  if (mlp.experts > 0) return experts(mlp, tokens, times);
+  reduce(split, rows, times);
 }
 
 // A draw is the largest of the probabilities over exponential noise, which another stream makes meanwhile.
@@ -185,8 +215,15 @@ void Step::head(Count sampled, Sampling sampling) const {
   const auto rows = static_cast<double>(sampled);
   vector(kAddRmsNorm, rows, model_.hidden, 8, 1);
   if (!model_.generates) return;
-  linear(Part::head, {model_.hidden, (model_.vocabulary + layout_.tp - 1) / layout_.tp, false}, layout_.mlp, rows, 1);
-  exchange(Collective::all_gather, 2 * rows * static_cast<double>(model_.vocabulary), layout_.tp, 1);
+  const int split = layout_.tp_of(&PartTp::head);
+  const double own_rows = rows_in(split, rows);
+  const double logit_bytes = 2 * static_cast<double>(model_.vocabulary);
+  const bool is_narrow = layout_.head.bits < 16;
+  gather(split, rows, 1);
+  linear(Part::head, {model_.hidden, (model_.vocabulary + split - 1) / split, is_narrow},
+         is_narrow ? layout_.head : layout_.mlp, own_rows, 1);
+  exchange(Collective::all_to_all, own_rows * logit_bytes / split, split / layout_.tp, 1, layout_.tp);
+  exchange(Collective::all_gather, rows * logit_bytes, layout_.tp, 1);
   sample(rows, sampling);
 }
 

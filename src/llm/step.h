@@ -17,7 +17,6 @@ struct Span {
 };
 
 enum class Part : std::uint8_t { projections, attention, mlp, experts, head, vector, communication };
-inline constexpr int kParts = 7;
 std::string_view name(Part part);
 
 // Takes the kernels that one device launches, each with how often it does.
@@ -48,6 +47,10 @@ class Step {
   void hyper_connections(double rows, double times) const;
   // Of one device: context parallelism gives each group its part of a step's tokens.
   double rows_of(Count tokens) const;
+  // For a part that `split` devices share: the rows that each multiplies, how it gets them, and how it sums them.
+  double rows_in(int split, double rows) const;
+  void gather(int split, double rows, double times) const;
+  void reduce(int split, double rows, double times) const;
 
   void attend(Scores scores, Count key_size, Count value_size, double read_bytes, double times) const;
   bool choose_keys(const Mixer& mixer, const Span& span, double times) const;

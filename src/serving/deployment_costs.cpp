@@ -22,9 +22,13 @@ StepCosts costs_of(const Deployment& deployment) {
       .shared_experts =
           [kept](int tokens) {
             if (kept->layout().ep == 1) return 0.0;
-            const Breakdown step = kept->step(std::array{Span{1, tokens, 0}}, 0);
-            return step.parts[static_cast<std::size_t>(Part::experts)].price.seconds;
+            double seconds = 0;
+            for (const PricedWork& each : kept->step_kernels(std::array{Span{1, tokens, 0}}, 0)) {
+              if (each.part == Part::experts) seconds += each.times * each.price.seconds;
+            }
+            return seconds;
           },
+      .cache_bytes = [kept](int tokens) { return kept->kv_bytes(tokens); },
   };
 }
 

@@ -5,9 +5,25 @@
 
 namespace foothill::serving {
 
+std::size_t first_decoding(const std::vector<Pool>& pools) {
+  std::size_t first = pools.size() - 1;
+  while (first > 0 && pools[first].joins) --first;
+  return first;
+}
+
+double transfer_seconds(const Pool& from, const Pool& to, int tokens) {
+  const auto [slower, faster] = std::minmax(from.link_bytes_per_second, to.link_bytes_per_second);
+  const double rate = slower > 0 ? slower : faster;
+  return from.transfer_share * (rate > 0 ? to.prices->cache_bytes(tokens) / rate : to.prices->transfer(tokens));
+}
+
 void check(const std::vector<Pool>& pools) {
-  if (pools.empty() || pools.size() > 2) throw std::invalid_argument("[simulate] there must be one pool or two");
+  if (pools.empty() || pools.front().joins || std::ranges::count(pools, false, &Pool::joins) > 2) {
+    throw std::invalid_argument("[simulate] there must be one pool or two, besides those that join them");
+  }
   for (const Pool& pool : pools) {
+    if (pool.decodes_alone && pools.size() > 1)
+      throw std::invalid_argument("[simulate] a pool is alone, or one of two");
     const Rules& rules = pool.rules;
     if (!pool.prices || pool.cache.bounded_blocks.empty() ||
         std::min({pool.instances, pool.ranks, pool.cache.blocks, pool.cache.block_tokens, pool.admission.max_links,
@@ -26,7 +42,7 @@ std::optional<Fate> admit(const std::vector<Pool>& pools, int& input_tokens, int
     if (admission.truncates_input) input_tokens = std::min(input_tokens, longest_input);
     if (input_tokens > longest_input || input_tokens < 1) return Fate::too_long;
 
-    const bool decodes = &pool == &pools.back();
+    const bool decodes = &pool >= &pools[first_decoding(pools)];
     if (decodes) output_tokens = std::min(output_tokens, admission.max_output_tokens);
     if (decodes && admission.truncates_output) {
       output_tokens = std::min(output_tokens, rules.max_sequence_tokens - input_tokens);

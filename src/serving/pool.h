@@ -31,11 +31,20 @@ struct Pool {
   Admission admission;
   Overheads overheads;
   std::shared_ptr<PriceTable> prices;
-  std::vector<double> acceptance;  // entry i: the chance that a step keeps more than i drafts
-  double transfer_share = 1;       // of a prompt's transfer from this pool, that does not hide behind its prefill
+  std::vector<double> acceptance;    // entry i: the chance that a step keeps more than i drafts
+  double transfer_share = 1;         // of a prompt's transfer from this pool, that does not hide behind its prefill
+  bool decodes_alone = false;        // as the second of two pools, where the first has every prompt ready at once
+  bool joins = false;                // it has the role of the pool before it, and stands behind the same router
+  double link_bytes_per_second = 0;  // at which a card sends or takes a cache; 0 for the chip's network
 };
 
-// Throws std::invalid_argument unless these are one or two pools that can serve something.
+// Where the pools that decode start. Any before them only compute prompts.
+std::size_t first_decoding(const std::vector<Pool>& pools);
+
+// Of a prompt's cache. The slower of the links that are given decides.
+double transfer_seconds(const Pool& from, const Pool& to, int tokens);
+
+// Throws std::invalid_argument unless these are pools of one or two roles that can serve something.
 void check(const std::vector<Pool>& pools);
 
 // Cuts a request's lengths to what the pools will serve, or says why they refuse it.

@@ -19,6 +19,7 @@ struct StepCosts {
   OfCount transfer;  // of a sequence of so many tokens, to another instance
   // The part of `tokens` that is spent in experts which all ranks share, if every rank has so many tokens.
   OfCount shared_experts = [](int) { return 0.0; };
+  OfCount cache_bytes = [](int) { return 0.0; };  // no time: what a card has of a sequence of so many tokens
 };
 
 // Remembers costs, as the cost model takes longer than all the rest of a simulated step. Counts are exact. Cached
@@ -30,6 +31,7 @@ class PriceTable {
   double tokens(int count) { return exact(costs_.tokens, tokens_, count); }
   double head(int sampled) { return exact(costs_.head, head_, sampled); }
   double transfer(int tokens) { return exact(costs_.transfer, transfer_, tokens); }
+  double cache_bytes(int tokens) const { return costs_.cache_bytes(tokens); }
   double shared_experts(int tokens) { return exact(costs_.shared_experts, shared_experts_, tokens); }
   double attention(int sequences, int new_tokens, double cached_tokens) {
     return interpolated(costs_.attention, attention_, sequences, new_tokens, cached_tokens);

@@ -58,6 +58,7 @@ class Simulation {
     outcome_.output_tokens = workload.output_tokens;
     outcome_.pools.resize(pools.size());
     for (std::size_t pool = 0; pool < pools.size(); ++pool) {
+      if (pool == first_decoding(pools)) prefill_servers_ = static_cast<int>(servers_.size());
       for (int index = 0; index < pools[pool].instances; ++index) {
         servers_.push_back({Instance(pools[pool], workload.prefix_unit_tokens, workload.seed, outcome_.pools[pool])});
       }
@@ -89,7 +90,9 @@ class Simulation {
   }
 
  private:
-  bool prefills_only(int server) const { return pools_.size() > 1 && server < pools_.front().instances; }
+  bool prefills_only(int server) const { return server < prefill_servers_; }
+  int servers() const { return static_cast<int>(servers_.size()); }
+  int front_servers() const { return prefill_servers_ > 0 ? prefill_servers_ : servers(); }
 
   double share_done() const {
     const double ended = next_request_ - in_flight_;
@@ -135,7 +138,7 @@ class Simulation {
   void warm() {
     Sequence* sequence = make_sequence(0, 1);
     const auto shared = std::ssize(sequence->prefix_ids) * workload_.prefix_unit_tokens;
-    for (int server = 0; server < pools_.front().instances; ++server) {
+    for (int server = 0; server < front_servers(); ++server) {
       servers_[server].instance.warm(*sequence, static_cast<int>(std::min<std::ptrdiff_t>(shared, sequence->prompt)));
     }
     spare_.push_back(sequence);
@@ -148,8 +151,8 @@ class Simulation {
 
   void send(int request) {
     outcome_.sent_seconds[request] = now_;
-    const int server = least_loaded(0, pools_.front().instances);
-    const std::int64_t links = pools_.front().admission.max_links;
+    const int server = least_loaded(0, front_servers());
+    const std::int64_t links = servers_[server].instance.pool().admission.max_links;
     const auto refusal = servers_[server].load >= 3 * links
                              ? Fate::queue_full
                              : admit(pools_, outcome_.input_tokens[request], outcome_.output_tokens[request]);
@@ -165,7 +168,13 @@ class Simulation {
   }
 
   void link(int server, Sequence* sequence) {
-    post(servers_[server].instance.pass_front_end(sequence->prompt, now_), Event::reaches_engine, server, sequence);
+    Instance& instance = servers_[server].instance;
+    if (instance.pool().decodes_alone) {
+      instance.expect_transfer(*sequence);
+      wake(server, now_);
+    } else {
+      post(instance.pass_front_end(sequence->prompt, now_), Event::reaches_engine, server, sequence);
+    }
   }
 
   void handle(const Event& event) {
@@ -176,6 +185,7 @@ class Simulation {
         break;
       case Event::transfer_ends: {
         Instance::end_transfer(server.instance.ranks[event.rank], *event.sequence);
+        if (server.instance.pool().decodes_alone) break;
         const Held held = held_.extract(event.sequence->request).mapped();
         retire(held.server, held.rank, held.sequence);
         wake(held.server, now_);
@@ -199,7 +209,7 @@ class Simulation {
       let_go(server);
       if (seconds == kNever) seconds = instance.begin_step(now_);
     }
-    if (pools_.size() > 1) begin_transfers(server);
+    if (prefill_servers_ > 0 || instance.pool().decodes_alone) begin_transfers(server);
     if (seconds == kNever) {
       if (instance.patience_ends() > now_) wake(server, instance.patience_ends());
       return;
@@ -218,8 +228,9 @@ class Simulation {
     for (int index = 0; index < std::ssize(instance.ranks); ++index) {
       Rank& rank = instance.ranks[index];
       while (Sequence* sequence = instance.begin_transfer(rank)) {
-        rank.link_free_seconds = std::max(rank.link_free_seconds, now_) +
-                                 pools_.front().transfer_share * instance.pool().prices->transfer(sequence->prompt);
+        const Pool& to = instance.pool();
+        const Pool& from = to.decodes_alone ? to : servers_[held_.at(sequence->request).server].instance.pool();
+        rank.link_free_seconds = std::max(rank.link_free_seconds, now_) + transfer_seconds(from, to, sequence->prompt);
         post(rank.link_free_seconds, Event::transfer_ends, server, sequence, index);
       }
     }
@@ -258,7 +269,7 @@ class Simulation {
   void hand_over(const Held& held) {
     const int request = held.sequence->request;
     held_.emplace(request, held);
-    const int server = least_loaded(pools_.front().instances, pools_.back().instances);
+    const int server = least_loaded(prefill_servers_, servers() - prefill_servers_);
     ++servers_[server].load;
     servers_[server].instance.expect_transfer(*make_sequence(request, outcome_.output_tokens[request]));
     wake(server, now_);
@@ -296,6 +307,7 @@ class Simulation {
   Outcome outcome_;
 
   std::deque<Server> servers_;
+  int prefill_servers_ = 0;  // the first so many
   std::priority_queue<Event, std::vector<Event>, std::greater<>> events_;
   std::deque<Sequence> sequences_;
   std::vector<Sequence*> spare_;

@@ -13,7 +13,7 @@ namespace foothill::serving {
 using Progress = std::function<void(double)>;
 
 // Runs a workload against one pool, or against two: the first computes prompts, and the second pulls their caches
-// and decodes. The same arguments give the same outcome.
+// and decodes. Others may join each. The same arguments give the same outcome.
 Outcome simulate(const Workload& workload, const std::vector<Pool>& pools, bool log_steps = false,
                  const Progress& progress = {});
 

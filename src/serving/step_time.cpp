@@ -96,9 +96,9 @@ StepTime time_batch(const Batch& batch, const Contents& sum, int mean_tokens, in
   const double hidden = overheads.overlapped ? between : 0;
   const double pass = side_by_side(issue + hidden, device, overheads.exposed_share) + (between - hidden);
   return {
-      .seconds = encoding + pass,
+      .seconds = encoding + pass + overheads.added_seconds,
       .device_seconds = encoding + device,
-      .host_seconds = issue + between,
+      .host_seconds = issue + between + overheads.added_seconds,
       .tokens = tokens,
       .prefill_tokens = sum.prefill_tokens,
       .above_graphs = graph && !replayed && !has_prompts,

@@ -25,6 +25,8 @@ struct Overheads {
   // The host waits for the device before it replays a graph, so this much of their times adds up where they are equal.
   double exposed_share = 0;
 
+  double added_seconds = 0;  // to every step, and hidden behind nothing
+
   // The engine's kernels against the cost model's.
   double decode_scale = 1;
   double decode_attention_scale = 1;

@@ -100,7 +100,8 @@ def test_an_encoder_has_no_cache_and_sees_every_token():
     decoder = DENSE | {"num_key_value_heads": 64}
     encoder = placed(decoder | {"model_type": "bert"})
     assert (encoder.caches(), encoder.kv_bytes(512)) == ([], 0)
-    flops = [each.step([_core.Span(1, 512)], 0).parts["attention"][1] for each in (encoder, placed(decoder))]
+    steps = (each.step_kernels([_core.Span(1, 512)], 0) for each in (encoder, placed(decoder)))
+    flops = [sum(work.times * work.cube_flops for work in step if work.part == "attention") for step in steps]
     assert flops[0] == pytest.approx(2 * flops[1], rel=0.01)
 
 

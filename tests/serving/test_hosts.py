@@ -110,7 +110,8 @@ def test_norms_across_heads_need_a_sum_over_the_cards(tmp_path):
         config = json.loads((ROOT / "examples/models/qwen3-32b/config.json").read_text())
         (tmp_path / "config.json").write_text(json.dumps(config | {"model_type": model_type}))
         deployment, _ = Simulator.load(str(tmp_path), None, None).priced(make_settings({"tp": 4}))
-        return deployment.step([_core.Span()], 0).parts["communication"][0].seconds
+        step = deployment.step_kernels([_core.Span()], 0)
+        return sum(work.times * work.price.seconds for work in step if work.part == "communication")
 
     assert communication("olmo2") / communication("qwen3") == pytest.approx(1.5, rel=0.1)
 

@@ -12,7 +12,15 @@ from torch.utils import _pytree
 
 from mindiesd.compilation import CompilationConfig, MindieSDBackend
 
-FUSED = "adaln addcmul npu_rms_norm npu_rotary_mul gather_scale_shift gather_residual_gate npu_swiglu_pair".split()
+FUSED = [
+    "adaln",
+    "addcmul",
+    "npu_rms_norm",
+    "npu_rotary_mul",
+    "gather_scale_shift",
+    "gather_residual_gate",
+    "npu_swiglu_pair",
+]
 
 
 def wan():

@@ -7,6 +7,7 @@ from mindiesd.layers import (
     attention_forward,
     attention_forward_varlen,
     fast_layernorm,
+    frequency_regulator,
     fused_moe,
     get_activation_layer,
     layernorm_scale_shift,
@@ -26,6 +27,7 @@ __all__ = [
     "attention_forward",
     "attention_forward_varlen",
     "fast_layernorm",
+    "frequency_regulator",
     "fused_moe",
     "get_activation_layer",
     "layernorm_scale_shift",
@@ -33,4 +35,4 @@ __all__ = [
     "rotary_position_embedding",
     "sparse_attention",
 ]
-__version__ = "3.0.0"
+__version__ = "3.1.0"

@@ -11,21 +11,18 @@ from foothill._io import terminal, writing
 from foothill._io.documents import json_text
 from foothill._io.errors import InputError
 from foothill._io.outputs import Destinations
-from foothill._io.reading import Json
-from foothill._serving import diagnosis, metrics, ranges
+from foothill._serving import diagnosis, metrics
 from foothill._serving.groups import Group, run_together
 from foothill._serving.settings import Given, make_settings
 from foothill._serving.simulation import verdict_on
 from foothill._serving.simulator import Simulator
-from foothill._serving.summary import span
 from foothill._serving.workload import Requests, make_load, make_requests
 from serving_cast import _report
 from serving_cast._config import Config
-from tensor_cast._commands import options, running
+from tensor_cast._commands import options, running, serving
 
 FORMAT = 1
 _JSON_FLAG = "--output_json"
-_RANGED = {"mean_ttft_ms": "mean TTFT {} ms", "mean_tpot_ms": "mean TPOT {} ms", "output_throughput": "{} tokens/s out"}
 
 
 def _groups(config: Config, simulator: Simulator, requests: Requests) -> Iterator[Group]:
@@ -38,14 +35,6 @@ def _groups(config: Config, simulator: Simulator, requests: Requests) -> Iterato
         except InputError as error:
             raise InputError(f"{config.instance_path}: instance_groups.{number}: {error}") from None
         yield Group(own, settings)
-
-
-def _doubts(timings: metrics.Timings, verdict: Json) -> Iterator[str]:
-    yield from (warning["text"] for warning in verdict["warnings"])
-    figures = ranges.with_ranges(metrics.summarise(timings), verdict["error_band"])
-    spans = [text.format(span(ends)) for name, text in _RANGED.items() if (ends := figures[ranges.range_name(name)])]
-    yield f"all times are predicted, in the ranges: {', '.join(spans)}"
-    yield f"the limit: {verdict['limit']['text']}"
 
 
 def _simulate(arguments: argparse.Namespace) -> None:
@@ -69,7 +58,7 @@ def _simulate(arguments: argparse.Namespace) -> None:
     document = {"format": FORMAT, "kind": "serving_cast", "per_metric_summary": by_metric, "overall_summary": overall}
     problems = file.write({_JSON_FLAG: lambda: json_text(document | {"times": "predicted"} | verdict)})
     terminal.show(_report.text(by_metric, overall), sys.stderr if file.takes_standard_output else sys.stdout)
-    running.tell(_doubts(timings, verdict))
+    running.tell(serving.doubts(timings, verdict))
     if problems:
         raise InputError("; ".join(problems))
 

@@ -32,6 +32,17 @@ def built_in(name: str) -> _core.Chip | None:
     return next((chip for chip in _core.chips() if _key(chip.name) in (_key(name), "910" + _key(name))), None)
 
 
+def label(chip: _core.Chip) -> str:
+    """Its name, or the vendor's for it in a server that changes some of its figures."""
+    for name, (base, changes) in SERVERS.items():
+        plain = resolve(base) if changes else None
+        if plain and plain.name == chip.name:
+            own, usual = ({field: getattr(each, field) for field in changes} for each in (chip, plain))
+            if own == changes != usual:
+                return name
+    return chip.name
+
+
 def known_names() -> str:
     return ", ".join(chip.name.removeprefix("Ascend") for chip in _core.chips())
 

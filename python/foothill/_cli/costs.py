@@ -6,22 +6,21 @@ import typer
 
 from foothill._cli.app import Calibration, Device, HtmlFile, JsonFile, Model, app
 from foothill._cli.diffusion_options import DIFFUSION
+from foothill._cli.language_options import LANGUAGE, by_part
 from foothill._cli.output import Outputs
-from foothill._cli.serving_options import LAYOUT, taking
+from foothill._cli.serving_options import taking
 
 
 @app.command()
-@taking(LAYOUT | DIFFUSION)
+@taking(LANGUAGE | DIFFUSION)
 def estimate(
     model: Model,
     device: Device = None,
     batch: Annotated[int, typer.Option(metavar="N", help="Sequences over all data-parallel ranks, or pictures.")] = 1,
-    input_len: Annotated[int | None, typer.Option(metavar="N", help="Tokens of each prompt. Default: 1024.")] = None,
-    output_len: Annotated[int | None, typer.Option(metavar="N", help="Tokens that each makes. Default: 128.")] = None,
     calibration: Calibration = None,
     json: JsonFile = None,
     html: HtmlFile = None,
-    **layout: Any,
+    **options: Any,
 ) -> None:
     """Predict the time and memory of a language model or a diffusers pipeline, from its config."""
     from foothill._denoising import summary as diffusion
@@ -30,15 +29,9 @@ def estimate(
     from foothill._llm.summary import summary
 
     outputs = Outputs("estimate", json, html, files_of(model))
-    report = estimate(
-        model,
-        device=device,
-        calibration=calibration,
-        batch=batch,
-        input_len=input_len,
-        output_len=output_len,
-        **layout,
-    )
+    options["part_tp"] = by_part("--part-tp", options["part_tp"], int)
+    options["part_quant"] = by_part("--part-quant", options["part_quant"], str)
+    report = estimate(model, device=device, calibration=calibration, batch=batch, **options)
     outputs.deliver(report, (diffusion.summary if "kind" in report else summary)(report))
 
 

@@ -24,6 +24,15 @@ def run(
     no_values: Annotated[
         bool, typer.Option("--no-values", help="Skip the arithmetic, to time a model too large for this machine.")
     ] = False,
+    cache_hits: Annotated[
+        str | None,
+        typer.Option(
+            metavar="STEPS", help="With --no-values, where a cache with a threshold hits: 5-9,12, 40% or none."
+        ),
+    ] = None,
+    clock: Annotated[
+        Literal["real", "predicted"], typer.Option(help="What time.time() and its like read in the program.")
+    ] = "real",
     keep_going: Annotated[
         bool, typer.Option("--keep-going", help="Report what the device refuses, and go on, to list it all in one run.")
     ] = False,
@@ -54,6 +63,8 @@ def run(
         arithmetic,
         strict,
         outputs,
+        clock,
+        cache_hits,
     )
     status = run_command(job)
     if status < 0:

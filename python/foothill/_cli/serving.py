@@ -32,6 +32,9 @@ def simulate(
     model: ServedModel = None,
     device: Device = None,
     goodput: Annotated[list[str] | None, option("--goodput", "ttft:MS", "Bounds on ttft, tpot or e2el.")] = None,
+    groups: Annotated[
+        list[str] | None, option("--group", "NAME=VALUE,...", "More instances, with other settings or another device.")
+    ] = None,
     calibration: Calibration = None,
     json: JsonFile = None,
     html: HtmlFile = None,
@@ -39,6 +42,7 @@ def simulate(
 ) -> None:
     """Predict a server's latency and throughput under a workload."""
     _collect_seldom(context)
+    from foothill._serving.groups import parse_group
     from foothill._serving.simulation import simulate
     from foothill._serving.summary import summary
 
@@ -49,6 +53,7 @@ def simulate(
     if context.args and not goodput:  # which, as the benchmark's, takes several words
         raise InputError(f"unexpected argument {context.args[0]!r}")
     arguments["goodput"] = [*(goodput or ()), *context.args]
+    arguments["groups"] = list(map(parse_group, groups or ()))
     with progress.shown("simulating"):
         document = simulate(**arguments)
     outputs.deliver(document, summary(document))
@@ -61,6 +66,10 @@ def tune(
     model: ServedModel = None,
     device: Device = None,
     cards: Annotated[int | None, option("--cards", "N", "The cards that there are.")] = None,
+    prefill_cards: Annotated[
+        int | None,
+        option("--prefill-cards", "N", "Search a prefill pool of N and a decode pool of --cards, each alone."),
+    ] = None,
     fewest_cards: Annotated[bool, option("--fewest-cards", None, "Find how few cards carry the load.")] = False,
     ttft_ms: Annotated[float | None, option("--ttft-ms", "X", "The bound on the time to the first token.")] = None,
     tpot_ms: Annotated[float | None, option("--tpot-ms", "Y", "The bound on the time per output token.")] = None,
@@ -71,6 +80,10 @@ def tune(
     split: Annotated[bool, option("--split/--no-split", None, "Try prefill/decode splits (default).")] = True,
     trials: Annotated[int | None, option("--trials", "N", "The most settings to try.")] = None,
     config: Annotated[str | None, option("--config", "FILE", "The vendor optimizer's config.toml.")] = None,
+    benchmark: Annotated[
+        str | None, option("--benchmark", "NAME", "Whose load that file's is: ais_bench or vllm_benchmark.")
+    ] = None,
+    resume: Annotated[str | None, option("--resume", "CSV", "Start from the best of these earlier trials.")] = None,
     study: Annotated[
         str, option("--study", "FILE", "Where trials are kept. Default: foothill-tune.db.")
     ] = "foothill-tune.db",

@@ -60,6 +60,6 @@ def arguments_and_outputs(context: typer.Context, files: Sequence[str] = ()) -> 
     inputs = [*files, *(path for name in names if (path := arguments.get(name))), f"{arguments['model']}/config.json"]
     json, html = arguments.pop("json"), arguments.pop("html", None)
     others = {f"--{name}": path for name in ("study", "csv") if (path := arguments.get(name)) and "://" not in path}
-    others = {flag: path for flag, path in others.items() if not os.path.isdir(path)}
+    others = {flag: path for flag, path in others.items() if not os.path.isdir(path) and not path.endswith(os.sep)}
     writing.check_apart(others, dict.fromkeys(inputs, "an input") | {json or "": "--json", html or "": "--html"})
     return arguments, Outputs(context.command.name or "", json, html, inputs)

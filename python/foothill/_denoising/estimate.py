@@ -14,7 +14,7 @@ from foothill._denoising.prediction import Pass, Prediction, Time, decoding, sum
 from foothill._io.errors import InputError
 from foothill._io.reading import Json
 from foothill._io.units import size
-from foothill._llm.kernels import Kernel
+from foothill._llm import kernels
 
 FORMAT = 1
 _MUCH_UNBACKED = 0.05
@@ -24,26 +24,8 @@ def _times(name: str, time: Time | None) -> Json:
     return {f"{name}_seconds": time and time.seconds, f"{name}_range_seconds": time and [time.low, time.high]}
 
 
-def _price(kernels: list[Kernel]) -> _core.Price:
-    total = _core.Price()
-    for kernel in kernels:
-        total.add(kernel.price, kernel.calls)
-    return total
-
-
 def _described(one: Pass) -> Json:
-    def part(name: str) -> Json:
-        price = _price(members := [kernel for kernel in one.kernels if kernel.part == name])
-        return {
-            "name": name,
-            "predicted_seconds": price.seconds,
-            "predicted_range_seconds": [price.low, price.high],
-            "flops": sum(kernel.calls * kernel.cube_flops for kernel in members),
-            "bound": price.bound,
-            "source": price.source,
-        }
-
-    price, parts = _price(one.kernels), map(part, dict.fromkeys(kernel.part for kernel in one.kernels))
+    price = kernels.total(one.kernels)
     sides = {"device": price.seconds, "host": one.host_seconds, "uploads": one.upload_seconds}
     return {
         **_times("predicted", one.time),
@@ -51,7 +33,7 @@ def _described(one: Pass) -> Json:
         "bound": max(sides, key=sides.__getitem__),
         "launches": sum(kernel.calls for kernel in one.kernels),
         "basis": store.basis(price),
-        "parts": sorted(parts, key=lambda each: -each["predicted_seconds"]),
+        "parts": kernels.parts_of(one.kernels),
     }
 
 
@@ -96,7 +78,7 @@ def _options(base: Prediction, decode: Time) -> list[Json]:
                 "memory_bytes": sum(changed.memory.values()),
                 "fits": changed.fits,
                 "changes_output": is_lossy,
-                "unbacked_share": store.basis(_price(changed.kernels))["unbacked_share"],
+                "unbacked_share": store.basis(kernels.total(changed.kernels))["unbacked_share"],
             }
         )
     return sorted(found, key=lambda option: -option["gain"])
@@ -105,7 +87,7 @@ def _options(base: Prediction, decode: Time) -> list[Json]:
 def _notes(base: Prediction, decode: Pass | None) -> Iterator[str]:
     model, job, memory = base.model, base.job, base.memory
     yield from settings.remarks(model, job, base.costs.chip)
-    if _MUCH_UNBACKED < (share := store.basis(_price(base.kernels))["unbacked_share"]) < 1:
+    if _MUCH_UNBACKED < (share := store.basis(kernels.total(base.kernels))["unbacked_share"]) < 1:
         yield f"No measurement backs {share:.0%} of the kernels' time: no kernel like those was ever timed alone."
     if job.cache:
         yield "How many steps can hit the cache depends on the prompt and the quality wanted; --cache-hits says it."

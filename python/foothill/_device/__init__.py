@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from foothill import _core
-from foothill._hooks import files, hccl, observation
-from foothill._install import allocator, build, decision, environment
+from foothill._hooks import files, hccl, observation, pinning, steering
+from foothill._install import allocator, build, cache_hits, decision, environment
 from foothill._processes import recording
 
 _NAME = "npu"
@@ -58,6 +58,9 @@ if not decision.loads_with_torch:  # torch.manual_seed may have come first
         backend.default_generator(_index).manual_seed(torch.initial_seed())
 if _settings.skips_values:
     files.install()
+    pinning.install()
+    if _hits := cache_hits.stated():
+        steering.install(backend, _hits)
 decision.offer_programs()
 
 observer = observation.Observer(machine, backend)

@@ -5,7 +5,6 @@ before the use. So whichever block of memory the allocator hands out, nothing ra
 """
 
 import collections
-import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
@@ -65,19 +64,14 @@ class _Weight:
         self.storage.resize_(0)
 
 
-@dataclasses.dataclass
-class _Fetch:
-    arrived: Any  # an event
-    stream: Any  # whose memory the weights are in
-
-
 class Offload:
     """The first `resident` blocks stay on the device, and as many are fetched ahead."""
 
     def __init__(self, model: nn.Module, blocks: Sequence[nn.Module], resident: int) -> None:
         self._blocks, self._ahead = blocks, resident
-        self._stream = npu.Stream()
-        self._fetched: dict[int, _Fetch] = {}
+        self.stream = npu.Stream()
+        self.arrivals = [npu.Event() for _ in blocks]
+        self._fetched: dict[int, Any] = {}  # the stream whose memory the weights are in
         self._weights = {
             index: [_Weight(tensors) for tensors in groups]
             for index, groups in enumerate(_private_storages(model, blocks))
@@ -96,7 +90,7 @@ class Offload:
             if wanted in self._weights and wanted not in self._fetched:
                 self._fetch(wanted)
         if index in self._fetched:
-            npu.current_stream().wait_event(self._fetched[index].arrived)
+            npu.current_stream().wait_event(self.arrivals[index])
 
     def _after(self, index: int, *_: object) -> None:
         if index in self._fetched:
@@ -106,19 +100,20 @@ class Offload:
         for weight in self._weights[index]:
             weight.allocate()
         compute = npu.current_stream()
-        self._stream.wait_stream(compute)
-        with npu.stream(self._stream):
+        self.stream.wait_stream(compute)
+        with npu.stream(self.stream):
             for weight in self._weights[index]:
                 weight.upload()
-        self._fetched[index] = _Fetch(self._stream.record_event(), compute)
+        self.stream.record_event(self.arrivals[index])
+        self._fetched[index] = compute
 
     def _release(self, index: int) -> None:
-        fetch = self._fetched.pop(index)
-        npu.current_stream().wait_event(fetch.arrived)
+        owner = self._fetched.pop(index)
+        npu.current_stream().wait_event(self.arrivals[index])
         for weight in self._weights[index]:
             weight.release(self._blocks[index].training)
-        if fetch.stream != npu.current_stream():
-            fetch.stream.wait_stream(npu.current_stream())
+        if owner != npu.current_stream():
+            owner.wait_stream(npu.current_stream())
 
 
 def _private_storages(model: nn.Module, blocks: Sequence[nn.Module]) -> list[list[list[Tensor]]]:

@@ -77,7 +77,7 @@ def restore_order(tensor: Tensor, order: Tensor) -> Tensor:
     return tensor.index_select(2, places)
 
 
-def _pooled(tensor: Tensor, block: int) -> Tensor:
+def pooled(tensor: Tensor, block: int) -> Tensor:
     whole = tensor.shape[2] // block
     means = [tensor[:, :, : whole * block].unflatten(2, (whole, block)).mean(3)] if whole else []
     if tensor.shape[2] % block:
@@ -94,7 +94,7 @@ def choose_blocks(query: Tensor, key: Tensor, sides: Sequence[Arrangement], scal
 
     The scores have the tensors' dtype, as the vendor's do, so in half precision ties keep many more blocks.
     """
-    queries, keys = _pooled(query, sides[0].block), _pooled(key, sides[1].block)
+    queries, keys = pooled(query, sides[0].block), pooled(key, sides[1].block)
     if keys.shape[1] != queries.shape[1]:
         keys = keys.repeat_interleave(queries.shape[1] // keys.shape[1], 1)
     scores = (queries @ keys.mT * scale).softmax(-1)

@@ -98,12 +98,19 @@ def read_model(model: str, served: Served | None = None) -> Model:
     return model_from(base.name, path, config | checkpoint.to_keep(found))
 
 
-def model_from(name: str, path: Path, config: Any) -> Model:
+def first_layers(model: Model, count: int) -> Model:
+    if not 1 <= count <= model.architecture.layers:
+        raise InputError(f"--layers {count}: {model.name} has from 1 to {model.architecture.layers}")
+    fewer = model_from(model.name, model.path, model.config, count)
+    return dataclasses.replace(model, architecture=fewer.architecture)
+
+
+def model_from(name: str, path: Path, config: Any, most_layers: int | None = None) -> Model:
     """It reads no file."""
     text = families.text_part(_checked(path, config))
     family, traits = families.identify(path, config, text)
     outer = {key: config[key] for key in ("tie_word_embeddings",) if key in config}
-    architecture = architecture_of(Keys(path, {**outer, **text}, traits.defaults), traits, config)
+    architecture = architecture_of(Keys(path, {**outer, **text}, traits.defaults), traits, config, most_layers)
     multimodal = text is not config or any(config.get(part) for part in _OTHER_PARTS)
     found = checkpoint.in_config(path, config, text, architecture)
     quant = found.quant or ("fp16" if "float16" in (text.get("dtype"), text.get("torch_dtype")) else "bf16")

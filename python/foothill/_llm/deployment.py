@@ -5,26 +5,22 @@ from collections.abc import Iterator, Mapping
 
 from foothill import _core
 from foothill._io.errors import InputError
+from foothill._llm import arithmetic
 from foothill._llm.config import Model
 from foothill._llm.parts import PARTS, Weights, usual
-from foothill._llm.schemes import CACHE_BITS, FP4, FP8, SCHEMES, spelling
+from foothill._llm.schemes import CACHE_BITS, SCHEMES, spelling
 
 MAX_DEVICES = 1 << 16
 LOGIT_BYTES = 6  # as computed, and in fp32 for sampling
 
-_SHORT = {"int8": "w8a8", "mxfp8": "w8a8-mxfp8", "mxfp4": "w4a4-mxfp4", "w4a8-mxfp4": "w4a8-mxfp"}
-# The types that the cube of a series cannot multiply.
-_LACKING = {"310P": (FP8, FP4, "int4", "bfloat16"), "A2": (FP8, FP4), "A3": (FP8, FP4), "A5": ()}
-_NARROW_TYPES = {FP8: "FP8", FP4: "FP4", "int4": "int4"}
-_UNMEASURED = {"A5": "950", "310P": "310P"}
+SPLIT_PARTS = ("embedding", "o_proj", "mlp", "shared_experts", "experts", "head", "vision")
+
 _MOST_DISPATCHED_ON_A2 = 512  # tokens: those of the largest graph
 
 
 def scheme(model: Model, quant: str | None) -> str:
     """The weights' scheme: the one asked for, else the checkpoint's."""
-    name = spelling(quant or model.quant)
-    name = _SHORT.get(name, name)
-    if name in SCHEMES:
+    if name := arithmetic.scheme_named(quant or model.quant):
         return name
     what = (
         f"--quant {quant}: unknown scheme"
@@ -42,12 +38,6 @@ def cache_scheme(kv_quant: str | None) -> str:
     return name
 
 
-def _arithmetic(name: str, chip: _core.Chip) -> str:
-    """That of a scheme. Where the chip lacks it, the weights are widened to 16 bits."""
-    lacking, wanted = _LACKING[chip.series], SCHEMES[name].arithmetic
-    return wanted if wanted not in lacking else "float16" if "bfloat16" in lacking else "bfloat16"
-
-
 def _weights(model: Model, quant: str, part: str) -> Weights:
     own = model.parts.get(part) if quant == model.quant else None
     return own or usual(quant, part, has_experts=model.architecture.experts > 0)
@@ -55,19 +45,7 @@ def _weights(model: Model, quant: str, part: str) -> Weights:
 
 def caveats(model: Model, quant: str | None, chip: _core.Chip) -> Iterator[str]:
     """What to say beside any figure for these weights on this chip."""
-    if chip.series in _UNMEASURED:
-        yield (
-            f"No measurement backs these figures: they have the {_UNMEASURED[chip.series]}'s published peaks and an "
-            "A2's efficiency."
-        )
-    name, half = scheme(model, quant), spelling(_arithmetic("bf16", chip))
-    if half != "bf16" and name != half:
-        yield "The chip has no bf16, so what the checkpoint has in bf16 runs as fp16."
-    if (wanted := SCHEMES[name].arithmetic) in _LACKING[chip.series] and wanted in _NARROW_TYPES:
-        yield (
-            f"The chip has no {_NARROW_TYPES[wanted]} arithmetic, so {name.upper()} weights are priced as widened to "
-            f"{half}; --quant w8a8 is usual."
-        )
+    return arithmetic.caveats(scheme(model, quant), chip)
 
 
 def _layout(sizes: Mapping[str, int]) -> _core.Layout:
@@ -104,6 +82,35 @@ def layouts(model: Model, devices: int) -> list[dict[str, int]]:
     return [sizes for sizes in every if not _core.misfit(model.architecture, _layout(sizes))]
 
 
+def _split_parts(model: Model, layout: _core.Layout, part_tp: Mapping[str, int]) -> None:
+    architecture, devices = model.architecture, layout.devices // layout.pp
+    lacks = dict.fromkeys(("experts", "shared_experts"), not architecture.experts) | {"vision": not architecture.towers}
+    for part, size in part_tp.items():
+        flag, group = f"--part-tp {part}={size}", size * (layout.ep if part == "experts" else 1)
+        if part not in SPLIT_PARTS:
+            raise InputError(f"{flag}: the parts are {', '.join(SPLIT_PARTS)}")
+        if lacks.get(part):
+            raise InputError(f"{flag}: {model.name} has no such part")
+        if size < 1 or devices % group or (group % layout.tp and layout.tp % group):
+            what = f"times --ep {layout.ep}, it" if group > size else "it"
+            raise InputError(
+                f"{flag}: {what} must divide the {devices} devices of a stage, and divide --tp {layout.tp} or be a "
+                "multiple of it"
+            )
+        if part == "vision" and (layout.tp % size or _core.misfit(architecture.towers[0], _layout({"tp": size}))):
+            raise InputError(f"{flag}: it must divide --tp {layout.tp} and the encoder's heads")
+        setattr(layout.part_tp, part, size)
+
+
+def _part_weights(part_quant: Mapping[str, str]) -> Iterator[tuple[str, Weights]]:
+    for part, text in part_quant.items():
+        if part not in (*PARTS, "head"):
+            raise InputError(f"--part-quant {part}={text}: the parts are {', '.join(PARTS)}, head")
+        if (name := arithmetic.scheme_named(text)) is None:
+            raise InputError(f"--part-quant {part}={text}: unknown scheme; it takes {', '.join(SCHEMES)}")
+        yield part, Weights(name, SCHEMES[name].bytes())
+
+
 def deploy(
     model: Model,
     costs: _core.CostModel,
@@ -121,6 +128,9 @@ def deploy(
     towers: bool = True,
     sampling: str | None = None,
     dispatches: bool | None = None,
+    part_tp: Mapping[str, int] | None = None,
+    part_quant: Mapping[str, str] | None = None,
+    redundant_experts: int = 0,
 ) -> _core.Deployment:
     """Without `dp`, there are as many data-parallel ranks as `ep` needs.
 
@@ -134,7 +144,10 @@ def deploy(
     devices = tp * sizes["dp"] * pp * pcp
     if devices > MAX_DEVICES:
         raise InputError(f"{flags(sizes)}: that is more than {MAX_DEVICES:,} devices")
-    layout = _layout(sizes | {"dcp": dcp or 1, "drafts": drafts, "towers": towers})
+    if not 0 <= redundant_experts <= MAX_DEVICES * (ep > 1):
+        raise InputError(f"--redundant-experts {redundant_experts}: needs --ep, and must be from 0 to {MAX_DEVICES:,}")
+    others = {"dcp": dcp or 1, "drafts": drafts, "towers": towers, "redundant_experts": redundant_experts}
+    layout = _layout(sizes | others)
     if reason := _core.misfit(model.architecture, layout):
         sound = [size for size in range(1, 65) if not _core.misfit(model.architecture, _layout({"tp": size}))]
         alike = "; ".join(flags(other) for other in layouts(model, devices)[:4])
@@ -142,9 +155,10 @@ def deploy(
             f"{model.name}: {reason}. --tp can be {', '.join(map(str, sound))}. "
             f"On {devices} device{'s' * (devices > 1)}, these divide: {alike}"
         )
-    for part in PARTS:
-        held, mean_bytes = _weights(model, scheme(model, quant), part)
-        setattr(layout, part, _core.Precision(SCHEMES[held].bits, mean_bytes, _arithmetic(held, costs.chip)))
+    _split_parts(model, layout, part_tp or {})
+    weights = {part: _weights(model, scheme(model, quant), part) for part in PARTS}
+    for part, (held, mean_bytes) in (weights | dict(_part_weights(part_quant or {}))).items():
+        setattr(layout, part, _core.Precision(SCHEMES[held].bits, mean_bytes, arithmetic.arithmetic(held, costs.chip)))
     layout.sampling = _core.Sampling.__members__[sampling or "filtered"]
     layout.most_dispatched_tokens = (
         _most_dispatched_tokens(model, ep, costs.chip) if dispatches is None else dispatches * sys.maxsize

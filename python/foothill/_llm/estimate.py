@@ -2,24 +2,28 @@
 
 import bisect
 import dataclasses
+import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from foothill import _chips, _core
 from foothill._calibration import store
 from foothill._io.errors import InputError
 from foothill._io.reading import Json
-from foothill._llm import deployment
-from foothill._llm.config import Model, read_model
+from foothill._llm import deployment, kernels, steps, vision
+from foothill._llm.config import Model, first_layers, read_model
 
 FORMAT = 1
 MAX_BATCH = 1 << 20
 MAX_LENGTH = 1 << 24
+MAX_DRAFTS = 64
+MAX_IMAGES = 1024
 
 PREFILL_TOKENS = 16_384  # in one step; an engine cuts a larger prefill up likewise
 _MOST_DEVICES_SUGGESTED = 1024
 _MUCH_UNBACKED = 0.05
+_GIB = 1 << 30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +31,18 @@ class _Load:
     batch: int  # over all data-parallel ranks
     input_len: int
     output_len: int
+    context_len: int  # cached before the prompt
+    image_tokens: int  # of each prompt, besides its input_len
+    draft_tokens: int
+    reserved_gib: float | None
+
+    @property
+    def prompt(self) -> int:
+        return self.input_len + self.image_tokens
+
+    @property
+    def length(self) -> int:
+        return self.context_len + self.prompt + self.output_len
 
     def per_rank(self, placed: _core.Deployment) -> int:
         return math.ceil(self.batch / placed.layout.dp)
@@ -34,13 +50,15 @@ class _Load:
 
 def _memory(placed: _core.Deployment, load: _Load) -> dict[str, int]:
     batch = load.per_rank(placed)
-    tokens = max(batch, min(batch * load.input_len, PREFILL_TOKENS))
-    logits = deployment.LOGIT_BYTES * batch * placed.architecture.vocabulary * (load.output_len > 0)
+    sampled = batch * (1 + load.draft_tokens)
+    tokens = max(sampled, min(batch * load.prompt, PREFILL_TOKENS))
+    logits = deployment.LOGIT_BYTES * sampled * placed.architecture.vocabulary * (load.output_len > 0)
+    driver = placed.chip.reserved_bytes(placed.chip.memory_bytes)
     return {
         "weight_bytes": round(placed.weight_bytes()),
-        "kv_cache_bytes": round(batch * placed.kv_bytes(load.input_len + load.output_len)),
+        "kv_cache_bytes": round(batch * placed.kv_bytes(load.length + load.draft_tokens)),
         "activation_bytes": round(max(placed.activation_bytes(tokens), logits)),
-        "runtime_bytes": round(placed.chip.reserved_bytes(placed.chip.memory_bytes)),
+        "runtime_bytes": round(driver if load.reserved_gib is None else load.reserved_gib * _GIB),
     }
 
 
@@ -55,35 +73,31 @@ def _largest_batch(placed: _core.Deployment, load: _Load) -> int:
     )
 
 
-def _prefill_steps(batch: int, length: int) -> Iterator[tuple[_core.Span, int, int]]:
+def _prefill_steps(batch: int, length: int, context: int) -> Iterator[tuple[_core.Span, int, int]]:
     """Each kind of step, the tokens that it samples, and how often it runs."""
     together = PREFILL_TOKENS // length
     if together == 0:
         for done in range(0, length, PREFILL_TOKENS):
             chunk = min(PREFILL_TOKENS, length - done)
-            yield _core.Span(1, chunk, done), done + chunk == length, batch
+            yield _core.Span(1, chunk, context + done), done + chunk == length, batch
         return
     for sequences, times in ((together, batch // together), (batch % together, 1)):
         if sequences and times:
-            yield _core.Span(sequences, length, 0), sequences, times
+            yield _core.Span(sequences, length, context), sequences, times
 
 
-def _phase(placed: _core.Deployment, steps: list[tuple[_core.Span, int, int]]) -> Json:
-    total = _core.Price()
-    parts: dict[str, tuple[_core.Price, float]] = {}
-    bounds = dict.fromkeys(("compute", "memory", "communication", "start-up"), 0.0)
-    for span, sampled, times in steps:
-        step = placed.step([span], sampled)
-        total.add(step.total, times)
-        for name, (price, flops) in step.parts.items():
-            so_far, counted = parts.get(name, (_core.Price(), 0.0))
-            so_far.add(price, times)
-            parts[name] = so_far, counted + times * flops
-        for name, seconds in zip(
-            bounds, (step.compute_bound, step.memory_bound, step.link_bound, step.startup_bound), strict=True
-        ):
-            bounds[name] += times * seconds
-    tokens = placed.layout.dp * sum(span.sequences * span.new_tokens * times for span, _, times in steps)
+def _bound(kernel: kernels.Kernel) -> str:
+    if kernel.part == kernels.COMMUNICATION:
+        return kernel.part
+    return kernel.price.bound if kernel.price.bound in ("memory", "start-up") else "compute"
+
+
+def _phase(launched: list[kernels.Kernel], tokens: int) -> Json:
+    total, parts = kernels.total(launched), kernels.parts_of(launched)
+    bounds = dict.fromkeys(("compute", "memory", kernels.COMMUNICATION, "start-up"), 0.0)
+    for kernel in launched:
+        bounds[_bound(kernel)] += kernel.calls * kernel.price.seconds
+    flops = {part["name"]: part["flops"] for part in parts if part["name"] not in (steps.DRAFTS, steps.ENCODER)}
     return {
         "predicted_seconds": total.seconds,
         "predicted_range_seconds": [total.low, total.high],
@@ -92,40 +106,43 @@ def _phase(placed: _core.Deployment, steps: list[tuple[_core.Span, int, int]]) -
         "bound": max(bounds, key=bounds.__getitem__),
         "seconds_by_bound": bounds,
         "basis": store.basis(total),
-        "matmul_flops": sum(flops for name, (_, flops) in parts.items() if name != "attention"),
-        "attention_flops": parts["attention"][1],
-        "parts": [
-            {
-                "name": name,
-                "predicted_seconds": price.seconds,
-                "predicted_range_seconds": [price.low, price.high],
-                "flops": flops,
-                "bound": price.bound,
-                "source": price.source,
-            }
-            for name, (price, flops) in sorted(parts.items(), key=lambda item: -item[1][0].seconds)
-            if price.seconds
-        ],
+        "matmul_flops": sum(each for name, each in flops.items() if name != "attention"),
+        "attention_flops": flops["attention"],
+        "parts": parts,
     }
 
 
-def _remedies(
-    model: Model, costs: _core.CostModel, sizes: dict[str, int], quant: str, kv_quant: str, load: _Load
-) -> list[str]:
-    def placed(layout: Json, weights: str = quant) -> _core.Deployment:
-        return deployment.deploy(model, costs, **layout, quant=weights, kv_quant=kv_quant)
+def _prefill(placed: _core.Deployment, load: _Load, encoding: list[kernels.Kernel]) -> Json:
+    sequences = load.per_rank(placed)
+    launched = [
+        kernel._replace(calls=kernel.calls * times)
+        for span, sampled, times in _prefill_steps(sequences, load.prompt, load.context_len)
+        for kernel in steps.forward(placed, span, sampled, min(load.draft_tokens, 1))
+    ]
+    return _phase(encoding + launched, placed.layout.dp * sequences * load.prompt)
 
-    def fits(layout: dict[str, int], weights: str = quant) -> bool:
-        return _fits(placed(layout, weights), load)
 
-    found = []
-    if largest := _largest_batch(placed(sizes), load):
+def _decode(placed: _core.Deployment, load: _Load) -> Json:
+    sequences, each = load.per_rank(placed), 1 + load.draft_tokens
+    middle = _core.Span(sequences, each, load.context_len + load.prompt + (load.output_len - 1) // 2)
+    return _phase(steps.forward(placed, middle, sequences * each, load.draft_tokens), placed.layout.dp * sequences)
+
+
+def _remedies(model: Model, place: Callable[..., _core.Deployment], sizes: dict[str, int], load: _Load) -> list[str]:
+    def fits(layout: dict[str, int], **changes: str) -> bool:
+        try:
+            return _fits(place(**layout, **changes), load)
+        except InputError:  # the other options do not go with this layout
+            return False
+
+    found, placed = [], place(**sizes)
+    if largest := _largest_batch(placed, load):
         found.append(f"--batch {largest}")
-    found += itertools.islice((f"--quant {weights}" for weights in ("w8a8", "w4a8") if fits(sizes, weights)), 1)
-    devices = sizes["tp"] * sizes["dp"] * sizes["pp"]
+    found += itertools.islice((f"--quant {weights}" for weights in ("w8a8", "w4a8") if fits(sizes, quant=weights)), 1)
+    devices = placed.layout.devices
     while devices <= _MOST_DEVICES_SUGGESTED:
         # Tensor parallelism across servers is too slow to suggest.
-        sound = (layout for layout in deployment.layouts(model, devices) if layout["tp"] <= costs.chip.server_devices)
+        sound = (layout for layout in deployment.layouts(model, devices) if layout["tp"] <= placed.chip.server_devices)
         if layout := next(filter(fits, sound), None):
             return [*found, f"{deployment.flags(layout)} ({devices} devices)"]
         devices = 1 << devices.bit_length()
@@ -134,13 +151,16 @@ def _remedies(
 
 def _notes(model: Model, placed: _core.Deployment, quant: str, load: _Load, decode_seconds: float) -> Iterator[str]:
     if model.architecture.towers:
-        yield "The weights include the model's encoders. The prompts are text; `simulate --images` prices images."
+        if not load.image_tokens:
+            yield "The weights include the model's encoders. The prompts are text; --images adds images."
     elif model.multimodal:
         yield "Only the language part of this multimodal model is counted."
     if not model.architecture.generates:
         yield "This model generates no tokens, so it has no decode step."
     yield from deployment.caveats(model, quant, placed.chip)
-    if load.input_len + load.output_len > placed.architecture.max_positions:
+    if load.draft_tokens:
+        yield "The decode step checks the drafts and makes the next. Its rate counts none as accepted: see `simulate`."
+    if load.length > placed.architecture.max_positions:
         yield f"The model is made for at most {placed.architecture.max_positions:,} tokens in a sequence."
     if placed.layout.tp > placed.chip.server_devices:
         yield f"--tp {placed.layout.tp} crosses servers of {placed.chip.server_devices} devices."
@@ -170,25 +190,47 @@ def estimate(
     pp: int | None = None,
     quant: str | None = None,
     kv_quant: str | None = None,
+    context_len: int = 0,
+    draft_tokens: int = 0,
+    images: int = 0,
+    image_size: str | None = None,
+    dcp: int | None = None,
+    part_tp: Mapping[str, int] | None = None,
+    part_quant: Mapping[str, str] | None = None,
+    redundant_experts: int = 0,
+    layers: int | None = None,
+    reserved_gib: float | None = None,
 ) -> Json:
     """Predicts a batch's prefill, its middle decode step if it has output, and the memory of one device."""
     for option, value, least, most in (
         ("batch", batch, 1, MAX_BATCH),
         ("input-len", input_len, 1, MAX_LENGTH),
         ("output-len", output_len, 0, MAX_LENGTH),
+        ("context-len", context_len, 0, MAX_LENGTH),
+        ("draft-tokens", draft_tokens, 0, MAX_DRAFTS),
+        ("images", images, 0, MAX_IMAGES),
+        ("reserved-gib", reserved_gib or 0, 0, 1024),
     ):
         if not least <= value <= most:
             raise InputError(f"--{option} {value}: must be from {least} to {most:,}")
-    costs = store.cost_model(device, calibration)
-    read = read_model(model)
+    if image_size and not images:
+        raise InputError("--image-size needs --images")
+    costs, read, pixels = store.cost_model(device, calibration), read_model(model), vision.pixels_of(image_size)
+    read = read if layers is None else first_layers(read, layers)
+    if draft_tokens and not read.architecture.generates:
+        raise InputError(f"--draft-tokens: {read.name} generates no tokens")
     quant, kv_quant = deployment.scheme(read, quant), deployment.cache_scheme(kv_quant or read.kv_quant)
-    placed = deployment.deploy(read, costs, tp=tp, dp=dp, ep=ep, pp=pp, quant=quant, kv_quant=kv_quant)
+    finer: Json = {"dcp": dcp, "part_tp": part_tp, "part_quant": part_quant, "redundant_experts": redundant_experts}
+    place = functools.partial(
+        deployment.deploy, read, costs, quant=quant, kv_quant=kv_quant, drafts=draft_tokens > 0, **finer
+    )
+    placed = place(tp=tp, dp=dp, ep=ep, pp=pp)
     sizes = {name: getattr(placed.layout, name) for name in ("tp", "dp", "ep", "pp")}
-    load = _Load(batch, input_len, output_len if read.architecture.generates else 0)
-    sequences = load.per_rank(placed)
-    prefill = _phase(placed, list(_prefill_steps(sequences, input_len)))
-    middle = _core.Span(sequences, 1, input_len + (output_len - 1) // 2)
-    decode = _phase(placed, [(middle, sequences, 1)]) if load.output_len else None
+    image_tokens = images and images * vision.image_tokens_of(read, *pixels)
+    output_len *= read.architecture.generates
+    load = _Load(batch, input_len, output_len, context_len, image_tokens, draft_tokens, reserved_gib)
+    prefill = _prefill(placed, load, steps.encoding(read, placed, images * load.per_rank(placed), pixels))
+    decode = _decode(placed, load) if load.output_len else None
     decode_seconds = decode["predicted_seconds"] if decode else 0.0
     fits = _fits(placed, load)
     return {
@@ -196,7 +238,8 @@ def estimate(
         "model": read.name,
         "family": read.family,
         "device": _chips.describe(costs.chip),
-        "layout": {**sizes, "devices": placed.layout.devices},
+        "layout": {**sizes, "devices": placed.layout.devices, **{name: each for name, each in finer.items() if each}},
+        "layers": read.architecture.layers,
         "quant": quant,
         "kv_quant": kv_quant,
         **dataclasses.asdict(load),
@@ -205,7 +248,7 @@ def estimate(
         **_memory(placed, load),
         "fits": fits,
         "max_batch": _largest_batch(placed, load),
-        "would_fit": [] if fits else _remedies(read, costs, sizes, quant, kv_quant, load),
+        "would_fit": [] if fits else _remedies(read, place, sizes, load),
         "prefill_seconds": prefill["predicted_seconds"],
         "prefill_range_seconds": prefill["predicted_range_seconds"],
         "decode_seconds": decode_seconds,

@@ -85,7 +85,7 @@ def _own_sizes(keys: Keys, count: int) -> list[tuple[tuple[str, int | None], ...
     return [(("global_head_dim", None), *((name, keys.changed(own).size(name)) for name in own)) for own in changes]
 
 
-def _stack(keys: Keys, traits: Traits) -> list[tuple[Keys, str, bool, int]]:
+def _stack(keys: Keys, traits: Traits, most: int | None = None) -> list[tuple[Keys, str, bool, int]]:
     """For each kind of layer: its keys, its type, whether it has experts, and how many there are."""
     count = layer_count(keys)
     listed = {name: keys.each(name, count) for name in _LISTED if isinstance(keys.get(name), list)}
@@ -93,7 +93,8 @@ def _stack(keys: Keys, traits: Traits) -> list[tuple[Keys, str, bool, int]]:
         (*sizes, *((name, entries[index]) for name, entries in listed.items()))
         for index, sizes in enumerate(_own_sizes(keys, count))
     ]
-    each = collections.Counter(zip(own, _layer_types(keys, count), _sparse_layers(keys, count), strict=True))
+    layers = list(zip(own, _layer_types(keys, count), _sparse_layers(keys, count), strict=True))
+    each = collections.Counter(layers[:most])
     return [(keys.changed(dict(sizes)), kind, sparse, times) for (sizes, kind, sparse), times in each.items()]
 
 
@@ -139,7 +140,9 @@ def _scorer(keys: Keys, traits: Traits, whole: Keys) -> int | None:
     return dense if traits.encoder or is_bare else None
 
 
-def architecture_of(keys: Keys, traits: Traits, config: Mapping[str, Any]) -> _core.Architecture:
+def architecture_of(
+    keys: Keys, traits: Traits, config: Mapping[str, Any], most_layers: int | None = None
+) -> _core.Architecture:
     """`keys` are those of the language part of `config`."""
     for name in _UNMODELLED:
         if keys.get(name):
@@ -156,7 +159,8 @@ def architecture_of(keys: Keys, traits: Traits, config: Mapping[str, Any]) -> _c
     model.small_parameters = model.hidden * (rows + (model.streams > 1) * model.streams**2) + (scorer or 0)
     model.draft_layers = keys.count("num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_modules")
     stack = _stack(keys, traits)
-    model.stack = [layers_of(own, traits, kind, sparse, times) for own, kind, sparse, times in stack]
+    kept = _stack(keys, traits, most_layers) if most_layers else stack
+    model.stack = [layers_of(own, traits, kind, sparse, times) for own, kind, sparse, times in kept]
     own, kind, sparse, _ = max(reversed(stack), key=lambda layers: (layers[1] == FULL, layers[2]))
     model.draft = _draft(own, traits, kind, sparse)
     model.towers = towers_of(whole, model.hidden)

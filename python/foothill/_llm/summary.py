@@ -23,6 +23,22 @@ def part_row(part: Json, whole: float) -> list[str]:
     return [part["name"], duration(own), f"({likely})", f"{own / whole:.0%}", part["source"]]
 
 
+def task(report: Json) -> str:
+    others = {"image_tokens": "with {:,} of images", "context_len": "after {:,} cached", "draft_tokens": "drafting {}"}
+    said = (
+        f"{counted(report['batch'], 'sequence')} of {report['input_len']:,} tokens in and {report['output_len']:,} out"
+    )
+    return ", ".join([said, *(words.format(report[key]) for key, words in others.items() if report.get(key))])
+
+
+def layout(report: Json) -> str:
+    sizes, words = report["layout"], [flags(report["layout"])]
+    words += [f"--{name.replace('_', '-')} {sizes[name]}" for name in ("dcp", "redundant_experts") if name in sizes]
+    for name in ("tp", "quant"):
+        words += [f"--part-{name} {part}={value}" for part, value in sizes.get(f"part_{name}", {}).items()]
+    return " ".join(words)
+
+
 def _phase(title: str, phase: Json) -> list[str]:
     seconds, rate = phase["predicted_seconds"], phase["tokens_per_second"]
     slowest, quickest = phase["tokens_range_per_second"]
@@ -42,8 +58,8 @@ def summary(report: Json) -> str:
     needed, room = sum(report[key] for key in _MEMORY), report["device"]["memory_bytes"]
     lines = [
         f"{report['model']}: {billions(report['parameters'])} parameters{active}, {report['quant']}, on "
-        f"{report['layout']['devices']} x {report['device']['name']} ({flags(report['layout'])})",
-        f"{counted(report['batch'], 'sequence')} of {report['input_len']:,} tokens in and {report['output_len']:,} out",
+        f"{report['layout']['devices']} x {report['device']['name']} ({layout(report)})",
+        task(report),
         "",
         f"{'Fits' if report['fits'] else 'DOES NOT FIT'}: each device needs {size(needed)} of its {size(room)}",
         "  " + ", ".join(f"{name} {size(report[key])}" for key, name in _MEMORY.items()),

@@ -1,6 +1,7 @@
 """What an image costs: tokens of the prompt, time and memory."""
 
 import math
+import re
 
 from foothill import _core
 from foothill._io.errors import InputError
@@ -9,6 +10,13 @@ from foothill._llm.keys import Keys
 from foothill._llm.towers import Vision, vision_of
 
 _LARGEST_SIDE = 1 << 16
+
+
+def pixels_of(size: str | None) -> tuple[int, int]:
+    """The width and the height that --image-size gives."""
+    if not (found := re.fullmatch(r"([1-9]\d{0,4})[xX]([1-9]\d{0,4})", size or "1024x1024")):
+        raise InputError(f"--image-size {str(size)[:40]}: write WIDTHxHEIGHT, such as 1280x720")
+    return int(found[1]), int(found[2])
 
 
 def _vision(model: Model) -> Vision | None:
@@ -39,6 +47,10 @@ def _image(model: Model, width: int, height: int) -> tuple[int, _core.Span]:
 
 def image_tokens_of(model: Model, width: int, height: int) -> int:
     return _image(model, width, height)[0]
+
+
+def patches_of(model: Model, width: int, height: int) -> _core.Span:
+    return _image(model, width, height)[1]
 
 
 def image_cost(model: Model, placed: _core.Deployment, width: int, height: int) -> tuple[int, float]:

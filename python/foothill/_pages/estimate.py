@@ -2,7 +2,7 @@
 
 from foothill._denoising import summary
 from foothill._io.reading import Json
-from foothill._llm.deployment import flags
+from foothill._llm import summary as language
 
 _MEMORY = {
     "weights": "weight_bytes",
@@ -13,7 +13,8 @@ _MEMORY = {
 
 
 def estimate(document: Json) -> Json:
-    return {"memory": {name: document[key] for name, key in _MEMORY.items()}, "layout": flags(document["layout"])}
+    memory = {name: document[key] for name, key in _MEMORY.items()}
+    return {"memory": memory, "task": language.task(document), "layout": language.layout(document)}
 
 
 def diffusion(document: Json) -> Json:

@@ -10,6 +10,7 @@ from foothill._processes.recording import Recording
 TRANSFERRED = "transferred"  # where transfer_to_npu was imported
 NOT_COMPILED = "not compiled"  # where a graph begins that the device would compile
 NOT_CUDA_IF_COMPILED = "not cuda"  # where torch.compile took is_cuda for false
+STEERED = "steered"  # a comparison that --cache-hits decided
 IMPORTED = "imported"  # a file of the user's
 
 Facts = dict[str, list[tuple[str, int]]]

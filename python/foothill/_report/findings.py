@@ -2,12 +2,13 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from foothill._install.comparisons import Line, deciding_line
 from foothill._io.reading import Json
 from foothill._report import races, saved
 from foothill._report.finding import SECTIONS, Finding, Place
-from foothill._report.places import Frame
+from foothill._report.places import Frame, place_at
 from foothill._report.record import Record
 from foothill._report.suppression import Suppressions
 
@@ -41,6 +42,15 @@ def _by_rule(record: Record, raw: saved.Finding) -> Finding:
     return Finding(raw.kind, raw.effect, places, at, raw.remedy, detail, more=more)
 
 
+def _branch(record: Record, raw: saved.Finding, steered: Collection[Line]) -> Finding | None:
+    stack = [(frame.file, frame.line) for frame in record.stack(raw.places[0].site)]
+    if (line := deciding_line(stack, is_number=bool(raw.detail))) is None or line in steered:
+        return None
+    at, caller = Place("at", place_at(*line), "at", ""), record.line(raw.places[0].site)
+    more = {} if caller.file == line[0] else {"called_from": caller.place()}
+    return Finding(raw.kind, raw.effect, [at], at, raw.remedy, raw.reason, more=more)
+
+
 def _identity(raw: saved.Finding, found: Finding) -> object:
     if raw.kind == _UNWRITTEN:
         return raw.kind, found.places[0].key
@@ -63,7 +73,7 @@ def _is_only_stored(record: Record, raw: saved.Finding) -> bool:
     return record.is_pytorchs_own(site) and record.is_pytorchs_own(raw.places[0].site)
 
 
-def _read(process: int, record: Record) -> Iterator[_Marked]:
+def _read(process: int, record: Record, steered: Collection[Line]) -> Iterator[_Marked]:
     struck = races.struck(record)
     refused = (raw for raw in record.data.findings if raw.kind == "capability-needed")
     using_capability = [record.line(raw.places[0].site).place() for raw in refused]
@@ -79,6 +89,10 @@ def _read(process: int, record: Record) -> Iterator[_Marked]:
             if marks[0] in struck or record.is_pytorchs_own(raw.place("allocated").site):
                 continue
             found = races.missing_record_stream(record, raw)
+        elif raw.kind == "skipped-branch":
+            if (branch := _branch(record, raw, steered)) is None:
+                continue
+            found, marks = branch, [(raw.kind, branch.at.key)]
         else:
             if raw.kind == _NO_CAPABILITY:
                 if record.line(raw.places[0].site).place() in using_capability:
@@ -120,12 +134,17 @@ class Findings:
     suppressed: list[Finding]
 
     @staticmethod
-    def of(records: Sequence[Record], suppressions: Suppressions, in_source: Iterable[Finding] = ()) -> "Findings":
+    def of(
+        records: Sequence[Record],
+        suppressions: Suppressions,
+        in_source: Iterable[Finding] = (),
+        steered: Collection[Line] = (),
+    ) -> "Findings":
         shown: list[_Marked] = []
         hidden: list[_Marked] = []
         # Before merging, so that suppressing one line never hides a race on another.
         for process, record in enumerate(records):
-            for finding, marks in _read(process, record):
+            for finding, marks in _read(process, record, steered):
                 (hidden if suppressions.covers(finding) else shown).append((finding, marks))
         for finding in in_source:
             (hidden if suppressions.covers(finding) else shown).append((finding, [(finding.at.key, finding.detail)]))

@@ -78,11 +78,13 @@ def _notes_on_time(report: Json) -> Iterator[str]:
             f"code under torch.compile ({_some(graphs)}) is priced and advised on as eager code; an NPU fuses it, "
             "and its default backend needs triton-ascend"
         )
-    if report["launches"] and (clocks := report["clocks"]):
+    if report.get("clock") == "predicted":
+        yield "the program's own timings are predicted (--clock predicted), and leave out its work on the CPU"
+    elif report["launches"] and (clocks := report["clocks"]):
         names = " and ".join(dict.fromkeys(clock["clock"] for clock in clocks))
         yield (
             f"the program's own timings by {names} ({_some(clocks)}) are of this machine's CPU; "
-            "only this report and Event.elapsed_time() give the NPU's predicted time"
+            "with --clock predicted they give the NPU's predicted time"
         )
 
 
@@ -109,6 +111,9 @@ def notes(report: Json) -> list[str]:
         found.append("values were skipped (--no-values): what the program computed or printed means nothing")
     if reads := report["skipped_reads"]:
         found.append(f"skipped values were read at {_some(reads)}; with real ones the program may take another path")
+    if report.get("cache_hits"):
+        lines = f"the comparisons at {_some(report['steered'])}" if report["steered"] else "no comparison"
+        found.append(f"--cache-hits {report['cache_hits']} decided {lines}")
     found += _notes_on_time(report)
     if report["suppressed"]:
         found.append(f"{counted(len(report['suppressed']), 'finding')} suppressed by pyproject.toml")

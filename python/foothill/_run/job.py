@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from foothill._calibration import store
-from foothill._install import allocator, build, decision
+from foothill._install import allocator, build, cache_hits, decision
 from foothill._install.environment import ARITHMETIC, KEEP_GOING, NO_VALUES, machine_settings, skips_values
 from foothill._io import progress, secrets, terminal
 from foothill._io.documents import Report, json_text
@@ -43,6 +43,8 @@ class Job:
     arithmetic: str | None
     strict: bool
     outputs: dict[str, str | None]  # by option
+    clock: str
+    cache_hits: str | None
 
 
 def _check_target(job: Job) -> None:
@@ -56,6 +58,15 @@ def _check_target(job: Job) -> None:
         raise InputError(f"-m {job.target}: no such module")
 
 
+def _check_options(job: Job, has_values: bool) -> None:
+    if job.clock not in ("real", "predicted"):
+        raise InputError(f"--clock {job.clock}: must be real or predicted")
+    if job.cache_hits is not None:
+        cache_hits.parse(job.cache_hits)
+        if has_values:
+            raise InputError("--cache-hits needs --no-values; with values, the program decides for itself")
+
+
 # Runs a command with an environment and a tag, and gives its exit status.
 _Spawn = Callable[[list[str], dict[str, str], int], int]
 
@@ -66,16 +77,19 @@ def _execute(job: Job, spawn: _Spawn) -> tuple[Outcome, list[str]]:
     allocator.options()
     destinations = Destinations.checked(job.outputs, {} if job.is_module else {job.target: "the script"})
     _check_target(job)
+    has_values = job.values and not skips_values()
+    _check_options(job, has_values)
     suppressions = Suppressions.find([Path.cwd()] if job.is_module else [Path(job.target).parent, Path.cwd()])
     build.backend(retry=True)
 
     command = ["-m"] * job.is_module + [job.target, *job.arguments]
-    has_values = job.values and not skips_values()
     variables = {
         "TILE_FWK_DEVICE_ID": os.environ.get("TILE_FWK_DEVICE_ID", "0"),  # tile programs refuse to start without it
         decision.VARIABLE: decision.FORCE,
         **store.environment(job.device, job.calibration),
         **({} if has_values else {NO_VALUES: "1", **keeping.environment(time.time_ns())}),
+        decision.CLOCK: job.clock,
+        cache_hits.VARIABLE: job.cache_hits or "",
         **({KEEP_GOING: "1"} if job.keep_going else {}),
         **({ARITHMETIC: job.arithmetic} if job.arithmetic else {}),
     }
@@ -88,6 +102,8 @@ def _execute(job: Job, spawn: _Spawn) -> tuple[Outcome, list[str]]:
             "exit_status": status,
             "checked": job.check,
             "values": has_values,
+            "clock": job.clock,
+            "cache_hits": job.cache_hits,
         }
         with progress.shown("making the report"):
             outcome = Outcome.of(family, costs, suppressions, about, script=None if job.is_module else job.target)
@@ -128,6 +144,8 @@ def run(
     values: bool = True,
     keep_going: bool = False,
     arithmetic: Literal["device", "cpu"] | None = None,
+    clock: Literal["real", "predicted"] = "real",
+    cache_hits: str | None = None,
     html: str | None = None,
     trace: str | None = None,
     sarif: str | None = None,
@@ -148,6 +166,8 @@ def run(
         arithmetic,
         False,
         outputs,
+        clock,
+        cache_hits,
     )
     outcome, problems = _execute(job, _call)
     if problems:

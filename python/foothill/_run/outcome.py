@@ -40,7 +40,7 @@ class Outcome:
         schedules = tiles.read_schedules(family.folder)
         known = facts.read(family.folder)
         source = survey(records, known, os.environ | family.variables, script)
-        findings = Findings.of(records, suppressions, source.findings)
+        findings = Findings.of(records, suppressions, source.findings, known[facts.STEERED])
         seen = {
             "complete": not (gaps or unchecked),
             "unchecked": [*unchecked, *gaps],
@@ -50,6 +50,7 @@ class Outcome:
             "unread": source.unread,
             "clocks": source.clocks,
             "not_compiled": [place_at(file, line) for file, line in known[facts.NOT_COMPILED]],
+            "steered": [place_at(file, line) for file, line in known[facts.STEERED]],
             "tile_kernels": [tiles.figures(schedule) for schedule in schedules],
             "compiled": compiled.read(family.folder),
         }

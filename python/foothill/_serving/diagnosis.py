@@ -47,10 +47,9 @@ def _host_share(totals: Totals) -> float:
 
 
 def pool_figures(run: Simulated, timings: Timings) -> list[dict[str, Any]]:
-    roles = ["prefill", "decode"] if run.settings.prefill else ["both"]
     return [
         {
-            "role": role,
+            "role": role or "both",
             "steps": totals.steps,
             "mean_batch_size": totals.batched_sequences / max(totals.steps * pool.ranks, 1),
             "busy_share": min(1, totals.busy_seconds / pool.instances / timings.duration) if timings.duration else 0,
@@ -62,7 +61,7 @@ def pool_figures(run: Simulated, timings: Timings) -> list[dict[str, Any]]:
             "prefix_cache_tokens": totals.cached_tokens,
             "preemptions": totals.preemptions,
         }
-        for role, cache, pool, totals in zip(roles, run.caches, run.pools, run.outcome.pools, strict=True)
+        for role, cache, pool, totals in zip(run.settings.roles, run.caches, run.pools, run.outcome.pools, strict=True)
     ]
 
 
@@ -92,12 +91,12 @@ def limit_of(run: Simulated, timings: Timings) -> dict[str, str]:
         return note(
             "token_budget",
             f"Prompts wait for the step's token budget {short[_TOKENS]:.0%} of the time; raising {spelled['tokens']} "
-            f"shortens TTFT{'' if run.settings.pooling else ', and stalls decoding for longer'}.",
+            f"shortens TTFT{', and stalls decoding for longer' * run.settings.streams}.",
         )
     if (host := _host_share(totals)) > _OFTEN:
         return note("host", f"The device waits for the host {host:.0%} of the time, so a faster card would not help.")
     if (prefill := figures[-1]["prefill_share"]) > 0.5:
-        waits = "" if run.settings.pooling else ", and every decode waits for them"
+        waits = ", and every decode waits for them" * run.settings.streams
         return note("prefill", f"Prompts take {prefill:.0%} of the engine's time{waits}.")
     if run.outcome.pools[0].front_end_wait_seconds > 0.5 * timings.ttft.sum():
         return note("front_end", "Most of TTFT is the queue of the front end, which takes one request at a time.")
@@ -115,8 +114,9 @@ def limit_of(run: Simulated, timings: Timings) -> dict[str, str]:
 def warnings_of(run: Simulated, timings: Timings) -> list[dict[str, str]]:
     found = list(_request_warnings(run, timings))
     found += [note("will_not_start", f"{refusal}.") for refusal in run.refusals]
-    for settings, cache, totals in zip(run.settings.pools, run.caches, run.outcome.pools, strict=True):
-        role = "" if run.settings.prefill is None else "Decode pool: " if settings.prefill else "Prefill pool: "
+    pools = zip(run.settings.roles, run.settings.pools, run.caches, run.outcome.pools, strict=True)
+    for number, (kind, settings, cache, totals) in enumerate(pools, 1):
+        role = f"Pool {number}: " if run.settings.groups else f"{kind.title()} pool: " if run.settings.prefill else ""
         found += [note(name, role + text) for name, text in _engine_warnings(settings, totals)]
         if cache.is_doubtful:
             found.append(note("tight_memory", f"{role}{TIGHT_MEMORY}. It is simulated with the least that would do."))

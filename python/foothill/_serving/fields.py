@@ -69,6 +69,7 @@ Devices = Annotated[int, _Within(ge=1, le=4096)]
 Count = Annotated[int, _Within(ge=1, le=1 << 24)]
 Amount = Annotated[float, _Within(ge=0, le=1e9)]
 Positive = Annotated[float, _Within(gt=0, le=1e9)]
+Bandwidth = Annotated[float, _Within(ge=1, le=1e18)]
 Share = Annotated[float, _Within(ge=0, le=1)]
 Length = Annotated[float, _Within(ge=1, le=MOST_TOKENS)]
 Requests = Annotated[int, _Within(ge=1, le=MOST_REQUESTS)]
@@ -92,6 +93,7 @@ class ServerFields:
     dcp: Annotated[Devices | None, _VLLM] = None  # decode context parallelism, within the tp group
     pcp: Annotated[Devices | None, _VLLM] = None  # prefill context parallelism, on further cards
     replicas: Annotated[Devices, Flag("N", "Instances behind one router.")] = 1
+    role: Annotated[Literal["prefill", "decode"] | None, Flag("prefill|decode", "One pool of a split, alone.")] = None
     quant: Annotated[str | None, Flag("Q", "bf16, w8a8, w4a8 and so on. Default: the checkpoint's.")] = None
     kv_quant: Annotated[str | None, Flag("Q", "The KV cache: bf16, int8 or fp8.")] = None
     index_quant: str | None = None  # of the cache of sparse attention's indexer
@@ -107,6 +109,7 @@ class ServerFields:
     async_scheduling: bool | None = None
     admits_whole_prompts: Annotated[bool | None, _VLLM] = None  # only when all of one would fit the cache
     throughput_mode: Annotated[bool | None, _VLLM] = None  # doubles the default limits
+    added_step_ms: Amount | None = None  # a cost of the user's own stack, which nothing hides
 
     memory_fraction: Annotated[float, _Within(gt=0, le=1)] | None = None
     kv_cache_gib: Annotated[float, _Within(gt=0, le=1e6)] | None = None
@@ -144,6 +147,8 @@ class ServerFields:
     swap_gib: Annotated[float, _Within(ge=0, le=1e6), _MINDIE] = 0
 
     kv_transfer: Literal["pull", "push"] = "pull"
+    kv_transfer_bytes_per_second: Bandwidth | None = None  # of a card; by default the chip's network
+    upload_bytes_per_second: Bandwidth | None = None  # of a prompt's ids, from the host
 
 
 class ServerSources:

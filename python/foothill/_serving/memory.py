@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 
-from foothill import _core
+from foothill import _chips, _core
 from foothill._io.errors import InputError
 from foothill._io.units import size
 from foothill._llm.config import Model
@@ -46,7 +46,7 @@ def _runtime_bytes(settings: Settings, layout: _core.Layout, exports: Mapping[st
     return _OUTSIDE_TORCH_BYTES + 2 * buffers * _MIB + graphs
 
 
-def _activation_bytes(settings: Settings, model: Model, deployment: _core.Deployment) -> float:
+def activation_bytes(settings: Settings, model: Model, deployment: _core.Deployment) -> float:
     tokens = engines.step_tokens(settings)
     layers = deployment.activation_bytes(tokens)
     if settings.engine != "vllm":
@@ -65,7 +65,7 @@ def _budget(
     least: float,
 ) -> tuple[float, bool]:
     """The cache's bytes, and whether the `least` with which the engine starts is in doubt."""
-    weights, activations = deployment.weight_bytes(), _activation_bytes(settings, model, deployment)
+    weights, activations = deployment.weight_bytes(), activation_bytes(settings, model, deployment)
     runtime = _runtime_bytes(settings, deployment.layout, exports)
     usable = card_bytes - deployment.chip.reserved_bytes(card_bytes)
     allowed = usable if settings.kv_cache_gib else usable * (settings.memory_fraction or 1)
@@ -78,7 +78,7 @@ def _budget(
             return wanted or least, True
     if left <= wanted:
         raise InputError(
-            f"{model.name} does not fit {deployment.chip.name} at {settings.layout_label()}: a card needs "
+            f"{model.name} does not fit {_chips.label(deployment.chip)} at {settings.layout_label()}: a card needs "
             f"{size(weights)} for weights, {size(activations + runtime)} for activations and buffers "
             f"and {size(wanted) if wanted else 'more'} for the KV cache, and may use {size(allowed)}; "
             "use more cards (--tp) or --quant"

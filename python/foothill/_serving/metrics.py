@@ -68,7 +68,7 @@ def timings_of(run: Simulated) -> Timings:
         ttft=outcome.first_token_seconds[done] - sent,
         e2el=ended - sent,
         inputs=outcome.input_tokens[done],
-        outputs=outcome.output_tokens[done] * (not run.settings.pooling),
+        outputs=outcome.output_tokens[done] * run.settings.streams,
         gaps=outcome.gaps,
         duration=float((was_stopped and run.requests.load.window) or ended.max(initial=0)),
         failed=sum(counts[fate] for fate in REFUSALS),
@@ -123,7 +123,7 @@ def distributions(timings: Timings) -> dict[str, Any]:
 def series(run: Simulated) -> dict[str, list[float]]:
     samples = run.outcome.samples
     seconds = [sample.seconds for sample in samples]
-    tokens = np.diff([sample.output_tokens for sample in samples], prepend=0) * (not run.settings.pooling)
+    tokens = np.diff([sample.output_tokens for sample in samples], prepend=0) * run.settings.streams
     return {
         "seconds": seconds,
         "waiting": [sample.waiting for sample in samples],

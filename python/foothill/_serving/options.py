@@ -50,7 +50,10 @@ def split(options: Mapping[str, Any]) -> tuple[Given, dict[str, Any]]:
     server = dict(options)
     load = {name: value for name in marked(LoadFields, Flag) if (value := server.pop(name, None)) is not None}
     given = given_by(server)
-    if load.get("output_len") == 0:
+    if given.values.get("role") == "prefill":
+        if "input_len" in load:
+            load["output_len"] = load.get("output_len") or 1
+    elif load.get("output_len") == 0:
         given.values.setdefault("pooling", True)
     elif given.values.get("pooling") in (True, "true") and "input_len" in load:
         load.setdefault("output_len", 0)

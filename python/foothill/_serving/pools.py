@@ -10,6 +10,7 @@ from foothill._serving.memory import MOST_BLOCKS, Cache
 from foothill._serving.settings import Settings
 
 _UNLIMITED = _serving_core.UNLIMITED
+_ID_BYTES = 8  # of a token
 _WAITING_WEIGHT = 4  # in the load by which vLLM picks a rank
 
 _Filled = TypeVar("_Filled")
@@ -40,6 +41,8 @@ def pool_of(
         overheads=_overheads(settings.replace(ep=groups), constants, deployment, swap_seconds),
         prices=prices,
         acceptance=drafts.extended(settings.acceptance or (), settings.draft_tokens),
+        link_bytes_per_second=settings.kv_transfer_bytes_per_second or 0,
+        decodes_alone=settings.role == "decode",
     )
 
 
@@ -150,6 +153,7 @@ def _overheads(
     # The host also issues the draft head's passes, and agrees on each step's size with the other ranks.
     as_they_are["step_seconds"] += drafts.head_passes(settings) * eager / layers
     as_they_are["step_seconds"] += constants.rank_sync_seconds * math.log2(settings.dp) * (settings.ep > 1)
+    as_they_are["prompt_token_seconds"] += _ID_BYTES / (settings.upload_bytes_per_second or math.inf)
     return _fill(
         _serving_core.Overheads(),
         **as_they_are,
@@ -157,6 +161,7 @@ def _overheads(
         decode_graph_seconds=decode_graph,
         mixed_graph_seconds=mixed_graph,
         graph_sizes=graphs.kept_sizes(settings, layers),
+        added_seconds=(settings.added_step_ms or 0) / 1e3,
         overlapped=settings.async_scheduling,
         device_gap_seconds=deployment.launches_per_step() * constants.kernel_gap_seconds
         + rounds * constants.exchange_seconds,

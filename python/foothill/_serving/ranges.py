@@ -106,6 +106,7 @@ def _unmeasured(simulator: Simulator, run: Simulated) -> list[str]:
         "speculation": settings.draft_tokens > 0,
         "context parallelism": any((pool.dcp or 1) * (pool.pcp or 1) > 1 for pool in settings.pools),
         "pooling": settings.pooling,
+        "one pool alone": settings.role,
         "images": run.requests.load.images,
     }
     return [feature for feature, is_used in features.items() if is_used]

@@ -90,7 +90,7 @@ OF_THE_SETTINGS = (
         "raise the first or lower the second",
     ),
     Rule(
-        lambda s: s.pulls_from and s.pool.pp > 1,
+        lambda s: (s.pulls_from or s.pool.role == "decode") and s.pool.pp > 1,
         "vllm-ascend refuses a pipeline on the decode side of a split",
         "use data parallelism there",
     ),
@@ -138,7 +138,7 @@ OF_THE_SETTINGS = (
         since=(0, 35),
     ),
     Rule(
-        lambda s: s.pool.prefill and s.pool.pooling,
+        lambda s: s.is_split and s.pool.pooling,
         "A pooling model has nothing to decode, so it cannot be split",
         "use replicas",
     ),
@@ -148,7 +148,7 @@ OF_THE_SETTINGS = (
         "choose another model or --device",
     ),
     Rule(
-        lambda s: s.chip.series == "310P" and s.pool.prefill,
+        lambda s: s.chip.series == "310P" and s.is_split,
         "vllm-ascend cannot transfer a KV cache on the 310P",
         "use replicas",
     ),
@@ -199,7 +199,7 @@ def refusals(
     found = []
     for at, pool in enumerate(settings.pools):
         side = given.side(pool is not settings)
-        start = Start(pool, bool(settings.prefill), model, chip, side, cache_tokens[at] if cache_tokens else math.inf)
+        start = Start(pool, any(settings.roles), model, chip, side, cache_tokens[at] if cache_tokens else math.inf)
         broken = (rule for rule in rules if rule.holds_for(pool) and rule.is_broken(start))
         found += [f"{rule.reason.format(s=start)}; {rule.remedy}" for rule in broken]
     return iter(dict.fromkeys(found))

@@ -18,6 +18,7 @@ from foothill._serving.fields import Only, ServerFields, marked
 class Settings(ServerFields, pydantic.BaseModel, frozen=True, extra="forbid"):
     # With a prefill pool, the other settings are those of the instances that decode.
     prefill: "Settings | None" = None
+    groups: "tuple[Settings, ...] | None" = None  # of a run: its other instances, those that prefill first
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -34,6 +35,8 @@ class Settings(ServerFields, pydantic.BaseModel, frozen=True, extra="forbid"):
             raise ValueError("acceptance: each rate is the chance of reaching that draft, so none may rise")
         if self.prefill is not None and self.prefill.prefill is not None:
             raise ValueError("prefill: a prefill pool cannot have one of its own")
+        if self.prefill is not None and (self.role or self.prefill.role):
+            raise ValueError("role: a pool that is alone has no prefill pool beside it; leave out one of them")
         for name in unused_by(self.engine):
             if getattr(self, name) != Settings.model_fields[name].default:
                 raise ValueError(f"{name} is not a setting of {self.engine}; see --engine")
@@ -47,31 +50,46 @@ class Settings(ServerFields, pydantic.BaseModel, frozen=True, extra="forbid"):
 
     @property
     def cards(self) -> int:
-        return self.replicas * self.instance_cards + (self.prefill.cards if self.prefill else 0)
+        return sum(pool.replicas * pool.instance_cards for pool in self.pools)
 
     @property
     def pools(self) -> list["Settings"]:
-        return [self.prefill, self] if self.prefill else [self]
+        return [*filter(None, [self.prefill]), *(self.groups or ()), self]
+
+    @property
+    def roles(self) -> list[str]:
+        """Of its pools. One that does both has none."""
+        others = [group.role or "" for group in self.groups or ()]
+        return ["prefill", *others, "decode"] if self.prefill else [*others, self.role or ""]
+
+    @property
+    def streams(self) -> bool:
+        """Whether its clients get any tokens."""
+        return not self.pooling and self.role != "prefill"
 
     def replace(self, **changes: Any) -> "Settings":
         return self.model_copy(update=changes)
 
     def document(self) -> dict[str, Any]:
         """As JSON, without what is unset or means nothing to this engine."""
-        unused = unused_by(self.engine) | {"prefill"}
+        unused = unused_by(self.engine) | {"prefill", "groups"}
         unused |= set() if self.draft_tokens else {"acceptance"}
         unused |= set() if self.prefill else {"kv_transfer"}
         values = self.model_dump(mode="json", exclude_none=True, exclude=unused)
+        values |= {"groups": [group.document() for group in self.groups]} if self.groups else {}
         return values | ({"prefill": self.prefill.document()} if self.prefill else {})
 
     def layout_label(self) -> str:
         sizes = [f"{name}{size}" for name in ("dp", "ep", "pp", "pcp", "dcp") if (size := getattr(self, name) or 1) > 1]
         label = " ".join([f"{self.replicas} x"] * (self.replicas > 1) + [f"tp{self.tp}", *sizes])
-        return f"prefill {self.prefill.layout_label()} + decode {label}" if self.prefill else label
+        others = [pool.layout_label() for pool in self.pools[:-1]]
+        if self.prefill:
+            others[0] = f"prefill {others[0]}"
+        return " + ".join([*others, f"{self.roles[-1]} {label}".lstrip()])
 
 
 MOST_CARDS = 4096
-_NAMES = list(Settings.model_fields)
+_NAMES = [name for name in Settings.model_fields if name != "groups"]
 _ONLY_FOR = marked(ServerFields, Only)
 PREFILL_PREFIX = "prefill."
 _MULTIPLIERS = {"k": 10**3, "m": 10**6, "g": 10**9, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
@@ -137,6 +155,8 @@ def with_prefill(decode: Mapping[str, Any], prefill: Mapping[str, Any]) -> dict[
 
 def make_settings(values: Mapping[str, Any], where: str = "settings") -> Settings:
     """Names that start with `prefill.` make a prefill pool, which is otherwise set up as the decode pool is."""
+    if "groups" in values:
+        raise InputError(f"{where}: groups is no setting; see --group")
     own = {name: value for name, value in values.items() if not name.startswith(PREFILL_PREFIX)}
     prefill = {name.removeprefix(PREFILL_PREFIX): value for name, value in values.items() if name not in own}
     if _stated(prefill):

@@ -1,11 +1,12 @@
 """`foothill simulate`: one run, as a JSON document."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from foothill._io import progress
 from foothill._io.reading import Json
 from foothill._serving import diagnosis, metrics, ranges
+from foothill._serving.groups import Group, doubts, groups_of, in_order, run_together
 from foothill._serving.options import split
 from foothill._serving.settings import Settings, make_settings
 from foothill._serving.simulator import Simulated, Simulator
@@ -20,21 +21,29 @@ def simulate(
     device: str | None = None,
     calibration: str | None = None,
     goodput: Sequence[str] | None = None,
+    groups: Sequence[Mapping[str, Any]] | None = None,
     **options: Any,
 ) -> Json:
-    """Predicts a server's latency and throughput. `goodput` has bounds in milliseconds, such as `ttft:500`."""
+    """Predicts a server's latency and throughput. `goodput` has bounds in milliseconds, such as `ttft:500`.
+
+    `groups` are further instances behind the same router: each has settings, and may have a `device`.
+    """
     given, load = split(options)
     offered, bounds, model = make_load(load), metrics.parse_goodput(goodput or ()), given.model_or(model)
     simulator = Simulator.load(model, device, calibration, given=given)
     simulator.on_progress = progress.report
-    run = simulator.run(make_settings(simulator.as_measured(given.values)), _requests_of(offered))
+    values, requests = simulator.as_measured(given.values), _requests_of(offered)
+    members = in_order(groups_of(simulator, values, groups, calibration)) if groups else []
+    run = run_together(members, requests) if members else simulator.run(make_settings(values), requests)
+    chips = [each.simulator.costs.chip.name for each in members] or [simulator.costs.chip.name] * len(run.pools)
     timings = metrics.timings_of(run)
     # A closed loop is given more requests than its window can take, and those that it never sent are none.
     spare = int((run.outcome.fates == metrics.UNSENT).sum()) if not (offered.requests or offered.workload) else 0
     workload = describe_requests(run.requests) | {"requests": len(run.requests.trace) - spare}
-    found = verdict(simulator, run, timings, given.notes)
+    found = verdict_on(members or [Group(simulator, run.settings)], run, timings, given.notes)
     return {
         **heading("simulation", simulator, run.settings),
+        "device": " + ".join(dict.fromkeys(chips)),
         "settings": run.settings.document(),
         "workload": workload,
         "model_id": model,
@@ -42,12 +51,14 @@ def simulate(
         "request_rate": offered.rate if offered.is_paced else run.requests.trace.rate or "inf",
         "max_concurrency": offered.concurrency,
         **ranges.with_ranges(metrics.summarise(timings, bounds), found["error_band"]),
-        "max_output_tokens_per_s": 0 if run.settings.pooling else run.outcome.peak_tokens_in_a_second,
+        "max_output_tokens_per_s": run.outcome.peak_tokens_in_a_second if run.settings.streams else 0,
         "max_concurrent_requests": run.outcome.peak_in_flight,
         "rejected": metrics.refusals(run),
         "unfinished": sum(int((run.outcome.fates == fate).sum()) for fate in metrics.UNFINISHED) - spare,
         **found,
-        "pools": diagnosis.pool_figures(run, timings),
+        "pools": [
+            pool | {"device": chip} for pool, chip in zip(diagnosis.pool_figures(run, timings), chips, strict=True)
+        ],
         "distributions": metrics.distributions(timings),
         "series": metrics.series(run),
     }
@@ -66,7 +77,7 @@ def heading(kind: str, simulator: Simulator, settings: Settings) -> Json:
         "format": FORMAT,
         "kind": kind,
         "model": simulator.model.name,
-        "device": simulator.costs.chip.name,
+        "device": simulator.device,
         "engine": settings.engine,
         "cards": settings.cards,
     }
@@ -79,6 +90,14 @@ def describe_requests(requests: Requests) -> Json:
         "mean_output_len": float(requests.trace.outputs.mean()),
         "arrival_span_s": float(requests.seconds[-1]),
     }
+
+
+def verdict_on(groups: Sequence[Group], run: Simulated, timings: metrics.Timings, notes: Sequence[str]) -> Json:
+    """The ranges are those of the last group, which decodes."""
+    *others, last = in_order(groups)
+    found = verdict(last.simulator, run, timings, notes)
+    more = [diagnosis.note("chip", text) for text in dict.fromkeys(doubts(others))]
+    return found | {"warnings": found["warnings"] + [each for each in more if each not in found["warnings"]]}
 
 
 def verdict(simulator: Simulator, run: Simulated, timings: metrics.Timings, notes: Sequence[str]) -> Json:

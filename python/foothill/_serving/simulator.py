@@ -1,11 +1,12 @@
 """Runs requests against a model, a chip and the settings of a server."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from foothill import _core, _serving_core
+from foothill import _chips, _core, _serving_core
 from foothill._calibration import store
 from foothill._io.errors import InputError
 from foothill._llm.config import Model, read_model
@@ -43,6 +44,7 @@ class Simulator:
     memory_bytes: float | None = None  # where a card differs from the chip's specification
     given: Given = dataclasses.field(default_factory=Given)  # the command or file that the settings came from
     on_progress: Callable[[float], None] | None = None  # is told the share of a run that is done, and may raise
+    part_quant: Mapping[str, str] | None = None  # schemes that replace those of the settings
     _priced: dict[object, tuple[_core.Deployment, _serving_core.PriceTable]] = dataclasses.field(
         default_factory=dict, init=False
     )
@@ -56,11 +58,15 @@ class Simulator:
         costs, fits = store.cost_model(device, calibration, warn), read_fits(store.chosen(calibration))
         return cls(read_model(model, given.served), costs, fits, given=given)
 
+    @functools.cached_property
+    def device(self) -> str:
+        return _chips.label(self.costs.chip)
+
     def fresh(self) -> "Simulator":
         return dataclasses.replace(self)
 
     def subject(self, settings: Settings) -> Subject:
-        return Subject.of(settings, self.model.name, self.costs.chip.name, scheme(self.model, settings.quant))
+        return Subject.of(settings, self.model.name, self.device, scheme(self.model, settings.quant))
 
     def constants(self, settings: Settings) -> Constants:
         subject = self.subject(settings)
@@ -89,14 +95,14 @@ class Simulator:
         requests = requests.lengthened(tokens) if tokens else requests
         asked = settings, requests.longest, constants
         if asked not in self._started:  # a search runs one server at many loads
-            self._started = {asked: self._start(*asked)}
+            self._started = {asked: self.start(*asked)}
         settings, caches, pools, refusals = self._started[asked]
-        requests = requests.pooled() if settings.pooling else requests
+        requests = requests if settings.streams else requests.unanswered()
         pools[0].overheads.encoder_seconds = encoder_seconds
         outcome = _serving_core.simulate(requests.for_core(), pools, progress=self.on_progress)
         return Simulated(settings, requests, self.model.architecture.max_positions, caches, pools, outcome, refusals)
 
-    def _start(self, settings: Settings, longest_request: int, constants: Constants | None) -> _Started:
+    def start(self, settings: Settings, longest_request: int, constants: Constants | None = None) -> _Started:
         settings = self.complete(settings, longest_request)
         caches = self.caches(settings)
         return settings, caches, self.pools(settings, constants, caches), self.refusals(settings, caches)
@@ -145,7 +151,7 @@ class Simulator:
         layout["dispatches"] = False if settings.ep == 1 else True if settings.engine == "mindie" else None
         key = tuple(layout.values())
         if key not in self._priced:
-            deployment = deploy(self.model, self.costs, **layout)
+            deployment = deploy(self.model, self.costs, part_quant=self.part_quant, **layout)
             self._priced[key] = deployment, _serving_core.PriceTable(deployment)
         return self._priced[key]
 

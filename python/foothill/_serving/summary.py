@@ -51,13 +51,13 @@ def _arrivals(workload: dict[str, Any]) -> str:
 
 def summary(document: dict[str, Any]) -> str:
     workload = document["workload"]
-    layout = Settings.model_validate(document["settings"]).layout_label()
+    settings = Settings.model_validate(document["settings"])
     fates = {"completed": "completed", "failed": "rejected", "unfinished": "unfinished"}
     counts = [f"{document[key]:,} {word}" for key, word in fates.items() if document[key] or key == "completed"]
     rates = [
         [title, f"{document[key]:,.2f}", f"({span(ends)})" if (ends := document.get(f"{key}_range")) else ""]
         for key, title in _RATES.items()
-        if document[key] is not None
+        if document[key] is not None and not (settings.role == "prefill" and key == "output_throughput")
     ]
     latencies = [
         [
@@ -68,7 +68,8 @@ def summary(document: dict[str, Any]) -> str:
         for name in ("ttft", "tpot", "itl", "e2el")
     ]
     lines = [
-        f"{document['model']} on {document['cards']} x {document['device']}: {document['engine']}, {layout}",
+        f"{document['model']} on {document['cards']} x {document['device']}: {document['engine']}, "
+        f"{settings.layout_label()}",
         f"{counted(workload['requests'], 'request')} of {workload['mean_input_len']:,.0f} tokens in and "
         f"{workload['mean_output_len']:,.0f} out, {_arrivals(workload)}",
         "",

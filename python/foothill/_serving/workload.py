@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from foothill import _serving_core
 from foothill._io import reading
 from foothill._io.errors import InputError
+from foothill._llm.vision import pixels_of
 from foothill._serving.fields import MOST_REQUESTS, LoadFields
 
 MOST_OUTPUT_TOKENS = 1 << 32  # about a minute of simulation
@@ -49,8 +49,7 @@ class Load(LoadFields, pydantic.BaseModel, frozen=True, extra="forbid"):
             raise ValueError("a ramp needs --rate to start from, and --ramp-to")
         if self.image_size and not self.images:
             raise ValueError("--image-size needs --images")
-        if self.image_size and not re.fullmatch(r"[1-9]\d{0,4}[xX][1-9]\d{0,4}", self.image_size):
-            raise ValueError(f"--image-size {self.image_size[:40]}: write WIDTHxHEIGHT, such as 1280x720")
+        pixels_of(self.image_size)
         return self
 
     @property
@@ -59,8 +58,7 @@ class Load(LoadFields, pydantic.BaseModel, frozen=True, extra="forbid"):
 
     @property
     def pixels(self) -> tuple[int, int]:
-        width, height = map(int, (self.image_size or "1024x1024").lower().split("x"))
-        return width, height
+        return pixels_of(self.image_size)
 
     @property
     def takes_the_traces_times(self) -> bool:
@@ -140,8 +138,8 @@ class Requests:
     def seconds(self) -> NDArray[np.float64]:
         return np.zeros(len(self.trace)) if self.trace.seconds is None else self.trace.seconds
 
-    def pooled(self) -> "Requests":
-        """As a server that embeds or ranks takes them."""
+    def unanswered(self) -> "Requests":
+        """As a server takes them that embeds, ranks or only computes prompts."""
         return Requests(self.load, dataclasses.replace(self.trace, outputs=np.zeros_like(self.trace.outputs)))
 
     def lengthened(self, tokens: int) -> "Requests":

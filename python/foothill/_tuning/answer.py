@@ -92,7 +92,7 @@ def answer(question: Question, results: Sequence[Result], on_fewer_cards: Sequen
         "workload": describe_requests(run.requests),
         "best": chosen if point.meets_bounds else None,
         "nearest_miss": None if point.meets_bounds else chosen,
-        "best_aggregated": kinds.get(False),
+        "best_aggregated": None if candidate.settings.role else kinds.get(False),
         "best_disaggregated": kinds.get(True),
         "command": script(made, server_cards(simulator.costs.chip)),
         "mindie_config": configs[-1],

@@ -14,6 +14,7 @@ MOST_CONCURRENCY = 1 << 14
 _RATES = 1e-3, 1e4
 # Where the user gives no number of requests, a run is so many times as long as one request.
 _TURNS = 5
+PREFILL_TURNS = 50  # prompts alone are quick to simulate, and the waits of the first turn are half as long as the rest
 _FEWEST_REQUESTS = 200
 _MOST_REQUESTS = _TURNS * MOST_CONCURRENCY
 _SHORTEST_SECONDS = 60
@@ -42,12 +43,12 @@ class Dial:
     name: Literal["concurrency", "rate"]
     lowest: float
     highest: float
+    step: int = dataclasses.field(default=1, repr=False)  # of a concurrency
 
     def nearest(self, level: float) -> float:
         """Rates have three digits, so that they can be typed."""
-        return min(
-            max(round(level) if self.name == "concurrency" else float(f"{level:.3g}"), self.lowest), self.highest
-        )
+        even = round(level / self.step) * self.step if self.name == "concurrency" else float(f"{level:.3g}")
+        return min(max(even, self.lowest), self.highest)
 
 
 def dial_for(load: Load, trace: Trace | None) -> Dial | None:
@@ -65,6 +66,7 @@ class Goal:
     load: Load
     trace: Trace | None
     dial: Dial | None
+    turns: int = _TURNS
 
     def at(self, level: float | None) -> Load:
         """`level` is the dial's."""
@@ -78,7 +80,7 @@ class Goal:
             seconds = max(_SHORTEST_SECONDS, _TURNS * load.output_len * (self.bounds.tpot_ms or _USUAL_TPOT_MS) / 1e3)
             counts = [max(math.ceil(load.rate * seconds), _FEWEST_REQUESTS)] if load.rate and load.is_paced else []
             if load.concurrency:  # in whole turns, as a last one that is half empty would count against it
-                counts.append(load.concurrency * max(_TURNS, math.ceil(_FEWEST_REQUESTS / load.concurrency)))
+                counts.append(load.concurrency * max(self.turns, math.ceil(_FEWEST_REQUESTS / load.concurrency)))
             if counts:
                 load = load.replace(requests=min(*counts, _MOST_REQUESTS))
         return make_requests(load, self.trace)

@@ -86,6 +86,8 @@ class Layouts:
         for name in self.vary:
             if name in self.given.flags:
                 raise InputError(f"--vary {name}: a flag also holds that setting")
+            if name == "role":
+                raise InputError("--vary role: the pools do different work; --prefill-cards searches both")
             if not self.vary[name]:
                 raise InputError(f"--vary {name}: give some values")
         self._settled = {
@@ -176,7 +178,8 @@ class Layouts:
         shapes = self.shapes(cards)
         prefill_shapes: list[Shape | None] = [] if self._must_split else [None]
         # MindIE splits only under Kubernetes, so it must be asked to.
-        can_split = self._engine == "vllm" and not self._base.pooling and "replicas" not in self.given.flags
+        is_whole = not (self._base.pooling or self._base.role)
+        can_split = self._engine == "vllm" and is_whole and "replicas" not in self.given.flags
         if self._must_split or (self.may_split and can_split):
             prefill_shapes += self.shapes(cards, PREFILL_PREFIX if self._must_split else "")
         limits = self._limits()

@@ -20,7 +20,7 @@ from foothill._serving.settings import MOST_CARDS, Given
 from foothill._serving.simulator import Simulator
 from foothill._serving.start import REMOVED_OPTIONS
 from foothill._serving.workload import make_load
-from foothill._tuning.goal import Bounds, Goal, dial_for
+from foothill._tuning.goal import PREFILL_TURNS, Bounds, Goal, dial_for
 from foothill._tuning.layouts import Layouts, startable, with_decode_graphs, with_room_for
 from foothill._tuning.space import Space
 from foothill._tuning.vendor_config import VendorConfig
@@ -76,23 +76,30 @@ def read_question(
     bounds: Mapping[str, Any],
     vary: Mapping[str, Sequence[Any]],
     may_split: bool,
-    config: str | None,
+    config: str | Sequence[str] | None,
+    benchmark: str | None = None,
+    resume: str | None = None,
 ) -> Question:
     if cards is not None and not 1 <= cards <= MOST_CARDS:
         raise InputError(f"--cards {cards}: must be from 1 to {MOST_CARDS:,}")
     given, load_values = split(options)
     bounds = {name: value for name, value in bounds.items() if value is not None}
     vendor, dial = None, None
-    if config is not None:
-        vendor = VendorConfig(config, given.values.get("engine"))
-        given, bounds = vendor.base(given), vendor.bounds() | bounds
+    if config:
+        vendor = VendorConfig(config, given.values.get("engine"), benchmark, resume)
+        given, bounds = vendor.base(given, model), vendor.bounds() | bounds
         load_values, dial = vendor.load(load_values)
-    has_fields = vendor is not None and bool(vendor.fields)
-    if has_fields and (vary or fewest_cards):
-        raise InputError(f"--config {config}: its target fields are the search, so leave out --vary and --fewest-cards")
+    elif config is not None or benchmark:
+        raise InputError("--config must name a file, and --benchmark is about that")
+    if vendor and vendor.fields and (vary or fewest_cards):
+        raise InputError(f"{vendor.path}: its target fields are the search, so leave out --vary and --fewest-cards")
 
     load = make_load(load_values)
     trace = trace_of(load)
+    is_only_the_load = not (cards or vary or fewest_cards) and (dial or dial_for(load, trace)) and not trace
+    has_fields = vendor is not None and bool(vendor.fields or is_only_the_load)
+    if resume is not None and not has_fields:
+        raise InputError("only the target fields of a config.toml can start from earlier trials")
     fewest_cards = fewest_cards or (cards is None and not has_fields)
     dial = None if fewest_cards else dial or dial_for(load, trace)
     if dial is not None and dial.name == "concurrency" and (count := load.requests or len(trace or ())):
@@ -102,6 +109,10 @@ def read_question(
             "give --cards N; or, to find how few cards will do, a load: --rate, --concurrency or a trace with times"
         )
     goal = Goal(reading.validate(Bounds, bounds, ""), load, trace, dial)
+    if given.values.get("role") == "prefill":
+        if goal.bounds.tpot_ms and vendor is None:
+            raise InputError("--tpot-ms: a prefill pool alone decodes nothing; bound it with --ttft-ms")
+        goal = dataclasses.replace(goal, turns=PREFILL_TURNS)
 
     model = given.model_or(model)
     simulator = Simulator.load(model, device, calibration, given=given)
@@ -111,12 +122,9 @@ def read_question(
     image_tokens = load.images * image_tokens_of(simulator.model, *load.pixels) if load.images else 0
     given = with_room_for(given, goal.longest_request() + image_tokens, simulator)
     simulator.given = _mended(given)
-    notes = [*given.notes, *(vendor.notes() if vendor else ())]
     space: Layouts | Space
     if vendor is not None and has_fields:
-        space, inert = vendor.space(model, given, simulator, cards)
-        space = space.checked(functools.partial(startable, simulator))
-        notes += [f"The simulation does not depend on {name}, so it was not searched." for name in inert]
+        space = vendor.space(model, given, simulator, cards).checked(functools.partial(startable, simulator))
     else:
         given = with_decode_graphs(given, simulator)
         space, cards = Layouts(simulator, given, vary, may_split), cards or _MOST_CARDS_UNASKED
@@ -130,5 +138,5 @@ def read_question(
         fewest_cards,
         space,
         vendor,
-        notes,
+        [*given.notes, *(vendor.notes if vendor else ())],
     )

@@ -47,11 +47,10 @@ class Recipe:
 
 def recipes(model: str, candidate: Candidate, simulator: Simulator, longest_request: int) -> list[Recipe]:
     settings = simulator.complete(candidate.settings, longest_request)
-    roles = ["prefill", "decode"] if settings.prefill else [""]
     write = _for_mindie if settings.engine == "mindie" else _for_vllm
     return [
         write(model, candidate, simulator, settings, role, pool)
-        for role, pool in zip(roles, settings.pools, strict=True)
+        for role, pool in zip(settings.roles, settings.pools, strict=True)
     ]
 
 
@@ -78,6 +77,8 @@ def _for_vllm(
     changes: dict[str, Any] = dict.fromkeys(_OF_A_SERVER)
     if role:
         changes[TRANSFER] = transfer_config(settings, pool, checkpoint.family, given.transfer)
+    if settings.role:
+        own.remarks.append("This is one side of a split: add the other's sizes to kv_connector_extra_config.")
     if replaced := dict.fromkeys(f"--{each.name}" for each in options_in(own.words) if each.name in changes):
         own.remarks.append(f"Set anew for this layout, or left out: {', '.join(replaced)}.")
     copies = pool.replicas * len(parts(pool, server_cards(chip)))

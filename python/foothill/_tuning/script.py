@@ -141,7 +141,7 @@ class _Cluster:
         if len(self._endpoints[""]) > 1:
             endpoints = " ".join(f"{quoted(host)}:{quoted(port)}" for host, port in self._endpoints[""])
             yield f"# Put a load balancer before {endpoints}"
-        elif self.recipes[0].role:
+        elif len(self.recipes) > 1:
             kind = "layerwise_" * (self.recipes[-1].pool.kv_transfer == "push")
             words = [f"disaggregated_prefill_v1/load_balance_proxy_{kind}server_example.py", "--host", self._address(0)]
             words += ["--port", str(self._port([0], None, _PROXY_PORT))]

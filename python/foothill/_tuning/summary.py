@@ -88,6 +88,18 @@ def _verification(document: Json) -> list[str]:
 
 
 def summary(document: Json) -> str:
+    if not (prefill := document.get("prefill_pool")):
+        return _of_one_search(document)
+    ratio = "There is no ratio, as a pool misses its bound."
+    if document["pool_ratio"]:
+        rates = (f"{each['best']['request_throughput']:,.2f}" for each in (prefill, document))
+        ratio = "Predicted ratio: {:.2f} prefill pools for each decode pool, which carry {} and {} requests/s."
+        ratio = ratio.format(document["pool_ratio"], *rates)
+    first = _of_one_search(prefill | {"command": "", "mindie_config": None})
+    return "\n\n".join([first, _of_one_search(document), ratio])
+
+
+def _of_one_search(document: Json) -> str:
     bounds, workload, chosen = document["bounds"], document["workload"], document["best"] or document["nearest_miss"]
     limits = [f"{name[:4].upper()} {bounds[name]:,g} ms" for name in ("ttft_ms", "tpot_ms") if bounds[name]]
     resumed = f" ({document['resumed_trials']:,} from the study)" if document["resumed_trials"] else ""
@@ -113,8 +125,7 @@ def summary(document: Json) -> str:
         f"Range: {predicted.format(*(span(chosen[range_name(name)]) for name in _columns(document)))}",
         "",
         *(f"{name}\n{json.dumps(config, indent=2)}" for name, config in configs.items() if config),
-        _abridged(document["command"]),
-        "",
+        *([_abridged(document["command"]), ""] if document["command"] else []),
         *_kinds(document),
         *_frontier(document, chosen),
         "",

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,8 +17,10 @@ from foothill._serving.calibration import fit_with_earlier
 from foothill._serving.diagnosis import note
 from foothill._serving.fits import read_fits, text_of
 from foothill._serving.kept_runs import evidence_of
+from foothill._serving.settings import MOST_CARDS
 from foothill._tuning import result_table, verification
 from foothill._tuning.answer import answer
+from foothill._tuning.both_pools import Side, joined
 from foothill._tuning.cluster import on_ray
 from foothill._tuning.entries import trial_entries
 from foothill._tuning.layouts import Layouts
@@ -54,6 +57,7 @@ class _Found:
     on_fewer_cards: list[Result]
     study: Study
     resumed: int
+    screened: Sequence[Result] = ()  # on a part of the workload
 
 
 def tune(
@@ -62,6 +66,7 @@ def tune(
     device: str | None = None,
     calibration: str | None = None,
     cards: int | None = None,
+    prefill_cards: int | None = None,
     fewest_cards: bool = False,
     ttft_ms: float | None = None,
     tpot_ms: float | None = None,
@@ -69,7 +74,9 @@ def tune(
     vary: Mapping[str, Sequence[Any]] | None = None,
     split: bool = True,
     trials: int | None = None,
-    config: str | None = None,
+    config: str | Sequence[str] | None = None,
+    benchmark: str | None = None,
+    resume: str | None = None,
     study: str | None = None,
     jobs: int | None = None,
     ray: str | None = None,
@@ -90,20 +97,35 @@ def tune(
             raise InputError(f"{flag} {count}: must be from {least} to {MOST_TRIALS:,}")
     if not verify and any((server_command, server_url, benchmark_command, save_calibration)):
         raise InputError("--server-command, --server-url, --benchmark-command and --save-calibration need --verify N")
-    question = read_question(
+    ask = functools.partial(
+        read_question,
         model,
-        options,
         device=device,
         calibration=calibration,
-        cards=cards,
         fewest_cards=fewest_cards,
-        bounds={"ttft_ms": ttft_ms, "tpot_ms": tpot_ms, "statistic": statistic},
         vary=vary or {},
         may_split=split,
         config=config,
+        benchmark=benchmark,
+        resume=resume,
     )
+    bounds = {"ttft_ms": ttft_ms, "tpot_ms": tpot_ms, "statistic": statistic}
+    if prefill_cards is not None:
+        if cards is None or any((fewest_cards, config, verify, csv, options.get("role"))):
+            raise InputError(
+                "--prefill-cards needs --cards, and no --fewest-cards, --config, --verify, --csv or --role"
+            )
+        if not 1 <= prefill_cards <= MOST_CARDS:
+            raise InputError(f"--prefill-cards {prefill_cards}: must be from 1 to {MOST_CARDS:,}")
+        prefill = ask(options | {"role": "prefill"}, cards=prefill_cards, bounds=bounds | {"tpot_ms": None})
+        decode = ask(options | {"role": "decode"}, cards=cards, bounds=bounds | {"ttft_ms": None})
+        return _both_pools(prefill, decode, _Means(trials or DEFAULT_TRIALS, study, jobs, ray, progress))
+    question = ask(options, cards=cards, bounds=bounds)
+    if verify and question.given.values.get("role"):
+        raise InputError("--verify: a real pool does not serve alone, so leave out --role")
     vendor = question.vendor
-    table = None if csv is None else result_table.destination(csv)
+    if csv is not None:
+        result_table.check(csv)
     if save_calibration is not None:
         writing.check_folder(save_calibration, "--save-calibration")
         read_fits(save_calibration)
@@ -128,10 +150,27 @@ def tune(
         if not rig.applies(found.results[0].candidate):
             text = "--server-command names no setting, so every real trial ran the same server; put {arguments} in it."
             document["warnings"].append(note("settings_unused", text))
-    if table is not None:
-        every, has_layout = [*found.on_fewer_cards, *found.results], isinstance(question.space, Layouts)
-        result_table.write(table, every, question.goal, vendor.fitness if vendor else None, has_layout)
+    if csv is not None:
+        every, has_layout = (
+            [*found.screened, *found.on_fewer_cards, *found.results],
+            isinstance(question.space, Layouts),
+        )
+        fitness = vendor.fitness if vendor else None
+        document["csv"] = result_table.write(csv, every, document["verification"], question.goal, fitness, has_layout)
+    elif vendor and (vendor.file.output or vendor.file.data_storage.store_dir):
+        document["warnings"].append(note("not_simulated", "The file's output and store_dir are not used; see --csv."))
     return document
+
+
+def _both_pools(prefill: Question, decode: Question, means: _Means) -> Json:
+    if decode.goal.dial is None:
+        raise InputError("--prefill-cards finds the most load that each pool carries; leave out the one that you gave")
+
+    def alone(question: Question) -> Side:
+        found, document = _search(question, means)
+        return Side(question, found.results, document | {"verification": [], "recalibration": None})
+
+    return joined(alone(prefill), alone(decode))
 
 
 def _run_trials(question: Question, means: _Means) -> _Found:
@@ -158,7 +197,7 @@ def _run_trials(question: Question, means: _Means) -> _Found:
 
 def _search(question: Question, means: _Means, least_finalists: int = 0) -> tuple[_Found, Json]:
     """A long workload is searched in an abridged form, and the best of that are tried on all of it."""
-    screened, resumed = [], 0
+    screened, resumed, first = [], 0, None
     if abridged := question.goal.abridged(question.cards or 1):
         first = _run_trials(dataclasses.replace(question, goal=abridged), means)
         screened, resumed = trial_entries(first.results, abridged), first.resumed
@@ -167,6 +206,7 @@ def _search(question: Question, means: _Means, least_finalists: int = 0) -> tupl
         question = dataclasses.replace(question, space=Space.of([each.candidate for each in finalists]))
     found = _run_trials(question, means)
     document = answer(question, found.results, found.on_fewer_cards)
+    found = dataclasses.replace(found, screened=first.results if first else ())
     return found, document | {"screened": screened, "resumed_trials": resumed + found.resumed}
 
 

@@ -69,18 +69,18 @@ def connector_in(transfer: dict[str, Any]) -> dict[str, Any]:
 
 
 def transfer_config(settings: Settings, pool: Settings, family: str, own: Mapping[str, Any]) -> dict[str, Any]:
-    """`pool` is one of the two of `settings`, and `own` what the user's command had for it."""
+    """`pool` is one of those of `settings`, and `own` what the user's command had for it."""
     transfer: dict[str, Any] = loosely(as_json(own))
     connector = connector_in(transfer)
     pushes = settings.kv_transfer == "push"
     if "kv_connector" not in connector or pushes != ("layerwise" in str(connector["kv_connector"]).lower()):
         pulling = "MooncakeHybridConnector" if family == "deepseek_v4" else "MooncakeConnectorV1"
         connector["kv_connector"] = "MooncakeLayerwiseConnector" if pushes else pulling
-    transfer["kv_role"] = connector["kv_role"] = "kv_consumer" if pool.prefill else "kv_producer"
+    transfer["kv_role"] = connector["kv_role"] = "kv_consumer" if "decode" in pool.roles else "kv_producer"
     connector.setdefault("kv_port", KV_PORT)
     extra = connector.get("kv_connector_extra_config")
     extra = connector["kv_connector_extra_config"] = extra if isinstance(extra, dict) else {}
-    for side, each in zip(("prefill", "decode"), settings.pools, strict=True):
+    for side, each in zip(settings.roles, settings.pools, strict=True):
         before = extra.get(side)
         # The rest, such as the layers of each stage, holds only for as many stages.
         kept = before if isinstance(before, dict) and before.get("pp_size", 1) == each.pp else {}

@@ -18,6 +18,7 @@
 #include "backend/runtime/loan.h"
 #include "backend/runtime/scope.h"
 #include "backend/runtime/site.h"
+#include "backend/runtime/skipped_reads.h"
 #include "backend/runtime/sync.h"
 
 namespace foothill {
@@ -172,9 +173,12 @@ void run(const Plan& plan, Stack& stack) {
   if (runs_later(launch.stream)) return issue_for_later(plan, launch, stack);
   if (waits && skips_values()) {
     const Content read = plan.sync == Sync::with_mask ? content_of_indices(plan, stack) : worst_content(stack);
-    if (read != Content::known) note_skipped_read(launch.site);
+    const bool is_item = plan.op->name == "aten::_local_scalar_dense";
+    if (read != Content::known) note_skipped_read(is_item ? stack[0].toTensor() : at::Tensor(), launch.site);
   }
+  const bool compares = skips_values() && ranks_floats(launch) && worst_content(stack) != Content::known;
   execute(plan, launch, stack);
+  if (skips_values()) watch_result(stack, compares);
   if (waits) synchronize(launch.stream, launch.site);
 }
 

@@ -9,17 +9,11 @@
 #include "backend/runtime/device.h"
 #include "backend/runtime/scope.h"
 #include "backend/runtime/site.h"
+#include "backend/runtime/skipped_reads.h"
 #include "backend/runtime/sync.h"
 
 namespace foothill {
 namespace {
-
-// Without values the host is given what the tensor is taken to be, and the report says so.
-void download_skipped(const at::Tensor& to, const at::Tensor& from, Site site) {
-  const NoSkipping plainly;
-  if (content_of(from) != Content::known) note_skipped_read(site);
-  to.copy_(readable(from));
-}
 
 // It needs no kernel, and so has none of their limits.
 bool is_plain_transfer(const at::Tensor& to, const at::Tensor& from) {

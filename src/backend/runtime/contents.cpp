@@ -90,6 +90,4 @@ void move_contents(void* to, const void* from, std::int64_t bytes) {
   mark(Footprint(address_of(to), bytes), content);
 }
 
-void note_skipped_read(Site site) { ++machine()->skipped_reads[site]; }
-
 }  // namespace foothill

@@ -42,7 +42,4 @@ void forget_buffers();
 // As memcpy, but only of what is present.
 void move_contents(void* to, const void* from, std::int64_t bytes);
 
-// For the report: the host has read, at this line, a value that was not computed.
-void note_skipped_read(Site site);
-
 }  // namespace foothill

@@ -120,6 +120,7 @@ void bind_pool(py::module_& module) {
       .FIELD(Overheads, intake_seconds)
       .FIELD(Overheads, overlapped)
       .FIELD(Overheads, exposed_share)
+      .FIELD(Overheads, added_seconds)
       .FIELD(Overheads, decode_scale)
       .FIELD(Overheads, decode_attention_scale)
       .FIELD(Overheads, prefill_scale)
@@ -145,7 +146,10 @@ void bind_pool(py::module_& module) {
       .FIELD(Pool, overheads)
       .FIELD(Pool, prices)
       .FIELD(Pool, acceptance)
-      .FIELD(Pool, transfer_share);
+      .FIELD(Pool, transfer_share)
+      .FIELD(Pool, joins)
+      .FIELD(Pool, link_bytes_per_second)
+      .FIELD(Pool, decodes_alone);
 }
 
 void bind_outcome(py::module_& module) {

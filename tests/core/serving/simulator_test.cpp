@@ -62,6 +62,8 @@ TEST(Serving, EveryRequestEndsAndEveryBlockComesBack) {
     Dice roll(seed);
     std::vector<Pool> pools{random_pool(roll)};
     if (seed % 3 == 0) pools.push_back(random_pool(roll));
+    if (seed % 5 == 0)
+      pools.insert(pools.begin() + roll(1, static_cast<int>(pools.size())), random_pool(roll))->joins = true;
     const Outcome outcome = simulate(random_workload(roll), pools);
     for (const Fate fate : outcome.fates) ASSERT_GE(fate, Fate::completed);
     for (const Totals& totals : outcome.pools) {

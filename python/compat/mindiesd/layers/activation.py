@@ -18,7 +18,7 @@ class GELU(nn.Module):
         return functional.gelu(hidden_states, approximate=self.approximate)
 
 
-_ACTIVATIONS: dict[str, nn.Module] = {
+ACTIVATION_FUNCTIONS: dict[str, nn.Module] = {
     "swish": nn.SiLU(),
     "silu": nn.SiLU(),
     "mish": nn.Mish(),
@@ -31,5 +31,5 @@ _ACTIVATIONS: dict[str, nn.Module] = {
 
 def get_activation_layer(act_type: str) -> nn.Module:
     check_type(str, act_type=act_type)
-    check_choice(_ACTIVATIONS, act_type=act_type.lower())
-    return _ACTIVATIONS[act_type.lower()]
+    check_choice(ACTIVATION_FUNCTIONS, act_type=act_type.lower())
+    return ACTIVATION_FUNCTIONS[act_type.lower()]

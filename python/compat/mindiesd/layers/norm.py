@@ -16,7 +16,6 @@ class RMSNorm(nn.Module):
 
     def forward(self, hidden_states: Tensor, if_fused: bool = True) -> Tensor:
         check_dims(range(2, 9), hidden_states=hidden_states)
-        check_type(bool, if_fused=if_fused)
         if if_fused:
             normed: Tensor = torch.ops.npu.npu_rms_norm(hidden_states, self.weight, self.variance_epsilon)[0]
             return normed
@@ -30,6 +29,8 @@ def fast_layernorm(norm: nn.LayerNorm, x: Tensor, impl_mode: int = 0, fused: boo
     check_type(Tensor, x=x)
     check_type(bool, fused=fused)
     check_choice((0, 1, _FP16_MODE), impl_mode=impl_mode)
+    if len(norm.normalized_shape) > x.dim():
+        raise ParametersInvalid(f"normalized_shape {norm.normalized_shape} must fit within x {list(x.shape)}.")
     dtypes = [tensor.dtype for tensor in (x, norm.weight, norm.bias) if tensor is not None]
     if impl_mode == _FP16_MODE and any(dtype != torch.float16 for dtype in dtypes):
         raise ParametersInvalid(f"impl_mode 2 needs x, weight and bias in float16, but they are {dtypes}; use 0 or 1.")

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from mindiesd.quantization.mode import QuantAlgorithm
-from mindiesd.utils import ModelInitError
+from mindiesd.utils import ModelInitError, ParametersInvalid
 
 _STRATEGIES = {
     "w8a8_static_linear": ("dynamic", "static"),
@@ -46,6 +46,8 @@ class TimestepPolicyConfig:
     def get_strategy(self, step: int | None, target: str = "w4a4_linear") -> str:
         if target not in _STRATEGIES:
             raise ValueError(f"target must be one of {list(_STRATEGIES)}, but is {target!r}.")
+        if not isinstance(step, int | None):
+            raise ParametersInvalid(f"step must be an integer, but is {step!r}.")
         return self._strategies.get((target, step), self._defaults[target])
 
 
@@ -57,18 +59,22 @@ def _algorithm(name: str, given: object, choices: Collection[str] = tuple(QuantA
 
 
 class _Config:
+    mxfp4_dst_type_max: float
+
     @classmethod
     def parse_from_dict(cls, config: dict[str, Any]) -> Any:
         return cls(**config)
-
-    def serialize_to_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
 
     def _check(self, **kinds: Any) -> None:
         kinds |= {"timestep_config": TimestepPolicyConfig, "mxfp4_scale_alg": int, "mxfp4_dst_type_max": int | float}
         for name, kind in kinds.items():
             if not isinstance(value := getattr(self, name), kind | None):
                 raise ModelInitError(f"{name} must be of type {getattr(kind, '__name__', kind)}, but is {value!r}.")
+            if isinstance(value, dict | tuple | list) and not all(isinstance(each, str) for each in value):
+                raise ModelInitError(f"{name} must name layers by strings, but is {value!r}.")
+        if self.mxfp4_dst_type_max is None or isinstance(self.mxfp4_dst_type_max, bool):
+            raise ModelInitError(f"mxfp4_dst_type_max must be a float, but is {self.mxfp4_dst_type_max!r}.")
+        self.mxfp4_dst_type_max = float(self.mxfp4_dst_type_max)
 
 
 @dataclasses.dataclass
@@ -94,10 +100,15 @@ class QuantConfig(_Config):
         if self.exclude_layers is not None:
             self.exclude_layers = tuple(self.exclude_layers)
         if self.quantized_layers is not None:
+            if not all(isinstance(own, QuantConfig | dict) for own in self.quantized_layers.values()):
+                raise ModelInitError("Each value of quantized_layers must be a QuantConfig or a dict.")
             self.quantized_layers = {
                 name: own if isinstance(own, QuantConfig) else QuantConfig(**own)
                 for name, own in self.quantized_layers.items()
             }
+
+    def serialize_to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
 
 
 @dataclasses.dataclass
@@ -111,8 +122,11 @@ class OnlineQuantConfig(_Config):
     timestep_config: TimestepPolicyConfig | None = None
     mxfp4_scale_alg: int | None = None
     mxfp4_dst_type_max: float = 7.25
+    fallback_timesteps: dataclasses.InitVar[object] = None
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, fallback_timesteps: object) -> None:
+        if fallback_timesteps is not None:
+            raise ModelInitError("fallback_timesteps has given way to timestep_config.")
         self._check(fallback_layers=dict, fa_layers=str | tuple | list)
         self.quant_type = _algorithm("quant_type", self.quant_type, _ONLINE)
         self.fallback_layers = {
@@ -124,3 +138,15 @@ class OnlineQuantConfig(_Config):
             self.fa_quant_type = _algorithm("fa_quant_type", self.fa_quant_type, ("FP8_DYNAMIC", "MXFP4_DYNAMIC"))
             if not self.fa_layers:
                 raise ModelInitError("fa_quant_type needs fa_layers, the attention layers that it is for.")
+
+    def serialize_to_dict(self) -> dict[str, Any]:
+        """Without what is not in use."""
+        fallbacks = {pattern: str(each) for pattern, each in (self.fallback_layers or {}).items()}
+        found: dict[str, Any] = {"quant_type": str(self.quant_type), "fallback_layers": fallbacks}
+        if self.fa_quant_type:
+            found |= {"fa_quant_type": str(self.fa_quant_type), "fa_layers": list(self.fa_layers or ())}
+        if self.timestep_config:
+            found["timestep_config"] = self.timestep_config
+        if self.mxfp4_scale_alg is not None:
+            found |= {"mxfp4_scale_alg": self.mxfp4_scale_alg, "mxfp4_dst_type_max": self.mxfp4_dst_type_max}
+        return found

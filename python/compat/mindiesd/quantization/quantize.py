@@ -75,6 +75,8 @@ def _config_of(online: OnlineQuantConfig | None, kwargs: dict[str, Any]) -> Quan
     """Takes its keywords out of `kwargs`."""
     given, policy = kwargs.pop("quant_config", None), kwargs.pop("timestep_policy", None)
     fields = {field.name: kwargs.pop(field.name) for field in dataclasses.fields(QuantConfig) if field.name in kwargs}
+    if policy and fields.get("timestep_config") not in (None, policy):
+        raise ParametersInvalid("timestep_config and timestep_policy are one setting, and cannot differ.")
     fields["timestep_config"] = fields.get("timestep_config") or policy
     check_choice((torch.bfloat16, torch.float16), dtype=fields.get("dtype", torch.bfloat16))
     check_type(bool, use_nz=fields.get("use_nz") or False)
@@ -107,6 +109,8 @@ def quantize(
     check_type(nn.Module, model=model)
     check_type(Mapping, map=map or {})
     config = _config_of(online_config, kwargs := kwargs | {"quant_des_path": quant_des_path})
+    if online_config and map:
+        kwargs["map"] = map
     if kwargs:
         pitfalls.note("ignored-argument", _CALL, f"it ignores {', '.join(kwargs)}")
     modules = dict(model.named_modules(remove_duplicate=False))
@@ -116,8 +120,6 @@ def quantize(
     for name, scheme in schemes.items():
         if scheme not in _SCHEMES:
             raise ParametersInvalid(f"{name}: foothill does not support {scheme}, only {list(_SCHEMES)}.")
-    if online_config and online_config.timestep_config and "W4A4_MXFP4_DUALSCALE" in schemes.values():
-        raise ParametersInvalid("foothill does not support a timestep_config with W4A4_MXFP4_DUALSCALE.")
     if not schemes:
         return model
     stored = {} if online_config else _files.read_weights(path, str(description[_files.TYPE_KEY]))
@@ -125,8 +127,11 @@ def quantize(
     layers = {}
     for name in [name for name in schemes if name in modules and (name or schemes[name] in _OF_ATTENTION)]:
         old, scheme = modules[name], schemes[name]
-        weights = _online.weights_of(name, old, scheme, config) if online_config else stored
-        new = _made(name, old, scheme, weights, config, map or {}).train(old.training)
+        if online_config:
+            new = _online.layer_of(name, old, scheme, config)
+        else:
+            new = _made(name, old, scheme, stored, config, map or {})
+        new.train(old.training)
         place = next((own.device for own in itertools.chain(old.parameters(), old.buffers())), torch.device("meta"))
         layers[f"{name}.fa_quant" if scheme in _OF_ATTENTION else name] = new if place.type == "meta" else new.to(place)
     if not layers:

@@ -13,6 +13,7 @@ from foothill._denoising.prediction import Prediction
 from foothill._io import terminal
 from foothill._io.errors import InputError
 from foothill._io.units import duration, size
+from foothill._llm.kernels import total
 from tensor_cast._commands import operators, options, running
 
 _MOST_STEPS = 10_000
@@ -72,7 +73,7 @@ def _notes(given: argparse.Namespace, prediction: Prediction) -> Iterator[str]:
         yield f"{given.quantize_linear_action} is priced as the dynamic scheme"
     if given.quantize_attention_action == "FP8" and chip.series != "A5":
         yield "the chip has no FP8 arithmetic, so attention is priced in int8"
-    if prediction.computed.host_seconds > operators.total(prediction.computed.kernels).seconds:
+    if prediction.computed.host_seconds > total(prediction.computed.kernels).seconds:
         yield f"the host cannot keep up: launched one by one, they take a predicted {duration(prediction.time.seconds)}"
     needed = f"each device needs {size(sum(prediction.memory.values()))} of its {size(chip.memory_bytes)}"
     yield needed if prediction.fits else f"it does not fit: {needed}"

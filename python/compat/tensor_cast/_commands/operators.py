@@ -1,9 +1,8 @@
 """A step's kernels as the vendor's table of operators, and as a Chrome trace."""
 
 import collections
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from foothill import _core
 from foothill._calibration import store
 from foothill._calibration.summary import rests_on
 from foothill._io import chrome_trace, terminal
@@ -11,7 +10,7 @@ from foothill._io.errors import InputError
 from foothill._io.outputs import Destinations
 from foothill._io.reading import Json
 from foothill._io.units import span
-from foothill._llm.kernels import Kernel
+from foothill._llm.kernels import COMMUNICATION, Kernel, total
 from tensor_cast import _table
 
 BOUNDS = ("memory_bound", "communication_bound", "compute_bound_mma", "compute_bound_gp")
@@ -23,16 +22,13 @@ MOST_SPANS = 200_000  # past that, a trace has one span for all the calls of a k
 Priced = Mapping[str, Sequence[Kernel]]
 
 
-def total(kernels: Iterable[Kernel]) -> _core.Price:
-    price = _core.Price()
-    for kernel in kernels:
-        price.add(kernel.price, kernel.calls)
-    return price
-
-
 def _components(kernel: Kernel) -> tuple[float, ...]:
     price = kernel.price
-    return price.memory, price.seconds if kernel.part == "communication" else price.link, price.cube, price.vector
+    return (
+        (0, price.seconds, 0, 0)
+        if kernel.part == COMMUNICATION
+        else (price.memory, price.link, price.cube, price.vector)
+    )
 
 
 def _bound(kernel: Kernel) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from foothill import _chips
 from foothill._io.errors import InputError
+from foothill._llm.parts import PARTS
 from tensor_cast._commands.running import refuse
 
 LINEAR_ACTIONS = {  # each with foothill's scheme
@@ -16,7 +17,18 @@ LINEAR_ACTIONS = {  # each with foothill's scheme
 }
 ATTENTION_ACTIONS = {"DISABLED": "bf16", "INT8": "int8", "FP8": "fp8"}
 
-_DEVELOPMENT = "it serves the development of the vendor's own simulator"
+DEVELOPMENT = "it serves the development of the vendor's own simulator"
+
+
+def scheme(action: str) -> str:
+    name = str(getattr(action, "value", action))
+    return LINEAR_ACTIONS.get(name.upper(), name)
+
+
+def part_quant(action: str, non_expert_action: str, quantises_head: bool) -> dict[str, str]:
+    experts, others = scheme(action), scheme(non_expert_action)
+    others = experts if others == "bf16" else others
+    return dict.fromkeys(PARTS, others) | {"experts": experts, "head": others if quantises_head else "bf16"}
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -60,7 +72,7 @@ def parser_of(
     add("--log-level", help="changes no answer")
     add("-v", "--verbose", action="count", help="changes no answer")
     add("-q", "--quiet", action="count", help="changes no answer")
-    refuse(parser, dict.fromkeys(("--fusion-plugin", "--graph-log-path", "--export-empirical-metrics"), _DEVELOPMENT))
+    refuse(parser, dict.fromkeys(("--fusion-plugin", "--graph-log-path", "--export-empirical-metrics"), DEVELOPMENT))
     return parser
 
 

@@ -5,7 +5,7 @@ import os
 from foothill._device import machine, pitfalls
 from foothill._install import layout
 from foothill._ops.emitted import mindiesd
-from foothill._ops.mindiesd import laser, norms, sparse  # noqa: F401
+from foothill._ops.mindiesd import laser, norms, pointwise, quantised, sparse, triton_sparse  # noqa: F401
 
 ops = mindiesd.ops
 mindiesd.finish()

@@ -7,6 +7,7 @@ from foothill._device import pitfalls
 from foothill._ops.registry import in_launch, require
 
 HALVES = (torch.float16, torch.bfloat16)
+_SCALED_COLUMNS = 128
 
 
 def require_alike(query: Tensor, key: Tensor, value: Tensor) -> None:
@@ -23,6 +24,16 @@ def require_alike(query: Tensor, key: Tensor, value: Tensor) -> None:
         value.shape,
         query.shape,
     )
+
+
+def dequantised(values: Tensor, scale: Tensor | None, rows: int) -> Tensor:
+    """Along the sequence and along the head, there is a scale for each block, for each value, or for all."""
+    if scale is None or scale.dim() != 4:
+        raise RuntimeError("quantised inputs need three scales of [batch, heads, row blocks, column blocks]")
+    for dim, block in ((2, rows), (3, _SCALED_COLUMNS)):
+        if scale.shape[dim] not in (1, values.shape[dim]):
+            scale = scale.repeat_interleave(block, dim).narrow(dim, 0, values.shape[dim])
+    return (values.float() * scale).bfloat16()
 
 
 def note(rule: str, op: str, detail: str) -> None:

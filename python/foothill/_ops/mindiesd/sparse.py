@@ -13,7 +13,7 @@ from foothill._ops.attention import Span, as_heads, batch_spans, count_heads, pa
 from foothill._ops.blocks import count_blocks
 from foothill._ops.emitted import mindiesd
 from foothill._ops.mindiesd import platforms
-from foothill._ops.mindiesd.common import HALVES, note_heads, require_alike
+from foothill._ops.mindiesd.common import HALVES, dequantised, note_heads, require_alike
 from foothill._ops.registry import has_values, require, unbuilt
 
 NO_LIMIT = 214748647  # the vendor's default, a digit short of the largest int32
@@ -21,7 +21,6 @@ _PACKED = ("TND", "BNSD")
 _BATCHED = ("BNSD", "BSND", "BSH")
 _MASK_ALIGNMENT = 32
 _KEY_BLOCK = 128
-_SCALED_COLUMNS = 128
 
 Lengths = Sequence[int] | None
 
@@ -55,16 +54,6 @@ def _block_shape(shape: Sequence[int]) -> None:
 
 def _blocks_of(spans: list[Span], size: int) -> list[int]:
     return [count_blocks(rows, size) for _, rows in spans]
-
-
-def _dequantised(values: Tensor, scale: Tensor | None, rows: int) -> Tensor:
-    """Along the sequence and along the head, there is a scale for each block, for each value, or for all."""
-    if scale is None or scale.dim() != 4:
-        raise RuntimeError("quantised inputs need three scales of [batch, heads, row blocks, column blocks]")
-    for dim, block in ((2, rows), (3, _SCALED_COLUMNS)):
-        if scale.shape[dim] not in (1, values.shape[dim]):
-            scale = scale.repeat_interleave(block, dim).narrow(dim, 0, values.shape[dim])
-    return (values.float() * scale).bfloat16()
 
 
 @mindiesd.operator(
@@ -157,9 +146,9 @@ def block_sparse_attention(
     _block_shape(block_shape)
     if q_dequant_scale is not None:
         require(layout == "BNSD", "quantised inputs must be BNSD, but are {}", layout)
-        query = _dequantised(query, q_dequant_scale, block_shape[0])
-        key = _dequantised(key, k_dequant_scale, block_shape[1])
-        value = _dequantised(value, v_dequant_scale, block_shape[1])
+        query = dequantised(query, q_dequant_scale, block_shape[0])
+        key = dequantised(key, k_dequant_scale, block_shape[1])
+        value = dequantised(value, v_dequant_scale, block_shape[1])
     require(layout == kv_input_layout, "the layouts must be equal, but are {} and {}", layout, kv_input_layout)
     views = _views((query, key, value), layout, _PACKED)
     require(block_shape[1] % _KEY_BLOCK == 0, "a key block must be a multiple of 128 rows, but is {}", block_shape[1])

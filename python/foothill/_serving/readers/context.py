@@ -92,8 +92,11 @@ class Context:
     def _device(self, hardware: str, memory_gib: float | None) -> str | None:
         if not hardware or (self.device and _chips.is_file(self.device)):
             return self.device
+        if server := next((word for word in re.findall(r"\w+", hardware.upper()) if word in _chips.SERVERS), None):
+            return str(server)
         if named := _named_chip(hardware, memory_gib):
-            return named
+            is_in_a_server = self.device and _chips.resolve(self.device).name == _chips.resolve(named).name
+            return self.device if is_in_a_server else named
         series = _series(hardware)
         if self.device and series == _chips.resolve(self.device).series:
             return self.device

@@ -83,12 +83,12 @@ def _deployment(path: shell.Path, where: str, flags: Mapping[str, Any], may_have
     if not servers:
         return None
     roles = {server.role: [each for each in servers if each.role == server.role] for server in servers}
-    given = _joined({role: _pool(each, launches.get(role, []), where) for role, each in roles.items()}, where)
+    given = _joined({role: _pool(each, launches.get(role, []), where) for role, each in roles.items()}, where, flags)
     given.notes += notes
     return given
 
 
-def _joined(pools: Mapping[str, Given], where: str) -> Given:
+def _joined(pools: Mapping[str, Given], where: str, flags: Mapping[str, Any]) -> Given:
     if pools.keys() == {"prefill", "decode"}:
         prefill, decode = pools["prefill"], pools["decode"]
         connectors = [str(each.get("kv_connector")) for each in vllm_objects.connectors_of(prefill.transfer)]
@@ -98,9 +98,10 @@ def _joined(pools: Mapping[str, Given], where: str) -> Given:
     if len(pools) > 1:
         raise InputError(f"{where}: it starts servers with different roles; give one, or the two sides of a split")
     ((role, given),) = pools.items()
-    if role:
+    if role and "role" not in flags:
         given.notes.append(
-            f"The command is the {role} side of a split, and is simulated as a whole server; give both sides' commands."
+            f"The command is the {role} side of a split, and is simulated as a whole server; give both sides' "
+            f"commands, or --role {role}."
         )
     return given
 

@@ -1,4 +1,6 @@
+import functools
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -8,58 +10,55 @@ from foothill._device import pitfalls
 from foothill._hooks.dynamo import traced_whole
 from foothill._ops.sizes import size_of
 from mindiesd._checks import check_choice, check_dims, check_type
-from mindiesd.layers.flash_attn import _routes
-from mindiesd.layers.flash_attn._routes import FUSED, LASER, PROMPT, ROUTES
+from mindiesd.layers.flash_attn.attention_func import (
+    OPERATORS,
+    Function,
+    attention_math,
+    get_attention_function,
+    get_attention_function_runtime,
+    get_attention_function_static,
+    name_of,
+)
 from mindiesd.layers.flash_attn.common import AttentionParam
 from mindiesd.utils import ParametersInvalid, logger
-from mindiesd.utils.get_platform import NPUDevice, get_npu_device, is_a5_device
+from mindiesd.utils.get_platform import is_a5_device
 
 _CALL = "mindiesd.attention_forward"
 _MANUAL_OPTIONS = ("op_type", "layout", "use_env_override")
-_SHORTEST_FOR_LASER = 2048
+ASCEND_LASER_ATTENTION_MIN_SEQLEN = 2048
+PROMPT, FUSED, LASER = OPERATORS
 
 
 class _MaskError(ParametersInvalid, RuntimeError):
     """The vendor raises one or the other, by the route that the call takes."""
 
 
-def get_manual_attention_op_type(param: AttentionParam, op_type: str) -> str:
+def get_manual_attention_op_type(attn_param: AttentionParam, op_type: str) -> str:
     if op_type in (LASER, PROMPT) and is_a5_device():
         logger.warning("A5 chips lack %s, so %s runs instead.", op_type, FUSED)
         return FUSED
-    too_short = min(param.q_seqlen, param.kv_seqlen) < _SHORTEST_FOR_LASER
+    too_short = min(attn_param.q_seqlen, attn_param.kv_seqlen) < ASCEND_LASER_ATTENTION_MIN_SEQLEN
     return FUSED if op_type == LASER and too_short else op_type
 
 
-def _choose(param: AttentionParam, key_heads: int, masked: bool, options: dict[str, Any]) -> tuple[str, str] | None:
-    """The operator and its layout, or None for the unfused path."""
-    mode, platform = options.get("opt_mode", "runtime"), get_npu_device()
+def _choose(param: AttentionParam, tensors: Sequence[Any], options: dict[str, Any]) -> Function:
+    mode = options.get("opt_mode", "runtime")
     check_choice(("runtime", "static", "manual"), opt_mode=mode)
-    if platform == NPUDevice.UNDEFINED:
-        raise ParametersInvalid(
-            "The chip's soc_version is of no known generation; choose another, or pass fused=False."
-        )
     if mode == "runtime":
-        return _routes.fastest(param, key_heads, masked, platform)
-    op_type, layout = PROMPT, "BNSD"
-    if mode == "manual":
-        override = os.environ.get("MINDIE_SD_FA_TYPE") if options.get("use_env_override", True) else None
-        op_type, layout = override or options.get("op_type", FUSED), options.get("layout", "BNSD")
-        check_choice(ROUTES, **{"MINDIE_SD_FA_TYPE" if override else "op_type": op_type})
-    op_type = get_manual_attention_op_type(param, op_type)
-    check_choice(ROUTES[op_type].layouts, **{f"The layout of {op_type}": layout})
-    check_choice(ROUTES[op_type].dtypes, **{f"The dtype for {op_type}": param.dtype})
-    if platform not in ROUTES[op_type].platforms:
-        others = [name for name, route in ROUTES.items() if platform in route.platforms]
-        raise ParametersInvalid(f"{platform.name} chips lack {op_type}; op_type must be one of {others}.")
-    return op_type, layout
+        return get_attention_function_runtime(param, *tensors)
+    if mode == "static":
+        return get_attention_function_static(param)
+    override = os.environ.get("MINDIE_SD_FA_TYPE") if options.get("use_env_override", True) else None
+    op_type = override or options.get("op_type", FUSED)
+    check_choice(OPERATORS, **{"MINDIE_SD_FA_TYPE" if override else "op_type": op_type})
+    return get_attention_function(param, get_manual_attention_op_type(param, op_type), options.get("layout", "BNSD"))
 
 
-def _check_mask(mask: Tensor, param: AttentionParam, fused: bool) -> None:
+def _check_mask(mask: Tensor, param: AttentionParam) -> None:
     full = [param.batch_size, param.head_num, param.q_seqlen, param.kv_seqlen]
     sizes = [size_of(size) for size in (mask[:, None] if mask.dim() == 3 else mask).shape]
     fits = mask.dim() in (2, 3, 4) and all(size in (1, wanted) for size, wanted in zip(sizes[::-1], full[::-1]))  # noqa: B905
-    if not fits or not (fused or (mask.dim() != 3 and sizes[-2:] == full[2:])):
+    if not fits:
         expanded = [full[0], 1, *full[2:]]
         raise _MaskError(
             f"attn_mask must have shape {full[2:]}, {expanded} or {full}, but has {list(mask.shape)}. "
@@ -101,32 +100,23 @@ def attention_forward(
         scale = float(query.shape[3] ** -0.5)
     elif not isinstance(scale, torch.SymFloat):
         check_type(float, scale=scale)
-    if not head_first:
-        query, key, value = (tensor.transpose(1, 2) for tensor in (query, key, value))
-    batch, heads, rows, size, key_heads, columns = map(size_of, (*query.shape, *key.shape[1:3]))
-    if key.shape[:3] != value.shape[:3] or not key_heads or heads % key_heads or key.shape[3] != query.shape[3]:
+    views = [tensor.transpose(1, 1 if head_first else 2).shape for tensor in (query, key, value)]
+    batch, heads, rows, size, key_heads, columns = map(size_of, (*views[0], *views[1][1:3]))
+    if views[1][:3] != views[2][:3] or not key_heads or heads % key_heads or key.shape[3] != query.shape[3]:
         raise ParametersInvalid(
-            f"With head_first={head_first}, [batch, heads, sequence, size] is {list(query.shape)} for the query, "
-            f"{list(key.shape)} for the key and {list(value.shape)} for the value. The query's heads must be a "
+            f"With head_first={head_first}, [batch, heads, sequence, size] is {list(views[0])} for the query, "
+            f"{list(views[1])} for the key and {list(views[2])} for the value. The query's heads must be a "
             "multiple of the key's, and the head sizes equal."
         )
     param = AttentionParam(batch, heads, size, rows, columns, query.dtype, bool(head_first))
 
     if attn_mask is not None:
         check_type(Tensor, attn_mask=attn_mask)
-        _check_mask(attn_mask, param, fused)
+        _check_mask(attn_mask, param)
         if attn_mask.is_floating_point():
             pitfalls.note("additive-mask", _CALL, f"attn_mask is {attn_mask.dtype}, and its zeros hide keys")
-        attn_mask = attn_mask.bool()
-    choice = _choose(param, key_heads, attn_mask is not None, kwargs) if fused else None
-    chosen = " in ".join(choice) if choice else "unfused attention"
-    logger.debug("%s runs %s, for opt_mode=%r", param, chosen, kwargs.get("opt_mode", "runtime"))
-    _note_options(param, kwargs, fused, chosen)
-
-    if choice:
-        output = ROUTES[choice[0]].run(query, key, value, attn_mask, scale, choice[1])
-    else:
-        if attn_mask is not None and (seen := pitfalls.peek(attn_mask)) is not None and not seen.any(-1).all():
-            pitfalls.note("fully-hidden-row", _CALL, "unfused, such a row is NaN")
-        output = _routes.unfused(query, key, value, attn_mask, scale)
-    return output if head_first else output.transpose(1, 2)
+    tensors = query, key, value, attn_mask
+    function = _choose(param, tensors, kwargs) if fused else functools.partial(attention_math, head_first=head_first)
+    logger.debug("%s runs %s, for opt_mode=%r", param, name_of(function), kwargs.get("opt_mode", "runtime"))
+    _note_options(param, kwargs, fused, name_of(function))
+    return function(*tensors, scale)

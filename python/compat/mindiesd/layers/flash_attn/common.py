@@ -12,3 +12,9 @@ class AttentionParam:
     kv_seqlen: int
     dtype: torch.dtype
     head_first: bool
+
+    def to_hash(self) -> int:
+        return hash(self)
+
+    def to_str(self) -> str:
+        return ", ".join(f"{name}:{value}" for name, value in vars(self).items())

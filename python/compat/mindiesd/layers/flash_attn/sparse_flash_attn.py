@@ -1,5 +1,4 @@
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,11 +8,12 @@ from foothill._device import pitfalls
 from foothill._diffusion import rain_fusion
 from foothill._hooks.dynamo import traced_whole
 from foothill._install.environment import skips_values
-from foothill._ops.blocks import band_of_blocks
 from foothill._ops.mindiesd import ops
-from mindiesd import _quantised
 from mindiesd._checks import check_choice, check_dims
+from mindiesd.layers._custom_ops import A5_PRECISION
+from mindiesd.layers.flash_attn._arrangement import Shape, Spans, in_order, sides_of
 from mindiesd.layers.flash_attn.sparse_flash_attn_rf_v2 import rain_fusion_attention
+from mindiesd.layers.flash_attn.sparse_flash_attn_rf_v3 import bsa_sparse_attention_v3
 from mindiesd.utils import ParametersInvalid
 from mindiesd.utils.get_platform import is_a5_device
 
@@ -21,69 +21,31 @@ _CALL = "mindiesd.sparse_attention"
 _STRIDE = 8
 
 
-def _after_text(
-    name: str, shape: Sequence[int] | None, text: int, tensor: Tensor, block: int
-) -> rain_fusion.Arrangement:
-    tokens = tensor.shape[2]
-    if not isinstance(shape, Sequence) or len(shape) != 3 or min(shape) < 1 or text < 0:
-        raise ParametersInvalid(f"{name} must be (frames, height, width) and txt_len >= 0, but got {shape} and {text}.")
-    if text + math.prod(shape) != tokens:
-        raise ParametersInvalid(
-            f"txt_len={text} and {name}={list(shape)} make {text + math.prod(shape)} tokens, but there are {tokens}."
-        )
-    return rain_fusion.after_text(rain_fusion.Clip(text, *shape), block, tensor.device)
-
-
-def _among_text(spans: Sequence[Mapping[str, Any]], tensors: Sequence[Tensor], block: int) -> rain_fusion.Arrangement:
-    tokens = tensors[0].shape[2]
-    try:
-        clips = [rain_fusion.Clip(int(span["start"]), *map(int, span["latent_shape"])) for span in spans]
-    except (KeyError, TypeError, ValueError):
-        clips = []
-    edges = [0, *(edge for clip in clips for edge in (clip.start, clip.stop)), tokens]
-    if not clips or any(min(clip[1:]) < 1 for clip in clips) or edges != sorted(edges) or tensors[1].shape[2] != tokens:
-        raise ParametersInvalid(
-            'video_spans must be a list of {"start": token, "latent_shape": [frames, height, width]}, in order, '
-            f"apart, and within the {tokens} tokens that q, k and v each have, but is {spans}."
-        )
-    if arrangement := rain_fusion.among_text(clips, tokens, block, tensors[0].device):
-        return arrangement
-    raise ParametersInvalid("Too few tokens lie outside video_spans to begin each at a block; use dense attention.")
-
-
-def _attend(
+def _by_first_item(
     tensors: Sequence[Tensor],
     sides: Sequence[rain_fusion.Arrangement],
     scale: float,
     sparsity: float,
     inner_precise: int,
-    precision: str | None,
 ) -> Tensor:
-    """For [batch, heads, sequence, size]. Only rf_v3, which chooses for each item of the batch, has a `precision`."""
-    query, key, value = (tensor.index_select(2, sides[index > 0].order) for index, tensor in enumerate(tensors))
-    items, block = slice(None if precision else 1), sides[0].block
-    marks = rain_fusion.choose_blocks(query[items], key[items], sides, scale, sparsity)
-    # Without values the choice is still made and priced, but says nothing.
-    expected = rain_fusion.expected_counts(marks, sides, sparsity) if skips_values() else None
-    if precision:
-        marks = marks.to(torch.int8) if expected is None else band_of_blocks(expected, marks.shape[3]).expand_as(marks)
-        if precision == "fp8":
-            rotation = _quantised.hadamard(query.shape[3]).to(query)
-            output = _quantised.fp8_attention([query @ rotation, key @ rotation, value], marks, scale, block)
-        elif precision == "mix":
-            output = _quantised.mixed_attention([query, key, value], marks, scale, block)
-        else:
-            options = {"num_key_value_heads": key.shape[1], "scale_value": scale, "inner_precise": inner_precise}
-            output = ops.block_sparse_attention(query, key, value, marks, [block, block], **options)[0]
-    else:
-        if query.shape[0] > 1 and sparsity > 0:
-            pitfalls.note("shared-selection", _CALL, "the batch has more than one item")
-        lists, counts = rain_fusion.lists_of(marks[0].transpose(0, 1))
-        counts = counts if expected is None else expected[:, None].expand_as(counts)
-        output = rain_fusion_attention(
-            query, key, value, scale, query.shape[1], "BNSD", lists, counts, [block, block], inner_precise=inner_precise
-        )
+    """rf_v2, for [batch, heads, sequence, size]."""
+    query, key, value = in_order(tensors, sides)
+    marks = rain_fusion.choose_blocks(query[:1], key[:1], sides, scale, sparsity)
+    if query.shape[0] > 1 and sparsity > 0:
+        pitfalls.note("shared-selection", _CALL, "the batch has more than one item")
+    lists, counts = rain_fusion.lists_of(marks[0].transpose(0, 1))
+    if skips_values():  # the choice is still made and priced, but says nothing
+        counts = rain_fusion.expected_counts(marks, sides, sparsity)[:, None].expand_as(counts)
+    block = [side.block for side in sides]
+    output = rain_fusion_attention(
+        query, key, value, scale, query.shape[1], "BNSD", lists, counts, block, inner_precise=inner_precise
+    )
     return rain_fusion.restore_order(output, sides[0].order)
+
+
+def check_params(input_layout: str, sparse_type: str | None) -> None:
+    check_choice(("BNSD", "BSND"), input_layout=input_layout)
+    check_choice((None, "rf_v2", "rf_v3", "ada_bsa"), sparse_type=sparse_type)
 
 
 @traced_whole
@@ -100,9 +62,9 @@ def sparse_attention(
     sparse_type: str | None = None,
     txt_len: int = 0,
     block_size: int = 128,
-    latent_shape_q: Sequence[int] | None = None,
-    latent_shape_k: Sequence[int] | None = None,
-    video_spans: Sequence[Mapping[str, Any]] | None = None,
+    latent_shape_q: Shape = None,
+    latent_shape_k: Shape = None,
+    video_spans: Spans = None,
     keep_sink: bool = True,
     keep_recent: bool = True,
     cdf_threshold: float = 1.0,
@@ -111,16 +73,15 @@ def sparse_attention(
     **kwargs: Any,
 ) -> Tensor:
     check_dims((4,), q=q, k=k, v=v)
-    check_choice(("BNSD", "BSND"), input_layout=input_layout)
-    check_choice((None, "rf_v2", "rf_v3", *(() if is_a5_device() else ("ada_bsa",))), sparse_type=sparse_type)
+    check_params(input_layout, sparse_type)
+    if is_a5_device() and (sparse_type == "ada_bsa" or (sparse_type == "rf_v3" and inner_precise != A5_PRECISION)):
+        raise ParametersInvalid(f"A5 chips lack ada_bsa, and need inner_precise={A5_PRECISION} for rf_v3.")
     if not 0 <= sparsity <= 1 or block_size < 1:
         raise ParametersInvalid(f"sparsity must be in [0, 1] and block_size >= 1, but got {sparsity} and {block_size}.")
     is_rain = sparse_type in ("rf_v2", "rf_v3")
     is_v3 = is_rain and (sparse_type == "rf_v3" or is_a5_device())
     if video_spans is not None and (not is_rain or txt_len or latent_shape_q or latent_shape_k):
         raise ParametersInvalid("video_spans needs rf_v2 or rf_v3, and takes the place of txt_len and latent_shape_*.")
-    if is_v3 and precision not in ("bf16", "mix", *(() if video_spans else ("fp8",))):
-        raise ValueError(f"precision must be 'bf16', 'mix' or, without video_spans, 'fp8', but is {precision!r}.")
     scale = q.shape[3] ** -0.5 if scale is None else scale
     tensors = [tensor if input_layout == "BNSD" else tensor.transpose(1, 2) for tensor in (q, k, v)]
     heads, key_heads = tensors[0].shape[1], tensors[1].shape[1]
@@ -147,14 +108,11 @@ def sparse_attention(
         )
         sparse: Tensor = ops.ada_block_sparse_attention(q, k, v, *estimate, scale_value=scale, **shared)
         return sparse
-    if video_spans is not None:
-        sides = [_among_text(video_spans, tensors, block_size)] * 2
-    else:
-        key_block = _quantised.KEY_BLOCK if is_v3 and precision == "fp8" else block_size
-        sides = [
-            _after_text("latent_shape_q", latent_shape_q, txt_len, tensors[0], block_size),
-            _after_text("latent_shape_k", latent_shape_k or latent_shape_q, txt_len, tensors[1], key_block),
-        ]
-    inner_precise = _quantised.A5_PRECISION if is_a5_device() else inner_precise
-    output = _attend(tensors, sides, scale, sparsity, inner_precise, precision if is_v3 else None)
-    return output if input_layout == "BNSD" else output.transpose(1, 2)
+    if is_v3:
+        options: dict[str, Any] = {"scale": scale, "block_size": block_size, "video_spans": video_spans}
+        options |= {"precision": precision, "inner_precise": A5_PRECISION if is_a5_device() else inner_precise}
+        return bsa_sparse_attention_v3(
+            q, k, v, latent_shape_q, latent_shape_k, txt_len, sparsity, input_layout, **options
+        )[0]
+    sides = sides_of(tensors, (latent_shape_q, latent_shape_k), txt_len, video_spans, (block_size, block_size))
+    return _by_first_item(tensors, sides, scale, sparsity, inner_precise).transpose(1, input_layout.index("N"))

@@ -3,6 +3,8 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from foothill._ops.mindiesd import ops
+from mindiesd.utils import ParametersInvalid
+from mindiesd.utils.get_platform import is_a5_device
 
 
 def rain_fusion_attention(
@@ -19,6 +21,8 @@ def rain_fusion_attention(
     actual_seq_lengths_kv: Sequence[int] | None = None,
     inner_precise: int = 0,
 ) -> Tensor:
+    if is_a5_device():
+        raise ParametersInvalid("A5 chips lack rf_v2; sparse_attention takes rf_v3 in its place.")
     output: Tensor = ops.rainfusionattention(
         query,
         key,

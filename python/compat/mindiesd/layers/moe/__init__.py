@@ -1,0 +1,3 @@
+from mindiesd.layers.moe.moe import moe
+
+__all__ = ["moe"]

@@ -1,0 +1,3 @@
+from foothill._ops.mindiesd import ops
+
+residual_gate_add = ops.residual_gate_add
