@@ -8,7 +8,7 @@ import urllib.parse
 import pytest
 from huggingface_hub import constants
 
-from foothill import InputError
+from foothill import InputError, estimate
 from foothill._llm import hubs
 from foothill._llm.config import Served, read_model
 from foothill._serving.readers.launch_script import read_command
@@ -24,7 +24,7 @@ COMMITS = {"main": "a" * 40, "v2": "b" * 40}
 
 
 class Hub(http.server.BaseHTTPRequestHandler):
-    """Hugging Face and ModelScope, with the models org/open and org/gated."""
+    """Hugging Face and ModelScope, with the models org/open, org/video and org/gated."""
 
     def do_GET(self):
         address = urllib.parse.urlsplit(self.path)
@@ -32,15 +32,22 @@ class Hub(http.server.BaseHTTPRequestHandler):
             asked = dict(urllib.parse.parse_qsl(address.query))
             model, revision, file = address.path.split("/")[5], asked["Revision"], asked["FilePath"]
         else:
-            model, _, revision, file = (*address.path.split("/"), "", "", "", "")[2:6]
+            model, _, revision, file = (*address.path.split("/", 5), "", "", "", "")[2:6]
         revision = {"master": "main", **{commit: name for name, commit in COMMITS.items()}}.get(revision, revision)
+        if model == "video":
+            found = ROOT / "examples/models/wan2.1-14b" / file
+            if not found.is_file():
+                return self.answer(404, {"X-Error-Code": "EntryNotFound"})
+            return self.send_file(found.read_bytes(), revision)
         if model != "open":
             return self.answer(401, {"X-Error-Code": "GatedRepo" if model == "gated" else "RepoNotFound"})
         if revision not in REVISIONS:
             return self.answer(404, {"X-Error-Code": "RevisionNotFound"})
         if file not in REVISIONS[revision]:
             return self.answer(404, {"X-Error-Code": "EntryNotFound"})
-        body = json.dumps(REVISIONS[revision][file]).encode()
+        self.send_file(json.dumps(REVISIONS[revision][file]).encode(), revision)
+
+    def send_file(self, body, revision):
         self.answer(200, {"ETag": hashlib.sha1(body).hexdigest(), "X-Repo-Commit": COMMITS[revision]}, body)
 
     do_HEAD = do_GET
@@ -85,6 +92,12 @@ def hub(point_at):
         point_at(server.server_port)
         yield
         server.shutdown()
+
+
+@pytest.mark.parametrize("modelscope", ["0", "1"])
+def test_an_id_may_be_a_pipelines(monkeypatch, modelscope):
+    monkeypatch.setenv("VLLM_USE_MODELSCOPE", modelscope)
+    assert [estimate("org/video")["family"] for _ in range(2)] == ["Wan", "Wan"]
 
 
 @pytest.mark.parametrize(("modelscope", "remedy"), [("0", "HF_ENDPOINT"), ("True", "MODELSCOPE_DOMAIN")])

@@ -142,6 +142,14 @@ def test_estimate(visit, foothill, model, tmp_path):
     )
 
 
+def test_estimate_of_a_video(visit, foothill, tmp_path):
+    model = shutil.copytree(ROOT / "examples/models/wan2.1-14b", tmp_path / MARKUP)
+    foothill("estimate", model, "--json", "video.json", "--html", "video.html")
+    page, report = visit(tmp_path / "video.html"), read(tmp_path / "video.json")
+    expect(page.locator("h1")).to_contain_text(MARKUP)
+    assert column(page.locator("#options"), 0) == [option["flags"] for option in report["options"]]
+
+
 LOAD = ("--input-len", 256, "--output-len", 32, "--requests", 40)
 
 

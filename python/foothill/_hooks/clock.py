@@ -4,7 +4,6 @@ It is installed as the interpreter starts, before any `from time import time`.
 """
 
 import functools
-import os
 import sys
 import threading
 import time
@@ -15,7 +14,7 @@ from foothill._install import owners
 
 _CLOCKS = ("time", "monotonic", "perf_counter")
 # Python and PyTorch keep the real clock for their timeouts, except in these.
-_STOPWATCHES = tuple(f"{os.sep}{name}" for name in ("timeit.py", f"logging{os.sep}", f"utils{os.sep}benchmark{os.sep}"))
+_STOPWATCHES = ("<timeit-src>", "/timeit.py", "/logging/", "/utils/benchmark/")
 _PATIENCE_NS = 10**9
 _TICK_NS = 1000
 

@@ -45,20 +45,20 @@ class _Change(float):
     __array_ufunc__ = None  # so that NumPy's scalars leave their arithmetic to it
 
 
-def _steered(original: Callable[..., Any], backend: Any, hits: Hits, steps: collections.Counter[int]) -> Any:
+def _steered(original: Callable[..., Any], backend: Any, hits: Hits, steps: collections.Counter[object]) -> Any:
     @functools.wraps(original)
     def read(tensor: torch.Tensor) -> Any:
         value = original(tensor)
         if torch.compiler.is_compiling() or not (kind := backend.take_skipped_scalar()):
             return value
-        stack = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(sys._getframe()))
+        stack = tuple((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(sys._getframe()))
         if isinstance(value, float) != (kind == _NUMBER) or not (found := deciding_line(stack, kind == _NUMBER)):
             return value
         facts.leave(facts.STEERED, *found)
-        steps[site := backend.site()] += 1
+        steps[stack] += 1
         if kind != _NUMBER:
-            return value if steps[site] in hits else not value
-        change = 0.0 if steps[site] in hits else math.inf
+            return value if steps[stack] in hits else not value
+        change = 0.0 if steps[stack] in hits else math.inf
         return change if original.__name__ == "__float__" else _Change.of(change, steps.total())
 
     return read
@@ -66,6 +66,6 @@ def _steered(original: Callable[..., Any], backend: Any, hits: Hits, steps: coll
 
 def install(backend: Any, hits: Hits) -> None:
     """Each call path counts its own steps, so that the two passes of guidance are steered alike."""
-    steps: collections.Counter[int] = collections.Counter()
+    steps: collections.Counter[object] = collections.Counter()
     for name in ("item", "__float__", "__bool__"):
         setattr(torch.Tensor, name, _steered(getattr(torch.Tensor, name), backend, hits, steps))

@@ -9,6 +9,7 @@
 #include "backend/runtime/contents.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/site.h"
+#include "backend/runtime/skipped_reads.h"
 #include "ops/table.h"
 #include "tile/ir/mistake.h"
 #include "tile/ir/ops.h"
@@ -112,7 +113,7 @@ void TileOperator::run(Launch& launch, const std::vector<tile::Argument>& argume
   std::vector<at::Tensor> assumed;
   for (const auto& [id, tensor] : steering) {
     if (content_of(tensor) == Content::known) continue;
-    note_skipped_read(site_of(steering_lines_.at(id)));
+    note_skipped_read({}, site_of(steering_lines_.at(id)));
     given[id].data = assumed.emplace_back(readable(tensor).contiguous()).data_ptr();
   }
   const TileMarks marks(kernel_->program(), launch, given, has_scratch_);

@@ -16,7 +16,7 @@ namespace foothill {
 namespace {
 
 thread_local const void* last_comparison = nullptr;
-thread_local Scalar last_scalar = Scalar::none;
+thread_local ScalarRead last_scalar = ScalarRead::none;
 
 // Pages that are given back read as zeros only if they are the process's own: not shared, and not a file's.
 bool has_own_pages(const at::Tensor& tensor) {
@@ -58,16 +58,16 @@ void watch_result(const std::vector<c10::IValue>& results, bool ranks_skipped_fl
 
 void note_skipped_read(const at::Tensor& whole, Site site) {
   ++machine()->skipped_reads[site];
-  last_scalar = Scalar::none;
+  last_scalar = ScalarRead::none;
   if (!whole.defined() || whole.numel() != 1) return;
-  if (whole.is_floating_point()) last_scalar = Scalar::number;
-  if (whole.scalar_type() == at::kBool && whole.data_ptr() == last_comparison) last_scalar = Scalar::comparison;
+  if (whole.is_floating_point()) last_scalar = ScalarRead::number;
+  if (whole.scalar_type() == at::kBool && whole.data_ptr() == last_comparison) last_scalar = ScalarRead::comparison;
   // Whether the program goes on to compare a number is found in its source.
-  if (last_scalar != Scalar::none)
-    machine()->note(rule("skipped-branch"), "", site, last_scalar == Scalar::number ? "number" : "");
+  if (last_scalar != ScalarRead::none)
+    machine()->note(rule("skipped-branch"), "", site, last_scalar == ScalarRead::number ? "number" : "");
 }
 
-Scalar take_skipped_scalar() { return std::exchange(last_scalar, Scalar::none); }
+ScalarRead take_skipped_scalar() { return std::exchange(last_scalar, ScalarRead::none); }
 
 void download_skipped(const at::Tensor& to, const at::Tensor& from, Site site) {
   const NoSkipping plainly;

@@ -10,7 +10,7 @@
 namespace foothill {
 
 // A read that may decide a branch.
-enum class Scalar : std::uint8_t { none, number, comparison };
+enum class ScalarRead : std::uint8_t { none, number, comparison };
 
 // Whether it asks which of two floats is the larger.
 bool ranks_floats(const Launch& launch);
@@ -21,7 +21,7 @@ void watch_result(const std::vector<c10::IValue>& results, bool ranks_skipped_fl
 void note_skipped_read(const at::Tensor& whole, Site site);
 
 // What this thread has read since it last asked.
-Scalar take_skipped_scalar();
+ScalarRead take_skipped_scalar();
 
 // Gives the host what the tensor is taken to be. Zeros take none of its memory.
 void download_skipped(const at::Tensor& to, const at::Tensor& from, Site site);

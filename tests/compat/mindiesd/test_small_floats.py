@@ -29,6 +29,9 @@ SOURCE = """
     dense = mindiesd.attention_forward(*qkv)
     quantize(model, online_config=OnlineQuantConfig(fa_layers="Sequential", fa_quant_type="FP8_DYNAMIC"))
     compare("FP8_DYNAMIC", model.fa_quant(*qkv, layout="BSND"), dense)
+    rotations = {f"a.{name}": getattr(model.fa_quant, name) for name in ("q_rot", "k_rot")}
+    by_32 = mindiesd.quantization.layer.MXFP8RotateQuantFA("a", rotations)
+    compare("MXFP8_DYNAMIC", by_32(*qkv, layout="BSND"), dense)
     options = {"head_num": 2, "input_layout": "BSND", "sparse_type": "rf_v2", "latent_shape_q": (5, 8, 8)}
     for precision in ("fp8", "mix"):
         compare(precision, mindiesd.sparse_attention(*qkv, precision=precision, **options), dense)

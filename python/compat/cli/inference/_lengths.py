@@ -8,8 +8,8 @@ import pydantic
 from foothill._io import reading
 from foothill._io.errors import InputError
 from foothill._io.yaml_files import documents_in
+from foothill._serving.fields import MOST_TOKENS
 from foothill._serving.workload import Trace
-from foothill._serving_core import MOST_TOKENS
 
 _MAX_BYTES = 1 << 20
 _DRAWS = 1 << 17

@@ -11,7 +11,7 @@ from foothill._io import terminal
 from foothill._llm import kernels
 from foothill._llm.deployment import caveats
 from tensor_cast._commands import language, operators, options, running
-from tensor_cast._step import GIB, Step, step_of
+from tensor_cast.core._step import GIB, Step, step_of
 from tensor_cast.core.user_config import UserInputConfig
 
 _EXTERNAL = ("enable_external_shared_experts", "host_external_shared_experts")

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 import torch_npu
 from foothill._device import pitfalls
 from foothill._ops.kernels import INT4_PER_WORD
+from foothill._ops.mindiesd import ops, quantised
 from foothill._ops.npu.quantization import pack_int4, unpack_scale
 from mindiesd._checks import check_choice
-from mindiesd._quantised import fp8_attention
+from mindiesd._quantised import fa_block_quant_preprocess
 from mindiesd.quantization._stored import Stored
 from mindiesd.quantization.config import QuantConfig, TimestepPolicyConfig
 from mindiesd.quantization.utils import TimestepManager
@@ -268,7 +269,7 @@ class W4A4MXFP4DualQuantLinear(W4A4MXFP4QuantLinear):
 
 
 class FP8RotateQuantFA(nn.Module):
-    """Attention in fp8. A rotation of queries and keys first spreads their outliers."""
+    """Attention in fp8, with a scale for each block. A rotation of queries and keys first spreads their outliers."""
 
     q_rot: Tensor
     k_rot: Tensor
@@ -278,8 +279,26 @@ class FP8RotateQuantFA(nn.Module):
         for name in ("q_rot", "k_rot"):
             self.register_buffer(name, Stored(weights, prefix).whole(name))
 
+    def _quantised(self, name: str, x: Tensor) -> tuple[Tensor, Tensor, int]:
+        """The values, their scales, and the operator's mode for those."""
+        return *fa_block_quant_preprocess(x, quantised.FP8_BLOCKS[name]), quantised.BY_BLOCK
+
     def forward(self, query: Tensor, key: Tensor, value: Tensor, layout: str = "BNSD") -> Tensor:
         check_choice(("BNSD", "BSND"), layout=layout)
         axis = layout.index("N")
-        tensors = [tensor.transpose(1, axis) for tensor in (query @ self.q_rot, key @ self.k_rot, value)]
-        return fp8_attention(tensors, None, query.shape[3] ** -0.5).transpose(1, axis).to(query.dtype)
+        call: dict[str, Any] = {"input_layout": "BNSD", "softmax_scale": query.shape[3] ** -0.5}
+        call |= {"num_query_heads": query.shape[axis], "num_key_value_heads": key.shape[axis]}
+        for name, x in (("query", query @ self.q_rot), ("key", key @ self.k_rot), ("value", value)):
+            keys = name, f"dequant_scale_{name}", f"{name}_quant_mode"
+            call.update(zip(keys, self._quantised(name, x.transpose(1, axis)), strict=True))
+        output: Tensor = ops.fused_infer_attention_score_v2(**call, out_dtype=query.dtype)[0]
+        return output.transpose(1, axis)
+
+
+class MXFP8RotateQuantFA(FP8RotateQuantFA):
+    """With a power of two as the scale of each 32 numbers."""
+
+    def _quantised(self, name: str, x: Tensor) -> tuple[Tensor, Tensor, int]:
+        axis, mode = (2, quantised.MX_ALONG_SEQUENCE) if name == "value" else (3, quantised.MX_ALONG_HEAD)
+        values, scales = npu.npu_dynamic_mx_quant(x, dst_type=torch.float8_e4m3fn, axis=axis)
+        return values, scales, mode

@@ -1,5 +1,6 @@
 from mindiesd.quantization._layers import (
     FP8RotateQuantFA,
+    MXFP8RotateQuantFA,
     W4A4MXFP4DualQuantLinear,
     W4A4MXFP4QuantLinear,
     W4A4QuantLinear,
@@ -17,6 +18,7 @@ from mindiesd.quantization._online import (
 
 __all__ = [
     "FP8RotateQuantFA",
+    "MXFP8RotateQuantFA",
     "W4A4MXFP4DualOnlineQuantLinear",
     "W4A4MXFP4DualQuantLinear",
     "W4A4MXFP4OnlineQuantLinear",

@@ -29,6 +29,7 @@ _SCHEMES: dict[str, Callable[..., nn.Module]] = {
     "W4A4_MXFP4": layer.W4A4MXFP4QuantLinear,
     "W4A4_MXFP4_DUALSCALE": layer.W4A4MXFP4DualQuantLinear,
     "FP8_DYNAMIC": layer.FP8RotateQuantFA,
+    "MXFP8_DYNAMIC": layer.MXFP8RotateQuantFA,
 }
 _CONFIGURED = ("W8A8_TIMESTEP", "W4A4_MXFP4")
 

@@ -5,7 +5,7 @@ from foothill import _core
 from foothill._llm import kernels
 from tensor_cast._chips import flat_chip
 from tensor_cast._commands import operators
-from tensor_cast._step import GIB, step_of
+from tensor_cast.core._step import GIB, step_of
 from tensor_cast.core.user_config import UserInputConfig
 from tensor_cast.device import DeviceProfile
 

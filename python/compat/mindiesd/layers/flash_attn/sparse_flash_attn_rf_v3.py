@@ -12,9 +12,9 @@ from foothill._install.environment import skips_values
 from foothill._ops.blocks import band_of_blocks, count_blocks
 from foothill._ops.mindiesd import ops
 from foothill._ops.mindiesd.quantised import FP8_BLOCKS, INT8_BLOCK
+from mindiesd._quantised import fa_block_quant_preprocess, hadamard
 from mindiesd.layers._custom_ops import A5_PRECISION
 from mindiesd.layers.flash_attn._arrangement import Shape, Spans, in_order, sides_of
-from mindiesd.layers.quant.block_quant import fa_block_quant_preprocess, hadamard
 
 npu: Any = torch.ops.npu
 
