@@ -18,6 +18,7 @@ from foothill._llm.config import read_model
 from foothill._llm.deployment import deploy
 
 MODEL = str(Path(__file__).parent.parent / "examples/models/deepseek-v3")
+VIDEO = str(Path(MODEL).with_name("wan2.1-14b"))
 ROWS, SHAPES = 1_000_000, 5_000
 COUNTERS = 30  # further columns, as the profiler writes them
 
@@ -67,6 +68,8 @@ def main():
     flags = ["--device", "A3", "--tp", 8, "--ep", 32, "--quant", "w8a8", "--batch", 64]
     whole, empty = best(python("-m", "foothill", "estimate", MODEL, *flags), 5), best(python("-c", ""), 5)
     print(f"foothill estimate, the whole command: {whole:.2f} s, {whole / empty:.1f}x an empty Python")
+    video = best(python("-m", "foothill", "estimate", VIDEO, "--height", 720, "--width", 1280), 5)
+    print(f"the same for Wan at 720p, with all its options: {video:.2f} s, {video / whole:.2f}x the language model")
 
     with tempfile.TemporaryDirectory() as folder:
         write_profile(path := Path(folder, "kernel_details.csv"))

@@ -16,6 +16,7 @@ from support import ROOT, run_source, torchrun, write
 PAGE = (ROOT / "docs/reference/findings.md").read_text()
 # They change the process for good.
 APART = re.compile(r"init_process_group|os\.environ|allow_hf32|import mindiesd|cuda")
+FLAGS = {"capability-needed": ["--keep-going"], "skipped-branch": ["--no-values"]}
 
 
 def entries():
@@ -39,8 +40,8 @@ ENTRIES = dict(entries())
 def test_example(kind, is_fixed, tmp_path, watch):
     _, shared, diff = ENTRIES[kind]
     source = shared + "".join(line[1:] + "\n" for line in diff.splitlines() if line[0] != "+-"[is_fixed])
-    if APART.search(source):
-        flags = ["--keep-going"] * (kind == "capability-needed")
+    if APART.search(source) or kind in FLAGS:
+        flags = FLAGS.get(kind, [])
         run = (torchrun if "dist.get_rank()" in source else run_source)(tmp_path, source, *flags)
         found = [each["kind"] for key in ("races", "errors", "warnings", "portability") for each in run.report[key]]
         assert run.status == 0 or not is_fixed, run.stderr

@@ -31,7 +31,7 @@ def attention_ops(watch):
 
 MODES = [
     ({}, "npu_prompt_flash_attention"),
-    ({"opt_mode": "static"}, "npu_prompt_flash_attention"),
+    ({"opt_mode": "static"}, "npu_fusion_attention"),
     ({"opt_mode": "manual"}, "npu_fusion_attention"),
     ({"opt_mode": "manual", "layout": "BSH"}, "npu_fusion_attention"),
     ({"opt_mode": "manual", "op_type": "prompt_flash_attn", "layout": "BSND"}, "npu_prompt_flash_attention"),
@@ -85,7 +85,7 @@ def test_the_platform_follows_the_chip(version, kind, monkeypatch, watch):
             attention_forward(*tensors(1, 8, 2, 16), opt_mode="manual")
     else:
         attention_forward(*tensors(1, 8, 2, 16), opt_mode="static")
-        assert attention_ops(watch) == {"npu_fusion_attention" if kind == "A5" else "npu_prompt_flash_attention"}
+        assert attention_ops(watch) == {"npu_fusion_attention"}
 
 
 @pytest.mark.parametrize("causal", [False, True])
@@ -177,7 +177,7 @@ def test_bad_arguments_say_what_would_work():
         (lambda: attention_forward(q, q, q, opt_mode="fast"), "'runtime', 'static', 'manual'"),
         (lambda: attention_forward(q, q, q, opt_mode="manual", op_type="flash"), "'fused_attn_score'"),
         (lambda: attention_forward(q, q, q, opt_mode="manual", layout="TND"), "'BNSD', 'BSND', 'BSH'"),
-        (lambda: attention_forward(*[q.float()] * 3, opt_mode="static"), "torch.float16"),
+        (lambda: attention_forward(*[q.double()] * 3, opt_mode="static"), "torch.float16"),
         (lambda: attention_forward_varlen(*packed, *totals, max_seqlen_q=8), "max_seqlen_q; pass None"),
         (lambda: attention_forward_varlen(*packed, *totals, dropout_p=0.1), "must be 0"),
         (lambda: attention_forward_varlen(*packed, [8], [8]), "running totals from 0"),

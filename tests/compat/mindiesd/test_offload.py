@@ -62,5 +62,6 @@ def test_bad_arguments():
         with pytest.raises(error, match="must"):
             enable_offload(*arguments)
     enable_offload(model, blocks)
+    enable_offload(model, blocks)  # as with the vendor's, that changes nothing
     with pytest.raises(ValueError, match="already"):
-        enable_offload(model, blocks)
+        enable_offload(nn.Sequential(*blocks), blocks)

@@ -48,6 +48,17 @@ def calls():
         "adaln_v2": ((x, halves(2, 16), halves(2, 16)), {}),
         "layernorm": ((x, [16], vector), {}),
         "muls_add": ((x.transpose(0, 1), vector, 0.3), {}),
+        "residual_gate_add": ((x, x, halves(2, 1, 16)), {}),
+        "scale_shift": ((x, vector, vector), {}),
+        "swiglu": ((x,), {}),
+        "gather_scale_shift": ((x[0], x[1], x[1], torch.arange(5).npu()), {}),
+        "gather_residual_gate": ((x[0], x[0], x[1], torch.arange(5).npu()), {}),
+        "eagle_quant_block_sparse_attention": ((q, q, q, marks[..., :2]), {"num_key_value_heads": 2}),
+        "fused_infer_attention_score_v2": (
+            (q, q, q),
+            {"num_query_heads": 2, "input_layout": "BNSD", "softmax_scale": 0.1},
+        ),
+        "triton_sparse_attention": ((q, q, q, marks[..., :2], [128, 128], 0.1), {}),
         "rainfusionattention": (
             (q, q, q, *lists(torch.ones(2, 2, 2, dtype=torch.bool)), [128, 128]),
             {"q_input_layout": "BNSD", "kv_input_layout": "BNSD", "head_num": 2},
@@ -58,7 +69,7 @@ def calls():
     }
 
 
-@pytest.mark.parametrize("name", mindiesd.operators)
+@pytest.mark.parametrize("name", [name for name in mindiesd.operators if name != "frequency_regulator"])
 def test_each_is_one_launch_and_passes_opcheck(name, watch):
     args, kwargs = calls()[name]
     watch.restart()

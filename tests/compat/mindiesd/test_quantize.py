@@ -135,7 +135,7 @@ def test_the_step_chooses_between_them(tmp_path):
         run(path, X, timestep_config=policy)
 
 
-@pytest.mark.parametrize("scheme", ["W4A4_MXFP4_SVD", "MXFP8_DYNAMIC"])
+@pytest.mark.parametrize("scheme", ["W4A4_MXFP4_SVD", "MXFP4_DYNAMIC"])
 def test_other_schemes_are_named(scheme, tmp_path):
     with pytest.raises(ParametersInvalid, match=f"does not support {scheme}, only .*W8A16"):
         quantize(model(), export(tmp_path, scheme, **stored()))

@@ -22,8 +22,8 @@ SOURCE = """
         kind: milliseconds(mindiesd.sparse_attention, *qkv, sparse_type=kind, **options)
         for kind in ("rf_v2", "rf_v3", "ada_bsa")
     }
-    times["dense"] = milliseconds(mindiesd.attention_forward, *qkv)
-    times["laser"] = milliseconds(mindiesd.attention_forward, *qkv, opt_mode="manual", op_type="ascend_laser_attention")
+    times["dense"] = milliseconds(mindiesd.attention_forward, *qkv, opt_mode="static")
+    times["laser"] = milliseconds(mindiesd.attention_forward, *qkv)
 
     blocks = torch.nn.ModuleList(torch.nn.Linear(32768, 32768, device="npu") for _ in range(12))
     enable_offload(blocks, blocks, 1)
@@ -38,5 +38,5 @@ def test_sparsity_and_offloading_are_priced(tmp_path):
     times = json.loads(run.stdout)
     shares = {kind: times[kind] / times["dense"] for kind in ("rf_v2", "rf_v3", "ada_bsa")}
     assert all(0.2 < share < 0.4 for share in shares.values()), shares
-    assert 1 <= times["laser"] / times["dense"] < 1.1
+    assert 0.6 < times["laser"] / times["dense"] < 0.7
     assert 1 <= times["offload"] / 1e3 / (11 * 4 * 2**30 / 25e9) < 1.1  # eleven blocks of 4 GiB, at 25 GB/s

@@ -181,7 +181,7 @@ def test_lengths_in_bins_and_a_cached_prefix(command, tmp_path):
     def prefill(more):
         (row,) = rows(
             command(
-                "throughput_optimizer", f"{SEARCH} --tp-sizes 4 --batch-range 4 --disagg --ttft-limit 9000 {more}"
+                "throughput_optimizer", f"{SEARCH} --tp-sizes 4 --batch-range 32 --disagg --ttft-limit 9000 {more}"
             ).out
         )
         return float(row["QPS (req/s)"])
