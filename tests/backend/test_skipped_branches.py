@@ -48,7 +48,7 @@ PROGRAM = """
     # None of these decides what runs by a skipped float.
     loss = x.sum().item()
     losses = [loss]
-    assert loss < 10 and type(loss) is float
+    assert loss < 10 and type(loss) is float and x.sum() < 10
     if len(losses) > 3 or x.isnan().any() or x.argmax() < 0 or torch.ones(1, device="npu").sum().item() > 2:
         raise SystemExit(1)
 """

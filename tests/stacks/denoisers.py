@@ -54,6 +54,7 @@ def inputs_of(model, batch, height, width, frames, text_len, source_images=0):
 
 
 def timed(config, sizes, compile=False, quant=None, dtype="bfloat16"):
+    gc.collect()  # the last case's model
     torch.set_default_dtype(getattr(torch, dtype))
     with torch.device("npu"):
         model = getattr(diffusers, config["_class_name"]).from_config(config).eval()
@@ -68,7 +69,6 @@ def timed(config, sizes, compile=False, quant=None, dtype="bfloat16"):
         model.compile_repeated_blocks(backend=MindieSDBackend())
     model(**inputs, return_dict=False)
     torch.npu.synchronize()
-    gc.collect()  # the last case's model
     torch.npu.reset_peak_memory_stats()
     start, end = (torch.npu.Event(enable_timing=True) for _ in range(2))
     start.record()

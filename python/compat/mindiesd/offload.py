@@ -14,8 +14,8 @@ def enable_offload(model: nn.Module, blocks: nn.ModuleList, min_reserved_blocks_
     ):
         if not isinstance(value, kind):
             raise TypeError(f"{name} must be of type {kind.__name__}, but is of type {type(value).__name__}.")
-    if None in blocks:
-        raise TypeError(f"blocks[{list(blocks).index(None)}] must be of type Module, but is None.")
+    if absent := [index for index, block in enumerate(blocks) if not isinstance(block, nn.Module)]:
+        raise TypeError(f"blocks[{absent[0]}] must be of type Module, but is None.")
     if len(blocks) == 0:
         raise ValueError("blocks must not be empty.")
     if not 0 <= reserved < len(blocks):

@@ -14,6 +14,7 @@ def install() -> None:
     @functools.wraps(original)
     def pin_memory(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
         is_plain = type(tensor) is torch.Tensor and tensor.is_cpu and tensor.layout == torch.strided
+        is_plain = is_plain and not (tensor.is_complex() or tensor.is_quantized)
         is_plain = (
             is_plain and tensor.is_contiguous() and not (args or kwargs or tensor.requires_grad or tensor.is_pinned())
         )
@@ -22,4 +23,4 @@ def install() -> None:
             return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True)
         return original(tensor, *args, **kwargs)
 
-    torch.Tensor.pin_memory = pin_memory  # type: ignore[method-assign]
+    torch.Tensor.pin_memory = pin_memory  # type: ignore[assignment]

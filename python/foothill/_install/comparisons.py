@@ -43,6 +43,10 @@ def _statements(file: str) -> list[_Statement]:
     return list(_statements_in(module, module))
 
 
+def _on_line(file: str, line: int) -> list[_Statement]:
+    return [each for each in _statements(file) if each.value.lineno <= line <= (each.value.end_lineno or line)]
+
+
 def _parts(node: ast.AST) -> Iterator[ast.AST]:
     """Those on whose values its own may depend."""
     yield node
@@ -75,8 +79,7 @@ def _is_source(node: ast.AST, line: int, is_read: bool) -> bool:
 @functools.cache
 def _follow(file: str, line: int, is_read: bool) -> tuple[int | None, bool]:
     """The line that compares what a call on this one gives, and whether that is returned."""
-    statements = _statements(file)
-    here = [each for each in statements if each.value.lineno <= line <= (each.value.end_lineno or line)]
+    statements, here = _statements(file), _on_line(file, line)
     held: set[object] = {part for each in here for part in _parts(each.value) if _is_source(part, line, is_read)}
     scopes = {each.scope for each in here}
 
@@ -104,7 +107,7 @@ def deciding_line(stack: Iterable[Line], is_number: bool) -> Line | None:
     """`stack` is that of the read, innermost first. What is no number is the result of a comparison already."""
     for depth, (file, line) in enumerate(each for each in stack if not owners.is_plumbing(each[0])):
         if not is_number:
-            return file, line
+            return (file, line) if _on_line(file, line) or not _statements(file) else None
         found, is_returned = _follow(file, line, depth == 0)
         if found or not is_returned:
             return (file, found) if found else None

@@ -177,7 +177,7 @@ def test_bad_arguments_say_what_would_work():
         (lambda: attention_forward(q, q, q, opt_mode="fast"), "'runtime', 'static', 'manual'"),
         (lambda: attention_forward(q, q, q, opt_mode="manual", op_type="flash"), "'fused_attn_score'"),
         (lambda: attention_forward(q, q, q, opt_mode="manual", layout="TND"), "'BNSD', 'BSND', 'BSH'"),
-        (lambda: attention_forward(*[q.double()] * 3, opt_mode="static"), "torch.float16"),
+        (lambda: attention_forward(*[q.float()] * 3, opt_mode="manual", op_type="prompt_flash_attn"), "torch.float16"),
         (lambda: attention_forward_varlen(*packed, *totals, max_seqlen_q=8), "max_seqlen_q; pass None"),
         (lambda: attention_forward_varlen(*packed, *totals, dropout_p=0.1), "must be 0"),
         (lambda: attention_forward_varlen(*packed, [8], [8]), "running totals from 0"),

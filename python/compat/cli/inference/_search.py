@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from foothill._io.errors import InputError
+from foothill._io.units import counted
 from foothill._llm.vision import image_tokens_of
 from foothill._serving.settings import Given, Settings, make_settings
 from foothill._serving.simulator import Simulator
@@ -67,11 +68,13 @@ def layouts(given: argparse.Namespace, devices: int, has_experts: bool) -> list[
     return list(dict.fromkeys(itertools.starmap(Layout, every)))
 
 
+def _divides(layout: Layout) -> bool:
+    return not any(layout.devices % (layout.moe_dp * size) for size in (layout.tp, layout.ep or 1))
+
+
 def _sizes(layout: Layout) -> dict[str, int]:
     """Ranks that share no experts are instances of their own."""
     replicas = layout.moe_dp if layout.ep else layout.devices // layout.tp
-    if layout.devices % layout.tp or any(layout.devices % (replicas * size) for size in (layout.tp, layout.ep or 1)):
-        raise InputError(f"the sizes do not divide {layout.devices} devices")
     dp = layout.devices // (replicas * layout.tp)
     return {"replicas": replicas, "tp": layout.tp, "dp": dp, "ep": layout.ep or 1, "dcp": layout.dcp}
 
@@ -85,6 +88,7 @@ class Search:
     devices: int
     trials: list[Row] = dataclasses.field(default_factory=list)
     problems: dict[Layout, str] = dataclasses.field(default_factory=dict)  # of those that could not be tried
+    uneven: int = 0  # layouts whose sizes do not divide the devices
 
     def __post_init__(self) -> None:
         given, trace = self.given, self.trace
@@ -118,7 +122,7 @@ class Search:
             "max_model_len": self._longest,
             "prefix_cache": self.goal.load.prefix_len > 0,
             "draft_tokens": layout.drafts,
-            "acceptance": given.mtp_acceptance_rates if layout.drafts else None,
+            "acceptance": sorted(given.mtp_acceptance_rates[: layout.drafts], reverse=True) or None,
             "added_step_ms": given.serving_cost if self.role else None,
             "profiles_images": bool(self.goal.load.images),
         }
@@ -160,6 +164,8 @@ class Search:
 
     def run(self) -> "Search":
         every = layouts(self.given, self.devices, self.simulator.model.architecture.experts > 0)
+        self.uneven = sum(not _divides(layout) for layout in every)
+        every = list(filter(_divides, every))
         with concurrent.futures.ThreadPoolExecutor(min(self.given.jobs, os.cpu_count() or 1)) as threads:
             for layout, found in zip(every, threads.map(self._tried, every), strict=True):
                 if isinstance(found, str):
@@ -175,6 +181,8 @@ class Search:
         return sorted({row.layout: row for row in within}.values(), key=lambda row: -row.throughput)
 
     def misses(self) -> Iterator[str]:
+        if self.uneven:
+            yield f"left out, as the sizes do not divide {self.devices} devices: {counted(self.uneven, 'layout')}"
         for layout, problem in self.problems.items():
             yield f"{layout} is left out: {problem}"
         for layout in sorted({row.layout for row in self.trials} - {row.layout for row in self.rows}):

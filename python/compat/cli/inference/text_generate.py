@@ -58,7 +58,9 @@ def _notes(given: argparse.Namespace, step: Step) -> Iterator[str]:
         yield "--prefix-cache-hit-rate has no effect with --decode"
     if given.enable_redundant_experts and not step.placed.layout.redundant_experts:
         yield "--enable-redundant-experts has no effect without experts and --ep-size"
-    if not architecture.experts and (given.moe_tp_size or given.moe_dp_size > 1 or given.enable_shared_expert_tp):
+    if not architecture.experts and (
+        given.moe_tp_size or given.ep_size * given.moe_dp_size > 1 or given.enable_shared_expert_tp
+    ):
         yield "the flags for experts have no effect on a model without them"
     if given.vision_tp_size > 1 and not architecture.towers:
         yield "--vision-tp-size has no effect on a model without a vision tower"

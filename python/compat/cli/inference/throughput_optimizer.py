@@ -26,7 +26,10 @@ def _limit(text: str) -> float | None:
 
 def _pools(given: argparse.Namespace) -> dict[str | None, int]:
     """Each role that is searched, and its devices."""
-    sides = {"prefill": given.prefill_devices_per_instance, "decode": given.decode_devices_per_instance}
+    sides: dict[str | None, int] = {
+        "prefill": given.prefill_devices_per_instance,
+        "decode": given.decode_devices_per_instance,
+    }
     if max(given.num_devices, *(size or 0 for size in sides.values())) > MOST_CARDS:
         raise InputError(f"at most {MOST_CARDS:,} devices are simulated")
     if given.enable_optimize_prefill_decode_ratio:
@@ -35,7 +38,7 @@ def _pools(given: argparse.Namespace) -> dict[str | None, int]:
                 "--enable-optimize-prefill-decode-ratio needs --prefill-devices-per-instance and "
                 "--decode-devices-per-instance, and does not go with --disagg"
             )
-        return {**sides}
+        return sides
     if not given.disagg:
         return {None: given.num_devices}
     limited = [role for role, limit in zip(sides, (given.ttft_limit, given.tpot_limit), strict=True) if limit]
@@ -100,6 +103,8 @@ def _notes(given: argparse.Namespace, has_experts: bool) -> Iterator[str]:
 def _optimise(given: argparse.Namespace) -> None:
     began = time.perf_counter()
     language.check(given)
+    if max(given.mtp_acceptance_rates) > 1:
+        raise InputError("--mtp-acceptance-rates: each must be from 0 to 1")
     given.batch_range, pools = batch_range(given.batch_range), _pools(given)
     file, length, trace = operators.trace_file(given.chrome_trace_file), given.input_length, None
     if not length.lstrip("+-").isdecimal():

@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -16,7 +15,7 @@ def check_mindie_operator_exists(op_name: str) -> bool:
     return hasattr(ops, op_name)
 
 
-def register_mindie_fake_op(op_name: str) -> Callable[..., Any]:
+def register_mindie_fake_op(op_name: str) -> Any:
     if not check_mindie_operator_exists(op_name):
         raise RuntimeError(f"The operator {MINDIE_NS}::{op_name} was not found; define it first.")
     return torch.library.register_fake(f"{MINDIE_NS}::{op_name}")

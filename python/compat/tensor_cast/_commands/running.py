@@ -14,7 +14,7 @@ def refuse(parser: argparse.ArgumentParser, flags: Mapping[str, str]) -> None:
     """Makes an error of each of these flags, with the reason that stands beside it."""
 
     class Refusal(argparse.Action):
-        def __call__(self, *_: object) -> None:  # type: ignore[override]
+        def __call__(self, *_: object) -> None:
             parser.error(f"{self.option_strings[0]} is not supported: {flags[self.option_strings[0]]}")
 
     for flag in flags:

@@ -9,7 +9,7 @@ from foothill._io.errors import InputError
 from foothill._llm import steps
 from foothill._llm.config import Model, first_layers, read_model
 from foothill._llm.deployment import deploy
-from foothill._llm.estimate import MAX_DRAFTS
+from foothill._llm.estimate import MAX_BATCH, MAX_DRAFTS, MAX_IMAGES, MAX_LENGTH
 from foothill._llm.kernels import Kernel
 from foothill._llm.vision import image_tokens_of
 from tensor_cast._commands.options import part_quant, scheme
@@ -18,6 +18,8 @@ from tensor_cast.core.user_config import UserInputConfig
 GIB = 1 << 30
 
 _POSITIVE = ("num_queries", "query_len", "world_size", "tp_size", "pp_size", "ep_size", "dcp_size", "moe_dp_size")
+_MOST = {"num_queries": MAX_BATCH, "query_len": MAX_LENGTH, "context_length": MAX_LENGTH}
+_MOST |= {"num_mtp_tokens": MAX_DRAFTS, "image_batch_size": MAX_IMAGES}
 _OWN_SIZES = {"o_proj": "o_proj", "mlp": "mlp", "lmhead": "head"}  # each with foothill's name
 
 
@@ -25,10 +27,11 @@ def _check(given: UserInputConfig) -> None:
     for field in _POSITIVE:
         if getattr(given, field) < 1:
             raise InputError(f"{field} must be at least 1, but is {getattr(given, field)}")
-    if given.context_length < 0 or not 0 <= given.prefix_cache_hit_rate < 1:
-        raise InputError("context_length must not be negative, and prefix_cache_hit_rate must be from 0 to below 1")
-    if not 0 <= given.num_mtp_tokens <= MAX_DRAFTS:
-        raise InputError(f"num_mtp_tokens must be from 0 to {MAX_DRAFTS}, but is {given.num_mtp_tokens}")
+    if not 0 <= given.prefix_cache_hit_rate < 1:
+        raise InputError("prefix_cache_hit_rate must be from 0 to below 1")
+    for field, most in _MOST.items():
+        if not 0 <= (getattr(given, field) or 0) <= most:
+            raise InputError(f"{field} must be from 0 to {most:,}, but is {getattr(given, field)}")
     if given.image_batch_size and not (given.image_height and given.image_width):
         raise InputError("image_batch_size needs image_height and image_width")
     stage = given.tp_size * given.pp_size
@@ -80,17 +83,15 @@ class Step:
 
 def step_of(given: UserInputConfig, costs: _core.CostModel) -> Step:
     _check(given)
-    whole = model = read_model(given.model_id)
+    model = read_model(given.model_id)
     if given.num_hidden_layers_override:
-        model = first_layers(whole, given.num_hidden_layers_override)
-    # The first layers of a mixture of experts may all be dense.
-    ep = 1 if whole.architecture.experts > model.architecture.experts else given.ep_size
+        model = first_layers(model, given.num_hidden_layers_override)
     placed = deploy(
         model,
         costs,
         tp=given.tp_size,
         dp=given.world_size // (given.tp_size * given.pp_size),
-        ep=ep,
+        ep=given.ep_size if model.architecture.experts else 1,
         pp=given.pp_size,
         dcp=given.dcp_size,
         quant=scheme(given.quantize_linear_action),

@@ -38,5 +38,7 @@ def _backward(call: Any, upstream: Tensor) -> Gradients:
     for dim, block, tensor in zip((2, 3), call.block_shape, (call.query, call.key), strict=True):
         mask = mx.spread(mask, dim, block, tensor.shape[2])
     with torch.enable_grad():
-        output = functional.scaled_dot_product_attention(*inputs.values(), mask, scale=call.scale)
+        output = functional.scaled_dot_product_attention(
+            inputs["query"], inputs["key"], inputs["value"], mask, scale=call.scale
+        )
     return dict(zip(inputs, torch.autograd.grad(output, list(inputs.values()), upstream), strict=True))

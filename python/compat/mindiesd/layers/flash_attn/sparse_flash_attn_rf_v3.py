@@ -43,7 +43,8 @@ def _for_key_blocks(marks: Tensor, keys: int, block: Sequence[int]) -> Tensor:
     ratio, rest = divmod(block[1], block[0])
     if rest:
         raise ValueError(f"To reuse cached_mask, block_size_kv={block[1]} must be a multiple of block_size={block[0]}.")
-    return functional.pad(marks, (0, -marks.shape[3] % ratio)).unflatten(3, (-1, ratio)).any(4).to(marks.dtype)
+    grouped: Tensor = functional.pad(marks, (0, -marks.shape[3] % ratio)).unflatten(3, (-1, ratio))
+    return grouped.any(4).to(marks.dtype)
 
 
 def bsa_sparse_attention_v3(
