@@ -32,6 +32,7 @@ LEFT_OUT = {
     "hccl-shared-device blocking-in-capture blocking-beside-capture frozen-upload",
     "is of transfer_to_npu's Python, not of the device": "not-redirected path-* cuda-memory-figure cuda-setting "
     "cuda-branch imported-too-early cuda-package cuda-kernel recent-redirect",
+    "is of a run without values": "skipped-branch",
     "strikes only by chance": "read-after-write write-after-read write-after-write memory-reuse missing-record-stream",
     "needs another package": "tile-* laser-* fp16-overflow head-count cached-tensor-changed block-cache-defect "
     "additive-mask unmasked-padding ignored-argument layout-argument shared-selection cache-out-of-step late-import "
