@@ -193,6 +193,17 @@ def test_a_mutated_database_gives_a_time_or_a_clear_error(tmp_path, victim):
     survives(tmp_path / victim, read)
 
 
+def test_a_runner_follows_its_config_and_refuses_experts_that_are_not_there():
+    config = UserInputConfig(model_id=str(ROOT / "examples/models/qwen3-32b"), num_queries=1, query_len=100)
+    runner = ModelRunner(config)
+    one = runner.run_inference().kv_cache_size_gb
+    config.num_queries = 3
+    assert runner.run_inference().kv_cache_size_gb == pytest.approx(3 * one)
+    config.world_size = config.ep_size = 2
+    with pytest.raises(ValueError, match="needs experts"):
+        ModelRunner(config)
+
+
 def test_a_whole_model():
     def step(devices):
         model, device = str(ROOT / "examples/models/qwen3-32b"), "ATLAS_800_A3_752T_128G_DIE"

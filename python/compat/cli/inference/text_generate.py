@@ -11,7 +11,7 @@ from foothill._io import terminal
 from foothill._llm import kernels
 from foothill._llm.deployment import caveats
 from tensor_cast._commands import language, operators, options, running
-from tensor_cast.core._step import GIB, Step, step_of
+from tensor_cast.core._step import GIB, Step, deployment_of, model_of, step_of
 from tensor_cast.core.user_config import UserInputConfig
 
 _EXTERNAL = ("enable_external_shared_experts", "host_external_shared_experts")
@@ -77,13 +77,16 @@ def _generate(given: argparse.Namespace) -> None:
     began = time.perf_counter()
     language.check(given)
     trace, config = operators.trace_file(given.chrome_trace_file), _config(given)
+    model = model_of(config)
+    if not model.architecture.experts:  # which a note says
+        config.ep_size = 1
     models = {}
     for name in dict.fromkeys(given.performance_model or ["analytic"]):
         if name == "analytic":
             models[name] = store.cost_model(given.device, None)
         elif calibration := language.measured(given, given.device):
             models["empirical"] = calibration.cost_model(_chips.resolve(given.device))
-    steps = {name: step_of(config, costs) for name, costs in models.items()}
+    steps = {name: step_of(config, model, deployment_of(config, model, costs)) for name, costs in models.items()}
     step, priced = next(iter(steps.values())), {name: each.kernels for name, each in steps.items()}
     terminal.show("\n".join(_lines(given, step, priced, time.perf_counter() - began)))
     operators.write_trace(trace, priced)

@@ -81,17 +81,19 @@ class Step:
         return self.weights_gib + self.cache_gib + self.activations_gib
 
 
-def step_of(given: UserInputConfig, costs: _core.CostModel) -> Step:
+def model_of(given: UserInputConfig) -> Model:
     _check(given)
     model = read_model(given.model_id)
-    if given.num_hidden_layers_override:
-        model = first_layers(model, given.num_hidden_layers_override)
-    placed = deploy(
+    return first_layers(model, given.num_hidden_layers_override) if given.num_hidden_layers_override else model
+
+
+def deployment_of(given: UserInputConfig, model: Model, costs: _core.CostModel) -> _core.Deployment:
+    return deploy(
         model,
         costs,
         tp=given.tp_size,
         dp=given.world_size // (given.tp_size * given.pp_size),
-        ep=given.ep_size if model.architecture.experts else 1,
+        ep=given.ep_size,
         pp=given.pp_size,
         dcp=given.dcp_size,
         quant=scheme(given.quantize_linear_action),
@@ -103,6 +105,9 @@ def step_of(given: UserInputConfig, costs: _core.CostModel) -> Step:
         ),
         redundant_experts=_redundant_experts(given, model.architecture.experts),
     )
+
+
+def step_of(given: UserInputConfig, model: Model, placed: _core.Deployment) -> Step:
     sequences = math.ceil(given.num_queries / placed.layout.dp)
     images, pixels = given.image_batch_size or 0, (given.image_width or 0, given.image_height or 0)
     seen = images and images * image_tokens_of(model, *pixels)

@@ -5,7 +5,7 @@ from foothill import _core
 from foothill._llm import kernels
 from tensor_cast._chips import flat_chip
 from tensor_cast._commands import operators
-from tensor_cast.core._step import GIB, step_of
+from tensor_cast.core._step import GIB, deployment_of, model_of, step_of
 from tensor_cast.core.user_config import UserInputConfig
 from tensor_cast.device import DeviceProfile
 
@@ -30,11 +30,12 @@ class ModelRunner:
         if given.device not in DeviceProfile.all_device_profiles:
             raise ValueError(f"unknown device {given.device!r}; use {', '.join(DeviceProfile.all_device_profiles)}")
         self.device_profile = DeviceProfile.all_device_profiles[given.device]
-        self._step = step_of(given, _core.CostModel(flat_chip(self.device_profile)))
+        self._model = model_of(given)
+        self._placed = deployment_of(given, self._model, _core.CostModel(flat_chip(self.device_profile)))
 
     def run_inference(self, generate_inputs_func: Callable[..., object] | None = None) -> ModelRunnerMetrics:
         """The step's inputs follow from the config, so no function is needed to make them."""
-        given, step = self.user_input, self._step
+        given, step = self.user_input, step_of(self.user_input, self._model, self._placed)
         needed, total = step.peak_gib + given.reserved_memory_gb, self.device_profile.memory_size_bytes / GIB
         if needed > total:
             raise ValueError(
