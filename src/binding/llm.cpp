@@ -1,7 +1,6 @@
 #include <pybind11/stl.h>
 
 #include <algorithm>
-#include <array>
 
 #include "binding/bindings.h"
 #include "llm/deployment.h"
@@ -125,8 +124,6 @@ void bind_architecture(py::module_& module) {
   module.def("misfit", misfit);
 }
 
-constexpr std::array kCollectives{"all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "send"};
-
 // For people: a product's rows, depth and columns; attention's sequences, heads, queries and keys; and so on.
 std::vector<double> sizes_of(const Work& work) {
   if (is_product(work.kind)) return {work.product.count, work.product.rows, work.product.depth, work.product.columns};
@@ -150,10 +147,7 @@ void bind_llm(py::module_& module) {
       .def_property_readonly("part", [](const PricedWork& self) { return name(self.part); })
       .def_property_readonly("kind", [](const PricedWork& self) { return name(self.work.kind); })
       .def_property_readonly("op", [](const PricedWork& self) { return self.work.op; })
-      .def_property_readonly("collective",
-                             [](const PricedWork& self) {
-                               return kCollectives.at(static_cast<std::size_t>(self.work.traffic.collective));
-                             })
+      .def_property_readonly("collective", [](const PricedWork& self) { return self.work.traffic.collective; })
       .def_property_readonly("weight_bits", [](const PricedWork& self) { return self.work.product.weight_bits; })
       .def_property_readonly("sizes", [](const PricedWork& self) { return sizes_of(self.work); })
       .def_property_readonly("cube_flops", [](const PricedWork& self) { return self.work.cube_flops; })

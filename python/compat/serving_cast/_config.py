@@ -2,11 +2,11 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import pydantic
 
-from foothill._io import reading, yaml_files
+from foothill._io import yaml_files
 from foothill._io.errors import InputError
 from foothill._serving import fields
 from tensor_cast._commands.options import ATTENTION_ACTIONS, LINEAR_ACTIONS
@@ -25,7 +25,6 @@ _Bandwidth = Annotated[float, pydantic.Field(ge=1e3, le=_AT_ONCE)]
 _Efficiency = Annotated[float, pydantic.Field(ge=1e-3, le=1)]
 _Tokens = Annotated[int, pydantic.Field(ge=1, le=1 << 22)]
 _Upper = pydantic.BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
-_File = TypeVar("_File", bound="_Table")
 
 
 class _Table(pydantic.BaseModel, extra="allow", protected_namespaces=()):
@@ -149,20 +148,16 @@ class _Common(_Table):
     serving_config: _Serving = _Serving()
 
 
-def _read(kind: type[_File], path: str) -> _File:
-    documents = [each for each in yaml_files.documents_in(reading.read_text(path, _MOST_BYTES), path) if each]
-    if len(documents) != 1:
-        raise InputError(f"{path}: it must hold one YAML document, and has {len(documents)}")
-    return reading.validate(kind, documents[0], path)
-
-
 @dataclasses.dataclass
 class Config:
     instance_path: str
     common_path: str
 
     def __post_init__(self) -> None:
-        self._instances, self._common = _read(_Instances, self.instance_path), _read(_Common, self.common_path)
+        self._instances, self._common = (
+            yaml_files.read_as(_Instances, self.instance_path, _MOST_BYTES),
+            yaml_files.read_as(_Common, self.common_path, _MOST_BYTES),
+        )
         self.groups, self.model = self._instances.instance_groups, self._common.model
         if (roles := {group.pd_role for group in self.groups}) not in ({"both"}, {"prefill", "decode"}):
             problem = f"the groups must all be 'both', or be 'prefill' and 'decode', and are {sorted(roles)}"

@@ -59,7 +59,6 @@ class _StandIn:
     def __init__(self, name: str, predicted: Callable[..., Any]) -> None:
         self._real, self._predicted = getattr(time, name), predicted
         functools.update_wrapper(self, self._real)
-        self._name = name
         setattr(time, name, self)
 
     def __call__(self, *arguments: Any) -> Any:
@@ -67,7 +66,7 @@ class _StandIn:
         return (self._predicted if caller and _reads_predicted(caller.f_code.co_filename) else self._real)(*arguments)
 
     def __reduce__(self) -> str:
-        return self._name
+        return str(self._real.__name__)
 
 
 def install() -> None:

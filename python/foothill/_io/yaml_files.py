@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from foothill._io import reading
 from foothill._io.errors import InputError
 
 _MOST_CHARACTERS = 1 << 22
@@ -18,6 +19,14 @@ def documents_in(text: str, where: str) -> list[Any]:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
         raise InputError(f"{where}: {f'line {mark.line + 1}: ' if mark else ''}not YAML: {problem}") from None
+
+
+def read_as(kind: type[reading.Model], path: str, limit_bytes: int) -> reading.Model:
+    """A file of one document."""
+    documents = [each for each in documents_in(reading.read_text(path, limit_bytes), path) if each]
+    if len(documents) != 1:
+        raise InputError(f"{path}: it must hold one YAML document, and has {len(documents)}")
+    return reading.validate(kind, documents[0], path)
 
 
 def _check_size(events: Any, where: str) -> None:

@@ -21,7 +21,7 @@ _OPS = {  # by the kind of the work, where it names no operator
 
 def _op(work: _core.PricedWork) -> str:
     if work.kind == "collective":
-        return f"hccl::{work.collective}"
+        return f"hccl::{work.collective.name}"
     if work.kind == "matmul" and work.weight_bits < 16:
         return "npu::npu_weight_quant_batchmatmul"
     return _OPS.get(work.kind) or work.op or work.kind

@@ -5,9 +5,8 @@ from typing import Annotated
 import numpy as np
 import pydantic
 
-from foothill._io import reading
+from foothill._io import yaml_files
 from foothill._io.errors import InputError
-from foothill._io.yaml_files import documents_in
 from foothill._serving.fields import MOST_TOKENS
 from foothill._serving.workload import Trace
 
@@ -36,10 +35,7 @@ class _Bins(pydantic.BaseModel):
 
 def trace_of(path: str, output_length: int, hit_rate: float) -> Trace:
     """Lengths are even within a bin. Any stretch of the trace has each bin's share."""
-    documents = documents_in(reading.read_text(path, _MAX_BYTES), path)
-    if len(documents) != 1:
-        raise InputError(f"{path}: it must be one YAML document, with `bins`")
-    bins = [each for each in reading.validate(_Bins, documents[0], path).bins if each.weight]
+    bins = [each for each in yaml_files.read_as(_Bins, path, _MAX_BYTES).bins if each.weight]
     if not bins:
         raise InputError(f"{path}: no bin has any weight")
     lows, highs, weights = np.array([(max(1, each.min_tokens), each.max_tokens, each.weight) for each in bins]).T

@@ -5,7 +5,6 @@ import dataclasses
 import time
 from collections.abc import Iterator, Sequence
 
-from foothill import _chips
 from foothill._calibration import store
 from foothill._io import terminal
 from foothill._llm import kernels
@@ -84,8 +83,8 @@ def _generate(given: argparse.Namespace) -> None:
     for name in dict.fromkeys(given.performance_model or ["analytic"]):
         if name == "analytic":
             models[name] = store.cost_model(given.device, None)
-        elif calibration := language.measured(given, given.device):
-            models["empirical"] = calibration.cost_model(_chips.resolve(given.device))
+        elif measured := language.measured(given, given.device):
+            models["empirical"] = measured
     steps = {name: step_of(config, model, deployment_of(config, model, costs)) for name, costs in models.items()}
     step, priced = next(iter(steps.values())), {name: each.kernels for name, each in steps.items()}
     terminal.show("\n".join(_lines(given, step, priced, time.perf_counter() - began)))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from cli.inference import _lengths, _tables
 from cli.inference._search import Search, batch_range
-from foothill import _chips, _core
+from foothill import _core
 from foothill._io import terminal
 from foothill._io.errors import InputError
 from foothill._llm import steps
@@ -47,8 +47,7 @@ def _pools(given: argparse.Namespace) -> dict[str | None, int]:
 
 def _simulator(given: argparse.Namespace, device: str) -> Simulator:
     simulator = Simulator.load(options.model_of(given), device, None)
-    if calibration := language.measured(given, device):
-        simulator.costs = calibration.cost_model(_chips.resolve(device))
+    simulator.costs = language.measured(given, device) or simulator.costs
     actions = given.quantize_linear_action, given.quantize_non_expert_linear_action
     simulator.part_quant = options.part_quant(*actions, given.quantize_lmhead)
     return simulator
@@ -118,7 +117,8 @@ def _optimise(given: argparse.Namespace) -> None:
     }
     terminal.show("\n".join(_printed(given, found)))
     named = {f"{device} {each.role or ''}".strip(): each for device, searches in found.items() for each in searches}
-    operators.write_trace(file, {name: _step(search) for name, search in named.items() if search.rows})
+    if file.paths:
+        operators.write_trace(file, {name: _step(search) for name, search in named.items() if search.rows})
     for name, search in named.items():
         running.tell(f"{name}: " * (len(named) > 1) + doubt for doubt in _doubts(search))
     running.tell(_notes(given, simulators[given.device[0]].model.architecture.experts > 0))

@@ -4,7 +4,8 @@ import argparse
 import math
 from collections.abc import Iterator
 
-from foothill._calibration import calibrate, profiles, store
+from foothill import _chips, _core
+from foothill._calibration import calibrate, profiles
 from foothill._io.errors import InputError
 from tensor_cast._commands import options, running
 
@@ -53,10 +54,11 @@ def check(given: argparse.Namespace) -> None:
         given.image_batch_size = given.image_batch_size or 1
 
 
-def measured(given: argparse.Namespace, device: str) -> store.Calibration | None:
+def measured(given: argparse.Namespace, device: str) -> _core.CostModel | None:
     if "profiling" not in (given.performance_model or ()):
         return None
-    return calibrate.measure(profiles.files_under(given.profiling_database_path), store.chip_for(device, None))[0]
+    chip = _chips.resolve(device)
+    return calibrate.measure(profiles.files_under(given.profiling_database_path), chip)[0].cost_model(chip)
 
 
 def remarks(given: argparse.Namespace) -> Iterator[str]:
