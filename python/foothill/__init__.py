@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from foothill._ops.declaring import declare_operator
     from foothill._probe.writing import probe
     from foothill._run.job import run
+    from foothill._run.sweeping import sweep
     from foothill._serving.simulation import simulate
     from foothill._tuning.tuning import tune
 
@@ -33,6 +34,7 @@ __all__ = [
     "run",
     "setup",
     "simulate",
+    "sweep",
     "tune",
 ]
 

@@ -20,6 +20,7 @@ _HOMES = {
     "run": "_run.job",
     "setup": "_install.setup",
     "simulate": "_serving.simulation",
+    "sweep": "_run.sweeping",
     "tune": "_tuning.tuning",
 }
 

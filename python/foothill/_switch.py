@@ -72,6 +72,10 @@ def install() -> None:
         from foothill._hooks import clock
 
         clock.install()
+    if decision.RANKS in os.environ:
+        from foothill._processes import implied
+
+        implied.take_place()
     if decision.setting():
         decision.offer_programs(decision.is_asked_for() and decision.why_off() is None)
 

@@ -183,9 +183,22 @@ PYBIND11_MODULE(_backend, module) {
   module.def("host_reads", host_reads);
   module.def("capturing", [] { return capturing(current_stream(-1)); });
   module.def("oversee", oversee);
-  module.def("hccl_group", [](const c10::intrusive_ptr<c10d::Backend>& gloo, int number, std::string name,
-                              std::vector<int> ranks, std::vector<int> devices, std::uint64_t server) {
-    return make_hccl_group(gloo, {number, std::move(name), std::move(ranks), std::move(devices), server});
+  py::class_<Exchange>(module, "Exchange", py::module_local())
+      .def(py::init(
+          [](const std::optional<c10::intrusive_ptr<c10d::Backend>>& gloo, int own, int size, std::vector<int> live) {
+            return Exchange(gloo.value_or(c10::intrusive_ptr<c10d::Backend>()), {own, size, std::move(live)});
+          }));
+  module.def("hccl_group",
+             [](const Exchange& exchange, int number, std::string name, std::vector<int> ranks,
+                std::vector<int> devices, std::uint64_t server, std::pair<std::int64_t, std::int64_t> buffers) {
+               return make_hccl_group(exchange, {number, std::move(name), std::move(ranks), std::move(devices), server,
+                                                 buffers.first, buffers.second});
+             });
+  module.def("host_group", make_host_group);
+  module.def("recast", [](const std::vector<at::Tensor>& tensors, int role) {
+    for (const at::Tensor& tensor : tensors) {
+      if (on_npu(tensor) && tensor.has_storage()) recast(tensor.storage().data_ptr(), static_cast<Role>(role));
+    }
   });
 
   module.def("begin_task_group", [](c10::Stream stream) {

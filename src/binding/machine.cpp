@@ -104,6 +104,7 @@ void bind_settings(py::module_& module) {
       .def_readwrite("skips_values", &Settings::skips_values)
       .def_readwrite("trace_limit", &Settings::trace_limit)
       .def_readwrite("follows_device", &Settings::follows_device)
+      .def_readwrite("overdraws", &Settings::overdraws)
       .def_readwrite("keeps_going", &Settings::keeps_going);
 }
 
@@ -158,8 +159,23 @@ void bind_machine(py::module_& module) {
       .def("end_step",
            [](SharedMachine& self) {
              const auto machine = self.lock();
-             machine->streams.ledger.end_step(machine->streams.timeline.progress());
+             machine->streams.end_step();
+             return machine->streams.ledger.step_count();
            })
+      .def("has_trained", [](SharedMachine& self) { return self->streams.training.has_trained(); })
+      .def("join_job",
+           [](SharedMachine& self, int rank, int ranks) {
+             const auto machine = self.lock();
+             machine->rank = rank;
+             machine->ranks = ranks;
+           })
+      .def("age_blocks", [](SharedMachine& self, std::int64_t step) { self->memory.age(step); })
+      .def("peak_bytes",
+           [](SharedMachine& self) {
+             const auto machine = self.lock();
+             return std::ranges::max_element(machine->memory.occupancies(), {}, &Occupancy::peak_bytes)->peak_bytes();
+           })
+      .def("free_bytes", [](SharedMachine& self, int device) { return self->memory.heap(device).free_bytes(); })
       .def("busy_share",
            [](SharedMachine& self) {
              const Progress progress = self->streams.timeline.progress();

@@ -114,12 +114,16 @@ enum class Detour : std::uint8_t {
   fallback,   // likewise, for want of a kernel, which the program may forbid
 };
 
+// The part of training that a launch belongs to. What is recomputed belongs to the backward pass.
+enum class Pass : std::uint8_t { none, forward, backward };
+
 struct Launch {
   const Op* op = nullptr;
   Stream stream;
   Site site = kNoSite;
   Site replay_site = kNoSite;  // set where a graph replays the launch; `site` is then where it was captured
   bool backward = false;       // if so, `site` is that of the forward operator
+  Pass pass = Pass::none;
   Detour detour = Detour::none;
   std::vector<Operand> operands;
   std::vector<Attribute> attributes;

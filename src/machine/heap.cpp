@@ -39,7 +39,11 @@ std::pair<std::int64_t, std::int64_t> pages_of(const Block& block, std::int64_t 
 }  // namespace
 
 Heap::Heap(std::int64_t capacity, HeapSettings settings, OnSegment on_segment)
-    : limit_bytes(capacity), capacity_(capacity), settings_(settings), on_segment_(std::move(on_segment)) {}
+    : limit_bytes(capacity),
+      least_room_bytes(capacity),
+      capacity_(capacity),
+      settings_(settings),
+      on_segment_(std::move(on_segment)) {}
 
 Heap::Key Heap::key_of(const Block& block) {
   const Segment& segment = *block.segment;
@@ -54,14 +58,14 @@ std::int64_t Heap::missing_bytes(const Block& block, std::int64_t bytes) {
 }
 
 Block* Heap::take(std::int64_t bytes, Stream stream, PoolId pool, bool grow) {
-  if (bytes > capacity_) return nullptr;
+  if (bytes > capacity_ + overdraft_bytes) return nullptr;
   const std::int64_t rounded = block_bytes(bytes, settings_);
   const Key wanted{pool, stream.index, rounded <= kSmallBlock, rounded, 0, 0};
   Block* block = best_fit(wanted);
   if (block == nullptr && grow) block = add_segment(wanted, stream);
   if (block == nullptr) return nullptr;
   const std::int64_t missing = missing_bytes(*block, rounded);
-  if (missing > 0 && stats[MemoryStats::reserved_bytes] + missing > limit_bytes) {
+  if (missing > 0 && stats[MemoryStats::reserved_bytes] + missing > usable_bytes() + overdraft_bytes) {
     drop_if_empty(*block->segment);
     return nullptr;
   }
@@ -99,7 +103,7 @@ Block* Heap::add_segment(const Key& wanted, Stream stream) {
   std::int64_t bytes = page;
   if (settings_.expandable_segments) {
     page = wanted.small ? kSmallSegment : settings_.large_segment_bytes;
-    bytes = round_up(capacity_ + kBlockUnit, page);
+    bytes = round_up(std::max(capacity_, wanted.bytes) + kBlockUnit, page);
   }
   auto mapping = std::make_shared<Mapping>(bytes);
   Segment& segment = segments_[mapping->start()];
@@ -135,6 +139,7 @@ void Heap::commit(Block& block) {
     stats.add(MemoryStats::reserved_bytes, segment.small, missing);
     if (!settings_.expandable_segments) stats.add(MemoryStats::segment, segment.small, 1);
     stats.highest_reserved_bytes = std::max(stats.highest_reserved_bytes, stats[MemoryStats::reserved_bytes]);
+    note_room();
   }
   block.state = Block::State::allocated;
   stats.add(MemoryStats::allocation, segment.small, 1);

@@ -12,6 +12,7 @@
 #include "launch/launch.h"
 #include "machine/mapping.h"
 #include "machine/memory_stats.h"
+#include "timeline/occupancy.h"
 
 namespace foothill {
 
@@ -40,6 +41,7 @@ struct Block {
   std::int64_t requested_bytes = 0;
   std::int64_t warm_bytes = 0;  // of a free block: how far from its start the host may still hold its pages
   State state = State::free;
+  Role role = Role::buffers;
   Allocation allocation;
   std::vector<Stream> recorded;
   std::shared_ptr<Fate> fate;
@@ -94,8 +96,28 @@ class Heap {
   Block* find(Address address);
   const std::map<Address, Segment>& segments() const { return segments_; }
 
+  template <typename Visit>
+  void each_allocated(Visit visit) {
+    for (auto& [start, segment] : segments_) {
+      for (Block& block : segment.blocks) {
+        if (block.state == Block::State::allocated) visit(block);
+      }
+    }
+  }
+
+  // What the device has not given to anyone. It is negative in an overdraft.
+  std::int64_t free_bytes() const { return capacity_ - outside_bytes - stats[MemoryStats::reserved_bytes]; }
+  std::int64_t usable_bytes() const { return std::min(limit_bytes, capacity_ - outside_bytes); }
+  void note_room() {
+    least_room_bytes = std::min(least_room_bytes, usable_bytes() - stats[MemoryStats::reserved_bytes]);
+  }
+
   MemoryStats stats;
-  std::int64_t limit_bytes;
+  std::int64_t limit_bytes;          // as the program sets it
+  std::int64_t outside_bytes = 0;    // the driver's, and the buffers of process groups
+  std::int64_t overdraft_bytes = 0;  // that it may take beyond what is usable
+  std::int64_t least_room_bytes;
+  std::int64_t lacking_bytes = 0;  // for the last request that failed
 
  private:
   struct Key {

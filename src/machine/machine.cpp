@@ -152,7 +152,15 @@ Block& Machine::allocate(Request request) {
     request.pool = capture->pool();
     request.in_graph = true;
   }
-  return memory.allocate(request);
+  try {
+    return memory.allocate(request);
+  } catch (const OutOfMemory& failure) {
+    const bool is_first = memory.heap(request.stream.device).overdraft_bytes == 0;
+    Block* block = settings.overdraws ? memory.overdraw(request) : nullptr;
+    if (block == nullptr) throw;
+    if (is_first) note(rule("out-of-memory"), "", request.site, failure.what());
+    return *block;
+  }
 }
 
 void Machine::free(Block& block, Site site) {

@@ -21,6 +21,7 @@ struct Settings {
   bool launch_blocking = false;  // the host waits for every launch
   bool skips_values = false;     // only what steers the program is computed
   bool keeps_going = false;      // after a refusal that can be computed
+  bool overdraws = false;        // a request that does not fit is an error finding, and is served
   bool follows_device = true;    // where its arithmetic is known to differ from the CPU's
   std::size_t trace_limit = 0;   // launches
   HeapSettings heap;
@@ -101,7 +102,9 @@ class Machine {
   std::set<const Rule*> waived;                         // by an option that the program has set
   std::map<std::int64_t, std::set<Site>> stream_sites;  // where pooled streams were asked for, by handle
   std::map<std::int64_t, std::string> labels;           // of private streams, by handle
-  std::map<Site, std::int64_t> skipped_reads;           // by the host, of values that were never computed
+  int rank = 0;                                         // in its job, once it has joined one
+  int ranks = 0;
+  std::map<Site, std::int64_t> skipped_reads;  // by the host, of values that were never computed
 
  private:
   Capture& capturing(Stream stream, std::string_view call);

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <iomanip>
 #include <sstream>
+#include <utility>
 
 namespace foothill {
 namespace {
+
+constexpr std::int64_t kMostOverdrawn = 64;  // devices
 
 std::string readable(std::int64_t bytes) {
   const bool large = bytes >= (std::int64_t{1} << 30);
@@ -33,6 +36,7 @@ Memory::Memory(const Chip& chip, int devices, HeapSettings settings, Streams& st
         streams.detector.drop_region(segment.mapping->start());
       }
     });
+    set_aside(device, static_cast<std::int64_t>(chip.reserved_bytes(static_cast<double>(chip.memory_bytes))));
   }
 }
 
@@ -49,16 +53,52 @@ Block& Memory::allocate(const Request& request) {
     block = borrow(request, true);
   }
   if (block == nullptr) {
-    ++heap(request.stream.device).stats.failures;
+    Heap& full = heap(request.stream.device);
+    ++full.stats.failures;
+    full.lacking_bytes =
+        std::max<std::int64_t>(1, full.stats[MemoryStats::reserved_bytes] + request.bytes - full.usable_bytes());
     throw OutOfMemory(explain_failure(request));
   }
   commit(*block, request);
   return *block;
 }
 
+Block* Memory::overdraw(const Request& request) {
+  Heap& full = heap(request.stream.device);
+  const std::int64_t before = std::exchange(full.overdraft_bytes, kMostOverdrawn * chip_.memory_bytes);
+  Block* block = borrow(request, true);
+  if (block != nullptr) commit(*block, request);
+  full.overdraft_bytes = std::max(before, -full.least_room_bytes);
+  return block;
+}
+
+void Memory::set_aside(int device, std::int64_t bytes) {
+  Heap& own = heap(device);
+  own.outside_bytes += bytes;
+  if (own.free_bytes() < 0) empty_cache(device);
+  own.note_room();
+}
+
+void Memory::recast(Block& block, Role role) {
+  const Allocation& own = block.allocation;
+  if (const Role before = std::exchange(block.role, role); before != role)
+    occupancies_[own.stream.device].recast({own.site, before}, own.id, block.bytes, role);
+}
+
+void Memory::age(std::int64_t step) {
+  if (std::exchange(aged_step_, step) != step) step_ends_[1] = step_ends_[0];
+  step_ends_[0] = allocation_count_;
+  for (Heap& each : heaps_) {
+    each.each_allocated([&](Block& block) {
+      if (block.role == Role::activations && block.allocation.id <= step_ends_[1]) recast(block, Role::buffers);
+    });
+  }
+}
+
 void Memory::commit(Block& block, const Request& request) {
   heap(request.stream.device).commit(block);
   block.allocation = {++allocation_count_, block.start, request.stream, request.site, request.in_graph};
+  block.role = streams_.training.has_multiplied() ? Role::activations : Role::buffers;
   contents_.set({block.start, block.bytes}, Content::known);
   unwritten_.forget({block.start, block.bytes});
   account(block, block.bytes);
@@ -68,7 +108,8 @@ void Memory::commit(Block& block, const Request& request) {
 void Memory::account(const Block& block, std::int64_t bytes) {
   const int device = block.allocation.stream.device;
   const std::int64_t reserved = heap(device).stats[MemoryStats::reserved_bytes];
-  occupancies_[device].add(block.allocation.site, bytes, reserved, streams_.timeline.now());
+  occupancies_[device].add({block.allocation.site, block.role}, block.allocation.id, bytes, reserved,
+                           streams_.timeline.now());
 }
 
 void Memory::free(Block& block, Site site) {
@@ -142,14 +183,11 @@ Block* Memory::find(Address address) {
 
 std::vector<Access> Memory::unrecorded_uses() {
   std::vector<Access> all;
-  for (const Heap& each : heaps_) {
-    for (const auto& [start, segment] : each.segments()) {
-      for (const Block& block : segment.blocks) {
-        if (block.state != Block::State::allocated) continue;
-        const auto uses = streams_.detector.unrecorded_uses(block.allocation, block.recorded, streams_.order);
-        all.insert(all.end(), uses.begin(), uses.end());
-      }
-    }
+  for (Heap& each : heaps_) {
+    each.each_allocated([&](const Block& block) {
+      const auto uses = streams_.detector.unrecorded_uses(block.allocation, block.recorded, streams_.order);
+      all.insert(all.end(), uses.begin(), uses.end());
+    });
   }
   return all;
 }
@@ -160,7 +198,8 @@ std::string Memory::explain_failure(const Request& request) {
   std::string text = "NPU out of memory. Tried to allocate " + readable(request.bytes) + " (NPU " +
                      std::to_string(request.stream.device) + ", " + chip_.name + "; " + readable(chip_.memory_bytes) +
                      " total capacity; " + readable(full.stats[MemoryStats::allocated_bytes]) + " already allocated; " +
-                     readable(chip_.memory_bytes - reserved) + " free; " + readable(reserved) + " reserved";
+                     readable(std::max<std::int64_t>(0, full.free_bytes())) + " free; " + readable(reserved) +
+                     " reserved; " + readable(full.outside_bytes) + " for the driver and process groups";
   if (full.limit_bytes < chip_.memory_bytes) text += "; " + readable(full.limit_bytes) + " allowed";
   return text + ")";
 }

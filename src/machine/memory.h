@@ -28,12 +28,21 @@ class Memory {
 
   // Throws OutOfMemory once the cache has been emptied in vain.
   Block& allocate(const Request& request);
+  // After that, takes as little more than the device has as it can. Null if it would be many times as much.
+  Block* overdraw(const Request& request);
   // The block that allocate() would give, or null, for a buffer that may turn out to be a result.
   // It must be either committed or given back.
   Block* borrow(const Request& request, bool grow);
   void commit(Block& block, const Request& request);
   void give_back(Block& block) { heap(block.segment->stream.device).release(block); }
   void free(Block& block, Site site);
+
+  // For buffers outside the heap. Negative bytes are given back.
+  void set_aside(int device, std::int64_t bytes);
+
+  void recast(Block& block, Role role);
+  // At the end of a step: what has lived through all of it is no activation.
+  void age(std::int64_t step);
 
   void record_stream(Block& block, Stream stream);
   void erase_stream(Block& block, Stream stream);
@@ -74,6 +83,8 @@ class Memory {
   std::map<PoolId, int> pool_users_;
   PoolId pool_count_ = 0;
   std::uint64_t allocation_count_ = 0;
+  std::int64_t aged_step_ = 0;
+  std::array<std::uint64_t, 2> step_ends_{};  // the last allocation of that step, and of the one before
 };
 
 }  // namespace foothill

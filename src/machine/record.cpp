@@ -109,13 +109,26 @@ void write_ledger(Json& json, const Machine& machine) {
     }
   });
   json.key("step_count").value(ledger.step_count());
-  json.key("steps").each(ledger.steps(), [&](const Progress& step) { write(json, step); });
+  json.key("steps").each(ledger.steps(), [&](const Ledger::Step& step) { write(json, step.progress); });
   json.key("ranges").each(ledger.ranges(), [&](const auto& item) {
     json.object([&] {
       json.key("name").value(item.first);
       json.key("count").value(item.second.count);
       write(json.key("total"), item.second.total);
       write(json.key("first"), item.second.first);
+    });
+  });
+}
+
+void write_training(Json& json, const Machine& machine) {
+  const Training& training = machine.streams.training;
+  json.object([&] {
+    json.members("rank", machine.rank, "ranks", machine.ranks, "has_trained", training.has_trained());
+    json.members("implied_messages", training.implied_messages(), "lacks_stage", training.lacks_stage());
+    json.key("steps").each(machine.streams.ledger.steps(), [&](const Ledger::Step& step) {
+      const StepWork& work = step.work;
+      json.record("tokens", work.tokens, "forward_flops", work.forward_flops, "computing", work.computing,
+                  "communicating", work.communicating, "waiting", work.waiting);
     });
   });
 }
@@ -143,7 +156,8 @@ void write(Json& json, const Occupancy& occupancy) {
   json.object([&] {
     json.key("peak_time").value(occupancy.peak_time());
     json.key("at_peak").each(occupancy.at_peak(), [&](const auto& item) {
-      json.record("site", item.first, "bytes", item.second.bytes, "blocks", item.second.blocks);
+      json.record("site", item.first.site, "role", static_cast<int>(item.first.role), "bytes", item.second.bytes,
+                  "blocks", item.second.blocks);
     });
     json.key("curve").each(occupancy.curve(), [&](const Level& level) {
       json.record("start", level.start, "highest_bytes", level.highest_bytes, "last_bytes", level.last_bytes,
@@ -218,13 +232,15 @@ std::string record_of(const Machine& machine, bool with_trace) {
     write(json.key("progress"), machine.streams.timeline.progress());
     write_findings(json, none, machine);
     write_ledger(json, machine);
+    write_training(json.key("training"), machine);
     write_streams(json, machine);
     json.key("skipped_reads").each(machine.skipped_reads, [&](const auto& item) {
       json.record("site", item.first, "count", item.second);
     });
     json.key("memory").each(machine.memory.heaps(), [&](const Heap& heap) {
       json.record("allocated_bytes", heap.stats.highest_allocated_bytes, "reserved_bytes",
-                  heap.stats.highest_reserved_bytes);
+                  heap.stats.highest_reserved_bytes, "least_room_bytes", heap.least_room_bytes, "lacking_bytes",
+                  heap.lacking_bytes);
     });
     json.key("traced_launches").value(machine.streams.trace.launches());
     json.key("trace_cut_short").value(machine.streams.trace.cut_short());

@@ -46,6 +46,10 @@ Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t alloca
   const Interval interval = timeline.run(launch.stream, price);
   latest_ = {interval, trace.journal().entries.size(), tape.entries.size()};
   ledger.add_launch(launch, work, price);
+  training.add(launch, work, interval);
+  // Not every optimizer is one of PyTorch's, which tell of their steps.
+  if (training.has_trained() && launch.pass != Pass::backward && launch.op->row->formula->family == "optimizer")
+    end_step();
   const Slow slow = on_cpu ? Slow::no : slow_path_of(work);
   trace.add(launch, {.slow = slow,
                      .missed_share = static_cast<float>(work.missed_share.value_or(1)),
@@ -65,8 +69,10 @@ Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t alloca
 }
 
 Time Streams::postpone(Stream stream, const Placed& placed, Time start) {
-  if (start <= placed.run.start) return placed.run.end;
+  start = std::max(start, placed.run.start);
   const Interval run{start, start + (placed.run.end - placed.run.start)};
+  training.add_exchange(placed.run.start, run);
+  if (start == placed.run.start) return run.end;
   timeline.postpone(stream, run.end);
   if (placed.entries < trace.journal().entries.size()) trace.move(placed.entries, run);
   Tape::Entry* taped = placed.taped < tape.entries.size() ? &tape.entries[placed.taped] : nullptr;

@@ -55,6 +55,8 @@ class Streams {
   // It starts no sooner than this. Returns its end.
   Time postpone(Stream stream, const Placed& placed, Time start);
 
+  void end_step() { ledger.end_step(timeline.progress(), training.take()); }
+
   // Whether what the host reads or writes now races with a launch.
   bool touch(const Launch& host_access);
   // Ends an allocation, for which `recorded` are the streams given to record_stream.
@@ -72,6 +74,7 @@ class Streams {
   Detector detector;
   Timeline timeline;
   Ledger ledger;
+  Training training;
   Trace trace;
   Tape tape;
 

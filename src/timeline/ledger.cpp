@@ -1,5 +1,7 @@
 #include "timeline/ledger.h"
 
+#include <utility>
+
 namespace foothill {
 namespace {
 
@@ -26,11 +28,16 @@ void Ledger::add_launch(const Launch& launch, const Work& work, const Price& pri
   add_to(by_site_, launch.site, work, price);
 }
 
-void Ledger::end_step(const Progress& now) {
+void Ledger::end_step(const Progress& now, const StepWork& work) {
   if (now.launches == step_start_.launches) return;  // an optimizer that ran on the CPU, or wraps another
-  if (steps_.size() < kMaxListed) steps_.push_back(now - step_start_);
-  ++step_count_;
-  step_start_ = now;
+  const Progress spent = now - std::exchange(step_start_, now);
+  if (work.has_forward || !had_forward_) {
+    had_forward_ = work.has_forward;
+    if (step_count_++ == std::ssize(steps_) && steps_.size() < kMaxListed) steps_.push_back({spent, work});
+  } else if (step_count_ == std::ssize(steps_)) {
+    steps_.back().progress += spent;
+    steps_.back().work += work;
+  }
 }
 
 void Ledger::add_range(const std::string& name, const Progress& spent) {

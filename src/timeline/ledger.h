@@ -8,6 +8,7 @@
 #include "cost/model.h"
 #include "launch/launch.h"
 #include "timeline/timeline.h"
+#include "timeline/training.h"
 
 namespace foothill {
 
@@ -29,6 +30,10 @@ class Ledger {
     double high_seconds = 0;
     double unbacked_seconds = 0;
   };
+  struct Step {
+    Progress progress;
+    StepWork work;
+  };
   struct Range {
     std::int64_t count = 0;
     Progress total;
@@ -39,22 +44,23 @@ class Ledger {
   static constexpr std::size_t kMaxListed = 10'000;
 
   void add_launch(const Launch& launch, const Work& work, const Price& price);
-  // Ends a step, which began where the last one ended.
-  void end_step(const Progress& now);
+  // Ends a step, which began where the last one ended. Optimizers with no forward pass between them make one step.
+  void end_step(const Progress& now, const StepWork& work);
   void add_range(const std::string& name, const Progress& spent);
 
   const std::vector<Total>& by_op() const { return by_op_; }
   const std::vector<Total>& by_site() const { return by_site_; }
-  const std::vector<Progress>& steps() const { return steps_; }
+  const std::vector<Step>& steps() const { return steps_; }
   std::int64_t step_count() const { return step_count_; }
   const std::map<std::string, Range>& ranges() const { return ranges_; }
 
  private:
   std::vector<Total> by_op_;
   std::vector<Total> by_site_;
-  std::vector<Progress> steps_;
+  std::vector<Step> steps_;
   std::int64_t step_count_ = 0;
   Progress step_start_;
+  bool had_forward_ = false;  // the last step
   std::map<std::string, Range> ranges_;
 };
 

@@ -18,18 +18,20 @@ from foothill import _device
 from foothill._compile import backends
 from foothill._device import pitfalls
 from foothill._hooks import additions
+from foothill._hooks.after_import import after_import
 from foothill._install import metadata
 from foothill._ops import aten as _aten  # noqa: F401
 from foothill._ops import unbuilt as _unbuilt
 from foothill._ops.dtypes import NUMBERS
 from foothill._ops.formats import Format, get_npu_format
 from foothill._ops.npu import OPERATORS
-from torch_npu import _C, atb, multiprocessing, npu, op_plugin, optim, profiler, utils
+from torch_npu import _C, atb, distributed, multiprocessing, npu, op_plugin, optim, profiler, utils
 
 __all__ = [
     "_C",
     "Format",
     "atb",
+    "distributed",
     "erase_stream",
     "get_npu_format",
     "multiprocessing",
@@ -67,6 +69,7 @@ def __getattr__(name: str) -> Any:
 
 additions.install(npu, _device.backend, pitfalls.refuse, lambda: importlib.import_module("foothill._ops.mindiesd"))
 backends.install()
+after_import("torch.distributed.tensor", lambda: importlib.import_module("foothill._ops.sharding"))
 
 if "TORCH_NPU_SANITIZER" in os.environ:
     npu._sanitizer.enable_npu_sanitizer()

@@ -3,13 +3,14 @@
 import atexit
 import ctypes
 import importlib.util
+import os
 from typing import Any
 
 import torch
 
 from foothill import _core
-from foothill._hooks import files, hccl, observation, pinning, steering
-from foothill._install import allocator, build, cache_hits, decision, environment
+from foothill._hooks import checkpoints, files, hccl, observation, pinning, steering
+from foothill._install import allocator, build, cache_hits, decision, environment, layout
 from foothill._processes import recording
 
 _NAME = "npu"
@@ -59,9 +60,12 @@ if not decision.loads_with_torch:  # torch.manual_seed may have come first
 if _settings.skips_values:
     files.install()
     pinning.install()
+    checkpoints.install(is_sizing=_settings.overdraws)
     if _hits := cache_hits.stated():
         steering.install(backend, _hits)
 decision.offer_programs()
+# The vendor's set_env.sh sets it, and DeepSpeed needs it. The folder has no toolkit.
+os.environ.setdefault("ASCEND_HOME_PATH", layout.PROGRAMS)
 
 observer = observation.Observer(machine, backend)
 observer.record_where_asked()

@@ -57,6 +57,7 @@ class _Place(pydantic.BaseModel):
 
 
 class _Line(_Place):
+    called_from: _Place | None = None
     predicted_seconds: _Amount = 0
     launches: _Amount = 0
     bytes: _Amount = 0
@@ -147,7 +148,9 @@ class _Run(_Document):
         return "" if is_script else name, place["source"] or place["line"]
 
     def _by_line(self, title: str, unit: str, lines: Iterable[_Line], field: str) -> Breakdown:
-        parts = [(self._key(vars(line)), f"{where(vars(line))}  {line.source}", getattr(line, field)) for line in lines]
+        # By the user's line, since only one of two reports may go inside it.
+        own = [(vars(line.called_from or line), getattr(line, field)) for line in lines]
+        parts = [(self._key(place), f"{where(place)}  {place['source']}", amount) for place, amount in own]
         return Breakdown(title, unit, parts)
 
     def _findings(self) -> list[Finding]:

@@ -6,12 +6,14 @@ import multiprocessing.util
 import os
 import socket
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from foothill import _core
+from foothill._hooks import implied
 from foothill._io import terminal
 
 
@@ -57,18 +59,49 @@ def _comm_name(self: Any, rankid: int, init_comm: bool = True) -> str:
     raise RuntimeError("get_hccl_comm_name needs the hccl backend of a group that has not been destroyed")
 
 
+def _mebibytes(variable: str, default: int, config: object = None) -> int:
+    given = str(config or os.environ.get(variable, ""))
+    return (int(given) if given.isdecimal() and len(given) < 7 else default) << 20
+
+
+class Groups:
+    """Makes the backends of this process's groups."""
+
+    def __init__(self, backend: Any, machine: _core.Machine) -> None:
+        self._backend, self._machine = backend, machine
+
+    def hccl(self, group: Any, options: object, live: Sequence[int]) -> Any:
+        """`group` is as PyTorch describes one to a backend. `live` are the ranks of it that run."""
+        ranks, own = list(group.global_ranks_in_group or range(group.group_size)), group.group_rank
+        if not group.global_ranks_in_group:
+            self._machine.join_job(own, len(ranks))
+        overseer = _overseer(self._backend, self._machine, os.getpid())
+        number = overseer.join(group.store, live.index(own), [ranks[rank] for rank in live])
+        gloo = dist.ProcessGroupGloo(group.store, live.index(own), len(live), group.timeout) if live[1:] else None
+        server_devices = self._machine.settings.chip.server_devices
+        devices = [_device_number(rank, server_devices) for rank in ranks]
+        server = zlib.crc32(socket.gethostname().encode()) << 32 | devices[own] // server_devices
+        asked = getattr(options, "hccl_config", {}).get("hccl_buffer_size")
+        # One to send from, and one to receive into.
+        buffers = (
+            2 * _mebibytes("HCCL_BUFFSIZE", 200, asked) * (len(ranks) > 1),
+            2 * _mebibytes("P2P_HCCL_BUFFSIZE", 20),
+        )
+        exchange = self._backend.Exchange(gloo, own, len(ranks), live)
+        return self._backend.hccl_group(exchange, number, f"group {group.group_id}", ranks, devices, server, buffers)
+
+    def host(self, gloo: Any, own: int, size: int, live: Sequence[int]) -> Any:
+        return self._backend.host_group(self._backend.Exchange(gloo if live[1:] else None, own, size, live))
+
+
 def install(backend: Any, machine: _core.Machine) -> None:
     if not dist.is_available():
         return
-    server_devices = machine.settings.chip.server_devices
+    groups = Groups(backend, machine)
 
-    def create(group: Any, _options: object) -> Any:
-        ranks = list(group.global_ranks_in_group or range(group.group_size))
-        number = _overseer(backend, machine, os.getpid()).join(group.store, group.group_rank, ranks)
-        gloo = dist.ProcessGroupGloo(group.store, group.group_rank, group.group_size, group.timeout)
-        devices = [_device_number(rank, server_devices) for rank in ranks]
-        server = zlib.crc32(socket.gethostname().encode()) << 32 | devices[group.group_rank] // server_devices
-        return backend.hccl_group(gloo, number, f"group {group.group_id}", ranks, devices, server)
+    def create(group: Any, options: object) -> Any:
+        return groups.hccl(group, options, implied.live_among(group.global_ranks_in_group or range(group.group_size)))
 
     dist.Backend.register_backend("hccl", create, extended_api=True, devices=["npu"])
     torch._C._distributed_c10d.Backend.get_hccl_comm_name = _comm_name  # type: ignore[attr-defined]
+    implied.install(groups.hccl, groups.host)

@@ -3,6 +3,7 @@
 import atexit
 import functools
 import os
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from foothill import _core
+from foothill._hooks.roles import Roles
 from foothill._install import decision, owners
 from foothill._io import terminal
 from foothill._processes import cells, facts
@@ -33,6 +35,7 @@ class Observer:
         self._machine = machine
         self._backend = backend
         self._has_hooks = False
+        self._roles: Roles | None = None
 
     def check(self) -> None:
         """Looks for races from now on."""
@@ -60,6 +63,7 @@ class Observer:
             self.check()
         stem, token = map(os.fsencode, (os.path.join(request.folder, f"{started:020}-{os.getpid()}"), request.token))
         self._machine.start_record(stem, about_this_process(started), token, request.trace)
+        self._roles = Roles(self._machine, self._backend) if request.trace else None
         if not self._has_hooks:
             self._has_hooks = True
             register_optimizer_step_post_hook(self._end_step)
@@ -68,12 +72,16 @@ class Observer:
                 _wrap(os, name, before=lambda *_, **__: self._end_record())
 
     def _end_record(self) -> None:
-        self._machine.end_record()
+        try:
+            if self._roles:
+                self._roles.end(has_failed=self._machine.settings.overdraws or hasattr(sys, "last_value"))
+        finally:
+            self._machine.end_record()
         if request := Recording.requested():
             cells.save(request.folder)
             for file in filter(None, map(owners.file_of, owners.users_modules())):
                 facts.leave(facts.IMPORTED, file)
 
-    def _end_step(self, *_: object) -> None:
-        if not torch.compiler.is_compiling():
-            self._machine.end_step()
+    def _end_step(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
+        if not torch.compiler.is_compiling() and (step := self._machine.end_step()) and self._roles:
+            self._roles.end_step(optimizer, step)

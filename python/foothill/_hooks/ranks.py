@@ -11,7 +11,6 @@ import json
 import os
 import socket
 import time
-import traceback
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -24,7 +23,7 @@ from foothill._io.reading import Json
 
 Line = tuple[str, int]
 Fault = tuple[str, Line | None]  # what has happened, and the line of the rank that it is about
-Awaited = tuple[int, Sequence[int]]  # a group's number, and ranks of it
+Awaited = tuple[int, Sequence[int]]  # a group's number, and places among its ranks that run
 
 _STEADY_SECONDS = 1.9  # for which nothing may change before a verdict
 _IDLE_SECONDS = 45
@@ -63,6 +62,9 @@ class _Group:
         return dict(json.loads(self.store.get(f"status/{rank}")))
 
     def say(self, status: Json) -> None:
+        whole = self.store._underlying_non_prefix_store
+        if isinstance(whole, dist.FileStore) and not os.path.exists(whole.path):  # it would wait for its folder
+            return
         with contextlib.suppress(RuntimeError):  # the store has gone with the rank that kept it
             self.store.set(f"status/{self.own}", json.dumps(status))
 
@@ -92,10 +94,6 @@ def _text(line: Line) -> str:
 def _own_line(stack: Iterable[Line]) -> Line:
     """`stack` has the innermost first."""
     return min(stack, key=lambda line: owners.owner(line[0]), default=("<unknown>", 0))
-
-
-def _current_line() -> Line:
-    return _own_line((frame.f_code.co_filename, number) for frame, number in traceback.walk_stack(None))
 
 
 def _line_in(call: str) -> Line:
@@ -131,11 +129,11 @@ class Overseer:
         """Of a call that is being made."""
         if site and site not in self._lines:
             self._lines[site] = _own_line((file, number) for file, number, _ in self._machine.stack(site))
-        self._last = self._lines[site] if site else _current_line()
+        self._last = self._lines[site] if site else owners.users_line()
         return self._last
 
     def left(self, number: int) -> None:
-        line = _current_line()
+        line = owners.users_line()
         self._leave([number], f"has destroyed its process group at {_text(line)}", line)
 
     def leave_all(self) -> None:

@@ -4,6 +4,7 @@ import os
 
 from foothill import _chips, _core
 from foothill._calibration import store
+from foothill._install.decision import RANKS
 from foothill._io.errors import InputError
 from foothill._processes.recording import Recording
 
@@ -36,5 +37,6 @@ def machine_settings(device: str | None = None, calibration: str | None = None) 
     settings.launch_blocking = os.environ.get("ASCEND_LAUNCH_BLOCKING") == "1"
     settings.skips_values = skips_values()
     settings.keeps_going = os.environ.get(KEEP_GOING) == "1"
+    settings.overdraws = RANKS in os.environ
     settings.follows_device = follows_device()
     return settings

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import sysconfig
+import traceback
 from types import FrameType, ModuleType
 
 from foothill._install import layout
@@ -77,6 +78,12 @@ def users_modules() -> list[ModuleType]:
         return owner(file) is Owner.USER if (file := file_of(module)) else module is sys.modules["__main__"]
 
     return list(filter(is_users, list(sys.modules.values())))
+
+
+def users_line() -> tuple[str, int]:
+    """The innermost of the user's own, or else of a library."""
+    stack = ((frame.f_code.co_filename, number) for frame, number in traceback.walk_stack(sys._getframe()))
+    return min(stack, key=lambda line: owner(line[0]))
 
 
 def here() -> tuple[str, int]:

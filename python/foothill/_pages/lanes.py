@@ -83,7 +83,7 @@ def of_process(record: Record, findings: Named) -> Json:
 
     @functools.cache
     def line(site: int) -> int:
-        place = record.line(site).place()
+        place = record.costly_line(site)[0].place()
         return places.setdefault((where(place), place["source"]), len(places))
 
     host = [(stall.host_start, stall.host_end, 2 * len(ops), line(stall.site)) for stall in stalls]

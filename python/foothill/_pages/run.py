@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from foothill._io.reading import Json
 from foothill._pages import lanes, source
 from foothill._pages.roofline import roofline
-from foothill._report import compiled, summary
+from foothill._report import compiled, summary, training
 from foothill._report.finding import Named
 from foothill._report.findings import Findings
 from foothill._report.places import where
@@ -52,6 +52,7 @@ def run(report: Json) -> Json:
         "named": named,
         "is_marked": lanes.is_marked,
         "notes": summary.notes(report),
+        "job": report["training"] if training.is_shown(report) else None,
         "excerpt": source.excerpt,
         "listings": source.listings(report, named),
         "kernel_seconds": sum(op["predicted_seconds"] for op in ops) or 1,

@@ -11,6 +11,8 @@ TRANSFERRED = "transferred"  # where transfer_to_npu was imported
 NOT_COMPILED = "not compiled"  # where a graph begins that the device would compile
 NOT_CUDA_IF_COMPILED = "not cuda"  # where torch.compile took is_cuda for false
 STEERED = "steered"  # a comparison that --cache-hits decided
+NOT_LOADED = "not loaded"  # where a model was built from its config alone
+NOT_SAVED = "not saved"  # where a checkpoint was left out
 IMPORTED = "imported"  # a file of the user's
 
 Facts = dict[str, list[tuple[str, int]]]

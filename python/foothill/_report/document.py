@@ -10,6 +10,7 @@ from foothill._report.findings import Findings
 from foothill._report.memory import live_at_peak
 from foothill._report.record import Record
 from foothill._report.timing import slowest, timing
+from foothill._report.training import training
 
 FORMAT = 1
 
@@ -32,6 +33,7 @@ def document(records: Sequence[Record], findings: Findings, costs: _core.CostMod
         **findings.to_json(),
         "advice": advice(slowest(records), costs, about["checked"], about["tile_kernels"]),
         **timing(records, doubt.of_host(costs)),
+        "training": training(records, costs.chip, doubt.of_host(costs), about),
         "live_at_peak": live_at_peak(records),
         "skipped_reads": _skipped_reads(records),
     }

@@ -77,6 +77,8 @@ class Finding:
         for place in self.places:
             lines.append(f"  {place.label:<9} {where(place.about)}  {place.what}".rstrip())
             lines += [f"  {'':<9}   {source}" for source in [place.about["source"]] if source]
+        if library := self.more.get("library"):
+            lines += [f"  {'in':<9} {where(library)}", f"  {'':<9}   {library['source']}".rstrip()]
         return lines + [f"  {label:<9} {text}" for label, text in (("why", self.detail), ("fix", self.fix)) if text]
 
     def to_json(self) -> Json:

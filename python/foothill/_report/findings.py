@@ -51,7 +51,12 @@ def _branch(record: Record, raw: saved.Finding, steered: Collection[Line]) -> Fi
     return Finding(raw.kind, raw.effect, [at], at, raw.remedy, raw.reason, more=more)
 
 
-def _identity(raw: saved.Finding, found: Finding) -> object:
+def _in_framework(record: Record, raw: saved.Finding) -> object:
+    """Where the whole run is one call, each line inside it has its own findings."""
+    return record.costly_line(raw.places[0].site)[0].key if len(raw.places) == 1 else None
+
+
+def _identity(record: Record, raw: saved.Finding, found: Finding) -> object:
     if raw.kind == _UNWRITTEN:
         return raw.kind, found.places[0].key
     if raw.kind.startswith("ranks-"):  # each rank has its own line first
@@ -59,7 +64,7 @@ def _identity(raw: saved.Finding, found: Finding) -> object:
     if raw.kind.startswith("tile-"):  # a kernel is compiled anew for other sizes
         return raw.kind, found.at.key, re.split(r"\d", raw.detail)[0]
     is_told_apart = not raw.reason or raw.effect == "refused" or raw.kind == "imported-too-early"
-    return raw.kind, found.at.key, raw.remedy, raw.detail if is_told_apart else ""
+    return raw.kind, found.at.key, raw.remedy, raw.detail if is_told_apart else "", _in_framework(record, raw)
 
 
 def _is_only_stored(record: Record, raw: saved.Finding) -> bool:
@@ -106,7 +111,7 @@ def _read(process: int, record: Record, steered: Collection[Line]) -> Iterator[_
             if raw.kind == "tile-undefined-data" and record.line(raw.places[0].site).place() in left_undefined:
                 continue  # it has come to be an error
             found = _by_rule(record, raw)
-            marks = [_identity(raw, found)]
+            marks = [_identity(record, raw, found)]
         ranks = [] if record.rank is None else [record.rank]
         yield dataclasses.replace(found, count=raw.count, ranks=ranks, process=process), marks
 

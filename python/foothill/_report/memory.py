@@ -1,9 +1,36 @@
 """What was live when memory peaked."""
 
+import re
 from collections.abc import Sequence
 
 from foothill._io.reading import Json
 from foothill._report.record import Record, seconds
+from foothill._report.saved import Live
+
+KINDS = "weights", "gradients", "optimizer", "activations", "buffers"  # as src/timeline/occupancy.h has them
+
+_OPTIMIZERS = re.compile(r"/torch/optim/|/torch_npu/optim|/deepspeed/ops/")
+_SHARDERS = re.compile(r"/torch/distributed/fsdp/|/torch/nn/parallel/|/deepspeed/runtime/zero/(?!linear)")
+_KEEPS_GRADIENTS = re.compile(r"[\w.]*grad[\w.]*(\[.*\])?\s*(:[^=]+)?=[^=]")
+
+
+def _kind(record: Record, live: Live) -> str:
+    """Of a block that no model or optimizer holds, the line that made it tells more."""
+    kind, stack = KINDS[live.role], record.stack(live.site)
+    if kind not in ("activations", "buffers") or not stack:
+        return kind
+    if any(_OPTIMIZERS.search(frame.file) for frame in stack[:3]):
+        return "optimizer"
+    if kind == "activations" and not any(_SHARDERS.search(frame.file) for frame in stack[:2]):
+        return kind
+    return "gradients" if _KEEPS_GRADIENTS.match(stack[0].source) else "buffers"
+
+
+def by_kind(record: Record, device: int) -> dict[str, int]:
+    kinds = dict.fromkeys(KINDS, 0)
+    for live in record.data.trace.occupancy[device].at_peak:
+        kinds[_kind(record, live)] += live.bytes
+    return kinds
 
 
 def live_at_peak(records: Sequence[Record]) -> Json | None:
@@ -15,8 +42,8 @@ def live_at_peak(records: Sequence[Record]) -> Json | None:
     occupancy = record.data.trace.occupancy[device]
     lines: dict[tuple[str, int], Json] = {}
     for live in occupancy.at_peak:
-        frame = record.line(live.site)
-        line = lines.setdefault((frame.file, frame.line), {**frame.place(), "bytes": 0, "tensors": 0})
+        place = record.costly_place(live.site)
+        line = lines.setdefault((place["file"], place["line"]), {**place, "bytes": 0, "tensors": 0})
         line["bytes"] += live.bytes
         line["tensors"] += live.blocks
     return {

@@ -26,6 +26,10 @@ class Frame:
     function: str
 
     @property
+    def key(self) -> tuple[str, int]:
+        return self.file, self.line
+
+    @property
     def source(self) -> str:
         return source_line(self.file, self.line).strip()
 

@@ -29,7 +29,7 @@ def access_at(record: Record, role: str, access: Access, site: int, frame: Frame
 
 
 def _name_tensor(finding: Finding, record: Record, access: Access) -> None:
-    allocated = record.line(access.allocation.site).place()
+    allocated = record.costly_line(access.allocation.site)[0].place()
     finding.subject = f"{'pinned ' * access.pinned}{access.dtype}{access.shape} from {where(allocated)}"
     if access.address < 0:
         finding.subject = f"the graph's task from {where(allocated)}"
@@ -59,15 +59,18 @@ def _fix(record: Record, raw: saved.Finding, first: Place, second: Place) -> str
     return f"call {waiter}.wait_stream({_variable(record, earlier)}) {before}"
 
 
+def _lines(record: Record, sites: list[int]) -> list[Frame]:
+    is_one_call = record.line(sites[0]).site == record.line(sites[1]).site  # to a library
+    return [record.line(site, in_library=is_one_call) for site in sites]
+
+
 def race(record: Record, raw: saved.Finding) -> Finding:
     roles = "first", "second"
     earlier, later = sides = [raw.access(role) for role in roles]
     # Between two launches of one replay, the lines that were captured are the ones to look at.
     within_graph = earlier.replay_site == later.replay_site and earlier.site != later.site
     sites = [side.site if within_graph else side.replay_site or side.site for side in sides]
-    frames = [record.line(site) for site in sites]
-    if frames[0].site == frames[1].site:  # both are inside one call to a library
-        frames = [record.line(site, in_library=True) for site in sites]
+    frames = _lines(record, sites)
     first, second = (access_at(record, *parts) for parts in zip(roles, sides, sites, frames, strict=True))
     found = Finding(raw.kind, raw.effect, [first, second], second, _fix(record, raw, first, second), time=raw.time)
     _name_tensor(found, record, earlier)
@@ -94,7 +97,7 @@ def join_fixes(known: Finding, race: Finding) -> None:
 
 def origin(record: Record, use: Access) -> object:
     """One missing record_stream is known by this."""
-    frame = record.line(use.allocation.site)
+    frame = record.costly_line(use.allocation.site)[0]
     return frame.file, frame.line, use.stream.index == 0
 
 
@@ -105,8 +108,8 @@ def struck(record: Record) -> set[object]:
 
 def missing_record_stream(record: Record, raw: saved.Finding) -> Finding:
     access = raw.access("use")
-    use = access_at(record, "use", access, access.site, record.line(access.site))
-    freed = Place("freed", record.line(raw.place("freed").site).place(), "freed")
+    used_at, freed_at = _lines(record, [access.site, raw.place("freed").site])
+    use, freed = access_at(record, "use", access, access.site, used_at), Place("freed", freed_at.place(), "freed")
     found = Finding(raw.kind, raw.effect, [use, freed], use, _protect(record, access))
     _name_tensor(found, record, access)
     return found

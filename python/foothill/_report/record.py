@@ -1,5 +1,8 @@
 """One process's record, and the lines and streams that it refers to."""
 
+import collections
+import functools
+import itertools
 import json
 import os
 import re
@@ -8,9 +11,12 @@ from pathlib import Path
 from foothill import _core
 from foothill._install import layout
 from foothill._install.owners import Owner, owner
+from foothill._io.reading import Json
 from foothill._report.life import Life
 from foothill._report.places import NOWHERE, Frame
 from foothill._report.saved import FOUND, SAVED, Saved, Stream
+
+_PYTORCHS_MODELS = re.compile(r"/torch/(nn/modules/(transformer|rnn)\.py|optim/\w+\.py|distributed/(fsdp|pipelining)/)")
 
 
 def seconds(picoseconds: float) -> float:
@@ -82,6 +88,33 @@ class Record:
             best = min(self.stack(site), key=lambda frame: max(floor, owner(frame.file)), default=NOWHERE)
             self._lines[site, in_library] = best
         return self._lines[site, in_library]
+
+    def inner_line(self, site: int) -> Frame:
+        """The innermost line of a library; or else of one of PyTorch's modules that has others inside it."""
+        stack = list(itertools.takewhile(lambda frame: owner(frame.file) is not Owner.USER, self.stack(site)))
+        of_libraries = (frame for frame in stack if owner(frame.file) is Owner.LIBRARY)
+        of_torch = (frame for frame in stack if _PYTORCHS_MODELS.search(frame.file))
+        return next(itertools.chain(of_libraries, of_torch), None) or self.line(site)
+
+    @functools.cached_property
+    def _frameworks(self) -> set[tuple[str, int]]:
+        """The user's lines that spend most of the time, in many lines of a library."""
+        times: collections.Counter[tuple[str, int]] = collections.Counter()
+        inner = collections.defaultdict(set)
+        for each in self.data.sites:
+            times[self.line(each.site).key] += each.total.time
+            inner[self.line(each.site).key].add(self.inner_line(each.site).key)
+        return {line for line, time in times.items() if 2 * time > times.total() and len(inner[line]) > 2}
+
+    def costly_line(self, site: int) -> tuple[Frame, Frame | None]:
+        """The line that time and memory go to. If that is inside a framework, with the user's that called it."""
+        own = self.line(site)
+        is_inside = own.key in self._frameworks and (inner := self.inner_line(site)) != own
+        return (inner, own) if is_inside else (own, None)
+
+    def costly_place(self, site: int) -> Json:
+        line, caller = self.costly_line(site)
+        return line.place() | ({"function": line.function, "called_from": caller.place()} if caller else {})
 
     def is_pytorchs_own(self, site: int) -> bool:
         """Whether the call is one that DDP, FSDP or GradScaler makes for itself, which no user can change."""

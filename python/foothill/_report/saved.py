@@ -135,6 +135,27 @@ class SkippedRead:
 class Peak:
     allocated_bytes: int
     reserved_bytes: int
+    least_room_bytes: int = 0
+    lacking_bytes: int = 0  # for the last request that failed
+
+
+@dataclasses.dataclass(frozen=True)
+class StepWork:
+    tokens: float
+    forward_flops: float
+    computing: int
+    communicating: int
+    waiting: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    rank: int
+    ranks: int  # 0 outside a job
+    has_trained: bool
+    implied_messages: int
+    lacks_stage: bool
+    steps: list[StepWork]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -167,6 +188,7 @@ class Outline:
 @dataclasses.dataclass(frozen=True)
 class Live:
     site: int
+    role: int
     bytes: int
     blocks: int
 
@@ -204,6 +226,7 @@ class Saved(Found):
     sites: list[SiteTotal]
     step_count: int
     steps: list[Progress]
+    training: Training
     ranges: list[RangeTotal]
     skipped_reads: list[SkippedRead]
     memory: list[Peak]  # by device

@@ -11,7 +11,7 @@ from foothill._calibration.summary import rests_on
 from foothill._io import terminal
 from foothill._io.reading import Json
 from foothill._io.units import counted, duration, size, span
-from foothill._report import advice, compiled, tiles
+from foothill._report import advice, compiled, tiles, training
 from foothill._report.finding import Finding
 from foothill._report.findings import Findings
 from foothill._report.places import where
@@ -109,6 +109,11 @@ def notes(report: Json) -> list[str]:
         found.append(_NOTHING_RAN)
     if not report["values"]:
         found.append("values were skipped (--no-values): what the program computed or printed means nothing")
+    found += training.notes(report)
+    if built := report.get("not_loaded"):
+        found.append(f"no weights were loaded at {_some(built)}: the model was built from its config")
+    if skipped := report.get("not_saved"):
+        found.append(f"no checkpoint was written at {_some(skipped)}")
     if reads := report["skipped_reads"]:
         found.append(f"skipped values were read at {_some(reads)}; with real ones the program may take another path")
     if report.get("cache_hits"):
@@ -137,7 +142,8 @@ def _findings(findings: Findings) -> list[Text]:
         lines += [Text(headline, "bold red"), *map(Text, rest[:-1]), Text(rest[-1], "green")]
     for item in warnings[:_WARNINGS]:
         words = "; ".join(filter(None, (item.detail, item.fix)))
-        lines.append(Text.assemble((f"warning: {item.kind}", "yellow"), f" at {where(item.at.about)}: {words}"))
+        inside = f", in {where(library)}" if (library := item.more.get("library")) else ""
+        lines.append(Text.assemble((f"warning: {item.kind}", "yellow"), f" at {where(item.at.about)}{inside}: {words}"))
     if len(warnings) > _WARNINGS:
         lines.append(Text(f"and {counted(len(warnings) - _WARNINGS, 'more warning')}; --json and --html list all"))
     return lines
@@ -196,6 +202,8 @@ def _figures(report: Json) -> list[tuple[str, str]]:
             f"{size(report['peak_memory_bytes'])} of {capacity}, {size(report['peak_reserved_bytes'])} reserved",
         )
     )
+    if training.is_shown(report):
+        rows += training.rows(report)
 
     total = sum(op["predicted_seconds"] for op in report["ops"]) or 1
     for title, key in (("costliest ops", "ops"), ("costliest lines", "lines")):

@@ -37,16 +37,16 @@ def _stretch(progress: Progress, host: Doubt) -> Json:
     }
 
 
+def steady_step(record: Record) -> int | None:
+    """The median one. The first also holds the loading and the optimizer's own set-up."""
+    times = [step.elapsed for step in record.data.steps]
+    first = 1 if times[1:] else 0
+    return times.index(statistics.median_low(times[first:]), first) if times else None
+
+
 def _steps(record: Record, host: Doubt) -> Json:
-    each = record.data.steps
-    # The first step also holds the loading and the optimizer's own set-up.
-    steady = each[1:] or each
-    median = statistics.median_low(step.elapsed for step in steady) if steady else None
-    return {
-        "count": record.data.step_count,
-        "steady": next((_stretch(step, host) for step in steady if step.elapsed == median), None),
-        "each": [_stretch(step, host) for step in each],
-    }
+    each, steady = [_stretch(step, host) for step in record.data.steps], steady_step(record)
+    return {"count": record.data.step_count, "steady": None if steady is None else each[steady], "each": each}
 
 
 def _ranges(record: Record, host: Doubt) -> list[Json]:
@@ -105,10 +105,10 @@ def _ops(records: Sequence[Record]) -> list[Json]:
 
 
 def _lines(records: Sequence[Record]) -> list[Json]:
-    sites = [(record.line(each.site), each.total) for record in records for each in record.data.sites]
-    frames = {(frame.file, frame.line): frame for frame, _ in sites}
-    ranked = _ranked(((frame.file, frame.line), total) for frame, total in sites)
-    return [{**frames[line].place(), **_cost(total)} for line, total in ranked]
+    sites = [(record.costly_line(each.site)[0].key, record, each) for record in records for each in record.data.sites]
+    examples = {line: (record, each.site) for line, record, each in sites}
+    ranked = _ranked((line, each.total) for line, _, each in sites)
+    return [{**Record.costly_place(*examples[line]), **_cost(total)} for line, total in ranked]
 
 
 def _peak(records: Sequence[Record]) -> Peak:

@@ -17,7 +17,7 @@ def _events(process: int, record: Record, chip: str) -> Iterator[Json]:
     def span(name: str, category: str, thread: int, start: int, end: int, **details: object) -> Json:
         return chrome_trace.span(process, thread, name, category, start / 1e6, end / 1e6, details)
 
-    line = functools.cache(lambda site: where(record.line(site).place()))
+    line = functools.cache(lambda site: where(record.costly_line(site)[0].place()))
     kernels, stalls = (record.journal.kernels(), record.journal.stalls()) if record.journal else ([], [])
     threads = {lane.stream.handle: 3 + at for at, lane in enumerate(record.data.streams)}
     yield chrome_trace.process_name(

@@ -49,8 +49,10 @@ class Outcome:
             "keep_going": source.keeps_going,
             "unread": source.unread,
             "clocks": source.clocks,
-            "not_compiled": [place_at(file, line) for file, line in known[facts.NOT_COMPILED]],
-            "steered": [place_at(file, line) for file, line in known[facts.STEERED]],
+            **{
+                kind.replace(" ", "_"): [place_at(file, line) for file, line in known[kind]]
+                for kind in (facts.NOT_COMPILED, facts.STEERED, facts.NOT_LOADED, facts.NOT_SAVED)
+            },
             "tile_kernels": [tiles.figures(schedule) for schedule in schedules],
             "compiled": compiled.read(family.folder),
         }

@@ -149,14 +149,19 @@ void run(const Plan& plan, Stack& stack) {
     stack.insert(stack.end(), std::make_move_iterator(own.begin()), std::make_move_iterator(own.end()));
     return;
   }
+  if (!plan.runnable && listed("_flash_attention_* _efficient_attention_*", base_name(plan.op->name)))
+    note_rule("cuda-attention", plan.op->name);
   TORCH_CHECK_NOT_IMPLEMENTED(plan.runnable, "foothill cannot run '", plan.op->name,
                               "' on npu: PyTorch has no CPU kernel for it");
   initialize();
   const Placement placement = place(plan, stack);
   pay_for_autograd();
   const Origin origin = here();
-  Launch launch{
-      .op = plan.op, .stream = current_stream(placement.device), .site = origin.site, .backward = origin.backward};
+  Launch launch{.op = plan.op,
+                .stream = current_stream(placement.device),
+                .site = origin.site,
+                .backward = origin.backward,
+                .pass = origin.pass};
   add_arguments(launch, plan, stack);
   vet(launch, plan, stack);
   if (plan.formats && !stack[1].isNone() && stack[0].toTensor().suggest_memory_format() != stack[1].toMemoryFormat())

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "backend/runtime/device.h"
+#include "backend/runtime/scope.h"
 
 namespace foothill {
 namespace {
@@ -44,12 +45,8 @@ Errand::Errand(std::shared_ptr<Channel> channel, const std::vector<std::shared_p
 
 Overseer::Awaited Errand::awaited() const {
   std::set<int> peers;
-  for (const Transfer& transfer : transfers_) {
-    const Collecting& call = transfer.call();
-    for (int rank = 0; rank < std::ssize(call.signature.sends); ++rank) {
-      if (call.peer == Signature::kNone || call.peer == rank) peers.insert(rank);
-    }
-  }
+  for (const Transfer& transfer : transfers_)
+    peers.insert(transfer.call().awaited.begin(), transfer.call().awaited.end());
   return {channel_->group_, {peers.begin(), peers.end()}};
 }
 
@@ -61,7 +58,7 @@ std::string Errand::text() const {
 void Errand::perform(const Exchange& exchange) {
   std::vector<std::future<void>> running;
   for (Transfer& transfer : transfers_) {
-    const auto how = transfers_.size() > 1 ? std::launch::async : std::launch::deferred;
+    const auto how = transfers_.size() > 1 && exchange.gloo() != nullptr ? std::launch::async : std::launch::deferred;
     running.push_back(std::async(how, [&] { transfer.perform(exchange, ready_, errands().moving); }));
   }
   for (std::future<void>& each : running) each.get();
@@ -145,6 +142,15 @@ Time Errand::finish(std::vector<std::shared_ptr<Residue>>& residues) {
 
 void Channel::post(const std::shared_ptr<Errand>& errand, Time ready) {
   errand->ready_ = ready;
+  if (std::unique_lock lock(mutex_); !is_closed_ && exchange_ && exchange_->gloo() == nullptr) {
+    const Exchange alone = *exchange_;
+    lock.unlock();
+    const KernelScope scope(errand->transfers_[0].call().kernel.launch.stream.device);
+    const NoSkipping plainly;
+    errand->perform(alone);
+    errand->is_done_ = true;
+    return;
+  }
   {
     const std::lock_guard lock(errands().mutex);
     errands().open[errand.get()] = errand->awaited();

@@ -10,7 +10,7 @@ namespace foothill {
 
 // What Python knows of the other ranks. Any of these may throw what Python raises.
 struct Overseer {
-  using Awaited = std::pair<int, std::vector<int>>;  // a group's number, and ranks of it
+  using Awaited = std::pair<int, std::vector<int>>;  // a group's number, and places among its live ranks
 
   // Called now and then while the host waits for the first of `awaited`. `progress` changes whenever an exchange of
   // this process gets on. It gives a fault once the wait will never end.

@@ -7,6 +7,7 @@
 #include "backend/dispatch/capture.h"
 #include "backend/dispatch/describe.h"
 #include "backend/dispatch/vet.h"
+#include "backend/hccl/work.h"
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/held.h"
@@ -29,12 +30,14 @@ int device_for(const Parcel& parcel) {
   return tensor != nullptr && on_npu(*tensor) ? tensor->get_device() : current_device();
 }
 
-Signature signature_of(const Parcel& parcel, const Roster& roster, int own) {
-  Signature signature{.sends = parcel.sends, .receives = parcel.receives};
-  signature.sends.resize(roster.ranks.size());
-  signature.receives.resize(roster.ranks.size());
+Signature signature_of(const Parcel& parcel, const Roster& roster, const Peers& peers) {
+  Signature signature;
+  for (const int rank : peers.live) {
+    signature.sends.push_back(parcel.sends.empty() ? 0 : parcel.sends[rank]);
+    signature.receives.push_back(parcel.receives.empty() ? 0 : parcel.receives[rank]);
+  }
   Signature::Head& head = signature.head;
-  head.rank = roster.ranks[own];
+  head.rank = roster.ranks[peers.own];
   parcel.name.copy(head.call.data(), head.call.size() - 1);
   head.reduction = parcel.reduction;
   head.root = parcel.root == Signature::kNone ? parcel.root : roster.ranks[parcel.root];
@@ -53,6 +56,11 @@ Signature signature_of(const Parcel& parcel, const Roster& roster, int own) {
 
 }  // namespace
 
+Courier::Courier(Exchange exchange, Roster roster)
+    : exchange_(std::move(exchange)),
+      roster_(std::move(roster)),
+      devices_(std::make_shared<std::vector<int>>(roster_.devices)) {}
+
 Courier::~Courier() {
   for (const auto& [peer, channel] : channels_) channel->close();
 }
@@ -63,6 +71,8 @@ Courier::Route& Courier::route(int device, int peer) {
   if (!fresh) return found->second;
   const std::string whom = peer == Signature::kNone ? "" : c10::str(" with rank ", roster_.ranks[peer]);
   found->second.stream = machine()->private_stream(device, "hccl " + roster_.name + whom);
+  found->second.buffer_bytes = peer == Signature::kNone ? roster_.buffer_bytes : roster_.message_buffer_bytes;
+  machine()->memory.set_aside(device, found->second.buffer_bytes);
   std::shared_ptr<Channel>& channel = channels_[peer];
   if (!channel) channel = std::make_shared<Channel>(exchange_, roster_.number);
   found->second.channel = channel;
@@ -71,16 +81,22 @@ Courier::Route& Courier::route(int device, int peer) {
 
 std::shared_ptr<const Collecting> Courier::describe(const Parcel& parcel, Stream stream, bool is_batch) {
   const Origin origin = here();
-  const int own = exchange_.gloo().getRank();
+  const Peers& peers = exchange_.peers();
   const std::string name = "hccl::" + parcel.name;
   const Op& op = machine()->catalog.define(name, name + "(Tensor[] output, Tensor[] input)", {"output", "input"});
   auto call = std::make_shared<Collecting>();
-  Launch& launch =
-      call->kernel.launch = {.op = &op, .stream = stream, .site = origin.site, .backward = origin.backward};
-  const std::vector<int> members = parcel.peer == Signature::kNone
-                                       ? roster_.devices
-                                       : std::vector{roster_.devices[own], roster_.devices[parcel.peer]};
-  launch.traffic = {.ranks = static_cast<int>(members.size()), .members = std::make_shared<std::vector<int>>(members)};
+  Launch& launch = call->kernel.launch = {
+      .op = &op, .stream = stream, .site = origin.site, .backward = origin.backward, .pass = origin.pass};
+  if (parcel.peer == Signature::kNone) {
+    launch.traffic = {.ranks = peers.size, .members = devices_};
+    call->awaited.resize(peers.live.size());
+    std::iota(call->awaited.begin(), call->awaited.end(), 0);
+  } else {
+    const std::vector pair{roster_.devices[peers.own], roster_.devices[parcel.peer]};
+    launch.traffic = {
+        .ranks = 2, .members = std::make_shared<std::vector<int>>(pair), .is_implied = peers.is_implied(parcel.peer)};
+    if (!launch.traffic.is_implied) call->awaited = {peers.place_of(parcel.peer)};
+  }
 
   // Of the others, the vendor takes any order of dimensions.
   const bool is_strict = listed("all_reduce broadcast send recv", parcel.name) ||
@@ -94,13 +110,13 @@ std::shared_ptr<const Collecting> Courier::describe(const Parcel& parcel, Stream
         note_rule("hccl-strides", name,
                   c10::str("the shape is ", tensor.sizes(), " and the strides ", tensor.strides()));
       add_operand(launch, tensor, writes ? 0 : 1, !writes ? Use::read : parcel.in_place ? Use::update : Use::write);
-      record_stream(tensor.storage().data_ptr(), stream);
+      if (shield() != Shield::kept_until_wait) record_stream(tensor.storage().data_ptr(), stream);
       (writes ? call->written : call->read).push_back(aliases.of(tensor));
     }
   }
   machine()->retain(call->kernel);
   call->in_place = parcel.in_place;
-  call->signature = signature_of(parcel, roster_, own);
+  call->signature = signature_of(parcel, roster_, peers);
   call->signature.head.at = line_of(origin.site);
   call->values = parcel.values;
   call->peer = parcel.peer;
@@ -202,7 +218,8 @@ void Courier::leave() {
   Holds open;
   {
     const std::lock_guard lock(mutex_);
-    for (const auto& [key, own] : routes_) {
+    for (auto& [key, own] : routes_) {
+      machine()->memory.set_aside(own.stream.device, -std::exchange(own.buffer_bytes, 0));
       if (!own.channel->is_broken() && !own.pending.empty()) open.push_back(own.pending.back().hold);
     }
   }

@@ -14,6 +14,9 @@ struct Roster {
   std::vector<int> ranks;    // of the members, in the whole job
   std::vector<int> devices;  // likewise, as Traffic numbers them
   std::uint64_t server = 0;  // of this rank
+  // What a device sets aside at the group's first collective, and at the first message with each peer.
+  std::int64_t buffer_bytes = 0;
+  std::int64_t message_buffer_bytes = 0;
 };
 
 // A collective or a message, with its tensors on the device.
@@ -35,7 +38,7 @@ struct Parcel {
 // Makes launches of a group's calls, each on its stream, and starts their exchanges.
 class Courier {
  public:
-  Courier(Exchange exchange, Roster roster) : exchange_(std::move(exchange)), roster_(std::move(roster)) {}
+  Courier(Exchange exchange, Roster roster);
   ~Courier();
   Courier(const Courier&) = delete;
   Courier& operator=(const Courier&) = delete;
@@ -45,8 +48,6 @@ class Courier {
   Stream group_stream(int device) { return route(device, Signature::kNone).stream; }
   // Waits for all that has been started.
   void leave();
-
-  const Exchange& exchange() const { return exchange_; }
 
  private:
   using Calls = std::vector<std::shared_ptr<const Collecting>>;
@@ -58,6 +59,7 @@ class Courier {
     Stream stream;
     std::shared_ptr<Channel> channel;
     std::list<Pending> pending;
+    std::int64_t buffer_bytes = 0;
   };
 
   Route& route(int device, int peer);
@@ -67,6 +69,7 @@ class Courier {
 
   Exchange exchange_;
   Roster roster_;
+  Devices devices_;
   std::mutex mutex_;
   std::map<std::pair<int, int>, Route> routes_;                                      // by device and peer
   std::map<int, std::shared_ptr<Channel>> channels_;                                 // by peer

@@ -15,17 +15,21 @@ using c10d::ReduceOp;
 using WorkPtr = c10::intrusive_ptr<c10d::Work>;
 using Counts = std::vector<std::int64_t>;
 
-int vet_reduction(const Tensors& tensors, const ReduceOp& op, const char* name) {
-  TORCH_CHECK(op != ReduceOp::PREMUL_SUM, "hccl has no PREMUL_SUM reduction; scale the tensor first");
-  if (op == ReduceOp::BAND || op == ReduceOp::BOR || op == ReduceOp::BXOR) note_rule("hccl-bitwise", name);
-  for (const Tensor& tensor : tensors) {
-    const at::ScalarType type = tensor.scalar_type();
-    if (type == at::kDouble && machine().settings().costs.chip().generation->reduces_float64) continue;
-    if (!at::isIntegralType(type, true) && type != at::kHalf && type != at::kBFloat16 && type != at::kFloat) {
-      note_rule("hccl-dtype", name);
-    }
+// With its factor as a number.
+ReduceOp plain(ReduceOp op) {
+  if (op != ReduceOp::PREMUL_SUM) return op;
+  const Tensor factor = static_cast<const c10d::NCCLPreMulSumSupplement&>(*op.supplement_).tensor_factor;
+  if (factor.defined()) op.supplement_ = c10::make_intrusive<c10d::NCCLPreMulSumSupplement>(factor.item<double>());
+  return op;
+}
+
+Tensors tensors_of(const std::vector<Parcel>& parcels) {
+  Tensors all;
+  for (const Parcel& parcel : parcels) {
+    all.insert(all.end(), parcel.written.begin(), parcel.written.end());
+    all.insert(all.end(), parcel.read.begin(), parcel.read.end());
   }
-  return op.op_;
+  return all;
 }
 
 const Tensors& only(const std::vector<Tensors>& lists) {
@@ -77,24 +81,16 @@ Counts split_counts(const Tensor& whole, const Counts& rows, int ranks) {
   return counts;
 }
 
-class Group final : public c10d::Backend {
+// Checks each call, and makes a parcel of it.
+class Group : public c10d::Backend {
  public:
-  Group(const c10::intrusive_ptr<c10d::Backend>& gloo, Roster roster)
-      : Backend(gloo->getRank(), gloo->getSize()), courier_(Exchange(gloo), std::move(roster)) {}
+  explicit Group(Exchange exchange)
+      : Backend(exchange.peers().own, exchange.peers().size), exchange_(std::move(exchange)) {}
 
-  const std::string getBackendName() const override { return "hccl"; }  // NOLINT(readability-const-return-type)
-  void setSequenceNumberForGroup() override {}                          // it starts at 0 on every rank
+  void setSequenceNumberForGroup() override {}  // it starts at 0 on every rank
   std::uint64_t getSequenceNumberForGroup() override { return issued_; }
-  void setTimeout(std::chrono::milliseconds timeout) override { courier_.exchange().gloo().setTimeout(timeout); }
-  void shutdown() override { courier_.leave(); }
-
-  bool supportsCoalescing() const override { return true; }
-  void startCoalescing() override { batch_.emplace(); }
-  // Everything on the group's stream is in order, so the last work stands for all.
-  WorkPtr endCoalescing() override {
-    const std::vector<Parcel> batch = std::exchange(batch_, {}).value_or(std::vector<Parcel>());
-    const Stream stream = batch.empty() ? courier_.group_stream(current_device()) : courier_.carry(batch, true);
-    return c10::make_intrusive<HcclWork>(stream, Tensors());
+  void setTimeout(std::chrono::milliseconds timeout) override {
+    if (exchange_.gloo() != nullptr) exchange_.gloo()->setTimeout(timeout);
   }
 
   WorkPtr allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override {
@@ -124,7 +120,12 @@ class Group final : public c10d::Backend {
     const auto values = [root](const Exchange& x, const Tensors& out, const Tensors& in) {
       for (const Tensor& tensor : out.empty() ? in : out) x.broadcast(tensor, root);
     };
-    return run_rooted({.name = "broadcast", .alike = tensors, .root = root, .values = values}, root != rank_);
+    return run_rooted({.name = "broadcast",
+                       .in_place = exchange_.peers().stands_for(root),
+                       .alike = tensors,
+                       .root = root,
+                       .values = values},
+                      root != rank_);
   }
 
   WorkPtr allgather(std::vector<Tensors>& outputs, Tensors& inputs,
@@ -166,16 +167,16 @@ class Group final : public c10d::Backend {
                 .sends = counts,
                 .receives = Counts(size_, outputs.at(0).numel()),
                 .reduction = vet_reduction(outputs, options.reduceOp, "hccl::reduce_scatter"),
-                .values = [op = options.reduceOp, own = rank_, counts](const Exchange& x, const Tensors& out,
-                                                                       const Tensors& in) {
+                .values = [op = plain(options.reduceOp), own = rank_, counts](const Exchange& x, const Tensors& out,
+                                                                              const Tensors& in) {
                   out[0].copy_(x.reduced(at::cat(in), op).split_with_sizes(counts)[own]);
                 }});
   }
   WorkPtr reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                           const c10d::ReduceScatterOptions& options) override {
     check_sizes(inputs, outputs, size_);
-    const auto values = [op = options.reduceOp, own = rank_, ranks = size_](const Exchange& x, const Tensors& out,
-                                                                            const Tensors& in) {
+    const auto values = [op = plain(options.reduceOp), own = rank_, ranks = size_](
+                            const Exchange& x, const Tensors& out, const Tensors& in) {
       for (std::size_t index = 0; index < in.size(); ++index)
         out[index].copy_(equal_pieces(x.reduced(in[index], op), ranks)[own]);
     };
@@ -249,23 +250,25 @@ class Group final : public c10d::Backend {
                 }});
   }
 
-  WorkPtr send(Tensors& tensors, int peer, int /*tag*/) override {
-    return transmit({.name = "send", .read = tensors, .alike = tensors, .peer = checked(peer)});
-  }
-  WorkPtr recv(Tensors& tensors, int peer, int /*tag*/) override {
-    return transmit({.name = "recv", .written = tensors, .alike = tensors, .peer = checked(peer)});
+ protected:
+  virtual WorkPtr carry(const Parcel& parcel) = 0;
+  virtual int vet_reduction(const Tensors& tensors, const ReduceOp& op, const char* name) const = 0;
+
+  const Exchange& exchange() const { return exchange_; }
+
+  WorkPtr run(const Parcel& parcel) {
+    ++issued_;
+    return carry(parcel);
   }
 
-  // The one collective that blocks the host, and it waits for the whole device.
-  WorkPtr barrier(const c10d::BarrierOptions& /*options*/) override {
-    WorkPtr work = run({.name = "barrier", .values = [](const Exchange&, const Tensors&, const Tensors&) {}});
-    synchronize_device(-1);
-    return work;
+  int checked(std::int64_t rank) const {
+    TORCH_CHECK_VALUE(rank >= 0 && rank < size_, "there is no rank ", rank, " among ", size_);
+    return static_cast<int>(rank);
   }
 
  private:
   static Collecting::Values reducing(const ReduceOp& op) {
-    return [op](const Exchange& x, const Tensors& out, const Tensors& in) {
+    return [op = plain(op)](const Exchange& x, const Tensors& out, const Tensors& in) {
       for (const Tensor& tensor : out) tensor.copy_(x.reduced(tensor, op));
       for (const Tensor& tensor : in) x.reduced(tensor, op);
     };
@@ -276,21 +279,10 @@ class Group final : public c10d::Backend {
                       " ranks, but got ", tensors.size());
   }
 
-  int checked(std::int64_t rank) const {
-    TORCH_CHECK_VALUE(rank >= 0 && rank < size_, "there is no rank ", rank, " among ", size_);
-    return static_cast<int>(rank);
-  }
-
   Counts only_at(int rank, std::int64_t count) const {
     Counts counts(size_);
     counts[rank] = count;
     return counts;
-  }
-
-  WorkPtr run(const Parcel& parcel) {
-    ++issued_;
-    const Stream stream = courier_.carry({parcel}, false);
-    return c10::make_intrusive<HcclWork>(stream, parcel.written.empty() ? parcel.alike : parcel.written);
   }
 
   // For a collective that on each rank either reads its tensors or writes them.
@@ -309,6 +301,62 @@ class Group final : public c10d::Backend {
     return run(parcel);
   }
 
+  Exchange exchange_;
+  std::atomic<std::uint64_t> issued_{0};
+};
+
+class HcclGroup final : public Group {
+ public:
+  HcclGroup(const Exchange& exchange, Roster roster) : Group(exchange), courier_(exchange, std::move(roster)) {}
+
+  const std::string getBackendName() const override { return "hccl"; }  // NOLINT(readability-const-return-type)
+  void shutdown() override { courier_.leave(); }
+
+  bool supportsCoalescing() const override { return true; }
+  void startCoalescing() override { batch_.emplace(); }
+  // Everything on the group's stream is in order, so the last work stands for all.
+  WorkPtr endCoalescing() override {
+    const std::vector<Parcel> batch = std::exchange(batch_, {}).value_or(std::vector<Parcel>());
+    const Stream stream = batch.empty() ? courier_.group_stream(current_device()) : courier_.carry(batch, true);
+    return c10::make_intrusive<HcclWork>(stream, Tensors(), tensors_of(batch));
+  }
+
+  WorkPtr send(Tensors& tensors, int peer, int /*tag*/) override {
+    return transmit({.name = "send", .read = tensors, .alike = tensors, .peer = checked(peer)});
+  }
+  WorkPtr recv(Tensors& tensors, int peer, int /*tag*/) override {
+    return transmit({.name = "recv", .written = tensors, .alike = tensors, .peer = checked(peer)});
+  }
+
+  // The one collective that blocks the host, and it waits for the whole device.
+  WorkPtr barrier(const c10d::BarrierOptions& /*options*/) override {
+    WorkPtr work = run({.name = "barrier", .values = [](const Exchange&, const Tensors&, const Tensors&) {}});
+    synchronize_device(-1);
+    return work;
+  }
+
+ private:
+  WorkPtr carry(const Parcel& parcel) override {
+    const std::vector<Parcel> alone{parcel};
+    const Stream stream = courier_.carry(alone, false);
+    return c10::make_intrusive<HcclWork>(stream, parcel.written.empty() ? parcel.alike : parcel.written,
+                                         tensors_of(alone));
+  }
+
+  int vet_reduction(const Tensors& tensors, const ReduceOp& op, const char* name) const override {
+    if (op == ReduceOp::BAND || op == ReduceOp::BOR || op == ReduceOp::BXOR) note_rule("hccl-bitwise", name);
+    for (const Tensor& tensor : tensors) {
+      const at::ScalarType type = tensor.scalar_type();
+      TORCH_CHECK_TYPE(op != ReduceOp::PREMUL_SUM || tensor.is_floating_point(), '[', name,
+                       "] PREMUL_SUM takes half, bfloat16, float or double, but got ", type);
+      if (type == at::kDouble && machine().settings().costs.chip().generation->reduces_float64) continue;
+      if (!at::isIntegralType(type, true) && type != at::kHalf && type != at::kBFloat16 && type != at::kFloat) {
+        note_rule("hccl-dtype", name);
+      }
+    }
+    return op.op_;
+  }
+
   WorkPtr transmit(const Parcel& parcel) {
     TORCH_CHECK_VALUE(parcel.alike.size() == 1, "hccl sends and receives one tensor at a time");
     TORCH_CHECK_NOT_IMPLEMENTED(parcel.peer != rank_, "foothill does not support hccl::", parcel.name, " with itself");
@@ -319,13 +367,59 @@ class Group final : public c10d::Backend {
 
   Courier courier_;
   std::optional<std::vector<Parcel>> batch_;
-  std::atomic<std::uint64_t> issued_{0};
+};
+
+// Each collective is over when its call returns.
+class HostGroup final : public Group {
+ public:
+  using Group::Group;
+
+  const std::string getBackendName() const override { return "gloo"; }  // NOLINT(readability-const-return-type)
+
+  WorkPtr send(Tensors& tensors, int peer, int tag) override {
+    if (exchange().peers().is_implied(checked(peer))) return finished_work(tensors);
+    return exchange().gloo()->send(tensors, exchange().peers().place_of(peer), tag);
+  }
+  WorkPtr recv(Tensors& tensors, int peer, int tag) override {
+    if (!exchange().peers().is_implied(checked(peer)))
+      return exchange().gloo()->recv(tensors, exchange().peers().place_of(peer), tag);
+    for (const Tensor& tensor : tensors) tensor.detach().zero_();
+    return finished_work(tensors);
+  }
+  WorkPtr barrier(const c10d::BarrierOptions& options) override {
+    return exchange().gloo() != nullptr ? exchange().gloo()->barrier(options) : finished_work({});
+  }
+  void monitoredBarrier(const c10d::BarrierOptions& options, bool /*waits_for_all*/) override {
+    barrier(options)->wait();
+  }
+
+ private:
+  WorkPtr carry(const Parcel& parcel) override {
+    const at::NoGradGuard no_grad;
+    const auto flat = [](Tensors tensors) {
+      for (Tensor& tensor : tensors) tensor = tensor.clone(at::MemoryFormat::Contiguous).view(-1);
+      return tensors;
+    };
+    const Tensors results = flat(parcel.written);
+    parcel.values(exchange(), results, flat(parcel.read));
+    for (std::size_t index = 0; index < results.size(); ++index)
+      parcel.written[index].variable_data().copy_(results[index].view_as(parcel.written[index]));
+    return finished_work(parcel.written.empty() ? parcel.alike : parcel.written);
+  }
+
+  int vet_reduction(const Tensors& /*tensors*/, const ReduceOp& op, const char* /*name*/) const override {
+    return op.op_;
+  }
 };
 
 }  // namespace
 
-c10::intrusive_ptr<c10d::Backend> make_hccl_group(const c10::intrusive_ptr<c10d::Backend>& gloo, Roster roster) {
-  return c10::make_intrusive<Group>(gloo, std::move(roster));
+c10::intrusive_ptr<c10d::Backend> make_hccl_group(const Exchange& exchange, Roster roster) {
+  return c10::make_intrusive<HcclGroup>(exchange, std::move(roster));
+}
+
+c10::intrusive_ptr<c10d::Backend> make_host_group(Exchange exchange) {
+  return c10::make_intrusive<HostGroup>(std::move(exchange));
 }
 
 }  // namespace foothill

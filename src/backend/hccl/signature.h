@@ -49,7 +49,7 @@ struct Signature {
   static Signature unpacked(const at::Tensor& bytes);
 
   Head head;
-  // Elements to and from each rank of the group, where those may differ. Else they are 0.
+  // Elements to and from each live rank of the group, where those may differ. Else they are 0.
   std::vector<std::int64_t> sends;
   std::vector<std::int64_t> receives;
 };
@@ -60,7 +60,8 @@ struct Fault {
   std::optional<SourceLine> peer;
 };
 
-// Every rank finds one if any does. `all` is by rank of the group; for a message it is this rank's, and the peer's.
+// Every rank finds one if any does. `all` is by live rank of the group; for a message it is this rank's, and the
+// peer's.
 std::optional<Fault> disagreement(const std::vector<Signature>& all, std::size_t own);
 std::optional<Fault> shared_device(const std::vector<Signature>& all, std::size_t own);
 

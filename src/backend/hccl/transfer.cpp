@@ -52,6 +52,7 @@ Transfer::Transfer(std::shared_ptr<const Collecting> given) : call_(std::move(gi
       if (call.in_place || is_large(tensor)) worst = std::max(worst, content_of(tensor));
     }
   }
+  if (skips_values() && call.kernel.launch.traffic.is_implied) worst = Content::zeros;
   if (is_absent(worst)) return;
   read_ = each_as(call.read, flat_copy);
   if (call.in_place) written_ = each_as(call.written, flat_copy);
@@ -74,6 +75,7 @@ std::vector<Signature> Transfer::meet(const Exchange& exchange) const {
     for (const Tensor& bytes : exchange.gathered(signature_.packed())) all.push_back(Signature::unpacked(bytes));
     return all;
   }
+  if (exchange.peers().is_implied(call_->peer)) return {signature_, signature_};
   const bool sends = call_->written.empty();
   const Tensor theirs = exchange.swapped(signature_.packed(), call_->peer, tag_ + (sends ? kFromSender : kFromReceiver),
                                          tag_ + (sends ? kFromReceiver : kFromSender));
@@ -87,10 +89,10 @@ void Transfer::perform(const Exchange& exchange, Time ready, std::atomic<int>& m
   const bool is_collective = call.peer == Signature::kNone;
   signature_.head.ready = ready;
   const std::vector<Signature> all = meet(exchange);
-  const std::size_t own = is_collective ? exchange.gloo().getRank() : call.written.size();
+  const std::size_t own = is_collective ? exchange.peers().place_of(exchange.peers().own) : call.written.size();
   fault_ = disagreement(all, own);
   if (fault_) return;
-  fault_ = shared_device(all, own);
+  if (!call.kernel.launch.traffic.is_implied) fault_ = shared_device(all, own);
 
   ++moving;
   const auto stopping = c10::make_scope_exit([&] { --moving; });

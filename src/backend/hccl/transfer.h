@@ -20,6 +20,7 @@ struct Collecting {
   Signature signature;
   Values values;                    // on flat copies of those
   int peer = Signature::kNone;      // of a message
+  std::vector<int> awaited;         // places among the live ranks
   std::function<int()> tag_source;  // of a message: each call gives the next of its kind to that peer
 };
 

@@ -83,7 +83,11 @@ bool TileOperator::launch(const std::vector<at::Tensor>& tensors) {
 
   initialize();
   const Origin origin = here();
-  Launch launch{.op = op_, .stream = current_stream(device.index()), .site = origin.site, .backward = origin.backward};
+  Launch launch{.op = op_,
+                .stream = current_stream(device.index()),
+                .site = origin.site,
+                .backward = origin.backward,
+                .pass = origin.pass};
   launch.operands.reserve(tensors.size());
   for (int id = 0; id < program.parameters; ++id) {
     if (program.written[id]) add_operand(launch, tensors[id], id, program.read[id] ? Use::update : Use::write);

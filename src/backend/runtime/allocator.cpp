@@ -74,7 +74,7 @@ struct DeviceAllocator final : c10::DeviceAllocator {
   std::pair<std::size_t, std::size_t> getMemoryInfo(c10::DeviceIndex device) override {
     const int index = checked_device(device);
     const std::int64_t total = machine().settings().costs.chip().memory_bytes;
-    return {total - machine()->memory.heap(index).stats[MemoryStats::reserved_bytes], total};
+    return {std::max<std::int64_t>(0, machine()->memory.heap(index).free_bytes()), total};
   }
 #endif
 };
@@ -126,7 +126,8 @@ c10::DataPtr allocate(const Request& request) {
 std::int64_t bytes_left(int device) {
   const auto locked = machine().lock();
   const Heap& heap = locked->memory.heap(device);
-  return heap.limit_bytes - heap.stats[MemoryStats::allocated_bytes];
+  if (locked->settings.overdraws) return std::numeric_limits<std::int64_t>::max();
+  return heap.usable_bytes() - heap.stats[MemoryStats::allocated_bytes];
 }
 
 c10::DataPtr own(Block& block) {
@@ -155,6 +156,11 @@ void leave_unwritten(const c10::DataPtr& data) {
 void set_format(const c10::DataPtr& data, Format format) {
   const auto locked = machine().lock();
   if (Block* block = block_of(*locked, data)) block->allocation.format = format;
+}
+
+void recast(const c10::DataPtr& data, Role role) {
+  const auto locked = machine().lock();
+  if (Block* block = block_of(*locked, data)) locked->memory.recast(*block, role);
 }
 
 void record_stream(const c10::DataPtr& data, Stream stream) {

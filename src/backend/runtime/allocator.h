@@ -27,6 +27,7 @@ Allocation allocation_of(const c10::DataPtr& data);
 // For memory that the program has just been given.
 void leave_unwritten(const c10::DataPtr& data);
 void set_format(const c10::DataPtr& data, Format format);
+void recast(const c10::DataPtr& data, Role role);
 void record_stream(const c10::DataPtr& data, Stream stream);
 void erase_stream(const c10::DataPtr& data, Stream stream);
 

@@ -139,6 +139,13 @@ void note_new_nodes(Site site) {
   nodes_noted = next;
 }
 
+// The forward of an autograd.Function runs with both modes off, and no_grad() turns off only one.
+Pass pass_outside_backward() {
+  const c10::AutogradState& state = c10::AutogradState::get_tls_state();
+  const bool is_recorded = state.get_grad_mode() || !state.get_fw_grad_mode();
+  return is_recorded && !state.get_inference_mode() ? Pass::forward : Pass::none;
+}
+
 // Holds the GIL, and sets aside an exception on its way up: unwinding frees tensors.
 class Interpreter {
  public:
@@ -165,7 +172,7 @@ Origin here() {
   if (thread == nullptr) return {};
   const auto node = torch::autograd::get_current_node();
   if (!node && at::sequence_number::peek() == nodes_noted) {
-    if (const Site site = recall(thread); site != kNoSite) return {site};
+    if (const Site site = recall(thread); site != kNoSite) return {site, false, pass_outside_backward()};
   }
 
   const Interpreter interpreter;
@@ -177,7 +184,7 @@ Origin here() {
     if (site != call->caller) recent_slot(*call) = {*call, site};
   }
   note_new_nodes(site);
-  return {site, node && calls.empty()};
+  return {site, node && calls.empty(), node ? Pass::backward : pass_outside_backward()};
 }
 
 void note_autograd_node() {

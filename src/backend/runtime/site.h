@@ -1,12 +1,13 @@
 #pragma once
 
-#include "launch/site.h"
+#include "launch/launch.h"
 
 namespace foothill {
 
 struct Origin {
   Site site = kNoSite;
   bool backward = false;  // the site is that of the forward operator
+  Pass pass = Pass::none;
 };
 
 // The Python stack that led here, or nothing if no one is listening. Takes the GIL, so never call

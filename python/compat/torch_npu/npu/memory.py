@@ -95,7 +95,7 @@ def max_memory_reserved(device: Device = None) -> int:
 
 
 def mem_get_info(device: Device = None) -> tuple[int, int]:
-    return _capacity - memory_reserved(device), _capacity
+    return max(0, machine.free_bytes(checked_index(device))), _capacity
 
 
 def reset_peak_memory_stats(device: Device = None) -> None:
