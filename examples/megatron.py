@@ -136,7 +136,7 @@ def own_words(tokens, count):
     """As rows of this rank's part of the vocabulary, and which of them are another's."""
     rows = tokens - tp_rank * count
     foreign = (rows < 0) | (rows >= count)
-    return rows.masked_fill(foreign, 0), foreign
+    return rows * ~foreign, foreign
 
 
 class CrossEntropy(torch.autograd.Function):
@@ -176,7 +176,9 @@ CAUSAL = torch.ones(2048, 2048, dtype=torch.bool, device="npu").triu(1)
 
 
 def rotate(x):
-    return torch_npu.npu_rotary_mul(x, ANGLES.cos().to(x.dtype), ANGLES.sin().to(x.dtype))
+    """As in Megatron, the angles need not cover the whole head."""
+    turned, rest = x[..., : ANGLES.shape[-1]], x[..., ANGLES.shape[-1] :]
+    return torch.cat([torch_npu.npu_rotary_mul(turned, ANGLES.cos().to(x.dtype), ANGLES.sin().to(x.dtype)), rest], -1)
 
 
 class Layer(nn.Module):
@@ -290,6 +292,7 @@ def swap(neighbour, sent=None, receives=False):
     calls = [(dist.isend, sent), (dist.irecv, got)]
     for work in dist.batch_isend_irecv([dist.P2POp(call, each, peer, PP) for call, each in calls if each is not None]):
         work.wait()
+    torch.npu.synchronize()
     return got
 
 
@@ -300,7 +303,9 @@ def train_step(model, batches):
         tokens = batches.pop().npu(non_blocking=True) if is_first or is_last else None
         waiting.append((x, y := model(None if is_first else x.requires_grad_(), tokens)))
         if is_last:
-            losses.append(y.detach())
+            assert not y.isnan(), "the loss is not a number"
+            dist.all_reduce(mean := y.detach() / dp, group=DP)
+            losses.append(mean)
         return y.detach()
 
     def backward(upstream):

@@ -102,7 +102,9 @@ std::vector<Access> Detector::unrecorded_uses(const Allocation& allocation, std:
   std::vector<Access> uses = guests->second;
   const Clock& owner = order.clock(allocation.stream);
   std::erase_if(uses, [&](const Access& use) {
-    return owner.covers(use.tick) || std::find(recorded.begin(), recorded.end(), use.stream) != recorded.end();
+    // The allocator waits for each recorded stream, and so for all that those have waited for.
+    const auto follows = [&](Stream stream) { return stream == use.stream || order.clock(stream).covers(use.tick); };
+    return owner.covers(use.tick) || std::ranges::any_of(recorded, follows);
   });
   return uses;
 }

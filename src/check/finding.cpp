@@ -13,7 +13,7 @@ Finding missing_record_stream(const Access& use, Site freed) {
           {{"use", use.site, use}, {"freed", freed}, {"allocated", use.allocation.site}}};
 }
 
-void Findings::add(Finding finding, Time now) {
+std::size_t Findings::add(Finding finding, Time now) {
   std::vector<Origin> origins;
   origins.reserve(finding.places.size());
   for (const auto& [role, site, access] : finding.places) {
@@ -24,10 +24,11 @@ void Findings::add(Finding finding, Time now) {
   ++total_;
   if (!fresh) {
     ++all_[known->second].count;
-    return;
+    return known->second;
   }
   finding.time = now;
   all_.push_back(std::move(finding));
+  return known->second;
 }
 
 }  // namespace foothill

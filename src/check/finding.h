@@ -29,6 +29,9 @@ struct Finding {
   std::uint64_t episode = 0;  // of a race
   Time time{};                // on the host, when it was first met
   std::uint64_t count = 1;
+  // Of a missing record_stream: whether the next launch of the block's own stream always came after the use.
+  enum class Sequel : std::uint8_t { none, ordered, unordered };
+  Sequel sequel = Sequel::none;
 
   std::string_view fix() const { return remedy.empty() ? rule->remedy : remedy; }
 };
@@ -40,7 +43,11 @@ Finding missing_record_stream(const Access& use, Site freed);
 // One of each, in the order of discovery.
 class Findings {
  public:
-  void add(Finding finding, Time now);
+  // Returns its index.
+  std::size_t add(Finding finding, Time now);
+  void note_sequel(std::size_t index, Finding::Sequel sequel) {
+    all_[index].sequel = std::max(all_[index].sequel, sequel);
+  }
 
   const std::vector<Finding>& all() const { return all_; }
   // Repeated ones included.

@@ -44,6 +44,7 @@ class Fitted {
   double tiled(double efficiency) const;
   double wide_rows() const;
   double bank_conflicts() const;
+  double refetched_bytes() const;
   Price matmul() const;
   Price convolution() const;
   Price other_cube() const;

@@ -83,6 +83,17 @@ double Fitted::bank_conflicts() const {
   return 1 + c_.matmul_conflict * alignment * alignment;
 }
 
+// Tiles share their rows and columns through L2 only while those of one wave fit there. Over a depth such as a
+// vocabulary they do not, and each tile fetches its own.
+double Fitted::refetched_bytes() const {
+  const Product& p = work_.product;
+  const double line = p.depth * item_bytes(work_.dtype);
+  const double side = std::sqrt(cores() * kRowTile * kColumnTile);
+  const double wave = line * (std::min(p.rows, side) + std::min(p.columns, side));
+  const double again = p.rows * (std::ceil(p.columns / kColumnTile) - 1) + p.columns * (row_tiles(kRowTile) - 1);
+  return p.count * line * again * std::max(0.0, 1 - static_cast<double>(chip_.l2_bytes) / std::max(1.0, wave));
+}
+
 Price Fitted::matmul() const {
   const Product& p = work_.product;
   const ProductFigures figures = product_figures();
@@ -92,7 +103,8 @@ Price Fitted::matmul() const {
   const double ramp_us = bits == 8 ? c_.int8_ramp_us : c_.matmul_ramp_us;
   Price price{.startup = (figures.startup_us + ramp_us * std::min(1.0, p.rows / kRowTile)) * kMicro,
               .cube = tiled(figures.efficiency),
-              .memory = memory(figures.bandwidth, 1, reads)};
+              .memory = memory(figures.bandwidth, 1, reads) +
+                        refetched_bytes() / (chip_.memory_bytes_per_second * figures.bandwidth)};
   // The vector cores scale int32 results, and widen weights that are narrower than the arithmetic.
   if (bits == 8) price.vector = cycles(p.count * p.rows * p.columns * c_.dequantise_cycles / chip_.vector_cores);
   if (p.weight_bits < bits && bits == 8) price.vector += 2 * p.count * p.depth * p.columns / chip_.vector_fp16_ops;

@@ -194,12 +194,11 @@ void Machine::note(const Rule& rule, std::string_view op, Site site, std::string
   note({&rule, {{"at", site}}, std::string(op), std::move(detail)});
 }
 
-void Machine::note(Finding finding) {
+void Machine::note(const Finding& finding) {
   const Rule& rule = *finding.rule;
   if (!holds_on(rule, settings.costs.chip()) || waived.contains(&rule)) return;
-  if (rule.effect != Effect::refused || (settings.keeps_going && !rule.is_fatal))
-    return findings.add(std::move(finding), streams.timeline.now());
   findings.add(finding, streams.timeline.now());
+  if (rule.effect != Effect::refused || (settings.keeps_going && !rule.is_fatal)) return;
   throw Refused("[" + finding.op + "] " + settings.costs.chip().name +
                 " refuses this: " + (finding.detail.empty() ? "" : finding.detail + ": ") + std::string(rule.reason) +
                 ". To fix it, " + std::string(finding.fix()) + ".");

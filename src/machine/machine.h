@@ -70,7 +70,7 @@ class Machine {
 
   // Notes that the program does what the rule is about. Throws Refused if the device would.
   void note(const Rule& rule, std::string_view op, Site site, std::string detail = {});
-  void note(Finding finding);
+  void note(const Finding& finding);
 
   // The caller keeps the graph alive, so that its kernels are never destroyed under the lock.
   void begin_capture(const std::shared_ptr<Graph>& graph, Stream origin, PoolId pool, CaptureMode mode, Site site);

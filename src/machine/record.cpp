@@ -45,6 +45,7 @@ void write(Json& json, const Finding& finding) {
     json.members("kind", rule.id, "effect", name(rule.effect), "reason", rule.reason, "remedy", finding.fix());
     json.members("op", finding.op, "detail", finding.detail);
     json.members("episode", finding.episode, "time", finding.time, "count", finding.count);
+    json.members("is_ordered_later", finding.sequel == Finding::Sequel::ordered);
     json.key("places").each(finding.places, [&](const Finding::Place& place) {
       json.object([&] {
         json.members("role", place.role, "site", place.site);

@@ -31,6 +31,11 @@ Time Streams::dispatch_time(const Launch& launch) {
 
 Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes) {
   const Tick tick = order.launch(launch.stream);
+  if (const auto freed = unguarded_.extract(handle(launch.stream))) {
+    for (const auto& [index, use] : freed.mapped())
+      findings_.note_sequel(
+          index, order.clock(launch.stream).covers(use) ? Finding::Sequel::ordered : Finding::Sequel::unordered);
+  }
   if (checking) report(detector.launch(launch, timeline.progress().launches, tick, order));
 
   Work work = work_of(launch);
@@ -88,7 +93,8 @@ bool Streams::touch(const Launch& host_access) {
 
 void Streams::free(const Allocation& allocation, std::span<const Stream> recorded, Site site) {
   const std::vector<Access> uses = detector.free(allocation, recorded, order);
-  for (const Access& use : uses) findings_.add(missing_record_stream(use, site), timeline.now());
+  for (const Access& use : uses)
+    unguarded_[handle(allocation.stream)][findings_.add(missing_record_stream(use, site), timeline.now())] = use.tick;
   outbox_.post(uses);
 }
 

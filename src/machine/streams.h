@@ -86,6 +86,8 @@ class Streams {
   Findings& findings_;
   Outbox& outbox_;
   Placed latest_;
+  // By the stream that has freed a block since its last launch, and by finding: the use that nothing guards.
+  std::map<std::int64_t, std::map<std::size_t, Tick>> unguarded_;
   std::map<int, Residency> caches_;                  // by device
   Time calls_{};                                     // since the last launch or sync
   std::vector<std::optional<HostCall>> host_calls_;  // by operator

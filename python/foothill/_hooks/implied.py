@@ -48,8 +48,10 @@ def _check_place(job: Job, rank: int, size: int) -> None:
 
 def _replace_backend(group: Any, device: str, backend: Any) -> None:
     """A group has one backend of each type, so it is given under a type that no one uses here."""
-    kinds = dist.ProcessGroup.BackendType
+    kinds, name, description = dist.ProcessGroup.BackendType, group.group_name, group.group_desc
     group._register_backend(torch.device(device), kinds.MPI if device == "cpu" else kinds.UCC, backend)
+    group._set_group_name(name)
+    group._set_group_desc(description)
 
 
 def _imply_peers(hccl: Callable[..., Any], host: Callable[..., Any]) -> None:

@@ -37,7 +37,7 @@ def owner(file: str) -> Owner:
     if file.startswith(_plumbing_folders()):
         return Owner.PLUMBING
     if installed := re.search(r"/(?:site|dist)-packages/([^/]+)", file):
-        return Owner.PLUMBING if installed[1] in _FRAMEWORKS else Owner.LIBRARY
+        return Owner.PLUMBING if installed[1] in (*_FRAMEWORKS, "typing_extensions.py") else Owner.LIBRARY
     tools = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "scripts"))
     return Owner.PLUMBING if file.startswith(tools) else Owner.USER
 

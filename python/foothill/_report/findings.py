@@ -93,6 +93,8 @@ def _read(process: int, record: Record, steered: Collection[Line]) -> Iterator[_
             # FSDP orders the reuse of its own buffers by events that come after the free.
             if marks[0] in struck or record.is_pytorchs_own(raw.place("allocated").site):
                 continue
+            if raw.is_ordered_later and _in_library(record, raw):  # so may a framework
+                continue
             found = races.missing_record_stream(record, raw)
         elif raw.kind == "skipped-branch":
             if (branch := _branch(record, raw, steered)) is None:

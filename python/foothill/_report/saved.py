@@ -60,6 +60,7 @@ class Finding:
     time: int
     count: int
     places: list[Place]
+    is_ordered_later: bool
 
     def place(self, role: str) -> Place:
         return next(place for place in self.places if place.role == role)

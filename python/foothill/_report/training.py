@@ -82,7 +82,7 @@ def _remedies(kinds: dict[str, int], cached: int, lack: int) -> Iterator[str]:
         )
     elif activations <= lack:
         whole = sum(kinds.values())
-        yield f"no one change is enough: shard the model and cut its activations, to {size(max(0, whole - lack))} in all"
+        yield f"no one change is enough: shard the model and cut activations, to {size(max(0, whole - lack))} in all"
 
 
 def _memory(members: Sequence[Record], has_failed: bool) -> Json:
@@ -169,7 +169,8 @@ def notes(report: Json) -> Iterator[str]:
         return
     if len(job["live"]) < job["ranks"]:
         live = ", ".join(map(str, job["live"]))
-        yield f"rank {live} ran; the other {job['ranks'] - len(job['live']):,} are taken to be alike, and were not checked"
+        others = job["ranks"] - len(job["live"])
+        yield f"rank{'s' * bool(job['live'][1:])} {live} ran; the other {others:,} are taken to be alike, unchecked"
     if job["lacks_stage"]:
         yield "a pipeline stage did not run, so the step has no bubble and no throughput; give --stages or --live"
     elif job["implied_messages"]:
