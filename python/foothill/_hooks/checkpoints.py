@@ -56,6 +56,17 @@ def _build_from_config(drawing: _Drawing, is_sizing: bool) -> None:
     model = utils["PreTrainedModel"]
     original, resolve = model.from_pretrained.__func__, utils.get("_get_resolved_checkpoint_files")
 
+    def initialize_small_ones(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        """Under ZeRO 3 it gathers all that it initializes at once, which would be the run's peak."""
+        for weight in self.parameters() if drawing.is_skipped else ():
+            if getattr(weight, "ds_numel", weight.numel()) > _LARGE:
+                weight._is_hf_initialized = True
+        return initialize(self, *arguments, **keywords)
+
+    initialize: Any = getattr(model, "_initialize_missing_keys", None)
+    if initialize:
+        model._initialize_missing_keys = initialize_small_ones
+
     @functools.wraps(original)
     def from_pretrained(cls: Any, pretrained_model_name_or_path: Any, *arguments: Any, **keywords: Any) -> Any:
         name = pretrained_model_name_or_path

@@ -90,11 +90,10 @@ class Record:
         return self._lines[site, in_library]
 
     def inner_line(self, site: int) -> Frame:
-        """The innermost line of a library; or else of one of PyTorch's modules that has others inside it."""
-        stack = list(itertools.takewhile(lambda frame: owner(frame.file) is not Owner.USER, self.stack(site)))
-        of_libraries = (frame for frame in stack if owner(frame.file) is Owner.LIBRARY)
-        of_torch = (frame for frame in stack if _PYTORCHS_MODELS.search(frame.file))
-        return next(itertools.chain(of_libraries, of_torch), None) or self.line(site)
+        """The innermost line of a library, or of a part of PyTorch that makes many launches."""
+        below = itertools.takewhile(lambda frame: owner(frame.file) is not Owner.USER, self.stack(site))
+        telling = (frame for frame in below if owner(frame.file) is Owner.LIBRARY or _PYTORCHS_MODELS.search(frame.file))
+        return next(telling, None) or self.line(site)
 
     @functools.cached_property
     def _frameworks(self) -> set[tuple[str, int]]:

@@ -1,5 +1,6 @@
 """The closing summary of `foothill run`: one screen, on standard error."""
 
+import re
 import signal
 import sys
 from collections.abc import Iterator
@@ -190,8 +191,8 @@ def _figures(report: Json) -> list[tuple[str, str]]:
         steps = counted(report["steps"]["count"], "optimizer step")
         time = f"{duration(steady['predicted_seconds'])} ({span(steady['predicted_range_seconds'])})"
         rows.append(("  per step", f"{time}, {steady['bound']}-bound, over {steps}"))
-    # PyTorch's own ranges are named like "Optimizer.step#SGD.step"; the program's come first.
-    for item in [item for item in report["ranges"] if "#" not in item["name"]][:_RANGES]:
+    # PyTorch's own ranges are named like "Optimizer.step#SGD.step" or "FSDP::pre_forward".
+    for item in [item for item in report["ranges"] if not re.search(r"#|^FSDP::", item["name"])][:_RANGES]:
         each = f" each, {item['count']:,} times" if item["count"] > 1 else ""
         time = f"{duration(item['steady_seconds'])} ({span(item['steady_range_seconds'])})"
         rows.append(("  in range", f"{time}{each}: {item['name'][:60]}"))

@@ -63,23 +63,17 @@ def _remedies(kinds: dict[str, int], cached: int, lack: int) -> Iterator[str]:
     """Each is enough by itself, if the peak stays where it is."""
     state = kinds["weights"] + kinds["gradients"] + kinds["optimizer"]
 
-    def factor(part: int) -> int:
-        return math.ceil(part / (part - lack))
+    def cut(what: str, part: int) -> tuple[str, int]:
+        return f"cut {what} from {size(part)} to {size(part - lack)}", math.ceil(part / (part - lack))
 
     if cached > lack:
         yield f"set PYTORCH_NPU_ALLOC_CONF=expandable_segments:True, as {size(cached)} lie unused between blocks"
     if (activations := kinds["activations"]) > lack:
-        yield (
-            f"cut activations from {size(activations)} to {size(activations - lack)}: recompute them, or make the "
-            f"micro-batch or the sequence {factor(activations)} times smaller"
-        )
+        yield "{}: recompute them, or make the micro-batch or the sequence {} times smaller".format(*cut("activations", activations))
     if kinds["optimizer"] > lack:
-        yield f"shard the optimizer's state over {factor(kinds['optimizer'])} times as many ranks (ZeRO 1)"
+        yield "{}: shard it {} times as finely (ZeRO 1)".format(*cut("the optimizer's state", kinds["optimizer"]))
     if state > lack:
-        yield (
-            f"shard weights, gradients and the optimizer's state over {factor(state)} times as many ranks "
-            "(FSDP, ZeRO 3, or tensor or pipeline parallelism)"
-        )
+        yield "{}: shard them {} times as finely (FSDP, ZeRO 3, or tensor or pipeline parallel)".format(*cut("weights, gradients and state", state))
     elif activations <= lack:
         whole = sum(kinds.values())
         yield f"no one change is enough: shard the model and cut activations, to {size(max(0, whole - lack))} in all"

@@ -23,7 +23,9 @@ OPTIONS = {
 COMMON = f"""--model.name llama3 --model.flavor tiny --model.hf_assets_path tokenizer --training.steps {STEPS}
     --training.seq_len 32 --training.local_batch_size 2 --training.mixed_precision_param float32 --debug.seed 0
     --optimizer.lr {RATE} --lr_scheduler.warmup_steps 0 --lr_scheduler.min_lr_factor 1 --metrics.log_freq 1"""
-torchtitan_npu.train._patch_torchtitan_model_reshape_for_broadcast()  # as its entry point does
+# As its entry point does.
+torchtitan_npu.train._patch_for_parallel_dims_build_mesh()
+torchtitan_npu.train._patch_torchtitan_model_reshape_for_broadcast()
 SIZES = TransformerModelArgs(dim=64, n_layers=2, n_heads=4, vocab_size=264, multiple_of=32)
 llama3_args["tiny"] = copy.copy(SIZES)
 DATASETS["c4_test"].loader = lambda _: datasets.Dataset.from_dict({"text": TEXTS})
