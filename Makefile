@@ -80,7 +80,7 @@ python-test: build
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/stacks
 
 # Real frameworks on the device. It downloads a few small models.
-test-stacks: build build/vllm/ready
+test-stacks: build build/vllm/ready build/training/ready
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile tests/stacks
 
 # vLLM, for its parser and its scheduler. It shares the packages of .venv, torch among them.
@@ -91,6 +91,15 @@ build/vllm/ready: tests/stacks/vllm.txt .venv/tools
 	build/vllm/bin/pip install --quiet --no-compile --no-warn-conflicts -r $< "torch==$$($(BIN)/pip show torch | sed -n 's/^Version: //p')"
 	build/vllm/bin/pip install --quiet --no-compile --no-deps --only-binary vllm vllm==0.35.0
 	@touch $@
+
+# The training frameworks hold transformers back, so they too have their own. It sees foothill, as a user's would.
+build/training/ready: tests/stacks/training.txt .venv/tools
+	$(BIN)/python -m venv --clear build/training
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" > "$$(build/training/bin/python $(SITE))/shared.pth"
+	build/training/bin/pip install --quiet --no-compile --no-warn-conflicts -r $< "torch==$$($(BIN)/pip show torch | sed -n 's/^Version: //p')"
+	FOOTHILL_CACHE_DIR=$(CURDIR)/.venv/var/foothill build/training/bin/pip install --quiet --no-compile --no-deps --no-build-isolation $(TRAINERS)
+	@touch $@
+TRAINERS := deepspeed==0.20.3 llamafactory==0.9.5 mindstudio-probe==26.2.0 ms-swift==4.6.0 torchtitan==0.2.2 torchtitan-npu==0.2.2.post2
 
 lint: .venv/core
 	@tools/need clang-format

@@ -8,9 +8,10 @@ import os
 
 import torch
 import torch.distributed as dist
-import torch_npu  # noqa: F401
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from transformers import AutoModelForCausalLM
+
+import torch_npu  # noqa: F401
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("model")

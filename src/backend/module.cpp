@@ -194,6 +194,7 @@ PYBIND11_MODULE(_backend, module) {
                return make_hccl_group(exchange, {number, std::move(name), std::move(ranks), std::move(devices), server,
                                                  buffers.first, buffers.second});
              });
+  module.def("fuse_next_collective", fuse_next_collective);
   module.def("host_group", make_host_group);
   module.def("recast", [](const std::vector<at::Tensor>& tensors, int role) {
     for (const at::Tensor& tensor : tensors) {

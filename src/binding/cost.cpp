@@ -68,10 +68,14 @@ void bind_work(py::module_& module) {
     const Launch& launch = *traced.get_pointer<Launch>();
     return NamedWork{work_of(launch), nullptr, launch.op->row->formula->family};
   });
-  module.def("matmul_work",
-             [](double count, double rows, double depth, double columns, std::string_view dtype, int bits) {
-               return NamedWork{matmul_work({count, rows, depth, columns, bits}, dtype_named(dtype))};
-             });
+  module.def(
+      "matmul_work",
+      [](double count, double rows, double depth, double columns, std::string_view dtype, int bits,
+         bool is_left_transposed) {
+        return NamedWork{matmul_work({count, rows, depth, columns, bits, is_left_transposed}, dtype_named(dtype))};
+      },
+      py::arg("count"), py::arg("rows"), py::arg("depth"), py::arg("columns"), py::arg("dtype"), py::arg("bits"),
+      py::arg("is_left_transposed") = false);
   module.def("grouped_matmul_work",
              [](double count, double rows, double depth, double columns, std::string_view dtype, int bits) {
                NamedWork work{matmul_work({count, rows, depth, columns, bits}, dtype_named(dtype))};

@@ -9,6 +9,9 @@ namespace {
 
 constexpr double kOtherCubeEfficiency = 0.6;  // an assumption: the measurements hold no such kernel
 
+// In msinsight's training step, the gradients of a layer's four weights take 1.22 to 1.45 times its forward products.
+constexpr double kTransposedLeft = 1.25;
+
 constexpr double kRowTile = 128;  // the usual height of a tile
 constexpr double kColumnTile = 256;
 constexpr double kWideMatrix = 1024;      // columns
@@ -102,7 +105,7 @@ Price Fitted::matmul() const {
   const int bits = 8 * item_bytes(work_.dtype);
   const double ramp_us = bits == 8 ? c_.int8_ramp_us : c_.matmul_ramp_us;
   Price price{.startup = (figures.startup_us + ramp_us * std::min(1.0, p.rows / kRowTile)) * kMicro,
-              .cube = tiled(figures.efficiency),
+              .cube = tiled(figures.efficiency) * (p.is_left_transposed ? kTransposedLeft : 1),
               .memory = memory(figures.bandwidth, 1, reads) +
                         refetched_bytes() / (chip_.memory_bytes_per_second * figures.bandwidth)};
   // The vector cores scale int32 results, and widen weights that are narrower than the arithmetic.

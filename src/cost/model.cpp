@@ -17,6 +17,10 @@ CostModel CostModel::calibrated(std::shared_ptr<const Measurements> measurements
 
 Price CostModel::price(const Work& work) const {
   Price total = kernel(work);
+  if (const double flops = work.traffic.fused_flops; flops > 0 && total.seconds > 0) {
+    const Price alone = std::exchange(total, {});
+    total.add(alone, 1 - chip_.fused_overlap * std::min(1.0, flops / chip_.cube_bf16_flops / alone.seconds));
+  }
   if (chip_.flat) return total;
   for (const Work& helper : work.helpers) total.add(kernel(helper));
   return total;

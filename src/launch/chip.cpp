@@ -76,6 +76,7 @@ constexpr ChipField kFields[]{
     {"collective_startup_seconds", &Chip::collective_startup_seconds, 0, 1},
     {"host_dispatch_seconds", &Chip::host_dispatch_seconds, 0, 1, kNoKernel},
     {"host_bytes_per_second", &Chip::host_bytes_per_second, 1e6, 1e30, kNoKernel},
+    {"fused_overlap", &Chip::fused_overlap, 0, 1, kNoKernel},
 };
 
 Chip make_chip(const ChipRow& row) {

@@ -40,6 +40,9 @@ struct Chip : Links {
   double collective_startup_seconds = 10e-6;
   double host_dispatch_seconds = 20e-6;
   double host_bytes_per_second = 25e9;
+  // Of the shorter of a product and the collective that is fused with it, the share that the other hides.
+  // tools/validate_training.py fits it.
+  double fused_overlap = 0.36;
 
   // As published.
   double cube_flops(DType dtype) const;

@@ -18,6 +18,7 @@ struct Traffic {
   int ranks = 0;
   int stride = 1;  // between the device numbers of neighbouring ranks, where the members are not given
   Devices members;
+  double fused_flops = 0;   // of a product that one kernel works through beside it
   bool is_implied = false;  // of a message: its peer does not run
 };
 

@@ -49,6 +49,7 @@ struct Product {
   double depth = 0;
   double columns = 0;
   int weight_bits = 16;
+  bool is_left_transposed = false;  // as for the gradient of a weight
 };
 
 // The score matrices of an attention call. Lengths are means over the sequences.

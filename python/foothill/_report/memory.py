@@ -23,7 +23,7 @@ def _kind(record: Record, live: Live) -> str:
         return "optimizer"
     if kind == "activations" and not any(_SHARDERS.search(frame.file) for frame in stack[:2]):
         return kind
-    return "gradients" if _KEEPS_GRADIENTS.match(stack[0].source) else "buffers"
+    return "gradients" if any(_KEEPS_GRADIENTS.match(frame.source) for frame in stack[:2]) else "buffers"
 
 
 def by_kind(record: Record, device: int) -> dict[str, int]:

@@ -92,7 +92,9 @@ class Record:
     def inner_line(self, site: int) -> Frame:
         """The innermost line of a library, or of a part of PyTorch that makes many launches."""
         below = itertools.takewhile(lambda frame: owner(frame.file) is not Owner.USER, self.stack(site))
-        telling = (frame for frame in below if owner(frame.file) is Owner.LIBRARY or _PYTORCHS_MODELS.search(frame.file))
+        telling = (
+            frame for frame in below if owner(frame.file) is Owner.LIBRARY or _PYTORCHS_MODELS.search(frame.file)
+        )
         return next(telling, None) or self.line(site)
 
     @functools.cached_property

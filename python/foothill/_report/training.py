@@ -69,11 +69,15 @@ def _remedies(kinds: dict[str, int], cached: int, lack: int) -> Iterator[str]:
     if cached > lack:
         yield f"set PYTORCH_NPU_ALLOC_CONF=expandable_segments:True, as {size(cached)} lie unused between blocks"
     if (activations := kinds["activations"]) > lack:
-        yield "{}: recompute them, or make the micro-batch or the sequence {} times smaller".format(*cut("activations", activations))
+        yield "{}: recompute them, or make the micro-batch or the sequence {} times smaller".format(
+            *cut("activations", activations)
+        )
     if kinds["optimizer"] > lack:
         yield "{}: shard it {} times as finely (ZeRO 1)".format(*cut("the optimizer's state", kinds["optimizer"]))
     if state > lack:
-        yield "{}: shard them {} times as finely (FSDP, ZeRO 3, or tensor or pipeline parallel)".format(*cut("weights, gradients and state", state))
+        yield "{}: shard them {} times as finely (FSDP, ZeRO 3, or tensor or pipeline parallel)".format(
+            *cut("weights, gradients and state", state)
+        )
     elif activations <= lack:
         whole = sum(kinds.values())
         yield f"no one change is enough: shard the model and cut activations, to {size(max(0, whole - lack))} in all"

@@ -20,6 +20,8 @@ namespace {
 constexpr std::size_t kMostPending = 1024;
 constexpr int kTagsOfAKind = 1 << 26;
 
+thread_local double fused_flops = 0;
+
 const at::Tensor* first_tensor(const Parcel& parcel) {
   const Tensors& any = parcel.written.empty() ? parcel.read : parcel.written;
   return any.empty() ? nullptr : any.data();
@@ -56,6 +58,8 @@ Signature signature_of(const Parcel& parcel, const Roster& roster, const Peers& 
 
 }  // namespace
 
+void fuse_next_collective(double flops) { fused_flops = flops; }
+
 Courier::Courier(Exchange exchange, Roster roster)
     : exchange_(std::move(exchange)),
       roster_(std::move(roster)),
@@ -88,7 +92,7 @@ std::shared_ptr<const Collecting> Courier::describe(const Parcel& parcel, Stream
   Launch& launch = call->kernel.launch = {
       .op = &op, .stream = stream, .site = origin.site, .backward = origin.backward, .pass = origin.pass};
   if (parcel.peer == Signature::kNone) {
-    launch.traffic = {.ranks = peers.size, .members = devices_};
+    launch.traffic = {.ranks = peers.size, .members = devices_, .fused_flops = std::exchange(fused_flops, 0)};
     call->awaited.resize(peers.live.size());
     std::iota(call->awaited.begin(), call->awaited.end(), 0);
   } else {

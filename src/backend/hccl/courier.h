@@ -35,6 +35,9 @@ struct Parcel {
   Collecting::Values values;
 };
 
+// This thread's next collective is one kernel with a product of so many operations.
+void fuse_next_collective(double flops);
+
 // Makes launches of a group's calls, each on its stream, and starts their exchanges.
 class Courier {
  public:

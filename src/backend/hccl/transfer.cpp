@@ -41,6 +41,7 @@ Site site_of(const SourceLine& line) { return machine()->catalog.add({kNoSite, l
 
 Transfer::Transfer(std::shared_ptr<const Collecting> given) : call_(std::move(given)), signature_(call_->signature) {
   const Collecting& call = *call_;
+  const c10::InferenceMode off(false);  // another thread writes to the copies
   const KernelScope scope(call.kernel.launch.stream.device);
   const NoSkipping plainly;
   if (call.tag_source) tag_ = call.tag_source() * kTagParts;

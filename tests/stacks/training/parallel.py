@@ -68,7 +68,9 @@ def tensor(model, mesh):
     columns = "self_attn.q_proj self_attn.k_proj self_attn.v_proj mlp.gate_proj mlp.up_proj"
     for layer in model.model.layers:
         plan = {name: ColwiseParallel() for name in columns.split()}
-        parallelize_module(layer, mesh, plan | {"self_attn.o_proj": RowwiseParallel(), "mlp.down_proj": RowwiseParallel()})
+        parallelize_module(
+            layer, mesh, plan | {"self_attn.o_proj": RowwiseParallel(), "mlp.down_proj": RowwiseParallel()}
+        )
         for norm in (layer.self_attn.q_norm, layer.self_attn.k_norm):  # each rank has seen only its heads
             norm.weight.register_hook(summed)
     return train(model.parameters(), plain_step(model))

@@ -30,7 +30,9 @@ if not os.path.exists("model"):
     save_tokenizer("model")
     chats = [[{"role": "user", "content": text[:13]}, {"role": "assistant", "content": text[13:]}] for text in TEXTS]
     Path("chats.jsonl").write_text("\n".join(json.dumps({"messages": chat}) for chat in chats))
-    Path("texts.json").write_text(json.dumps([{"instruction": text[:13], "input": "", "output": text[13:]} for text in TEXTS]))
+    Path("texts.json").write_text(
+        json.dumps([{"instruction": text[:13], "input": "", "output": text[13:]} for text in TEXTS])
+    )
     Path("dataset_info.json").write_text(json.dumps({"texts": {"file_name": "texts.json"}}))
 if "trl" in sys.argv:
     import datasets

@@ -50,7 +50,8 @@ def matmul(kernel: Kernel) -> Reading:
     if count > 1:  # as a program's bmm, whose factors are both fresh
         factors = [("self", left.shaped(count, rows, depth)), ("mat2", right.shaped(count, depth, columns))]
         return Reading([cells.call("aten::bmm", factors, [left.shaped(count, rows, columns)])])
-    return Reading([_work(count, rows, depth, columns, left, right)])
+    is_transposed = rows != depth and left.shape == [depth, rows]
+    return Reading([_core.matmul_work(count, rows, depth, columns, left.dtype, right.bits, is_transposed)])
 
 
 def transposed_batch(kernel: Kernel) -> Reading:

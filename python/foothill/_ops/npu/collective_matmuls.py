@@ -58,7 +58,7 @@ def npu_all_gather_base_mm(
     comm_mode: str | None,
 ) -> tuple[Tensor, Tensor]:
     """Gathers the rows of all ranks and multiplies them, in half precision or int8."""
-    ranks = Ranks(hcom, self, world_size)
+    ranks = Ranks(hcom, self, world_size).beside(self, x2, world_size)
     rows, per_token = ranks.all_gather(self), None if x1_scale is None else ranks.all_gather(x1_scale)
     return _product(rows, x2, bias, per_token, x2_scale, output_dtype), rows if gather_output else rows.new_empty(0)
 
@@ -85,7 +85,7 @@ def npu_mm_reduce_scatter_base(
     require(
         self.is_meta or len(self) % world_size == 0, "{} rows do not split over {} ranks", self.shape[0], world_size
     )
-    return ranks.reduce_scatter(_product(self, x2, bias, x1_scale, x2_scale, output_dtype))
+    return ranks.beside(self, x2).reduce_scatter(_product(self, x2, bias, x1_scale, x2_scale, output_dtype))
 
 
 def _as_sent(values: Tensor, scale: Tensor | None) -> Tensor:
@@ -134,7 +134,7 @@ def npu_mm_all_reduce_base(
     product = product.unflatten(0, x1.shape[:-1])
     if x3 is not None:
         product += x3
-    return _as_sent(ranks.all_reduce(_as_sent(product, comm_quant_scale_1)), comm_quant_scale_2)
+    return _as_sent(ranks.beside(x1, x2).all_reduce(_as_sent(product, comm_quant_scale_1)), comm_quant_scale_2)
 
 
 def _check_counts(x: Tensor, weight: Tensor, size: int, sends: Sequence[int], receives: Sequence[int]) -> None:

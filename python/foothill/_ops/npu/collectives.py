@@ -8,6 +8,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from foothill._device import backend
 from foothill._ops.npu.namespace import operator, ops
 from foothill._ops.registry import Function, require
 
@@ -42,14 +43,22 @@ class Ranks:
 
     def __init__(self, name: str, x: Tensor, size: int | None = None, rank: int | None = None) -> None:
         self._group = None if x.is_meta else _group_named(name)
-        self.size = size or 1
+        self.size, self._flops = size or 1, 0
         if self._group is not None:
             self.size, own = self._group.size(), self._group.rank()
             require(size in (None, self.size), "the world size is given as {}, but the group's is {}", size, self.size)
             require(rank in (None, own), "the rank is given as {}, but this is rank {} of the group", rank, own)
 
+    def beside(self, x: Tensor, weight: Tensor, times: int = 1) -> "Ranks":
+        """Their product partly hides the next collective."""
+        if self._group is not None:
+            self._flops = 2 * times * x.numel() * weight.shape[-1]
+        return self
+
     def _run(self, collective: str, result: Tensor, *arguments: object) -> Tensor:
         if self._group is not None:
+            backend.fuse_next_collective(self._flops)
+            self._flops = 0
             getattr(self._group, collective)(result, *arguments).wait()
         return result
 
