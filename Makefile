@@ -116,6 +116,6 @@ format:
 	clang-format -i $(CPP_FILES)
 
 bench: build
-	@for name in first_use overhead scale simd costs serving tile tune_kernel diffusion report; do \
+	@for name in first_use overhead scale simd costs serving tile tune_kernel diffusion training report; do \
 		printf '\n## bench/%s.py\n\n' $$name; $(BIN)/python bench/$$name.py || exit; \
 	done

@@ -4,11 +4,13 @@ foothill run --ranks 64 examples/fsdp.py examples/models/qwen3-32b --recompute
 """
 
 import argparse
+import functools
 import os
 
 import torch
 import torch.distributed as dist
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+from torch.utils.checkpoint import checkpoint
 from transformers import AutoModelForCausalLM
 
 import torch_npu  # noqa: F401
@@ -24,7 +26,8 @@ torch.npu.set_device(int(os.environ["LOCAL_RANK"]))
 dist.init_process_group("hccl")
 model = AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.float32, use_cache=False).train()
 if args.recompute:
-    model.gradient_checkpointing_enable()
+    for layer in model.model.layers:
+        layer.forward = functools.partial(checkpoint, layer.forward, use_reentrant=False)
 for part in (*model.model.layers, model):
     fully_shard(part, mp_policy=MixedPrecisionPolicy(torch.bfloat16, reduce_dtype=torch.float32))
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)

@@ -1,4 +1,4 @@
-"""Predicts published pre-training jobs with examples/megatron.py, and prints their errors for the manual.
+"""Predicts published pre-training jobs with examples/pretrain.py, and prints their errors for the manual.
 
     python tools/validate_training.py measured.csv [--quick]
 
@@ -19,7 +19,7 @@ import scipy.optimize
 
 import foothill
 
-EXAMPLE = Path(__file__).parent.parent / "examples/megatron.py"
+EXAMPLE = Path(__file__).parent.parent / "examples/pretrain.py"
 SIZES = "layers hidden ffn heads kv_heads vocab seq micro_batch tp pp last_stage_layers"
 SWITCHES = "tied sharded_optimizer tp_overlap"
 

@@ -72,7 +72,8 @@ void bind_work(py::module_& module) {
       "matmul_work",
       [](double count, double rows, double depth, double columns, std::string_view dtype, int bits,
          bool is_left_transposed) {
-        return NamedWork{matmul_work({count, rows, depth, columns, bits, is_left_transposed}, dtype_named(dtype))};
+        return NamedWork{
+            matmul_work({count, rows, depth, columns, bits, false, is_left_transposed}, dtype_named(dtype))};
       },
       py::arg("count"), py::arg("rows"), py::arg("depth"), py::arg("columns"), py::arg("dtype"), py::arg("bits"),
       py::arg("is_left_transposed") = false);

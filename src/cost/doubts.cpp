@@ -40,7 +40,8 @@ bool has_few_rows(const Work& work) { return work.kind == kOfFewRows.first && wo
 
 Doubt doubt_of(const Work& work, const Chip& chip) {
   const auto* found = std::ranges::find(kDoubts, work.kind, &std::pair<Kind, Doubt>::first);
-  if (found == std::end(kDoubts) || !work.is_measured || work.is_guess || work.host_bytes > 0) return kUnbacked;
+  if (found == std::end(kDoubts) || !work.is_measured || work.is_guess || work.product.is_hf32 || work.host_bytes > 0)
+    return kUnbacked;
   if (work.scores.kernel != Scores::Kernel::plain) return kOtherAttention;
   const Doubt& own = has_few_rows(work) ? kOfFewRows.second : found->second;
   if (chip.generation->is_measured && !chip.flat) return own;

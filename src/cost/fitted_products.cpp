@@ -12,6 +12,8 @@ constexpr double kOtherCubeEfficiency = 0.6;  // an assumption: the measurements
 // In msinsight's training step, the gradients of a layer's four weights take 1.22 to 1.45 times its forward products.
 constexpr double kTransposedLeft = 1.25;
 
+constexpr double kHf32Speed = 2;  // assumed: half-way between float32 and float16
+
 constexpr double kRowTile = 128;  // the usual height of a tile
 constexpr double kColumnTile = 256;
 constexpr double kWideMatrix = 1024;      // columns
@@ -104,10 +106,11 @@ Price Fitted::matmul() const {
   const double reads = 1 + figures.reread * (std::min(row_tiles(kRowTile), c_.reread_tiles) - 1);
   const int bits = 8 * item_bytes(work_.dtype);
   const double ramp_us = bits == 8 ? c_.int8_ramp_us : c_.matmul_ramp_us;
-  Price price{.startup = (figures.startup_us + ramp_us * std::min(1.0, p.rows / kRowTile)) * kMicro,
-              .cube = tiled(figures.efficiency) * (p.is_left_transposed ? kTransposedLeft : 1),
-              .memory = memory(figures.bandwidth, 1, reads) +
-                        refetched_bytes() / (chip_.memory_bytes_per_second * figures.bandwidth)};
+  Price price{
+      .startup = (figures.startup_us + ramp_us * std::min(1.0, p.rows / kRowTile)) * kMicro,
+      .cube = tiled(figures.efficiency * (p.is_hf32 ? kHf32Speed : 1)) * (p.is_left_transposed ? kTransposedLeft : 1),
+      .memory = memory(figures.bandwidth, 1, reads) +
+                refetched_bytes() / (chip_.memory_bytes_per_second * figures.bandwidth)};
   // The vector cores scale int32 results, and widen weights that are narrower than the arithmetic.
   if (bits == 8) price.vector = cycles(p.count * p.rows * p.columns * c_.dequantise_cycles / chip_.vector_cores);
   if (p.weight_bits < bits && bits == 8) price.vector += 2 * p.count * p.depth * p.columns / chip_.vector_fp16_ops;

@@ -42,7 +42,7 @@ struct Chip : Links {
   double host_bytes_per_second = 25e9;
   // Of the shorter of a product and the collective that is fused with it, the share that the other hides.
   // tools/validate_training.py fits it.
-  double fused_overlap = 0.36;
+  double fused_overlap = 0.4;
 
   // As published.
   double cube_flops(DType dtype) const;

@@ -124,6 +124,7 @@ struct Launch {
   Site replay_site = kNoSite;  // set where a graph replays the launch; `site` is then where it was captured
   bool backward = false;       // if so, `site` is that of the forward operator
   Pass pass = Pass::none;
+  bool allows_hf32 = false;  // in a matmul
   Detour detour = Detour::none;
   std::vector<Operand> operands;
   std::vector<Attribute> attributes;

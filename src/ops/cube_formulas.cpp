@@ -29,6 +29,7 @@ void matmul(const Launch& launch, Work& work) {
   if (work.cube_flops == 0) return;
   Product& product = work.product;
   product = {size(left, -3), size(left, -2), size(left, -1), columns, 8 * item_bytes(right->dtype)};
+  product.is_hf32 = launch.allows_hf32 && work.dtype == DType::float32;
   product.is_left_transposed = left->run == 1 && left->shape.rank() == 2 && right->shape.rank() == 2;
   if (left->shape.rank() == 3 && right->shape.rank() == 2) {  // grouped: each group has its own columns
     product.columns /= product.count;

@@ -49,6 +49,7 @@ struct Product {
   double depth = 0;
   double columns = 0;
   int weight_bits = 16;
+  bool is_hf32 = false;
   bool is_left_transposed = false;  // as for the gradient of a weight
 };
 

@@ -75,11 +75,11 @@ def test_llamafactory_sizes_zero_3_from_a_config(tmp_path):
     (tmp_path / "zero.json").write_text(json.dumps(zero))
     recipe = {"model_name_or_path": "model", "do_train": True, "finetuning_type": "full", "deepspeed": "zero.json"}
     recipe |= {"dataset": "texts", "dataset_dir": ".", "template": "qwen", "output_dir": "out", "report_to": "none"}
-    (tmp_path / "recipe.json").write_text(
+    (tmp_path / "recipe.yaml").write_text(
         json.dumps(recipe | {"max_steps": 3, "bf16": True, "per_device_train_batch_size": 1})
     )
 
-    report = run(tmp_path, "--ranks", "16", "llamafactory-cli", "train", "recipe.json")
+    report = run(tmp_path, "--ranks", "16", "llamafactory-cli", "train", "recipe.yaml")
     job, share = report["training"], 2 * 3 * 4096 * 65536 / 16
     assert (job["ranks"], report["steps"]["count"]) == (16, 3)
     assert job["memory_bytes"]["weights"] == pytest.approx(2 * share, rel=0.02)

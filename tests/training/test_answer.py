@@ -6,7 +6,7 @@ import pytest
 
 from support import ROOT, foothill_run, run_source
 
-MEGATRON = ROOT / "examples/megatron.py"
+PRETRAIN = ROOT / "examples/pretrain.py"
 SMALL = ["--layers=4", "--hidden=2048", "--ffn=8192", "--heads=16", "--vocab=4096", "--seq=2048"]
 START = """
     import os, torch, torch_npu, torch.distributed as dist
@@ -18,7 +18,7 @@ START = """
 
 
 def test_eight_implied_ranks_are_eight_real_ones(tmp_path):
-    recipe = [MEGATRON, *SMALL, "--tp=2", "--pp=2", "--global-batch=8", "--sharded-optimizer", "--tp-overlap", "--tied"]
+    recipe = [PRETRAIN, *SMALL, "--tp=2", "--pp=2", "--global-batch=8", "--sharded-optimizer", "--tp-overlap", "--tied"]
     forks = f"""
         import os, runpy, sys, torch, torch_npu, torch.utils.checkpoint, torch._dynamo
         rank = next((rank for rank in range(1, 8) if os.fork() == 0), 0)
@@ -51,7 +51,7 @@ def test_the_example_learns(tmp_path):
         "--rdzv-endpoint=127.0.0.1:0",
         "--local-addr=127.0.0.1",
     ]
-    run = foothill_run(tmp_path, "--strict", *launcher, MEGATRON, *sizes, "--tp=2", "--steps=12")
+    run = foothill_run(tmp_path, "--strict", *launcher, PRETRAIN, *sizes, "--tp=2", "--steps=12")
     losses = [float(line.split()[-1]) for line in run.stdout.splitlines()]
     assert run.status == 0, run.stderr
     assert losses[0] == pytest.approx(5.55, abs=0.1)  # the logarithm of the vocabulary
@@ -62,8 +62,8 @@ PIPELINE = f"""{START}
     from torch.distributed.pipelining import PipelineStage, Schedule1F1B
     group = dist.new_subgroups_by_enumeration([list(range(first, 8, 2)) for first in range(2)])[0]
     with torch.device("npu"):
-        part = nn.Sequential(nn.Linear(1024, 1 << 16, bias=False), nn.Linear(1 << 16, 1024, bias=False)).bfloat16()
-        x = torch.empty(6 * 16384, 1024, dtype=torch.bfloat16, requires_grad=True)
+        part = nn.Sequential(nn.Linear(64, 1 << 17, bias=False), nn.Linear(1 << 17, 64, bias=False)).bfloat16()
+        x = torch.empty(6 * 16384, 64, dtype=torch.bfloat16, requires_grad=True)
     start, end = torch.npu.Event(enable_timing=True), torch.npu.Event(enable_timing=True)
     for _ in range(2):
         start.record(); part(x[:16384].detach().requires_grad_()).sum().backward(); end.record(); end.synchronize()
@@ -87,7 +87,7 @@ def test_a_1f1b_pipeline_has_its_bubble(tmp_path):
 
 
 def test_a_pipeline_without_its_stages_has_no_throughput(tmp_path):
-    run = foothill_run(tmp_path, "--ranks", "4", MEGATRON, *SMALL, "--pp=2", "--global-batch=8")
+    run = foothill_run(tmp_path, "--ranks", "4", PRETRAIN, *SMALL, "--pp=2", "--global-batch=8")
     assert run.report["training"]["tokens_per_second_per_device"] is run.report["training"]["mfu"] is None
     assert "a pipeline stage did not run" in run.stderr
 
@@ -141,7 +141,7 @@ def test_communication_beside_kernels_is_not_exposed(tmp_path):
 
 
 def test_a_job_that_does_not_fit_is_told_what_would(tmp_path):
-    recipe = [MEGATRON, "--layers=8", "--global-batch=64", "--sharded-optimizer"]
+    recipe = [PRETRAIN, "--layers=8", "--global-batch=64", "--sharded-optimizer"]
     run = foothill_run(tmp_path, "--ranks", "8", *recipe, "--micro-batch=8")
     job = run.report["training"]
     assert (run.status, job["fits"], [error["kind"] for error in run.report["errors"]]) == (3, False, ["out-of-memory"])

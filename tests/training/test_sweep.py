@@ -17,7 +17,7 @@ def test_it_finds_the_recipe_worked_out_by_hand(tmp_path):
     mesh, 20 GB/s, and waits for half of 32 MiB 6 times in a layer: 5 ms, beside 15 ms of arithmetic.
     """
     options = ["--ranks", "2", "--stages", "{pp}", "--vary", "tp=1,2", "--vary", "pp=1,2,3"]
-    recipe = [ROOT / "examples/megatron.py", "--layers=16", "--global-batch=8", "--tp={tp}", "--pp", "{pp}"]
+    recipe = [ROOT / "examples/pretrain.py", "--layers=16", "--global-batch=8", "--tp={tp}", "--pp", "{pp}"]
     done, found = sweep(tmp_path, *options, *recipe)
     problems = {"{tp}x{pp}".format(**run["values"]): run["problem"] for run in found["runs"]}
     assert (done.returncode, found["best"], list(problems)[:2]) == (0, {"tp": "1", "pp": "2"}, ["1x2", "2x1"])

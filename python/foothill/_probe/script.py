@@ -32,7 +32,7 @@ LEFT_OUT = {
     "hccl-shared-device blocking-in-capture blocking-beside-capture frozen-upload",
     "is of transfer_to_npu's Python, not of the device": "not-redirected path-* cuda-memory-figure cuda-setting "
     "cuda-branch imported-too-early cuda-package cuda-kernel recent-redirect",
-    "is of a run without values": "skipped-branch",
+    "is of a run without values": "skipped-branch out-of-memory",
     "strikes only by chance": "read-after-write write-after-read write-after-write memory-reuse missing-record-stream",
     "needs another package": "tile-* laser-* fp16-overflow head-count cached-tensor-changed block-cache-defect "
     "additive-mask unmasked-padding ignored-argument layout-argument shared-selection cache-out-of-step late-import "
@@ -135,6 +135,11 @@ def attention_trials() -> Iterator[Trial]:
     yield "fully-hidden-row", "against zeros", lambda: alike(train(atten_mask=future() | True), torch.zeros(1))
     yield "frozen-lengths stale-lengths", "a replay against the captured lengths", replayed
     yield "unfused-attention", "a float mask", stores_scores
+
+
+def cudas_attention() -> object:
+    x = ones(1, 8, 2, 16, dtype=torch.float16)
+    return torch.ops.aten._flash_attention_forward(x, x, x, None, None, 8, 8, 0.0, False, False)
 
 
 def other_trials() -> Iterator[Trial]:
@@ -256,6 +261,7 @@ def other_trials() -> Iterator[Trial]:
     yield "autocast", "interpolate", lambda: under_autocast(lambda x: functional.interpolate(x, scale_factor=2))
     yield "autocast", "layer_norm", lambda: under_autocast(lambda x: functional.layer_norm(x, [4]))
     yield "allocator", "a small block", block_bytes
+    yield "cuda-attention", "float16", cudas_attention
     yield "hccl-dtype", "float64", lambda: reduced(double(4))
     yield "hccl-bitwise", "BAND", lambda: reduced(ones(4, dtype=torch.int32), dist.ReduceOp.BAND)
     yield "hccl-strides", "a transposed tensor", lambda: reduced(ones(4, 8).T)

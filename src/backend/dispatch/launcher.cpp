@@ -19,6 +19,7 @@
 #include "backend/runtime/scope.h"
 #include "backend/runtime/site.h"
 #include "backend/runtime/skipped_reads.h"
+#include "backend/runtime/switches.h"
 #include "backend/runtime/sync.h"
 
 namespace foothill {
@@ -162,6 +163,7 @@ void run(const Plan& plan, Stack& stack) {
                 .site = origin.site,
                 .backward = origin.backward,
                 .pass = origin.pass};
+  launch.allows_hf32 = switches().hf32_matmul;
   add_arguments(launch, plan, stack);
   vet(launch, plan, stack);
   if (plan.formats && !stack[1].isNone() && stack[0].toTensor().suggest_memory_format() != stack[1].toMemoryFormat())

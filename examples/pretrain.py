@@ -1,6 +1,6 @@
 """Pre-trains a Llama or Qwen decoder as Megatron and MindSpeed do: tensor, sequence, pipeline and data parallel.
 
-    foothill run --ranks 32 --stages 4 examples/megatron.py --config examples/models/qwen3-32b --tp 8 --pp 4
+    foothill run --ranks 32 --stages 4 examples/pretrain.py --config examples/models/qwen3-32b --tp 8 --pp 4
 
 Ranks are ordered as there: tensor parallel innermost, and stages outermost. Weights are bf16, and gradients and the
 optimizer's state fp32. Micro-batches go through the stages in the 1F1B order.
@@ -9,6 +9,7 @@ optimizer's state fp32. Micro-batches go through the stages in the 1F1B order.
 import argparse
 import json
 import os
+import warnings
 from pathlib import Path
 
 import torch
@@ -17,6 +18,8 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import torch_npu
+
+warnings.filterwarnings("ignore", ".*_single` instead")  # older releases of torch lack those names
 
 SIZES = {  # option: its name in config.json, and Llama 2 7B's
     "layers": ("num_hidden_layers", 32),
