@@ -61,7 +61,8 @@ def _imply_peers(hccl: Callable[..., Any], host: Callable[..., Any]) -> None:
 
     class GlooAmongLive(dist.ProcessGroupGloo):
         def __init__(self, store: Any, rank: int, size: int, timeout: Any = _TIMEOUT) -> None:
-            super().__init__(store, *(making.place or (rank, size)), timeout)
+            rank, size = making.place or (rank, size)
+            super().__init__(store, rank, size, timeout)
             if making.place:
                 making.gloo = self
 

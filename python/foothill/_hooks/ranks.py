@@ -63,7 +63,7 @@ class _Group:
 
     def say(self, status: Json) -> None:
         whole = self.store._underlying_non_prefix_store
-        if isinstance(whole, dist.FileStore) and not os.path.exists(whole.path):  # it would wait for its folder
+        if (path := getattr(whole, "path", None)) and not os.path.exists(path):  # a file store would wait for it
             return
         with contextlib.suppress(RuntimeError):  # the store has gone with the rank that kept it
             self.store.set(f"status/{self.own}", json.dumps(status))

@@ -144,7 +144,7 @@ def sweep(
     recipes = _recipes(vary, [*words, *options.values()])
     jobs = [_job(recipe, words, module, options) for recipe in recipes]
     _check_any(jobs)
-    runs = []
+    runs: list[Json] = []
     with progress.shown("sweeping"):
         for recipe, job in zip(recipes, jobs, strict=True):
             progress.report(len(runs) / len(jobs), f"running {_title(recipe)}")

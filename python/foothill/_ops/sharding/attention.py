@@ -29,7 +29,9 @@ def _is_ring(query: Any, sequence_axis: int) -> bool:
 def _in_a_ring(op: Any, group: Any, **call: Any) -> Any:
     if call["attn_bias"] is not None:
         raise NotImplementedError("foothill does not support attn_mask under context parallelism")
-    rings = next(module for name in _RINGS if hasattr(module := sys.modules.get(name), "_templated_ring_attention"))
+    rings: Any = next(
+        module for name in _RINGS if hasattr(module := sys.modules.get(name), "_templated_ring_attention")
+    )
     if op is _FORWARD.default:
         return rings._templated_ring_attention(group, 2, op, **call)
     return rings._templated_ring_attention_backward(group, 2, op, grad_out_name="grad_out", **call)

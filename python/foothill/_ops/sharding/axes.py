@@ -108,7 +108,7 @@ def handles(*ops: Any) -> Callable[[Callable[[Any, Any], Any]], Callable[[Any, A
     """The function gets the operator, and its arguments as attributes."""
 
     def register(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-        def handler(op: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        def handler(op: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
             defaults = {each.name: each.default_value for each in op._schema.arguments}
             with torch.no_grad():
                 return function(

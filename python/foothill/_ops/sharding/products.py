@@ -23,12 +23,12 @@ def _choices(left: Any, right: Any) -> list[_Choice]:
 
 
 # Under autograd a matmul falls apart into mm and bmm before DTensor sees it. Plugins look these two up all the same.
-@register_sharding(_aten.matmul.default)  # type: ignore[untyped-decorator]
+@register_sharding(_aten.matmul.default)
 def _matmul(left: Any, right: Any) -> list[Any]:
     return [([product], sides) for product, *sides in _choices(left, right)]
 
 
-@register_sharding(_aten.matmul_backward.default)  # type: ignore[untyped-decorator]
+@register_sharding(_aten.matmul_backward.default)
 def _matmul_backward(_: Any, left: Any, right: Any, _mask: Any) -> list[Any]:
     return [
         (
