@@ -20,9 +20,16 @@ parser.add_argument("--decode-steps", type=int, default=16)
 options = parser.parse_args()
 
 config = transformers.AutoConfig.from_pretrained(options.model)
-with torch.device("npu"):
+with torch.device("meta"):
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
-    prompt = torch.randint(config.get_text_config().vocab_size, (options.batch, options.input_len))
+head, card = model.get_output_embeddings(), "npu:0"
+if model.get_memory_footprint() > torch.npu.mem_get_info()[0]:  # Qwen3-32B is just too large for one card
+    card = "npu:1"
+    head.register_forward_pre_hook(lambda _, inputs: inputs[0].to(card))
+for module in model.modules():
+    module.to_empty(device=card if module is head else "npu:0", recurse=False)
+model.init_weights()
+prompt = torch.randint(config.get_text_config().vocab_size, (options.batch, options.input_len), device="npu")
 torch.npu.synchronize()
 
 forward = model.forward

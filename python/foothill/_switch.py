@@ -72,7 +72,7 @@ def install() -> None:
         from foothill._hooks import clock
 
         clock.install()
-    if decision.RANKS in os.environ:
+    if "_FOOTHILL_RANKS" in os.environ:  # implied.RANKS, without the import
         from foothill._processes import implied
 
         implied.take_place()

@@ -23,6 +23,7 @@
 #include "backend/runtime/skipped_reads.h"
 #include "backend/runtime/switches.h"
 #include "backend/runtime/sync.h"
+#include "backend/skipping/host_copies.h"
 #include "backend/skipping/intercept.h"
 #include "tile/ir/mistake.h"
 
@@ -46,6 +47,7 @@ void start(const py::capsule& shared, bool is_late, py::function configure) {
   register_launches();
   register_observers();
   register_interception();
+  if (machine().settings().is_sizing) skip_host_copies();
 }
 
 void sleep(double cycles) {

@@ -104,7 +104,7 @@ void bind_settings(py::module_& module) {
       .def_readwrite("skips_values", &Settings::skips_values)
       .def_readwrite("trace_limit", &Settings::trace_limit)
       .def_readwrite("follows_device", &Settings::follows_device)
-      .def_readwrite("overdraws", &Settings::overdraws)
+      .def_readwrite("is_sizing", &Settings::is_sizing)
       .def_readwrite("keeps_going", &Settings::keeps_going);
 }
 

@@ -156,7 +156,7 @@ Block& Machine::allocate(Request request) {
     return memory.allocate(request);
   } catch (const OutOfMemory& failure) {
     const bool is_first = memory.heap(request.stream.device).overdraft_bytes == 0;
-    Block* block = settings.overdraws ? memory.overdraw(request) : nullptr;
+    Block* block = settings.is_sizing ? memory.overdraw(request) : nullptr;
     if (block == nullptr) throw;
     if (is_first) note(rule("out-of-memory"), "", request.site, failure.what());
     return *block;

@@ -21,7 +21,7 @@ struct Settings {
   bool launch_blocking = false;  // the host waits for every launch
   bool skips_values = false;     // only what steers the program is computed
   bool keeps_going = false;      // after a refusal that can be computed
-  bool overdraws = false;        // a request that does not fit is an error finding, and is served
+  bool is_sizing = false;        // under --ranks: a request that does not fit is an error finding, and is served
   bool follows_device = true;    // where its arithmetic is known to differ from the CPU's
   std::size_t trace_limit = 0;   // launches
   HeapSettings heap;

@@ -35,7 +35,7 @@ def test_rounding(size, allocated, reserved):
     kept = block(size)
     assert (torch.npu.memory_allocated(), torch.npu.memory_reserved()) == (allocated, reserved)
     assert torch.accelerator.memory_allocated() == torch.npu.memory_stats()["allocated_bytes.all.current"] == allocated
-    assert torch.npu.mem_get_info() == ((64 << 30) - reserved, 64 << 30)
+    assert torch.npu.mem_get_info() == (pytest.approx(60.96 * (1 << 30) - reserved, abs=MIB), 64 << 30)
     (segment,) = (segment for segment in torch.npu.memory_snapshot() if segment["device"] == 5)
     assert (segment["address"], segment["requested_size"]) == (kept.data_ptr(), size)
     assert f"{allocated:,} B" in torch.npu.memory_summary()
@@ -68,12 +68,12 @@ def test_block_is_reused_only_by_its_stream_and_record_stream_delays_that():
     assert block(100).data_ptr() == address
 
 
-def test_out_of_memory_comes_at_the_chips_capacity():
+def test_out_of_memory_comes_at_what_the_driver_leaves():
     kept = block(60 << 30)
     with pytest.raises(torch.OutOfMemoryError, match=r"^NPU out of memory"):
-        block(5 << 30)
+        block(1 << 30)
     del kept
-    assert block(63 << 30).numel() == 63 << 30
+    assert block(60 << 30).numel() == 60 << 30
 
 
 def test_memory_fraction_limits_results_too():

@@ -83,6 +83,7 @@ def test_llamafactory_sizes_zero_3_from_a_config(tmp_path):
     job, share = report["training"], 2 * 3 * 4096 * 65536 / 16
     assert (job["ranks"], report["steps"]["count"]) == (16, 3)
     assert job["memory_bytes"]["weights"] == pytest.approx(2 * share, rel=0.02)
+    assert job["memory_bytes"]["gradients"] >= 2 * share
     assert job["memory_bytes"]["optimizer"] >= 12 * share
     assert report["not_loaded"] and report["not_saved"]
     assert sum(each.stat().st_size for each in (tmp_path / "out").rglob("*")) < 1 << 20

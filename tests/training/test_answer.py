@@ -157,7 +157,7 @@ def test_no_weights_are_read_or_written(tmp_path):
     import resource, transformers
     model = transformers.AutoModelForCausalLM.from_pretrained(".")
     assert model.lm_head.weight is model.model.embed_tokens.weight and model.dtype == torch.bfloat16
-    model.npu().save_pretrained("out")
+    model.float().bfloat16().npu().save_pretrained("out")
     torch.save(model.state_dict(), "out/weights.pt")
     torch.save({{"step": 3}}, "out/step.pt")
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10)

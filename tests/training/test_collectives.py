@@ -84,3 +84,13 @@ def test_a_process_ends_though_its_store_has_been_removed():
         print("over")
     """
     assert python(program) == "over"
+
+
+def test_cudas_attention_is_refused_with_the_npus_own(tmp_path):
+    program = """
+        import torch, torch_npu
+        q = torch.ones(1, 8, 2, 16, dtype=torch.float16, device="npu")
+        torch.ops.aten._flash_attention_forward(q, q, q, None, None, 8, 8, 0.0, False, False)
+    """
+    (finding,) = run_source(tmp_path, program).report["portability"]
+    assert finding["kind"] == "cuda-attention" and "npu_fusion_attention" in finding["fix"]

@@ -60,7 +60,7 @@ if not decision.loads_with_torch:  # torch.manual_seed may have come first
 if _settings.skips_values:
     files.install()
     pinning.install()
-    checkpoints.install(is_sizing=_settings.overdraws)
+    checkpoints.install(is_sizing=_settings.is_sizing)
     if _hits := cache_hits.stated():
         steering.install(backend, _hits)
 decision.offer_programs()

@@ -122,5 +122,6 @@ def install(is_sizing: bool) -> None:
     for module, name in (
         ("safetensors.torch", "save_file"),
         ("torch.distributed.checkpoint.state_dict_saver", "_save_state_dict"),
+        ("torch.distributed.fsdp.fully_sharded_data_parallel", "_optim_state_dict"),  # it needs every rank's part
     ):
         after_import(module, functools.partial(_save_nothing, module, name, lambda _: True))

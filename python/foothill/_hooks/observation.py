@@ -74,7 +74,7 @@ class Observer:
     def _end_record(self) -> None:
         try:
             if self._roles:
-                self._roles.end(has_failed=self._machine.settings.overdraws or hasattr(sys, "last_value"))
+                self._roles.end(has_failed=self._machine.settings.is_sizing or hasattr(sys, "last_value"))
         finally:
             self._machine.end_record()
         if request := Recording.requested():

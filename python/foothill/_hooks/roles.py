@@ -11,6 +11,7 @@ from torch.utils import _pytree
 from foothill import _core
 
 _WEIGHTS, _GRADIENTS, _OPTIMIZER = range(3)  # as src/timeline/occupancy.h numbers them
+_ZERO_3 = "DeepSpeedZeroOptimizer_Stage3"  # it keeps the gradients apart from their weights
 _FIRST_STEPS = 3
 _MOST_SEARCHES = 4
 
@@ -38,7 +39,8 @@ class Roles:
     def _search(self) -> None:
         self._searches += 1
         kinds = torch.nn.Module, torch.optim.Optimizer
-        self._holders = [weakref.ref(each) for each in gc.get_objects() if issubclass(type(each), kinds)]
+        found = (each for each in gc.get_objects() if issubclass(type(each), kinds) or type(each).__name__ == _ZERO_3)
+        self._holders = list(map(weakref.ref, found))
 
     def _tell(self) -> None:
         optimizers = self._all(torch.optim.Optimizer)
@@ -56,6 +58,7 @@ class Roles:
             (_OPTIMIZER, _pytree.tree_leaves([list(state.values()) for state in states])),
             (_OPTIMIZER if has_copies else _WEIGHTS, stepped),
             (_GRADIENTS, _of_each([*weights, *stepped], "grad", "main_grad", "grad_accum")),
+            (_GRADIENTS, [vars(each).get("grad_partitions_flat_buffer") for each in self._all(object)]),
             (_WEIGHTS, [*weights, *_of_each(weights, "ds_tensor")]),
         ):
             self._backend.recast(_plain(tensors), role)

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 VARIABLE = "FOOTHILL"
 CLOCK = "FOOTHILL_CLOCK"
-RANKS = "_FOOTHILL_RANKS"
 FORCE = "force"  # what `foothill run` and `pytest --foothill` set: on, even over the vendor's own packages
 
 STARTED = time.monotonic_ns()

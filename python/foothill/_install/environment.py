@@ -4,8 +4,8 @@ import os
 
 from foothill import _chips, _core
 from foothill._calibration import store
-from foothill._install.decision import RANKS
 from foothill._io.errors import InputError
+from foothill._processes.implied import RANKS
 from foothill._processes.recording import Recording
 
 NO_VALUES = "FOOTHILL_NO_VALUES"
@@ -37,6 +37,6 @@ def machine_settings(device: str | None = None, calibration: str | None = None) 
     settings.launch_blocking = os.environ.get("ASCEND_LAUNCH_BLOCKING") == "1"
     settings.skips_values = skips_values()
     settings.keeps_going = os.environ.get(KEEP_GOING) == "1"
-    settings.overdraws = RANKS in os.environ
+    settings.is_sizing = RANKS in os.environ
     settings.follows_device = follows_device()
     return settings

@@ -7,7 +7,7 @@ import dataclasses
 import json
 import os
 
-from foothill._install.decision import RANKS
+RANKS = "_FOOTHILL_RANKS"  # the variable
 
 
 @dataclasses.dataclass(frozen=True)

@@ -52,8 +52,9 @@ def _branch(record: Record, raw: saved.Finding, steered: Collection[Line]) -> Fi
 
 
 def _in_framework(record: Record, raw: saved.Finding) -> object:
-    """Where the whole run is one call, each line inside it has its own findings."""
-    return record.costly_line(raw.places[0].site)[0].key if len(raw.places) == 1 else None
+    """Where the whole run is one call, each function inside it has its own findings."""
+    frame, caller = record.costly_line(raw.places[0].site)
+    return (frame.file, frame.function) if caller and len(raw.places) == 1 else None
 
 
 def _identity(record: Record, raw: saved.Finding, found: Finding) -> object:

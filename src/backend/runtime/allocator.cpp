@@ -126,7 +126,7 @@ c10::DataPtr allocate(const Request& request) {
 std::int64_t bytes_left(int device) {
   const auto locked = machine().lock();
   const Heap& heap = locked->memory.heap(device);
-  if (locked->settings.overdraws) return std::numeric_limits<std::int64_t>::max();
+  if (locked->settings.is_sizing) return std::numeric_limits<std::int64_t>::max();
   return heap.usable_bytes() - heap.stats[MemoryStats::allocated_bytes];
 }
 
