@@ -40,7 +40,7 @@ def run(row: Row, global_batch: int, overlap: float) -> float:
         words, ranks, stages = arguments(row, global_batch), int(row["devices"]), int(row["pp"])
         report = foothill.run(str(EXAMPLE), words, device=chip.name, ranks=ranks, stages=stages)
     assert report["exit_status"] == 0, row["id"]
-    if not report["training"]["fits"]:
+    if report["training"]["fits"] is False:
         print(f"{row['id']} ran on the device, but is predicted not to fit")
     return float(report["training"]["step_seconds"])
 

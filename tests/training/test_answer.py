@@ -164,6 +164,7 @@ def test_no_weights_are_read_or_written(tmp_path):
     """
     run = run_source(tmp_path, program, "--ranks", "8")
     assert run.status == 0, run.stderr
+    assert run.report["training"]["fits"] is None and "Traceback" not in run.stderr
     assert int(run.stdout) < 2 << 30 < 8 << 30 < run.report["peak_memory_bytes"]
     assert sorted(path.name for path in (tmp_path / "out").iterdir() if path.suffix != ".json") == ["step.pt"]
     assert "the model was built from its config" in run.stderr and "no checkpoint was written at" in run.stderr

@@ -52,13 +52,14 @@ class Roles:
         weights = [
             each for module in modules for each in vars(module).get("_parameters", {}).values() if each is not None
         ]
+        zero_3 = [each for each in self._all(object) if type(each).__name__ == _ZERO_3]
         # An optimizer that lacks the model's own parameters has copies of them.
         has_copies = not {id(each) for each in weights if each.requires_grad} <= set(map(id, stepped))
         for role, tensors in (
             (_OPTIMIZER, _pytree.tree_leaves([list(state.values()) for state in states])),
             (_OPTIMIZER if has_copies else _WEIGHTS, stepped),
             (_GRADIENTS, _of_each([*weights, *stepped], "grad", "main_grad", "grad_accum")),
-            (_GRADIENTS, [vars(each).get("grad_partitions_flat_buffer") for each in self._all(object)]),
+            (_GRADIENTS, [getattr(each, "grad_partitions_flat_buffer", None) for each in zero_3]),
             (_WEIGHTS, [*weights, *_of_each(weights, "ds_tensor")]),
         ):
             self._backend.recast(_plain(tensors), role)

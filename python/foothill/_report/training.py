@@ -94,7 +94,7 @@ def _memory(members: Sequence[Record], has_failed: bool) -> Json:
     kinds, headroom, peak = memory.by_kind(record, device), room(record, device), record.data.memory[device]
     cached = peak.reserved_bytes - peak.allocated_bytes
     return {
-        "fits": headroom >= 0,
+        "fits": False if headroom < 0 else True if any(each.data.steps for each in members) else None,
         "fullest_rank": record.data.training.rank,
         "memory_bytes": kinds,
         "reserved_bytes": peak.reserved_bytes,
@@ -124,7 +124,7 @@ def training(records: Sequence[Record], chip: _core.Chip, host: Doubt, about: Js
 
 def is_shown(report: Json) -> bool:
     job = report.get("training")
-    return bool(job and (report.get("ranks") or job["tokens_per_step"] or not job["fits"]))
+    return bool(job and (report.get("ranks") or job["tokens_per_step"] or job["fits"] is False))
 
 
 def throughput(job: Json) -> str:
@@ -151,8 +151,8 @@ def rows(report: Json) -> Iterator[tuple[str, str]]:
             yield "  exposed", f"{exposed} of communication{waits}"
     yield "memory by kind", ", ".join(f"{kind} {size(count)}" for kind, count in job["memory_bytes"].items() if count)
     whose = f" on rank {job['fullest_rank']}" if job["live"][1:] else ""
-    if job["fits"]:
-        yield "  headroom", f"{size(job['headroom_bytes'])}{whose}"
+    if job["fits"] is not False:
+        yield "  headroom", f"{size(job['headroom_bytes'])}{whose}{'' if job['fits'] else ', before any step'}"
         return
     at_least = "at least " if report["exit_status"] else ""
     yield "  does not fit", f"by {at_least}{size(-job['headroom_bytes'])}{whose}"

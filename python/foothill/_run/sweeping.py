@@ -80,7 +80,7 @@ def _last_words(log: IO[bytes]) -> str:
 
 def _problem(outcome: Outcome, log: IO[bytes]) -> str | None:
     report, job = outcome.report, outcome.report["training"]
-    if job and not job["fits"]:
+    if job and job["fits"] is False:
         return f"does not fit, by {'at least ' * bool(report['exit_status'])}{size(-job['headroom_bytes'])}"
     if job and job["lacks_stage"]:
         return "a pipeline stage did not run; give --stages"
