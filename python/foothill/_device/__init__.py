@@ -54,6 +54,8 @@ def _configure_allocator() -> None:
 backend.attach(machine.capsule(), not decision.loads_with_torch, _configure_allocator)
 torch.utils.rename_privateuse1_backend(_NAME)
 atexit.register(backend.wait_for_autograd_threads)  # registered first, so that it runs after the record is saved
+# PyTorch makes its thread pool anew in a forked child, without a lock. Our autograd threads would race for that.
+os.register_at_fork(after_in_child=lambda: torch.set_num_threads(torch.get_num_threads()))
 if not decision.loads_with_torch:  # torch.manual_seed may have come first
     for _index in range(_settings.devices):
         backend.default_generator(_index).manual_seed(torch.initial_seed())

@@ -4,9 +4,8 @@ Each recipe leaves its losses in RECIPE.DEVICE.json. With RANK set, the program 
 """
 
 import json
-import multiprocessing
+import multiprocessing.connection
 import os
-import socket
 import sys
 from pathlib import Path
 
@@ -40,9 +39,12 @@ def tiny_model():
         return transformers.Qwen3ForCausalLM(config)
 
 
-def _as_rank(recipe, name, rank, port):
-    place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2, "MASTER_PORT": port}
+def _as_rank(recipe, name, rank):
+    place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2, "MASTER_PORT": 29500}
     os.environ.update({key: str(value) for key, value in place.items()}, MASTER_ADDR="127.0.0.1")
+    # They meet in a file, so that nothing listens on that port.
+    store = torch.distributed.FileStore(f"{name}.{DEVICE}.store")
+    torch.distributed.distributed_c10d.rendezvous = lambda *_, **__: iter([(store, rank, 2)])
     losses = recipe(name)
     if losses is not None and rank == 0:
         Path(f"{name}.{DEVICE}.json").write_text(json.dumps(losses))
@@ -54,12 +56,12 @@ def main(recipe):
         if "RANK" in os.environ:
             recipe(name)
             continue
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
         fork = multiprocessing.get_context("fork")
-        ranks = [fork.Process(target=_as_rank, args=(recipe, name, rank, port)) for rank in range(2)]
+        ranks = [fork.Process(target=_as_rank, args=(recipe, name, rank)) for rank in range(2)]
         for rank in ranks:
             rank.start()
+        multiprocessing.connection.wait([rank.sentinel for rank in ranks])
         for rank in ranks:
-            rank.join()
+            rank.join(60)
+            rank.kill()
         assert [rank.exitcode for rank in ranks] == [0, 0], name
