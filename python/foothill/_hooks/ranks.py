@@ -91,11 +91,6 @@ def _text(line: Line) -> str:
     return f"{line[0]}:{line[1]}"
 
 
-def _own_line(stack: Iterable[Line]) -> Line:
-    """`stack` has the innermost first."""
-    return min(stack, key=lambda line: owners.owner(line[0]), default=("<unknown>", 0))
-
-
 def _line_in(call: str) -> Line:
     file, _, number = call.partition(" at ")[2].rpartition(":")
     return file, int(number)
@@ -128,7 +123,7 @@ class Overseer:
     def line(self, site: int) -> Line:
         """Of a call that is being made."""
         if site and site not in self._lines:
-            self._lines[site] = _own_line((file, number) for file, number, _ in self._machine.stack(site))
+            self._lines[site] = owners.own_line((file, number) for file, number, _ in self._machine.stack(site))
         self._last = self._lines[site] if site else owners.users_line()
         return self._last
 

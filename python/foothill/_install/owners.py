@@ -8,6 +8,7 @@ import re
 import sys
 import sysconfig
 import traceback
+from collections.abc import Iterable
 from types import FrameType, ModuleType
 
 from foothill._install import layout
@@ -80,10 +81,13 @@ def users_modules() -> list[ModuleType]:
     return list(filter(is_users, list(sys.modules.values())))
 
 
+def own_line(stack: Iterable[tuple[str, int]]) -> tuple[str, int]:
+    """The innermost of the user's own, or else of a library. `stack` has the innermost first."""
+    return min(stack, key=lambda line: owner(line[0]), default=("<unknown>", 0))
+
+
 def users_line() -> tuple[str, int]:
-    """The innermost of the user's own, or else of a library."""
-    stack = ((frame.f_code.co_filename, number) for frame, number in traceback.walk_stack(sys._getframe()))
-    return min(stack, key=lambda line: owner(line[0]))
+    return own_line((frame.f_code.co_filename, number) for frame, number in traceback.walk_stack(sys._getframe()))
 
 
 def here() -> tuple[str, int]:

@@ -41,21 +41,26 @@ def signal_on_our_death(number: int) -> Callable[[], object]:
     return functools.partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, number)
 
 
-def run(command: Sequence[str], environment: Mapping[str, str], tag: int, stdout: IO[str] | None) -> int:
-    """The exit status, negative for a signal. Each signal sent to this process reaches the program once."""
+def joining(tag: int) -> Callable[[], None]:
+    """For a child to call before it starts its program: it is then one of the run's, and dies with this process."""
     die_with_us = signal_on_our_death(signal.SIGKILL)
 
     def prepare() -> None:
         die_with_us()
         lineage.carry(tag)
 
+    return prepare
+
+
+def run(command: Sequence[str], environment: Mapping[str, str], tag: int, stdout: IO[str] | None) -> int:
+    """The exit status, negative for a signal. Each signal sent to this process reaches the program once."""
     witness = _Witness()
     child = subprocess.Popen(
         command,
         env=environment,
         stdout=stdout,
         close_fds=False,  # a shell may have opened some for the program
-        preexec_fn=prepare,
+        preexec_fn=joining(tag),
     )
 
     def forward(number: int, _frame: object) -> None:

@@ -35,11 +35,8 @@ class Job:
             "LOCAL_WORLD_SIZE": self.per_node,
             "GROUP_WORLD_SIZE": -(-self.size // self.per_node),
         }
-        meeting = {
-            "MASTER_ADDR": "127.0.0.1",
-            "MASTER_PORT": "29500",
-            "GLOO_SOCKET_IFNAME": "lo",
-        }  # no one listens there
+        # No one listens on that port.
+        meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500", "GLOO_SOCKET_IFNAME": "lo"}
         own = {RANKS: json.dumps(dataclasses.asdict(self)), "TORCHELASTIC_RUN_ID": "none"}
         return {name: str(figure) for name, figure in figures.items()} | meeting | own
 

@@ -103,9 +103,11 @@ class Record:
         times: collections.Counter[tuple[str, int]] = collections.Counter()
         inner = collections.defaultdict(set)
         for each in self.data.sites:
-            times[self.line(each.site).key] += each.total.time
-            inner[self.line(each.site).key].add(self.inner_line(each.site).key)
-        return {line for line, time in times.items() if 2 * time > times.total() and len(inner[line]) > 2}
+            own = self.line(each.site).key
+            times[own] += each.total.time
+            inner[own].add(self.inner_line(each.site).key)
+        whole = times.total()
+        return {line for line, time in times.items() if 2 * time > whole and len(inner[line]) > 2}
 
     def costly_line(self, site: int) -> tuple[Frame, Frame | None]:
         """The line that time and memory go to. If that is inside a framework, with the user's that called it."""

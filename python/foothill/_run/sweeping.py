@@ -5,7 +5,6 @@ import itertools
 import math
 import os
 import re
-import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -15,7 +14,7 @@ from foothill._io import progress, secrets
 from foothill._io.errors import InputError
 from foothill._io.reading import Json
 from foothill._io.units import counted, duration, figure, percent, size
-from foothill._processes import child, lineage
+from foothill._processes import child
 from foothill._report.places import where
 from foothill._run.job import Job, execute, vet
 from foothill._run.outcome import Outcome
@@ -60,14 +59,8 @@ def _job(recipe: Recipe, words: Sequence[str], is_module: bool, options: Mapping
 
 
 def _quietly(log: IO[bytes], command: list[str], environment: dict[str, str], tag: int) -> int:
-    die_with_us = child.signal_on_our_death(signal.SIGKILL)
-
-    def prepare() -> None:
-        die_with_us()
-        lineage.carry(tag)
-
     return subprocess.call(
-        command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, preexec_fn=prepare
+        command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, preexec_fn=child.joining(tag)
     )
 
 
