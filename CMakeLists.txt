@@ -61,6 +61,7 @@ add_layer(advice check timeline)
 add_layer(llm cost)
 add_layer(serving llm)
 add_layer(tile kernels cost)
+add_layer(triton tile)
 if(NOT FOOTHILL_SANITIZE)
   target_compile_options(kernels PRIVATE -O3 -ffp-contract=fast)
   set_source_files_properties(src/tile/run/numbers.cpp PROPERTIES COMPILE_OPTIONS -O3) # its loops vectorise
@@ -89,6 +90,7 @@ endfunction()
 add_extension(_core binding)
 add_extension(_serving_core binding/serving)
 add_extension(_tile_core binding/tile)
+add_extension(_triton_core binding/triton)
 
 # It is preloaded into programs that may bring a C++ library of their own, so it must not load one.
 add_library(foothill_keep MODULE src/keep/keep.cpp)

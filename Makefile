@@ -105,7 +105,7 @@ lint: .venv/core
 	@tools/need clang-format
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	@for name in _core _serving_core _tile_core; do $(BIN)/pybind11-stubgen --exit-code -o python foothill.$$name || exit; done
+	@for name in _core _serving_core _tile_core _triton_core; do $(BIN)/pybind11-stubgen --exit-code -o python foothill.$$name || exit; done
 	$(BIN)/mypy
 	@clang-format --dry-run -Werror $(CPP_FILES)
 	$(BIN)/python tools/tidy.py

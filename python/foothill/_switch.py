@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 _TEST_HARNESS = "torch.testing._internal.common_utils"  # settles as it is imported which devices there are
+_TRITON_ASCEND = ("triton.language.extra.cann", "triton.language.extra.ascend", "triton.backends.ascend")
 
 
 def _load_if_bound_to() -> None:
@@ -48,6 +49,9 @@ class _VendorNames(decision.OwnFinder):
     ) -> ModuleSpec | None:
         if name == _TEST_HARNESS and "torch_npu" not in sys.modules:
             _load_if_bound_to()
+        if name in _TRITON_ASCEND and decision.is_on():
+            load()
+            return getattr(sys.modules.get(name), "__spec__", None)
         served = name in decision.NEED_NO_DEVICE or (name in decision.NEED_THE_DEVICE and decision.is_on())
         served = served or (name == "cli" and _is_for_a_command())
         if not served or (decision.setting() != decision.FORCE and decision.installed(name)):
@@ -76,6 +80,12 @@ def install() -> None:
         from foothill._processes import implied
 
         implied.take_place()
+    if decision.is_asked_for():
+        from foothill._hooks.after_import import after_import
+
+        after_import(
+            "triton", lambda: decision.is_on() and load()
+        )  # kernels are often defined before torch is imported
     if decision.setting():
         decision.offer_programs(decision.is_asked_for() and decision.why_off() is None)
 

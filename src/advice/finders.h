@@ -41,6 +41,7 @@ std::vector<Proposal> find_syncs(const Program& program);
 // "cpu-fallback": another operator would stay on the device.
 std::vector<Proposal> find_fallbacks(const Program& program);
 // "slow-axis", "slow-dtype", "unaligned" and "long-scan": the same operator is far quicker on other tensors.
+// "many-programs" and "scalar-code": a Triton kernel is far quicker in another form.
 std::vector<Proposal> find_slow_paths(const Program& program);
 // "tile-option": a tile kernel is quicker with another option.
 std::vector<Proposal> find_tile_options(const Program& program);

@@ -10,6 +10,7 @@
 #include "backend/dispatch/vet.h"
 #include "backend/hccl/group.h"
 #include "backend/ops/tile.h"
+#include "backend/ops/triton.h"
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/autograd_threads.h"
 #include "backend/runtime/device.h"
@@ -241,6 +242,12 @@ PYBIND11_MODULE(_backend, module) {
            }),
            py::arg("kernel"), py::arg("tell") = py::none())
       .def("launch", &TileOperator::launch, NoGil());
+  py::class_<TritonOperator, std::shared_ptr<TritonOperator>>(module, "TritonOperator", py::module_local())
+      .def(py::init([](const py::capsule& kernel, TritonOperator::Tell tell) {
+        return std::make_shared<TritonOperator>(*kernel.get_pointer<std::shared_ptr<triton::Kernel>>(), std::move(tell));
+      }))
+      .def("launch", &TritonOperator::launch, NoGil())
+      .def("rehearse", &TritonOperator::rehearse, NoGil());
   py::class_<Graph, std::shared_ptr<Graph>>(module, "Graph", py::module_local())
       .def(py::init<>())
       .def("begin", [](const std::shared_ptr<Graph>& self, PoolId pool,

@@ -15,6 +15,8 @@ void bind_chip(py::module_& module) {
       .def_property(
           "series", [](const Chip& self) { return self.generation->name; },
           [](Chip& self, std::string_view series) { self.generation = &generation(series); })
+      .def_property_readonly("has_small_floats", [](const Chip& self) { return self.generation->has_small_floats; })
+      .def_property_readonly("unified_buffer_bytes", [](const Chip& self) { return self.generation->buffers.unified; })
       .def("reserved_bytes", &Chip::reserved_bytes, py::arg("of_bytes"));
   for (const ChipField& field : chip_fields()) {
     std::visit([&](auto member) { chip.def_readwrite(field.name, member); }, field.member);

@@ -73,6 +73,18 @@ constexpr Rule kRules[]{
     {"tile-surprise", Effect::warning, "", "spell out what is meant"},
     {"tile-ignored-option", Effect::warning, "", "correct the option, or remove it"},
 
+    {"triton-refused", Effect::refused, "", "change the kernel, or its launch, as the message says"},
+    {"triton-store-out-of-bounds", Effect::error, "", "mask the store, so that its offsets stay within the tensor"},
+    {"triton-load-out-of-bounds", Effect::warning, "", "mask the load, or keep the index within the block"},
+    {"triton-race", Effect::error, "", "give each program its own elements, or use an atomic"},
+    {"triton-whole-block", Effect::warning, "",
+     "use a mask that is a range on each axis: under any other, the device reads the whole block and writes it all back"},
+    {"triton-memory", Effect::warning, "", "use a smaller block, and loop over the rest"},
+    {"triton-autotune-in-place", Effect::warning, "", "name the tensor in autotune's restore_value or reset_to_zero"},
+    {"triton-other-device", Effect::warning, "a kernel runs on the current device, wherever its tensors are",
+     "launch it under `with torch.npu.device(tensor.device)`"},
+    {"triton-unverified", Effect::warning, "", "try it on the release of Triton-Ascend that you use"},
+
     {"too-many-dims", Effect::refused, "kernels, copies included, take at most 8 dimensions (error code 161002)",
      "merge neighbouring dimensions with reshape() before this call"},
     {"channels-last", Effect::refused,

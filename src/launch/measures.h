@@ -56,6 +56,9 @@ struct Measures {
     double vector_ops = 0;
     bool is_calibrated = false;
     bool follows_values = false;  // and not only shapes
+    // Of a Triton kernel, for advice.
+    double seconds_in_one_wave = 0;
+    double seconds_without_scalar_code = 0;
   };
 
   // `selected_pairs` is for attention that skips some of the pairs within its bands.

@@ -143,6 +143,12 @@ void tile_kernel(const Launch& launch, Work& work) {
   for (const double size : sizes) work.distinct_bytes += size;
 }
 
+void triton_kernel(const Launch& launch, Work& work) {
+  tile_kernel(launch, work);
+  const bool is_of_grid = work.schedule.seconds_in_one_wave < work.schedule.seconds_without_scalar_code;
+  work.slow = is_of_grid ? Slow::programs : work.schedule.seconds_without_scalar_code < work.schedule.seconds ? Slow::scalar_code : Slow::no;
+}
+
 template <Collective kCollective>
 void collective(const Launch& launch, Work& work) {
   double read = 0;
@@ -204,6 +210,7 @@ const Formula kFactorisation{"linear algebra", Kind::vector, 0, factorisation, &
 const Formula kOptimizer{"optimizer", Kind::vector, 0, per_list_element<12>, &Constants::fused};
 const Formula kForeach{"foreach", Kind::vector, 0, per_list_element<1>, &Constants::lists};
 const Formula kTileKernel{"tile kernel", Kind::tile, 0, tile_kernel};
+const Formula kTritonKernel{"Triton kernel", Kind::tile, 0, triton_kernel};
 const Formula kSleep{"sleep", Kind::vector, 0, sleep};
 const Formula kAllReduce{"collective", Kind::collective, 0, collective<Collective::all_reduce>};
 const Formula kAllGather{"collective", Kind::collective, 0, collective<Collective::all_gather>};

@@ -90,6 +90,7 @@ extern const Formula kFactorisation;
 extern const Formula kOptimizer;
 extern const Formula kForeach;
 extern const Formula kTileKernel;
+extern const Formula kTritonKernel;
 extern const Formula kSleep;
 extern const Formula kAllReduce;
 extern const Formula kAllGather;

@@ -54,6 +54,8 @@ Slow slow_path_of(const Work& work) {
 
 Work off_slow_path(Work work) {
   std::erase_if(work.helpers, [](const Work& each) { return each.slow != Slow::no; });
+  if (work.slow == Slow::programs) work.schedule.seconds = work.schedule.seconds_in_one_wave;
+  if (work.slow == Slow::scalar_code) work.schedule.seconds = work.schedule.seconds_without_scalar_code;
   if (std::exchange(work.slow, Slow::no) == Slow::no) return work;
   work.sweep = work.usual;
   work.on_ai_cpu = false;

@@ -29,7 +29,7 @@ enum class Kind : std::uint8_t {
   attention,
   decode_attention,
   collective,
-  tile,  // a tile kernel, which brings its own schedule
+  tile,  // a tile or Triton kernel, which brings its own schedule
   // Layers of several kernels, which benchmarks time as one.
   dynamic_linear,
   expert_mlp,
@@ -78,7 +78,7 @@ struct Sweep {
 };
 
 // Why a kernel takes far longer than it would on other tensors of the size.
-enum class Slow : std::uint8_t { no, axis, dtype, alignment, length };
+enum class Slow : std::uint8_t { no, axis, dtype, alignment, length, programs, scalar_code };
 
 // What a launch asks of the hardware, on any chip.
 struct Work {

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from foothill._hooks.dynamo import computed_once
+from foothill._hooks.dynamo import computed_once, is_abstract
 from foothill._install.owners import here, innermost_frame
 from foothill._tile import builder, launcher, overrides, walker
 from foothill._tile.compiled import Runtime
@@ -91,7 +91,7 @@ class JitKernel:
         if len(described) != self._count:
             if builder.active():  # one kernel calls another
                 return walker.callee(self._function)(*args, **kwargs)  # type: ignore[no-any-return]
-            if len(tensors) == self._count and any(map(launcher.is_abstract, tensors)):
+            if len(tensors) == self._count and any(map(is_abstract, tensors)):
                 return _call_as_operator(self._number(constants, kwargs), tensors)
             return self._run(self._prepare(args, kwargs), args, kwargs)
         key = (self._circumstances(constants, kwargs), *described)

@@ -70,6 +70,7 @@ def __getattr__(name: str) -> Any:
 additions.install(npu, _device.backend, pitfalls.refuse, lambda: importlib.import_module("foothill._ops.mindiesd"))
 backends.install()
 after_import("torch.distributed.tensor", lambda: importlib.import_module("foothill._ops.sharding"))
+after_import("triton", lambda: importlib.import_module("foothill._triton.hooks"))
 
 if "TORCH_NPU_SANITIZER" in os.environ:
     npu._sanitizer.enable_npu_sanitizer()

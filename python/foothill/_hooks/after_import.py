@@ -39,7 +39,10 @@ _watch = _Watch()
 
 
 def after_import(name: str, action: Callable[[], object]) -> None:
-    if name in sys.modules:
+    is_under_way = name in _watch.actions and getattr(
+        getattr(sys.modules.get(name), "__spec__", None), "_initializing", False
+    )
+    if name in sys.modules and not is_under_way:
         action()
         return
     _watch.actions.setdefault(name, []).append(action)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
 from torch.utils import _pytree
 
 from foothill._hooks.after_import import after_import
@@ -22,6 +23,11 @@ def computed_once(function: Function) -> Function:
     """What torch.compiler.assume_constant_result does, without importing the compiler."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
+
+
+def is_abstract(value: object) -> bool:
+    """Whether it is a compiler's stand-in for a tensor."""
+    return isinstance(value, torch.Tensor) and (is_fake(value) or type(value).__name__ == "FunctionalTensor")
 
 
 def _touches_device(graph: torch.fx.GraphModule, example_inputs: Sequence[object]) -> bool:

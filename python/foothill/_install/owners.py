@@ -14,13 +14,13 @@ from types import FrameType, ModuleType
 from foothill._install import layout
 
 _TYPED_IN = ("<string>", "<stdin>", "<console>", "<ipython-input", "<python-input", "<doctest", "<timed ")
-_FRAMEWORKS = ("torch", "numpy")
+_FRAMEWORKS = ("torch", "numpy", "triton")
 
 
 class Owner(enum.IntEnum):
     USER = 0
     LIBRARY = 1
-    PLUMBING = 2  # foothill, PyTorch, NumPy and Python itself
+    PLUMBING = 2  # foothill, PyTorch, NumPy, Triton and Python itself
 
 
 @functools.cache

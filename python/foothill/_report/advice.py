@@ -84,6 +84,14 @@ _WORDS = {
         "{detail} first pads matrices whose rows are no multiple of 32 bytes",
         "round the sizes up to a multiple of 16, or of 32 in int8, with zeros where the matrices are made",
     ),
+    ("many-programs", None): (
+        "{detail} starts far more programs than there are cores, and each waits for its first load",
+        "launch one program for each core, and loop over the blocks in it",
+    ),
+    ("scalar-code", None): (
+        "{detail} takes one element at a time, for scattered addresses, int64 or a combiner of its own",
+        "load whole rows and pick from them with tl.gather, and compute in int32 or float32",
+    ),
     ("host-bound", "unrolled"): (
         "the device waits while the host dispatches a short loop",
         "capture as many rounds as make {launches} launches or more with torch.npu.graph, and replay that; " + _BUFFERS,

@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Callable, Sequence
 
 import torch
-from torch._subclasses.fake_tensor import is_fake
 
 from foothill import _tile_core
 from foothill._device import backend, machine
@@ -48,11 +47,6 @@ def _tell(reference: weakref.ref[Launcher], mistake: tuple[str, str, int, str] |
 
 def is_nz(tensor: torch.Tensor) -> bool:
     return get_npu_format(tensor) is Format.FRACTAL_NZ
-
-
-def is_abstract(value: object) -> bool:
-    """Whether it is a compiler's stand-in for a tensor."""
-    return isinstance(value, torch.Tensor) and (is_fake(value) or type(value).__name__ == "FunctionalTensor")
 
 
 def is_on_host(tensor: torch.Tensor) -> bool:

@@ -22,9 +22,9 @@ void mark(const Footprint& footprint, Content content) {
 }
 
 // Control flow runs on indices and masks. The other types also hold weights, of which there are thousands.
-std::int64_t most_elements(at::ScalarType type) {
-  if (type == at::kLong || type == at::kBool) return 1 << 24;
-  return type == at::kInt || type == at::kByte ? 1 << 20 : 1 << 16;
+std::int64_t most_elements(DType type) {
+  if (type == DType::int64 || type == DType::boolean) return 1 << 24;
+  return type == DType::int32 || type == DType::uint8 ? 1 << 20 : 1 << 16;
 }
 
 bool has_memory(const at::Tensor& tensor) { return tensor.has_storage() && tensor.storage().data() != nullptr; }
@@ -47,7 +47,14 @@ bool is_large(const at::Tensor& tensor) {
   std::int64_t elements = 1;
   for (std::int64_t dim = 0; dim < tensor.dim(); ++dim)
     elements *= tensor.stride(dim) == 0 ? std::min<std::int64_t>(1, tensor.size(dim)) : tensor.size(dim);
-  return elements > most_elements(tensor.scalar_type());
+  return elements > most_elements(dtype_of(tensor.scalar_type()));
+}
+
+bool is_large(const Operand& operand) { return operand.footprint.bytes() > most_elements(operand.dtype) * item_bytes(operand.dtype); }
+
+Content content_of(const Operand& operand) {
+  const Content content = content_at(operand.footprint);
+  return is_absent(content) || !is_large(operand) ? content : Content::zeros;
 }
 
 Content content_of(const at::Tensor& tensor) {
@@ -78,6 +85,14 @@ void skip_writes(const Launch& launch) {
   }
 }
 
+void set_written(const Launch& launch, Content content) {
+  const std::vector<std::int64_t> once{0};
+  for (const Operand& operand : launch.accesses()) {
+    if (!operand.writes() || operand.place != Place::device) continue;
+    for (const std::int64_t pick : operand.picks ? *operand.picks : once) mark(operand.footprint.shifted(pick), content);
+  }
+}
+
 void forget_buffers() {
   for (const auto& [storage, footprint] : std::exchange(buffers, {}))
     mark(Footprint(footprint.start(), footprint.extent()), Content::known);
@@ -85,7 +100,7 @@ void forget_buffers() {
 
 void move_contents(void* to, const void* from, std::int64_t bytes) {
   Content content = content_at(Footprint(address_of(from), bytes));
-  if (!is_absent(content) && bytes > most_elements(at::kLong) * 8) content = Content::zeros;
+  if (!is_absent(content) && bytes > most_elements(DType::int64) * 8) content = Content::zeros;
   if (!is_absent(content)) std::memcpy(to, from, bytes);
   mark(Footprint(address_of(to), bytes), content);
 }

@@ -27,8 +27,10 @@ bool is_tracing();
 
 // Whether a tensor has so many elements that it is never computed.
 bool is_large(const at::Tensor& tensor);
+bool is_large(const Operand& operand);
 
 Content content_of(const at::Tensor& tensor);
+Content content_of(const Operand& operand);
 void set_content(const at::Tensor& tensor, Content content);
 
 // The tensor if it is present, else one of its shape with what it is taken to be. For CPU tensors.
@@ -36,6 +38,8 @@ at::Tensor readable(const at::Tensor& tensor);
 
 // For a kernel that stands outside PyTorch's dispatch and has computed nothing.
 void skip_writes(const Launch& launch);
+// For one that has computed what it touched.
+void set_written(const Launch& launch, Content content);
 
 // Forgets the buffers that this thread's kernel made for itself. They have been kept alive until now.
 void forget_buffers();

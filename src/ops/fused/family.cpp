@@ -4,10 +4,11 @@ namespace foothill {
 namespace fused {
 namespace {
 
-// No program can call these. A model's step, a tile kernel, a graph and a test of streams make them.
+// No program can call these. A model's step, a tile or Triton kernel, a graph and a test of streams make them.
 constexpr OpRow kOwnRows[]{
     {.names = "npu::gated_rms_norm", .formula = &kGatedRmsNorm},
     {.names = "npu::tile_*", .formula = &kTileKernel},
+    {.names = "npu::triton_*", .formula = &kTritonKernel},
     {.names = "npu::graph_task_update", .formula = &kSleep},
     {.names = "npu::_sleep", .formula = &kSleep},
 };

@@ -81,6 +81,8 @@ enum class Simd : std::uint8_t {
   divide,
   maximum,
   minimum,
+  maximum_number,  // these two pass over a NaN
+  minimum_number,
   equal,
   unequal,
   less,

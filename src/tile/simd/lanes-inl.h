@@ -83,6 +83,10 @@ template <Simd kOp>
   if constexpr (kOp == Simd::magnitude) return magnitude(a);
   if constexpr (kOp == Simd::rectify) return a < 0 ? Floats{} : a;
   if constexpr (kOp == Simd::select) return a != 0 ? b : c;
+  if constexpr (kOp == Simd::maximum_number || kOp == Simd::minimum_number) {
+    const Floats chosen = kOp == Simd::maximum_number ? (a > b ? a : b) : (a < b ? a : b);
+    return b != b ? a : chosen;  // NOLINT(misc-redundant-expression)
+  }
   if constexpr (kOp == Simd::maximum || kOp == Simd::minimum) {
     const Floats chosen = kOp == Simd::maximum ? (a > b ? a : b) : (a < b ? a : b);
     return a != a ? a : chosen;  // NOLINT(misc-redundant-expression): a NaN on either side wins

@@ -1,0 +1,1 @@
+"""Triton kernels on the npu device. The installed Triton keeps its host side, and foothill compiles the kernel."""

@@ -1,0 +1,120 @@
+// The vendor's compiler does the same before it plans memory, so these also decide what is live.
+#include <bit>
+#include <map>
+#include <numeric>
+#include <set>
+#include <tuple>
+
+#include "triton/passes/dead_code.h"
+#include "triton/passes/passes.h"
+
+namespace foothill::triton {
+namespace {
+
+bool is_pure(const Instruction& each) { return each.op < Op::load && each.blocks.empty(); }
+
+class Sharing {
+ public:
+  explicit Sharing(Program& program) : program_(program), same_as_(program.types.size()) {
+    std::iota(same_as_.begin(), same_as_.end(), 0);
+    visit(program.body, {});
+  }
+
+ private:
+  using Key = std::tuple<Op, std::vector<Id>, std::string, Op, int, std::vector<Index>, Index, Index, bool, bool, std::string>;
+  using Known = std::map<Key, std::vector<Id>>;
+
+  Key key_of(const Instruction& each) const {
+    return {each.op,      each.inputs,  describe(program_.types[each.results[0]]), each.combine, each.axis,
+            each.numbers, each.integer, std::bit_cast<Index>(each.real), each.is_reversed, each.is_clamped, each.text};
+  }
+
+  void rename(std::vector<Id>& ids) const {
+    for (Id& id : ids) id = id == kNone ? kNone : same_as_[id];
+  }
+
+  // A variable that only dead code assigns to is not carried.
+  void pass_through(const Instruction& each) {
+    for (std::size_t at = 0; at < each.results.size(); ++at) {
+      const Block& body = each.blocks[0];
+      if (body.yields[at] == body.arguments[at]) same_as_[body.arguments[at]] = same_as_[each.results[at]] = each.inputs[at];
+    }
+  }
+
+  void visit(Block& block, Known known) {
+    for (Instruction& each : block.instructions) {
+      rename(each.inputs);
+      if (is_loop(each.op)) pass_through(each);
+      for (Block& inner : each.blocks) visit(inner, known);
+      if (!is_pure(each)) continue;
+      const std::vector<Id>& first = known.try_emplace(key_of(each), each.results).first->second;
+      for (std::size_t at = 0; at < first.size(); ++at) same_as_[each.results[at]] = first[at];
+    }
+    rename(block.yields);
+  }
+
+  Program& program_;
+  std::vector<Id> same_as_;
+};
+
+void hoist(Block& block) {
+  std::vector<Instruction> all;
+  for (Instruction& each : block.instructions) {
+    for (Block& inner : each.blocks) hoist(inner);
+    if (is_loop(each.op)) {
+      Block& body = each.blocks[0];
+      std::set<Id> changing(body.arguments.begin(), body.arguments.end());
+      std::vector<Instruction> kept;
+      for (Instruction& inner : body.instructions) {
+        const bool stays = !is_pure(inner) || std::ranges::any_of(inner.inputs, [&](Id id) { return changing.contains(id); });
+        if (stays) changing.insert(inner.results.begin(), inner.results.end());
+        (stays ? kept : all).push_back(std::move(inner));
+      }
+      body.instructions = std::move(kept);
+    }
+    all.push_back(std::move(each));
+  }
+  block.instructions = std::move(all);
+}
+
+// `sum + dot(a, b)` becomes `dot(a, b, sum)`.
+void accumulate(Block& block, const std::vector<int>& uses) {
+  std::map<Id, const Instruction*> products;
+  for (Instruction& each : block.instructions) {
+    for (Block& inner : each.blocks) accumulate(inner, uses);
+    if (each.op == Op::dot && each.inputs[2] == kNone && uses[each.results[0]] == 1) products[each.results[0]] = &each;
+    for (int side = 0; side < 2 && each.op == Op::add; ++side) {
+      const auto product = products.find(each.inputs[side]);
+      if (product == products.end()) continue;
+      const std::vector<Id>& sides = product->second->inputs;
+      each = {Op::dot, {sides[0], sides[1], each.inputs[1 - side]}, each.results, product->second->line};
+    }
+  }
+}
+
+std::vector<int> count_uses(const Program& program) {
+  std::vector<int> uses(program.types.size());
+  const auto count = [&](const std::vector<Id>& ids) {
+    for (const Id id : ids) {
+      if (id != kNone) ++uses[id];
+    }
+  };
+  each_instruction(program.body, [&](const Instruction& each) {
+    count(each.inputs);
+    for (const Block& inner : each.blocks) count(inner.yields);
+  });
+  return uses;
+}
+
+}  // namespace
+
+void simplify(Program& program) {
+  const Sharing first(program);
+  drop_dead_code(program);
+  accumulate(program.body, count_uses(program));
+  hoist(program.body);
+  const Sharing again(program);
+  drop_dead_code(program);
+}
+
+}  // namespace foothill::triton
