@@ -80,7 +80,7 @@ python-test: build
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/stacks
 
 # Real frameworks on the device. It downloads a few small models.
-test-stacks: build build/vllm/ready build/training/ready
+test-stacks: build build/vllm/ready build/training/ready build/triton/ready
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile tests/stacks
 
 # vLLM, for its parser and its scheduler. It shares the packages of .venv, torch among them.
@@ -100,6 +100,19 @@ build/training/ready: tests/stacks/training.txt .venv/tools
 	FOOTHILL_CACHE_DIR=$(CURDIR)/.venv/var/foothill build/training/bin/pip install --quiet --no-compile --no-deps --no-build-isolation $(TRAINERS)
 	@touch $@
 TRAINERS := deepspeed==0.20.3 llamafactory==0.9.5 mindstudio-probe==26.2.0 ms-swift==4.6.0 torchtitan==0.2.2 torchtitan-npu==0.2.2.post2
+
+# Libraries of Triton kernels, with Liger's tests; the oldest and the newest Triton; and apart from those, as it
+# overwrites Triton's files, the vendor's compiler.
+build/triton/ready: .venv/tools
+	$(BIN)/python -m venv --clear build/triton
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" > "$$(build/triton/bin/python $(SITE))/shared.pth"
+	$(INSTALL_KERNELS) einops fla-core==0.6.2 flag-gems==5.0.2 liger-kernel==0.8.5
+	$(BIN)/pip download --quiet --no-deps --no-binary :all: --no-build-isolation --dest build/triton liger-kernel==0.8.5
+	tar -xf build/triton/liger_kernel-0.8.5.tar.gz -C build/triton --strip-components 1 liger_kernel-0.8.5/test
+	for release in 3.2.0 3.9.0; do $(INSTALL_KERNELS) --target build/triton/$$release triton==$$release || exit; done
+	$(INSTALL_KERNELS) --target build/triton/vendor triton-ascend==3.2.0 ascendnpu-ir==1.2.0
+	@touch $@
+INSTALL_KERNELS := build/triton/bin/pip install --quiet --no-compile --no-deps
 
 lint: .venv/core
 	@tools/need clang-format

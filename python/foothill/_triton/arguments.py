@@ -1,7 +1,7 @@
 """A launch's arguments: what of them decides which kernel is compiled, and what is passed when it runs."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 import triton
@@ -92,10 +92,23 @@ class Parameter:
                 Constant(value.block_shape),
                 Constant(getattr(value, "padding", "zero")),
             )
-        if hasattr(value, "data_ptr"):  # what triton.reinterpret gives, or a mock
-            passed.append(getattr(value, "base", None))
+        if hasattr(value, "data_ptr"):
+            passed.append(_tensor_behind(value))
             return value.dtype
         raise TypeError(f"Unsupported type {kind.__name__} for the argument `{self.name}` of a Triton kernel")
+
+
+def _tensor_behind(wrapper: Any) -> torch.Tensor:
+    """Triton takes whatever has a dtype and a data_ptr(), such as what triton.reinterpret gives."""
+    address = wrapper.data_ptr()
+    for held in filter(torch.is_tensor, getattr(wrapper, "__dict__", {}).values()):
+        storage, item = held.untyped_storage(), held.element_size()
+        offset, rest = divmod(address - storage.data_ptr(), item)
+        if rest == 0 and 0 <= offset * item < storage.nbytes():
+            return cast(torch.Tensor, held if address == held.data_ptr() else held.detach().as_strided((storage.nbytes() // item - offset,), (1,), offset))
+    if address:
+        raise NotImplementedError(f"foothill does not support a {type(wrapper).__name__} that holds no tensor at its data_ptr()")
+    return torch.empty(0, device="npu")
 
 
 def _pointee(dtype: Any) -> Any:

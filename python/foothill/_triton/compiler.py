@@ -19,6 +19,7 @@ class Recipe:
     kinds: Mapping[str, arguments.Kind]
     doubles: bool
     is_debugged: bool
+    saves_memory: bool = False  # by an option whose effect is not modelled
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Built:
     kernel: _triton_core.Kernel
     builder: Builder
     parameters: list[str]  # one for each value that is passed
+    is_modelled: bool
 
 
 def build(recipe: Recipe) -> Built:
@@ -47,4 +49,4 @@ def build(recipe: Recipe) -> Built:
     program.parameters = names = [name for name, _ in leaves]
     program.body = _triton_core.Block(builder.instructions, [], [])
     builder.instructions = []
-    return Built(_triton_core.Kernel(program, chip, recipe.doubles), builder, names)
+    return Built(_triton_core.Kernel(program, chip, recipe.doubles), builder, names, not recipe.saves_memory)

@@ -18,7 +18,7 @@ from foothill._triton import errors, overflow
 from foothill._triton.arguments import Parameter
 from foothill._triton.compiler import Recipe, build
 from foothill._triton.language.builder import Place
-from foothill._triton.options import OPTIONS
+from foothill._triton.options import OPTIONS, SAVE_MEMORY
 from foothill._triton.overflow import Fit
 from foothill._triton.source import source_of
 
@@ -180,7 +180,7 @@ class Launcher:
                     f"Triton-Ascend raises KeyError for an option that it lacks, and foothill knows none called {name}",
                 )
             constants = {each.name: values[each.name] for each in self._parameters if each.is_constant}
-            recipe = Recipe(source_of(jitted), dict(zip(self.names, kinds, strict=True)), doubles, is_debugged)
+            recipe = Recipe(source_of(jitted), dict(zip(self.names, kinds, strict=True)), doubles, is_debugged, not SAVE_MEMORY.isdisjoint(options))
             blocks = [name for name, value in constants.items() if type(value) is int and value > 1]
             launched = self._launched[key] = Launched(self, Compiled(recipe, blocks), constants, options)
         return launched

@@ -20,3 +20,6 @@ OPTIONS = frozenset(
     sync_solver tile_mix_cube_loop tile_mix_vector_loop unit_flag use_bytecode vf_merge_level warp_size
     """.split()  # noqa: SIM905
 )
+
+# With one of these, a kernel may need less memory than foothill can tell.
+SAVE_MEMORY = frozenset(("enable_ubuf_saving", "tile_mix_vector_loop", "tile_mix_cube_loop", "force_simt_only", "compile_mode"))

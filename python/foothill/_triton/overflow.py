@@ -26,7 +26,7 @@ def _fit(need: Need) -> Fit:
 
 
 def fit_of(built: Built) -> Fit:
-    return max(map(_fit, built.kernel.needs))
+    return min(max(map(_fit, built.kernel.needs)), Fit.NONE if built.is_modelled else Fit.DOUBTFUL)
 
 
 def _kib(size: int) -> str:
@@ -71,7 +71,7 @@ def _largest(recipe: Recipe, name: str) -> str | None:
 def explain(recipe: Recipe, built: Built, blocks: list[str]) -> str:
     """`blocks` names the constants that may be sizes."""
     need = max(built.kernel.needs, key=_fit)
-    fit, space = _fit(need), _SPACES[need.space]
+    fit, space = fit_of(built), _SPACES[need.space]
     figures = f"requires {8 * (need.doubled_bytes if fit is Fit.UNDOUBLED else need.bytes)} bits while {8 * need.capacity} bits available"
     problem = {
         Fit.NONE: f"{space} overflow, {figures}!",

@@ -64,6 +64,8 @@ std::vector<triton::Argument> TritonOperator::arguments_of(const std::vector<Giv
       const bool is_reached = on_npu(*tensor) || (tensor->is_cpu() && (kernel_device() >= 0 || machine()->pinned.find(start)));
       TORCH_CHECK_VALUE(is_reached, "Pointer argument (at ", id, ") cannot be accessed from Triton (cpu tensor?): `",
                         program.parameters[id], "` of ", program.name, " is on ", tensor->device());
+      TORCH_CHECK_VALUE(start != 0 || tensor->numel() == 0, "`", program.parameters[id], "` of ", program.name,
+                        " has no memory of its own, as a DTensor or a freed parameter has none");
       argument.integer = start + tensor->storage_offset() * tensor->element_size();
       argument.storage = {start, start == 0 ? 0 : static_cast<std::int64_t>(storage.nbytes())};
     } else if (const auto* integer = std::get_if<std::int64_t>(&given[id])) {

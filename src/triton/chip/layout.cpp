@@ -1,6 +1,5 @@
 #include "triton/chip/layout.h"
 
-#include <map>
 #include <numeric>
 
 #include "triton/chip/cycles.h"
@@ -22,9 +21,16 @@ void Layout::use(int room) {
   if (entered != loops_.end()) entered->outer.push_back(room);
 }
 
+void Layout::move(int room) {
+  use(room);
+  rooms_[room].is_moved = true;
+  if (!loops_.empty() && rooms_[room].first > loops_.back().first) rooms_[room].loop_first = loops_.back().first;
+}
+
 void Layout::end_loop() {
   ++step_;
   for (const int room : loops_.back().outer) rooms_[room].last = step_;
+  ends_[loops_.back().first] = step_;
   loops_.pop_back();
   ++step_;
 }
@@ -36,7 +42,7 @@ std::vector<Layout::Room> Layout::shared(Space space) const {
     const Room& room = rooms_[at];
     if (room.space != space) continue;
     const auto is_free = [&](int input) {
-      return group_of[input] != kNone && groups[group_of[input]].last == room.first && rooms_[input].bytes >= room.bytes;
+      return group_of[input] != kNone && groups[group_of[input]].last == room.first;
     };
     const auto replaced = std::ranges::find_if(room.may_replace, is_free);
     if (replaced == room.may_replace.end()) {
@@ -46,28 +52,30 @@ std::vector<Layout::Room> Layout::shared(Space space) const {
     }
     Room& group = groups[group_of[at] = group_of[*replaced]];
     group.last = room.last;
-    group.is_doubled |= room.is_doubled;
+    group.bytes = std::max(group.bytes, room.bytes);
+    group.is_moved |= room.is_moved;
+    group.loop_first = std::max(group.loop_first, room.loop_first);
   }
   std::ranges::stable_sort(groups, {}, &Room::first);
   return groups;
 }
 
 Index Layout::first_fit(Space space, bool doubles) const {
-  std::map<Index, std::pair<Index, int>> taken;  // by offset: the end, and the last step
+  std::vector<Room> rooms = shared(space);
+  std::ranges::stable_partition(rooms, &Room::is_moved);
+  std::multimap<Index, const Room*> placed;  // by offset
   Index top = 0;
-  Index apart = 0;  // the second buffer of a pair is busy throughout
-  for (const Room& room : shared(space)) {
-    if (doubles && room.is_doubled) apart += room.bytes;
-    std::erase_if(taken, [&](const auto& entry) { return entry.second.second < room.first; });
+  for (Room& room : rooms) {
+    if (doubles && room.loop_first > 0) room = {.bytes = 2 * room.bytes, .first = std::min(room.first, room.loop_first), .last = std::max(room.last, ends_.at(room.loop_first))};
     Index offset = 0;
-    for (const auto& [start, rest] : taken) {
+    for (const auto& [start, other] : placed) {
       if (start - offset >= room.bytes) break;
-      offset = rest.first;
+      if (other->first <= room.last && room.first <= other->last) offset = std::max(offset, start + other->bytes);
     }
-    taken[offset] = {offset + room.bytes, room.last};
+    placed.emplace(offset, &room);
     top = std::max(top, offset + room.bytes);
   }
-  return top + apart;
+  return top;
 }
 
 std::vector<Need::Live> Layout::peak(Space space) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "triton/chip/memory.h"
 
 namespace foothill::triton {
@@ -13,7 +15,8 @@ class Layout {
     Id value = kNone;
     int line = 0;
     bool is_scratch = false;
-    bool is_doubled = false;  // in a loop that doubles
+    bool is_moved = false;
+    int loop_first = 0;  // the first step of the loop that doubles it
     int first = 0;            // step
     int last = 0;
     std::vector<int> may_replace;  // inputs of the step that makes it
@@ -22,13 +25,15 @@ class Layout {
   // It lives from this step on, or from the kernel's start.
   int add(Room room, bool from_start = false);
   void use(int room);
+  // To or from the chip's memory.
+  void move(int room);
   void next_step() { ++step_; }
   void begin_loop() { loops_.push_back({++step_}); }
   void end_loop();
-  bool is_in_loop() const { return !loops_.empty(); }
   Room& operator[](int room) { return rooms_[room]; }
 
-  // Where each buffer takes the first gap that holds it, in the order in which they are made.
+  // Where each buffer takes the first gap that holds it, first those that are moved, and otherwise in the order in
+  // which they are made.
   Index first_fit(Space space, bool doubles) const;
   // What is live when most is.
   std::vector<Need::Live> peak(Space space) const;
@@ -39,11 +44,12 @@ class Layout {
     std::vector<int> outer;  // rooms that it uses, which last to its end
   };
 
-  // A result takes the place of an input that dies there and is large enough.
+  // A result takes the place of an input that dies there.
   std::vector<Room> shared(Space space) const;
 
   std::vector<Room> rooms_;
   std::vector<Loop> loops_;
+  std::map<int, int> ends_;  // of loops, by their first step
   int step_ = 1;
 };
 

@@ -25,9 +25,9 @@ bool has_op(const Block& block, Op op) {
 class Lowerer {
  public:
   Lowerer(Program& program, const std::vector<Form>& forms, bool is_sparing)
-      : types_(program.types), demand_(program, forms, is_sparing), is_sparing_(is_sparing),
+      : types_(program.types), demand_(program, forms, is_sparing), is_sparing_(is_sparing), has_dot_(has_op(program.body, Op::dot)),
         // Beside a cube, two vector cores take half of each block.
-        unit_(layout, has_op(program.body, Op::dot) ? 0.5 : 1, is_sparing), held_(types_.size()), on_cube_(types_.size(), kNone) {
+        unit_(layout, has_dot_ ? 0.5 : 1, is_sparing), held_(types_.size()), on_cube_(types_.size(), kNone) {
     for (std::size_t id = 0; id < types_.size(); ++id) held_[id].item = types_[id].item;
     lower(program.body);
   }
@@ -70,7 +70,9 @@ class Lowerer {
       layout.next_step();
       return casts_[{id, item}] = unit_.fresh(item, types_[id].shape);
     }
-    return casts_[{id, item}] = unit_.cast(held_[id], item);
+    const bool is_by_way_of_fp32 = held_[id].item == DType::bfloat16 && item != DType::bfloat16 && item != DType::float32;
+    const Held from = is_by_way_of_fp32 ? as(id, DType::float32) : held_[id];
+    return casts_[{id, item}] = unit_.cast(from, item);
   }
   Held own(Id id) { return as(id, types_[id].item); }
   Held whole(Id id, DType item) { return unit_.expand(as(id, item), types_[id].shape); }
@@ -93,36 +95,35 @@ class Lowerer {
     held_[result] = is_elementwise(each.op) ? elementwise(each, type) : each.op < Op::reduce ? rearranged(each, type) : reduced(each, type, block);
     if (type.shape.rank() == 0 && !held_[result].is_constant) held_[result] = {kNone, type.item};
     // bf16 stays in fp32 from one operator to the next.
-    if (type.item != DType::bfloat16 || held_[result].room == kNone) held_[result] = unit_.cast(held_[result], type.item);
+    const bool stays_wide = type.item == DType::bfloat16 || (is_sparing_ && type.item == DType::float16);
+    if (!stays_wide || held_[result].room == kNone) held_[result] = unit_.cast(held_[result], type.item);
   }
 
   Held elementwise(const Instruction& each, const Type& type) {
     const std::vector<Id>& in = each.inputs;
     if (std::ranges::all_of(in, [&](Id id) { return held_[id].room == kNone && on_cube_[id] == kNone; }))
-      return {kNone, type.item, {}, false, std::ranges::all_of(in, [&](Id id) { return held_[id].is_constant; })};
+      return {kNone, type.item, {}, Padding::none, std::ranges::all_of(in, [&](Id id) { return held_[id].is_constant; })};
     if (each.op == Op::cast) return cast(each, type);
     if (each.op == Op::bitcast) return retyped(own(in[0]), type.item);
     const DType item = VectorUnit::computed_as(each, types_[in.back()].item);
     if (each.op == Op::select) {
       const Held mask = is_sparing_ && demand_.is_box(in[0]) ? Held{} : own(in[0]);
       const Held yes = as(in[1], item);
-      return unit_.select(mask, yes, as(in[2], item), type.shape);
+      return unit_.select(mask, yes, as(in[2], item));
     }
     // A product with a reciprocal becomes a quotient.
     for (int side = 0; side < 2 && each.op == Op::multiply; ++side) {
       if (const auto known = divisors_.find(in[side]); known != divisors_.end())
-        return unit_.binary(Op::divide, as(in[1 - side], item), as(known->second, item), type.shape);
+        return unit_.binary(Op::divide, as(in[1 - side], item), as(known->second, item));
     }
     const Held a = as(in[0], each.op == Op::offset ? DType::int64 : item);
     const Held b = in.size() > 1 ? as(in[1], item) : Held{};
-    if (each.op == Op::divide && is_real(item) && a.is_constant && is_only_multiplied(each.results[0])) {
+    if (each.op == Op::divide && is_real(item) && a.is_constant && demand_.is_only_multiplied(each.results[0])) {
       divisors_[each.results[0]] = in[1];
       return b;
     }
-    return each.op == Op::function ? unit_.function(*each.function, a, b) : unit_.binary(each.op, a, b, type.shape);
+    return each.op == Op::function ? unit_.function(*each.function, a, b) : unit_.binary(each.op, a, b);
   }
-
-  bool is_only_multiplied(Id id) const { return is_sparing_ || demand_.is_only_multiplied(id); }
 
   static Held retyped(Held held, DType item) {
     held.item = item;
@@ -132,10 +133,10 @@ class Lowerer {
   Held cast(const Instruction& each, const Type& type) {
     const Id from = each.inputs[0];
     const Instruction* maker = demand_.maker(from);
-    // There and back again is nothing, unless it rounds.
-    if (maker != nullptr && maker->op == Op::cast && types_[maker->inputs[0]].item == type.item && (is_sparing_ || item_bytes(types_[from].item) > item_bytes(type.item)))
+    // The compiler takes a cast to a narrow integer and back for nothing.
+    if (maker != nullptr && maker->op == Op::cast && types_[maker->inputs[0]].item == type.item && is_integer(types_[from].item) && (is_sparing_ || item_bytes(types_[from].item) < item_bytes(type.item)))
       return own(maker->inputs[0]);
-    return as(from, type.item);
+    return as(from, is_sparing_ && is_real(type.item) && held_[from].item == DType::float32 ? DType::float32 : type.item);
   }
 
   Held rearranged(const Instruction& each, const Type& type) {
@@ -151,7 +152,7 @@ class Lowerer {
         return held;
       case Op::insert: return unit_.step_to(type.shape, {held, whole(each.inputs[1])}, type.item, true, 0);
       case Op::gather: return unit_.step_to(type.shape, {held, whole(each.inputs[1])}, type.item, false, is_sparing_ ? 0 : 1);
-      case Op::sort: return unit_.step({held}, type.item, false, 4, std::log2(static_cast<double>(type.shape[-1])));
+      case Op::sort: return unit_.step({held}, type.item, false, is_sparing_ ? 2 : 6, std::log2(static_cast<double>(type.shape[-1])));
       default: return unit_.step_to(type.shape, {held}, type.item, false, 0);
     }
   }
@@ -173,11 +174,21 @@ class Lowerer {
     return result;
   }
 
-  // Whether rows lie apart in memory, so that each must start a block of its own.
-  bool pads(const Instruction& access, const Shape& shape) const {
-    if (shape.rank() < 2 || shape.elements() == shape[-1]) return false;
-    const auto step = demand_.step(access.inputs[kAddress], shape.rank() - 2);
-    return step ? !is_sparing_ && *step != shape[-1] * item_bytes(access.item) : access.lowering == Lowering::copy;
+  // Where rows, or elements, lie apart in memory.
+  Padding padding_of(const Instruction& access, const Shape& shape) const {
+    if (access.lowering > Lowering::whole_block) return Padding::none;
+    const Index item = item_bytes(access.item);
+    std::vector<std::optional<Index>> steps;  // along the axes that are longer than 1
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (shape[axis] > 1) steps.push_back(demand_.step(access.inputs[kAddress], axis));
+    }
+    if (steps.empty()) return Padding::none;
+    // Later releases transpose such a block as they move it.
+    const bool is_transposed = std::ranges::count(steps, item) > 0;
+    if (!steps.back() || *steps.back() > item) return is_sparing_ && (is_transposed || has_dot_) ? Padding::none : Padding::elements;
+    if (steps.size() == 1) return Padding::none;
+    const std::optional<Index> row = steps[steps.size() - 2];
+    return !row || (!is_sparing_ && *row != shape[-1] * item) ? Padding::rows : Padding::none;
   }
 
   void access(const Instruction& each) {
@@ -192,32 +203,38 @@ class Lowerer {
         for (const Id leaf : from == kNone ? std::vector<Id>{} : demand_.leaves_of(from)) unit_.consume(held_[leaf]);
       }
     };
-    const auto moved = [&](const Held& held) {
-      layout[held.room].is_doubled = layout.is_in_loop();
+    const auto moved = [&](Held held) {
+      layout.move(held.room);
       return held;
     };
     const auto loaded = [&] {
       layout.next_step();
       use_leaves();
-      const bool is_paired = shape.rank() == 1 && demand_.step(address, 0) == 2 * item_bytes(item);
-      if (is_paired) return unit_.step_to(shape, {moved(unit_.fresh(item, {2 * shape[0]}))}, item, false, 0);
-      return moved(unit_.fresh(item, shape, pads(each, shape)));
+      const bool is_paired = demand_.step(address, shape.rank() - 1) == 2 * item_bytes(item);
+      if (is_paired) return unit_.step_to(shape, {moved(unit_.fresh(item, with_size(shape, shape.rank() - 1, 2 * shape[-1])))}, item, false, 0);
+      const Held held = moved(unit_.fresh(item, shape, padding_of(each, shape)));
+      if (held.padding != Padding::elements || !demand_.step(address, shape.rank() - 1)) return held;
+      return unit_.step({{held.room, item, shape}}, item, false);  // it packs them
     };
     if (each.op == Op::load) {
       const Id result = each.results.empty() ? kNone : each.results[0];
       if (result != kNone && demand_.is_for_cube(result)) on_cube_[result] = operand_room(result, each.line);
       if (result == kNone || !demand_.is_for_vector(result)) return;
       held_[result] = loaded();
-      if (selects) held_[result] = unit_.select(own(mask), held_[result], each.inputs[kValue] == kNone ? Held{} : as(each.inputs[kValue], item), shape);
+      if (selects) held_[result] = unit_.select(own(mask), held_[result], each.inputs[kValue] == kNone ? Held{} : as(each.inputs[kValue], item));
       return;
     }
     const Id value = each.inputs[kValue];
     if (on_cube_[value] != kNone && each.lowering == Lowering::copy) return layout.use(on_cube_[value]);
     Held stored = whole(value, item);
-    if (selects && each.op == Op::store && !is_sparing_) stored = unit_.select(own(mask), stored, loaded(), shape);
+    if (selects && each.op == Op::store && !is_sparing_) stored = unit_.select(own(mask), stored, loaded());
+    // The stores of pairs that later releases interleave take no more.
+    const bool may_interleave = is_sparing_ && demand_.step(address, shape.rank() - 1) == 2 * item_bytes(item);
+    stored.padding = may_interleave ? stored.padding : std::max(stored.padding, padding_of(each, shape));
+    layout[stored.room].bytes = std::max(layout[stored.room].bytes, unit_.bytes_of(stored));
     layout.next_step();
     use_leaves();
-    unit_.consume(moved(stored));
+    moved(stored);
     if (!each.results.empty() && demand_.is_for_vector(each.results[0])) held_[each.results[0]] = unit_.fresh(item, shape);
   }
 
@@ -225,7 +242,9 @@ class Lowerer {
     const auto& [item, shape, is_pointer] = types_[id];
     layout.next_step();
     const Index bytes = round_up(shape[-2], kFractal) * round_up(shape[-1] * item_bytes(item), kBlockBytes);
-    return layout.add({Space::l1, bytes * (is_sparing_ ? 1 : shape[-3]), id, line, false, layout.is_in_loop()});
+    const int room = layout.add({Space::l1, bytes * (is_sparing_ ? 1 : shape[-3]), id, line});
+    layout.move(room);
+    return room;
   }
 
   int product_room(Id id, int line) {
@@ -298,7 +317,7 @@ class Lowerer {
       layout.next_step();
       for (std::size_t at = 0; at < first.size(); ++at) {
         unit_.begin(outer, each.results[at], each.line);
-        if (first[at].room != kNone) held_[each.results[at]] = unit_.fresh(first[at].item, first[at].shape, first[at].is_padded);
+        if (first[at].room != kNone) held_[each.results[at]] = unit_.fresh(first[at].item, first[at].shape, first[at].padding);
       }
       return;
     }
@@ -319,20 +338,21 @@ class Lowerer {
     layout.begin_loop();
     for (std::size_t at = 0; at < carried.size(); ++at) {
       unit_.begin(outer, carried[at], each.line);
-      if (starts[at].room != kNone) held_[carried[at]] = unit_.fresh(starts[at].item, starts[at].shape, starts[at].is_padded);
+      if (starts[at].room != kNone) held_[carried[at]] = unit_.fresh(starts[at].item, starts[at].shape, starts[at].padding);
     }
     if (each.op == Op::repeat) lower(each.blocks[1]);
     const std::vector<Held> yields = lower_and_yield(body, carried, each.line);
     layout.end_loop();
     for (std::size_t at = 0; at < carried.size(); ++at) {
       unit_.begin(outer, each.results[at], each.line);
-      if (yields[at].room != kNone) held_[each.results[at]] = unit_.fresh(yields[at].item, yields[at].shape, yields[at].is_padded);
+      if (yields[at].room != kNone) held_[each.results[at]] = unit_.fresh(yields[at].item, yields[at].shape, yields[at].padding);
     }
   }
 
   const std::vector<Type>& types_;
   const Demand demand_;
   const bool is_sparing_;
+  const bool has_dot_;
   VectorUnit unit_;
   std::vector<Held> held_;
   std::vector<int> on_cube_;  // the room of a value in L1, or of a product

@@ -39,13 +39,13 @@ void VectorUnit::begin(Block& block, Id value, int line) {
 
 Index VectorUnit::bytes_of(const Held& held) const {
   const Index elements = held.shape.elements();
-  const Index row = held.is_padded ? held.shape[-1] : elements;
+  const Index row = held.padding == Padding::none ? elements : held.padding == Padding::rows ? held.shape[-1] : 1;
   const Index blocks = (row * bits_in(held.item) + 8 * kBlockBytes - 1) / (8 * kBlockBytes);
   return static_cast<Index>(std::ceil(share_ * static_cast<double>(elements / row * blocks * kBlockBytes)));
 }
 
-Held VectorUnit::fresh(DType item, const Shape& shape, bool is_padded, bool from_start) {
-  Held held{kNone, item, shape, is_padded && shape[-1] > 1};
+Held VectorUnit::fresh(DType item, const Shape& shape, Padding padding, bool from_start) {
+  Held held{kNone, item, shape, shape[-1] > 1 ? padding : Padding::none};
   held.room = layout_.add({Space::unified, bytes_of(held), value_, line_}, from_start);
   return held;
 }
@@ -56,14 +56,19 @@ Held VectorUnit::step(std::initializer_list<Held> inputs, DType item, bool in_pl
 
 Held VectorUnit::step_to(const Shape& shape, std::initializer_list<Held> inputs, DType item, bool in_place, double scratch, double cycles) {
   layout_.next_step();
-  const Held result = fresh(item, shape, std::ranges::any_of(inputs, &Held::is_padded));
+  Padding padding = Padding::none;
+  for (const Held& input : inputs) {
+    const bool passes_on = input.padding == Padding::rows || (!is_sparing_ && input.shape == shape && item != boolean);
+    if (passes_on) padding = std::max(padding, input.padding);
+  }
+  const Held result = fresh(item, shape, padding);
   Index bytes = bytes_of(result);
   Index elements = shape.elements();
   bool is_scalar_code = is_long(item) && std::ranges::all_of(inputs, [](const Held& input) { return is_integer(input.item); });
   for (const Held& input : inputs) {
     if (input.room == kNone) continue;
     layout_.use(input.room);
-    if (in_place && input.shape == shape) layout_[result.room].may_replace.push_back(input.room);
+    if (in_place && input.shape == shape && bits_in(input.item) >= bits_in(item)) layout_[result.room].may_replace.push_back(input.room);
     bytes = std::max(bytes, bytes_of(input));
     elements = std::max(elements, input.shape.elements());
     is_scalar_code = (is_scalar_code && is_long(input.item)) || (is_long(input.item) && item == boolean);
@@ -92,17 +97,17 @@ Held VectorUnit::expand(const Held& held, const Shape& shape) {
 Held VectorUnit::cast(const Held& held, DType item) {
   const DType from = held.item;
   if (held.room == kNone || from == item || (is_integer(from) && is_integer(item) && item_bytes(from) == item_bytes(item)))
-    return {held.room, item, held.shape, held.is_padded, held.is_constant};
-  if (item == boolean) return compare(Op::unequal, cast(held, is_byte(from) ? float16 : from == bfloat16 ? float32 : from), {}, held.shape);
+    return {held.room, item, held.shape, held.padding, held.is_constant};
+  if (item == boolean) return step({cast(held, is_byte(from) ? float16 : from == bfloat16 ? float32 : from)}, boolean);
   // There are no instructions between some types.
   if (is_byte(from) && item != float16) return cast(cast(held, float16), item);
   if (from == boolean && item != float16 && item != float32) return cast(cast(held, item_bytes(item) > 2 ? float32 : float16), item);
   if (is_byte(item) && from == float32) return cast(cast(held, int32), item);
-  if (item != float32 && (from == bfloat16 || (from == float16 && !is_byte(item) && is_sparing_ == false))) return cast(cast(held, float32), item);
+  if (item != float32 && (from == bfloat16 || (from == float16 && !is_byte(item) && !is_sparing_))) return cast(cast(held, float32), item);
   if (from != float32 && item == bfloat16) return cast(cast(held, float32), item);
   // Keeping the low bits takes room.
-  if (is_byte(item) && is_integer(from)) return step({held}, item, false, 2);
-  return step({held}, item, bits_in(item) <= bits_in(from) && !(is_integer(from) && is_integer(item)));
+  if (is_byte(item) && is_integer(from)) return step({held}, item, is_sparing_, is_sparing_ ? 0 : 2);
+  return step({held}, item, is_sparing_ || !(is_integer(from) && is_integer(item)));
 }
 
 DType VectorUnit::computed_as(const Instruction& instruction, DType item) {
@@ -110,7 +115,7 @@ DType VectorUnit::computed_as(const Instruction& instruction, DType item) {
   const bool is_bitwise = op >= Op::bit_and && op <= Op::multiply_high;
   const bool divides = op == Op::divide || op == Op::remainder;
   if (item == bfloat16) return op == Op::select ? item : float32;
-  if (item == float16 && op == Op::function) return listed("abs relu sqrt exp exp2 rsqrt", instruction.text) ? item : float32;
+  if (item == float16 && op == Op::function) return listed("abs relu sqrt exp", instruction.text) ? item : float32;
   if (item == float16) return op >= Op::reduce && instruction.combine == Op::add ? float32 : item;
   if (is_byte(item) && !is_bitwise) return op <= Op::remainder || op >= Op::reduce ? float32 : float16;
   return item_bytes(item) == 2 && divides ? float32 : item;
@@ -122,15 +127,15 @@ Held VectorUnit::compare(Op op, const Held& a, const Held& b, const Shape& shape
     return step({step({a, b}, a.item), expand(kept, shape)}, boolean);
   }
   const auto side = [&](const Held& held) {
-    if (held.room == kNone && (is_sparing_ && !held.is_constant)) return held;
-    if (!held.is_constant) return &held == &b && b.shape.rank() == 0 && b.item != a.item ? held : expand(held, shape);
-    return fresh(held.item, shape, a.is_padded || b.is_padded, !is_sparing_);
+    if (held.room == kNone && is_sparing_ && !held.is_constant) return held;
+    if (!held.is_constant) return expand(held, shape);
+    return fresh(held.item, shape, std::min(std::max(a.padding, b.padding), Padding::rows), !is_sparing_);
   };
   const Held left = side(a);
   return step({left, side(b)}, boolean);
 }
 
-Held VectorUnit::binary(Op op, const Held& a, const Held& b, const Shape& /*shape*/) {
+Held VectorUnit::binary(Op op, const Held& a, const Held& b) {
   const Shape shape = widest({a, b});
   const DType item = a.item;
   if (is_comparison(op)) return compare(op, a, b, shape);
@@ -140,11 +145,11 @@ Held VectorUnit::binary(Op op, const Held& a, const Held& b, const Shape& /*shap
   }
   if (op == Op::divide) return step({a.room == kNone && is_real(item) ? expand(a, shape) : a, b}, item, true, 0, kDivideCycles);
   if (op == Op::remainder && is_real(item)) return step({a, step({b, step({a, b}, item, true, 0, kDivideCycles)}, item)}, item);
-  if (op == Op::remainder && b.room != kNone) return select(step({step({a, b}, item), b}, boolean), {}, step({a, b}, item), shape);
+  if (op == Op::remainder && b.room != kNone) return select(step({step({a, b}, item), b}, boolean), {}, step({a, b}, item));
   if (op == Op::bit_xor) return step({step({a, b}, item), step({a, b}, item)}, item);
   if (op == Op::multiply_high) return step({a, b}, item, false, 1, 4);
-  if ((op != Op::maximum_number && op != Op::minimum_number) || !is_real(item) || is_sparing_) return step({a, b}, item);
-  const auto whole = [&](const Held& held) { return held.is_constant ? fresh(item, shape, false, true) : expand(held, shape); };
+  if ((op != Op::maximum_number && op != Op::minimum_number) || !is_real(item)) return step({a, b}, item);
+  const auto whole = [&](const Held& held) { return held.is_constant ? fresh(item, shape, Padding::none, !is_sparing_) : expand(held, shape); };
   const Held left = whole(a);
   const Held right = whole(b);
   const Held left_is_nan = step({left}, boolean);
@@ -154,11 +159,13 @@ Held VectorUnit::binary(Op op, const Held& a, const Held& b, const Shape& /*shap
 }
 
 Held VectorUnit::function(const Function& function, const Held& a, const Held& b) {
-  if (function.scratch == 0 || (function.inputs == 2 && b.is_constant)) return step({a, b}, a.item, true, 0, function.cycles);
+  // Small whole powers become products.
+  const bool may_be_simple = function.inputs == 2 && b.is_constant;
+  if (function.scratch == 0 || may_be_simple) return step({a, b}, a.item, true, 0, function.cycles);
   return step({step({a, b}, a.item)}, a.item, true, function.scratch, function.cycles - 1);
 }
 
-Held VectorUnit::select(const Held& mask, const Held& yes, const Held& no, const Shape& /*shape*/) {
+Held VectorUnit::select(const Held& mask, const Held& yes, const Held& no) {
   const Shape shape = widest({mask, yes, no});
   const auto side = [&](const Held& held) { return held.room == kNone ? held : expand(held, shape); };
   const Held flags = side(mask);

@@ -15,7 +15,7 @@ bool is_pure(const Instruction& each) { return each.op < Op::load && each.blocks
 
 class Sharing {
  public:
-  explicit Sharing(Program& program) : program_(program), same_as_(program.types.size()) {
+  explicit Sharing(Program& program) : program_(program), same_as_(program.types.size()), makers_(same_as_.size()) {
     std::iota(same_as_.begin(), same_as_.end(), 0);
     visit(program.body, {});
   }
@@ -25,12 +25,38 @@ class Sharing {
   using Known = std::map<Key, std::vector<Id>>;
 
   Key key_of(const Instruction& each) const {
-    return {each.op,      each.inputs,  describe(program_.types[each.results[0]]), each.combine, each.axis,
+    std::vector<Id> inputs = each.inputs;
+    if (each.op == Op::add || each.op == Op::multiply || (each.op >= Op::maximum && each.op <= Op::bit_xor)) std::ranges::sort(inputs);
+    return {each.op,      inputs,  describe(program_.types[each.results[0]]), each.combine, each.axis,
             each.numbers, each.integer, std::bit_cast<Index>(each.real), each.is_reversed, each.is_clamped, each.text};
   }
 
   void rename(std::vector<Id>& ids) const {
     for (Id& id : ids) id = id == kNone ? kNone : same_as_[id];
+  }
+
+  bool is_constant(Id id, int value) const {
+    const Instruction* maker = makers_[id];
+    if (maker != nullptr && maker->op == Op::broadcast) return is_constant(maker->inputs[0], value);
+    return maker != nullptr && maker->op == Op::constant && maker->real == value;
+  }
+
+  // The input that it gives unchanged, if any.
+  Id identity(const Instruction& each) const {
+    const std::vector<Id>& in = each.inputs;
+    const Type& type = program_.types[each.results[0]];
+    if (each.op >= Op::maximum && each.op <= Op::bit_or && in[0] == in[1]) return in[0];
+    if (each.op == Op::select && in[1] == in[2]) return in[1];
+    for (int side = 0; side < 2; ++side) {
+      if (each.op == Op::multiply && is_constant(in[side], 1)) return in[1 - side];
+      if (each.op == Op::add && is_integer(type.item) && is_constant(in[side], 0)) return in[1 - side];
+    }
+    const Instruction* maker = each.op == Op::cast ? makers_[in[0]] : nullptr;
+    if (maker == nullptr || maker->op != Op::cast || each.is_clamped || maker->is_clamped || type.is_pointer) return kNone;
+    const Type& first = program_.types[maker->inputs[0]];
+    const DType between = program_.types[in[0]].item;
+    const bool is_exact = item_bytes(between) > item_bytes(first.item) && is_integer(between) == is_integer(first.item);
+    return first.item == type.item && !first.is_pointer && is_exact ? maker->inputs[0] : kNone;
   }
 
   // A variable that only dead code assigns to is not carried.
@@ -47,6 +73,11 @@ class Sharing {
       if (is_loop(each.op)) pass_through(each);
       for (Block& inner : each.blocks) visit(inner, known);
       if (!is_pure(each)) continue;
+      makers_[each.results[0]] = &each;
+      if (const Id same = identity(each); same != kNone) {
+        same_as_[each.results[0]] = same;
+        continue;
+      }
       const std::vector<Id>& first = known.try_emplace(key_of(each), each.results).first->second;
       for (std::size_t at = 0; at < first.size(); ++at) same_as_[each.results[at]] = first[at];
     }
@@ -55,6 +86,7 @@ class Sharing {
 
   Program& program_;
   std::vector<Id> same_as_;
+  std::vector<const Instruction*> makers_;
 };
 
 void hoist(Block& block) {

@@ -62,6 +62,7 @@ Value on_integers(Op op, Operand a, Operand b, const Type& type) {
 void call_function(const Call& call) {
   const Function& function = *call.instruction.function;
   const auto compute = [&](const Rowwise& rows) {
+    if (is_whole(call.type().item)) return map_each<Index, Index>(rows, [](Index x, Index) { return x < 0 ? tile::minus(0, x) : x; });
     function.each != nullptr ? map_each<float, float>(rows, function.each) : tile::simd().map(function.lanes, rows);
   };
   const Type& type = call.type();

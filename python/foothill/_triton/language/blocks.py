@@ -1,5 +1,6 @@
 """Making blocks, and moving their elements."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -66,6 +67,7 @@ def cast(
     value, dtype = tensor(input), dtype.scalar
     if overflow_mode not in (None, "trunc", "saturate") or fp_downcast_rounding not in (None, "rtne", "rtz"):
         raise ValueError(f"unknown mode of a cast: {overflow_mode or fp_downcast_rounding!r}")
+    value = dataclasses.replace(value, is_loaded_flag=False)
     if not bitcast or value.dtype.is_ptr() or dtype.is_ptr() or value.dtype == dtype:
         is_clamped = overflow_mode == "saturate" if dtype.is_int() else fp_downcast_rounding == "rtz"
         return tensors.cast(value, dtype, is_clamped)

@@ -70,7 +70,7 @@ def abs_(x: Operand) -> Tensor:
     value = tensor(x)
     if not value.dtype.is_int():
         return _function("abs", value)
-    return binary("maximum", value, tensors.negate(value)) if value.dtype.is_int_signed() else value
+    return made("function", [value], value.dtype, value.shape, text="abs") if value.dtype.is_int_signed() else value
 
 
 @builtin()
