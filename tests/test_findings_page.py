@@ -8,6 +8,7 @@ import warnings
 
 import pytest
 import torch
+from triton import TritonError
 
 from foothill import _core
 from foothill._tile.errors import PyptoError
@@ -51,7 +52,10 @@ def test_example(kind, is_fixed, tmp_path, watch):
         import mindiesd  # noqa: F401
 
         watch.restart()
-        with warnings.catch_warnings(), contextlib.suppress(*() if is_fixed else (RuntimeError, PyptoError)):
+        with (
+            warnings.catch_warnings(),
+            contextlib.suppress(*() if is_fixed else (RuntimeError, PyptoError, TritonError)),
+        ):
             warnings.simplefilter("ignore")
             names = runpy.run_path(str(write(tmp_path / "example.py", source)))
             torch.npu.synchronize()

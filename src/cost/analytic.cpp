@@ -51,6 +51,10 @@ Price analytic(const Work& work, const Chip& chip, const Constants& constants) {
   }
   if (work.schedule.seconds > 0) {
     total = {.seconds = work.schedule.seconds, .corrected = work.schedule.is_calibrated ? work.schedule.seconds : 0};
+    if (work.schedule.moved_bytes > 0) {
+      const Price moving = kernel({.elements = work.elements, .memory_bytes = work.memory_bytes}, chip, constants);
+      total.seconds = std::max(total.seconds, moving.seconds);
+    }
     total.set_doubt(kUnbacked);
     return total;
   }

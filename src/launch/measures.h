@@ -56,7 +56,8 @@ struct Measures {
     double vector_ops = 0;
     bool is_calibrated = false;
     bool follows_values = false;  // and not only shapes
-    // Of a Triton kernel, for advice.
+    // Of a Triton kernel, whose seconds are those of its cores, however much memory they share.
+    double moved_bytes = 0;
     double seconds_in_one_wave = 0;
     double seconds_without_scalar_code = 0;
   };

@@ -79,7 +79,7 @@ constexpr OpRow kRows[]{
     {.names = "aten::_native_batch_norm* _batch_norm*", .formula = &kBatchNorm},
     {.names = "aten::native_group_norm", .formula = &kGroupNorm},
     {.names = "aten::_softmax", .formula = &kSoftmax},
-    {.names = "aten::_log_softmax", .formula = &kSoftmax},
+    {.names = "aten::_log_softmax", .formula = &kSoftmax, .traits = kSumsInHalf},
     {.names = "aten::_softmax_backward_data", .formula = &kSoftmax, .traits = kRightInHalf},
     {.names = "aten::_log_softmax_backward_data _safe_softmax logsumexp", .formula = &kSoftmax, .traits = kRightInHalf},
 

@@ -145,8 +145,11 @@ void tile_kernel(const Launch& launch, Work& work) {
 
 void triton_kernel(const Launch& launch, Work& work) {
   tile_kernel(launch, work);
+  work.memory_bytes = std::min(work.memory_bytes, work.schedule.moved_bytes);  // what is read again comes from L2
   const bool is_of_grid = work.schedule.seconds_in_one_wave < work.schedule.seconds_without_scalar_code;
-  work.slow = is_of_grid ? Slow::programs : work.schedule.seconds_without_scalar_code < work.schedule.seconds ? Slow::scalar_code : Slow::no;
+  work.slow = is_of_grid                                                          ? Slow::programs
+              : work.schedule.seconds_without_scalar_code < work.schedule.seconds ? Slow::scalar_code
+                                                                                  : Slow::no;
 }
 
 template <Collective kCollective>

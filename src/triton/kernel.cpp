@@ -1,7 +1,6 @@
 #include "triton/kernel.h"
 
 #include <cmath>
-#include <map>
 
 #include "triton/ir/functions.h"
 #include "triton/passes/passes.h"
@@ -45,7 +44,11 @@ void absorb(Log& log, Log& later) {
 }  // namespace
 
 Kernel::Kernel(Program source, Chip chip, bool doubles)
-    : program_(std::move(source)), chip_(std::move(chip)), read_(program_.parameters.size()), written_(read_), steering_(read_) {
+    : program_(std::move(source)),
+      chip_(std::move(chip)),
+      read_(program_.parameters.size()),
+      written_(read_),
+      steering_(read_) {
   each_instruction(program_.body, [](Instruction& each) {
     if (each.op == Op::function) each.function = &function_named(each.text);
   });
@@ -54,8 +57,10 @@ Kernel::Kernel(Program source, Chip chip, bool doubles)
   needs_ = fit_on_chip(program_, forms, chip_.generation->buffers, doubles);
   control_ = program_;
   keep_control(control_);
-  find_last_uses(control_);
-  find_last_uses(program_);
+  for (Program* each : {&program_, &control_}) {
+    split_prologue(*each);
+    find_last_uses(*each);
+  }
 
   each_instruction(program_.body, [&](const Instruction& each) {
     has_dot_ |= each.op == Op::dot;
@@ -91,20 +96,25 @@ Outcome Kernel::launch(const Request& request) const {
   } else {
     const Index tasks = std::min(count - 1, kTasksForAThread * request.threads.count);
     std::vector<Log> logs(tasks);
+    for (Zone& zone : log.zones) {
+      if (request.has_values) zone.take_digests();
+    }
     request.threads.parallel(tasks, [&](Index task) {
       Frame own(program, request, written_, writes_anywhere_);
+      own.is_alone = false;
       run(own, 1 + (count - 1) * task / tasks, 1 + (count - 1) * (task + 1) / tasks);
       logs[task] = std::move(own.log);
     });
     for (Log& later : logs) absorb(log, later);
   }
 
-  Outcome outcome{time(programs, log.moved_bytes, request), std::move(log.faults), std::move(log.assumed_lines), std::move(log.undo)};
+  Outcome outcome{time(programs, request), std::move(log.faults), std::move(log.assumed_lines), std::move(log.undo)};
+  outcome.schedule.moved_bytes = log.moved_bytes;
   outcome.schedule.cube_flops = log.cube_flops;
   outcome.schedule.vector_ops = log.vector_ops;
   for (Zone& zone : log.zones) {
     if (!request.has_values && is_updated(zone)) outcome.updated.push_back(zone.parameter);
-    if (count > 1 && !zone.visits.empty()) find_races(zone, program, request.grid, request.has_values, outcome.faults);
+    if (count > 1 && !zone.visits.empty()) find_races(zone, program, request.grid, outcome.faults);
     if (!zone.reads.empty()) add_touches(std::move(zone.reads), false, outcome.touches);
     if (!zone.writes.empty()) add_touches(std::move(zone.writes), true, outcome.touches);
   }
@@ -112,7 +122,7 @@ Outcome Kernel::launch(const Request& request) const {
 }
 
 // Programs go to the cores in turn, and each waits for its first load.
-Measures::OfSchedule Kernel::time(const std::vector<Pipes>& programs, double moved_bytes, const Request& request) const {
+Measures::OfSchedule Kernel::time(const std::vector<Pipes>& programs, const Request& request) const {
   const std::size_t cores = std::max(1, has_dot_ ? chip_.cube_cores : chip_.vector_cores);
   const double latency = chip_.generation->tile_costs.load_latency_cycles;
   const auto count = static_cast<double>(request.grid[0] * request.grid[1] * request.grid[2]);
@@ -126,14 +136,8 @@ Measures::OfSchedule Kernel::time(const std::vector<Pipes>& programs, double mov
     }
     if (own.serial > busiest.serial) busiest = own;
   }
-  // What is read again comes from L2, at a rate that the cores' own limit is below.
-  std::map<Address, double> storages;
-  for (const Argument& argument : request.arguments) storages[argument.storage.start()] = static_cast<double>(argument.storage.extent());
-  double distinct_bytes = 0;
-  for (const auto& [start, bytes] : storages) distinct_bytes += bytes;
-  const double floor = std::min(moved_bytes, distinct_bytes) / (chip_.memory_bytes_per_second * chip_.memory_efficiency);
   const auto seconds = [&](double cycles) {
-    return (has_dot_ ? chip_.cube_startup_seconds : chip_.vector_startup_seconds) + std::max(floor, cycles / chip_.clock_hz);
+    return (has_dot_ ? chip_.cube_startup_seconds : chip_.vector_startup_seconds) + cycles / chip_.clock_hz;
   };
   const double waves = std::ceil(count / static_cast<double>(cores));
   return {.seconds = seconds(busiest.serial),

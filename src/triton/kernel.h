@@ -35,7 +35,7 @@ class Kernel {
   bool writes_anywhere() const { return writes_anywhere_; }
 
  private:
-  Measures::OfSchedule time(const std::vector<Pipes>& programs, double moved_bytes, const Request& request) const;
+  Measures::OfSchedule time(const std::vector<Pipes>& programs, const Request& request) const;
 
   Program program_;
   Program control_;  // what runs in its place without values

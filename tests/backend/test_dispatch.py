@@ -191,3 +191,9 @@ def test_adamw_matches_the_cpu(options):
         return weight.detach().cpu()
 
     assert_close(train("npu"), train("cpu"))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_log_softmax_of_long_rows_rounds_once(dtype):
+    x = torch.randn(4, 32000).to(dtype)
+    assert torch.equal(x.npu().log_softmax(1).cpu(), x.float().log_softmax(1).to(dtype))

@@ -107,7 +107,7 @@ def scanned(root):
 
 def test_a_projects_packages_kernels_and_scripts(tmp_path):
     source = "import os, apex.amp\ndef f():\n    from numba import cuda\nfrom numba import jit\n'import cupy'"
-    write(tmp_path / "a/model.py", f"{source}\nfrom . import triton\nimport nvtx")
+    write(tmp_path / "a/model.py", f"{source}\nfrom . import apex\nimport nvtx")
     write(tmp_path / "a/nvtx.py", "")
     write(tmp_path / "csrc/scale.cu", "")
     write(tmp_path / "train.slurm", "CUDA_VISIBLE_DEVICES=1 python train.py")

@@ -40,7 +40,6 @@ _GROUPS = {
     "nvidia.dali": "use torch.utils.data.DataLoader",
     "cudf cuml": "use pandas and scikit-learn, on the CPU",
     "cuda cupy cupyx cutlass numba.cuda pycuda spconv tinycudann": _KERNELS,
-    "triton": "install triton-ascend in its place, which has the same import name",
 }
 _COUNTERPARTS = {package: fix for packages, fix in _GROUPS.items() for package in packages.split()}
 _TELLTALE = rf"(?m)\b(import|from)\b.*\b({'|'.join(package.rpartition('.')[2] for package in _COUNTERPARTS)})\b"

@@ -105,9 +105,16 @@ def _tensor_behind(wrapper: Any) -> torch.Tensor:
         storage, item = held.untyped_storage(), held.element_size()
         offset, rest = divmod(address - storage.data_ptr(), item)
         if rest == 0 and 0 <= offset * item < storage.nbytes():
-            return cast(torch.Tensor, held if address == held.data_ptr() else held.detach().as_strided((storage.nbytes() // item - offset,), (1,), offset))
+            return cast(
+                torch.Tensor,
+                held
+                if address == held.data_ptr()
+                else held.detach().as_strided((storage.nbytes() // item - offset,), (1,), offset),
+            )
     if address:
-        raise NotImplementedError(f"foothill does not support a {type(wrapper).__name__} that holds no tensor at its data_ptr()")
+        raise NotImplementedError(
+            f"foothill does not support a {type(wrapper).__name__} that holds no tensor at its data_ptr()"
+        )
     return torch.empty(0, device="npu")
 
 

@@ -22,6 +22,8 @@ def _run(self: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> An
 
 
 def _run_tuned(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if len(self.configs) == 1 and not self.configs[0].kwargs:
+        self.configs = autotune.invent_configs(self, args, kwargs) or self.configs
     if torch.compiler.is_dynamo_compiling():
         given = {name: value for name, value in kwargs.items() if name not in ("grid", "warmup")}
         return graphs.trace(self, kwargs["grid"], args, given)

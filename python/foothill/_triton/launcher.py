@@ -18,6 +18,7 @@ from foothill._triton import errors, overflow
 from foothill._triton.arguments import Parameter
 from foothill._triton.compiler import Recipe, build
 from foothill._triton.language.builder import Place
+from foothill._triton.language.hints import StaticAssertionError
 from foothill._triton.options import OPTIONS, SAVE_MEMORY
 from foothill._triton.overflow import Fit
 from foothill._triton.source import source_of
@@ -30,6 +31,7 @@ _MOST_PROGRAMS = 65535
 class Rehearsal:
     """While one goes on, a launch is only timed."""
 
+    is_lenient: bool  # otherwise, as in the vendor's autotuner, only a static assertion or an overflow is passed over
     seconds: float = 0
     fit: Fit = Fit.SURE
     is_refused: bool = False
@@ -40,8 +42,8 @@ _rehearsal: contextvars.ContextVar[Rehearsal | None] = contextvars.ContextVar("r
 
 
 @contextlib.contextmanager
-def rehearsing() -> Iterator[Rehearsal]:
-    token = _rehearsal.set(rehearsal := Rehearsal())
+def rehearsing(is_lenient: bool) -> Iterator[Rehearsal]:
+    token = _rehearsal.set(rehearsal := Rehearsal(is_lenient))
     try:
         yield rehearsal
     finally:
@@ -180,7 +182,13 @@ class Launcher:
                     f"Triton-Ascend raises KeyError for an option that it lacks, and foothill knows none called {name}",
                 )
             constants = {each.name: values[each.name] for each in self._parameters if each.is_constant}
-            recipe = Recipe(source_of(jitted), dict(zip(self.names, kinds, strict=True)), doubles, is_debugged, not SAVE_MEMORY.isdisjoint(options))
+            recipe = Recipe(
+                source_of(jitted),
+                dict(zip(self.names, kinds, strict=True)),
+                doubles,
+                is_debugged,
+                not SAVE_MEMORY.isdisjoint(options),
+            )
             blocks = [name for name, value in constants.items() if type(value) is int and value > 1]
             launched = self._launched[key] = Launched(self, Compiled(recipe, blocks), constants, options)
         return launched
@@ -192,7 +200,9 @@ class Launcher:
         try:
             launched = self.prepare(values, options, passed)
         except errors.Mistake as mistake:
-            if rehearsal is None and not isinstance(mistake.cause, NotImplementedError):
+            if rehearsal is not None and (rehearsal.is_lenient or isinstance(mistake.cause, StaticAssertionError)):
+                rehearsal.is_refused = True
+            elif not isinstance(mistake.cause, NotImplementedError):
                 errors.note_refusal(mistake.place, str(mistake.cause))
             raise mistake.as_tritons() from None
         compiled = launched.compiled
@@ -201,16 +211,14 @@ class Launcher:
                 raise RuntimeError(
                     f"Global variable {name} has changed since we compiled this kernel, from {value} to {names.get(name)}"
                 )
-        if rehearsal is None and not compiled.is_vetted:
+        if not compiled.is_vetted and (rehearsal is None or compiled.built.builder.refusals):
             compiled.vet()
         if warmup:
             return launched
         sizes = _grid_of(grid(values) if callable(grid) else grid)
         if rehearsal is not None:
             rehearsal.fit = max(rehearsal.fit, compiled.fit)
-            rehearsal.is_refused |= (
-                compiled.fit is Fit.NONE or bool(compiled.built.builder.refusals) or _is_too_large(sizes)
-            )
+            rehearsal.is_refused |= compiled.fit is Fit.NONE or _is_too_large(sizes)
             if not rehearsal.is_refused:
                 seconds, updated = compiled.operator.rehearse(sizes, passed)
                 rehearsal.seconds += seconds

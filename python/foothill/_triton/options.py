@@ -22,4 +22,6 @@ OPTIONS = frozenset(
 )
 
 # With one of these, a kernel may need less memory than foothill can tell.
-SAVE_MEMORY = frozenset(("enable_ubuf_saving", "tile_mix_vector_loop", "tile_mix_cube_loop", "force_simt_only", "compile_mode"))
+SAVE_MEMORY = frozenset(
+    ("enable_ubuf_saving", "tile_mix_vector_loop", "tile_mix_cube_loop", "force_simt_only", "compile_mode")
+)

@@ -48,12 +48,14 @@ TritonOperator::TritonOperator(std::shared_ptr<triton::Kernel> kernel, Tell tell
     : kernel_(std::move(kernel)), tell_(std::move(tell)) {
   const triton::Program& program = kernel_->program();
   const std::string name = "npu::triton_" + program.name;
-  op_ = &machine()->catalog.define(name, name + "(" + c10::Join(", ", program.parameters) + ")", program.parameters, &row_of(name));
+  op_ = &machine()->catalog.define(name, name + "(" + c10::Join(", ", program.parameters) + ")", program.parameters,
+                                   &row_of(name));
 }
 
 std::vector<triton::Argument> TritonOperator::arguments_of(const std::vector<Given>& given) const {
   const triton::Program& program = kernel_->program();
-  TORCH_CHECK_VALUE(given.size() == program.parameters.size(), program.name, " takes ", program.parameters.size(), " arguments");
+  TORCH_CHECK_VALUE(given.size() == program.parameters.size(), program.name, " takes ", program.parameters.size(),
+                    " arguments");
   std::vector<triton::Argument> arguments(given.size());
   for (std::size_t id = 0; id < given.size(); ++id) {
     triton::Argument& argument = arguments[id];
@@ -61,7 +63,8 @@ std::vector<triton::Argument> TritonOperator::arguments_of(const std::vector<Giv
       const c10::Storage& storage = tensor->storage();
       const Address start = address_of(storage.data());
       // Inside another operator's launch, the device's tensors appear as the CPU's.
-      const bool is_reached = on_npu(*tensor) || (tensor->is_cpu() && (kernel_device() >= 0 || machine()->pinned.find(start)));
+      const bool is_reached =
+          on_npu(*tensor) || (tensor->is_cpu() && (kernel_device() >= 0 || machine()->pinned.find(start)));
       TORCH_CHECK_VALUE(is_reached, "Pointer argument (at ", id, ") cannot be accessed from Triton (cpu tensor?): `",
                         program.parameters[id], "` of ", program.name, " is on ", tensor->device());
       TORCH_CHECK_VALUE(start != 0 || tensor->numel() == 0, "`", program.parameters[id], "` of ", program.name,
@@ -96,19 +99,23 @@ void TritonOperator::launch(const Grid& grid, const std::vector<Given>& given) {
   }
   initialize();
   const Origin origin = here();
-  Launch launch{.op = op_, .stream = current_stream(-1), .site = origin.site, .backward = origin.backward, .pass = origin.pass};
+  Launch launch{
+      .op = op_, .stream = current_stream(-1), .site = origin.site, .backward = origin.backward, .pass = origin.pass};
   launch.operands.reserve(given.size());
   for (int id = 0; id < std::ssize(given); ++id) {
     const auto* tensor = std::get_if<at::Tensor>(&given[id]);
     const bool reads = kernel_->reads(id);
     if (tensor == nullptr || arguments[id].storage.empty() || (!reads && !kernel_->writes(id))) continue;
     if (on_npu(*tensor) && tensor->device().index() != launch.stream.device) {
-      const std::string detail = c10::str("`", kernel_->program().parameters[id], "` is on ", tensor->device(), ", and the current device is ", launch.stream.device);
+      const std::string detail = c10::str("`", kernel_->program().parameters[id], "` is on ", tensor->device(),
+                                          ", and the current device is ", launch.stream.device);
       machine()->note(rule("triton-other-device"), op_->name, launch.site, detail);
     }
     add_operand(launch, *tensor, id, !kernel_->writes(id) ? Use::read : reads ? Use::update : Use::write);
   }
-  issue(launch, [self = shared_from_this(), grid, arguments = std::move(arguments)](Launch& issued) { self->run(issued, grid, arguments); });
+  issue(launch, [self = shared_from_this(), grid, arguments = std::move(arguments)](Launch& issued) {
+    self->run(issued, grid, arguments);
+  });
 }
 
 std::pair<double, std::vector<int>> TritonOperator::rehearse(const Grid& grid, const std::vector<Given>& given) const {
@@ -117,7 +124,8 @@ std::pair<double, std::vector<int>> TritonOperator::rehearse(const Grid& grid, c
     const auto* tensor = std::get_if<at::Tensor>(&given[id]);
     if (tensor == nullptr || !kernel_->is_steered_by(id)) continue;
     // A graph's own tensors hold nothing yet.
-    const bool is_unfilled = on_npu(*tensor) && capturing(current_stream(-1)) && allocation_of(tensor->storage().data_ptr()).in_graph;
+    const bool is_unfilled =
+        on_npu(*tensor) && capturing(current_stream(-1)) && allocation_of(tensor->storage().data_ptr()).in_graph;
     const Content content = is_unfilled ? Content::zeros : skips_values() ? content_of(*tensor) : Content::known;
     if (is_absent(content)) arguments[id].assumed = content == Content::ones ? 1 : 0;
   }
@@ -151,7 +159,8 @@ void TritonOperator::run(Launch& launch, const Grid& grid, std::vector<triton::A
   if (request.keeps_trail) {
     launch.touched.emplace();
     const auto locked = machine().lock();
-    for (const auto& [footprint, picks, writes] : outcome.touches) locked->touch(launch, footprint, picks, writes ? Use::write : Use::read);
+    for (const auto& [footprint, picks, writes] : outcome.touches)
+      locked->touch(launch, footprint, picks, writes ? Use::write : Use::read);
   }
   if (request.keeps_undo) follow_unwritten(launch, *kernel_, request, outcome.undo);
   if (skips) computed ? set_written(launch, *computed) : skip_writes(launch);

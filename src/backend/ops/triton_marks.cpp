@@ -13,7 +13,9 @@ namespace {
 void spoil(const Runs& runs, DType dtype) {
   for (const auto& [start, bytes] : runs) {
     if (!is_integer(dtype) && dtype != DType::boolean) std::memset(pointer_to(start), 0xff, bytes);
-    for (Address at = start; (is_integer(dtype) || dtype == DType::boolean) && at < start + bytes; at += item_bytes(dtype)) *pointer_to(at) ^= 1;
+    for (Address at = start; (is_integer(dtype) || dtype == DType::boolean) && at < start + bytes;
+         at += item_bytes(dtype))
+      *pointer_to(at) ^= 1;
   }
 }
 
@@ -26,7 +28,8 @@ Runs changed_since(const Backup& backup, std::int64_t item) {
     for (std::int64_t at = 0; differs && at < length; at += item) {
       const std::int64_t size = std::min(item, length - at);
       if (std::memcmp(pointer_to(start + at), old + at, size) == 0) continue;
-      if (changed.empty() || changed.back().start + changed.back().bytes != start + at) changed.push_back({start + at, 0});
+      if (changed.empty() || changed.back().start + changed.back().bytes != start + at)
+        changed.push_back({start + at, 0});
       changed.back().bytes += size;
     }
     old += length;
@@ -71,7 +74,8 @@ void follow_unwritten(Launch& launch, const triton::Kernel& kernel, triton::Requ
   if (residue->lineage.mixed == kNoSite) residue->lineage.mixed = launch.site;
   for (const auto& [operand, result] : results) {
     Runs runs = changed_since(result, item_bytes(operand->dtype));
-    if (!runs.empty() && operand->place == Place::device) residue->parts.push_back({operand->allocation.start, std::move(runs)});
+    if (!runs.empty() && operand->place == Place::device)
+      residue->parts.push_back({operand->allocation.start, std::move(runs)});
   }
   again.undo.restore();
   for (const Backup& backup : before) backup.restore();

@@ -16,25 +16,32 @@ using Numbers = std::vector<Index>;
 void bind_program(py::module_& module) {
   py::class_<Instruction> instruction(module, "Instruction");
   py::class_<Block>(module, "Block")
-      .def(py::init<std::vector<Instruction>, Ids, Ids>(), py::arg("instructions"), py::arg("arguments"), py::arg("yields"));
+      .def(py::init<std::vector<Instruction>, Ids, Ids>(), py::arg("instructions"), py::arg("arguments"),
+           py::arg("yields"));
   instruction.def(
-      py::init([](std::string_view op, Ids inputs, Ids results, int line, std::vector<Block> blocks, std::string_view combine, int axis,
-                  Numbers numbers, Index integer, double real, std::string_view item, bool is_reversed, bool is_clamped, bool is_volatile, std::string text) {
-        return Instruction{op_named(op), std::move(inputs), std::move(results), line, std::move(blocks), op_named(combine), axis,
-                           std::move(numbers), integer, real, dtype_named(item), is_reversed, is_clamped, is_volatile, std::move(text)};
+      py::init([](std::string_view op, Ids inputs, Ids results, int line, std::vector<Block> blocks,
+                  std::string_view combine, int axis, Numbers numbers, Index integer, double real,
+                  std::string_view item, bool is_reversed, bool is_clamped, bool is_volatile, std::string text) {
+        return Instruction{op_named(op), std::move(inputs),  std::move(results),
+                           line,         std::move(blocks),  op_named(combine),
+                           axis,         std::move(numbers), integer,
+                           real,         dtype_named(item),  is_reversed,
+                           is_clamped,   is_volatile,        std::move(text)};
       }),
-      py::arg("op"), py::arg("inputs"), py::arg("results"), py::arg("line"), py::arg("blocks") = py::list(), py::arg("combine") = "add", py::arg("axis") = 0,
-      py::arg("numbers") = py::list(), py::arg("integer") = 0, py::arg("real") = 0.0, py::arg("item") = "float32", py::arg("is_reversed") = false,
-      py::arg("is_clamped") = false, py::arg("is_volatile") = false, py::arg("text") = "");
+      py::arg("op"), py::arg("inputs"), py::arg("results"), py::arg("line"), py::arg("blocks") = py::list(),
+      py::arg("combine") = "add", py::arg("axis") = 0, py::arg("numbers") = py::list(), py::arg("integer") = 0,
+      py::arg("real") = 0.0, py::arg("item") = "float32", py::arg("is_reversed") = false, py::arg("is_clamped") = false,
+      py::arg("is_volatile") = false, py::arg("text") = "");
   py::class_<Program>(module, "Program")
       .def(py::init<>())
       .def_readwrite("name", &Program::name)
       .def_readwrite("parameters", &Program::parameters)
       .def_readwrite("body", &Program::body)
-      .def("value", [](Program& self, std::string_view item, const Numbers& shape, bool is_pointer) {
-        self.types.push_back({dtype_named(item), Shape(shape), is_pointer});
-        return self.types.size() - 1;
-      })
+      .def("value",
+           [](Program& self, std::string_view item, const Numbers& shape, bool is_pointer) {
+             self.types.push_back({dtype_named(item), Shape(shape), is_pointer});
+             return self.types.size() - 1;
+           })
       .def("line", [](Program& self, std::string file, int number) {
         self.lines.push_back({std::move(file), number});
         return self.lines.size() - 1;
@@ -61,7 +68,8 @@ void bind_kernel(py::module_& module) {
       .def("writes", &Kernel::writes)
       .def("__str__", [](const Kernel& self) { return describe(self.program()); })
       .def("capsule", [](const std::shared_ptr<Kernel>& self) {
-        return py::capsule(new std::shared_ptr<Kernel>(self), [](void* held) { delete static_cast<std::shared_ptr<Kernel>*>(held); });
+        return py::capsule(new std::shared_ptr<Kernel>(self),
+                           [](void* held) { delete static_cast<std::shared_ptr<Kernel>*>(held); });
       });
 }
 

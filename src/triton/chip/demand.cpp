@@ -7,8 +7,14 @@
 namespace foothill::triton {
 
 Demand::Demand(const Program& program, const std::vector<Form>& forms, bool has_box_select)
-    : program_(program), forms_(forms), has_box_select_(has_box_select), makers_(forms.size()), sources_(forms.size()),
-      for_vector_(forms.size()), for_cube_(forms.size()), is_otherwise_used_(forms.size()) {
+    : program_(program),
+      forms_(forms),
+      has_box_select_(has_box_select),
+      makers_(forms.size()),
+      sources_(forms.size()),
+      for_vector_(forms.size()),
+      for_cube_(forms.size()),
+      is_otherwise_used_(forms.size()) {
   each_instruction(program.body, [&](const Instruction& each) {
     for (const Id id : each.inputs) {
       if (id != kNone && each.op != Op::multiply) is_otherwise_used_[id] = true;
@@ -23,7 +29,8 @@ Demand::Demand(const Program& program, const std::vector<Form>& forms, bool has_
     }
   });
   each_instruction(program.body, [&](const Instruction& each) {
-    const bool is_scalar = std::ranges::any_of(each.results, [&](Id id) { return program.types[id].shape.rank() == 0; });
+    const bool is_scalar =
+        std::ranges::any_of(each.results, [&](Id id) { return program.types[id].shape.rank() == 0; });
     if (!is_control(each.op) && (is_access(each.op) || each.results.empty() || is_scalar)) want_inputs(each);
   });
   while (!pending_.empty()) {
@@ -57,7 +64,8 @@ void Demand::want_inputs(const Instruction& each) {
     if (id == kNone) continue;
     if (each.op == Op::dot && input < 2) {
       want_for_cube(id);
-    } else if (is_access(each.op) && (input == kAddress || (input == kMask && each.lowering != Lowering::whole_block))) {
+    } else if (is_access(each.op) &&
+               (input == kAddress || (input == kMask && each.lowering != Lowering::whole_block))) {
       for (const Id leaf : leaves_of(id)) want(leaf);
     } else if (each.op != Op::select || input > 0 || !has_box_select_ || !is_box(id)) {
       want(id);

@@ -1,5 +1,6 @@
 #include "triton/chip/layout.h"
 
+#include <map>
 #include <numeric>
 
 #include "triton/chip/cycles.h"
@@ -24,13 +25,12 @@ void Layout::use(int room) {
 void Layout::move(int room) {
   use(room);
   rooms_[room].is_moved = true;
-  if (!loops_.empty() && rooms_[room].first > loops_.back().first) rooms_[room].loop_first = loops_.back().first;
+  rooms_[room].is_doubled |= !loops_.empty() && rooms_[room].first > loops_.back().first;
 }
 
 void Layout::end_loop() {
   ++step_;
   for (const int room : loops_.back().outer) rooms_[room].last = step_;
-  ends_[loops_.back().first] = step_;
   loops_.pop_back();
   ++step_;
 }
@@ -54,7 +54,7 @@ std::vector<Layout::Room> Layout::shared(Space space) const {
     group.last = room.last;
     group.bytes = std::max(group.bytes, room.bytes);
     group.is_moved |= room.is_moved;
-    group.loop_first = std::max(group.loop_first, room.loop_first);
+    group.is_doubled |= room.is_doubled;
   }
   std::ranges::stable_sort(groups, {}, &Room::first);
   return groups;
@@ -66,7 +66,7 @@ Index Layout::first_fit(Space space, bool doubles) const {
   std::multimap<Index, const Room*> placed;  // by offset
   Index top = 0;
   for (Room& room : rooms) {
-    if (doubles && room.loop_first > 0) room = {.bytes = 2 * room.bytes, .first = std::min(room.first, room.loop_first), .last = std::max(room.last, ends_.at(room.loop_first))};
+    if (doubles && room.is_doubled) room.bytes *= 2;
     Index offset = 0;
     for (const auto& [start, other] : placed) {
       if (start - offset >= room.bytes) break;
@@ -88,7 +88,8 @@ std::vector<Need::Live> Layout::peak(Space space) const {
   const auto step = std::ranges::max_element(change) - change.begin();
   std::vector<Need::Live> live;
   for (const Room& group : shared(space)) {
-    if (group.first <= step && step <= group.last) live.push_back({group.value, group.line, group.bytes, group.is_scratch});
+    if (group.first <= step && step <= group.last)
+      live.push_back({group.value, group.line, group.bytes, group.is_scratch});
   }
   std::ranges::stable_sort(live, std::greater{}, &Need::Live::bytes);
   return live;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "triton/chip/memory.h"
 
 namespace foothill::triton {
@@ -16,7 +14,7 @@ class Layout {
     int line = 0;
     bool is_scratch = false;
     bool is_moved = false;
-    int loop_first = 0;  // the first step of the loop that doubles it
+    bool is_doubled = false;  // where loops double
     int first = 0;            // step
     int last = 0;
     std::vector<int> may_replace;  // inputs of the step that makes it
@@ -49,7 +47,6 @@ class Layout {
 
   std::vector<Room> rooms_;
   std::vector<Loop> loops_;
-  std::map<int, int> ends_;  // of loops, by their first step
   int step_ = 1;
 };
 

@@ -25,9 +25,14 @@ bool has_op(const Block& block, Op op) {
 class Lowerer {
  public:
   Lowerer(Program& program, const std::vector<Form>& forms, bool is_sparing)
-      : types_(program.types), demand_(program, forms, is_sparing), is_sparing_(is_sparing), has_dot_(has_op(program.body, Op::dot)),
+      : types_(program.types),
+        demand_(program, forms, is_sparing),
+        is_sparing_(is_sparing),
+        has_dot_(has_op(program.body, Op::dot)),
         // Beside a cube, two vector cores take half of each block.
-        unit_(layout, has_dot_ ? 0.5 : 1, is_sparing), held_(types_.size()), on_cube_(types_.size(), kNone) {
+        unit_(layout, has_dot_ ? 0.5 : 1, is_sparing),
+        held_(types_.size()),
+        on_cube_(types_.size(), kNone) {
     for (std::size_t id = 0; id < types_.size(); ++id) held_[id].item = types_[id].item;
     lower(program.body);
   }
@@ -64,13 +69,15 @@ class Lowerer {
   // In the vector unit's buffer, as that type. Each cast is made once.
   Held as(Id id, DType item) {
     if (const auto known = casts_.find({id, item}); known != casts_.end()) return known->second;
-    if (on_cube_[id] != kNone && held_[id].room == kNone && item != types_[id].item) return casts_[{id, item}] = unit_.cast(own(id), item);
+    if (on_cube_[id] != kNone && held_[id].room == kNone && item != types_[id].item)
+      return casts_[{id, item}] = unit_.cast(own(id), item);
     if (on_cube_[id] != kNone && held_[id].room == kNone) {
       crosses_ = true;
       layout.next_step();
       return casts_[{id, item}] = unit_.fresh(item, types_[id].shape);
     }
-    const bool is_by_way_of_fp32 = held_[id].item == DType::bfloat16 && item != DType::bfloat16 && item != DType::float32;
+    const bool is_by_way_of_fp32 =
+        held_[id].item == DType::bfloat16 && item != DType::bfloat16 && item != DType::float32;
     const Held from = is_by_way_of_fp32 ? as(id, DType::float32) : held_[id];
     return casts_[{id, item}] = unit_.cast(from, item);
   }
@@ -88,11 +95,15 @@ class Lowerer {
       return;
     }
     const Id first = each.inputs[0];
-    const bool narrows_product = each.op == Op::cast && is_real(type.item) && on_cube_[first] != kNone && demand_.maker(first) != nullptr && demand_.maker(first)->op != Op::load;
+    const bool narrows_product = each.op == Op::cast && is_real(type.item) && on_cube_[first] != kNone &&
+                                 demand_.maker(first) != nullptr && demand_.maker(first)->op != Op::load;
     if (narrows_product || demand_.is_for_cube(result)) on_cube_[result] = on_cube_[first];
-    const bool is_wanted = type.shape.rank() == 0 || std::ranges::any_of(each.results, [&](Id id) { return demand_.is_for_vector(id); });
+    const bool is_wanted =
+        type.shape.rank() == 0 || std::ranges::any_of(each.results, [&](Id id) { return demand_.is_for_vector(id); });
     if (narrows_product || !is_wanted) return;
-    held_[result] = is_elementwise(each.op) ? elementwise(each, type) : each.op < Op::reduce ? rearranged(each, type) : reduced(each, type, block);
+    held_[result] = is_elementwise(each.op) ? elementwise(each, type)
+                    : each.op < Op::reduce  ? rearranged(each, type)
+                                            : reduced(each, type, block);
     if (type.shape.rank() == 0 && !held_[result].is_constant) held_[result] = {kNone, type.item};
     // bf16 stays in fp32 from one operator to the next.
     const bool stays_wide = type.item == DType::bfloat16 || (is_sparing_ && type.item == DType::float16);
@@ -102,7 +113,8 @@ class Lowerer {
   Held elementwise(const Instruction& each, const Type& type) {
     const std::vector<Id>& in = each.inputs;
     if (std::ranges::all_of(in, [&](Id id) { return held_[id].room == kNone && on_cube_[id] == kNone; }))
-      return {kNone, type.item, {}, Padding::none, std::ranges::all_of(in, [&](Id id) { return held_[id].is_constant; })};
+      return {
+          kNone, type.item, {}, Padding::none, std::ranges::all_of(in, [&](Id id) { return held_[id].is_constant; })};
     if (each.op == Op::cast) return cast(each, type);
     if (each.op == Op::bitcast) return retyped(own(in[0]), type.item);
     const DType item = VectorUnit::computed_as(each, types_[in.back()].item);
@@ -134,26 +146,34 @@ class Lowerer {
     const Id from = each.inputs[0];
     const Instruction* maker = demand_.maker(from);
     // The compiler takes a cast to a narrow integer and back for nothing.
-    if (maker != nullptr && maker->op == Op::cast && types_[maker->inputs[0]].item == type.item && is_integer(types_[from].item) && (is_sparing_ || item_bytes(types_[from].item) < item_bytes(type.item)))
+    if (maker != nullptr && maker->op == Op::cast && types_[maker->inputs[0]].item == type.item &&
+        is_integer(types_[from].item) && (is_sparing_ || item_bytes(types_[from].item) < item_bytes(type.item)))
       return own(maker->inputs[0]);
-    return as(from, is_sparing_ && is_real(type.item) && held_[from].item == DType::float32 ? DType::float32 : type.item);
+    return as(from,
+              is_sparing_ && is_real(type.item) && held_[from].item == DType::float32 ? DType::float32 : type.item);
   }
 
   Held rearranged(const Instruction& each, const Type& type) {
     const Id first = each.inputs[0];
     if (each.op == Op::broadcast) return on_cube_[first] != kNone ? own(first) : held_[first];
     if (held_[first].room == kNone && on_cube_[first] == kNone && each.op < Op::insert) return held_[first];
-    Held held = each.op == Op::reshape ? whole(first, on_cube_[first] != kNone ? type.item : held_[first].item) : whole(first);
+    Held held =
+        each.op == Op::reshape ? whole(first, on_cube_[first] != kNone ? type.item : held_[first].item) : whole(first);
     switch (each.op) {
       case Op::reshape:
       case Op::slice:
         unit_.consume(held);
         held.shape = type.shape;
         return held;
-      case Op::insert: return unit_.step_to(type.shape, {held, whole(each.inputs[1])}, type.item, true, 0);
-      case Op::gather: return unit_.step_to(type.shape, {held, whole(each.inputs[1])}, type.item, false, is_sparing_ ? 0 : 1);
-      case Op::sort: return unit_.step({held}, type.item, false, is_sparing_ ? 2 : 6, std::log2(static_cast<double>(type.shape[-1])));
-      default: return unit_.step_to(type.shape, {held}, type.item, false, 0);
+      case Op::insert:
+        return unit_.step_to(type.shape, {held, whole(each.inputs[1])}, type.item, true, 0);
+      case Op::gather:
+        return unit_.step_to(type.shape, {held, whole(each.inputs[1])}, type.item, false, is_sparing_ ? 0 : 1);
+      case Op::sort:
+        return unit_.step({held}, type.item, false, is_sparing_ ? 2 : 6,
+                          std::log2(static_cast<double>(type.shape[-1])));
+      default:
+        return unit_.step_to(type.shape, {held}, type.item, false, 0);
     }
   }
 
@@ -185,7 +205,8 @@ class Lowerer {
     if (steps.empty()) return Padding::none;
     // Later releases transpose such a block as they move it.
     const bool is_transposed = std::ranges::count(steps, item) > 0;
-    if (!steps.back() || *steps.back() > item) return is_sparing_ && (is_transposed || has_dot_) ? Padding::none : Padding::elements;
+    if (!steps.back() || *steps.back() > item)
+      return is_sparing_ && (is_transposed || has_dot_) ? Padding::none : Padding::elements;
     if (steps.size() == 1) return Padding::none;
     const std::optional<Index> row = steps[steps.size() - 2];
     return !row || (!is_sparing_ && *row != shape[-1] * item) ? Padding::rows : Padding::none;
@@ -211,7 +232,9 @@ class Lowerer {
       layout.next_step();
       use_leaves();
       const bool is_paired = demand_.step(address, shape.rank() - 1) == 2 * item_bytes(item);
-      if (is_paired) return unit_.step_to(shape, {moved(unit_.fresh(item, with_size(shape, shape.rank() - 1, 2 * shape[-1])))}, item, false, 0);
+      if (is_paired)
+        return unit_.step_to(shape, {moved(unit_.fresh(item, with_size(shape, shape.rank() - 1, 2 * shape[-1])))}, item,
+                             false, 0);
       const Held held = moved(unit_.fresh(item, shape, padding_of(each, shape)));
       if (held.padding != Padding::elements || !demand_.step(address, shape.rank() - 1)) return held;
       return unit_.step({{held.room, item, shape}}, item, false);  // it packs them
@@ -221,7 +244,9 @@ class Lowerer {
       if (result != kNone && demand_.is_for_cube(result)) on_cube_[result] = operand_room(result, each.line);
       if (result == kNone || !demand_.is_for_vector(result)) return;
       held_[result] = loaded();
-      if (selects) held_[result] = unit_.select(own(mask), held_[result], each.inputs[kValue] == kNone ? Held{} : as(each.inputs[kValue], item));
+      if (selects)
+        held_[result] = unit_.select(own(mask), held_[result],
+                                     each.inputs[kValue] == kNone ? Held{} : as(each.inputs[kValue], item));
       return;
     }
     const Id value = each.inputs[kValue];
@@ -235,7 +260,8 @@ class Lowerer {
     layout.next_step();
     use_leaves();
     moved(stored);
-    if (!each.results.empty() && demand_.is_for_vector(each.results[0])) held_[each.results[0]] = unit_.fresh(item, shape);
+    if (!each.results.empty() && demand_.is_for_vector(each.results[0]))
+      held_[each.results[0]] = unit_.fresh(item, shape);
   }
 
   int operand_room(Id id, int line) {
@@ -275,7 +301,8 @@ class Lowerer {
     }
     const auto& [item, left, is_pointer] = types_[each.inputs[0]];
     const Shape& shape = types_[result].shape;
-    const Index steps = round_up(shape[-2], kFractal) / kFractal * (round_up(shape[-1], kFractal) / kFractal) * (round_up(left[-1] * item_bytes(item), kBlockBytes) / kBlockBytes);
+    const Index steps = round_up(shape[-2], kFractal) / kFractal * (round_up(shape[-1], kFractal) / kFractal) *
+                        (round_up(left[-1] * item_bytes(item), kBlockBytes) / kBlockBytes);
     block.cycles.cube += static_cast<double>(shape[-3]) * (kCubeStartCycles + static_cast<double>(steps));
     block.cube_flops += 2 * static_cast<double>(shape.elements() * left[-1]);
   }
@@ -284,7 +311,8 @@ class Lowerer {
   bool is_accumulator(const Instruction& loop, std::size_t at) const {
     Id id = loop.blocks[0].yields[at];
     for (const Instruction* maker = nullptr; id != kNone && (maker = demand_.maker(id)) != nullptr;) {
-      if (is_loop(maker->op) && is_accumulator(*maker, std::ranges::find(maker->results, id) - maker->results.begin())) {
+      if (is_loop(maker->op) &&
+          is_accumulator(*maker, std::ranges::find(maker->results, id) - maker->results.begin())) {
         id = maker->inputs[std::ranges::find(maker->results, id) - maker->results.begin()];
       } else {
         id = maker->op == Op::dot ? maker->inputs[2] : kNone;
@@ -317,7 +345,8 @@ class Lowerer {
       layout.next_step();
       for (std::size_t at = 0; at < first.size(); ++at) {
         unit_.begin(outer, each.results[at], each.line);
-        if (first[at].room != kNone) held_[each.results[at]] = unit_.fresh(first[at].item, first[at].shape, first[at].padding);
+        if (first[at].room != kNone)
+          held_[each.results[at]] = unit_.fresh(first[at].item, first[at].shape, first[at].padding);
       }
       return;
     }
@@ -328,7 +357,8 @@ class Lowerer {
       const Id start = each.inputs[at];
       unit_.begin(outer, carried[at], each.line);
       if (is_accumulator(each, at) && held_[start].room == kNone) {
-        on_cube_[carried[at]] = on_cube_[each.results[at]] = on_cube_[start] != kNone ? on_cube_[start] : product_room(carried[at], each.line);
+        on_cube_[carried[at]] = on_cube_[each.results[at]] =
+            on_cube_[start] != kNone ? on_cube_[start] : product_room(carried[at], each.line);
       } else if (takes_room(carried[at])) {
         starts[at] = whole(start);
       }
@@ -338,14 +368,16 @@ class Lowerer {
     layout.begin_loop();
     for (std::size_t at = 0; at < carried.size(); ++at) {
       unit_.begin(outer, carried[at], each.line);
-      if (starts[at].room != kNone) held_[carried[at]] = unit_.fresh(starts[at].item, starts[at].shape, starts[at].padding);
+      if (starts[at].room != kNone)
+        held_[carried[at]] = unit_.fresh(starts[at].item, starts[at].shape, starts[at].padding);
     }
     if (each.op == Op::repeat) lower(each.blocks[1]);
     const std::vector<Held> yields = lower_and_yield(body, carried, each.line);
     layout.end_loop();
     for (std::size_t at = 0; at < carried.size(); ++at) {
       unit_.begin(outer, each.results[at], each.line);
-      if (yields[at].room != kNone) held_[each.results[at]] = unit_.fresh(yields[at].item, yields[at].shape, yields[at].padding);
+      if (yields[at].room != kNone)
+        held_[each.results[at]] = unit_.fresh(yields[at].item, yields[at].shape, yields[at].padding);
     }
   }
 
@@ -366,7 +398,8 @@ class Lowerer {
 std::vector<Need> fit_on_chip(Program& program, const std::vector<Form>& forms, const Buffers& buffers, bool doubles) {
   const Layout sparing = Lowerer(program, forms, true).layout;
   const Layout likely = Lowerer(program, forms, false).layout;
-  std::vector<Need> needs{{Space::unified, buffers.unified}, {Space::l1, buffers.l1}, {Space::product, buffers.l0_product}};
+  std::vector<Need> needs{
+      {Space::unified, buffers.unified}, {Space::l1, buffers.l1}, {Space::product, buffers.l0_product}};
   bool has_room = doubles;
   for (Need& need : needs) {
     need.bytes = likely.first_fit(need.space, false);

@@ -24,7 +24,8 @@ Shape widest(std::initializer_list<Held> inputs) {
   for (const Held& input : inputs) {
     if (input.room == kNone) continue;
     if (shape.rank() == 0) shape = input.shape;
-    for (int axis = 0; axis < shape.rank(); ++axis) shape = with_size(shape, axis, std::max(shape[axis], input.shape[axis]));
+    for (int axis = 0; axis < shape.rank(); ++axis)
+      shape = with_size(shape, axis, std::max(shape[axis], input.shape[axis]));
   }
   return shape;
 }
@@ -54,7 +55,8 @@ Held VectorUnit::step(std::initializer_list<Held> inputs, DType item, bool in_pl
   return step_to(widest(inputs), inputs, item, in_place, scratch, cycles);
 }
 
-Held VectorUnit::step_to(const Shape& shape, std::initializer_list<Held> inputs, DType item, bool in_place, double scratch, double cycles) {
+Held VectorUnit::step_to(const Shape& shape, std::initializer_list<Held> inputs, DType item, bool in_place,
+                         double scratch, double cycles) {
   layout_.next_step();
   Padding padding = Padding::none;
   for (const Held& input : inputs) {
@@ -64,17 +66,20 @@ Held VectorUnit::step_to(const Shape& shape, std::initializer_list<Held> inputs,
   const Held result = fresh(item, shape, padding);
   Index bytes = bytes_of(result);
   Index elements = shape.elements();
-  bool is_scalar_code = is_long(item) && std::ranges::all_of(inputs, [](const Held& input) { return is_integer(input.item); });
+  bool is_scalar_code =
+      is_long(item) && std::ranges::all_of(inputs, [](const Held& input) { return is_integer(input.item); });
   for (const Held& input : inputs) {
     if (input.room == kNone) continue;
     layout_.use(input.room);
-    if (in_place && input.shape == shape && bits_in(input.item) >= bits_in(item)) layout_[result.room].may_replace.push_back(input.room);
+    if (in_place && input.shape == shape && bits_in(input.item) >= bits_in(item))
+      layout_[result.room].may_replace.push_back(input.room);
     bytes = std::max(bytes, bytes_of(input));
     elements = std::max(elements, input.shape.elements());
     is_scalar_code = (is_scalar_code && is_long(input.item)) || (is_long(input.item) && item == boolean);
   }
   for (double rest = scratch; rest > 0; rest -= 1)
-    layout_.add({Space::unified, static_cast<Index>(std::min(rest, 1.0) * static_cast<double>(bytes)), value_, line_, true});
+    layout_.add(
+        {Space::unified, static_cast<Index>(std::min(rest, 1.0) * static_cast<double>(bytes)), value_, line_, true});
   const double lanes = share_ * static_cast<double>(elements);
   if (is_scalar_code && cycles > 0 && inputs.size() > 1) {
     block_->cycles.serial += kScalarElementCycles * lanes;
@@ -96,14 +101,17 @@ Held VectorUnit::expand(const Held& held, const Shape& shape) {
 
 Held VectorUnit::cast(const Held& held, DType item) {
   const DType from = held.item;
-  if (held.room == kNone || from == item || (is_integer(from) && is_integer(item) && item_bytes(from) == item_bytes(item)))
+  if (held.room == kNone || from == item ||
+      (is_integer(from) && is_integer(item) && item_bytes(from) == item_bytes(item)))
     return {held.room, item, held.shape, held.padding, held.is_constant};
   if (item == boolean) return step({cast(held, is_byte(from) ? float16 : from == bfloat16 ? float32 : from)}, boolean);
   // There are no instructions between some types.
   if (is_byte(from) && item != float16) return cast(cast(held, float16), item);
-  if (from == boolean && item != float16 && item != float32) return cast(cast(held, item_bytes(item) > 2 ? float32 : float16), item);
+  if (from == boolean && item != float16 && item != float32)
+    return cast(cast(held, item_bytes(item) > 2 ? float32 : float16), item);
   if (is_byte(item) && from == float32) return cast(cast(held, int32), item);
-  if (item != float32 && (from == bfloat16 || (from == float16 && !is_byte(item) && !is_sparing_))) return cast(cast(held, float32), item);
+  if (item != float32 && (from == bfloat16 || (from == float16 && !is_byte(item) && !is_sparing_)))
+    return cast(cast(held, float32), item);
   if (from != float32 && item == bfloat16) return cast(cast(held, float32), item);
   // Keeping the low bits takes room.
   if (is_byte(item) && is_integer(from)) return step({held}, item, is_sparing_, is_sparing_ ? 0 : 2);
@@ -143,13 +151,18 @@ Held VectorUnit::binary(Op op, const Held& a, const Held& b) {
     const Held left = a.room == kNone ? a : expand(a, shape);
     return step({left, b.room == kNone ? b : expand(b, shape)}, item);
   }
-  if (op == Op::divide) return step({a.room == kNone && is_real(item) ? expand(a, shape) : a, b}, item, true, 0, kDivideCycles);
-  if (op == Op::remainder && is_real(item)) return step({a, step({b, step({a, b}, item, true, 0, kDivideCycles)}, item)}, item);
-  if (op == Op::remainder && b.room != kNone) return select(step({step({a, b}, item), b}, boolean), {}, step({a, b}, item));
+  if (op == Op::divide)
+    return step({a.room == kNone && is_real(item) ? expand(a, shape) : a, b}, item, true, 0, kDivideCycles);
+  if (op == Op::remainder && is_real(item))
+    return step({a, step({b, step({a, b}, item, true, 0, kDivideCycles)}, item)}, item);
+  if (op == Op::remainder && b.room != kNone)
+    return select(step({step({a, b}, item), b}, boolean), {}, step({a, b}, item));
   if (op == Op::bit_xor) return step({step({a, b}, item), step({a, b}, item)}, item);
   if (op == Op::multiply_high) return step({a, b}, item, false, 1, 4);
   if ((op != Op::maximum_number && op != Op::minimum_number) || !is_real(item)) return step({a, b}, item);
-  const auto whole = [&](const Held& held) { return held.is_constant ? fresh(item, shape, Padding::none, !is_sparing_) : expand(held, shape); };
+  const auto whole = [&](const Held& held) {
+    return held.is_constant ? fresh(item, shape, Padding::none, !is_sparing_) : expand(held, shape);
+  };
   const Held left = whole(a);
   const Held right = whole(b);
   const Held left_is_nan = step({left}, boolean);
@@ -170,14 +183,18 @@ Held VectorUnit::select(const Held& mask, const Held& yes, const Held& no) {
   const auto side = [&](const Held& held) { return held.room == kNone ? held : expand(held, shape); };
   const Held flags = side(mask);
   const Held first = side(yes);
-  return step({flags, first, side(no)}, yes.room != kNone ? yes.item : no.item, is_long(yes.item) || mask.room == kNone);
+  return step({flags, first, side(no)}, yes.room != kNone ? yes.item : no.item,
+              is_long(yes.item) || mask.room == kNone);
 }
 
 Held VectorUnit::reduce(const Instruction& instruction, const Held& held, const Shape& result) {
   if (instruction.op == Op::scan) return step({held}, held.item, false, 0, 2);
   const bool is_along_rows = instruction.axis == held.shape.rank() - 1;
   const bool is_direct = held.shape.rank() == 1 && (instruction.combine != Op::add || is_integer(held.item));
-  const Held reduced = step_to(result, {held}, held.item, false, !is_along_rows ? (is_sparing_ ? 0.5 : 1) : is_direct ? 0 : 0.5);
+  const Held reduced = step_to(result, {held}, held.item, false,
+                               !is_along_rows ? (is_sparing_ ? 0.5 : 1)
+                               : is_direct    ? 0
+                                              : 0.5);
   if (instruction.op == Op::arg_reduce && is_real(held.item))  // it looks for NaN apart
     step_to(result, {step({step({held}, boolean)}, held.item, false)}, int32, false, 0);
   return reduced;

@@ -7,11 +7,58 @@ namespace foothill::triton {
 namespace {
 
 constexpr auto kNames = std::to_array<std::string_view>({
-    "constant", "program_id", "num_programs", "arange", "add", "subtract", "multiply", "divide", "remainder", "maximum",
-    "minimum", "maximum_number", "minimum_number", "bit_and", "bit_or", "bit_xor", "shift_left", "shift_right",
-    "multiply_high", "equal", "unequal", "less", "at_most", "greater", "at_least", "function", "select", "cast",
-    "bitcast", "offset", "broadcast", "reshape", "permute", "flip", "slice", "insert", "gather", "sort", "histogram",
-    "reduce", "arg_reduce", "scan", "dot", "load", "store", "atomic", "branch", "loop", "repeat", "exit", "check", "print",
+    "constant",
+    "program_id",
+    "num_programs",
+    "arange",
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "remainder",
+    "maximum",
+    "minimum",
+    "maximum_number",
+    "minimum_number",
+    "bit_and",
+    "bit_or",
+    "bit_xor",
+    "shift_left",
+    "shift_right",
+    "multiply_high",
+    "equal",
+    "unequal",
+    "less",
+    "at_most",
+    "greater",
+    "at_least",
+    "function",
+    "select",
+    "cast",
+    "bitcast",
+    "offset",
+    "broadcast",
+    "reshape",
+    "permute",
+    "flip",
+    "slice",
+    "insert",
+    "gather",
+    "sort",
+    "histogram",
+    "reduce",
+    "arg_reduce",
+    "scan",
+    "dot",
+    "load",
+    "store",
+    "atomic",
+    "branch",
+    "loop",
+    "repeat",
+    "exit",
+    "check",
+    "print",
 });
 static_assert(kNames.size() == static_cast<std::size_t>(Op::print) + 1);
 
@@ -34,6 +81,7 @@ void print(std::ostream& out, const Program& program, const Block& block, const 
     out << "  # line " << program.lines[each.line].number << '\n';
     for (const Block& inner : each.blocks) print(out, program, inner, indent + "  ");
   }
+  if (block.yields.empty()) return;
   list(out << indent << "yield", block.yields);
   out << '\n';
 }
@@ -60,7 +108,7 @@ std::string describe(const Program& program) {
   out << program.name << '\n';
   for (std::size_t id = 0; id < program.parameters.size(); ++id)
     out << "  %" << id << ": " << describe(program.types[id]) << " = " << program.parameters[id] << '\n';
-  print(out, program, program.body, "  ");
+  for (const Block* block : {&program.prologue, &program.body}) print(out, program, *block, "  ");
   return out.str();
 }
 

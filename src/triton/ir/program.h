@@ -171,6 +171,7 @@ struct Program {
   std::vector<std::string> parameters;  // the first values
   std::vector<Type> types;
   std::vector<Line> lines;
+  Block prologue;  // what is the same in every program
   Block body;
 };
 

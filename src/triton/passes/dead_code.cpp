@@ -101,7 +101,9 @@ void drop_dead_code(Program& program) {
   sweep(program.body, needed_for(program, [](const Instruction&, int) { return true; }));
 }
 
-bool steers(const Instruction& each, int input) { return is_control(each.op) || (is_access(each.op) && input <= kMask); }
+bool steers(const Instruction& each, int input) {
+  return is_control(each.op) || (is_access(each.op) && input <= kMask);
+}
 
 void keep_control(Program& program) {
   const auto is_of_values = [](const Instruction& each) { return each.op == Op::check || each.op == Op::print; };

@@ -20,6 +20,9 @@ void keep_control(Program& program);
 // Gives each access its origins and its lowering, and says which accesses steer and which loops poll.
 std::vector<Form> trace(Program& program);
 
+// The last of the passes that move instructions; the others look only at the body.
+void split_prologue(Program& program);
+
 void find_last_uses(Program& program);
 
 // Whether each value is needed for what `is_wanted(instruction, input)` says of the inputs of instructions with effects.

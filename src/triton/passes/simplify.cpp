@@ -21,14 +21,17 @@ class Sharing {
   }
 
  private:
-  using Key = std::tuple<Op, std::vector<Id>, std::string, Op, int, std::vector<Index>, Index, Index, bool, bool, std::string>;
+  using Key =
+      std::tuple<Op, std::vector<Id>, std::string, Op, int, std::vector<Index>, Index, Index, bool, bool, std::string>;
   using Known = std::map<Key, std::vector<Id>>;
 
   Key key_of(const Instruction& each) const {
     std::vector<Id> inputs = each.inputs;
-    if (each.op == Op::add || each.op == Op::multiply || (each.op >= Op::maximum && each.op <= Op::bit_xor)) std::ranges::sort(inputs);
-    return {each.op,      inputs,  describe(program_.types[each.results[0]]), each.combine, each.axis,
-            each.numbers, each.integer, std::bit_cast<Index>(each.real), each.is_reversed, each.is_clamped, each.text};
+    if (each.op == Op::add || each.op == Op::multiply || (each.op >= Op::maximum && each.op <= Op::bit_xor))
+      std::ranges::sort(inputs);
+    return {each.op,      inputs,       describe(program_.types[each.results[0]]), each.combine,     each.axis,
+            each.numbers, each.integer, std::bit_cast<Index>(each.real),           each.is_reversed, each.is_clamped,
+            each.text};
   }
 
   void rename(std::vector<Id>& ids) const {
@@ -52,7 +55,8 @@ class Sharing {
       if (each.op == Op::add && is_integer(type.item) && is_constant(in[side], 0)) return in[1 - side];
     }
     const Instruction* maker = each.op == Op::cast ? makers_[in[0]] : nullptr;
-    if (maker == nullptr || maker->op != Op::cast || each.is_clamped || maker->is_clamped || type.is_pointer) return kNone;
+    if (maker == nullptr || maker->op != Op::cast || each.is_clamped || maker->is_clamped || type.is_pointer)
+      return kNone;
     const Type& first = program_.types[maker->inputs[0]];
     const DType between = program_.types[in[0]].item;
     const bool is_exact = item_bytes(between) > item_bytes(first.item) && is_integer(between) == is_integer(first.item);
@@ -63,7 +67,8 @@ class Sharing {
   void pass_through(const Instruction& each) {
     for (std::size_t at = 0; at < each.results.size(); ++at) {
       const Block& body = each.blocks[0];
-      if (body.yields[at] == body.arguments[at]) same_as_[body.arguments[at]] = same_as_[each.results[at]] = each.inputs[at];
+      if (body.yields[at] == body.arguments[at])
+        same_as_[body.arguments[at]] = same_as_[each.results[at]] = each.inputs[at];
     }
   }
 
@@ -98,7 +103,8 @@ void hoist(Block& block) {
       std::set<Id> changing(body.arguments.begin(), body.arguments.end());
       std::vector<Instruction> kept;
       for (Instruction& inner : body.instructions) {
-        const bool stays = !is_pure(inner) || std::ranges::any_of(inner.inputs, [&](Id id) { return changing.contains(id); });
+        const bool stays =
+            !is_pure(inner) || std::ranges::any_of(inner.inputs, [&](Id id) { return changing.contains(id); });
         if (stays) changing.insert(inner.results.begin(), inner.results.end());
         (stays ? kept : all).push_back(std::move(inner));
       }
@@ -139,6 +145,18 @@ std::vector<int> count_uses(const Program& program) {
 }
 
 }  // namespace
+
+void split_prologue(Program& program) {
+  std::set<Id> varying;
+  std::vector<Instruction> body;
+  for (Instruction& each : program.body.instructions) {
+    const bool varies = each.op == Op::program_id || each.op > Op::flip ||
+                        std::ranges::any_of(each.inputs, [&](Id id) { return varying.contains(id); });
+    if (varies) varying.insert(each.results.begin(), each.results.end());
+    (varies ? body : program.prologue.instructions).push_back(std::move(each));
+  }
+  program.body.instructions = std::move(body);
+}
 
 void simplify(Program& program) {
   const Sharing first(program);

@@ -71,7 +71,8 @@ class Tracer {
       }
       widen(result, form_of(each, types_[result]));
       if (!types_[result].is_pointer) continue;
-      if (each.op == Op::cast && !types_[each.inputs[0]].is_pointer) has_changed_ |= origins[result].insert(kNone).second;
+      if (each.op == Op::cast && !types_[each.inputs[0]].is_pointer)
+        has_changed_ |= origins[result].insert(kNone).second;
       for (const Id input : each.inputs) inherit(result, input);
     }
   }
@@ -133,7 +134,8 @@ bool watches_memory(const Block& block) {
 std::vector<Form> trace(Program& program) {
   Tracer traced(program);
   const std::vector<bool> steering = needed_for(program, steers);
-  const std::vector<bool> deciding = needed_for(program, [](const Instruction& each, int) { return is_control(each.op); });
+  const std::vector<bool> deciding =
+      needed_for(program, [](const Instruction& each, int) { return is_control(each.op); });
   each_instruction(program.body, [&](Instruction& each) {
     if (!is_access(each.op)) return;
     const std::set<int>& origins = traced.origins[each.inputs[kAddress]];

@@ -31,7 +31,9 @@ void read(const Run& run, DType item, char* lanes) {
   const Index bytes = item_bytes(item);
   const char* from = pointer_to(run.start);
   if (item == DType::float32 && run.step == bytes) return void(std::memcpy(lanes, from, run.count * bytes));
-  const Index direct = run.step % bytes != 0 ? 0 : is_real(item) ? run.count / tile::kWidestVector * tile::kWidestVector : run.count;
+  const Index direct = run.step % bytes != 0 ? 0
+                       : is_real(item)       ? run.count / tile::kWidestVector * tile::kWidestVector
+                                             : run.count;
   tile::widen(from, stored_as(item), run.step / bytes, direct, lanes);
   std::array<Index, tile::kWidestVector> rest;
   for (Index at = direct; at < run.count;) {
@@ -62,10 +64,18 @@ Value garbage(DType item) {
 class Accessor {
  public:
   Accessor(Frame& frame, const Call& call)
-      : frame_(frame), call_(call), instruction_(call.instruction), item_(instruction_.item), bytes_(item_bytes(item_)),
-        address_(call[kAddress].value), shape_(call[kAddress].type.shape), rank_(shape_.rank()),
+      : frame_(frame),
+        call_(call),
+        instruction_(call.instruction),
+        item_(instruction_.item),
+        bytes_(item_bytes(item_)),
+        address_(call[kAddress].value),
+        shape_(call[kAddress].type.shape),
+        rank_(shape_.rank()),
         mask_(call.has(kMask) ? call[kMask].value : mask_of(true, shape_)),
-        kind_(instruction_.op == Op::load ? Kind::load : instruction_.op == Op::store ? Kind::store : Kind::atomic) {
+        kind_(instruction_.op == Op::load    ? Kind::load
+              : instruction_.op == Op::store ? Kind::store
+                                             : Kind::atomic) {
     if (instruction_.origins.size() == 1 && instruction_.origins[0] != kNone) {
       parameter_ = instruction_.origins[0];
       zone_ = &frame.log.zones[frame.zone_of_[parameter_]];
@@ -90,10 +100,12 @@ class Accessor {
   Shape box() const { return Shape(std::span(sizes_.data(), rank_)); }
 
   bool is_inside(Address first, const Axes& steps, const Shape& shape) {
-    if (parameter_ == kNone && (zone_ == nullptr || first < zone_->start || first >= zone_->end)) zone_ = zone_at(first);
+    if (parameter_ == kNone && (zone_ == nullptr || first < zone_->start || first >= zone_->end))
+      zone_ = zone_at(first);
     __int128 least = first;
     __int128 most = least + bytes_;
-    for (int axis = 0; axis < shape.rank(); ++axis) (steps[axis] < 0 ? least : most) += __int128{steps[axis]} * (shape[axis] - 1);
+    for (int axis = 0; axis < shape.rank(); ++axis)
+      (steps[axis] < 0 ? least : most) += __int128{steps[axis]} * (shape[axis] - 1);
     return zone_ != nullptr && least >= zone_->start && most <= zone_->end;
   }
 
@@ -102,7 +114,9 @@ class Accessor {
       if (address >= zone.start && address < zone.end) return &zone;
     }
     const std::optional<Footprint> storage = frame_.request_.find(address);
-    return storage ? &frame_.log.zones.emplace_back(Zone{storage->start(), storage->end(), kNone, frame_.writes_anywhere_}) : nullptr;
+    return storage
+               ? &frame_.log.zones.emplace_back(Zone{storage->start(), storage->end(), kNone, frame_.writes_anywhere_})
+               : nullptr;
   }
 
   // Calls move(run) for all that the mask lets through and a storage holds, and stray(lane) for the rest of that.
@@ -121,20 +135,30 @@ class Accessor {
     };
     each_index(last, sizes_.data(), [&](Axes index) {
       for (int axis = 0; axis < rank_; ++axis) index[axis] += mask_.from[axis];
-      const auto flag = [&](Index at) { return reinterpret_cast<const float*>(mask_.table.data)[offset_of(index, mask_.table.strides, rank_) + at * mask_.table.strides[last]]; };
-      const Index* table = address_.has_table() ? reinterpret_cast<const Index*>(address_.table.data) + offset_of(index, address_.table.strides, rank_) : nullptr;
+      const auto flag = [&](Index at) {
+        return reinterpret_cast<const float*>(
+            mask_.table.data)[offset_of(index, mask_.table.strides, rank_) + at * mask_.table.strides[last]];
+      };
+      const Index* table = address_.has_table() ? reinterpret_cast<const Index*>(address_.table.data) +
+                                                      offset_of(index, address_.table.strides, rank_)
+                                                : nullptr;
       const Address first = tile::plus(address_.base, offset_of(index, address_.steps, rank_));
-      const auto address = [&](Index at) { return tile::plus(tile::plus(first, tile::times(at, step)), table != nullptr ? table[at * address_.table.strides[last]] : 0); };
+      const auto address = [&](Index at) {
+        return tile::plus(tile::plus(first, tile::times(at, step)),
+                          table != nullptr ? table[at * address_.table.strides[last]] : 0);
+      };
       const Index lane = offset_of(index, lanes, rank_);
       if (mask_.table.strides[last] == 0 && address_.table.strides[last] == 0) {
         if (mask_.has_table() && flag(0) == 0) return;
-        if (is_box_inside_ || is_inside(address(0), {step}, {count})) return take({lane, address(0), count, count > 1 ? step : bytes_});
+        if (is_box_inside_ || is_inside(address(0), {step}, {count}))
+          return take({lane, address(0), count, count > 1 ? step : bytes_});
       }
       Run run{0, 0, 0, bytes_};
       for (Index at = 0; at < count; ++at) {
         if (mask_.has_table() && flag(at) == 0) continue;
         const Address next = address(at);
-        if (run.count > 0 && lane + at == run.lane + run.count && next == run.start + run.count * bytes_ && next + bytes_ <= zone_->end) {
+        if (run.count > 0 && lane + at == run.lane + run.count && next == run.start + run.count * bytes_ &&
+            next + bytes_ <= zone_->end) {
           ++run.count;
           continue;
         }
@@ -158,7 +182,8 @@ class Accessor {
     if (parameter_ == kNone || !frame_.request_.arguments[parameter_].assumed) return false;
     const Index value = *frame_.request_.arguments[parameter_].assumed;
     each_run([](const Run&) {});
-    call_.give(item_ == DType::boolean ? mask_of(value != 0, shape_) : Value{.base = value, .real = static_cast<float>(value)});
+    call_.give(item_ == DType::boolean ? mask_of(value != 0, shape_)
+                                       : Value{.base = value, .real = static_cast<float>(value)});
     std::vector<int>& lines = frame_.log.assumed_lines;
     if (std::ranges::count(lines, instruction_.line) == 0) lines.push_back(instruction_.line);
     return true;
@@ -166,7 +191,9 @@ class Accessor {
 
   // The argument's own memory will do, where it is as arithmetic wants it and nothing can change it.
   bool view() {
-    if (item_ != DType::float32 || !is_box_inside_ || zone_->may_change || mask_.has_table() || !is_whole_box(mask_, shape_)) return false;
+    if (item_ != DType::float32 || !is_box_inside_ || zone_->may_change || mask_.has_table() ||
+        !is_whole_box(mask_, shape_))
+      return false;
     Table table{pointer_to(corner_)};
     for (int axis = 0; axis < rank_; ++axis) {
       if (address_.steps[axis] % bytes_ != 0) return false;
@@ -200,7 +227,11 @@ class Accessor {
     if (!is_box_inside_ || mask_.has_table()) each_run([](const Run&) {});
   }
 
+  // What the run is about to overwrite.
   void save(const Run& run) const {
+    const Address last = run.start + (run.count - 1) * run.step;
+    if (std::min(run.start, last) < zone_->highest && std::max(run.start, last) + bytes_ > zone_->lowest)
+      zone_->take_digests();
     if (!frame_.request_.keeps_undo) return;
     if (run.step == bytes_) return frame_.log.undo.save(run.start, run.count * bytes_);
     for (Index at = 0; at < run.count; ++at) frame_.log.undo.save(run.start + at * run.step, bytes_);
@@ -258,17 +289,23 @@ class Accessor {
         spans.back().bytes += span.bytes;
       } else if (spans.empty() || spans.back() != span) {
         constexpr std::size_t kWorthMerging = 1 << 16;
-        if (spans.size() >= kWorthMerging && spans.size() == spans.capacity()) merge(spans), spans.reserve(2 * spans.size());
+        if (spans.size() >= kWorthMerging && spans.size() == spans.capacity())
+          merge(spans), spans.reserve(2 * spans.size());
         spans.push_back(span);
       }
       if (kind == Kind::atomic) zone_->reads.push_back(span);
     }
     if (!zone_->may_change) return;
     if (++log.visits == kMostVisits)
-      log.faults.push_back({kUnverified, instruction_.line, text("foothill looks for races among the first ", kMostVisits, " separate accesses of a launch, and this one has more")});
+      log.faults.push_back({kUnverified, instruction_.line,
+                            text("foothill looks for races among the first ", kMostVisits,
+                                 " separate accesses of a launch, and this one has more")});
     if (log.visits >= kMostVisits) return;
-    const bool is_stored = kind == Kind::store && frame_.request_.has_values;
-    zone_->visits.push_back({span, is_stored ? digest_of(span) : 0, frame_.number_, instruction_.line, kind, frame_.is_guarded_});
+    zone_->visits.push_back({span, 0, frame_.number_, instruction_.line, kind, frame_.is_guarded_});
+    if (kind != Kind::store || !frame_.request_.has_values) return;
+    zone_->lowest = zone_->highest == 0 ? span.start : std::min(zone_->lowest, span.start);
+    zone_->highest = std::max(zone_->highest, span.end());
+    if (!frame_.is_alone) zone_->take_digests();
   }
 
   void note(const Run& run) {
@@ -300,28 +337,38 @@ class Accessor {
     Axes strides{};
     for (int axis = 0; axis < outer; ++axis) counts[axis] = axes[axis].count, strides[axis] = axes[axis].stride;
     each_index(outer, counts.data(), [&](const Axes& index) {
-      note({footprint.start() + offset_of(index, strides, outer), footprint.run(), axes.back().count, axes.back().stride}, kind);
+      note({footprint.start() + offset_of(index, strides, outer), footprint.run(), axes.back().count,
+            axes.back().stride},
+           kind);
     });
   }
 
   std::string place_of(Address address) const {
     if (parameter_ == kNone) return text("at address 0x", std::hex, address, ", where no tensor is");
     const auto from_argument = static_cast<double>(tile::minus(address, frame_.request_.arguments[parameter_].integer));
-    return text(address < zone_->start ? "before the start" : "past the end", " of `", frame_.program_.parameters[parameter_],
-                "`, from offset ", static_cast<Index>(std::floor(from_argument / static_cast<double>(bytes_))));
+    return text(address < zone_->start ? "before the start" : "past the end", " of `",
+                frame_.program_.parameters[parameter_], "`, from offset ",
+                static_cast<Index>(std::floor(from_argument / static_cast<double>(bytes_))));
   }
 
   void blame() const {
     const std::string_view rule = kind_ == Kind::load ? kLoadOutOfBounds : kStoreOutOfBounds;
     if (has_fault(frame_.log.faults, rule, instruction_.line)) return;
-    frame_.log.faults.push_back({rule, instruction_.line, text(program_name(frame_.number_, frame_.request_.grid), kind_ == Kind::load ? " loads " : " stores ", strays_, strays_ == 1 ? " element " : " elements ", place_of(first_stray_))});
+    frame_.log.faults.push_back(
+        {rule, instruction_.line,
+         text(program_name(frame_.number_, frame_.request_.grid), kind_ == Kind::load ? " loads " : " stores ", strays_,
+              strays_ == 1 ? " element " : " elements ", place_of(first_stray_))});
   }
 
   void vet_whole_block() const {
     if (is_box_inside_ && kind_ == Kind::store && mask_.has_table()) note_box(Kind::rewrite);
-    if (is_box_inside_ || strays_ > 0 || zone_ == nullptr || has_fault(frame_.log.faults, kWholeBlock, instruction_.line)) return;
+    if (is_box_inside_ || strays_ > 0 || zone_ == nullptr ||
+        has_fault(frame_.log.faults, kWholeBlock, instruction_.line))
+      return;
     const std::string name = parameter_ == kNone ? "the tensor" : "`" + frame_.program_.parameters[parameter_] + "`";
-    frame_.log.faults.push_back({kWholeBlock, instruction_.line, text("the block of ", program_name(frame_.number_, frame_.request_.grid), " reaches outside ", name)});
+    frame_.log.faults.push_back(
+        {kWholeBlock, instruction_.line,
+         text("the block of ", program_name(frame_.number_, frame_.request_.grid), " reaches outside ", name)});
   }
 
   void charge() const {

@@ -84,8 +84,9 @@ void cast(const Call& call) {
     table = std::move(contiguous);
   }
   Table result = new_table(own, type.item);
-  reinterprets ? reinterpret(table.data, from.type.item, result.data, type.item, own.elements())
-               : convert(table.data, from.type.item, result.data, type.item, own.elements(), call.instruction.is_clamped);
+  reinterprets
+      ? reinterpret(table.data, from.type.item, result.data, type.item, own.elements())
+      : convert(table.data, from.type.item, result.data, type.item, own.elements(), call.instruction.is_clamped);
   call.give(std::move(result));
 }
 

@@ -7,7 +7,8 @@ namespace {
 
 Matrices matrices(const Table& table, const Shape& shape, DType item) {
   const int rank = shape.rank();
-  return {table.data, item, rank > 2 ? table.strides[0] : 0, table.strides[rank - 2], shape[-1] > 1 ? table.strides[rank - 1] : 1};
+  return {table.data, item, rank > 2 ? table.strides[0] : 0, table.strides[rank - 2],
+          shape[-1] > 1 ? table.strides[rank - 1] : 1};
 }
 
 Table side_of(Operand operand, bool may_be_transposed) {

@@ -15,24 +15,39 @@ using tile::Simd;
 // Masks are 0 or 1 in float lanes.
 Simd lanes_for(Op op) {
   switch (op) {
-    case Op::add: return Simd::add;
-    case Op::subtract: return Simd::subtract;
-    case Op::multiply: return Simd::multiply;
-    case Op::divide: return Simd::divide;
+    case Op::add:
+      return Simd::add;
+    case Op::subtract:
+      return Simd::subtract;
+    case Op::multiply:
+      return Simd::multiply;
+    case Op::divide:
+      return Simd::divide;
     case Op::maximum:
-    case Op::bit_or: return Simd::maximum;
+    case Op::bit_or:
+      return Simd::maximum;
     case Op::minimum:
-    case Op::bit_and: return Simd::minimum;
-    case Op::maximum_number: return Simd::maximum_number;
-    case Op::minimum_number: return Simd::minimum_number;
-    case Op::equal: return Simd::equal;
+    case Op::bit_and:
+      return Simd::minimum;
+    case Op::maximum_number:
+      return Simd::maximum_number;
+    case Op::minimum_number:
+      return Simd::minimum_number;
+    case Op::equal:
+      return Simd::equal;
     case Op::unequal:
-    case Op::bit_xor: return Simd::unequal;
-    case Op::less: return Simd::less;
-    case Op::at_most: return Simd::at_most;
-    case Op::greater: return Simd::greater;
-    case Op::at_least: return Simd::at_least;
-    default: return Simd::none;
+    case Op::bit_xor:
+      return Simd::unequal;
+    case Op::less:
+      return Simd::less;
+    case Op::at_most:
+      return Simd::at_most;
+    case Op::greater:
+      return Simd::greater;
+    case Op::at_least:
+      return Simd::at_least;
+    default:
+      return Simd::none;
   }
 }
 
@@ -50,7 +65,8 @@ Value on_integers(Op op, Operand a, Operand b, const Type& type) {
     const Index result = apply(op, item, a.value.base, b.value.base);
     return is_comparison(op) ? mask_of(result != 0, type.shape) : Value{.base = result};
   }
-  if (Symbolic kept = is_comparison(op) ? compare_integers(op, a, b) : combine_integers(op, a, b)) return std::move(*kept);
+  if (Symbolic kept = is_comparison(op) ? compare_integers(op, a, b) : combine_integers(op, a, b))
+    return std::move(*kept);
   Table table = map<2>(type.shape, type.item, {input_of(a), input_of(b)}, [&](const Rowwise& rows) {
     with_operator(op, item, [&](auto function) {
       is_comparison(op) ? map_each<Index, float>(rows, function) : map_each<Index, Index>(rows, function);
@@ -62,12 +78,15 @@ Value on_integers(Op op, Operand a, Operand b, const Type& type) {
 void call_function(const Call& call) {
   const Function& function = *call.instruction.function;
   const auto compute = [&](const Rowwise& rows) {
-    if (is_whole(call.type().item)) return map_each<Index, Index>(rows, [](Index x, Index) { return x < 0 ? tile::minus(0, x) : x; });
+    if (is_whole(call.type().item))
+      return map_each<Index, Index>(rows, [](Index x, Index) { return x < 0 ? tile::minus(0, x) : x; });
     function.each != nullptr ? map_each<float, float>(rows, function.each) : tile::simd().map(function.lanes, rows);
   };
   const Type& type = call.type();
-  call.give(settled(function.inputs == 1 ? map<1>(type.shape, type.item, {input_of(call[0])}, compute)
-                                         : map<2>(type.shape, type.item, {input_of(call[0]), input_of(call[1])}, compute), type));
+  call.give(settled(function.inputs == 1
+                        ? map<1>(type.shape, type.item, {input_of(call[0])}, compute)
+                        : map<2>(type.shape, type.item, {input_of(call[0]), input_of(call[1])}, compute),
+                    type));
 }
 
 void select_integers(const Rowwise& p) {
@@ -76,7 +95,8 @@ void select_integers(const Rowwise& p) {
     for (Index at = 0; at < p.columns; ++at) {
       const bool is_on = static_cast<const float*>(flags.data)[row * flags.row + at * flags.step] != 0;
       const tile::Lane& from = is_on ? yes : no;
-      static_cast<Index*>(p.result.data)[row * p.result.row + at] = static_cast<const Index*>(from.data)[row * from.row + at * from.step];
+      static_cast<Index*>(p.result.data)[row * p.result.row + at] =
+          static_cast<const Index*>(from.data)[row * from.row + at * from.step];
     }
   }
 }
@@ -84,9 +104,10 @@ void select_integers(const Rowwise& p) {
 void select(const Call& call) {
   if (is_uniform(call[0])) return call.give(call[call[0].value.base != 0 ? 1 : 2].value);
   const Type& type = call.type();
-  call.give(map<3>(type.shape, type.item, {input_of(call[0]), input_of(call[1]), input_of(call[2])}, [&](const Rowwise& rows) {
-    is_whole(type.item) ? select_integers(rows) : tile::simd().map(Simd::select, rows);
-  }));
+  call.give(map<3>(type.shape, type.item, {input_of(call[0]), input_of(call[1]), input_of(call[2])},
+                   [&](const Rowwise& rows) {
+                     is_whole(type.item) ? select_integers(rows) : tile::simd().map(Simd::select, rows);
+                   }));
 }
 
 }  // namespace
@@ -128,13 +149,18 @@ Value binary(Op op, Operand a, Operand b, const Type& type) {
 void elementwise(const Call& call) {
   const Instruction& instruction = call.instruction;
   switch (instruction.op) {
-    case Op::function: return call_function(call);
-    case Op::select: return select(call);
+    case Op::function:
+      return call_function(call);
+    case Op::select:
+      return select(call);
     case Op::cast:
-    case Op::bitcast: return cast(call);
+    case Op::bitcast:
+      return cast(call);
     case Op::offset:
-      return call.give(sum_of(call[0].value, scaled(call[1].value, instruction.integer, call.type().shape), call.type().shape));
-    default: return call.give(binary(instruction.op, call[0], call[1], call.type()));
+      return call.give(
+          sum_of(call[0].value, scaled(call[1].value, instruction.integer, call.type().shape), call.type().shape));
+    default:
+      return call.give(binary(instruction.op, call[0], call[1], call.type()));
   }
 }
 

@@ -23,12 +23,14 @@ void add(Pipes& sum, const Pipes& more) {
 Pipes overlapped(const Pipes& all, Index rounds) {
   const double busiest = std::max({all.load, all.store, all.vector, all.cube});
   const double rest = all.sum() - all.serial - busiest;
-  return {.serial = all.serial + busiest + rest / static_cast<double>(std::max<Index>(rounds, 1)), .scalar = all.scalar};
+  return {.serial = all.serial + busiest + rest / static_cast<double>(std::max<Index>(rounds, 1)),
+          .scalar = all.scalar};
 }
 
 Value constant(Index integer, double real, const Type& type) {
   if (type.item == DType::boolean) return mask_of(integer != 0, type.shape);
-  return is_real(type.item) ? Value{.real = rounded(static_cast<float>(real), type.item)} : Value{.base = wrapped(integer, type.item)};
+  return is_real(type.item) ? Value{.real = rounded(static_cast<float>(real), type.item)}
+                            : Value{.base = wrapped(integer, type.item)};
 }
 
 std::string spelled(Operand operand) {
@@ -38,7 +40,9 @@ std::string spelled(Operand operand) {
   for (Index lane = 0; lane < type.shape.elements(); ++lane) {
     const Value element = element_of(table, lane, type.item);
     out << (lane > 0 ? ", " : "");
-    is_real(type.item) ? out << element.real : type.item == DType::uint64 ? out << std::uint64_t(element.base) : out << element.base;
+    is_real(type.item)           ? out << element.real
+    : type.item == DType::uint64 ? out << std::uint64_t(element.base)
+                                 : out << element.base;
   }
   return type.shape.rank() > 0 ? "[" + out.str() + "]" : out.str();
 }
@@ -55,6 +59,7 @@ Frame::Frame(const Program& program, const Request& request, const std::vector<b
     first->may_change |= written[id] || writes_anywhere;
     zone_of_.push_back(argument.storage.empty() ? id : first->parameter);
   }
+  run(program.prologue);
 }
 
 Pipes Frame::run(Index number) {
@@ -77,7 +82,9 @@ bool Frame::run(const Block& block) {
   for (const Instruction& instruction : block.instructions) {
     const Call call{instruction, values_, program_.types};
     const Op op = instruction.op;
-    if (is_elementwise(op)) {
+    if (op >= Op::add && op < Op::equal && call.type().shape.rank() == 0 && is_integer(call.type().item)) {
+      values_[instruction.results[0]].base = apply(op, call.type().item, call[0].value.base, call[1].value.base);
+    } else if (is_elementwise(op)) {
       elementwise(call);
     } else if (op == Op::constant) {
       call.give(constant(instruction.integer, instruction.real, call.type()));
@@ -85,12 +92,13 @@ bool Frame::run(const Block& block) {
       call.give(Value{.base = instruction.integer, .steps = {call.type().shape[0] > 1 ? 1 : 0}});
     } else if (op == Op::program_id) {
       const Grid place{number_ % grid[0], number_ / grid[0] % grid[1], number_ / grid[0] / grid[1]};
-      call.give(Value{.base = place[instruction.axis]});
+      values_[instruction.results[0]].base = place[instruction.axis];
     } else if (op == Op::num_programs) {
       call.give(Value{.base = grid[instruction.axis]});
     } else if (op <= Op::histogram) {
       if (!rearrange(call) && !has_fault(log.faults, kLoadOutOfBounds, instruction.line))
-        log.faults.push_back({kLoadOutOfBounds, instruction.line, program_name(number_, grid) + " has an index outside the block"});
+        log.faults.push_back(
+            {kLoadOutOfBounds, instruction.line, program_name(number_, grid) + " has an index outside the block"});
     } else if (op < Op::dot) {
       instruction.blocks.empty() ? reduce(call) : combine(call);
     } else if (op == Op::dot) {
@@ -128,7 +136,8 @@ bool Frame::loop(const Instruction& instruction) {
     // The device counts down only by a constant step.
     const bool descends = instruction.is_reversed;
     for (__int128 counter = bound(0); descends ? counter > stop : counter < stop; counter += step, ++rounds) {
-      if (!descends && step <= 0) throw Stopped(instruction.line, text("the loop never ends: its step is ", Index(step)));
+      if (!descends && step <= 0)
+        throw Stopped(instruction.line, text("the loop never ends: its step is ", Index(step)));
       values_[body.arguments.back()] = {.base = static_cast<Index>(counter)};
       run(body);
       pass(body.yields, body.arguments);
@@ -138,14 +147,18 @@ bool Frame::loop(const Instruction& instruction) {
     for (; run(test) && values_[test.yields[0]].base != 0; ++rounds) {
       if (instruction.polls && !request_.has_values && rounds > 0) break;  // nothing that it waits for is stored
       if (instruction.polls && rounds == kMostPolls)
-        throw Stopped(instruction.line, program_name(number_, request_.grid) + " waits for a later program. foothill runs them in order, and the device starts only so many at once");
+        throw Stopped(
+            instruction.line,
+            program_name(number_, request_.grid) +
+                " waits for a later program. foothill runs them in order, and the device starts only so many at once");
       run(body);
       pass(body.yields, body.arguments);
     }
   }
   if (instruction.overlaps) pipes_ = overlapped(pipes_, rounds);
   add(pipes_, before);
-  for (std::size_t at = 0; at < carried; ++at) values_[instruction.results[at]] = std::move(values_[body.arguments[at]]);
+  for (std::size_t at = 0; at < carried; ++at)
+    values_[instruction.results[at]] = std::move(values_[body.arguments[at]]);
   return true;
 }
 
@@ -178,7 +191,8 @@ void Frame::combine(const Call& call) {
         pass(combiner.yields, combiner.arguments);
       }
       for (int at = 0; at < count; ++at)
-        set_element(to[at], instruction.op == Op::scan ? lane : line, values_[combiner.arguments[at]], call.type(at).item);
+        set_element(to[at], instruction.op == Op::scan ? lane : line, values_[combiner.arguments[at]],
+                    call.type(at).item);
     }
   }
   for (int at = 0; at < count; ++at) call.give(std::move(to[at]), at);
@@ -190,7 +204,8 @@ void Frame::report(const Call& call) {
     const Table flags = packed(call[0]);
     const std::span all(reinterpret_cast<const float*>(flags.data), call[0].type.shape.elements());
     if (std::ranges::count(all, 0.F) == 0) return;
-    throw Stopped(instruction.line, text("an assertion fails in ", program_name(number_, request_.grid), instruction.text.empty() ? "" : ": ", instruction.text));
+    throw Stopped(instruction.line, text("an assertion fails in ", program_name(number_, request_.grid),
+                                         instruction.text.empty() ? "" : ": ", instruction.text));
   }
   if (request_.is_rehearsal) return;
   std::string line = text(program_name(number_, request_.grid), ": ", instruction.text);

@@ -28,6 +28,7 @@ class Frame {
   Pipes run(Index number);
 
   Log log;
+  bool is_alone = true;  // no other thread runs programs of the launch
 
  private:
   friend class Accessor;

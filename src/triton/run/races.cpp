@@ -44,8 +44,8 @@ std::vector<Row> crowded_rows(std::vector<Visit>& visits) {
 
 class Sweep {
  public:
-  Sweep(const Zone& zone, const Program& program, const Grid& grid, bool has_values, std::vector<Fault>& faults)
-      : zone_(zone), program_(program), grid_(grid), has_values_(has_values), faults_(faults) {}
+  Sweep(const Zone& zone, const Program& program, const Grid& grid, std::vector<Fault>& faults)
+      : zone_(zone), program_(program), grid_(grid), faults_(faults) {}
 
   void add(const Row& row) {
     std::erase_if(open_, [&](const Open& open) { return open.furthest.end <= row.start; });
@@ -74,7 +74,7 @@ class Sweep {
 
   // Whether what a store left is still there. Two such stores have stored the same where they meet.
   bool is_intact(const Visit& visit) {
-    if (!has_values_) return true;
+    if (visit.digest == 0) return true;
     const auto [known, is_new] = intact_.try_emplace(&visit);
     if (is_new) known->second = digest_of(visit.span) == visit.digest;
     return known->second;
@@ -87,8 +87,11 @@ class Sweep {
 
   void meet(const Visit& a, const Visit& b, Address address) {
     if (a.is_guarded || b.is_guarded || (a.kind == b.kind && a.kind != Kind::store)) return;
-    const auto is_to_blame = [](const Visit& visit) { return std::pair(visit.kind == Kind::rewrite ? 2 : visit.kind == Kind::store, visit.program); };
-    const auto& [other, blamed] = std::minmax(a, b, [&](const Visit& x, const Visit& y) { return is_to_blame(x) < is_to_blame(y); });
+    const auto is_to_blame = [](const Visit& visit) {
+      return std::pair(visit.kind == Kind::rewrite ? 2 : visit.kind == Kind::store, visit.program);
+    };
+    const auto& [other, blamed] =
+        std::minmax(a, b, [&](const Visit& x, const Visit& y) { return is_to_blame(x) < is_to_blame(y); });
     const bool rewrites = blamed.kind == Kind::rewrite;
     const std::string_view rule = rewrites ? kWholeBlock : kProgramRace;
     if ((rewrites && other.kind == Kind::load) || has_fault(faults_, rule, blamed.line)) return;
@@ -98,15 +101,15 @@ class Sweep {
     const std::string second = text(program_name(other.program, grid_), kVerbs[static_cast<int>(other.kind)]);
     const std::string where = other.line == blamed.line ? "" : text(" on line ", program_.lines[other.line].number);
     const std::string first = program_name(blamed.program, grid_);
-    faults_.push_back({rule, blamed.line,
-                       rewrites ? text(first, " writes back its whole block, and can undo it when ", second, place, where)
-                                : text(first, kVerbs[static_cast<int>(blamed.kind)], place, ", and ", second, " it", where)});
+    faults_.push_back(
+        {rule, blamed.line,
+         rewrites ? text(first, " writes back its whole block, and can undo it when ", second, place, where)
+                  : text(first, kVerbs[static_cast<int>(blamed.kind)], place, ", and ", second, " it", where)});
   }
 
   const Zone& zone_;
   const Program& program_;
   const Grid& grid_;
-  bool has_values_;
   std::vector<Fault>& faults_;
   std::vector<Open> open_;
   std::map<const Visit*, bool> intact_;
@@ -114,9 +117,9 @@ class Sweep {
 
 }  // namespace
 
-void find_races(Zone& zone, const Program& program, const Grid& grid, bool has_values, std::vector<Fault>& faults) {
+void find_races(Zone& zone, const Program& program, const Grid& grid, std::vector<Fault>& faults) {
   const std::vector<Row> rows = crowded_rows(zone.visits);
-  Sweep sweep(zone, program, grid, has_values, faults);
+  Sweep sweep(zone, program, grid, faults);
   Address reached = 0;
   for (std::size_t at = 0; at < rows.size(); ++at) {
     if (rows[at].start < reached || (at + 1 < rows.size() && rows[at + 1].start < rows[at].end)) sweep.add(rows[at]);

@@ -135,15 +135,32 @@ bool rearrange(const Call& call) {
   bool strays = false;
   Axes source{0, 1, 2, 3, 4, 5, 6, 7};
   switch (instruction.op) {
-    case Op::permute: std::ranges::copy(instruction.numbers, source.begin()); [[fallthrough]];
-    case Op::broadcast: call.give(with_axes(call[0].value, call[0].type.shape, source, shape)); break;
-    case Op::reshape: reshape(call); break;
-    case Op::flip: flip(call); break;
-    case Op::slice: call.give(part_of(table_of(call[0]), call, 1, shape, strays)); break;
-    case Op::insert: insert(call, strays); break;
-    case Op::gather: gather(call, strays); break;
-    case Op::sort: sort(call); break;
-    default: histogram(call);
+    case Op::permute:
+      std::ranges::copy(instruction.numbers, source.begin());
+      [[fallthrough]];
+    case Op::broadcast:
+      call.give(with_axes(call[0].value, call[0].type.shape, source, shape));
+      break;
+    case Op::reshape:
+      reshape(call);
+      break;
+    case Op::flip:
+      flip(call);
+      break;
+    case Op::slice:
+      call.give(part_of(table_of(call[0]), call, 1, shape, strays));
+      break;
+    case Op::insert:
+      insert(call, strays);
+      break;
+    case Op::gather:
+      gather(call, strays);
+      break;
+    case Op::sort:
+      sort(call);
+      break;
+    default:
+      histogram(call);
   }
   return !strays;
 }

@@ -9,13 +9,18 @@ using tile::Simd;
 // The device's reductions pass a NaN on, whichever maximum the kernel asks for.
 Simd lanes_for(Op op) {
   switch (op) {
-    case Op::add: return Simd::add;
-    case Op::multiply: return Simd::multiply;
-    case Op::bit_xor: return Simd::unequal;
+    case Op::add:
+      return Simd::add;
+    case Op::multiply:
+      return Simd::multiply;
+    case Op::bit_xor:
+      return Simd::unequal;
     case Op::maximum:
     case Op::maximum_number:
-    case Op::bit_or: return Simd::maximum;
-    default: return Simd::minimum;
+    case Op::bit_or:
+      return Simd::maximum;
+    default:
+      return Simd::minimum;
   }
 }
 
@@ -23,7 +28,8 @@ Simd lanes_for(Op op) {
 void run_reals(const Instruction& instruction, const Lines& lines, float* from, float* to, bool keeps_all) {
   const Simd op = lanes_for(instruction.combine);
   const auto [outer, length, inner] = lines;
-  if (!keeps_all && inner == 1 && op != Simd::unequal) return tile::simd().fold(op, {{to, 1}, {{{from, length}}}, outer, length});
+  if (!keeps_all && inner == 1 && op != Simd::unequal)
+    return tile::simd().fold(op, {{to, 1}, {{{from, length}}}, outer, length});
   const Index step = instruction.is_reversed ? -inner : inner;
   for (Index block = 0; block < outer; ++block) {
     const Index first = (block * length + (instruction.is_reversed ? length - 1 : 0)) * inner;
@@ -34,11 +40,13 @@ void run_reals(const Instruction& instruction, const Lines& lines, float* from, 
       continue;
     }
     const Index advance = keeps_all ? step : 0;
-    tile::simd().map(op, {{sum + advance, advance}, {{{sum, advance}, {from + first + step, step}}}, length - 1, inner});
+    tile::simd().map(op,
+                     {{sum + advance, advance}, {{{sum, advance}, {from + first + step, step}}}, length - 1, inner});
   }
 }
 
-void run_integers(const Instruction& instruction, DType item, const Lines& lines, const Index* from, Index* to, bool keeps_all) {
+void run_integers(const Instruction& instruction, DType item, const Lines& lines, const Index* from, Index* to,
+                  bool keeps_all) {
   with_operator(instruction.combine, item, [&](auto function) {
     const Index step = instruction.is_reversed ? -lines.inner : lines.inner;
     for (Index line = 0; line < lines.count(); ++line) {
@@ -83,13 +91,17 @@ void reduce(const Call& call) {
   Table result = new_table(type.shape, type.item);
   if (instruction.op == Op::arg_reduce) {
     Table places = new_table(type.shape, DType::int32);
-    (type.item == DType::uint64 ? find_extremes<std::uint64_t> : is_whole(type.item) ? find_extremes<Index> : find_extremes<float>)(
-        instruction, lines, from.data, result.data, reinterpret_cast<Index*>(places.data));
+    (type.item == DType::uint64 ? find_extremes<std::uint64_t>
+     : is_whole(type.item)
+         ? find_extremes<Index>
+         : find_extremes<float>)(instruction, lines, from.data, result.data, reinterpret_cast<Index*>(places.data));
     call.give(std::move(places), 1);
   } else if (is_whole(type.item)) {
-    run_integers(instruction, type.item, lines, reinterpret_cast<Index*>(from.data), reinterpret_cast<Index*>(result.data), instruction.op == Op::scan);
+    run_integers(instruction, type.item, lines, reinterpret_cast<Index*>(from.data),
+                 reinterpret_cast<Index*>(result.data), instruction.op == Op::scan);
   } else {
-    run_reals(instruction, lines, reinterpret_cast<float*>(from.data), reinterpret_cast<float*>(result.data), instruction.op == Op::scan);
+    run_reals(instruction, lines, reinterpret_cast<float*>(from.data), reinterpret_cast<float*>(result.data),
+              instruction.op == Op::scan);
   }
   tile::settle(result.data, type.shape.elements(), type.item);
   call.give(std::move(result));

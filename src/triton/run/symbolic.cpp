@@ -61,19 +61,22 @@ Range range_of(Operand integer) {
   const auto& [value, type] = integer;
   Range range{value.base, value.base};
   for (int axis = 0; axis < type.shape.rank(); ++axis)
-    (value.steps[axis] < 0 ? range.least : range.most) += static_cast<__int128>(value.steps[axis]) * (type.shape[axis] - 1);
+    (value.steps[axis] < 0 ? range.least : range.most) +=
+        static_cast<__int128>(value.steps[axis]) * (type.shape[axis] - 1);
   if (!value.has_table()) return range;
   Index least = std::numeric_limits<Index>::max();
   Index most = std::numeric_limits<Index>::min();
-  each_rows(compact(type.shape, value.table.strides), std::array{Side{&value.table, sizeof(Index)}}, [&](const tile::Rowwise& p) {
-    for (Index row = 0; row < p.rows; ++row) {
-      for (Index at = 0; at < p.columns; ++at) {
-        const Index element = static_cast<const Index*>(p.result.data)[row * p.result.row + at * p.result.step];
-        least = std::min(least, element);
-        most = std::max(most, element);
-      }
-    }
-  });
+  each_rows(compact(type.shape, value.table.strides), std::array{Side{&value.table, sizeof(Index)}},
+            [&](const tile::Rowwise& p) {
+              for (Index row = 0; row < p.rows; ++row) {
+                for (Index at = 0; at < p.columns; ++at) {
+                  const Index element =
+                      static_cast<const Index*>(p.result.data)[row * p.result.row + at * p.result.step];
+                  least = std::min(least, element);
+                  most = std::max(most, element);
+                }
+              }
+            });
   return {range.least + least, range.most + most};
 }
 
@@ -86,9 +89,10 @@ Value sum_of(const Value& a, const Value& b, const Shape& shape) {
   Value sum{.base = tile::plus(a.base, b.base)};
   for (int axis = 0; axis < shape.rank(); ++axis) sum.steps[axis] = tile::plus(a.steps[axis], b.steps[axis]);
   if (a.has_table() && b.has_table()) {
-    sum.table = map<2>(shape, DType::int64, {{{a.table, DType::int64}, {b.table, DType::int64}}}, [](const tile::Rowwise& rows) {
-      map_each<Index, Index>(rows, [](Index left, Index right) { return tile::plus(left, right); });
-    });
+    sum.table = map<2>(shape, DType::int64, {{{a.table, DType::int64}, {b.table, DType::int64}}},
+                       [](const tile::Rowwise& rows) {
+                         map_each<Index, Index>(rows, [](Index left, Index right) { return tile::plus(left, right); });
+                       });
   } else if (a.has_table() || b.has_table()) {
     sum.table = a.has_table() ? a.table : b.table;
   }
@@ -122,7 +126,8 @@ Symbolic combine_integers(Op op, Operand a, Operand b) {
   if (op < Op::maximum || op > Op::minimum_number) return {};
   const Range left = range_of(a);
   const Range right = range_of(b);
-  if (!fits(left, type.item) || !fits(right, type.item) || (left.most > right.least && right.most > left.least)) return {};
+  if (!fits(left, type.item) || !fits(right, type.item) || (left.most > right.least && right.most > left.least))
+    return {};
   return (left.most <= right.least) == (op == Op::minimum || op == Op::minimum_number) ? a.value : b.value;
 }
 
@@ -147,7 +152,8 @@ Symbolic compare_integers(Op op, Operand a, Operand b) {
   const auto axis = static_cast<int>(std::ranges::find_if(difference.steps, is_stepping) - difference.steps.begin());
   const Index step = difference.steps[axis];
   if (op != Op::equal) return box_below_zero(difference.base, step, axis, shape);
-  return both(box_below_zero(difference.base - 1, step, axis, shape), box_below_zero(-difference.base - 1, -step, axis, shape), shape);
+  return both(box_below_zero(difference.base - 1, step, axis, shape),
+              box_below_zero(-difference.base - 1, -step, axis, shape), shape);
 }
 
 Symbolic combine_masks(Op op, Operand a, Operand b) {

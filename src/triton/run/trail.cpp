@@ -46,7 +46,9 @@ void add_fault(std::vector<Fault>& faults, Fault fault) {
 
 void merge(std::vector<Span>& spans) {
   const auto across = [](const Span& span) { return std::tuple(span.rows, span.stride, span.start); };
-  const auto down = [](const Span& span) { return std::tuple(span.stride, span.bytes, span.start % std::max<Index>(1, span.stride), span.start); };
+  const auto down = [](const Span& span) {
+    return std::tuple(span.stride, span.bytes, span.start % std::max<Index>(1, span.stride), span.start);
+  };
   join(spans, across, widen);
   if (spans.empty() || spans.back().rows == 1) return;
   join(spans, down, lengthen);
@@ -75,7 +77,14 @@ std::uint64_t digest_of(const Span& span) {
     }
     for (; next < end; ++next) mix(static_cast<unsigned char>(*next));
   }
-  return digest;
+  return digest | 1U;
+}
+
+void Zone::take_digests() {
+  for (; undigested < visits.size(); ++undigested) {
+    if (visits[undigested].kind == Kind::store) visits[undigested].digest = digest_of(visits[undigested].span);
+  }
+  lowest = highest = 0;
 }
 
 std::string program_name(Index program, const Grid& grid) {
@@ -97,7 +106,8 @@ void add_touches(std::vector<Span> spans, bool writes, std::vector<Touch>& touch
     const Address first = starts.front();
     for (Address& start : starts) start -= first;
     const Footprint footprint(first, 1, std::array{rows, bytes}, std::array{stride, Index{1}});
-    touches.push_back({footprint, starts.size() > 1 ? std::make_shared<std::vector<Address>>(std::move(starts)) : nullptr, writes});
+    touches.push_back(
+        {footprint, starts.size() > 1 ? std::make_shared<std::vector<Address>>(std::move(starts)) : nullptr, writes});
   }
 }
 

@@ -52,7 +52,7 @@ enum class Kind : std::uint8_t {
 
 struct Visit {
   Span span;
-  std::uint64_t digest = 0;  // of what a store left
+  std::uint64_t digest = 0;  // of what a store left; 0 while nothing has been stored near it since
   Index program = 0;
   int line = 0;
   Kind kind = Kind::load;
@@ -68,6 +68,12 @@ struct Zone {
   std::vector<Span> reads;
   std::vector<Span> writes;
   std::vector<Visit> visits;  // where it may change
+  // The visits from this one on have no digests yet, and their stores lie between these two addresses.
+  std::size_t undigested = 0;
+  Address lowest = 0;
+  Address highest = 0;
+
+  void take_digests();
 };
 
 using Grid = std::array<Index, 3>;
@@ -78,7 +84,7 @@ std::string program_name(Index program, const Grid& grid);
 std::string zone_name(const Zone& zone, const Program& program);
 
 // Call once every program has run. Without values, two stores are taken to store the same.
-void find_races(Zone& zone, const Program& program, const Grid& grid, bool has_values, std::vector<Fault>& faults);
+void find_races(Zone& zone, const Program& program, const Grid& grid, std::vector<Fault>& faults);
 
 // Whether a program reads bytes and then writes them, so that a second launch would not give the same.
 bool is_updated(const Zone& zone);

@@ -14,7 +14,8 @@ void Undo::append(const Undo& later) {
 
 void Undo::restore() const {
   const char* end = bytes_.data() + bytes_.size();
-  for (auto run = runs_.rbegin(); run != runs_.rend(); ++run) std::copy_n(end -= run->second, run->second, pointer_to(run->first));
+  for (auto run = runs_.rbegin(); run != runs_.rend(); ++run)
+    std::copy_n(end -= run->second, run->second, pointer_to(run->first));
 }
 
 }  // namespace foothill::triton

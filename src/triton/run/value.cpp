@@ -73,7 +73,8 @@ Table integers_of(const Value& value, const Type& type) {
 Table flags_of(const Value& mask, const Type& type) {
   const int rank = type.shape.rank();
   Axes varies = mask.table.strides;
-  for (int axis = 0; axis < rank; ++axis) varies[axis] |= mask.from[axis] > 0 || mask.to[axis] < type.shape[axis] ? 1 : 0;
+  for (int axis = 0; axis < rank; ++axis)
+    varies[axis] |= mask.from[axis] > 0 || mask.to[axis] < type.shape[axis] ? 1 : 0;
   return tabulated<float>(type.shape, varies, type.item, [&](const Axes& index, int last, Index count, float* to) {
     std::fill_n(to, count, 0.F);
     for (int axis = 0; axis < last; ++axis) {
@@ -117,7 +118,8 @@ Value mask_of(bool is_on, const Shape& shape) {
 
 Value value_of(Table table, const Type& type) {
   Value value = type.item == DType::boolean ? mask_of(true, type.shape) : Value{};
-  if (table.strides != Axes{}) {
+  if (std::any_of(table.strides.begin(), table.strides.begin() + type.shape.rank(),
+                  [](Index stride) { return stride != 0; })) {
     value.table = std::move(table);
   } else if (is_whole(type.item)) {
     std::memcpy(&value.base, table.data, sizeof(Index));
@@ -138,7 +140,8 @@ bool is_whole_box(const Value& mask, const Shape& shape) {
 bool is_uniform(Operand operand) {
   const auto& [value, type] = operand;
   if (value.has_table()) return false;
-  return type.item == DType::boolean ? value.base == 0 || is_whole_box(value, type.shape) : !has_steps(value, type.shape);
+  return type.item == DType::boolean ? value.base == 0 || is_whole_box(value, type.shape)
+                                     : !has_steps(value, type.shape);
 }
 
 Axes packed_strides(const Shape& shape) {

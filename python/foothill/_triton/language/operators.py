@@ -9,6 +9,7 @@ from typing import Any
 import triton.language as tl
 
 from foothill._triton.language import hints, maths, tensors
+from foothill._triton.language.builder import current
 from foothill._triton.language.tensors import Tensor, binary, tensor
 
 
@@ -59,6 +60,8 @@ def on_two(op: ast.AST, a: Any, b: Any) -> Any:
         raise TypeError(f"Triton has no operator {type(op).__name__} for {'tensors' if is_run_time else 'constants'}")
     if is_run_time and isinstance(op, ast.Eq | ast.NotEq) and (a is None or b is None):
         return isinstance(op, ast.NotEq)
+    if is_run_time and isinstance(op, ast.cmpop):  # here a literal keeps its own type
+        return function(tensor(a), tensor(b))
     return function(a, b)
 
 
@@ -69,7 +72,11 @@ def on_one(op: ast.unaryop, value: Any) -> Any:
         return not value if isinstance(op, ast.Not) else -value if isinstance(op, ast.USub) else ~value
     if isinstance(op, ast.USub):
         return tensors.negate(value)
-    return tensors.invert(tensor(value, tl.int1) if isinstance(op, ast.Not) else value)
+    if isinstance(op, ast.Not) and value.dtype.is_int() and not value.dtype.is_bool():
+        current().doubts[current().place] = (
+            "Triton-Ascend's `not` of an integer inverts its bits, so `not 1` is true; write `== 0`"
+        )
+    return tensors.invert(value)
 
 
 def logical_and(a: Any, b: Any) -> Tensor:

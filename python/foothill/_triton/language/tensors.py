@@ -26,9 +26,11 @@ _BITWISE = ("bit_and", "bit_or", "bit_xor", "shift_left", "shift_right")
 
 
 def item_of(dtype: Any) -> str:
+    if dtype.is_ptr():
+        return "int64"
     if dtype.is_fp8() and dtype.name not in _ITEMS:
         raise ValueError(f"no Ascend chip has {dtype}")
-    return "int64" if dtype.is_ptr() else _ITEMS.get(dtype.name, str(dtype.name))
+    return _ITEMS.get(dtype.name, str(dtype.name))
 
 
 def bytes_of(dtype: Any) -> int:
@@ -149,7 +151,7 @@ def dtype_of(value: object) -> Any:
 def vet(dtype: Any) -> None:
     if dtype.is_fp64():
         raise ValueError("fp64 is unsupported on Ascend: the vector cores have no fp64; use tl.float32")
-    if dtype.is_fp8() and not current().has_small_floats:
+    if dtype.is_fp8() and not dtype.is_ptr() and not current().has_small_floats:
         raise ValueError(f"{dtype} is unsupported on this chip: fp8 needs a 950; quantise to tl.int8")
 
 
@@ -240,6 +242,10 @@ def common_type(a: Operand, b: Operand, divides: bool = False) -> Any:
 
 def promoted(a: Operand, b: Operand, divides: bool = False) -> list[Tensor]:
     dtype = common_type(a, b, divides)
+    for literal in (a, b) if dtype.is_int() and not dtype.is_bool() else ():
+        if isinstance(literal, int) and not dtype.get_int_min_value() <= literal <= dtype.get_int_max_value():
+            problem = f"{literal} takes the type {dtype} here, and wraps round; Triton-Ascend 3.6 refuses it"
+            current().doubts[current().place] = problem
     return broadcast(tensor(a, dtype), tensor(b, dtype))
 
 
@@ -263,7 +269,7 @@ def binary(op: str, a: Operand, b: Operand) -> Tensor:
     if (dtype.is_ptr() and op not in COMPARISONS) or (op in _BITWISE and not dtype.is_int()):
         raise TypeError(f"unexpected type {dtype} for {op.replace('_', ' ')}")
     is_loaded = any(isinstance(each, Tensor) and each.is_loaded_flag for each in (a, b))
-    if dtype.is_fp8() or (dtype.is_bool() and op not in _BITWISE[:3]):
+    if (dtype.is_fp8() and not dtype.is_ptr()) or (dtype.is_bool() and op not in _BITWISE[:3]):
         wide = binary(op, *(cast(each, tl.float32 if dtype.is_fp8() else tl.int8) for each in (left, right)))
         if op in COMPARISONS or is_loaded:
             return wide

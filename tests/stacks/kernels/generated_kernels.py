@@ -1,6 +1,6 @@
 """Random Triton kernels of the forms that libraries have, at sizes around those that fill a core's memory.
 
-    python tests/stacks/triton/generated_kernels.py COUNT [FIRST_SEED]
+    python tests/stacks/kernels/generated_kernels.py COUNT [FIRST_SEED]
 
 compares foothill's verdicts on them with the vendor's compiler, which `make build/triton/ready` installs.
 """
@@ -52,7 +52,11 @@ def vector_kernel(rng):
         define(load)
     for _ in range(rng.randint(1, 7)):
         form = rng.choice(OF_INTEGERS if dtype == "i32" else OF_FLOATS)
-        define(form.replace("LAST", str(int(has_rows))).format(a=rng.choice([values[-1]] * 3 + values), b=rng.choice(values)))
+        define(
+            form.replace("LAST", str(int(has_rows))).format(
+                a=rng.choice([values[-1]] * 3 + values), b=rng.choice(values)
+            )
+        )
     result = " + ".join(dict.fromkeys([values[-1], rng.choice([values[-1], *values])]))
     before, after = [], []
     if loops and dtype != "i32" and rng.random() < 0.4:
@@ -72,15 +76,30 @@ def vector_kernel(rng):
 
 
 def cube_kernel(rng):
-    body = ["r, k = tl.arange(0, R), tl.arange(0, B)", "total = tl.zeros((R, R), tl.float32)", "for start in range(0, n, B):"]
+    body = [
+        "r, k = tl.arange(0, R), tl.arange(0, B)",
+        "total = tl.zeros((R, R), tl.float32)",
+        "for start in range(0, n, B):",
+    ]
     body.append("    left = tl.load(x + r[:, None] * n + start + k[None, :])")
     if rng.random() < 0.3:
         body.append("    left = (left * 0.5).to(left.dtype)")
-    right = rng.choice(["tl.load(y + (start + k)[:, None] * n + r[None, :])", "tl.trans(tl.load(y + r[:, None] * n + start + k[None, :]))"])
+    right = rng.choice(
+        [
+            "tl.load(y + (start + k)[:, None] * n + r[None, :])",
+            "tl.trans(tl.load(y + r[:, None] * n + start + k[None, :]))",
+        ]
+    )
     body.append(rng.choice(["    total += tl.dot(left, {})", "    total = tl.dot(left, {}, total)"]).format(right))
-    result = rng.choice(["total", "total * tl.sigmoid(total)", "total + tl.load(z + r)[None, :]", "tl.maximum(total, 0.0)"])
+    result = rng.choice(
+        ["total", "total * tl.sigmoid(total)", "total + tl.load(z + r)[None, :]", "tl.maximum(total, 0.0)"]
+    )
     body.append(f"tl.store(out + r[:, None] * n + r[None, :], {result})")
-    return body, rng.choice(["fp16", "bf16", "fp32"]), {"R": rng.choice([32, 64, 128, 160, 192, 256]), "B": 2 ** rng.randint(6, 11)}
+    return (
+        body,
+        rng.choice(["fp16", "bf16", "fp32"]),
+        {"R": rng.choice([32, 64, 128, 160, 192, 256]), "B": 2 ** rng.randint(6, 11)},
+    )
 
 
 def generate(seed, folder):

@@ -57,8 +57,16 @@ RECURRENCES = {
     "chunk_simple_gla": (simple_gla.chunk_simple_gla, naive_recurrent_simple_gla, "any any any head_decay"),
     "fused_chunk_simple_gla": (simple_gla.fused_chunk_simple_gla, naive_recurrent_simple_gla, "any any any head_decay"),
     "parallel_simple_gla": (simple_gla.parallel_simple_gla, naive_recurrent_simple_gla, "any any any head_decay"),
-    "fused_recurrent_simple_gla": (simple_gla.fused_recurrent_simple_gla, naive_recurrent_simple_gla, "any any any head_decay"),
-    "chunk_gated_delta_rule": (gated_delta_rule.chunk_gated_delta_rule, delta_rule, "unit unit any head_decay head_share"),
+    "fused_recurrent_simple_gla": (
+        simple_gla.fused_recurrent_simple_gla,
+        naive_recurrent_simple_gla,
+        "any any any head_decay",
+    ),
+    "chunk_gated_delta_rule": (
+        gated_delta_rule.chunk_gated_delta_rule,
+        delta_rule,
+        "unit unit any head_decay head_share",
+    ),
     "chunk_kda": (kda.chunk_kda, naive_recurrent_kda, "unit unit any decay head_share"),
     "chunk_gdn2": (gdn2.chunk_gdn2, naive_recurrent_gdn2, "unit unit any decay share share"),
     "fused_recurrent_kda": (kda.fused_recurrent_kda, naive_recurrent_kda, "unit unit any decay head_share", False),
@@ -85,13 +93,21 @@ LAYERS = {
         lambda x, gain: F.rms_norm(x, (1000,), gain, 1e-5),
         "rows gain",
     ),
-    "layer_norm": (modules.norm.layernorm.layer_norm, lambda x, gain, bias: F.layer_norm(x, (1000,), gain, bias), "rows gain gain"),
+    "layer_norm": (
+        modules.norm.layernorm.layer_norm,
+        lambda x, gain, bias: F.layer_norm(x, (1000,), gain, bias),
+        "rows gain gain",
+    ),
     "gated_rms_norm": (
         lambda x, gate, gain: modules.norm.fused_norm_gate.rms_norm_gated(x, gate, gain, None, eps=1e-5),
         lambda x, gate, gain: F.rms_norm(x, (1000,), gain, 1e-5) * F.silu(gate),
         "rows rows gain",
     ),
-    "cross_entropy": (lambda x: modules.FusedCrossEntropyLoss()(x, LABELS.npu()), lambda x: F.cross_entropy(x, LABELS), "rows"),
+    "cross_entropy": (
+        lambda x: modules.FusedCrossEntropyLoss()(x, LABELS.npu()),
+        lambda x: F.cross_entropy(x, LABELS),
+        "rows",
+    ),
     "linear_cross_entropy": (
         lambda x, weight: modules.FusedLinearCrossEntropyLoss()(x / 8, LABELS.npu() % 37, weight / 8),
         lambda x, weight: F.cross_entropy(x @ weight.T / 64, LABELS % 37),
@@ -102,7 +118,12 @@ LAYERS = {
         lambda query, gain, *residuals: naive_attnres(query / 30, residuals, gain),
         "gain gain rows rows rows",
     ),
-    "cumsum": (lambda g: utils.chunk_local_cumsum(g, 64), lambda g: torch.cat([part.cumsum(1) for part in g.split(64, 1)], 1), "any", False),
+    "cumsum": (
+        lambda g: utils.chunk_local_cumsum(g, 64),
+        lambda g: torch.cat([part.cumsum(1) for part in g.split(64, 1)], 1),
+        "any",
+        False,
+    ),
 }
 
 
