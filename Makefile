@@ -74,14 +74,16 @@ UNDER_ASAN = LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-
 BACKEND_TESTS := $(addprefix tests/backend/test_,dispatch.py graphs.py own_operators.py \
 	hccl.py::test_collectives_give_the_right_values_and_no_findings no_values.py::test_launches_are_those_of_a_run_with_values) \
 	tests/compat/ops/test_attention.py tests/compat/ops/test_matmuls.py \
-	tests/tile/test_findings.py::test_kernels_race_only_where_their_stores_meet
+	tests/tile/test_findings.py::test_kernels_race_only_where_their_stores_meet \
+	tests/triton_kernels/test_addresses.py tests/triton_kernels/test_findings.py::test_kinds \
+	tests/triton_kernels/test_language.py::test_operators_of_every_type
 
 python-test: build
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/stacks
 
-# Real frameworks on the device. It downloads a few small models.
+# Real frameworks on the device. It downloads a few small models. QUICK=1 leaves out an hour of tests.
 test-stacks: build build/vllm/ready build/training/ready build/triton/ready
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile tests/stacks
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile tests/stacks $(if $(QUICK),-m "not long")
 
 # vLLM, for its parser and its scheduler. It shares the packages of .venv, torch among them.
 SITE := -c 'import site; print(site.getsitepackages()[0])'
@@ -106,6 +108,7 @@ TRAINERS := deepspeed==0.20.3 llamafactory==0.9.5 mindstudio-probe==26.2.0 ms-sw
 build/triton/ready: .venv/tools
 	$(BIN)/python -m venv --clear build/triton
 	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" > "$$(build/triton/bin/python $(SITE))/shared.pth"
+	build/triton/bin/pip install --quiet --no-compile --no-warn-conflicts transformers==5.5.4
 	$(INSTALL_KERNELS) einops fla-core==0.6.2 flag-gems==5.0.2 liger-kernel==0.8.5
 	$(BIN)/pip download --quiet --no-deps --no-binary :all: --no-build-isolation --dest build/triton liger-kernel==0.8.5
 	tar -xf build/triton/liger_kernel-0.8.5.tar.gz -C build/triton --strip-components 1 liger_kernel-0.8.5/test
@@ -129,6 +132,6 @@ format:
 	clang-format -i $(CPP_FILES)
 
 bench: build
-	@for name in first_use overhead scale simd costs serving tile tune_kernel diffusion training report; do \
+	@for name in first_use overhead scale simd costs serving tile tune_kernel triton_kernels diffusion training report; do \
 		printf '\n## bench/%s.py\n\n' $$name; $(BIN)/python bench/$$name.py || exit; \
 	done

@@ -19,9 +19,9 @@ def environment(**changes):
     return {name: value for name, value in merged.items() if value is not None}
 
 
-def execute(command, cwd=None, **changes):
+def execute(command, cwd=None, timeout=600, **changes):
     return subprocess.run(
-        [*map(str, command)], cwd=cwd, env=environment(**changes), capture_output=True, text=True, timeout=600
+        [*map(str, command)], cwd=cwd, env=environment(**changes), capture_output=True, text=True, timeout=timeout
     )
 
 

@@ -83,9 +83,8 @@ def install() -> None:
     if decision.is_asked_for():
         from foothill._hooks.after_import import after_import
 
-        after_import(
-            "triton", lambda: decision.is_on() and load()
-        )  # kernels are often defined before torch is imported
+        # Kernels are often defined before torch is imported.
+        after_import("triton", lambda: load() if decision.is_on() else None)
     if decision.setting():
         decision.offer_programs(decision.is_asked_for() and decision.why_off() is None)
 

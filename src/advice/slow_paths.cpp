@@ -14,7 +14,8 @@ constexpr double kLeastSlowDown = 1.5;  // less is within the error of the two p
 
 std::vector<Proposal> find_slow_paths(const Program& program) {
   // By Slow.
-  constexpr std::array<std::string_view, 7> kKinds{"", "slow-axis", "slow-dtype", "unaligned", "long-scan", "many-programs", "scalar-code"};
+  constexpr std::array<std::string_view, 7> kKinds{"",          "slow-axis",     "slow-dtype", "unaligned",
+                                                   "long-scan", "many-programs", "scalar-code"};
   std::map<std::tuple<int, std::uint32_t, Slow>, Proposal> found;
   for (Journal::Index index = 0; index < program.journal.entries.size(); ++index) {
     const Journal::Entry& entry = program.journal.entries[index];

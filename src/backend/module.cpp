@@ -244,7 +244,8 @@ PYBIND11_MODULE(_backend, module) {
       .def("launch", &TileOperator::launch, NoGil());
   py::class_<TritonOperator, std::shared_ptr<TritonOperator>>(module, "TritonOperator", py::module_local())
       .def(py::init([](const py::capsule& kernel, TritonOperator::Tell tell) {
-        return std::make_shared<TritonOperator>(*kernel.get_pointer<std::shared_ptr<triton::Kernel>>(), std::move(tell));
+        return std::make_shared<TritonOperator>(*kernel.get_pointer<std::shared_ptr<triton::Kernel>>(),
+                                                std::move(tell));
       }))
       .def("launch", &TritonOperator::launch, NoGil())
       .def("rehearse", &TritonOperator::rehearse, NoGil());

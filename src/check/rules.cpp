@@ -78,7 +78,8 @@ constexpr Rule kRules[]{
     {"triton-load-out-of-bounds", Effect::warning, "", "mask the load, or keep the index within the block"},
     {"triton-race", Effect::error, "", "give each program its own elements, or use an atomic"},
     {"triton-whole-block", Effect::warning, "",
-     "use a mask that is a range on each axis: under any other, the device reads the whole block and writes it all back"},
+     "use a mask that is a range on each axis: under any other, the device reads the whole block and writes it all "
+     "back"},
     {"triton-memory", Effect::warning, "", "use a smaller block, and loop over the rest"},
     {"triton-autotune-in-place", Effect::warning, "", "name the tensor in autotune's restore_value or reset_to_zero"},
     {"triton-other-device", Effect::warning, "a kernel runs on the current device, wherever its tensors are",

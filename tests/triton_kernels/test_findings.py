@@ -119,7 +119,7 @@ def test_races_are_found_among_threads_too(watch):
         ("tl.dot(at[:, None], at[None, :])", "not int32"),
         ("for i in range(n): break", "Break"),
         ("for i in range(n): return", "Cannot have `return`"),
-        ("for i in range(n): p += at", r"p is int32 on one way here and int32\[16\] on another"),
+        ("for i in range(n): p += at", r"p is int32 on one path and int32\[16\] on another"),
         ("if p > 0: p = 1.5", "must keep one type"),
         ("if at > 0: pass", "tl.where"),
         ("tl.arange(0, n)", "tl.constexpr"),
@@ -141,7 +141,12 @@ def test_refusals(body, words, watch):
 
 
 @pytest.mark.parametrize(
-    "call", ["al.sync_block_all('all', 0)", "tl.inline_asm_elementwise('', '', [], tl.int32, True, 1)"]
+    "call",
+    [
+        "al.sync_block_all('all', 0)",
+        "libdevice.byte_perm(p, p, p)",
+        "tl.inline_asm_elementwise('', '', [], tl.int32, True, 1)",
+    ],
 )
 def test_what_foothill_lacks_is_named_as_its_own_limit(call, watch):
     with pytest.raises(NotImplementedError, match=f"foothill does not support .*{re.split('[.(]', call)[1]}"):
@@ -176,6 +181,7 @@ def test_bad_launches(watch, monkeypatch):
     monkeypatch.setenv("TRITON_ALL_BLOCKS_PARALLEL", "1")
     kernel[(256, 257)](out, 2)
     elsewhere = torch.zeros(1, device="npu:1")
+    torch.npu.synchronize(1)
     watch.restart()
     kernel[(0,)](out, 3, no_such_option=True)
     kernel[(1,)](elsewhere, 3)
@@ -252,7 +258,8 @@ def test_the_cubes_buffers(side, depth, words):
         r, k = tl.arange(0, {side}), tl.arange(0, {depth})
         total = tl.zeros(({side}, {side}), tl.float32)
         for start in range(0, n, {depth}):
-            total += tl.dot(tl.load(x + r[:, None] * n + start + k[None, :]), tl.load(x + (start + k)[:, None] * n + r[None, :]))
+            left = tl.load(x + r[:, None] * n + start + k[None, :])
+            total += tl.dot(left, tl.load(x + (start + k)[:, None] * n + r[None, :]))
         tl.store(x + r[:, None] * n + r[None, :], total)
     """
     if words is None:

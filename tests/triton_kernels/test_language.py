@@ -8,7 +8,9 @@ import torch
 import triton
 import triton.language as tl
 from triton.compiler.errors import CompilationError
+from triton.language.extra.cann import libdevice
 
+from foothill._triton.language.table import meaning_of
 from kernel_text import kernel_of
 from support import execute, write
 
@@ -120,7 +122,8 @@ def test_integers(expression):
         check(expression, OF_INTEGERS[expression], dtype)
 
 
-ALIKE = "exp exp2 expm1 log log2 log10 log1p sqrt rsqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfinv lgamma"
+ALIKE = "exp exp2 expm1 log log2 log10 log1p sqrt rsqrt erf erfinv lgamma "
+ALIKE += "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
 OF_FLOATS = {
     **{f"libdevice.{name}(a)": lambda a, b, name=name: getattr(torch, name)(a) for name in ALIKE.split()},
     **{
@@ -176,6 +179,12 @@ def test_other_casts():
     assert torch.equal(computed("a.to(tl.bfloat16, fp_downcast_rounding='rtz')", a, a), towards_zero)
     assert torch.equal(computed("a.to(tl.uint32) // 7", whole.long(), whole), whole.long() % 2**32 // 7)
     assert torch.equal(computed("a.to(tl.uint64) >> 60", whole.long(), whole), (whole < 0) * 15)
+
+
+def test_hf32_rounds_the_operands():
+    a, ones = torch.full((ROWS, COLUMNS), 1 + 2**-13), torch.ones(ROWS, ROWS)
+    assert torch.equal(computed("tl.dot(a, b.T, input_precision='hf32') + 1", ones, a), ones * (COLUMNS + 1))
+    assert (computed("tl.dot(a, b.T)", ones, a) > COLUMNS).all()
 
 
 def test_masks_from_memory():
@@ -376,3 +385,8 @@ def test_the_950_has_fp8(tmp_path):
     """
     done = execute([sys.executable, write(tmp_path / "program.py", source)], FOOTHILL_DEVICE="950")
     assert done.returncode == 0, done.stderr
+
+
+def test_every_function_that_is_offered_has_a_meaning():
+    offered = [value for name, value in vars(libdevice).items() if not name.startswith("_")]
+    assert len(offered) > 60 and all(map(meaning_of, offered))

@@ -39,8 +39,9 @@ def test_autotune_would_repeat_an_update(options, kinds, watch):
 
 def test_autotune_invents_sizes_and_keeps_none_on_disk(tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("TRITON_CACHE_AUTOTUNING", "1")
     x, out = torch.randn(200_000, device="npu"), torch.zeros(200_000, device="npu")
-    kernel = tuned((), hints={"split_params": {"x": "BLOCK"}}, cache_results=True)
+    kernel = tuned((), hints={"split_params": {"x": "BLOCK"}})
     kernel[grid_for(len(x))](x, out, len(x), 2.0)
     assert (
         2048 <= kernel.best_config.kwargs["BLOCK"] <= 32768 and torch.equal(out, x * 2) and not list(tmp_path.iterdir())
@@ -58,7 +59,7 @@ def test_what_a_launch_returns_launches_again():
 def test_a_changed_source_or_global_is_not_run_stale():
     kernel, out = kernel_of("out", "tl.store(out, VALUE + 1)", VALUE=tl.constexpr(1)), torch.zeros(1, device="npu")
     kernel[(1,)](out)
-    kernel._unsafe_update_src(kernel.src.replace("+ 1", "+ 2"))
+    vars(kernel)["_src" if "_src" in vars(kernel) else "src"] = kernel.src.replace("+ 1", "+ 2")
     kernel[(1,)](out)
     assert out.item() == 3
     kernel.fn.__globals__["VALUE"] = tl.constexpr(5)

@@ -34,9 +34,9 @@ LEFT_OUT = {
     "cuda-branch imported-too-early cuda-package cuda-kernel recent-redirect",
     "is of a run without values": "skipped-branch out-of-memory",
     "strikes only by chance": "read-after-write write-after-read write-after-write memory-reuse missing-record-stream",
-    "needs another package": "tile-* triton-* laser-* fp16-overflow head-count cached-tensor-changed block-cache-defect "
-    "additive-mask unmasked-padding ignored-argument layout-argument shared-selection cache-out-of-step late-import "
-    "dropped-parameter",
+    "needs another package": "tile-* triton-* laser-* fp16-overflow head-count cached-tensor-changed "
+    "block-cache-defect additive-mask unmasked-padding ignored-argument layout-argument shared-selection "
+    "cache-out-of-step late-import dropped-parameter",
 }
 
 npu: Any = torch_npu

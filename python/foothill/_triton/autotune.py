@@ -26,7 +26,7 @@ def _vet_updates(tuner: Any, rehearsal: launcher.Rehearsal, values: dict[str, An
     storages = {each.untyped_storage().data_ptr() for each in kept}
     for name, tensor in rehearsal.updated.items():
         if tensor.untyped_storage().data_ptr() not in storages:
-            problem = f"{tuner.base_fn.__name__} updates `{name}` from its old values, and on the device autotune runs it many times"
+            problem = f"{tuner.base_fn.__name__} updates `{name}` in place, and on an NPU autotune runs it many times"
             errors.warn("triton-autotune-in-place", here(), problem)
 
 

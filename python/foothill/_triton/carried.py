@@ -61,9 +61,8 @@ def paired(name: str, first: Any, second: Any, join: Callable[[Any, Any], Any]) 
 
 
 def mismatch(name: str, first: Any, second: Any) -> TypeError:
-    return TypeError(
-        f"{name} is {_described(first)} on one way here and {_described(second)} on another; it must keep one type and shape"
-    )
+    both = f"{_described(first)} on one path and {_described(second)} on another"
+    return TypeError(f"{name} is {both}; it must keep one type and shape")
 
 
 def is_alike(first: Tensor, second: Tensor) -> bool:

@@ -22,10 +22,10 @@ class Utilities:
         return machine.settings.chip.name
 
     def get_aicore_num(self) -> int:
-        return int(machine.settings.chip.cube_cores)  # type: ignore[attr-defined]
+        return int(machine.settings.chip.cube_cores)
 
     def get_aivector_core_num(self) -> int:
-        return int(machine.settings.chip.vector_cores)  # type: ignore[attr-defined]
+        return int(machine.settings.chip.vector_cores)
 
     def get_device_properties(self, device: object) -> dict[str, int]:
         return {
@@ -64,7 +64,7 @@ class Driver:
         return do_bench
 
     def get_empty_cache_for_benchmark(self) -> torch.Tensor:
-        return torch.empty(machine.settings.chip.l2_bytes // 4, dtype=torch.int32, device="npu")  # type: ignore[attr-defined]
+        return torch.empty(machine.settings.chip.l2_bytes // 4, dtype=torch.int32, device="npu")
 
     def clear_cache(self, cache: torch.Tensor) -> None:
         cache.zero_()
@@ -87,7 +87,7 @@ def do_bench(
         for tensor in grad_to_none or ():
             tensor.grad = None
         start, end = npu.Event(enable_timing=True), npu.Event(enable_timing=True)
-        npu._sleep(int(_HEAD_START_SECONDS * machine.settings.chip.clock_hz))  # type: ignore[attr-defined]
+        npu._sleep(int(_HEAD_START_SECONDS * machine.settings.chip.clock_hz))
         start.record()
         fn()
         end.record()

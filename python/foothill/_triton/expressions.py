@@ -1,9 +1,10 @@
-"""Evaluates a kernel's expressions. A name is looked up only when it is reached, as dead branches name what is not there."""
+"""Evaluates a kernel's expressions. A name is looked up only when it is reached, as dead code may name anything."""
 
 import ast
 import functools
 import os
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import triton
@@ -15,6 +16,7 @@ from foothill._triton.language.operators import plain
 from foothill._triton.language.tensors import Tensor
 from foothill._triton.source import Source
 
+_VENDORS = ("triton.language.extra.cann", "triton.language.extra.ascend", "triton.extension")
 _METHODS = {"logical_and": operators.logical_and, "logical_or": operators.logical_or}
 
 
@@ -31,7 +33,7 @@ class Expressions:
         self.scope = scope
         self.node: ast.AST = source.tree
 
-    def inline(self, jitted: Any, *args: Any, **kwargs: Any) -> Any:
+    def inline(self, jitted: Any, /, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
 
     def choose(self, condition: Tensor, node: ast.IfExp) -> Any:
@@ -68,11 +70,10 @@ class Expressions:
             return operators.PYTHONS[name]
         value = names[name]
         if isinstance(value, int | float | str | tl.constexpr):
-            is_declared = isinstance(value, tl.constexpr) or "constexpr" in str(
-                names.get("__annotations__", {}).get(name)
-            )
+            annotation = names.get("__annotations__", {}).get(name)
+            is_declared = isinstance(value, tl.constexpr) or "constexpr" in str(annotation)
             if not is_declared and os.environ.get("TRITON_ALLOW_NON_CONSTEXPR_GLOBALS") != "1":
-                problem = f"Cannot access global variable {name} from within @jit'ed function; make it tl.constexpr({value!r})"
+                problem = f"Cannot access global variable {name} from a kernel; make it tl.constexpr({value!r})"
                 current().refusals[current().place] = problem
             current().globals[id(names), name] = names, name, value
         return plain(value)
@@ -135,14 +136,10 @@ class Expressions:
                 unknown.append(value)
             elif bool(value) != is_and:
                 return value
+        if not unknown:
+            return value
         join = operators.logical_and if is_and else operators.logical_or
-        return (
-            functools.reduce(join, unknown, True if is_and else False)
-            if len(unknown) == 1
-            else functools.reduce(join, unknown)
-            if unknown
-            else value
-        )
+        return functools.reduce(join, unknown if len(unknown) > 1 else [*unknown, *unknown])
 
     def _IfExp(self, node: ast.IfExp) -> Any:
         condition = self.visit(node.test)
@@ -164,9 +161,10 @@ class Expressions:
         if name == "value" and not hasattr(value, name):  # of a tl.constexpr
             return value
         if isinstance(value, int | float) and not hasattr(value, name):
-            raise AttributeError(
-                f"the constant {value} has no attribute {name}. An integer argument that equals 1 is a constant, unless do_not_specialize names it"
-            )
+            hint = "an integer argument that equals 1 is a constant, unless do_not_specialize names it"
+            raise AttributeError(f"the constant {value} has no attribute {name}; {hint}")
+        if isinstance(value, ModuleType) and value.__name__.startswith(_VENDORS) and not hasattr(value, name):
+            raise NotImplementedError(f"{value.__name__}.{name}")
         return plain(getattr(value, name))
 
     def _apply(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -185,14 +183,17 @@ class Expressions:
     def _Call(self, node: ast.Call) -> Any:
         function = self.visit(node.func)
         args, kwargs = self.arguments(node)
+        module = function.__module__ if table.is_tritons(function) else ""
+        if module.startswith(("triton.language.extra.cuda", "triton.language.extra.hip")):
+            current().doubts[current().place] = f"{module} is a GPU's; use triton.language.extra.cann.libdevice"
         if meaning := table.meaning_of(function):
             return self._apply(meaning, *args, **kwargs)
         if jitted := jitted_in(function):
             return self.inline(jitted, *args, **kwargs)
-        if getattr(function, "__triton_builtin__", False):
+        if getattr(function, "__triton_builtin__", False) or module.endswith(".libdevice"):
             raise NotImplementedError(f"{function.__module__}.{function.__name__}")
         if function is tl.constexpr:
             return args[0]
-        if table.is_tritons(function) and function.__module__.endswith(".standard"):
+        if module.endswith(".standard"):  # in Triton 3.2 its plain helpers take nothing else
             args = tuple(map(tl.constexpr, args))
         return plain(function(*args, **kwargs))

@@ -107,20 +107,20 @@ def _launch(kernel: Any, grids: Sequence[Any], names: Sequence[str], given: Sequ
         return _launch_now(kernel, grids, values)
     written = _written_by(kernel, values)
 
-    def list_of(leaf: Any) -> int | None:
+    def list_of(leaf: Any) -> int:
         if isinstance(leaf, torch.Tensor):
             return 0 if id(leaf) in written else 1
-        return 2 if isinstance(leaf, torch.SymInt) else None
+        return 2 if isinstance(leaf, torch.SymInt) else 3
 
     places = list(map(list_of, leaves))
     fixed = [
         float(leaf) if isinstance(leaf, torch.SymFloat) else leaf
         for leaf, at in zip(leaves, places, strict=True)
-        if at is None
+        if at == 3
     ]
 
     def call(*lists: Sequence[Any]) -> None:
-        sources = {None: iter(fixed), **dict(enumerate(map(iter, lists)))}
+        sources = [*map(iter, lists), iter(fixed)]
         _launch_now(kernel, *_pytree.tree_unflatten([next(sources[at]) for at in places], tree))
 
     _calls.append(call)

@@ -4,9 +4,9 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
+import math
 import os
 import types
-import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -102,7 +102,7 @@ class Launched:
     ) -> None:
         self._launcher, self._constants, self._options = launcher, constants, options
         self.compiled = compiled
-        self.name = launcher.jitted().__name__
+        self.name = launcher.jitted.__name__
         self.metadata = types.SimpleNamespace(
             **{"name": self.name, "shared": 1, "num_warps": 4, "num_stages": 1, **options}
         )
@@ -135,16 +135,17 @@ def _grid_of(grid: Any) -> Grid:
 
 
 def _is_too_large(grid: Grid) -> bool:
-    return grid[0] * grid[1] * grid[2] > _MOST_PROGRAMS and os.environ.get(
-        "TRITON_ALL_BLOCKS_PARALLEL", ""
-    ).lower() not in ("1", "true")
+    return math.prod(grid) > _MOST_PROGRAMS and os.environ.get("TRITON_ALL_BLOCKS_PARALLEL", "").lower() not in (
+        "1",
+        "true",
+    )
 
 
 class Launcher:
     """One jit function's."""
 
     def __init__(self, jitted: Any) -> None:
-        self.jitted: Callable[[], Any] = weakref.ref(jitted)
+        self.jitted = jitted
         self._parameters = [Parameter(declared) for declared in jitted.params]
         self.names = [each.name for each in self._parameters]
         self._defaults = {each.name: each.default for each in jitted.params if each.has_default}
@@ -160,18 +161,20 @@ class Launcher:
                 if twice
                 else f"takes {len(self.names)} arguments, but got {len(args)}"
             )
-            raise TypeError(f"{self.jitted().__name__}() {problem}")
+            raise TypeError(f"{self.jitted.__name__}() {problem}")
         for name in self.names[len(args) :]:
             if name not in options and name not in self._defaults:
-                raise TypeError(f"{self.jitted().__name__}() is missing the argument '{name}'")
+                raise TypeError(f"{self.jitted.__name__}() is missing the argument '{name}'")
             values[name] = options.pop(name) if name in options else self._defaults[name]
         return values, options
 
     def prepare(self, values: dict[str, Any], options: dict[str, Any], passed: list[Any]) -> Launched:
         """Raises errors.Mistake."""
-        jitted = self.jitted()
+        jitted = self.jitted
         kinds = [each.kind_of(value, passed) for each, value in zip(self._parameters, values.values(), strict=True)]
-        is_debugged = bool(options.get("debug") or jitted.debug or os.environ.get("TRITON_DEBUG") == "1")
+        is_debugged = bool(
+            options.get("debug") or getattr(jitted, "debug", None) or os.environ.get("TRITON_DEBUG") == "1"
+        )
         doubles = options.get("multibuffer") in (None, True)
         key = (*kinds, jitted.src, is_debugged, doubles, *options)
         if (launched := self._launched.get(key)) is None:
@@ -208,9 +211,8 @@ class Launcher:
         compiled = launched.compiled
         for names, name, value in compiled.globals:
             if names.get(name) is not value and names.get(name) != value:
-                raise RuntimeError(
-                    f"Global variable {name} has changed since we compiled this kernel, from {value} to {names.get(name)}"
-                )
+                change = f"from {value} to {names.get(name)}"
+                raise RuntimeError(f"Global variable {name} has changed since we compiled this kernel, {change}")
         if not compiled.is_vetted and (rehearsal is None or compiled.built.builder.refusals):
             compiled.vet()
         if warmup:
@@ -228,8 +230,8 @@ class Launcher:
             return launched
         if _is_too_large(sizes):
             message = (
-                f"grid should be less than {_MOST_PROGRAMS + 1}! {launched.name} has {sizes[0] * sizes[1] * sizes[2]} programs. Launch one for "
-                "each core and loop over the blocks in it, or set TRITON_ALL_BLOCKS_PARALLEL=1"
+                f"grid should be less than {_MOST_PROGRAMS + 1}! {launched.name} has {math.prod(sizes)} programs. "
+                "Launch one for each core and loop over the blocks in it, or set TRITON_ALL_BLOCKS_PARALLEL=1"
             )
             errors.refuse(RuntimeError(errors.located(here(), message)), here(), message)
         compiled.operator.launch(sizes, passed)
@@ -238,6 +240,6 @@ class Launcher:
 
 def launcher_of(jitted: Any) -> Launcher:
     found: Launcher | None = vars(jitted).get("_foothill")
-    if found is None or found.jitted() is not jitted:  # a copy has its own
+    if found is None or found.jitted is not jitted:  # a copy has its own
         found = jitted._foothill = Launcher(jitted)
     return found

@@ -46,21 +46,29 @@ def _peak(built: Built, need: Need) -> str:
         listed.append(
             f"{what} ({_kib(live.bytes)}, {'line ' if where == file else os.path.basename(where) + ':'}{line})"
         )
-    rest = need.peak[len(listed) :]
-    others = [f"{len(rest)} more ({_kib(sum(live.bytes for live in rest))})"] if rest else []
+    rest = sum(live.bytes for live in need.peak[len(listed) :])
+    others = [f"{len(need.peak) - len(listed)} more ({_kib(rest)})"] if rest * 100 >= need.capacity else []
     return "Live at the peak: " + ", ".join(listed + others) + "."
 
 
-def _largest(recipe: Recipe, name: str) -> str | None:
+def _largest(recipe: Recipe, built: Built, name: str) -> str | None:
     """For that constant, with the others as they are."""
 
-    def fits(size: int) -> bool:
+    def built_with(size: int) -> Built | None:
         try:
-            return fit_of(build(dataclasses.replace(recipe, kinds={**recipe.kinds, name: size}))) is Fit.SURE
+            return build(dataclasses.replace(recipe, kinds={**recipe.kinds, name: size}))
         except Mistake:
-            return False
+            return None
+
+    def fits(size: int) -> bool:
+        return (smaller := built_with(size)) is not None and fit_of(smaller) is Fit.SURE
+
+    def sizes(each: Built) -> list[int]:
+        return [need.doubled_bytes for need in each.kernel.needs]
 
     given = recipe.kinds[name]
+    if (halved := built_with(given // 2)) is not None and sizes(halved) == sizes(built):
+        return None
     power = next(filter(fits, (1 << bits for bits in reversed(range((given - 1).bit_length())))), None)
     if power is None:
         return None
@@ -72,14 +80,13 @@ def explain(recipe: Recipe, built: Built, blocks: list[str]) -> str:
     """`blocks` names the constants that may be sizes."""
     need = max(built.kernel.needs, key=_fit)
     fit, space = fit_of(built), _SPACES[need.space]
-    figures = f"requires {8 * (need.doubled_bytes if fit is Fit.UNDOUBLED else need.bytes)} bits while {8 * need.capacity} bits available"
+    size = need.doubled_bytes if fit is Fit.UNDOUBLED else need.bytes
+    figures = f"requires {8 * size} bits while {8 * need.capacity} bits available"
     problem = {
         Fit.NONE: f"{space} overflow, {figures}!",
         Fit.DOUBTFUL: f"{space} probably overflows: by foothill's estimate the kernel {figures}.",
-        Fit.UNDOUBLED: f"With its loop's buffers doubled, the kernel {figures} in {space}. Compilers before ascendnpu-ir "
-        "1.2.0 refuse it, unless multibuffer=False; later ones give up the overlap of loads and arithmetic.",
+        Fit.UNDOUBLED: f"with its loop's buffers doubled, the kernel {figures} in {space}. Compilers before "
+        "ascendnpu-ir 1.2.0 refuse it, unless multibuffer=False; later ones no longer overlap loads and arithmetic.",
     }[fit]
-    largest = list(filter(None, (_largest(recipe, name) for name in blocks)))
-    return f"{problem} {_peak(built, need)}" + (
-        f" The largest that fits is {', or '.join(largest)}." if largest else ""
-    )
+    largest = ", or ".join(filter(None, (_largest(recipe, built, name) for name in blocks)))
+    return " ".join([problem, _peak(built, need), *([f"The largest that fits is {largest}."] if largest else [])])

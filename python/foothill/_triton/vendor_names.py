@@ -14,7 +14,7 @@ import triton
 from foothill._device import machine
 from foothill._install import decision
 from foothill._triton import driver
-from foothill._triton.language.table import BUILTINS, LIBDEVICE
+from foothill._triton.language.table import LIBDEVICE
 from foothill._triton.options import OPTIONS
 
 # In 3.2.0 these are tl.NAME, and later they are in the extension.
@@ -30,11 +30,11 @@ _LANGUAGE = (
     "tanh gather topk advance make_block_ptr make_tensor_descriptor load_tensor_descriptor store_tensor_descriptor"
 )
 _MATHS = (
-    "abs acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh cyl_bessel_i0 div_rn div_rz erf erfc erfinv "
-    "exp exp10 exp2 expm1 fast_dividef fast_expf fast_logf fast_log2f fast_powf fast_tanhf fdiv finitef flip float_as_int "
-    "float_as_uint floor fma fmod gamma hypot ilogb int_as_float isfinited isinf isnan ldexp lgamma llrint llround log "
-    "log10 log1p log2 logb nearbyint nextafter pow reciprocal relu rint round rsqrt scalbn signbit sin sinh sqrt sqrt_rn "
-    "tan tanh tgamma trunc uint_as_float umulhi"
+    "abs acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh cyl_bessel_i0 div_rn div_rz erf erfc "
+    "erfinv exp exp10 exp2 expm1 fast_dividef fast_expf fast_logf fast_log2f fast_powf fast_tanhf fdiv finitef flip "
+    "float_as_int float_as_uint floor fma fmod gamma hypot ilogb int_as_float isfinited isinf isnan ldexp lgamma "
+    "llrint llround log log10 log1p log2 logb nearbyint nextafter pow reciprocal relu rint round rsqrt scalbn signbit "
+    "sin sinh sqrt sqrt_rn tan tanh tgamma trunc uint_as_float umulhi"
 )
 
 
@@ -77,7 +77,9 @@ def _add_words(module: str, names: Iterable[str]) -> None:
     _add(module, {name: _word(module, name) for name in names})
 
 
-class MLIRCompilationError(triton.TritonError):  # type: ignore[misc]
+class MLIRCompilationError(triton.TritonError):
+    __module__ = "triton.compiler.errors"
+
     def __init__(self, stage_name: str, message: str = "") -> None:
         super().__init__(stage_name, message)
         self.stage_name = stage_name
@@ -96,6 +98,11 @@ class Backend:
     @staticmethod
     def supports_target(target: Any) -> bool:
         return bool(target.backend == "npu")
+
+    def __getattr__(self, name: str) -> Any:
+        raise NotImplementedError(
+            f"foothill does not support triton.compile, which needs the backend's {name}; launch the kernel"
+        )
 
     def hash(self) -> str:
         return f"foothill-{self.target.arch}"
@@ -127,7 +134,6 @@ def _autotune(upstream: Callable[..., Any]) -> Callable[..., Any]:
 
 def install() -> None:
     maths = [*_MATHS.split(), *LIBDEVICE]
-    assert BUILTINS.keys() >= set(_MATHS.split())
     extensions = f"{_EXTENSIONS} {_UNSUPPORTED}".split()
     _add_words("triton.language", [*extensions, *_LANGUAGE.split()])
     _add_words("triton.language.math", _MATHS.split())

@@ -5,6 +5,7 @@ import collections
 import dataclasses
 import inspect
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import triton.language as tl
@@ -160,10 +161,8 @@ class Walker(Expressions):
             results.append(Tensor.new(yields[0][-1].dtype, yields[0][-1].shape))
             return results[-1]
 
-        merged = {
-            name: carried.paired(name, *(arm.scope.get(name) for arm in arms), lambda a, b, name=name: join(name, a, b))  # type: ignore[call-arg,misc]
-            for name in names
-        }
+        first, second = (arm.scope for arm in arms)
+        merged = {name: carried.paired(name, first.get(name), second.get(name), partial(join, name)) for name in names}
         blocks = [Block(arm.instructions, [], ids(*taken)) for arm, taken in zip(arms, yields, strict=True)]
         current().emit("branch", [condition.id], ids(*results), blocks=blocks)
         return merged
@@ -183,13 +182,13 @@ class Walker(Expressions):
             return
         flag = _condition(condition)
         # A helper cannot leave early, so each arm goes on to its end.
-        rest = list(self._pending) if _returns(node) and not self._is_kernel else []
-        arms = [self._arm(lambda body=body: self._walk([*body, *rest])) for body in (node.body, node.orelse)]  # type: ignore[misc]
-        if _returns(node) and not self._is_kernel:
+        takes_rest = _returns(node) and not self._is_kernel
+        rest = list(self._pending) if takes_rest else []
+        arms = [self._arm(partial(self._walk, [*body, *rest])) for body in (node.body, node.orelse)]
+        going_on = [arm for arm in arms if not arm.has_returned]
+        if takes_rest:
             self.scope.update(self._branch(flag, arms, [_RETURNED]))
-        elif (
-            going_on := [arm for arm in arms if not arm.has_returned] if any(arm.has_returned for arm in arms) else None
-        ):
+        elif len(going_on) == 1:
             self._branch(flag, [arm if arm.has_returned else _Arm([], {}) for arm in arms], [])
             current().instructions.extend(going_on[0].instructions)
             self.scope = going_on[0].scope

@@ -4,12 +4,11 @@
 #include <ATen/NumericUtils.h>
 #include <ATen/Parallel.h>
 
-#include <bit>
-
 #include "backend/dispatch/requests.h"
 #include "backend/runtime/contents.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/switches.h"
+#include "kernels/hf32.h"
 
 namespace foothill {
 namespace {
@@ -19,15 +18,9 @@ using torch::jit::Stack;
 
 bool follows_device() { return machine().settings().follows_device; }
 
-// HF32 has the range of float32 and 11 bits of mantissa. Ties go to even.
 Tensor as_hf32(const Tensor& tensor) {
-  constexpr std::uint32_t kDropped = 12;
-  constexpr std::uint32_t kLow = (1U << kDropped) - 1;
   Tensor rounded = tensor.clone();  // dense, so that the order of its elements does not matter
-  for (float& value : std::span(rounded.data_ptr<float>(), rounded.numel())) {
-    const auto bits = std::bit_cast<std::uint32_t>(value);
-    if (!std::isnan(value)) value = std::bit_cast<float>((bits + kLow / 2 + (bits >> kDropped & 1U)) & ~kLow);
-  }
+  for (float& value : std::span(rounded.data_ptr<float>(), rounded.numel())) value = to_hf32(value);
   return rounded;
 }
 

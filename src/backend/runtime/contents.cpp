@@ -50,7 +50,9 @@ bool is_large(const at::Tensor& tensor) {
   return elements > most_elements(dtype_of(tensor.scalar_type()));
 }
 
-bool is_large(const Operand& operand) { return operand.footprint.bytes() > most_elements(operand.dtype) * item_bytes(operand.dtype); }
+bool is_large(const Operand& operand) {
+  return operand.footprint.bytes() > most_elements(operand.dtype) * item_bytes(operand.dtype);
+}
 
 Content content_of(const Operand& operand) {
   const Content content = content_at(operand.footprint);
@@ -89,7 +91,8 @@ void set_written(const Launch& launch, Content content) {
   const std::vector<std::int64_t> once{0};
   for (const Operand& operand : launch.accesses()) {
     if (!operand.writes() || operand.place != Place::device) continue;
-    for (const std::int64_t pick : operand.picks ? *operand.picks : once) mark(operand.footprint.shifted(pick), content);
+    for (const std::int64_t pick : operand.picks ? *operand.picks : once)
+      mark(operand.footprint.shifted(pick), content);
   }
 }
 

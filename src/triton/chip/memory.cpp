@@ -303,7 +303,8 @@ class Lowerer {
     const Shape& shape = types_[result].shape;
     const Index steps = round_up(shape[-2], kFractal) / kFractal * (round_up(shape[-1], kFractal) / kFractal) *
                         (round_up(left[-1] * item_bytes(item), kBlockBytes) / kBlockBytes);
-    block.cycles.cube += static_cast<double>(shape[-3]) * (kCubeStartCycles + static_cast<double>(steps));
+    block.cycles.cube +=
+        static_cast<double>(shape[-3]) * (kCubeStartCycles + static_cast<double>(steps) / (each.is_clamped ? 2 : 1));
     block.cube_flops += 2 * static_cast<double>(shape.elements() * left[-1]);
   }
 

@@ -11,7 +11,7 @@ enum class Padding : std::uint8_t { none, rows, elements };
 struct Held {
   int room = kNone;  // none for a scalar
   DType item = DType::float32;
-  Shape shape;               // with size 1 along the axes that it is yet to be broadcast along
+  Shape shape;  // with size 1 along the axes that it is yet to be broadcast along
   Padding padding = Padding::none;
   bool is_constant = false;  // a scalar that the compiler knows
 };
@@ -28,8 +28,10 @@ class VectorUnit {
 
   Held fresh(DType item, const Shape& shape, Padding padding = Padding::none, bool from_start = false);
   // One step, whose result may or may not overwrite an input. It takes so many buffers like the result besides.
-  Held step(std::initializer_list<Held> inputs, DType item, bool in_place = true, double scratch = 0, double cycles = 1);
-  Held step_to(const Shape& shape, std::initializer_list<Held> inputs, DType item, bool in_place, double scratch, double cycles = 1);
+  Held step(std::initializer_list<Held> inputs, DType item, bool in_place = true, double scratch = 0,
+            double cycles = 1);
+  Held step_to(const Shape& shape, std::initializer_list<Held> inputs, DType item, bool in_place, double scratch,
+               double cycles = 1);
   void consume(const Held& held);
   Held expand(const Held& held, const Shape& shape);
 

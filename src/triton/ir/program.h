@@ -146,7 +146,7 @@ struct Instruction {
   double real = 0;
   DType item = DType::float32;  // that an access moves
   bool is_reversed = false;     // of a sort or a scan; among equals, arg_reduce then takes the last
-  bool is_clamped = false;      // a cast saturates, or to a float, rounds towards zero
+  bool is_clamped = false;      // a cast saturates, or to a float, rounds towards zero; a dot rounds to HF32
   bool is_volatile = false;
   std::string text;
 

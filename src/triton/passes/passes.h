@@ -25,7 +25,8 @@ void split_prologue(Program& program);
 
 void find_last_uses(Program& program);
 
-// Whether each value is needed for what `is_wanted(instruction, input)` says of the inputs of instructions with effects.
+// Whether each value is needed for what `is_wanted(instruction, input)` says of the inputs of instructions with
+// effects.
 std::vector<bool> needed_for(const Program& program, bool (*is_wanted)(const Instruction&, int));
 
 // Whether it does more than give results.

@@ -124,8 +124,10 @@ void accumulate(Block& block, const std::vector<int>& uses) {
     for (int side = 0; side < 2 && each.op == Op::add; ++side) {
       const auto product = products.find(each.inputs[side]);
       if (product == products.end()) continue;
-      const std::vector<Id>& sides = product->second->inputs;
-      each = {Op::dot, {sides[0], sides[1], each.inputs[1 - side]}, each.results, product->second->line};
+      Instruction sum = *product->second;
+      sum.inputs[2] = each.inputs[1 - side];
+      sum.results = each.results;
+      each = std::move(sum);
     }
   }
 }

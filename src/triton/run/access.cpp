@@ -208,8 +208,19 @@ class Accessor {
     if (instruction_.results.empty()) return skip();
     if (assume() || view()) return;
     Table result = new_table(shape_, item_);
+    // A transposed block stays so.
+    const bool is_by_columns =
+        rank_ == 2 && is_box_inside_ && !mask_.has_table() && address_.steps[0] == bytes_ && shape_[1] > 1;
+    if (is_by_columns) result.strides = {1, shape_[0]};
     if (!is_whole_box(mask_, shape_) || mask_.has_table()) pad(result);
     const Index lane = lane_bytes(item_);
+    if (is_by_columns) {
+      for (Index column = 0; column < sizes_[1]; ++column) {
+        const Index first = offset_of({mask_.from[0], mask_.from[1] + column}, result.strides, 2);
+        read({first, corner_ + column * address_.steps[1], sizes_[0], bytes_}, item_, result.data + first * lane);
+      }
+      return call_.give(std::move(result));
+    }
     each_run([&](const Run& run) { read(run, item_, result.data + run.lane * lane); },
              [&](Index at) { set_element(result, at, garbage(item_), item_); });
     call_.give(std::move(result));

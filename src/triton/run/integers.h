@@ -24,9 +24,12 @@ auto with_operator_on(Op op, int bits, const Use& use) {
     return use([function](Index a, Index b) { return static_cast<Index>(function(Number(a), Number(b))); });
   };
   switch (op) {
-    case Op::add: return on([](Number a, Number b) { return tile::plus(a, b); });
-    case Op::subtract: return on([](Number a, Number b) { return tile::minus(a, b); });
-    case Op::multiply: return on([](Number a, Number b) { return tile::times(a, b); });
+    case Op::add:
+      return on([](Number a, Number b) { return tile::plus(a, b); });
+    case Op::subtract:
+      return on([](Number a, Number b) { return tile::minus(a, b); });
+    case Op::multiply:
+      return on([](Number a, Number b) { return tile::times(a, b); });
     case Op::divide:
       return on([](Number a, Number b) -> Number {
         return b == 0 ? kAllOnes : std::is_signed_v<Number> && b == kAllOnes ? tile::minus(0, a) : a / b;
@@ -34,12 +37,17 @@ auto with_operator_on(Op op, int bits, const Use& use) {
     case Op::remainder:
       return on([](Number a, Number b) { return b == 0 ? a : std::is_signed_v<Number> && b == kAllOnes ? 0 : a % b; });
     case Op::maximum:
-    case Op::maximum_number: return on([](Number a, Number b) { return std::max(a, b); });
+    case Op::maximum_number:
+      return on([](Number a, Number b) { return std::max(a, b); });
     case Op::minimum:
-    case Op::minimum_number: return on([](Number a, Number b) { return std::min(a, b); });
-    case Op::bit_and: return on([](Number a, Number b) { return a & b; });
-    case Op::bit_or: return on([](Number a, Number b) { return a | b; });
-    case Op::bit_xor: return on([](Number a, Number b) { return a ^ b; });
+    case Op::minimum_number:
+      return on([](Number a, Number b) { return std::min(a, b); });
+    case Op::bit_and:
+      return on([](Number a, Number b) { return a & b; });
+    case Op::bit_or:
+      return on([](Number a, Number b) { return a | b; });
+    case Op::bit_xor:
+      return on([](Number a, Number b) { return a ^ b; });
     case Op::shift_left:
       return on([](Number a, Number b) { return std::uint64_t(b) < 64 ? static_cast<std::uint64_t>(a) << b : 0; });
     case Op::shift_right:
@@ -49,13 +57,20 @@ auto with_operator_on(Op op, int bits, const Use& use) {
         const std::uint64_t all = ~std::uint64_t{0} >> (64 - bits);
         return static_cast<unsigned __int128>(a & all) * (b & all) >> bits;
       });
-    case Op::equal: return on([](Number a, Number b) { return a == b; });
-    case Op::unequal: return on([](Number a, Number b) { return a != b; });
-    case Op::less: return on([](Number a, Number b) { return a < b; });
-    case Op::at_most: return on([](Number a, Number b) { return a <= b; });
-    case Op::greater: return on([](Number a, Number b) { return a > b; });
-    case Op::at_least: return on([](Number a, Number b) { return a >= b; });
-    default: return on([](Number /*old*/, Number b) { return b; });
+    case Op::equal:
+      return on([](Number a, Number b) { return a == b; });
+    case Op::unequal:
+      return on([](Number a, Number b) { return a != b; });
+    case Op::less:
+      return on([](Number a, Number b) { return a < b; });
+    case Op::at_most:
+      return on([](Number a, Number b) { return a <= b; });
+    case Op::greater:
+      return on([](Number a, Number b) { return a > b; });
+    case Op::at_least:
+      return on([](Number a, Number b) { return a >= b; });
+    default:
+      return on([](Number /*old*/, Number b) { return b; });
   }
 }
 

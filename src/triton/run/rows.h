@@ -36,8 +36,8 @@ void each_rows(const Shape& shape, std::span<const Side> sides, const Visit& vis
     for (std::size_t side = 0; side < sides.size(); ++side) {
       Index offset = 0;
       for (int axis = 0; axis < outer; ++axis) offset += index[axis] * strides[side][axis + 2];
-      (side == 0 ? rows.result : rows.inputs[side - 1]) = tile::Lane{sides[side].table->data + offset * sides[side].lane_bytes,
-                                                           strides[side][1], strides[side][0]};
+      (side == 0 ? rows.result : rows.inputs[side - 1]) =
+          tile::Lane{sides[side].table->data + offset * sides[side].lane_bytes, strides[side][1], strides[side][0]};
     }
     visit(rows);
   });

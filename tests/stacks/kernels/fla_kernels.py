@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-import torch_npu  # noqa: F401
 from fla import modules
 from fla.modules import activations
 from fla.modules.norm import l2norm
@@ -14,6 +13,8 @@ from fla.ops.gla.naive import naive_recurrent_gla
 from fla.ops.kda.naive import naive_recurrent_kda
 from fla.ops.simple_gla.naive import naive_recurrent_simple_gla
 from torch.nn import functional as F
+
+import torch_npu  # noqa: F401
 
 B, T, H, D = 2, 100, 2, 64
 MAKERS = {

@@ -3,8 +3,9 @@
 import flag_gems
 import pytest
 import torch
-import torch_npu  # noqa: F401
 from torch.nn import functional as F
+
+import torch_npu  # noqa: F401
 
 aten = torch.ops.aten
 INDEX = torch.tensor([5, 0, 36, 5, 17])

@@ -105,7 +105,8 @@ def cube_kernel(rng):
 def generate(seed, folder):
     rng = random.Random(seed)
     body, dtype, constants = (cube_kernel if rng.random() < 0.15 else vector_kernel)(rng)
-    head = "import triton\nimport triton.language as tl\n\n\n@triton.jit\ndef kernel(x, y, z, out, n, R: tl.constexpr, B: tl.constexpr):\n"
+    head = "import triton\nimport triton.language as tl\n\n\n@triton.jit\n"
+    head += "def kernel(x, y, z, out, n, R: tl.constexpr, B: tl.constexpr):\n"
     file = Path(folder, f"kernel_{seed}.py")
     file.write_text(head + "".join(f"    {line}\n" for line in body))
     signature = {**dict.fromkeys(("x", "y", "z", "out"), f"*{dtype}"), "n": "i32"}
@@ -127,8 +128,9 @@ def ask_vendor(kernels):
 def ask_foothill(kernel):
     """fits, doubted or refused, as a user would see it."""
     import torch
-    import torch_npu  # noqa: F401
     from triton.compiler.errors import MLIRCompilationError
+
+    import torch_npu  # noqa: F401
 
     dtype = getattr(torch, DTYPES[kernel["signature"]["x"][1:]])
     with warnings.catch_warnings(record=True) as said:

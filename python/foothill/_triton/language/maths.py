@@ -20,7 +20,7 @@ def _function(name: str, *operands: Operand, **named: Operand) -> Tensor:
     given = [*operands, *named.values()]
     if len(given) != _triton_core.functions()[name]:
         raise TypeError(f"{name} takes {_triton_core.functions()[name]} arguments, not {len(given)}")
-    values = promoted(*given) if len(given) == 2 else [tensor(given[0])]
+    values = promoted(given[0], given[1]) if len(given) == 2 else [tensor(given[0])]
     dtype = values[0].dtype
     tensors.vet(dtype)
     if dtype.is_fp8() or (dtype.is_int() and name == "pow"):

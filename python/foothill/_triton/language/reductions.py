@@ -177,4 +177,4 @@ def dot(
     shape = (*left.shape[:-1], right.shape[-1])
     if acc is not None and (acc.dtype != dtype or acc.shape != shape):
         raise TypeError(f"the accumulator must be {dtype}{list(shape)}, not {acc}")
-    return made("dot", [left, right, acc], dtype, shape)
+    return made("dot", [left, right, acc], dtype, shape, is_clamped=input_precision == "hf32" and left.dtype.is_fp32())
