@@ -108,13 +108,13 @@ TRAINERS := deepspeed==0.20.3 llamafactory==0.9.5 mindstudio-probe==26.2.0 ms-sw
 build/triton/ready: .venv/tools
 	$(BIN)/python -m venv --clear build/triton
 	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" > "$$(build/triton/bin/python $(SITE))/shared.pth"
-	build/triton/bin/pip install --quiet --no-compile --no-warn-conflicts transformers==5.5.4
-	$(INSTALL_KERNELS) einops fla-core==0.6.2 flag-gems==5.0.2 liger-kernel==0.8.5
+	$(INSTALL_KERNELS) einops fla-core==0.6.2 flag-gems==5.0.2 liger-kernel==0.8.5 $(FOR_LIGERS_TESTS)
 	$(BIN)/pip download --quiet --no-deps --no-binary :all: --no-build-isolation --dest build/triton liger-kernel==0.8.5
 	tar -xf build/triton/liger_kernel-0.8.5.tar.gz -C build/triton --strip-components 1 liger_kernel-0.8.5/test
 	for release in 3.2.0 3.9.0; do $(INSTALL_KERNELS) --target build/triton/$$release triton==$$release || exit; done
 	$(INSTALL_KERNELS) --target build/triton/vendor triton-ascend==3.2.0 ascendnpu-ir==1.2.0
 	@touch $@
+FOR_LIGERS_TESTS := transformers==5.15.0 tokenizers==0.22.2 huggingface-hub==1.33.0
 INSTALL_KERNELS := build/triton/bin/pip install --quiet --no-compile --no-deps
 
 lint: .venv/core

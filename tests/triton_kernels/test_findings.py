@@ -85,6 +85,7 @@ def test_kinds(body, kind, words, watch):
         "tl.store(out + p * 8 + at, p * 8 + at)",
         "tl.store(out + at * 4 + p, p)",
         "tl.atomic_add(out + at, 1.0)",
+        "tl.store(out + p * 16 + at, tl.rand(n, at) + tl.randn(p, at.to(tl.int64)))",
         "tl.store(out + p * 16 + at, 1, at % 2 == 0)",
         "tl.store(out + p * 60 + at, 1, (p * 60 + at < n) & (at % 2 == 0))",
         "tl.store(out + p * 16 + at, tl.load(out + p * 16 + at) + tl.load(x + at))",

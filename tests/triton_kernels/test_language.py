@@ -112,6 +112,9 @@ OF_INTEGERS = {
     "a and (b - b)": lambda a, b: a.logical_and(b - b),
     "tl.xor_sum(a.reshape(45, 2), 1)": lambda a, b: a.view(45, 2)[:, 0] ^ a.view(45, 2)[:, 1],
     "tl.histogram(a.ravel(), 50)": lambda a, b: a[(a >= 0) & (a < 50)].long().bincount(minlength=50),
+    "libdevice.pow(a.to(tl.int64), row + 5)": lambda a, b: a.long() ** torch.arange(5, 10)[:, None],
+    "tl.dot(a.to(tl.int8), b.to(tl.int8).T)": lambda a, b: a.char().long() @ b.char().long().T,
+    "tl.dot(a.to(tl.int8).T, b.to(tl.int8))": lambda a, b: a.char().long().T @ b.char().long(),
     "a < 1000": lambda a, b: a.long() < 1000,
 }
 
@@ -359,6 +362,32 @@ def test_dead_branches_may_name_anything():
     assert out.item() == 1
     with pytest.raises(CompilationError, match="no_such_thing"):
         kernel[(1,)](out, True)
+
+
+def test_the_vendors_hints_change_nothing():
+    body = """
+        with al.scope(core_mode="vector"):
+            total = tl.zeros((4,), tl.int32)
+            for i in al.parallel(0, 3, bind_sub_block=True):
+                total += tl.multiple_of(i, 1)
+                al.compile_hint(total, "hint")
+        tl.store(out + tl.arange(0, 4), total)
+    """
+    out = torch.zeros(4, device="npu")
+    kernel_of("out", body)[(1,)](out)
+    assert out.tolist() == [3] * 4
+
+
+def test_tuples_pass_through_loops():
+    body = """
+        pair = (tl.program_id(0), tl.zeros((2,), tl.int32))
+        for i in range(4):
+            pair[1] = pair[1] + i + pair[0]
+        tl.store(out + tl.arange(0, 2), pair[1])
+    """
+    out = torch.zeros(2, device="npu")
+    kernel_of("out", body)[(1,)](out)
+    assert out.tolist() == [6, 6]
 
 
 def test_printing(capfd):

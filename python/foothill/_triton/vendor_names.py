@@ -19,10 +19,11 @@ from foothill._triton.options import OPTIONS
 
 # In 3.2.0 these are tl.NAME, and later they are in the extension.
 _EXTENSIONS = (
-    "extract_slice insert_slice get_element parallel compile_hint multibuffer sort flip cast atan2 isfinited finitef"
+    "extract_slice insert_slice get_element parallel compile_hint multibuffer sort flip cast scope "
+    "atan2 isfinited finitef"
 )
 _UNSUPPORTED = (
-    "sync_block_all sync_block_set sync_block_wait sub_vec_id sub_vec_num scope fixpipe copy copy_from_ub_to_l1 custom "
+    "sync_block_all sync_block_set sync_block_wait sub_vec_id sub_vec_num fixpipe copy copy_from_ub_to_l1 custom "
     "index_select index_select_simd index_put gather_out_to_ub scatter_ub_to_out dot_scaled"
 )
 # Some release of Triton from 3.2 to 3.9 lacks each of these.
@@ -146,11 +147,12 @@ def install() -> None:
 
     options = dataclasses.make_dataclass("NPUOptions", [(name, Any, None) for name in sorted(OPTIONS)], frozen=True)
     triton.autotune = _autotune(triton.autotune)
-    is_950 = {"is_compile_on_910_95": machine.settings.chip.has_small_floats}
+    is_950 = machine.settings.chip.has_small_floats
     importlib.import_module("triton.tools")
-    _add("triton.tools.get_ascend_devices", is_950)
+    _add("triton.tools.get_ascend_devices", {"is_compile_on_910_95": is_950})
     _add("triton.backends.ascend.compiler", {"NPUOptions": options, "AscendBackend": Backend})
     _add("triton.backends.ascend.driver", {"NPUDriver": driver.Driver, "NPUUtils": driver.Utilities})
+    _add("triton.backends.ascend.utils", {"is_compile_on_910_95": lambda arch=None: is_950})
     _add("triton.backends.ascend.runtime", {"autotune": triton.autotune})
     _add("triton.backends.ascend.testing", {"do_bench_npu": driver.do_bench_npu})
     _add("triton.testing", {"do_bench_npu": driver.do_bench_npu})

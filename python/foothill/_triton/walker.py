@@ -102,6 +102,10 @@ class Walker(Expressions):
             self.scope[target.id] = value = carried.assigned(value)
             if isinstance(value, Tensor) and not self.source.is_tritons:
                 current().names.setdefault(value.id, target.id)
+        elif isinstance(target, ast.Subscript) and isinstance(items := self.visit(target.value), tuple):
+            changed = list(items)
+            changed[self.visit(target.slice)] = carried.assigned(value)
+            self._bind(target.value, tuple(changed))
         else:
             raise SyntaxError(
                 "only a variable can be assigned to; use tl.where or insert_slice to change part of a block"
@@ -131,7 +135,12 @@ class Walker(Expressions):
         hints.device_assert(self.visit(node.test), self.visit(node.msg) if node.msg else "")
 
     def _With(self, node: ast.With) -> None:
-        raise NotImplementedError(f"`with {ast.unparse(node.items[0].context_expr)}`")
+        """The vendor's `scope` only chooses a core."""
+        for item in node.items:
+            manager = self.visit(item.context_expr.func) if isinstance(item.context_expr, ast.Call) else None
+            if not table.is_tritons(manager) or getattr(manager, "__name__", "") != "scope":
+                raise NotImplementedError(f"`with {ast.unparse(item.context_expr)}`")
+        self._pending.extendleft(reversed(node.body))
 
     def _Return(self, node: ast.Return) -> None:
         if self._loops:

@@ -6,6 +6,7 @@
 #include "backend/dispatch/describe.h"
 #include "backend/host/simd.h"
 #include "backend/ops/triton_marks.h"
+#include "backend/runtime/allocator.h"
 #include "backend/runtime/contents.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/scope.h"

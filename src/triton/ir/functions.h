@@ -7,7 +7,7 @@
 
 namespace foothill::triton {
 
-// A mathematical function of floats. abs takes integers too.
+// A mathematical function of floats. abs and pow take integers too.
 struct Function {
   std::string_view name;
   int inputs = 1;

@@ -75,11 +75,21 @@ Value on_integers(Op op, Operand a, Operand b, const Type& type) {
   return value_of(settled(std::move(table), type), type);
 }
 
+Index magnitude(Index value, Index /*unused*/) { return value < 0 ? tile::minus(0, value) : value; }
+
+Index power(Index base, Index exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  Index result = 1;
+  for (auto rest = static_cast<std::uint64_t>(exponent); rest != 0; rest >>= 1U, base = tile::times(base, base)) {
+    if ((rest & 1U) != 0) result = tile::times(result, base);
+  }
+  return result;
+}
+
 void call_function(const Call& call) {
   const Function& function = *call.instruction.function;
   const auto compute = [&](const Rowwise& rows) {
-    if (is_whole(call.type().item))
-      return map_each<Index, Index>(rows, [](Index x, Index) { return x < 0 ? tile::minus(0, x) : x; });
+    if (is_whole(call.type().item)) return map_each<Index, Index>(rows, function.inputs == 1 ? magnitude : power);
     function.each != nullptr ? map_each<float, float>(rows, function.each) : tile::simd().map(function.lanes, rows);
   };
   const Type& type = call.type();

@@ -23,9 +23,9 @@ def _function(name: str, *operands: Operand, **named: Operand) -> Tensor:
     values = promoted(given[0], given[1]) if len(given) == 2 else [tensor(given[0])]
     dtype = values[0].dtype
     tensors.vet(dtype)
-    if dtype.is_fp8() or (dtype.is_int() and name == "pow"):
+    if dtype.is_fp8():
         return tensor(_function(name, *(tensor(value, tl.float32) for value in values)), dtype)
-    if not dtype.is_floating():
+    if not dtype.is_floating() and not (name == "pow" and dtype.is_int_signed()):
         raise ValueError(f"Expected dtype fp16, bf16 or fp32 for {name}, but got {dtype}")
     return made("function", values, dtype, values[0].shape, text=name)
 

@@ -287,17 +287,19 @@ def true_divide(a: Operand, b: Operand) -> Tensor:
 def floor_divide(a: Operand, b: Operand) -> Tensor:
     """Towards zero, despite its spelling."""
     if not common_type(a, b).is_int():
-        raise TypeError(f"// takes integers, not {common_type(a, b)}")
+        raise TypeError(f"unexpected type {common_type(a, b)}: // takes integers")
     return binary("divide", a, b)
 
 
 def invert(value: Tensor) -> Tensor:
     if not value.dtype.is_int():
-        raise TypeError(f"~ takes integers and masks, not {value.dtype}")
+        raise TypeError(f"unexpected type {value.dtype}: ~ and `not` take integers and masks")
     return binary("bit_xor", dataclasses.replace(value, is_loaded_flag=False), tensor(-1, value.dtype))
 
 
 def negate(value: Tensor) -> Tensor:
+    if value.is_loaded_flag:
+        raise TypeError("unexpected type bool: cast it before it is negated")
     return binary("subtract", tensor(0, value.dtype), value)
 
 
