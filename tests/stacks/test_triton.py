@@ -22,7 +22,9 @@ KNOWN_FAILURES = {
     "test_grpo_loss_*luspo*": "the Ascend kernel loads past the end of DLOSS, which foothill reports",
     "test_functional_correctness[[]*": "the Ascend rope takes one argument fewer",
     "test_partial_rope_*": "the Ascend rope turns the whole head",
-    "test_correctness_with_*_other_params_once*sum*dtype1*": "the reference's sums on the CPU are 20 times further off",
+    "test_correctness_with_ties*": "the Ascend tvd gives a tie the gradient -0.5",
+    "test_row_offset_does_not_wrap_int32*": "its grid is too large for an NPU",
+    "test_correctness_*with_other_params*": "in fp32 the reference's own sums, on the CPU, are beyond the tolerance",
     "test_dtensor_*": "Liger picks nccl, as PyPI's torch has it",
 }
 
@@ -43,7 +45,9 @@ def failures_and_passes(tmp_path, *arguments):
 def test_ligers_own_tests(is_whole, tmp_path):
     names = sorted(path.stem for path in LIGER.glob("*.py")) if is_whole else LIGERS_QUICKEST
     files = [path for name in names if (path := FOLDER / f"test/transformers/test_{name}.py").exists()]
-    failures, passes = failures_and_passes(tmp_path, *files, *["-p", "collecting"] * is_whole)
+    # Five of these cases need more than 23 GB.
+    sparingly = ["-p", "collecting", "-k", "not (tvd and none-1-4096-128256)"] if is_whole else []
+    failures, passes = failures_and_passes(tmp_path, *files, *sparingly)
     print(f"{passes} pass, and {len(failures)} fail")
     assert [name for name in failures if not any(fnmatch.fnmatch(name, known) for known in KNOWN_FAILURES)] == []
     assert passes >= 0.9 * (passes + len(failures)) > 0

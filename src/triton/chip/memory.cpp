@@ -38,6 +38,8 @@ class Lowerer {
   }
 
   Layout layout;
+  // Of L1 and L0C, by Space. The compiler need keep nothing there from one product to the next.
+  std::array<Index, 3> of_one_product{};
 
  private:
   void lower(Block& block) {
@@ -149,6 +151,9 @@ class Lowerer {
     if (maker != nullptr && maker->op == Op::cast && types_[maker->inputs[0]].item == type.item &&
         is_integer(types_[from].item) && (is_sparing_ || item_bytes(types_[from].item) < item_bytes(type.item)))
       return own(maker->inputs[0]);
+    // It compares a flag or a byte without widening it.
+    if (is_sparing_ && item_bytes(types_[from].item) == 1 && is_integer(type.item))
+      return retyped(own(from), type.item);
     return as(from,
               is_sparing_ && is_real(type.item) && held_[from].item == DType::float32 ? DType::float32 : type.item);
   }
@@ -293,6 +298,9 @@ class Lowerer {
     const bool accumulates = sum != kNone && on_cube_[sum] != kNone && layout[on_cube_[sum]].space == Space::product;
     on_cube_[result] = accumulates ? on_cube_[sum] : product_room(result, each.line);
     layout.use(on_cube_[result]);
+    of_one_product[1] =
+        std::max(of_one_product[1], layout[sides[0]].bytes + (sides[0] != sides[1] ? layout[sides[1]].bytes : 0));
+    of_one_product[2] = std::max(of_one_product[2], layout[on_cube_[result]].bytes);
     if (sum != kNone && !accumulates && held_[sum].room != kNone) {
       const Held product = own(result);
       casts_.erase({result, product.item});
@@ -397,7 +405,7 @@ class Lowerer {
 }  // namespace
 
 std::vector<Need> fit_on_chip(Program& program, const std::vector<Form>& forms, const Buffers& buffers, bool doubles) {
-  const Layout sparing = Lowerer(program, forms, true).layout;
+  const Lowerer sparing(program, forms, true);
   const Layout likely = Lowerer(program, forms, false).layout;
   std::vector<Need> needs{
       {Space::unified, buffers.unified}, {Space::l1, buffers.l1}, {Space::product, buffers.l0_product}};
@@ -406,7 +414,8 @@ std::vector<Need> fit_on_chip(Program& program, const std::vector<Form>& forms, 
     need.bytes = likely.first_fit(need.space, false);
     need.doubled_bytes = likely.first_fit(need.space, doubles);
     need.peak = likely.peak(need.space);
-    for (const Need::Live& live : sparing.peak(need.space)) need.least_bytes += live.bytes;
+    for (const Need::Live& live : sparing.layout.peak(need.space)) need.least_bytes += live.bytes;
+    if (need.space != Space::unified) need.least_bytes = sparing.of_one_product[static_cast<std::size_t>(need.space)];
     need.least_bytes = std::min(need.least_bytes, need.bytes);
     has_room &= need.doubled_bytes <= need.capacity;
   }

@@ -135,7 +135,7 @@ Held VectorUnit::compare(Op op, const Held& a, const Held& b, const Shape& shape
     return step({step({a, b}, a.item), expand(kept, shape)}, boolean);
   }
   const auto side = [&](const Held& held) {
-    if (held.room == kNone && is_sparing_ && !held.is_constant) return held;
+    if (held.room == kNone && is_sparing_ && (!held.is_constant || !is_real(held.item))) return held;
     if (!held.is_constant) return expand(held, shape);
     return fresh(held.item, shape, std::min(std::max(a.padding, b.padding), Padding::rows), !is_sparing_);
   };
