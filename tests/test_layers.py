@@ -10,7 +10,7 @@ from support import ROOT
 # All that an adapter may import of foothill's. A name that ends in a dot stands for a whole folder.
 OPEN_TO = {
     "torch_npu": "_compile.backends _core _device _device.lengths _device.notices _device.pitfalls _hooks.additions "
-    "_hooks.after_import _ops.sharding _triton.hooks "
+    "_hooks.after_import _ops.sharding _triton.install "
     "_transfer _install.allocator _install.metadata _io. _ops.atb _ops.aten _ops.dtypes _ops.formats _ops.mindiesd "
     "_ops.gradients _ops.npu _ops.npu.formats _ops.unbuilt",
     "torchair": "_compile.plain",

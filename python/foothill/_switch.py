@@ -84,7 +84,7 @@ def install() -> None:
         from foothill._hooks.after_import import after_import
 
         # Kernels are often defined before torch is imported.
-        after_import("triton", lambda: load() if decision.is_on() else None)
+        after_import("triton", lambda: None if "torch" in sys.modules else autoload())
     if decision.setting():
         decision.offer_programs(decision.is_asked_for() and decision.why_off() is None)
 

@@ -187,3 +187,31 @@ def test_triton_is_left_alone_until_the_device_is_asked_for():
         print(triton.runtime.driver.active.get_current_target().arch)
     """
     assert python(source, FOOTHILL="").split() == ["False", "False", "True", "196608", "True", "Ascend910B3"]
+
+
+def test_a_triton_that_cannot_be_hooked_stops_nothing():
+    source = """
+        import sys, types, warnings
+        sys.modules["triton"] = types.ModuleType("triton")
+        with warnings.catch_warnings(record=True) as said:
+            import torch, torch_npu
+        print(torch.ones(1, device="npu").item(), any("Triton 3.2 to 3.9" in str(each.message) for each in said))
+    """
+    assert python(source) == "1.0 True"
+
+
+def test_a_cuda_program_with_a_kernel_is_transferred(tmp_path):
+    source = """
+        import torch, triton, triton.language as tl
+
+        @triton.jit
+        def fill(out):
+            tl.store(out + tl.arange(0, 4), 2.0)
+
+        out = torch.empty(4, device="cuda")
+        with torch.cuda.device(out.device):
+            torch.compile(lambda x: fill[(1,)](x), fullgraph=True)(out)
+        print(out.sum().item())
+    """
+    run = run_source(tmp_path, source, TORCH_TRANSFER_TO_NPU="1")
+    assert (run.status, run.stdout.strip()) == (0, "8.0"), run.stderr

@@ -25,6 +25,7 @@ from foothill._ops import unbuilt as _unbuilt
 from foothill._ops.dtypes import NUMBERS
 from foothill._ops.formats import Format, get_npu_format
 from foothill._ops.npu import OPERATORS
+from foothill._triton.install import install as _install_triton
 from torch_npu import _C, atb, distributed, multiprocessing, npu, op_plugin, optim, profiler, utils
 
 __all__ = [
@@ -70,7 +71,7 @@ def __getattr__(name: str) -> Any:
 additions.install(npu, _device.backend, pitfalls.refuse, lambda: importlib.import_module("foothill._ops.mindiesd"))
 backends.install()
 after_import("torch.distributed.tensor", lambda: importlib.import_module("foothill._ops.sharding"))
-after_import("triton", lambda: importlib.import_module("foothill._triton.hooks"))
+after_import("triton", _install_triton)
 
 if "TORCH_NPU_SANITIZER" in os.environ:
     npu._sanitizer.enable_npu_sanitizer()

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "triton/chip/memory.h"
+#include "triton/chip/need.h"
 
 namespace foothill::triton {
 

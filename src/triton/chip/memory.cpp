@@ -7,7 +7,6 @@
 #include "triton/chip/cycles.h"
 #include "triton/chip/demand.h"
 #include "triton/chip/vector_unit.h"
-#include "triton/run/value.h"
 
 namespace foothill::triton {
 namespace {

@@ -5,7 +5,6 @@
 #include "launch/launch.h"
 #include "triton/chip/cycles.h"
 #include "triton/ir/functions.h"
-#include "triton/run/value.h"
 
 namespace foothill::triton {
 namespace {

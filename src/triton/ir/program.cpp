@@ -96,6 +96,13 @@ Op op_named(std::string_view name) {
   return static_cast<Op>(found - kNames.begin());
 }
 
+Shape with_size(const Shape& shape, int axis, Index size) {
+  Axes sizes;
+  std::ranges::copy(shape.sizes(), sizes.begin());
+  sizes[axis] = size;
+  return Shape(std::span(sizes.data(), shape.rank()));
+}
+
 std::string describe(const Type& type) {
   std::string text(type.is_pointer ? "pointer" : foothill::name(type.item));
   for (int axis = 0; axis < type.shape.rank(); ++axis)

@@ -27,6 +27,8 @@ struct Type {
   bool is_pointer = false;
 };
 
+constexpr bool is_real(DType item) { return among(item, dtypes(DType::float16, DType::bfloat16, DType::float32)); }
+
 // The inputs of an elementwise operator have one shape, and but for those of cast, select and offset, one item.
 enum class Op : std::uint8_t {
   constant,
@@ -184,6 +186,8 @@ void each_instruction(Body& block, const Visit& visit) {
 }
 
 inline bool operator==(const Shape& a, const Shape& b) { return std::ranges::equal(a.sizes(), b.sizes()); }
+
+Shape with_size(const Shape& shape, int axis, Index size);
 
 // "float32[4, 128]"
 std::string describe(const Type& type);

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "triton/run/value.h"
+#include "triton/run/rows.h"
 
 // The instructions that touch no memory and steer nothing.
 namespace foothill::triton {

@@ -4,7 +4,14 @@
 
 #include "triton/run/value.h"
 
+// Values, element by element.
 namespace foothill::triton {
+
+// All of the value as a table, which repeats along the axes on which the value is the same.
+Table table_of(Operand operand);
+// Likewise, but contiguous.
+Table packed(Operand operand);
+void copy(const Table& from, const Table& to, const Shape& shape, DType item);
 
 struct Side {
   const Table* table;

@@ -40,7 +40,6 @@ class Buffer {
 };
 
 // What arithmetic sees: int64 for integers, and fp32 for floats and masks. Types with no arithmetic keep their bits.
-constexpr bool is_real(DType item) { return among(item, dtypes(DType::float16, DType::bfloat16, DType::float32)); }
 constexpr bool is_whole(DType item) { return !is_real(item) && item != DType::boolean; }
 constexpr Index lane_bytes(DType item) { return is_whole(item) ? 8 : 4; }
 // The integer type that holds the same bits.
@@ -80,22 +79,17 @@ Value value_of(Table table, const Type& type);
 
 // Whether it is the same everywhere, and has no table. Such a mask is its base.
 bool is_uniform(Operand operand);
+bool has_steps(const Value& value, const Shape& shape);
 // Whether the box of a mask leaves nothing out.
 bool is_whole_box(const Value& mask, const Shape& shape);
 
 Axes packed_strides(const Shape& shape);
-Shape with_size(const Shape& shape, int axis, Index size);
 // With size 1 where the strides are 0.
 Shape compact(const Shape& shape, const Axes& strides);
 
 // Unfilled, and contiguous.
 Table new_table(const Shape& shape, DType item);
 
-// All of the value as a table, which repeats along the axes on which the value is the same.
-Table table_of(Operand operand);
-// Likewise, but contiguous.
-Table packed(Operand operand);
-void copy(const Table& from, const Table& to, const Shape& shape, DType item);
 void fill(char* lanes, Index count, const Value& uniform, DType item);
 
 // Calls visit(index) for each index below `sizes`, with the last axis quickest.
