@@ -23,9 +23,9 @@ TEST(Rows, NoneIsHiddenByAnEarlierOne) {
   }
 }
 
-TEST(Rows, WildcardsAreForAtenAndTileKernelsAlone) {
+TEST(Rows, WildcardsAreForAtenAndUsersKernelsAlone) {
   for (const OpRow* row : rows()) {
-    if (row->names == "npu::tile_*") continue;  // their authors name them
+    if (row->formula->kind == Kind::tile) continue;  // their authors name them
     EXPECT_TRUE(row->names.starts_with("aten::") || row->names.find('*') == std::string_view::npos) << row->names;
   }
   EXPECT_EQ(find_row("npu::npu_nms_v4"), nullptr);
