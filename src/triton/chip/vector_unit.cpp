@@ -41,7 +41,8 @@ Index VectorUnit::bytes_of(const Held& held) const {
   const Index elements = held.shape.elements();
   const Index row = held.padding == Padding::none ? elements : held.padding == Padding::rows ? held.shape[-1] : 1;
   const Index blocks = (row * bits_in(held.item) + 8 * kBlockBytes - 1) / (8 * kBlockBytes);
-  return static_cast<Index>(std::ceil(share_ * static_cast<double>(elements / row * blocks * kBlockBytes)));
+  const Index bytes = elements / row * blocks * kBlockBytes;
+  return static_cast<Index>(std::ceil(share_ * static_cast<double>(bytes)));
 }
 
 Held VectorUnit::fresh(DType item, const Shape& shape, Padding padding, bool from_start) {
@@ -76,9 +77,8 @@ Held VectorUnit::step_to(const Shape& shape, std::initializer_list<Held> inputs,
     elements = std::max(elements, input.shape.elements());
     is_scalar_code = (is_scalar_code && is_long(input.item)) || (is_long(input.item) && item == boolean);
   }
-  for (double rest = scratch; rest > 0; rest -= 1)
-    layout_.add(
-        {Space::unified, static_cast<Index>(std::min(rest, 1.0) * static_cast<double>(bytes)), value_, line_, true});
+  for (auto rest = static_cast<Index>(scratch * static_cast<double>(bytes)); rest > 0; rest -= bytes)
+    layout_.add({Space::unified, std::min(rest, bytes), value_, line_, true});
   const double lanes = share_ * static_cast<double>(elements);
   if (is_scalar_code && cycles > 0 && inputs.size() > 1) {
     block_->cycles.serial += kScalarElementCycles * lanes;
