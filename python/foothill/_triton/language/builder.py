@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -27,9 +28,7 @@ class Builder:
         self.globals: dict[tuple[int, str], tuple[dict[str, Any], str, object]] = {}  # the constants that were read
 
     def value(self, item: str, shape: Sequence[int], is_pointer: bool) -> int:
-        elements = 1
-        for size in shape:
-            elements *= size
+        elements = math.prod(shape)
         if elements > _MOST_ELEMENTS:
             raise ValueError(f"numel ({elements}) exceeds triton maximum tensor numel ({_MOST_ELEMENTS})")
         if len(shape) > _MOST_AXES:

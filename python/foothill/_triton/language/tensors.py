@@ -306,11 +306,6 @@ def negate(value: Tensor) -> Tensor:
 def where(condition: Operand, x: Operand, y: Operand) -> Tensor:
     mask, yes, no = broadcast(tensor(condition, tl.int1), *promoted(x, y))
     if yes.dtype.is_ptr():
-        doubt_pointers()
+        problem = "a pointer is chosen at run time, on which Triton-Ascend 3.2.0's compiler crashes"
+        current().doubts[current().place] = problem
     return made("select", [mask, yes, no], yes.dtype, yes.shape)
-
-
-def doubt_pointers() -> None:
-    current().doubts[current().place] = (
-        "a pointer is chosen at run time, on which Triton-Ascend 3.2.0's compiler crashes"
-    )
