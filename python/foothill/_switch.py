@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _TEST_HARNESS = "torch.testing._internal.common_utils"  # settles as it is imported which devices there are
 _TRITON_ASCEND = ("triton.language.extra.cann", "triton.language.extra.ascend", "triton.backends.ascend")
+_PLUGIN_NEEDS = ("vllm.triton_utils", "vllm_ascend")  # vLLM looks for Triton's driver before it loads the plugin
+_PLUGIN_BINARY = "vllm_ascend.vllm_ascend_C"
 
 
 def _load_if_bound_to() -> None:
@@ -52,6 +54,12 @@ class _VendorNames(decision.OwnFinder):
         if name in _TRITON_ASCEND and decision.is_on():
             load()
             return getattr(sys.modules.get(name), "__spec__", None)
+        if name in _PLUGIN_NEEDS and decision.installed("vllm_ascend") and decision.is_on():
+            load()
+        if name == _PLUGIN_BINARY and decision.is_on():
+            from importlib.machinery import PathFinder
+
+            return PathFinder.find_spec(name, [os.path.join(layout.COMPAT, "_vllm_ascend")])
         served = name in decision.NEED_NO_DEVICE or (name in decision.NEED_THE_DEVICE and decision.is_on())
         served = served or (name == "cli" and _is_for_a_command())
         if not served or (decision.setting() != decision.FORCE and decision.installed(name)):
@@ -72,10 +80,12 @@ class _VendorNames(decision.OwnFinder):
 def install() -> None:
     if not decision.is_installed():
         sys.meta_path.insert(0, _VendorNames())
-    if os.environ.get(decision.CLOCK) == "predicted":
-        from foothill._hooks import clock
+    if clock := os.environ.get(decision.CLOCK):
+        from foothill._clock import hooks
+        from foothill._vllm import labels
 
-        clock.install()
+        hooks.install(clock)
+        labels.install()
     if "_FOOTHILL_RANKS" in os.environ:  # implied.RANKS, without the import
         from foothill._processes import implied
 

@@ -19,6 +19,7 @@
 #include "backend/runtime/held.h"
 #include "backend/runtime/hooks.h"
 #include "backend/runtime/loan.h"
+#include "backend/runtime/pace.h"
 #include "backend/runtime/scope.h"
 #include "backend/runtime/site.h"
 #include "backend/runtime/skipped_reads.h"
@@ -159,6 +160,9 @@ PYBIND11_MODULE(_backend, module) {
   module.def("stream_handle", [](c10::Stream stream) { return handle(from_torch(stream)); });
   module.def("elapsed_time", [](Address start, Address end) {
     return c10::impl::getDeviceGuardImpl(kNpu)->elapsedTime(pointer_to(start), pointer_to(end), 0);
+  });
+  module.def("follow_job_clock", [](Address clock, std::function<void(std::int64_t)> wait) {
+    follow_job_clock(*reinterpret_cast<JobClock*>(pointer_to(clock)), std::move(wait));
   });
   module.def("sync_debug", [] { return static_cast<int>(sync_debug()); });
   module.def("set_sync_debug", [](int mode) { set_sync_debug(static_cast<SyncDebug>(mode)); });

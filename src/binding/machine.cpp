@@ -150,11 +150,12 @@ void bind_machine(py::module_& module) {
           "row_for", [](SharedMachine& self, std::string_view op) { return &self->catalog.row_for(op); },
           py::return_value_policy::reference_internal)
       .def("launches", [](SharedMachine& self) { return self->streams.timeline.launches(); })
-      .def("host_seconds", [](SharedMachine& self) { return to_seconds(self->streams.timeline.now()); })
-      .def("sleep",
-           [](SharedMachine& self, double seconds) {
+      .def("host_nanoseconds",  // on the job's clock
+           [](SharedMachine& self) {
              const auto machine = self.lock();
-             machine->streams.timeline.stall(machine->streams.timeline.now() + from_seconds(seconds));
+             const Streams& streams = machine->streams;
+             const Time host = streams.on_job_clock(streams.timeline.now()).value_or(Time{});
+             return std::chrono::ceil<std::chrono::nanoseconds>(host).count();
            })
       .def("end_step",
            [](SharedMachine& self) {

@@ -131,6 +131,7 @@ void Machine::synchronize_device(int device, Site site) {
 
 bool Machine::query(const Mark& mark, Site site) {
   forbid_in_capture(capture_of(mark));
+  streams.keep_up();
   if (!streams.timeline.poll(resolved(mark).time)) return false;
   synchronize(mark, site, false);
   return true;

@@ -16,7 +16,26 @@ Price trip_through_cpu(const Work& work, const Chip& chip) {
 
 }  // namespace
 
+void Streams::keep_up() {
+  if (origin_) timeline.stall(job_now() - *origin_ - excused_);
+}
+
+std::optional<Time> Streams::on_job_clock(Time own) const {
+  return origin_ ? std::optional(*origin_ + own) : std::nullopt;
+}
+
+Interval Streams::hand_over(Time cost) {
+  if (job_clock_ != nullptr && !origin_) {
+    std::int64_t unset = JobClock::kUnset;
+    job_clock_->origin.compare_exchange_strong(unset, job_clock_->now);
+    origin_ = std::chrono::nanoseconds(unset == JobClock::kUnset ? job_clock_->origin.load() : unset);
+  }
+  keep_up();
+  return timeline.dispatch(cost);
+}
+
 void Streams::call(int count) {
+  keep_up();
   const Time cost = count * host_time(HostCall::light);
   timeline.call(cost);
   calls_ += cost;
@@ -129,6 +148,7 @@ void Streams::wait(Stream stream, const Mark& mark, Site site) {
 
 void Streams::synchronize(const Mark& mark, Site site, bool blocks) {
   order.synchronize(mark.clock);
+  excused_ = {};
   const Time cost = blocks ? host_time(HostCall::sync) : Time{};
   trace.add({.kind = Journal::Kind::sync,
              .site = site,

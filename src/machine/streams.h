@@ -7,6 +7,7 @@
 #include "check/finding.h"
 #include "cost/host.h"
 #include "cost/model.h"
+#include "machine/job_clock.h"
 #include "machine/notice.h"
 #include "timeline/ledger.h"
 #include "timeline/residency.h"
@@ -38,8 +39,8 @@ class Streams {
 
   // The host pays for calls that launch nothing, for one launch, or for a graph's replay.
   void call(int count);
-  Interval dispatch(const Launch& launch) { return timeline.dispatch(dispatch_time(launch)); }
-  Interval dispatch_replay() { return timeline.dispatch(host_time(HostCall::simple)); }
+  Interval dispatch(const Launch& launch) { return hand_over(dispatch_time(launch)); }
+  Interval dispatch_replay() { return hand_over(host_time(HostCall::simple)); }
   Time dispatch_time(const Launch& launch);
   // `allocated_bytes` is for the trace's memory curve. A launch through the CPU takes its operands to the
   // host and back, and the host waits for it. That orders nothing, as the device may well have a kernel.
@@ -54,6 +55,15 @@ class Streams {
   const Placed& latest() const { return latest_; }
   // It starts no sooner than this. Returns its end.
   Time postpone(Stream stream, const Placed& placed, Time start);
+
+  // From its first launch on, the host is never behind the job's clock: what that has moved on by, the host has waited.
+  void follow(JobClock& clock) { job_clock_ = &clock; }
+  void keep_up();
+  Time job_now() const { return origin_ ? std::chrono::nanoseconds(job_clock_->now) : Time{}; }
+  // Since then the host has waited for other ranks' values, as a real one would not. It may lag by that until a sync.
+  void excuse_since(Time job_time) { excused_ += job_now() - job_time; }
+  // A time of the timeline as one of the job's clock; none before the first launch.
+  std::optional<Time> on_job_clock(Time own) const;
 
   void end_step() { ledger.end_step(timeline.progress(), training.take()); }
 
@@ -80,12 +90,16 @@ class Streams {
 
  private:
   void report(const std::vector<Race>& races);
+  Interval hand_over(Time cost);
   Time host_time(HostCall call) const { return from_seconds(host_seconds(costs_.chip(), call)); }
 
   const CostModel& costs_;
   Findings& findings_;
   Outbox& outbox_;
   Placed latest_;
+  JobClock* job_clock_ = nullptr;
+  std::optional<Time> origin_;
+  Time excused_{};
   // By the stream that has freed a block since its last launch, and by finding: the use that nothing guards.
   std::map<std::int64_t, std::map<std::size_t, Tick>> unguarded_;
   std::map<int, Residency> caches_;                  // by device

@@ -7,6 +7,7 @@ namespace foothill {
 
 std::span<const OpRow> aten_rows();
 std::span<const OpRow> mindiesd_rows();
+std::span<const OpRow> vllm_ascend_rows();
 std::span<const OpRow> hccl_rows();
 
 }  // namespace foothill

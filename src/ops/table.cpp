@@ -19,7 +19,7 @@ const std::vector<const OpRow*>& rows() {
     for (const fused::Family& family : fused::families()) {
       for (const OpRow& row : family.rows) found.push_back(&row);
     }
-    for (const auto table : {mindiesd_rows(), hccl_rows(), aten_rows()}) {
+    for (const auto table : {mindiesd_rows(), vllm_ascend_rows(), hccl_rows(), aten_rows()}) {
       for (const OpRow& row : table) found.push_back(&row);
     }
     return found;

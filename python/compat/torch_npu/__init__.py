@@ -26,6 +26,7 @@ from foothill._ops.dtypes import NUMBERS
 from foothill._ops.formats import Format, get_npu_format
 from foothill._ops.npu import OPERATORS
 from foothill._triton.install import install as _install_triton
+from foothill._vllm import plugin as _vllm_ascend
 from torch_npu import _C, atb, distributed, multiprocessing, npu, op_plugin, optim, profiler, utils
 
 __all__ = [
@@ -72,6 +73,7 @@ additions.install(npu, _device.backend, pitfalls.refuse, lambda: importlib.impor
 backends.install()
 after_import("torch.distributed.tensor", lambda: importlib.import_module("foothill._ops.sharding"))
 after_import("triton", _install_triton)
+_vllm_ascend.install()
 
 if "TORCH_NPU_SANITIZER" in os.environ:
     npu._sanitizer.enable_npu_sanitizer()

@@ -5,6 +5,7 @@ touches the device runs operator by operator, or as a replayed NPU graph where t
 The backend of fusion/ rewrites the graph first, and then runs it in the same two ways.
 """
 
+import sys
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -29,14 +30,17 @@ def compile_graph(
     options: object = None,
     replay: bool = False,
     fuses: bool = True,
+    takes_patterns: bool = False,
 ) -> Callable[..., Any]:
     """A backend for torch.compile. `options` tune the vendor's code generator, and change no result.
 
-    `fuses` is whether the device's backend of this name would.
+    `fuses` is whether the device's backend of this name would, and `takes_patterns` whether it applies the program's.
     """
-    forward = with_lines(graph)
+    finish = Replayed if replay or replays(mode) else lambda forward: forward
     if fuses:
         traced = [frame[:2] for node in graph.graph.nodes for frame in frames_of(node)]
         calling = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None)]
         facts.leave(facts.NOT_COMPILED, *min([*traced, *calling], key=lambda place: owner(place[0])))
-    return Replayed(forward) if replay or replays(mode) else forward
+    replacements = sys.modules.get("foothill._compile.replacements")  # there once a pattern has been registered
+    rewritten = replacements.compile_rewritten(graph, example_inputs, finish) if takes_patterns and replacements else None
+    return rewritten or finish(with_lines(graph))

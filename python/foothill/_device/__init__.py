@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import importlib.util
 import os
+import sys
 from typing import Any
 
 import torch
@@ -39,10 +40,6 @@ machine = _core.Machine(_settings)
 # Never freed: tensors outlive the interpreter's modules.
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(machine))
 
-# ATB's and vllm-ascend's operators are the device's, whoever defines them.
-for _space in ("atb", "_C_ascend"):
-    machine.declare_namespace(_space)
-
 
 def _configure_allocator() -> None:
     options = allocator.options()
@@ -65,6 +62,8 @@ if _settings.skips_values:
     checkpoints.install(is_sizing=_settings.is_sizing)
     if _hits := cache_hits.stated():
         steering.install(backend, _hits)
+if _clock := getattr(sys.modules.get("foothill._clock.hooks"), "clock", None):
+    _clock.attach(machine, backend)
 decision.offer_programs()
 # The vendor's set_env.sh sets it, and DeepSpeed needs it. The folder has no toolkit.
 os.environ.setdefault("ASCEND_HOME_PATH", layout.PROGRAMS)

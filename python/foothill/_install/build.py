@@ -39,7 +39,7 @@ def torch_version() -> str:
     return version
 
 
-def _cache() -> Path:
+def cache_folder() -> Path:
     if chosen := os.environ.get("FOOTHILL_CACHE_DIR"):
         return Path(chosen).absolute()
     # Inside a virtual environment, the build goes when the environment does.
@@ -51,7 +51,7 @@ def _cache() -> Path:
 def folder() -> Path:
     torch = torch_root()
     release = (torch / "version.py").read_bytes()
-    return _cache() / f"backend-{_digest(release, sys.implementation.cache_tag, platform.machine())}"
+    return cache_folder() / f"backend-{_digest(release, sys.implementation.cache_tag, platform.machine())}"
 
 
 @functools.cache

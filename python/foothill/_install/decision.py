@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from importlib.metadata import Distribution
 
 VARIABLE = "FOOTHILL"
-CLOCK = "FOOTHILL_CLOCK"
+CLOCK = "_FOOTHILL_CLOCK"  # the name of the run's predicted clock
 FORCE = "force"  # what `foothill run` and `pytest --foothill` set: on, even over the vendor's own packages
 
 STARTED = time.monotonic_ns()

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Literal
 
 from foothill._calibration import store
+from foothill._clock.keeper import kept_clock
 from foothill._install import allocator, build, cache_hits, decision
 from foothill._install.environment import ARITHMETIC, KEEP_GOING, NO_VALUES, machine_settings, skips_values
 from foothill._io import progress, secrets, terminal
@@ -111,13 +112,15 @@ def execute(job: Job, spawn: _Spawn) -> tuple[Outcome, list[str]]:
         decision.VARIABLE: decision.FORCE,
         **store.environment(job.device, job.calibration),
         **({} if has_values else {NO_VALUES: "1", **keeping.environment(time.time_ns())}),
-        decision.CLOCK: clock,
         cache_hits.VARIABLE: job.cache_hits or "",
         **({KEEP_GOING: "1"} if job.keep_going else {}),
         **({ARITHMETIC: job.arithmetic} if job.arithmetic else {}),
     }
     launcher = [sys.executable, "-m", "foothill._processes.launcher"] if ranks and ranks.live[1:] else []
-    with contextlib.closing(Family(job.check, True, variables | (ranks.environment() if ranks else {}))) as family:
+    with contextlib.ExitStack() as stack:
+        variables[decision.CLOCK] = stack.enter_context(kept_clock()) if clock == "predicted" else ""
+        variables |= ranks.environment() if ranks else {}
+        family = stack.enter_context(contextlib.closing(Family(job.check, True, variables)))
         status = spawn([*launcher, sys.executable, *program], {**os.environ, **family.variables}, family.tag)
         family.wait()
         about = {

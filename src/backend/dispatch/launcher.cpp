@@ -16,6 +16,7 @@
 #include "backend/runtime/calls.h"
 #include "backend/runtime/device.h"
 #include "backend/runtime/loan.h"
+#include "backend/runtime/pace.h"
 #include "backend/runtime/scope.h"
 #include "backend/runtime/site.h"
 #include "backend/runtime/skipped_reads.h"
@@ -157,6 +158,7 @@ void run(const Plan& plan, Stack& stack) {
   initialize();
   const Placement placement = place(plan, stack);
   pay_for_autograd();
+  limit_lead();
   const Origin origin = here();
   Launch launch{.op = plan.op,
                 .stream = current_stream(placement.device),

@@ -1,5 +1,6 @@
 #include "backend/runtime/allocator.h"
 
+#include <ATen/core/CachingHostAllocator.h>
 #include <c10/core/CachingDeviceAllocator.h>
 #include <torch/version.h>
 
@@ -83,7 +84,7 @@ void free_pinned(void* data) {
   if (data != nullptr) machine()->pinned.free(address_of(data));
 }
 
-struct PinnedAllocator final : c10::Allocator {
+struct PinnedAllocator final : at::HostAllocator {
   c10::DataPtr allocate(std::size_t bytes) override {
     initialize();
     const Site site = allocation_site();
@@ -92,22 +93,37 @@ struct PinnedAllocator final : c10::Allocator {
   }
   c10::DeleterFnPtr raw_deleter() const override { return free_pinned; }
   void copy_data(void* to, const void* from, std::size_t bytes) const override { std::memcpy(to, from, bytes); }
+
+  // Every launch that touches pinned memory keeps it from reuse, and none is cached that a program could give back.
+  bool record_event(void* /*data*/, void* /*context*/, c10::Stream /*stream*/) override { return true; }
+  void empty_cache() override {}
+  at::HostStats get_stats() override {
+    TORCH_CHECK_NOT_IMPLEMENTED(false, "foothill does not support statistics of pinned memory");
+  }
+  void reset_accumulated_stats() override {}
+  void reset_peak_stats() override {}
 };
+
+// It outlives static destructors, as tensors do.
+PinnedAllocator* host_allocator() {
+  static auto* allocator = new PinnedAllocator;
+  return allocator;
+}
 
 }  // namespace
 
-// Both outlive static destructors, as tensors do.
+// Likewise.
 c10::Allocator* device_allocator() {
   static auto* allocator = new DeviceAllocator;
   return allocator;
 }
 
-c10::Allocator* pinned_allocator() {
-  static auto* allocator = new PinnedAllocator;
-  return allocator;
-}
+c10::Allocator* pinned_allocator() { return host_allocator(); }
 
-void register_allocator() { c10::SetAllocator(kNpu, device_allocator()); }
+void register_allocator() {
+  c10::SetAllocator(kNpu, device_allocator());
+  at::setHostAllocator(kNpu, host_allocator());
+}
 
 Request request_for(std::int64_t bytes, int device, Site site) {
   return {.bytes = bytes, .stream = current_stream(device), .pool = current_pool, .site = site};

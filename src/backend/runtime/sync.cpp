@@ -4,6 +4,7 @@
 
 #include "backend/runtime/device.h"
 #include "backend/runtime/held.h"
+#include "backend/runtime/pace.h"
 #include "backend/runtime/site.h"
 
 namespace foothill {
@@ -31,12 +32,14 @@ void synchronize(Stream stream, Site site) {
     TORCH_WARN("called a synchronizing NPU operation");
   }
   prepare_to_block(stream, site);
+  keep_pace_with(stream);
   machine()->synchronize(stream, site);
 }
 
 void synchronize(const Mark& mark, Site site) {
   if (mark.capture == 0) machine()->vet_blocking(kHost, site);
   await(mark.behind, site);
+  keep_pace_with(mark);
   machine()->synchronize(mark, site);
 }
 
@@ -46,13 +49,16 @@ void synchronize_device(int device) {
   const Site site = here().site;
   const Holds held = machine()->held.on_device(index);
   await(held, site);
+  keep_pace_with_device(index);
   machine()->synchronize_device(index, site);
 }
 
 bool query(const Mark& mark, Site site) {
   if (!peek(mark.behind)) return false;
   await(mark.behind, site);
-  return machine()->query(mark, site);
+  const bool is_over = machine()->query(mark, site);
+  keep_pace_with_host();
+  return is_over;
 }
 
 void empty_cache() {

@@ -14,12 +14,12 @@ from torch._functorch.aot_autograd import make_boxed_func
 from torch.fx import Graph, GraphModule
 
 from foothill._compile import plain, timing
+from foothill._compile.effects import hidden_effect
 from foothill._compile.fusion import cleanup, norms, pointwise, rewrite, rotary
 from foothill._compile.fusion.freezing import Frozen
 from foothill._compile.fusion.match import Form
 from foothill._compile.lines import with_lines
 from foothill._compile.replay import Replayed
-from foothill._device import machine
 from foothill._io import writing
 from foothill._report import compiled
 from foothill._report.compiled import Missed, Report
@@ -41,28 +41,6 @@ _graph_numbers = itertools.count()
 def _cost(graph: Graph) -> tuple[int, float]:
     times = [seconds for node in graph.nodes if (seconds := timing.node_seconds(node)) is not None]
     return len(times), sum(times)
-
-
-def _writes_untraceably(target: object) -> bool:
-    """It does not say that it writes, or it returns what it wrote, which PyTorch allows only its own operators."""
-    if isinstance(target, torch._ops.OpOverloadPacket):
-        return any(_writes_untraceably(getattr(target, overload)) for overload in target.overloads())
-    if not isinstance(target, torch._ops.OpOverload) or target.namespace == "aten":
-        return False
-    schema, row = target._schema, machine.row_for(target._schema.name)
-    returns_written = any(each.alias_info is not None and each.alias_info.is_write for each in schema.returns)
-    return not row.is_foreign and bool(row.hidden_writes or returns_written)
-
-
-def _hidden_effect(module: GraphModule) -> str | None:
-    """What the graph does that a functional copy of it would lose."""
-    for node in module.graph.nodes:
-        target = str(node.target)
-        if _writes_untraceably(node.target):
-            return f"{target.split('.')[1]} writes its inputs in a way that cannot be traced"
-        if target.startswith("streams.") or isinstance(node.meta.get("example_value"), torch.Stream | torch.Event):
-            return "it uses streams or events"
-    return None
 
 
 @dataclasses.dataclass(eq=False)
@@ -99,7 +77,7 @@ class Backend:
         options: dict[str, Any] | None = None,
     ) -> Callable[..., Any]:
         chosen = dataclasses.replace(self, **{"capture": self.capture or plain.replays(mode), **(options or {})})
-        if effect := _hidden_effect(module):
+        if effect := hidden_effect(module):
             file, line = rewrite.place(next(node for node in module.graph.nodes if node.op.startswith("call")))
             self._publish(Report(near_misses=[Missed("all", f"the graph runs as written: {effect}", file, line)]))
             forward = plain.compile_graph(module, example_inputs)

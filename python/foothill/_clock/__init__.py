@@ -1,0 +1,1 @@
+"""--clock predicted: one clock for all the processes of a job."""
