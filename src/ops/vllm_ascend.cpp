@@ -16,6 +16,9 @@ constexpr OpRow kRows[]{
     {.names = "_C_ascend::grouped_matmul_swiglu_quant_weight_nz", .formula = &kGroupedMatmul},
     {.names = "_C_ascend::grouped_matmul_swiglu_quant_weight_nz_tensor_list", .formula = &kGroupedMatmul},
     {.names = "_C_ascend::grouped_matmul_swiglu_quant_v2", .formula = &kGroupedMatmul},
+    {.names = "_C_ascend::npu_scatter_nd_update_sk", .formula = &kCacheWrite, .traits = trait::kOverwrites},
+    {.names = "_C_ascend::device_print", .traits = trait::kInParts},
+    {.names = "_C_ascend::device_print_tensor"},
     {.names = "_C_ascend::get_physical_device_id", .traits = trait::kFree},
 };
 

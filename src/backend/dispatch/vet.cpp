@@ -41,6 +41,15 @@ std::string names_of(DTypes set) {
   return c10::Join(", ", names);
 }
 
+// vllm-ascend keeps each block of keys beside its block of values.
+bool has_contiguous_pages(const Launch& launch, const at::Tensor& cache) {
+  const bool is_paged = std::ranges::any_of(launch.operands, [&](const Operand& operand) {
+    return operand.position != kResult && launch.op->arguments[operand.position] == "block_table";
+  });
+  return is_paged && cache.dim() > 1 &&
+         at::geometry_is_contiguous(cache.sizes().slice(1), cache.strides().slice(1));
+}
+
 void vet_argument(Launch& launch, const Demand& demand, const c10::IValue& value) {
   const std::string& argument = launch.op->arguments[demand.position];
   bool is_given = false;
@@ -50,6 +59,7 @@ void vet_argument(Launch& launch, const Demand& demand, const c10::IValue& value
       meet(launch, rule("argument-dtype"),
            c10::str(argument, " is ", name(dtype), ", and not one of ", names_of(demand.dtypes)));
     }
+    if (demand.strides == Strides::contiguous && has_contiguous_pages(launch, tensor)) return;
     if (demand.strides != Strides::any && !tensor.is_contiguous()) {
       meet(launch, rule(demand.strides == Strides::contiguous ? "attention-strides" : "unlisted-strides"),
            argument + " is not contiguous");

@@ -1,6 +1,8 @@
 """Grouped products, with the step before or after them."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,6 +17,46 @@ from foothill._ops.registry import dtype_of, require, unbuilt
 from foothill._ops.small_floats import FLOAT8, LARGEST, kind_of
 
 _MX_MODE = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Experts:
+    """Quantised weights, in a list or stacked as its one entry."""
+
+    weight: list[Tensor]
+    scale: list[Tensor]
+    shift: list[Tensor] | None  # for int4
+    kinds: Any
+
+    def apply(
+        self,
+        x: Tensor,
+        x_scale: Tensor,
+        group_list: Tensor,
+        list_type: int | None,
+        activate: Callable[[Tensor, int], Tensor],
+        scale_rank: int = 1,
+    ) -> Tensor:
+        """Each group's product, through `activate`. The operator's results are these and their scales."""
+        require(x_scale.shape[:1] == x.shape[:1], "x_scale {} does not match x {}", x_scale.shape, x.shape)
+        weight = self.weight
+        if is_stacked(weight) and list_type != 2:  # the list may leave out the last experts
+            weight = [weight[0][: group_list.shape[0]]]
+
+        def pick(tensors: list[Tensor], group: int) -> Tensor:
+            return tensors[0][group] if is_stacked(weight) else tensors[group]
+
+        def product(group: int, part: slice) -> Tensor:
+            matrix, scale = pick(weight, group), pick(self.scale, group)
+            if matrix.dim() == 4:  # the tiles of FRACTAL_NZ, spelled out
+                matrix = matrix.permute(1, 2, 0, 3).flatten(2).flatten(0, 1)
+            if is_w4a8(x, matrix):
+                shift = pick(self.shift, group) if self.shift else None
+                return activate(w4a8_product(x[part], matrix, torch.float32, scale, shift, x_scale[part]), group)
+            values = scaled_product(x[part], matrix, torch.float32, scale, None, x_scale[part], None, self.kinds)
+            return activate(values, group)
+
+        return join(busy_groups(x, weight, group_list, list_type, 2, scale_rank), x.shape[0], product)
 
 
 @operator(
@@ -48,29 +90,16 @@ def npu_grouped_matmul_swiglu_quant_v2(
     op, is_mx = "npu_grouped_matmul_swiglu_quant_v2", _MX_MODE in (dequant_mode, quant_mode)
     unbuilt(quant_mode=quant_mode not in (None, 0, _MX_MODE))
     require(weight and weight_scale, "weight and weight_scale must not be empty")
-    require(x_scale.shape[:1] == x.shape[:1], "x_scale {} does not match x {}", x_scale.shape, x.shape)
     kinds = kinds_of(op, x, weight[0], x_dtype, weight_dtype, weight_scale_dtype, x_scale_dtype)
     kind = kind_of(op, quant_dtype or None, torch.int8, mx.KINDS if is_mx else ("int8", *FLOAT8))
     between = dtype_of(dequant_dtype, torch.float32, kernels.FLOATS, "dequant_dtype")
-    if is_stacked(weight) and group_list_type != 2:  # the list may leave out the last experts
-        weight = [weight[0][: group_list.shape[0]]]
 
-    def pick(tensors: list[Tensor], group: int) -> Tensor:
-        return tensors[0][group] if is_stacked(weight) else tensors[group]
-
-    def product(group: int, part: slice) -> Tensor:
-        matrix, scale = pick(weight, group), pick(weight_scale, group)
-        if matrix.dim() == 4:  # the tiles of FRACTAL_NZ, spelled out
-            matrix = matrix.permute(1, 2, 0, 3).flatten(2).flatten(0, 1)
-        if is_w4a8(x, matrix):
-            shift = pick(weight_assist_matrix, group) if weight_assist_matrix else None
-            values = w4a8_product(x[part], matrix, torch.float32, scale, shift, x_scale[part])
-        else:
-            values = scaled_product(x[part], matrix, torch.float32, scale, None, x_scale[part], None, kinds)
+    def activate(values: Tensor, group: int) -> Tensor:
         values = swiglu(values.to(between), left=True)
         return values if smooth_scale is None else values * smooth_scale[group]
 
-    values = join(busy_groups(x, weight, group_list, group_list_type, 2, 3 if is_mx else 1), x.shape[0], product)
+    experts = Experts(weight, weight_scale, weight_assist_matrix, kinds)
+    values = experts.apply(x, x_scale, group_list, group_list_type, activate, 3 if is_mx else 1)
     return mx.quantise(values.bfloat16(), kind) if is_mx else quantise_rows(values, kind)
 
 

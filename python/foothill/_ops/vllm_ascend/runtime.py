@@ -1,8 +1,14 @@
-"""What the plugin asks of the runtime."""
+"""What the plugin asks of the runtime, and its write to a cache."""
+
+import functools
+
+import torch
+from torch import Tensor
 
 from foothill import _core
 from foothill._device import machine
-from foothill._ops.registry import require
+from foothill._ops.npu.movement import npu_scatter_nd_update_
+from foothill._ops.registry import has_values, require
 from foothill._ops.vllm_ascend.namespace import operator
 
 
@@ -16,9 +22,19 @@ def get_physical_device_id(user_device_id: int) -> int:
 
 @operator("device_print(str msg) -> ()", composite=True)
 def device_print(msg: str) -> None:
-    print(msg)
+    """Prints in the stream's order, and so at each replay."""
+    npu = torch.get_device_module("npu")
+    npu._launch_host_func(npu.current_stream(), functools.partial(print, flush=True), msg)
 
 
-@operator("device_print_tensor(Tensor tensor) -> ()", composite=True)
-def device_print_tensor(tensor: object) -> None:
-    print(tensor)
+@operator("device_print_tensor(Tensor tensor) -> ()")
+def device_print_tensor(tensor: Tensor) -> None:
+    """Likewise, with the values that it has then."""
+    if has_values(tensor):
+        print(tensor, flush=True)
+
+
+@operator("npu_scatter_nd_update_sk(Tensor(a!) var, Tensor indices, Tensor update) -> ()")
+def npu_scatter_nd_update_sk(var: Tensor, indices: Tensor, update: Tensor) -> None:
+    """`npu_scatter_nd_update_`."""
+    npu_scatter_nd_update_(var, indices, update)
