@@ -16,7 +16,7 @@ from support import ROOT, run_source, torchrun, write
 
 PAGE = (ROOT / "docs/reference/findings.md").read_text()
 # They change the process for good.
-APART = re.compile(r"init_process_group|os\.environ|allow_hf32|import mindiesd|cuda")
+APART = re.compile(r"init_process_group|os\.environ|allow_hf32|import mindiesd|cuda|torchair")
 FLAGS = {"capability-needed": ["--keep-going"], "skipped-branch": ["--no-values"], "out-of-memory": ["--ranks=1"]}
 
 

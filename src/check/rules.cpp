@@ -238,6 +238,9 @@ constexpr Rule kRules[]{
      "pass a boolean mask, or is_causal=True"},
     {"unpinned-copy", Effect::slow, "non_blocking=True still waits for the stream when the host memory is not pinned",
      "pin the host tensor with pin_memory(), or set DataLoader's pin_memory=True"},
+    {"missed-pattern", Effect::slow,
+     "a pattern of register_replacement is not applied, because the graph has -1 for a size that the pattern gives",
+     "write that size of the view as the pattern does"},
 
     {"float64-kernel", Effect::unverified, "convolution and addmv are not listed for float64", "use float32"},
     {"unlisted-dtype", Effect::unverified, "the kernel's manual does not list it, though its source has it",

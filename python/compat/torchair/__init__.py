@@ -41,7 +41,7 @@ def register_replacement(
         replace_fn,
         example_inputs,
         trace_fn,
-        extra_check=extra_check,
+        extra_check,
         search_fn_pattern=search_fn_pattern,
         scalar_workaround=scalar_workaround,
         skip_duplicates=skip_duplicates,

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from foothill._install.comparisons import Line, deciding_line
 from foothill._io.reading import Json
 from foothill._report import races, saved
+from foothill._report.excused import EXCUSE, excuse
 from foothill._report.finding import SECTIONS, Finding, Place
 from foothill._report.places import Frame, place_at
 from foothill._report.record import Record
@@ -115,6 +116,8 @@ def _read(process: int, record: Record, steered: Collection[Line]) -> Iterator[_
                 continue  # it has come to be an error
             found = _by_rule(record, raw)
             marks = [_identity(record, raw, found)]
+        if reason := excuse(record, raw):
+            found.more[EXCUSE], marks = reason, [reason]
         ranks = [] if record.rank is None else [record.rank]
         yield dataclasses.replace(found, count=raw.count, ranks=ranks, process=process), marks
 
@@ -153,7 +156,7 @@ class Findings:
         # Before merging, so that suppressing one line never hides a race on another.
         for process, record in enumerate(records):
             for finding, marks in _read(process, record, steered):
-                (hidden if suppressions.covers(finding) else shown).append((finding, marks))
+                (hidden if EXCUSE in finding.more or suppressions.covers(finding) else shown).append((finding, marks))
         for finding in in_source:
             (hidden if suppressions.covers(finding) else shown).append((finding, [(finding.at.key, finding.detail)]))
         return Findings(_merged(shown), _merged(hidden))

@@ -1,6 +1,7 @@
 """One process's record, and the lines and streams that it refers to."""
 
 import collections
+import dataclasses
 import functools
 import itertools
 import json
@@ -23,6 +24,15 @@ def seconds(picoseconds: float) -> float:
     return picoseconds / 1e12
 
 
+def _tell_generated_code(frames: list[Frame]) -> None:
+    """Code in a string is the user's only if some was run as a program, and not by multiprocessing to start a worker."""
+    starters = {frame.caller for frame in frames if re.search(r"/multiprocessing/(spawn|forkserver)\.py$", frame.file)}
+    in_strings = [frame for frame in frames if frame.file == "<string>"]
+    if not any(frame.function == "<module>" and frame.site not in starters for frame in in_strings):
+        for frame in in_strings:
+            frames[frame.site] = dataclasses.replace(frame, file="<generated>")
+
+
 class Record:
     def __init__(self, data: Saved, rank: int | None = None, journal: _core.Journal | None = None) -> None:
         self.data = data
@@ -32,6 +42,7 @@ class Record:
         self._is_torn = False
         self._labels = {lane.stream: lane.label for lane in data.streams if lane.label}
         self._lines: dict[tuple[int, bool], Frame] = {}
+        _tell_generated_code(data.frames)
 
     @staticmethod
     def parse(text: str) -> "Record":

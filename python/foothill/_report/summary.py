@@ -14,6 +14,7 @@ from foothill._io.reading import Json
 from foothill._io.units import counted, duration, size, span
 from foothill._report import advice, compiled, tiles, training
 from foothill._report.finding import Finding
+from foothill._report.excused import EXCUSE
 from foothill._report.findings import Findings
 from foothill._report.places import where
 
@@ -121,8 +122,10 @@ def notes(report: Json) -> list[str]:
         lines = f"the comparisons at {_some(report['steered'])}" if report["steered"] else "no comparison"
         found.append(f"--cache-hits {report['cache_hits']} decided {lines}")
     found += _notes_on_time(report)
-    if report["suppressed"]:
-        found.append(f"{counted(len(report['suppressed']), 'finding')} suppressed by pyproject.toml")
+    if excused := sum(EXCUSE in finding for finding in report["suppressed"]):
+        found.append(f"{counted(excused, 'known finding')} in vLLM's own code suppressed as harmless; --json says why")
+    if chosen := len(report["suppressed"]) - excused:
+        found.append(f"{counted(chosen, 'finding')} suppressed by pyproject.toml")
     return found
 
 

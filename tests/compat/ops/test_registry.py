@@ -8,6 +8,11 @@ import sys
 
 import pytest
 import torch
+from torch._dispatch.python import enable_python_dispatcher
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.sym_node import SymNode
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
+from torch.utils._pytree import tree_map_only
 
 import samples
 import torch_npu
@@ -58,6 +63,31 @@ def test_operator(call, watch):
         results = captured()
     graph.replay()
     torch.testing.assert_close(results, expected)
+
+
+def test_tracing_never_takes_the_number_of_rows_as_an_int(monkeypatch):
+    """vLLM compiles once for all sizes of a batch, and refuses to start if an operator fixes that size."""
+    taken, as_int = set(), SymNode.guard_int
+
+    def noting(node, *place):
+        if not node.expr.is_number:
+            taken.add(call.name)
+        return as_int(node, *place)
+
+    def traced(tensor):
+        kinds = [DimDynamic.STATIC] * tensor.dim()
+        if tensor.dim() and tensor.shape[:1] == rows:
+            kinds[0] = DimDynamic.DUCK
+        return mode.from_tensor(tensor, symbolic_context=StatelessSymbolicContext(kinds))
+
+    monkeypatch.setattr(SymNode, "guard_int", noting)
+    for call in samples.gather():
+        given, mode = call.on("npu"), FakeTensorMode(shape_env=ShapeEnv())
+        rows = next((each.shape[:1] for each in samples.tensors_in(given)), None)
+        args, kwargs = tree_map_only(torch.Tensor, traced, given)
+        with mode, enable_python_dispatcher():
+            call.operator(*args, **kwargs)
+    assert taken == set()
 
 
 @pytest.mark.parametrize("call", samples.gather("calls_on_950"), ids=lambda call: call.name)

@@ -83,7 +83,7 @@ def npu_mm_reduce_scatter_base(
     """Sums the ranks' products, in half precision or int8, and gives each rank its share of the rows."""
     ranks = Ranks(hcom, self, world_size)
     require(
-        self.is_meta or len(self) % world_size == 0, "{} rows do not split over {} ranks", self.shape[0], world_size
+        self.is_meta or self.shape[0] % world_size == 0, "{} rows do not split over {} ranks", self.shape[0], world_size
     )
     return ranks.beside(self, x2).reduce_scatter(_product(self, x2, bias, x1_scale, x2_scale, output_dtype))
 

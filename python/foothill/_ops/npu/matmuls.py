@@ -88,7 +88,7 @@ def integer_product(
             else x.shape[:-1]
         )
         sized(per_token, "the per-token scale", rows[-1], math.prod(rows))
-        per_token = per_token.expand(rows) if len(per_token) == rows[-1] else per_token
+        per_token = per_token.expand(rows) if per_token.shape[0] == rows[-1] else per_token
     addends = [sized(each, "offset", columns, 1) for each in (bias, offset, packed_offset) if each is not None]
     if inner is not None and (inner.numel() > columns or weight.dtype == torch.int32):  # more than the kernel adds
         addends.append(inner * factors * (1 if per_token is None else per_token.reshape(*rows, 1)))

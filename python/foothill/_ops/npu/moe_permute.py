@@ -76,12 +76,13 @@ _UNPERMUTING = "Tensor sorted_indices, Tensor? probs=None, bool padded_mode=Fals
 def npu_moe_token_unpermute(
     permuted_tokens: Tensor, sorted_indices: Tensor, probs: Tensor | None, restore_shape: Sequence[int] | None
 ) -> Tensor:
-    """Puts the copies back in order. With `probs`, it gives each token's weighted sum."""
+    """Puts the copies back in order. With `probs`, it gives each token's weighted sum, to which a copy with the
+    weight 0 adds nothing, whatever it holds: vllm-ascend's expert parallelism relies on that."""
     rows = _sorted_rows(permuted_tokens, sorted_indices)
     if probs is not None:
         is_sound = probs.dim() == 2 and probs.numel() == rows.shape[0]
         require(is_sound, "probs {} must be [T, K] for {} indices", probs.shape, rows.shape[0])
-        rows = (rows.unflatten(0, probs.shape) * probs[..., None]).sum(1)
+        rows = (rows.unflatten(0, probs.shape) * probs[..., None]).masked_fill(probs[..., None] == 0, 0).sum(1)
     return rows.to(permuted_tokens.dtype)
 
 

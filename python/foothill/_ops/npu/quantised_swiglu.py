@@ -1,5 +1,7 @@
 """SwiGLU, and the quantisation of its result."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -35,7 +37,7 @@ class _Rows:
     def __init__(self, x: Tensor, group_index: Tensor | None, list_type: int) -> None:
         self._shape, self._count = x.shape[:-1], 1 if group_index is None else group_index.shape[0]
         ranks = (2, 1) if x.dim() == 2 else ()
-        self._owners = None if group_index is None else owners(group_index, list_type, self._shape.numel(), *ranks)
+        self._owners = None if group_index is None else owners(group_index, list_type, math.prod(self._shape), *ranks)
 
     def of(self, parameter: Tensor | None, default: int) -> Tensor | int:
         if parameter is None:
