@@ -82,10 +82,8 @@ def install() -> None:
         sys.meta_path.insert(0, _VendorNames())
     if clock := os.environ.get(decision.CLOCK):
         from foothill._clock import hooks
-        from foothill._vllm import labels
 
         hooks.install(clock)
-        labels.install()
     if "_FOOTHILL_RANKS" in os.environ:  # implied.RANKS, without the import
         from foothill._processes import implied
 

@@ -150,6 +150,30 @@ void bind_machine(py::module_& module) {
           "row_for", [](SharedMachine& self, std::string_view op) { return &self->catalog.row_for(op); },
           py::return_value_policy::reference_internal)
       .def("launches", [](SharedMachine& self) { return self->streams.timeline.launches(); })
+      .def("busy_seconds",  // of the host, and of the kernels
+           [](SharedMachine& self) {
+             const Progress progress = self->streams.timeline.progress();
+             return std::pair(to_seconds(progress.host), to_seconds(progress.kernels));
+           })
+      .def("work", [](SharedMachine& self, double seconds) { self->streams.work(from_seconds(seconds)); })
+      .def("delay",
+           [](SharedMachine& self, int device, int index, double seconds) {
+             const auto machine = self.lock();
+             Timeline& timeline = machine->streams.timeline;
+             timeline.wait({device, index}, timeline.ready({device, index}) + from_seconds(seconds));
+           })
+      .def("meetings_over",
+           [](SharedMachine& self) {
+             const auto machine = self.lock();
+             const Meetings::Counts over = machine->streams.meetings.over_for(machine->streams.order.host());
+             return std::vector<std::pair<std::vector<int>, std::uint64_t>>(over.begin(), over.end());
+           })
+      .def("learn_of_meetings",
+           [](SharedMachine& self, const Meetings::Counts& over) {
+             const auto machine = self.lock();
+             machine->streams.meetings.learn(over, machine->streams.order);
+             machine->pinned.settle();
+           })
       .def("host_nanoseconds",  // on the job's clock
            [](SharedMachine& self) {
              const auto machine = self.lock();

@@ -63,10 +63,7 @@ void run(SharedMachine& machine, const Graph::Kernel& kernel, Stream stream, Sit
 bool settle(SharedMachine& machine, const Holds& holds) {
   const std::optional<Holds> exchanges = exchanges_unless_put_off(machine, holds);
   if (!exchanges) return false;
-  if (exchanges->empty()) return true;
-  const Time before = machine->streams.job_now();
   for (const auto& hold : *exchanges) complete(machine, hold);
-  machine->streams.excuse_since(before);
   return true;
 }
 

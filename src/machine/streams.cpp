@@ -34,9 +34,8 @@ Interval Streams::hand_over(Time cost) {
   return timeline.dispatch(cost);
 }
 
-void Streams::call(int count) {
+void Streams::work(Time cost) {
   keep_up();
-  const Time cost = count * host_time(HostCall::light);
   timeline.call(cost);
   calls_ += cost;
 }
@@ -49,7 +48,10 @@ Time Streams::dispatch_time(const Launch& launch) {
 }
 
 Tick Streams::run(const Launch& launch, Interval dispatched, std::int64_t allocated_bytes) {
+  std::optional<Clock> before_meeting;
+  if (checking && Meetings::is_one(launch)) before_meeting = order.clock(launch.stream);
   const Tick tick = order.launch(launch.stream);
+  if (before_meeting) meetings.add(launch, *std::move(before_meeting), tick);
   if (const auto freed = unguarded_.extract(handle(launch.stream))) {
     for (const auto& [index, use] : freed.mapped())
       findings_.note_sequel(

@@ -5,6 +5,7 @@
 
 #include "check/detector.h"
 #include "check/finding.h"
+#include "check/meetings.h"
 #include "cost/host.h"
 #include "cost/model.h"
 #include "machine/job_clock.h"
@@ -38,7 +39,8 @@ class Streams {
       : trace(trace_limit), costs_(costs), findings_(findings), outbox_(outbox) {}
 
   // The host pays for calls that launch nothing, for one launch, or for a graph's replay.
-  void call(int count);
+  void call(int count) { work(count * host_time(HostCall::light)); }
+  void work(Time cost);
   Interval dispatch(const Launch& launch) { return hand_over(dispatch_time(launch)); }
   Interval dispatch_replay() { return hand_over(host_time(HostCall::simple)); }
   Time dispatch_time(const Launch& launch);
@@ -81,6 +83,7 @@ class Streams {
 
   bool checking = false;
   Order order;
+  Meetings meetings;
   Detector detector;
   Timeline timeline;
   Ledger ledger;

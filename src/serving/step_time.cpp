@@ -74,11 +74,6 @@ double device_seconds(const Contents& sum, int padded_tokens, int mean_tokens, i
          overheads.prefill_attention_scale * sum.prefill_attention_seconds;
 }
 
-double side_by_side(double host, double device, double exposed_share) {
-  const auto [shorter, longer] = std::minmax(host, device);
-  return shorter > 0 ? longer + exposed_share * shorter * shorter / longer : longer;
-}
-
 StepTime time_batch(const Batch& batch, const Contents& sum, int mean_tokens, int draft_tokens,
                     const Overheads& overheads, PriceTable& prices) {
   const bool has_prompts = sum.prefill_tokens > 0;
@@ -106,6 +101,11 @@ StepTime time_batch(const Batch& batch, const Contents& sum, int mean_tokens, in
 }
 
 }  // namespace
+
+double side_by_side(double host, double device, double exposed_share) {
+  const auto [shorter, longer] = std::minmax(host, device);
+  return shorter > 0 ? longer + exposed_share * shorter * shorter / longer : longer;
+}
 
 StepTime time_step(const Batch& batch, int mean_tokens, const Rules& rules, const Overheads& overheads,
                    PriceTable& prices) {

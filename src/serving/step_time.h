@@ -58,6 +58,9 @@ struct StepTime {
   bool above_graphs = false;  // a decode step that ran eagerly for its size alone
 };
 
+// How long the host's and the device's parts of a step take together. They never overlap perfectly.
+double side_by_side(double host, double device, double exposed_share);
+
 // Of one rank. `mean_tokens` is over all the ranks that step with it, or 0 if it is alone.
 StepTime time_step(const Batch& batch, int mean_tokens, const Rules& rules, const Overheads& overheads,
                    PriceTable& prices);

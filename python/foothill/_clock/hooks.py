@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from foothill._clock import servers
+from foothill._clock import servers, vllm_labels
 from foothill._clock.member import Clock
 from foothill._hooks.after_import import after_import
 from foothill._install import owners
@@ -84,5 +84,6 @@ def install(name: str) -> None:
     _StandIn(time, "sleep", own.sleep)
     _StandIn(os, "sched_yield", own.poll)
     servers.install(own)
+    vllm_labels.install()
     after_import("asyncio.selector_events", lambda: _time_event_loops(own))
     after_import("uvloop", _replace_uvloop)

@@ -20,27 +20,29 @@ _NO_CAPABILITY = "no-device-capability"
 _Marked = tuple[Finding, list[object]]
 
 
-def _place(record: Record, raw: saved.Place, op: str) -> Place:
-    frame = record.line(raw.site)
+def _place(record: Record, raw: saved.Place, op: str, in_library: bool) -> Place:
+    frame = record.line(raw.site, in_library)
     if raw.access is not None:
         return races.access_at(record, raw.role, raw.access, raw.site, frame)
     return Place(raw.role, frame.place(), raw.role, op if raw.role == "at" else "")
 
 
-def _in_library(record: Record, raw: saved.Finding) -> Frame | None:
+def _in_library(record: Record, raw: saved.Finding, place: int = 0) -> Frame | None:
     """The line that made the call, if that is not the user's own."""
-    site = raw.places[0].site
+    site = raw.places[place].site
     return inner if (inner := record.line(site, in_library=True)) != record.line(site) else None
 
 
 def _by_rule(record: Record, raw: saved.Finding) -> Finding:
-    places = [_place(record, place, raw.op) for place in raw.places]
+    """Where all its places are inside one call to a library, that call is one of them, and the library's the others."""
+    at = next((index for index, place in enumerate(raw.places) if place.role == "at"), 0)
+    is_one_call = len({record.line(place.site).site for place in raw.places}) == 1
+    places = [_place(record, place, raw.op, is_one_call and index != at) for index, place in enumerate(raw.places)]
     detail = ": ".join(filter(None, (raw.detail, raw.reason)))
-    at = next((place for place in places if place.role == "at"), places[0])
     more: Json = {"op": raw.op} if raw.op else {}
-    if len(places) == 1 and (library := _in_library(record, raw)):
+    if is_one_call and (library := _in_library(record, raw, at)):
         more["library"] = library.place()
-    return Finding(raw.kind, raw.effect, places, at, raw.remedy, detail, more=more)
+    return Finding(raw.kind, raw.effect, places, places[at], raw.remedy, detail, more=more)
 
 
 def _branch(record: Record, raw: saved.Finding, steered: Collection[Line]) -> Finding | None:
@@ -60,7 +62,7 @@ def _in_framework(record: Record, raw: saved.Finding) -> object:
 
 def _identity(record: Record, raw: saved.Finding, found: Finding) -> object:
     if raw.kind == _UNWRITTEN:
-        return raw.kind, found.places[0].key
+        return raw.kind, record.line(raw.places[0].site).key
     if raw.kind.startswith("ranks-"):  # each rank has its own line first
         return raw.kind, frozenset(place.key for place in found.places)
     if raw.kind.startswith("tile-"):  # a kernel is compiled anew for other sizes

@@ -81,6 +81,8 @@ void Errand::raise_fault(const Fault& fault, const Launch& launch) const {
 void Errand::abandon() const { throw Refused(text() + " cannot end, as an earlier call on its stream did not."); }
 
 void Errand::wait() {
+  const Time before = machine()->streams.job_now();
+  const auto excusing = c10::make_scope_exit([&] { machine()->streams.excuse_since(before); });
   if (is_concluded_ || wait_for(channel_->is_broken_ ? milliseconds(0) : kLookEvery)) return;
   if (channel_->is_broken_) {
     is_concluded_ = true;

@@ -39,6 +39,17 @@ std::optional<Footprint> storage_at(Address address) {
   return block != nullptr ? std::optional(Footprint(block->start, block->requested_bytes)) : std::nullopt;
 }
 
+// An engine's kernels count tokens beside those that they copy. The counts steer it, so they go on where the tokens were
+// skipped.
+bool keeps_books(const Launch& launch) {
+  const auto is_count = [](const Operand& operand) { return is_integer(operand.dtype) && item_bytes(operand.dtype) > 1; };
+  const auto is_cheap = [&](const Operand& operand) {
+    return is_count(operand) || (!is_large(operand) && (!operand.writes() || operand.dtype == DType::boolean));
+  };
+  return std::ranges::all_of(launch.operands, is_cheap) &&
+         std::ranges::any_of(launch.operands, [](const Operand& operand) { return operand.writes() && !is_large(operand); });
+}
+
 triton::Request triton_request(const TritonOperator::Grid& grid, std::span<const triton::Argument> arguments) {
   return {grid, arguments, storage_at, {in_parallel, at::get_num_threads()}};
 }
@@ -145,7 +156,8 @@ std::optional<Content> TritonOperator::assume(const Launch& launch, std::vector<
     worst = std::max(worst, content);
     if (is_absent(content)) arguments[operand.position].assumed = content == Content::ones ? 1 : 0;
   }
-  return is_absent(worst) ? std::nullopt : std::optional(worst);
+  if (!is_absent(worst)) return worst;
+  return keeps_books(launch) ? std::optional(Content::invented) : std::nullopt;
 }
 
 void TritonOperator::run(Launch& launch, const Grid& grid, std::vector<triton::Argument> arguments) {

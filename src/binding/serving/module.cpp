@@ -225,6 +225,7 @@ PYBIND11_MODULE(_serving_core, module) {
       .FIELD(Workload, concurrency)
       .FIELD(Workload, window_seconds)
       .FIELD(Workload, seed);
+  module.def("side_by_side", side_by_side);
   module.def("simulate", &simulate_in_turns, py::arg("workload"), py::arg("pools"), py::arg("log_steps") = false,
              py::arg("progress") = py::none());
 }

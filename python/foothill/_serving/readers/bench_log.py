@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from foothill._clock import vllm_labels
 from foothill._io import tables
 from foothill._serving.readers.recognition import Saved
 from foothill._serving.runs import COLUMNS
@@ -97,7 +98,10 @@ def _offline(line: int, printed: re.Match[str]) -> Saved:
 
 def results_in(log: str) -> Iterator[Saved]:
     text = _COLOURS.sub("", log).replace("\r\n", "\n").replace("\r", "\n")
-    yield from _served(text)
+    label = {vllm_labels.KEY: vllm_labels.PREDICTED} if vllm_labels.PRINTED in text else {}
+    for saved in _served(text):
+        saved.document.update(label)
+        yield saved
     for printed in _THROUGHPUT.finditer(text):
         yield _offline(text.count("\n", 0, printed.start()) + 1, printed)
     for printed in re.finditer(rf"Avg latency: {_NUMBER} seconds", text):

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import pydantic
 
+from foothill._clock import vllm_labels
 from foothill._io import reading, tables
 from foothill._io.errors import InputError
 from foothill._llm.schemes import scheme_in
@@ -70,7 +71,7 @@ def results_in(path: str) -> Iterator[Saved]:
 
 def parse(document: dict[str, Any], where: str) -> tuple[Result, Figures]:
     """The figures keep the benchmark's names."""
-    if "error_band" in document:
+    if "error_band" in document or document.get(vllm_labels.KEY) == vllm_labels.PREDICTED:
         raise InputError(f"{where}: foothill predicted these figures itself, so they are no measurements")
     figures = reading.validate(_FIGURES, {name: document.get(name) for name in COLUMNS.values()}, where).root
     generates = not figures["total_token_throughput"] or any(

@@ -8,6 +8,7 @@ from typing import Any
 from foothill._hooks.after_import import after_import
 
 KEY, PREDICTED = "clock", "predicted"  # in a benchmark's saved result
+PRINTED = "These times and rates are predicted by foothill, not measured."
 
 
 def _label_logs() -> None:
@@ -23,7 +24,7 @@ def _label_benchmark() -> None:
     @functools.wraps(measure)
     async def benchmark(*args: Any, **kwargs: Any) -> Any:
         result = await measure(*args, **kwargs)
-        print("These times and rates are predicted by foothill, not measured.")
+        print(PRINTED)
         return result | {KEY: PREDICTED}
 
     serve["benchmark"] = benchmark
