@@ -39,6 +39,8 @@ class _StandIn:
 
     def __call__(self, *arguments: Any) -> Any:
         caller = sys._getframe().f_back
+        if caller and (caller.f_code.co_filename, caller.f_code.co_name) == ("<string>", "__init__"):
+            caller = caller.f_back  # a dataclass's default
         return (self._predicted if caller and _reads_predicted(caller.f_code.co_filename) else self._real)(*arguments)
 
     def __reduce__(self) -> str:

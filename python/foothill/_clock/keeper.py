@@ -19,6 +19,7 @@ _MS = 10**6
 # So that every wait ends, the clock takes the real pace once a job has been busy for this long without a launch or a
 # pause, or idle for this long with no timer set.
 _BUSY_PATIENCE, _IDLE_PATIENCE = 5000 * _MS, 1000 * _MS
+_LONGEST_PAUSE = 20 * _MS
 _MOST_POLL_ROUNDS = 8  # at one instant
 _CREDENTIALS = struct.Struct("iII")
 
@@ -38,25 +39,28 @@ class _Keeper:
         self._pollers: dict[int, bytes] = {}
         self._device_users: set[int] = set()
         self._has_news, self._poll_rounds = False, 0
-        self._is_busy, self._since, self._launches = True, time.monotonic_ns(), 0
+        self._launches = 0
+        # Of real time.
+        self._busy_since: int | None = None
+        self._progress_at = time.monotonic_ns()
+        self._turn_at: dict[bool, int] = {}  # the last while busy, and the last while idle
+        self._idle_for = 0
 
     def run(self, stop: threading.Event) -> None:
         incoming = select.poll()
         incoming.register(self._requests, select.POLLIN)
-        before = time.monotonic_ns()
         while not stop.is_set():
             self._receive()
             is_busy = self._activity.is_busy()
             self._receive()
             real = time.monotonic_ns()
-            if is_busy != self._is_busy:
-                self._is_busy, self._since, before = is_busy, real, real
-            passed, before = real - before, real
+            passed, self._turn_at[is_busy] = min(real - self._turn_at.get(is_busy, real), 2 * _LONGEST_PAUSE), real
             pause = self._while_busy(real, passed) if is_busy else self._while_idle(real, passed)
             if pause < _MS:
                 time.sleep(pause / 1e9)
             else:
                 incoming.poll(pause / _MS)
+        self._activity.close()
 
     def _receive(self) -> None:
         with contextlib.suppress(BlockingIOError):
@@ -65,11 +69,11 @@ class _Keeper:
                 process, user, _ = _CREDENTIALS.unpack(sender)
                 if user == os.getuid():
                     self._note(process, address, *protocol.REQUEST.unpack(request))
-        if self._device_users and not self._device_users & self._activity.processes:
+        if self._device_users and self._device_users.isdisjoint(self._activity.processes):
             self._device_users, self._page.origin = set(), protocol.UNSET
 
     def _note(self, process: int, address: bytes, reason: Reason, thread: int, until: int) -> None:
-        self._activity.processes.add(process)
+        self._activity.add(process)
         self._has_news |= reason != Reason.POLL
         if reason in (Reason.POLL, Reason.POLL_AFTER_WORK):
             self._pollers[thread] = address
@@ -78,18 +82,25 @@ class _Keeper:
         if reason == Reason.DEVICE:
             self._device_users.add(process)
 
+    def _has_launched(self) -> bool:
+        before, self._launches = self._launches, self._page.launches
+        return bool(before != self._launches)
+
     def _while_busy(self, real: int, passed: int) -> int:
         """Like the next, it gives the time until its next turn."""
-        is_patient = real - self._since < _BUSY_PATIENCE
-        if not is_patient and (self._waiters or self._pollers):
+        self._busy_since, is_awaited = self._busy_since or real, bool(self._waiters or self._pollers)
+        if real - self._progress_at < _BUSY_PATIENCE or not is_awaited:
+            if self._has_launched():
+                self._progress_at, self._idle_for = real, 0
+        else:
             ahead = [each.until for each in self._waiters.values() if each.reason == Reason.DEVICE]
             self._move_to(min(ahead, default=self._page.now + passed))
             self._wake_pollers()
-        elif is_patient and self._launches != self._page.launches:
-            self._since, self._launches = max(self._since, real - _BUSY_PATIENCE // 50), self._page.launches
-        return min(max((real - self._since) // 8, _MS // 10), 2 * _MS if self._waiters or self._pollers else 20 * _MS)
+        return min(max((real - self._busy_since) // 8, _MS // 10), 2 * _MS if is_awaited else _LONGEST_PAUSE)
 
     def _while_idle(self, real: int, passed: int) -> int:
+        self._busy_since, self._progress_at = None, real
+        self._idle_for = 0 if self._has_launched() else self._idle_for + passed
         if self._pollers and self._has_news and self._poll_rounds < _MOST_POLL_ROUNDS:
             self._wake_pollers()
             return 0
@@ -98,15 +109,16 @@ class _Keeper:
             self._move_to(due)
             return 0
         # Nothing in the job will happen sooner, but something outside it may: so this time really passes.
-        if due is not None or self._pollers or real - self._since > _IDLE_PATIENCE:
+        if due is not None or self._pollers or self._idle_for > _IDLE_PATIENCE:
             self._move_to(self._page.now + passed if due is None else min(self._page.now + passed, due))
-        longest = 5 * _MS if self._pollers else 20 * _MS
+        longest = 5 * _MS if self._pollers else _LONGEST_PAUSE
         return longest if due is None else min(max(due - self._page.now, 0), longest)
 
     def _move_to(self, now: int) -> None:
         if now > self._page.now:
             self._page.now, self._has_news, self._poll_rounds = now, True, 0
         for thread in [thread for thread, each in self._waiters.items() if each.until <= self._page.now]:
+            self._turn_at.pop(False, None)  # what follows is work
             self._wake(self._waiters.pop(thread).address)
 
     def _wake_pollers(self) -> None:
@@ -115,8 +127,6 @@ class _Keeper:
             self._wake(self._pollers.popitem()[1])
 
     def _wake(self, address: bytes) -> None:
-        if not self._is_busy:
-            self._is_busy, self._since = True, time.monotonic_ns()
         with contextlib.suppress(OSError):  # something else has woken it
             self._requests.sendto(b".", address)
 

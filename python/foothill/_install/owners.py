@@ -83,7 +83,9 @@ def users_modules() -> list[ModuleType]:
 
 def own_line(stack: Iterable[tuple[str, int]]) -> tuple[str, int]:
     """The innermost of the user's own, or else of a library. `stack` has the innermost first."""
-    return min(stack, key=lambda line: owner(line[0]), default=("<unknown>", 0))
+    has_script = bool(file_of(sys.modules["__main__"]))  # then code in a string has been generated
+    lines = (line for line in stack if not (has_script and line[0] == "<string>"))
+    return min(lines, key=lambda line: owner(line[0]), default=("<unknown>", 0))
 
 
 def users_line() -> tuple[str, int]:
