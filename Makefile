@@ -85,15 +85,13 @@ python-test: build
 test-stacks: build build/vllm/ready build/training/ready build/triton/ready
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile tests/stacks $(if $(QUICK),-m "not long")
 
-# vLLM, for its parser and its scheduler. It shares the packages of .venv, torch among them.
-SITE := -c 'import site; print(site.getsitepackages()[0])'
-build/vllm/ready: tests/stacks/vllm.txt .venv/tools
-	$(BIN)/python -m venv --clear build/vllm
-	$(BIN)/python $(SITE) > "$$(build/vllm/bin/python $(SITE))/shared.pth"
-	build/vllm/bin/pip install --quiet --no-compile --no-warn-conflicts -r $< "torch==$$($(BIN)/pip show torch | sed -n 's/^Version: //p')"
-	build/vllm/bin/pip install --quiet --no-compile --no-deps --only-binary vllm vllm==0.35.0
+# It shares the packages of .venv, torch among them.
+build/vllm/ready: python/foothill/_install/vllm_environment.py .venv/tools | build
+	rm -rf build/vllm
+	$(BIN)/foothill setup vllm build/vllm
 	@touch $@
 
+SITE := -c 'import site; print(site.getsitepackages()[0])'
 # The training frameworks hold transformers back, so they too have their own. It sees foothill, as a user's would.
 build/training/ready: tests/stacks/training.txt .venv/tools
 	$(BIN)/python -m venv --clear build/training

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _TEST_HARNESS = "torch.testing._internal.common_utils"  # settles as it is imported which devices there are
 _TRITON_ASCEND = ("triton.language.extra.cann", "triton.language.extra.ascend", "triton.backends.ascend")
 _PLUGIN_NEEDS = ("vllm.triton_utils", "vllm_ascend")  # vLLM looks for Triton's driver before it loads the plugin
-_PLUGIN_BINARY = "vllm_ascend.vllm_ascend_C"
+_PLUGIN_BUILDS = ("vllm_ascend.vllm_ascend_C", "vllm_ascend._build_info")  # which a checkout of it lacks
 
 
 def _load_if_bound_to() -> None:
@@ -56,7 +56,7 @@ class _VendorNames(decision.OwnFinder):
             return getattr(sys.modules.get(name), "__spec__", None)
         if name in _PLUGIN_NEEDS and decision.installed("vllm_ascend") and decision.is_on():
             load()
-        if name == _PLUGIN_BINARY and decision.is_on():
+        if name in _PLUGIN_BUILDS and decision.is_on():
             from importlib.machinery import PathFinder
 
             return PathFinder.find_spec(name, [os.path.join(layout.COMPAT, "_vllm_ascend")])

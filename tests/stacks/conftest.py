@@ -11,7 +11,8 @@ from support import ROOT
 VLLM = ROOT / "build/vllm"
 # With no device and no network.
 ALONE = {
-    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
+    "FOOTHILL": "0",
+    "VLLM_PLUGINS": "",
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_HOST_IP": "127.0.0.1",
     "HF_HUB_OFFLINE": "1",

@@ -1,12 +1,14 @@
 """The commands about reports and the installation."""
 
-from typing import Annotated
+import os
+import shlex
+from typing import Annotated, Literal
 
 import typer
 
 from foothill._cli.app import HtmlFile, JsonFile, app
 from foothill._cli.output import Outputs
-from foothill._io.errors import GATE_FAILED
+from foothill._io.errors import GATE_FAILED, InputError
 
 
 def _percentage(text: str) -> float:
@@ -38,13 +40,27 @@ def diff(
 
 
 @app.command()
-def setup(json: JsonFile = None) -> None:
-    """Build the npu device for the installed torch now, and not at its first use."""
+def setup(
+    engine: Annotated[
+        Literal["vllm"] | None, typer.Argument(metavar="[vllm]", help="Make an environment for vLLM with vllm-ascend.")
+    ] = None,
+    folder: Annotated[str | None, typer.Argument(metavar="[DIR]", help="A new folder for that environment.")] = None,
+    json: JsonFile = None,
+) -> None:
+    """Build the npu device for the installed torch now, and not at its first use; or make an environment for vLLM."""
+    from foothill._install import vllm_environment
     from foothill._install.setup import setup
 
     outputs = Outputs("setup", json)
-    report = setup()
-    outputs.deliver(report, f"The npu device for torch {report['torch']} is ready, in {report['cache']}")
+    if engine is None:
+        report = setup()
+        outputs.deliver(report, f"The npu device for torch {report['torch']} is ready, in {report['cache']}")
+    elif not folder:
+        raise InputError("`foothill setup vllm` needs a folder for the environment")
+    else:
+        command = shlex.quote(os.path.join(folder, "bin/foothill"))
+        summary = f"vLLM is ready. Try: {command} run vllm serve MODEL --host 127.0.0.1"
+        outputs.deliver(vllm_environment.make(folder), summary)
 
 
 @app.command()

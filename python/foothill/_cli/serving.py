@@ -90,6 +90,9 @@ def tune(
     jobs: Annotated[int | None, option("--jobs", "N", "Trials at a time. Default: one for each core.")] = None,
     ray: Annotated[str | None, option("--ray", "ADDRESS", "Run the trials on this Ray cluster.")] = None,
     verify: Annotated[int, option("--verify", "N", "Try the N best on a real server.")] = 0,
+    vllm: Annotated[
+        str | None, option("--vllm", "DIR", "Verify with the engine of `foothill setup vllm DIR`, on virtual NPUs.")
+    ] = None,
     server_command: Annotated[
         str | None, option("--server-command", "TEXT", "Starts it; takes {port} and settings such as {max_num_seqs}.")
     ] = None,
@@ -114,6 +117,7 @@ def tune(
     """
     _collect_seldom(context)
     from foothill._serving.settings import parse_assignments
+    from foothill._tuning.entries import outcome_of
     from foothill._tuning.summary import summary
     from foothill._tuning.tuning import tune
 
@@ -125,5 +129,5 @@ def tune(
         terminal.tell(f"finished trials are in {secrets.in_text(study)}; the same command goes on from there")
         raise typer.Exit(130) from None
     outputs.deliver(document, summary(document))
-    if document["verification"] and not any(check["measured"] for check in document["verification"]):
+    if document["verification"] and not any(map(outcome_of, document["verification"])):
         raise typer.Exit(GATE_FAILED)

@@ -18,7 +18,7 @@ from foothill._hooks.after_import import after_import
 from foothill._install import owners
 
 # Python and PyTorch keep the real clock for their timeouts, except in these.
-_STOPWATCHES = ("<timeit-src>", "/timeit.py", "/logging/", "/asyncio/", "/utils/benchmark/")
+_STOPWATCHES = ("<timeit-src>", "/timeit.py", "/logging/", "/asyncio/", "/utils/benchmark/", "/foothill/_tuning/client.py")
 
 clock: Clock | None = None
 

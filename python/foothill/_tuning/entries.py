@@ -10,6 +10,8 @@ from foothill._tuning.trial import Point
 
 _FIGURES = ("output_throughput", "request_throughput", "ttft_ms", "tpot_ms", "success_rate")
 
+ON_ENGINE = "predicted_on_engine"  # what a trial under --vllm has in place of measured figures
+
 
 def entry(candidate: Candidate, point: Point | None, goal: Goal) -> Json:
     """Without a point, the trial could not be run."""
@@ -47,3 +49,9 @@ def frontier(results: Sequence[Result], goal: Goal) -> list[Json]:
             most = point.throughput
             found.append(entry(candidate, point, goal))
     return found
+
+
+def outcome_of(check: Json) -> Json | None:
+    """Of a trial of --verify, on whichever server it ran. None if it failed."""
+    figures: Json | None = check["measured"] or check.get(ON_ENGINE)
+    return figures

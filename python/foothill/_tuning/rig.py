@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import httpx
 
@@ -42,6 +43,8 @@ class Rig:
     start_seconds: float
     load_seconds: float
     fatal_patterns: Sequence[str]
+
+    is_virtual: ClassVar[bool] = False
 
     @classmethod
     def of(
@@ -113,14 +116,14 @@ class Rig:
                 values = _values(model, settings, candidate, requests, url, folder)
                 record["command"], environment = self._start_command(recipe, values, Path(folder))
                 key = access.api_key(record["command"], environment, recipe.words)
-                with running(record["command"], environment, log) as server:
+                with self._surroundings() as around, running(record["command"], environment | around, log) as server:
                     served = self._wait_until_ready(server, url, key, recipe.sourced) or model
                     watch = self._watch(server, "under load", self.load_seconds)
                     if self.benchmark is not None:
-                        record["measured"] = run_benchmark(self.benchmark, values, key, log, watch)
+                        record["measured"] = run_benchmark(self.benchmark, values, key, log, watch, around)
                     else:
                         sender = client.Client(url, served, settings.engine == "vllm", key, settings.max_output_len)
-                        record |= _record_of(sender.drive(requests, watch))
+                        record |= _record_of(self._drive(sender, requests, watch, around, log))
                     if record["error"]:
                         time.sleep(2 * POLL_SECONDS)  # a server's sockets close before its end shows
                     watch()
@@ -133,6 +136,15 @@ class Rig:
                 "error": record["error"] and in_text(record["error"], secrets),
                 "log_tail": in_text(tail(log), secrets) if record["error"] else None,
             }
+
+    def _surroundings(self) -> contextlib.AbstractContextManager[dict[str, str]]:
+        """Variables for all the processes of one trial."""
+        return contextlib.nullcontext({})
+
+    def _drive(
+        self, sender: client.Client, requests: Requests, watch: Callable[[], None], around: dict[str, str], log: Path
+    ) -> client.Driven:
+        return sender.drive(requests, watch)
 
     def _check(self, recipes: Sequence[Recipe], settings: Settings, requests: Requests) -> None:
         if (copies := sum(recipe.copies for recipe in recipes)) > 1 and self.starts_one_server:

@@ -10,6 +10,7 @@ from foothill._io.text import table
 from foothill._io.units import counted
 from foothill._serving.ranges import range_name
 from foothill._serving.summary import figure, paragraph, span, verdict_lines
+from foothill._tuning.entries import ON_ENGINE, outcome_of
 
 _FRONTIER_ROWS = 10
 _LOG_LINES = 5
@@ -64,13 +65,14 @@ def _frontier(document: Json, chosen: Json) -> list[str]:
 
 
 def _verification(document: Json) -> list[str]:
-    lines = ["Real trials, the best as measured first:"]
+    is_virtual = ON_ENGINE in document["verification"][0]
+    lines = ["Trials of vLLM on virtual NPUs, the best first:" if is_virtual else "Real trials, the best as measured first:"]
     for check in document["verification"]:
-        measured = check["measured"]
+        measured = outcome_of(check)
         verdict = "failed" if not measured else "within the bounds" if measured["meets_bounds"] else "out of bounds"
-        age = "; measured earlier, and kept in the study" * check["from_study"]
-        kinds = ("predicted", "measured", "recalibrated")
-        rows = [[kind, *_figures(document, check[kind])] for kind in kinds if check[kind]]
+        age = f"; {'run' if is_virtual else 'measured'} earlier, and kept in the study" * check["from_study"]
+        kinds = ("predicted", ON_ENGINE, "measured", "recalibrated")
+        rows = [[kind.replace("_", " "), *_figures(document, check[kind])] for kind in kinds if check.get(kind)]
         lines += [
             f"  {check['label']}: {verdict}{age}",
             *(f"  {line}" for line in table([["", *_columns(document).values()], *rows])),

@@ -31,6 +31,7 @@ from foothill._tuning.session import Session
 from foothill._tuning.space import Space
 from foothill._tuning.study import Study
 from foothill._tuning.trial import Judge, Trial
+from foothill._tuning.virtual_rig import VirtualRig
 from foothill._tuning.workers import on_threads
 
 DEFAULT_TRIALS = 120
@@ -82,6 +83,7 @@ def tune(
     ray: str | None = None,
     progress: bool = False,
     verify: int = 0,
+    vllm: str | None = None,
     server_command: str | None = None,
     server_url: str | None = None,
     benchmark_command: str | None = None,
@@ -97,6 +99,8 @@ def tune(
             raise InputError(f"{flag} {count}: must be from {least} to {MOST_TRIALS:,}")
     if not verify and any((server_command, server_url, benchmark_command, save_calibration)):
         raise InputError("--server-command, --server-url, --benchmark-command and --save-calibration need --verify N")
+    if vllm is not None and (not verify or save_calibration):
+        raise InputError("--vllm needs --verify N, and measures nothing that --save-calibration could keep")
     ask = functools.partial(
         read_question,
         model,
@@ -131,6 +135,10 @@ def tune(
         read_fits(save_calibration)
         _kernels_for(save_calibration, question.calibration)
     rig = Rig.of(server_command, benchmark_command, server_url, start_timeout, load_timeout, vendor)
+    if vllm is not None:
+        if question.given.values.get("engine") == "mindie":
+            raise InputError("--vllm: MindIE cannot run on the virtual NPU")
+        rig = VirtualRig.around(rig, vllm, device, question.calibration)
 
     if verify and rig.starts_one_server and isinstance(question.space, Layouts):
         question = dataclasses.replace(question, space=dataclasses.replace(question.space, may_split=False))
@@ -156,7 +164,8 @@ def tune(
             isinstance(question.space, Layouts),
         )
         fitness = vendor.fitness if vendor else None
-        document["csv"] = result_table.write(csv, every, document["verification"], question.goal, fitness, has_layout)
+        checks = [] if rig.is_virtual else document["verification"]
+        document["csv"] = result_table.write(csv, every, checks, question.goal, fitness, has_layout)
     elif vendor and (vendor.file.output or vendor.file.data_storage.store_dir):
         document["warnings"].append(note("not_simulated", "The file's output and store_dir are not used; see --csv."))
     return document

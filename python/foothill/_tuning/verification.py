@@ -12,7 +12,7 @@ from foothill._serving.fits import Fit, Subject
 from foothill._serving.fitting import Observation
 from foothill._serving.runs import Setup, in_columns
 from foothill._serving.workload import Requests, make_load, make_requests
-from foothill._tuning.entries import entry
+from foothill._tuning.entries import ON_ENGINE, entry, outcome_of
 from foothill._tuning.goal import Bounds
 from foothill._tuning.question import Question
 from foothill._tuning.recipe import recipes
@@ -65,7 +65,7 @@ def verify(
 ) -> Verification:
     model, simulator, goal = question.model, question.simulator, question.goal
     chosen = distinct_best(results, count)
-    checks, observed = [], []
+    checks, observed, title = [], [], "Engine trial" if rig.is_virtual else "Real trial"
     for number, result in enumerate(chosen, 1):
         candidate, point = result.candidate, result.trial.best
         assert point is not None
@@ -75,7 +75,7 @@ def verify(
         commands = digest([repr(made), rig.scripts()])
         record = dict(study.measurement(key) or {})
         if not (is_kept := bool(record) and record.pop("commands", commands) == commands):
-            announce(f"Real trial {number} of {len(chosen)}: {candidate.label}")
+            announce(f"{title} {number} of {len(chosen)}: {candidate.label}")
             settings = simulator.complete(candidate.settings, requests.longest)
             record = rig.measure(model, settings, candidate, made, requests)
             if record["error"] is None:
@@ -84,7 +84,8 @@ def verify(
         served = _as_served(requests, measured) if measured else requests
         record["note"] = record.get("note") or (None if served is requests else _other_lengths(served, requests))
         if record["note"]:
-            announce(f"Real trial {number}: {record['note']}")
+            announce(f"{title} {number}: {record['note']}")
+        figures = measured and _brief(measured, goal.bounds)
         checks.append(
             {
                 **{name: predicted.pop(name) for name in ("label", "settings", "load")},
@@ -92,16 +93,17 @@ def verify(
                 "command": record["command"] and secrets.in_words(record["command"]),
                 "from_study": is_kept,
                 "predicted": predicted,
-                "measured": measured and _brief(measured, goal.bounds),
+                "measured": None if rig.is_virtual else figures,
+                **({ON_ENGINE: figures} if rig.is_virtual else {}),
                 "recalibrated": None,
             }
         )
-        if measured and not measured["failed"]:
+        if measured and not measured["failed"] and not rig.is_virtual:
             setup = Setup(simulator, candidate.settings, served)
             observed.append((checks[-1], Observation(setup, in_columns(measured))))
 
     def rank(check: Json) -> tuple[bool, float]:
-        measured = check["measured"] or {"meets_bounds": False, "output_throughput": 0}
+        measured = outcome_of(check) or {"meets_bounds": False, "output_throughput": 0}
         return measured["meets_bounds"], measured["output_throughput"] or 0
 
     checks.sort(key=rank, reverse=True)
