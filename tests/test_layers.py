@@ -10,10 +10,11 @@ from support import ROOT
 # All that an adapter may import of foothill's. A name that ends in a dot stands for a whole folder.
 OPEN_TO = {
     "torch_npu": "_compile.backends _core _device _device.lengths _device.notices _device.pitfalls _hooks.additions "
-    "_hooks.after_import _ops.sharding _triton.install "
+    "_hooks.after_import _ops.sharding _triton.install _vllm.plugin "
     "_transfer _install.allocator _install.metadata _io. _ops.atb _ops.aten _ops.dtypes _ops.formats _ops.mindiesd "
     "_ops.gradients _ops.npu _ops.npu.formats _ops.unbuilt",
-    "torchair": "_compile.plain",
+    "torchair": "_compile.plain _compile.replacements",
+    "_vllm_ascend": "_ops.registry _ops.vllm_ascend",
     "pypto": "_hooks.dynamo _install.owners _tile.",
     "mindiesd": "_compile.replay _compile.timing _device.pitfalls _diffusion. _hooks.dynamo _install.environment _io. "
     "_ops.attention _ops.blocks _ops.kernels _ops.mindiesd _ops.mindiesd. _ops.npu.quantization _ops.npu.rotary "
@@ -79,6 +80,7 @@ def test_an_import_counts_wherever_it_stands():
 
 def test_only_the_rooms_of_the_device_see_torch():
     assert users_of({"torch"}) == {
+        "_vllm",
         "_compile",
         "_device",
         "_diffusion",

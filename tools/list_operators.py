@@ -10,6 +10,7 @@ from foothill import _core
 from foothill._ops.atb.namespace import ATB
 from foothill._ops.no_gradient import has_gradient
 from foothill._ops.npu.namespace import NPU
+from foothill._ops.vllm_ascend import PLUGIN
 
 PAGE = Path(__file__).parent.parent / "docs/reference/operators.md"
 START, END = "<!-- written by tools/list_operators.py -->\n", "<!-- to here -->\n"
@@ -19,7 +20,7 @@ HEADER = "| operator | computes | notes | not built |\n|---|---|---|---|\n"
 
 def tables() -> str:
     lines, companions = collections.defaultdict(list), []
-    for space in (NPU, ATB):
+    for space in (NPU, ATB, PLUGIN):
         for name, packet in sorted(space.operators.items()):
             if COMPANION.search(name):
                 companions.append(f"`{name}`")
@@ -28,6 +29,7 @@ def tables() -> str:
             assert row is not None and words, f"{name} needs a docstring"
             learns = row.is_one_launch and has_gradient(getattr(packet, packet.overloads()[0]))
             notes = {"gradient": learns, "950 only": "small-floats" in row.rules, "ATB": space is ATB}
+            notes["vllm-ascend"] = space is PLUGIN
             cells = (
                 f"`{name}`",
                 " ".join(words.split()),

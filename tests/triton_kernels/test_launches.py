@@ -215,3 +215,21 @@ def test_a_cuda_program_with_a_kernel_is_transferred(tmp_path):
     """
     run = run_source(tmp_path, source, TORCH_TRANSFER_TO_NPU="1")
     assert (run.status, run.stdout.strip()) == (0, "8.0"), run.stderr
+
+
+def test_without_values_a_kernel_of_integers_goes_on_counting(tmp_path):
+    source = """
+        import torch, triton, triton.language as tl
+
+        @triton.jit
+        def append(token, history, length):
+            at = tl.load(length)
+            tl.store(history + at, tl.load(token))
+            tl.store(length, at + 1)
+
+        history, length = (torch.zeros(size, dtype=torch.int32, device="npu") for size in (1 << 22, 1))
+        for _ in range(3):
+            append[(1,)](torch.randn(1, 1 << 17, device="npu").argmax(1), history, length)
+        print(length.item())
+    """
+    assert run_source(tmp_path, source, "--no-values").stdout == "3\n"

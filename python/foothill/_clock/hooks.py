@@ -18,7 +18,14 @@ from foothill._hooks.after_import import after_import
 from foothill._install import owners
 
 # Python and PyTorch keep the real clock for their timeouts, except in these.
-_STOPWATCHES = ("<timeit-src>", "/timeit.py", "/logging/", "/asyncio/", "/utils/benchmark/", "/foothill/_tuning/client.py")
+_STOPWATCHES = (
+    "<timeit-src>",
+    "/timeit.py",
+    "/logging/",
+    "/asyncio/",
+    "/utils/benchmark/",
+    "/foothill/_tuning/client.py",
+)
 
 clock: Clock | None = None
 
@@ -74,7 +81,10 @@ def install(name: str) -> None:
     try:
         own = clock = Clock(name)
     except OSError as error:
-        print(f"foothill: process {os.getpid()} reads the real clock, as the run's is out of reach: {error}", file=sys.stderr)
+        print(
+            f"foothill: process {os.getpid()} reads the real clock, as the run's is out of reach: {error}",
+            file=sys.stderr,
+        )
         return
 
     def serve(name: str, start: str) -> None:

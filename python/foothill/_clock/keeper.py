@@ -37,6 +37,7 @@ class _Keeper:
         self._activity = Activity()
         self._waiters: dict[int, _Waiter] = {}  # by thread, as are the pollers
         self._pollers: dict[int, bytes] = {}
+        self._polling: set[int] = set()  # woken, and not back yet
         self._device_users: set[int] = set()
         self._has_news, self._poll_rounds = False, 0
         self._launches = 0
@@ -77,6 +78,7 @@ class _Keeper:
         self._has_news |= reason != Reason.POLL
         if reason in (Reason.POLL, Reason.POLL_AFTER_WORK):
             self._pollers[thread] = address
+            self._polling.discard(thread)
         elif reason != Reason.JOINS:
             self._waiters[thread] = _Waiter(address, reason, until)
         if reason == Reason.DEVICE:
@@ -101,6 +103,8 @@ class _Keeper:
     def _while_idle(self, real: int, passed: int) -> int:
         self._busy_since, self._progress_at = None, real
         self._idle_for = 0 if self._has_launched() else self._idle_for + passed
+        self._has_news |= bool(self._polling)  # they have found something
+        self._polling.clear()
         if self._pollers and self._has_news and self._poll_rounds < _MOST_POLL_ROUNDS:
             self._wake_pollers()
             return 0
@@ -123,6 +127,7 @@ class _Keeper:
 
     def _wake_pollers(self) -> None:
         self._has_news, self._poll_rounds = False, self._poll_rounds + 1
+        self._polling.update(self._pollers)
         while self._pollers:
             self._wake(self._pollers.popitem()[1])
 
@@ -134,7 +139,10 @@ class _Keeper:
 @contextlib.contextmanager
 def kept_clock() -> Iterator[str]:
     """Gives its name."""
-    with open(os.memfd_create("foothill-clock"), "r+b") as file, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as own:
+    with (
+        open(os.memfd_create("foothill-clock"), "r+b") as file,
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as own,
+    ):
         file.truncate(ctypes.sizeof(protocol.Page))
         page, name = protocol.page_in(file.fileno()), f"{os.getpid()}.{file.fileno()}"
         page.origin, page.time, page.monotonic = protocol.UNSET, time.time_ns(), time.monotonic_ns()

@@ -42,5 +42,7 @@ def compile_graph(
         calling = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None)]
         facts.leave(facts.NOT_COMPILED, *min([*traced, *calling], key=lambda place: owner(place[0])))
     replacements = sys.modules.get("foothill._compile.replacements")  # there once a pattern has been registered
-    rewritten = replacements.compile_rewritten(graph, example_inputs, finish) if takes_patterns and replacements else None
+    rewritten = (
+        replacements.compile_rewritten(graph, example_inputs, finish) if takes_patterns and replacements else None
+    )
     return rewritten or finish(with_lines(graph))

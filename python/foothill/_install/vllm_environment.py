@@ -31,7 +31,7 @@ _ONLY_FOR_CUDA = re.compile(
 )
 _FOR_THE_PLUGIN = (
     "torch==2.13.0 torchvision==0.28.0 triton>=3.6 transformers==5.19.0 scipy pandas msgpack decorator quart "
-    "concurrent-log-handler pytest pytest-mock pytest-timeout pytest-asyncio"
+    "concurrent-log-handler pytest pytest-mock pytest-timeout pytest-asyncio modelscope"
 )
 _NOT_HEEDED = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_LOG", "PYTHONPATH", "FOOTHILL_CACHE_DIR")
 

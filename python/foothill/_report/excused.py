@@ -8,9 +8,7 @@ from foothill._report.record import Record
 
 EXCUSE = "excuse"  # its key in a finding
 _OUTPUTS = "/vllm/v1/worker/gpu/async_utils.py"
-_WARM_UP = (
-    "vLLM's warm-up frees each step's results while they are copied to the host, and never reads those copies"
-)
+_WARM_UP = "vLLM's warm-up frees each step's results while they are copied to the host, and never reads those copies"
 _OTHER_RANKS = "all of vLLM's workers but one free each step's results while they are copied, and never read the copies"
 _FIRST_UPLOAD = (
     "vLLM refills a pinned buffer whose first upload, of zeros, it has not waited for; "

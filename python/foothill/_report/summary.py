@@ -13,8 +13,8 @@ from foothill._io import terminal
 from foothill._io.reading import Json
 from foothill._io.units import counted, duration, size, span
 from foothill._report import advice, compiled, tiles, training
-from foothill._report.finding import Finding
 from foothill._report.excused import EXCUSE
+from foothill._report.finding import Finding
 from foothill._report.findings import Findings
 from foothill._report.places import where
 

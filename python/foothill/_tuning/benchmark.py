@@ -23,7 +23,9 @@ def run_to_end(words: Sequence[str], variables: dict[str, str], log: Path, watch
         raise TrialFailed(f"the benchmark {ending(status)}")
 
 
-def run_benchmark(command: Template, values: Json, key: str | None, log: Path, watch: Callable[[], None], around: dict[str, str]) -> Json:
+def run_benchmark(
+    command: Template, values: Json, key: str | None, log: Path, watch: Callable[[], None], around: dict[str, str]
+) -> Json:
     results = Path(values["result_dir"])
     results.mkdir()
     words, variables = command.fill(values)

@@ -66,7 +66,9 @@ def _frontier(document: Json, chosen: Json) -> list[str]:
 
 def _verification(document: Json) -> list[str]:
     is_virtual = ON_ENGINE in document["verification"][0]
-    lines = ["Trials of vLLM on virtual NPUs, the best first:" if is_virtual else "Real trials, the best as measured first:"]
+    lines = [
+        "Trials of vLLM on virtual NPUs, the best first:" if is_virtual else "Real trials, the best as measured first:"
+    ]
     for check in document["verification"]:
         measured = outcome_of(check)
         verdict = "failed" if not measured else "within the bounds" if measured["meets_bounds"] else "out of bounds"

@@ -28,7 +28,9 @@ class VirtualRig(Rig):
 
     @classmethod
     def around(cls, rig: Rig, folder: str, device: str | None, calibration: str | None) -> "VirtualRig":
-        return cls(**vars(rig), programs=vllm_environment.programs_of(folder), costs=store.environment(device, calibration))
+        return cls(
+            **vars(rig), programs=vllm_environment.programs_of(folder), costs=store.environment(device, calibration)
+        )
 
     @contextlib.contextmanager
     def _surroundings(self) -> Iterator[dict[str, str]]:

@@ -28,7 +28,9 @@ def _move_logs() -> None:
     logger = vars(sys.modules["vllm_ascend.logger"])
     if start := logger.get("_setup_file_logging"):
         at_home = (None, logger["_LOG_DIR"])
-        logger["_setup_file_logging"] = lambda log_dir=None: start(str(_folder() / "log") if log_dir in at_home else log_dir)
+        logger["_setup_file_logging"] = lambda log_dir=None: start(
+            str(_folder() / "log") if log_dir in at_home else log_dir
+        )
 
 
 def _move_settings() -> None:

@@ -46,8 +46,7 @@ bool has_contiguous_pages(const Launch& launch, const at::Tensor& cache) {
   const bool is_paged = std::ranges::any_of(launch.operands, [&](const Operand& operand) {
     return operand.position != kResult && launch.op->arguments[operand.position] == "block_table";
   });
-  return is_paged && cache.dim() > 1 &&
-         at::geometry_is_contiguous(cache.sizes().slice(1), cache.strides().slice(1));
+  return is_paged && cache.dim() > 1 && at::geometry_is_contiguous(cache.sizes().slice(1), cache.strides().slice(1));
 }
 
 void vet_argument(Launch& launch, const Demand& demand, const c10::IValue& value) {

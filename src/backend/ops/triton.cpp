@@ -39,15 +39,18 @@ std::optional<Footprint> storage_at(Address address) {
   return block != nullptr ? std::optional(Footprint(block->start, block->requested_bytes)) : std::nullopt;
 }
 
-// An engine's kernels count tokens beside those that they copy. The counts steer it, so they go on where the tokens were
-// skipped.
+// An engine's kernels count tokens beside those that they copy. The counts steer it, so they go on where the tokens
+// were skipped.
 bool keeps_books(const Launch& launch) {
-  const auto is_count = [](const Operand& operand) { return is_integer(operand.dtype) && item_bytes(operand.dtype) > 1; };
+  const auto is_count = [](const Operand& operand) {
+    return is_integer(operand.dtype) && item_bytes(operand.dtype) > 1;
+  };
   const auto is_cheap = [&](const Operand& operand) {
     return is_count(operand) || (!is_large(operand) && (!operand.writes() || operand.dtype == DType::boolean));
   };
   return std::ranges::all_of(launch.operands, is_cheap) &&
-         std::ranges::any_of(launch.operands, [](const Operand& operand) { return operand.writes() && !is_large(operand); });
+         std::ranges::any_of(launch.operands,
+                             [](const Operand& operand) { return operand.writes() && !is_large(operand); });
 }
 
 triton::Request triton_request(const TritonOperator::Grid& grid, std::span<const triton::Argument> arguments) {

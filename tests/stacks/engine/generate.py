@@ -1,6 +1,6 @@
 """Fails unless vLLM gives a tiny model's saved tokens.
 
-    python generate.py FOLDER OPTIONS_AS_JSON
+python generate.py FOLDER OPTIONS_AS_JSON
 """
 
 import json

@@ -1,6 +1,6 @@
 """Saves a tiny random model of each family, also in W8A8, with prompts and transformers' greedy tokens for them.
 
-    python tiny_models.py FOLDER [NAME...]
+python tiny_models.py FOLDER [NAME...]
 """
 
 import copy

@@ -42,7 +42,10 @@ def npu_ring_attention_update(call: Any) -> tuple[Tensor, Tensor, Tensor]:
     require(layout in ("SBH", "TND"), "input_layout must be 'SBH' or 'TND', but is {!r}", layout)
     require(call.input_softmax_layout in ("", "SBH", "TND"), "input_softmax_layout must be '', 'SBH' or 'TND'")
     require(layout == "SBH" or call.actual_seq_qlen is not None, "the layout TND needs actual_seq_qlen")
-    require(outputs[0].shape == outputs[1].shape and outputs[0].dtype == outputs[1].dtype, "both outputs must have one shape and dtype")
+    require(
+        outputs[0].shape == outputs[1].shape and outputs[0].dtype == outputs[1].dtype,
+        "both outputs must have one shape and dtype",
+    )
     maxima = torch.stack([call.prev_softmax_max, call.cur_softmax_max])
     row_max = maxima.amax(0)
     sums = torch.stack([call.prev_softmax_sum, call.cur_softmax_sum]) * (maxima - row_max).exp()

@@ -50,12 +50,21 @@ def grouped_matmul_swiglu_quant_v2(
     return quantise_rows(experts.apply(x, x_scale, group_list, group_list_type, activate), "int8")
 
 
-@operator(f"grouped_matmul_swiglu_quant_weight_nz_tensor_list(Tensor x, Tensor[] weight, Tensor[] weight_scale, {_REST}")
+@operator(
+    f"grouped_matmul_swiglu_quant_weight_nz_tensor_list(Tensor x, Tensor[] weight, Tensor[] weight_scale, {_REST}"
+)
 def grouped_matmul_swiglu_quant_weight_nz_tensor_list(
-    x: Tensor, weight: list[Tensor], weight_scale: list[Tensor], x_scale: Tensor, group_list: Tensor, swiglu_limit: float
+    x: Tensor,
+    weight: list[Tensor],
+    weight_scale: list[Tensor],
+    x_scale: Tensor,
+    group_list: Tensor,
+    swiglu_limit: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The first version, with a tensor for each expert."""
-    values, scales = grouped_matmul_swiglu_quant_v2(x, weight, weight_scale, x_scale, group_list, swiglu_limit=swiglu_limit)
+    values, scales = grouped_matmul_swiglu_quant_v2(
+        x, weight, weight_scale, x_scale, group_list, swiglu_limit=swiglu_limit
+    )
     return values, scales, torch.zeros_like(scales)
 
 
