@@ -1,5 +1,6 @@
 import io
 
+import psutil
 import pytest
 import torch
 
@@ -180,3 +181,13 @@ def test_scratch_that_would_not_fit_is_no_failure():
         assert (x >= scale).all()
     finally:
         torch.npu.set_per_process_memory_fraction(1.0)
+
+
+def test_large_zeros_take_no_host_memory_and_leave_their_neighbours():
+    resident = psutil.Process().memory_info
+    before = resident().rss
+    cache = torch.zeros(8 << 30, dtype=torch.int8, device="npu")
+    assert resident().rss - before < 64 << 20
+    part = cache[: 70 << 20].fill_(1)
+    part[3:-5].zero_()
+    assert part.cpu().nonzero().flatten().tolist() == [0, 1, 2, *range((70 << 20) - 5, 70 << 20)]

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 import foothill
-from stacks.engine.running import PROGRAMS, SHARED_DEVICE, in_engine, serving
-from support import FOOTHILL, ROOT, execute
+from stacks.engine.running import ENGINE, PROGRAMS, SHARED_DEVICE, engine_run, in_engine, serving
+from support import FOOTHILL, ROOT, execute, write
 
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QWEN = str(ROOT / "examples/models/qwen3-32b")
@@ -22,12 +22,30 @@ LIMITS = {"max_model_len": 4096, "max_num_seqs": 32}
 @pytest.mark.long
 def test_a_pretrained_model_answers_a_chat_request(tmp_path):
     question = [{"role": "user", "content": "What is the capital of France?"}]
-    with serving(tmp_path, [], CHAT, "--max-model-len=256", "--max-num-seqs=2", "--kv-cache-memory-bytes=64M") as port:
+    with serving(tmp_path, [], CHAT) as port:
         request = {"model": CHAT, "messages": question, "temperature": 0, "max_tokens": 16}
         answer = httpx.post(f"http://127.0.0.1:{port}/v1/chat/completions", json=request, timeout=600, trust_env=False)
     assert "Paris" in answer.json()["choices"][0]["message"]["content"]
     report = json.loads((tmp_path / "server.json").read_text())
     assert report["complete"] and report["launches"] and report["races"] + report["errors"] == []
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("tp", "mode"), [(1, "full_and_piecewise"), (2, "full_and_piecewise"), (2, "none")])
+def test_a_full_size_step_takes_what_the_simulator_says(tp, mode, tmp_path):
+    """One card needs more memory than a 910B3 has."""
+    device = write(tmp_path / "chip.toml", f'base = "910B3"\nmemory_bytes = {(128 << 30) // tp}')
+    options = {"tensor_parallel_size": tp, "compilation_config": {"cudagraph_mode": mode.upper()}, **LIMITS}
+    run = engine_run(tmp_path, *PREDICTED, "--device", device, ENGINE / "time_steps.py", QWEN, json.dumps(options))
+    assert run.status == 0, run.stderr[-6000:]
+    [found] = [json.loads(line) for line in run.stdout.splitlines() if line.startswith('{"step')]
+    server = {"device": str(device), "tp": tp, "graph_mode": mode, "input_len": 256, "output_len": 20, **LIMITS}
+    simulated = {
+        batch: foothill.simulate(QWEN, **server, requests=int(batch), arrival="burst")["median_itl_ms"] / 1e3
+        for batch in found["step_seconds"]
+    }
+    print(found, simulated)
+    assert found["step_seconds"] == pytest.approx(simulated, rel=0.15) and found["host_bytes"] < 4e9
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""`foothill setup vllm DIR`: a virtual environment with vLLM and vllm-ascend, from PyPI alone. It shares this foothill."""
+"""`foothill setup vllm DIR`: a virtual environment with vLLM and vllm-ascend from PyPI, and this foothill."""
 
 import importlib.metadata
 import importlib.util

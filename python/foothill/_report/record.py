@@ -25,7 +25,7 @@ def seconds(picoseconds: float) -> float:
 
 
 def _tell_generated_code(frames: list[Frame]) -> None:
-    """Code in a string is the user's only if some was run as a program, and not by multiprocessing to start a worker."""
+    """Code in a string is the user's only if some was run as a program, other than multiprocessing's own."""
     starters = {frame.caller for frame in frames if re.search(r"/multiprocessing/(spawn|forkserver)\.py$", frame.file)}
     in_strings = [frame for frame in frames if frame.file == "<string>"]
     if not any(frame.function == "<module>" and frame.site not in starters for frame in in_strings):

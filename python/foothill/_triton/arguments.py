@@ -111,7 +111,7 @@ def _tensor_behind(wrapper: Any) -> torch.Tensor:
                 if address == held.data_ptr()
                 else held.detach().as_strided((storage.nbytes() // item - offset,), (1,), offset),
             )
-    if address:
+    if address >= 16:  # what stands in for a tensor in a warm-up gives only its alignment
         raise NotImplementedError(
             f"foothill does not support a {type(wrapper).__name__} that holds no tensor at its data_ptr()"
         )

@@ -1,7 +1,7 @@
 """Lets the race check follow vLLM's messages from one worker to another.
 
-Only one worker waits for a step's results. The others may reuse that step's buffers because the engine has those results
-when it sends a later step, and the collectives that they came through had to wait for every worker.
+Only one worker waits for a step's results. The others may reuse that step's buffers because the engine has those
+results when it sends a later step, and the collectives that they came through waited for every worker.
 """
 
 import functools

@@ -1,7 +1,11 @@
 #include "backend/host/shortcut.h"
 
+#include <cstring>
+
 #include "backend/host/simd.h"
 #include "backend/host/substitute.h"
+#include "backend/runtime/contents.h"
+#include "backend/runtime/device.h"
 #include "backend/runtime/scope.h"
 
 namespace foothill {
@@ -116,7 +120,27 @@ bool rms_norm(Stack& stack) {
   return true;
 }
 
-constexpr std::array<std::pair<std::string_view, Shortcut>, 8> kShortcuts{{
+// An engine's cache of zeros fills the card, and little of it is ever used. So its pages go back to the host.
+bool zero(Stack& stack) {
+  constexpr std::int64_t kLeastBytes = 64 << 20;
+  const Tensor& tensor = stack[0].toTensor();
+  if (tensor.layout() != at::kStrided || !tensor.is_contiguous() || skips_values()) return false;
+  const std::int64_t bytes = tensor.numel() * tensor.element_size();
+  if (bytes < kLeastBytes) return false;
+  const Address start = address_of(tensor.const_data_ptr());
+  {
+    const auto locked = machine().lock();
+    const Block* block = locked->memory.find(start);
+    if (block == nullptr) return false;
+    const Mapping& mapping = *block->segment->mapping;
+    mapping.discard(start - mapping.start(), bytes);
+  }
+  for (const Address edge : {start, start + bytes - page_bytes()}) std::memset(pointer_to(edge), 0, page_bytes());
+  return true;
+}
+
+constexpr std::array<std::pair<std::string_view, Shortcut>, 9> kShortcuts{{
+    {"aten::zero_", zero},
     {"aten::mm", product<2>},
     {"aten::bmm", product<3>},
     {"aten::addmm", biased_product<2>},
