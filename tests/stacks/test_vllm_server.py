@@ -34,7 +34,7 @@ def test_a_pretrained_model_answers_a_chat_request(tmp_path):
 @pytest.mark.parametrize(("tp", "mode"), [(1, "full_and_piecewise"), (2, "full_and_piecewise"), (2, "none")])
 def test_a_full_size_step_takes_what_the_simulator_says(tp, mode, tmp_path):
     """One card needs more memory than a 910B3 has."""
-    device = write(tmp_path / "chip.toml", f'base = "910B3"\nmemory_bytes = {(128 << 30) // tp}')
+    device = write(tmp_path / "chip.toml", f'format = 1\nbase = "910B3"\nmemory_bytes = {(128 << 30) // tp}')
     options = {"tensor_parallel_size": tp, "compilation_config": {"cudagraph_mode": mode.upper()}, **LIMITS}
     run = engine_run(tmp_path, *PREDICTED, "--device", device, ENGINE / "time_steps.py", QWEN, json.dumps(options))
     assert run.status == 0, run.stderr[-6000:]

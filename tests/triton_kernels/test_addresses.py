@@ -143,3 +143,19 @@ tl.store(out + ({target}), {"-5" if stores_alike else "-2 - p"}, {store_mask})""
             torch.testing.assert_close(seen.cpu(), expected, equal_nan=True, msg=body)
         stored = [(-5 if stores_alike else -2 - max(writers[place])) if place in writers else place for place in inside]
         assert out.tolist() == stored, body
+
+
+@pytest.mark.filterwarnings("ignore:.*outside the block")
+@pytest.mark.parametrize("offset", [-20, -3, 0, 5, 9, 10, 1 << 40])
+def test_a_slice_that_reaches_outside_its_block_is_right_inside(offset):
+    lines = (
+        "block, part = tl.arange(0, 10).to(tl.float32), tl.arange(100, 104).to(tl.float32)",
+        "tl.store(taken + tl.arange(0, 4), tl.extract_slice(block, (offset,), (4,), (2,)))",
+        "tl.store(put + tl.arange(0, 10), tl.insert_slice(block, part, (offset,), (4,), (2,)))",
+    )
+    kernel = kernel_of("taken, put, offset", "\n".join(lines))
+    taken, put = torch.zeros(4, device="npu"), torch.zeros(10, device="npu")
+    kernel[(1,)](taken, put, offset)
+    places = [offset + 2 * at for at in range(4)]
+    assert taken.nan_to_num(-1).tolist() == [at if 0 <= at < 10 else -1 for at in places]
+    assert put.tolist() == [100 + places.index(at) if at in places else at for at in range(10)]

@@ -48,25 +48,66 @@ void flip(const Call& call) {
   call.give(std::move(table));
 }
 
-// The part of `table` that a slice or an insert names, whose offsets start at that input. One outside is moved in.
-Table part_of(Table table, const Call& call, int first_offset, const Shape& part, bool& strays) {
-  const Type& whole = call[0].type;
-  for (int axis = 0; axis < part.rank(); ++axis) {
-    const Index step = call.instruction.numbers[axis];
-    const Index asked = call[first_offset + axis].value.base;
-    const Index offset = std::clamp<Index>(asked, 0, whole.shape[axis] - 1 - (part[axis] - 1) * step);
-    strays |= offset != asked;
-    table.data += offset * table.strides[axis] * lane_bytes(whole.item);
-    table.strides[axis] *= part[axis] > 1 ? step : 0;
+// What a slice or an insert names of its first input, as far as that lies inside it.
+class Window {
+ public:
+  Window(const Call& call, int first_offset, const Shape& part) : item_(call[0].type.item), shape(part) {
+    for (int axis = 0; axis < part.rank(); ++axis) {
+      const Index length = call[0].type.shape[axis];
+      const Index step = steps_[axis] = part[axis] > 1 ? call.instruction.numbers[axis] : 0;
+      const Index offset = std::clamp(call[first_offset + axis].value.base, -length, length);
+      const Index first = offset >= 0 ? 0 : step == 0 ? part[axis] : (step - 1 - offset) / step;
+      const Index end = offset >= length ? 0 : step == 0 ? part[axis] : (length - 1 - offset) / step + 1;
+      const Index count = std::min(end, part[axis]) - first;
+      strays |= count != part[axis];
+      is_empty |= count <= 0;
+      firsts_[axis] = first;
+      offsets_[axis] = offset + first * step;
+      shape = with_size(shape, axis, std::max<Index>(count, 1));
+    }
   }
-  return table;
+
+  Table in_whole(Table table) const {
+    table.data += offset_of(offsets_, table.strides, shape.rank()) * lane_bytes(item_);
+    for (int axis = 0; axis < shape.rank(); ++axis) table.strides[axis] *= steps_[axis];
+    return table;
+  }
+  Table in_part(Table table) const {
+    table.data += offset_of(firsts_, table.strides, shape.rank()) * lane_bytes(item_);
+    return table;
+  }
+
+ private:
+  DType item_;
+  Axes steps_{};
+  Axes firsts_{};
+  Axes offsets_{};
+
+ public:
+  Shape shape;
+  bool strays = false;
+  bool is_empty = false;
+};
+
+// Outside, it is NaN or 0.
+void slice(const Call& call, bool& strays) {
+  const Type& type = call.type();
+  const Window window(call, 1, type.shape);
+  strays = window.strays;
+  if (!strays) return call.give(window.in_whole(table_of(call[0])));
+  Table result = new_table(type.shape, type.item);
+  fill(result.data, type.shape.elements(), {.real = is_real(type.item) ? NAN : 0}, type.item);
+  if (!window.is_empty) copy(window.in_whole(table_of(call[0])), window.in_part(result), window.shape, type.item);
+  call.give(std::move(result));
 }
 
 void insert(const Call& call, bool& strays) {
   const Type& type = call.type();
+  const Window window(call, 2, call[1].type.shape);
+  strays = window.strays;
   Table result = new_table(type.shape, type.item);
   copy(table_of(call[0]), result, type.shape, type.item);
-  copy(table_of(call[1]), part_of(result, call, 2, call[1].type.shape, strays), call[1].type.shape, type.item);
+  if (!window.is_empty) copy(window.in_part(table_of(call[1])), window.in_whole(result), window.shape, type.item);
   call.give(std::move(result));
 }
 
@@ -148,7 +189,7 @@ bool rearrange(const Call& call) {
       flip(call);
       break;
     case Op::slice:
-      call.give(part_of(table_of(call[0]), call, 1, shape, strays));
+      slice(call, strays);
       break;
     case Op::insert:
       insert(call, strays);
