@@ -54,8 +54,12 @@ class _VendorNames(decision.OwnFinder):
         if name in _TRITON_ASCEND and decision.is_on():
             load()
             return getattr(sys.modules.get(name), "__spec__", None)
-        if name in _PLUGIN_NEEDS and decision.installed("vllm_ascend") and decision.is_on():
+        is_first = name in _PLUGIN_NEEDS and "torch_npu" not in sys.modules
+        if is_first and decision.installed("vllm_ascend") and decision.is_on():
+            from importlib.util import find_spec
+
             load()
+            return find_spec(name)  # anew, for the hooks that have come with the device
         if name in _PLUGIN_BUILDS and decision.is_on():
             from importlib.machinery import PathFinder
 

@@ -65,3 +65,14 @@ def test_a_race_put_into_the_engine_is_found(models, tmp_path):
     )
     run = engine_run(tmp_path, script, models / "qwen3", '{"enforce_eager": true}')
     assert run.status == 3 and {race["kind"] for race in run.report["races"]} == {"memory-reuse"}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("first", ["vllm_ascend", "vllm.triton_utils", "torch_npu"])
+def test_the_hooks_are_in_place_whatever_is_imported_first(first, tmp_path):
+    source = f"""if True:
+        import {first}, os, vllm_ascend, fla_npu.ops.ascendc, vllm.triton_utils
+        assert vllm.triton_utils.HAS_TRITON and os.environ["VLLM_NO_USAGE_STATS"] == "1"
+    """
+    done = in_engine(["python", "-c", source], tmp_path, FOOTHILL=None)
+    assert done.returncode == 0, done.stderr

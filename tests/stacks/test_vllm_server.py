@@ -95,12 +95,13 @@ def test_tune_starts_its_winner_and_times_it(tmp_path):
     config = json.loads((ROOT / QWEN / "config.json").read_text()) | {"num_hidden_layers": 8}
     (tmp_path / "model").mkdir()
     (tmp_path / "model/config.json").write_text(json.dumps(config))
-    load = "--input-len=512", "--output-len=16", "--concurrency=4", "--requests=8"
+    load = "--input-len=512", "--output-len=16", "--rate=4", "--arrival=constant", "--requests=8"
     command = [*FOOTHILL, "tune", "model", "--cards=1", *load, "--verify=1", "--vllm", PROGRAMS.parent, "--json=-"]
     done = execute(command, tmp_path, 1200, **SHARED_DEVICE)
     assert done.returncode == 0, done.stderr
     document = json.loads(done.stdout)
     [check] = document["verification"]
     assert check["measured"] is None and document["recalibration"] is None and "predicted on engine" in done.stderr
-    for figure in ("ttft_ms", "tpot_ms"):
-        assert check["predicted_on_engine"][figure] == pytest.approx(check["predicted"][figure], rel=0.2)
+    # The simulator hides the host's part of a first step, which is a fifth of so small a model's.
+    for figure, share in (("ttft_ms", 0.5), ("tpot_ms", 0.2)):
+        assert check["predicted_on_engine"][figure] == pytest.approx(check["predicted"][figure], rel=share)

@@ -48,7 +48,6 @@ def setup(
     json: JsonFile = None,
 ) -> None:
     """Build the npu device for the installed torch now, and not at its first use; or make an environment for vLLM."""
-    from foothill._install import vllm_environment
     from foothill._install.setup import setup
 
     outputs = Outputs("setup", json)
@@ -58,6 +57,8 @@ def setup(
     elif not folder:
         raise InputError("`foothill setup vllm` needs a folder for the environment")
     else:
+        from foothill._install import vllm_environment
+
         command = shlex.quote(os.path.join(folder, "bin/foothill"))
         summary = f"vLLM is ready. Try: {command} run vllm serve MODEL --host 127.0.0.1"
         outputs.deliver(vllm_environment.make(folder), summary)

@@ -17,7 +17,6 @@ _PREFIX = "foothill-clock-at-"
 
 def install(clock: Clock) -> None:
     listen, connect = socket.socket.listen, socket.socket.connect
-    joined: set[int] = set()
 
     @functools.wraps(listen)
     def listen_and_tell(self: socket.socket, *backlog: int) -> None:
@@ -30,10 +29,9 @@ def install(clock: Clock) -> None:
 
     @functools.wraps(connect)
     def join_and_connect(self: socket.socket, address: Any) -> None:
-        if self.family in _INTERNET and _THIS_HOST.fullmatch(str(address[0])) and address[1] not in joined:
+        if self.family in _INTERNET and _THIS_HOST.fullmatch(str(address[0])):
             signs = Path("/proc/net/unix").read_text(errors="replace")
             if found := re.search(rf"@{_PREFIX}{address[1]}-(\d+\.\d+)-", signs):
-                joined.add(address[1])
                 clock.change_to(found[1])
         connect(self, address)
 

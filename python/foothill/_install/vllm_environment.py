@@ -11,6 +11,9 @@ import sys
 import sysconfig
 import tempfile
 from pathlib import Path
+from typing import Literal
+
+import pydantic
 
 from foothill._install import build, compiler, decision
 from foothill._io import progress, reading, secrets, terminal, writing
@@ -36,10 +39,15 @@ _FOR_THE_PLUGIN = (
 _NOT_HEEDED = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_LOG", "PYTHONPATH", "FOOTHILL_CACHE_DIR")
 
 
+class _Mark(pydantic.BaseModel):
+    format: Literal[1]
+    is_ready: bool
+
+
 def programs_of(folder: str) -> Path:
     """Of an environment that is ready."""
     mark = Path(folder, _MARK)
-    if not (mark.is_file() and reading.read_json(mark, 1 << 16).get("is_ready")):
+    if not (mark.is_file() and reading.validate(_Mark, reading.read_json(mark, 1 << 16), str(mark)).is_ready):
         raise InputError(f"{folder}: no engine is ready there; run `foothill setup vllm` with that folder")
     return Path(folder).absolute() / "bin"
 

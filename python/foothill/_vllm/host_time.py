@@ -18,6 +18,9 @@ from foothill._serving.constants import BUILT_IN
 
 _FITTED = BUILT_IN["vllm"]
 _replays = 0
+# By whether a step has prompts: how much more the last one's calls took than its layers are given. The fit has no call
+# apart, so that much of the time between steps has been counted.
+_excess = {False: 0.0, True: 0.0}
 
 
 def _layer_seconds(replays: int, model: Any) -> float:
@@ -53,7 +56,7 @@ def time_steps() -> None:
             return execute(self, scheduler_output)
         has_prompts = any(count > 1 + len(drafts.get(request, ())) for request, count in tokens.items())
         between = _FITTED.step_seconds + _FITTED.prefill_step_seconds * has_prompts
-        between += _FITTED.sequence_seconds * len(tokens)
+        between = max(0, between + _FITTED.sequence_seconds * len(tokens) - _excess[has_prompts])
         machine.work(between)
         before, replays = machine.busy_seconds(), _replays
         output = execute(self, scheduler_output)
@@ -61,7 +64,8 @@ def time_steps() -> None:
 
         config = self.vllm_config
         layers = config.model_config.get_num_layers(config.parallel_config)
-        issue = max(calls, layers * _layer_seconds(_replays - replays, config.model_config))
+        fitted = layers * _layer_seconds(_replays - replays, config.model_config)
+        issue, _excess[has_prompts] = max(calls, fitted), max(0, calls - fitted)
         host = issue + between * bool(config.scheduler_config.async_scheduling)
         exposed = _serving_core.side_by_side(host, kernels, _FITTED.exposed_share) - max(host, kernels)
         machine.delay(device := backend.current_device(), backend.current_stream(device), exposed)

@@ -29,7 +29,13 @@ def _load_no_weights() -> None:
     loaders["auto"] = loaders["dummy"]
 
 
+def _hide_nccl() -> None:
+    """The plugin's torch is built for the CPU, and without NCCL vLLM falls back to gloo."""
+    vars(sys.modules["torch.distributed.distributed_c10d"])["_NCCL_AVAILABLE"] = False
+
+
 def install() -> None:
+    after_import("vllm_ascend", _hide_nccl)
     if machine.settings.skips_values:
         after_import("vllm.model_executor.model_loader", _load_no_weights)
     after_import("vllm_ascend.worker.worker", lambda: _host_time().time_steps())

@@ -1,6 +1,7 @@
 """The first half of a quantised expert: a product, SwiGLU, and quantisation by token."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -98,9 +99,12 @@ def grouped_matmul_swiglu_quant(
         *("activate_left", "quant_mode", "swiglu_mode", "clamp_limit", "glu_alpha", "glu_bias"),
     ),
 )
-def npu_dequant_swiglu_quant(swiglu_mode: int, clamp_limit: float, **given: object) -> tuple[Tensor, Tensor]:
+def npu_dequant_swiglu_quant(swiglu_mode: int, clamp_limit: float, **given: Any) -> tuple[Tensor, Tensor]:
     """As torch_npu's, but `swiglu_mode=1` takes the two halves, and a limit of 0 clamps nothing."""
     unbuilt(swiglu_mode=swiglu_mode not in (0, 1))
-    own = {"swiglu_mode": _CLAMPED * swiglu_mode, "clamp_limit": clamp_limit if clamp_limit > 0 else torch.inf}
+    own: dict[str, Any] = {
+        "swiglu_mode": _CLAMPED * swiglu_mode,
+        "clamp_limit": clamp_limit if clamp_limit > 0 else torch.inf,
+    }
     function = quantised_swiglu.npu_dequant_swiglu_quant
     return function(**DEFAULTS[function] | given | own)
