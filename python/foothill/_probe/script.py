@@ -36,7 +36,7 @@ LEFT_OUT = {
     "strikes only by chance": "read-after-write write-after-read write-after-write memory-reuse missing-record-stream",
     "needs another package": "tile-* triton-* laser-* fp16-overflow head-count cached-tensor-changed "
     "block-cache-defect additive-mask unmasked-padding ignored-argument layout-argument shared-selection "
-    "cache-out-of-step late-import dropped-parameter",
+    "cache-out-of-step late-import dropped-parameter missed-pattern",
 }
 
 npu: Any = torch_npu

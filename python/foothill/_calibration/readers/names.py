@@ -208,8 +208,8 @@ def _namesakes() -> dict[str, str]:
         space, _, names = row.names.partition("::")
         if row.is_one_launch and row.family not in _OTHER_FAMILIES:
             ops += [f"{space}::{name}" for name in names.split() if "*" not in name]
-    # Of two with one name, PyTorch's is the one that programs call.
-    ops.sort(key=lambda op: op.startswith("aten::"))
+    # Of two with one name, PyTorch's is the one that programs call, and after it torch_npu's.
+    ops.sort(key=lambda op: (op.startswith("aten::"), not op.startswith("_C_ascend::")))
     return {key_of(op.partition("::")[2].lstrip("_").removeprefix("npu_")): op for op in ops}
 
 

@@ -1,6 +1,7 @@
 """The operators of torch_npu that foothill has not built. Each says so, and some run where values are skipped."""
 
 import importlib
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
@@ -31,18 +32,23 @@ def refuse_if_operator(name: str) -> None:
         refuse(name)
 
 
-class _Operators(torch._ops._OpNamespace):
-    __module__ = "torch._ops"  # its operators take theirs from it
+def explain_missing(space: Namespace, explain: Callable[[str], None]) -> None:
+    """`explain` may raise a better error for a name that the namespace lacks."""
 
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return super().__getattr__(name)
-        except AttributeError:
-            refuse_if_operator(name)
-            raise
+    class Operators(torch._ops._OpNamespace):
+        __module__ = "torch._ops"  # its operators take theirs from it
+
+        def __getattr__(self, name: str) -> Any:
+            try:
+                return super().__getattr__(name)
+            except AttributeError:
+                explain(name)
+                raise
+
+    space.ops.__class__ = Operators
 
 
 def install() -> dict[str, Any]:
     """Gives the operators that this run has besides the built ones."""
-    _NPU.ops.__class__ = _Operators
+    explain_missing(_NPU, refuse_if_operator)
     return _skipped().define(_NPU) if machine.settings.skips_values else {}
